@@ -1,0 +1,1 @@
+"""The rules of the batch system. No I/O, no clock, no CIM."""
