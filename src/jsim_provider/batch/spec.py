@@ -7,6 +7,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+from jsim_provider.batch.application import Anchor, Application, FileSystem, Parallel
+from jsim_provider.batch.confinement import FaultTolerance, NetworkRule, Rlimit
+from jsim_provider.batch.requirements import Requirements
+from jsim_provider.batch.sweep import Sweep
+from jsim_provider.batch.transfers import StagedFile, Substitution
+
 Condition = Literal["success", "failure", "any"]
 
 
@@ -68,3 +74,38 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     retries: int = 0
     retry_seconds: float = 10.0  # before the first retry; it doubles each time
     array: Array | None = None
+    sweep: Sweep | None = None  # how the jobs of the array differ; the other fields are the first job's
+
+    description: str | None = None
+    annotations: tuple[str, ...] = ()
+    projects: tuple[str, ...] = ()
+    expected_seconds: int | None = None  # an estimate, which wall_seconds overrules
+
+    # Names that site.resolve looks up. With no executable and no application, the job only stages files.
+    application: Application | None = None
+    parallel: Parallel | None = None
+    file_systems: tuple[FileSystem, ...] = ()
+    anchors: tuple[Anchor, ...] = ()
+
+    stdin: bytes | None = None  # these three are relative to the working directory
+    stdout: bytes | None = None
+    stderr: bytes | None = None
+    transfers: tuple[StagedFile, ...] = ()
+    substitutions: tuple[Substitution, ...] = ()
+
+    user_name: str | None = None  # these two must be the owner's
+    group_name: str | None = None
+    rlimits: tuple[Rlimit, ...] = ()
+    requirements: Requirements | None = None
+
+    network: tuple[NetworkRule, ...] | None = None  # all that may be reached; no firewall if None
+    fault_tolerance: FaultTolerance | None = None
+    delegation: bool = False
+    open_session: bool = False
+    inout: Literal["raw", "tty"] | None = None
+    x11: bool = False
+
+    @property
+    def host_count(self) -> int:
+        """How many hosts share the job's `cpus`."""
+        return self.requirements.host_count if self.requirements else 1

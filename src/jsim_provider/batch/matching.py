@@ -1,0 +1,213 @@
+"""Whether a host meets a job's requirements, and which of several hosts suits it best."""
+
+import math
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
+from fnmatch import fnmatchcase
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from jsim_provider.batch.classad import VARYING, Value, evaluate, truth
+from jsim_provider.batch.expressions import Attribute, Call, Constant, Expression, in_words, parts_of
+from jsim_provider.batch.requirements import Bound, Demand, Requirements, Span
+from jsim_provider.batch.spec import JobSpec
+
+
+class Amount(Struct, frozen=True):
+    total: float
+    free: float
+
+
+class HostFacts(Struct, frozen=True, kw_only=True):
+    """A host at one moment. A job that asks about a fact that is None never runs there."""
+
+    name: str
+    aliases: tuple[str, ...] = ()
+    operating_system: str | None = None  # as uname gives these three
+    operating_system_version: str | None = None
+    architecture: str | None = None
+    cpus: int | None = None
+    cpu_hertz: float | None = None
+    physical_memory: Amount | None = None  # bytes
+    virtual_memory: Amount | None = None
+    disk: Amount | None = None  # where the sandboxes are
+    bandwidth: Amount | None = None  # bits a second
+    uptime_seconds: float | None = None
+    idle_percentage: float | None = None
+    load_average: float | None = None
+    file_systems: tuple[tuple[str, Amount], ...] = ()
+    volumes: tuple[str, ...] = ()
+    scheduler: str | None = None
+    attributes: tuple[tuple[str, bool | int | float | str], ...] = ()  # the site's own, for JDML
+
+
+class Fit(IntEnum):
+    NEVER = 0
+    NOT_NOW = 1
+    YES = 2
+
+
+class Verdict(NamedTuple):
+    fit: Fit
+    reason: str
+
+
+_MET = Verdict(Fit.YES, "the host meets the job's requirements")
+_ARCHITECTURES = {
+    "x86": ("i?86", "x86*", "amd64"),
+    "x86_32": ("i?86",),
+    "x86_64": ("amd64",),
+    "arm": ("arm*", "aarch64"),
+    "powerpc": ("ppc*",),
+    "sparc": ("sparc*",),
+    "mips": ("mips*",),
+    "parisc": ("parisc*",),
+}
+
+
+def judge(spec: JobSpec, host: HostFacts, now: float) -> Verdict:
+    """The worst that any requirement says of the host. CPUs and memory_bytes are the scheduler's to count."""
+    if spec.requirements is None:
+        return _MET
+    return min(_verdicts(spec.requirements, host, now), key=lambda verdict: verdict.fit, default=_MET)
+
+
+def rank_hosts(spec: JobSpec, hosts: Iterable[HostFacts], now: float) -> list[HostFacts]:
+    """The hosts that can run the job now, best first: by Rank, then hinted volumes, then hinted scheduler."""
+    wanted = spec.requirements or Requirements()
+
+    def merit(host: HostFacts) -> tuple[float, int, bool]:
+        rank = evaluate(wanted.rank, _attributes(host, now)) if wanted.rank else 0
+        return (
+            rank if isinstance(rank, int | float) and not math.isnan(rank) else 0,
+            sum(len(volume.files) or 1 for volume in wanted.volumes if volume.id in host.volumes),
+            wanted.scheduler is not None and wanted.scheduler.lower() == (host.scheduler or "").lower(),
+        )
+
+    return sorted((host for host in hosts if judge(spec, host, now).fit is Fit.YES), key=merit, reverse=True)
+
+
+def _verdicts(wanted: Requirements, host: HostFacts, now: float) -> Iterator[Verdict]:
+    if wanted.candidate_hosts and not _any_match(wanted.candidate_hosts, host.name, *host.aliases):
+        yield Verdict(
+            Fit.NEVER, f"{host.name} is not among CandidateHosts {', '.join(wanted.candidate_hosts)}"
+        )
+    version, architecture = wanted.operating_system_version, wanted.architecture
+    family = _ARCHITECTURES.get(architecture or "", ())
+    for term, asked, also, actual in (
+        ("OperatingSystemName", wanted.operating_system, (), host.operating_system),
+        ("OperatingSystemVersion", version, (f"{version}[!0-9]*",), host.operating_system_version),
+        ("CPUArchitectureName", architecture, family, host.architecture),
+    ):
+        if asked is not None and (actual is None or not _any_match((asked, *also), actual)):
+            yield Verdict(Fit.NEVER, f"{term} must be {asked}, and {host.name} has {actual or 'none known'}")
+    for demand in wanted.demands:
+        yield _judge_demand(demand, host, wanted.host_count)
+    if wanted.condition is not None:
+        yield from _judge_condition(wanted.condition, host, now)
+
+
+def _any_match(patterns: Iterable[str], *names: str) -> bool:
+    return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns for name in names)
+
+
+def _judge_demand(demand: Demand, host: HostFacts, host_count: int) -> Verdict:
+    term = demand.quantity + (f" of {demand.file_system}" if demand.file_system else "")
+    amount = _amount(demand, host)
+    if amount is None:
+        return Verdict(Fit.NEVER, f"the {term} of {host.name} is not known")
+    if isinstance(amount, Amount) and demand.quantity.startswith("Total"):
+        amount = Amount(amount.total * host_count, amount.free * host_count)
+    verdicts = (_judge_span(span, amount, term, host.name) for span in demand.spans)
+    return max(verdicts, key=lambda verdict: verdict.fit, default=_MET)
+
+
+def _amount(demand: Demand, host: HostFacts) -> Amount | float | None:
+    """A bare number is a quantity that changes and has no total."""
+    return {
+        "CPUSpeed": None if host.cpu_hertz is None else Amount(host.cpu_hertz, host.cpu_hertz),
+        "NetworkBandwidth": host.bandwidth,
+        "PhysicalMemory": host.physical_memory,
+        "VirtualMemory": host.virtual_memory,
+        "DiskSpace": dict(host.file_systems).get(demand.file_system) if demand.file_system else host.disk,
+        "Uptime": host.uptime_seconds,
+        "IdlePercentage": host.idle_percentage,
+    }[demand.quantity.removeprefix("Individual").removeprefix("Total")]
+
+
+def _judge_span(span: Span, amount: Amount | float, term: str, host: str) -> Verdict:
+    def check(fit: Fit, subject: str, actual: float, bound: Bound, sign: int, share: float) -> Verdict:
+        limit = (bound.value - (span.epsilon or 0)) * share
+        margin = 0 if math.isclose(actual, limit, rel_tol=1e-15) else (actual - limit) * sign
+        if margin > 0 or (margin == 0 and not bound.exclusive):
+            return _MET
+        relation = {1: ("at least", "over"), -1: ("at most", "under")}[sign][bound.exclusive]
+        return Verdict(fit, f"{subject} must be {relation} {limit:,.15g}, and {host} has {actual:,.15g}")
+
+    verdicts = [_MET]
+    for bound, sign in ((span.lower, 1), (span.upper, -1)):
+        if bound is None:
+            continue
+        if isinstance(amount, Amount):
+            verdicts.append(check(Fit.NEVER, term, amount.total, bound, sign, 1))
+            if bound.tolerance is not None:
+                verdicts.append(check(Fit.NOT_NOW, f"free {term}", amount.free, bound, sign, bound.tolerance))
+        else:
+            share = 1 if bound.tolerance is None else bound.tolerance
+            verdicts.append(check(Fit.NOT_NOW, term, amount, bound, sign, share))
+    return min(verdicts, key=lambda verdict: verdict.fit)
+
+
+def _judge_condition(condition: Expression, host: HostFacts, now: float) -> Iterator[Verdict]:
+    attributes = _attributes(host, now)
+    lasting = attributes | {name: VARYING for name in _changing(host, now) if attributes[name] is not None}
+    for clause in _clauses(condition):
+        if truth(evaluate(clause, attributes)) is not True:
+            fit = Fit.NOT_NOW if evaluate(clause, lasting) is VARYING else Fit.NEVER
+            named = dict.fromkeys(part for part in parts_of(clause) if isinstance(part, Attribute))
+            facts = "".join(f"; {each.name} is {_shown(evaluate(each, attributes))}" for each in named)
+            yield Verdict(fit, f"Requirements {in_words(clause)} is not true on {host.name}{facts}")
+
+
+def _shown(value: Value) -> str:
+    return in_words(Constant(value if isinstance(value, int | float | str) else None))
+
+
+def _clauses(condition: Expression) -> Iterator[Expression]:
+    if isinstance(condition, Call) and condition.function == "&&":
+        for argument in condition.arguments:
+            yield from _clauses(argument)
+    else:
+        yield condition
+
+
+def _mebibytes(amount: Amount | None, part: Literal["total", "free"]) -> int | None:
+    return None if amount is None else int(getattr(amount, part)) >> 20
+
+
+def _changing(host: HostFacts, now: float) -> dict[str, Value]:
+    return {
+        "currenttime": int(now),
+        "freememory": _mebibytes(host.physical_memory, "free"),
+        "freevirtualmemory": _mebibytes(host.virtual_memory, "free"),
+        "freedisk": _mebibytes(host.disk, "free"),
+        "uptime": host.uptime_seconds,
+        "idlepercentage": host.idle_percentage,
+        "loadavg": host.load_average,
+    }
+
+
+def _attributes(host: HostFacts, now: float) -> dict[str, Value]:
+    return {
+        **{name.lower(): value for name, value in host.attributes},
+        "machine": host.name,
+        "opsys": host.operating_system,
+        "opsysversion": host.operating_system_version,
+        "arch": host.architecture,
+        "cpus": host.cpus,
+        "memory": _mebibytes(host.physical_memory, "total"),
+        "virtualmemory": _mebibytes(host.virtual_memory, "total"),
+        "disk": _mebibytes(host.disk, "total"),
+        **_changing(host, now),
+    }

@@ -1,0 +1,64 @@
+"""What a job asks of the host that runs it. `matching` judges it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from jsim_provider.batch.expressions import Expression
+
+Quantity = Literal[
+    "IndividualCPUSpeed",
+    "IndividualNetworkBandwidth",
+    "IndividualPhysicalMemory",
+    "IndividualVirtualMemory",
+    "IndividualDiskSpace",
+    "TotalPhysicalMemory",
+    "TotalVirtualMemory",
+    "TotalDiskSpace",
+    "Uptime",
+    "IdlePercentage",
+    "DiskSpace",  # of a named file system
+]
+
+
+class Bound(Struct, frozen=True, omit_defaults=True):
+    value: float
+    exclusive: bool = False
+    tolerance: float | None = None  # the same bound, times this, applies to what is free
+
+
+class Span(Struct, frozen=True, omit_defaults=True):
+    """One alternative of a JSDL range. An exact value is a lower bound with an epsilon."""
+
+    lower: Bound | None = None
+    upper: Bound | None = None
+    epsilon: float | None = None
+
+
+class Demand(Struct, frozen=True, omit_defaults=True):
+    quantity: Quantity
+    spans: tuple[Span, ...]  # any one of them will do
+    file_system: str | None = None
+
+
+class Volume(Struct, frozen=True, omit_defaults=True):
+    """Files that the job would like to run close to."""
+
+    id: str
+    file_system_type: str | None = None
+    files: tuple[str, ...] = ()
+
+
+class Requirements(Struct, frozen=True, omit_defaults=True):
+    candidate_hosts: tuple[str, ...] = ()  # names, with * and ? as wildcards
+    operating_system: str | None = None
+    operating_system_version: str | None = None
+    architecture: str | None = None
+    host_count: int = 1
+    demands: tuple[Demand, ...] = ()
+    condition: Expression | None = None
+
+    # Preferences: they order hosts and rule none out.
+    rank: Expression | None = None
+    volumes: tuple[Volume, ...] = ()
+    scheduler: str | None = None

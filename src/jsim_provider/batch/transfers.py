@@ -1,0 +1,67 @@
+"""Files that are brought to a job, taken from it, or filled in for it."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+# The schemes of a URI that staging is built for; "client" stands for a URI that has none.
+SCHEMES = frozenset({"client", "file", "ftp", "gsiftp", "http", "https", "sftp"})
+
+
+class Credential(Struct, frozen=True):
+    user: str
+    password: str
+
+    def __repr__(self) -> str:
+        return f"Credential(user={self.user!r}, password=***)"
+
+
+class StagedFile(Struct, frozen=True, omit_defaults=True):
+    """Sources and targets are alternatives, tried in turn until one works.
+
+    A URI with no scheme names a file of the client's, and the empty URI the one called `name`.
+    A file with no source, content or target stays where it is, to be fetched.
+    """
+
+    name: str  # relative, and never through ".."
+    sources: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    content: bytes | None = None  # in place of sources
+    file_system: str | None = None  # the job's own folder if None
+    creation: Literal["overwrite", "append", "dontOverwrite"] = "overwrite"
+    delete_on_termination: bool | None = None
+    credential: Credential | None = None
+
+
+class TemplateFile(Struct, frozen=True, omit_defaults=True):
+    name: str
+    file_system: str | None = None
+
+
+class Substitution(Struct, frozen=True):
+    """A change to make in a file after stage-in."""
+
+    file: TemplateFile
+    token: str
+    value: str
+
+
+def scheme_of(uri: str) -> str:
+    found = re.match(r"[A-Za-z][A-Za-z0-9+.-]*(?=:)", uri)
+    return found[0].lower() if found else "client"
+
+
+def shown_uri(uri: str) -> str:
+    """The URI without its user, password and query, any of which may be a secret."""
+    return re.sub(r"(?s)\?.*", "?***", re.sub(r"(?s)//.*@", "//***@", uri, count=1))
+
+
+def fill_template(file: TemplateFile, content: bytes, substitutions: Iterable[Substitution]) -> bytes:
+    """Replace the file's tokens in one pass, longest first, so that no value is taken for a token."""
+    values = {each.token.encode(): each.value.encode() for each in substitutions if each.file == file}
+    if not values:
+        return content
+    tokens = b"|".join(re.escape(token) for token in sorted(values, key=len, reverse=True))
+    return re.sub(tokens, lambda found: values[found[0]], content)
