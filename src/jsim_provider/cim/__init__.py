@@ -1,0 +1,1 @@
+"""A CIM object manager that knows nothing of jobs."""

@@ -1,0 +1,60 @@
+"""The values of strings, numbers and datetimes as a query writes them."""
+
+import re
+import sys
+from datetime import datetime, timedelta, timezone
+
+from jsim_provider.cim.query.errors import BadQueryError, excerpt
+
+_ESCAPE = re.compile(r"""\\(?:([\\'"btnfr])|u([0-9A-Fa-f]{4,6}))""")
+_CONTROLS = {"b": "\b", "t": "\t", "n": "\n", "f": "\f", "r": "\r"}
+
+_INTEGERS = {
+    10: re.compile(r"([+-]?[0-9]{1,20})"),
+    16: re.compile(r"([+-]?0[xX][0-9A-Fa-f]{1,16})"),
+    2: re.compile(r"([+-]?[01]{1,64})[bB]"),
+}
+_REAL = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+
+_TIMESTAMP = re.compile(r"(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)\.(\d{6})([+-]\d{3})", re.ASCII)
+_INTERVAL = re.compile(r"(\d{8})([01]\d|2[0-3])([0-5]\d)([0-5]\d)\.(\d{6}):000", re.ASCII)
+
+
+def read_string(quoted: str) -> str:
+    """A backslash that starts no escape stays, so that a LIKE pattern need not double it."""
+    return _ESCAPE.sub(_unescape, quoted[1:-1])
+
+
+def _unescape(escape: re.Match[str]) -> str:
+    letter, code = escape.groups()
+    if letter:
+        return _CONTROLS.get(letter, letter)
+    if int(code, 16) > sys.maxunicode:
+        raise BadQueryError(f"{escape[0]} is not a Unicode character")
+    return chr(int(code, 16))
+
+
+def read_number(text: str) -> int | float:
+    for base, form in _INTEGERS.items():
+        if found := form.fullmatch(text):
+            return int(found[1], base)
+    if _REAL.fullmatch(text):
+        return float(text)
+    raise BadQueryError(f"{excerpt(text)} is not a number")
+
+
+def read_datetime(text: str) -> datetime | timedelta:
+    if found := _INTERVAL.fullmatch(text):
+        days, hours, minutes, seconds, micros = map(int, found.groups())
+        return timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds, microseconds=micros)
+    if found := _TIMESTAMP.fullmatch(text):
+        year, month, day, hour, minute, second, micros, offset = map(int, found.groups())
+        zone = timezone(timedelta(minutes=offset))
+        try:
+            return datetime(year, month, day, hour, minute, second, micros, zone)
+        except ValueError as error:
+            raise BadQueryError(f"{excerpt(text)} is not a datetime: {error}") from None
+    raise BadQueryError(
+        f"{excerpt(text)} is not a datetime: write a time as yyyymmddhhmmss.mmmmmm+uuu"
+        " or an interval as ddddddddhhmmss.mmmmmm:000"
+    )

@@ -1,0 +1,124 @@
+"""Comparisons, NULL tests and LIKE, type-checked and compiled. None is the truth value "unknown"."""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from jsim_provider.cim.query.errors import BadQueryError
+from jsim_provider.cim.query.operands import Kind, Operand, resolve
+from jsim_provider.cim.query.scope import Scope
+from jsim_provider.cim.query.syntax import Comparison, IsNull, Like, Predicate, Quantified
+
+Truth = bool | None
+RowTest = Callable[[Any], Truth]
+# Takes the subject's value and the row, so that ANY and EVERY can pass an element as the value.
+_ValueTest = Callable[[Any, Any], Truth]
+_Relation = Callable[[Any, Any], Truth]
+
+_RELATIONS: dict[str, _Relation] = {
+    "=": operator.eq,
+    "<>": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+def combine(truths: Iterable[Truth], decisive: bool) -> Truth:
+    """Three-valued OR if True is decisive, AND if False is."""
+    result: Truth = not decisive
+    for truth in truths:
+        if truth is None:
+            result = None
+        elif truth == decisive:
+            return decisive
+    return result
+
+
+def compile_predicate(predicate: Predicate, scope: Scope) -> RowTest:
+    subject = _subject(predicate, scope)
+    get, test = subject.get, _value_test(predicate, subject, scope)
+    return lambda row: test(get(row), row)
+
+
+def compile_quantified(quantified: Quantified, scope: Scope) -> RowTest:
+    array = _subject(quantified.predicate, scope)
+    if array.is_array is False:
+        raise BadQueryError(f"ANY and EVERY need an array, not {array}")
+    test = _value_test(quantified.predicate, replace(array, is_array=False), scope)
+
+    def test_elements(row: Any) -> Truth:
+        values = array.get(row)
+        if values is None:
+            return None
+        return combine((test(value, row) for value in values), decisive=not quantified.every)
+
+    return test_elements
+
+
+def _subject(predicate: Predicate, scope: Scope) -> Operand:
+    as_datetime = isinstance(predicate, Comparison) and resolve(predicate.other, scope).kind is Kind.DATETIME
+    return resolve(predicate.subject, scope, as_datetime)
+
+
+def _value_test(predicate: Predicate, subject: Operand, scope: Scope) -> _ValueTest:
+    match predicate:
+        case IsNull(_, negated):
+            return lambda value, _: (value is None) != negated
+        case Like(_, matches, negated):
+            if subject.is_array or subject.kind not in (Kind.STRING, Kind.NULL):
+                raise BadQueryError(f"LIKE needs a string, not {subject}")
+            return lambda value, _: None if value is None else matches(value) != negated
+        case Comparison(_, symbol, term):
+            other = resolve(term, scope, as_datetime=subject.kind is Kind.DATETIME)
+            return _comparison(subject, symbol, other)
+
+
+def _comparison(subject: Operand, symbol: str, other: Operand) -> _ValueTest:
+    kinds = {subject.kind, other.kind} - {Kind.NULL}
+    shapes = {subject.is_array, other.is_array} - {None}
+    if len(kinds) > 1 or len(shapes) > 1 or kinds & {Kind.REFERENCE, Kind.INSTANCE}:
+        raise BadQueryError(f"cannot compare {subject} with {other}")
+    of_arrays = True in shapes
+    if symbol not in ("=", "<>") and (of_arrays or Kind.BOOLEAN in kinds):
+        raise BadQueryError(f"{subject} has no order, so {symbol} does not apply")
+
+    relation = _RELATIONS[symbol]
+    if Kind.DATETIME in kinds:
+        relation = _between_datetimes(relation)
+    if of_arrays:
+        relation = _between_arrays(relation, unequal=symbol == "<>")
+    get_other = other.get
+
+    def compare(value: Any, row: Any) -> Truth:
+        if value is None or (other_value := get_other(row)) is None:
+            return None
+        return relation(value, other_value)
+
+    return compare
+
+
+def _between_datetimes(relation: _Relation) -> _Relation:
+    def relate(left: Any, right: Any) -> Truth:
+        # CIM has one type for times and intervals, so a mismatch shows only in the values.
+        if isinstance(left, timedelta) != isinstance(right, timedelta):
+            return None
+        if isinstance(left, timedelta):
+            return relation(left, right)
+        # A client sees whole microseconds, and a time that it has read must equal itself.
+        return relation(round(left, 6), round(right, 6))
+
+    return relate
+
+
+def _between_arrays(relation: _Relation, unequal: bool) -> _Relation:
+    def relate(left: Sequence[Any], right: Sequence[Any]) -> Truth:
+        if len(left) != len(right):
+            return unequal
+        truths = (None if None in pair else relation(*pair) for pair in zip(left, right, strict=True))
+        return combine(truths, decisive=unequal)
+
+    return relate
