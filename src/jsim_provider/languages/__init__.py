@@ -1,0 +1,1 @@
+"""JSDL and JDML in, one JobSpec out, and JSDL again."""

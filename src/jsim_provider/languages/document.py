@@ -1,0 +1,53 @@
+"""The way in: a job document in either language."""
+
+import time
+from datetime import tzinfo
+from typing import Literal
+
+from lxml import etree
+from msgspec import Struct
+
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.languages.errors import DocumentError
+from jsim_provider.languages.jdml.reader import read_jdml
+from jsim_provider.languages.jsdl.reader import read_jsdl
+from jsim_provider.languages.reading import Element, Reading, local_name
+from jsim_provider.safe_xml import parse_xml
+
+LARGEST_DOCUMENT = 8 << 20
+
+
+class Document(Struct, frozen=True):
+    language: Literal["JSDL", "JDML"]
+    spec: JobSpec
+    warnings: tuple[str, ...]
+
+    @property
+    def count(self) -> int:
+        return len(self.spec.array.indexes) if self.spec.array else 1
+
+
+def read_document(data: bytes | str, *, now: float | None = None, zone: tzinfo | None = None) -> Document:
+    """Raises DocumentError. `zone` is that of times that name none, by default this host's."""
+    if len(data) > LARGEST_DOCUMENT:
+        raise DocumentError(f"the document is larger than {LARGEST_DOCUMENT >> 20} MiB")
+    try:
+        root = parse_xml(data)
+    except etree.XMLSyntaxError as error:
+        raise DocumentError(f"the XML is not well-formed: {error.msg}", error.lineno) from None
+    if root.getroottree().docinfo.doctype:
+        raise DocumentError("a job document may not have a DOCTYPE or entities", root.sourceline, "DOCTYPE")
+    return read_element(root, now=now, zone=zone)
+
+
+def read_element(root: Element, *, now: float | None = None, zone: tzinfo | None = None) -> Document:
+    """For a document that is part of another, such as a SOAP message. A sweep changes the element."""
+    reading = Reading(time.time() if now is None else now, zone)
+    name = local_name(root)
+    if name not in ("JobDefinition", "SectionEquation"):
+        cause = f"{name} is neither JSDL's JobDefinition nor JDML's SectionEquation"
+        raise DocumentError(cause, root.sourceline, name)
+    is_jsdl = name == "JobDefinition"
+    spec = read_jsdl(root, reading) if is_jsdl else read_jdml(root, reading)
+    warnings = tuple(f"line {line}: {message}" for line, message in sorted(reading.warnings))
+    return Document("JSDL" if is_jsdl else "JDML", spec, warnings)

@@ -1,0 +1,30 @@
+"""What is wrong with a document, and where."""
+
+from jsim_provider.errors import InvalidError
+
+
+class DocumentError(InvalidError):
+    def __init__(self, cause: str, line: int | None = None, element: str | None = None) -> None:
+        super().__init__(cause, line, element)
+        self.cause = cause
+        self.line = line
+        self.element = element
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.cause}" if self.line else self.cause
+
+
+class TermError(DocumentError):
+    """In JSDL the term is the element. In JDML it is the `attribute` of an equation."""
+
+    def __init__(self, cause: str, line: int | None, element: str, term: str) -> None:
+        super().__init__(cause, line, element)
+        self.term = term
+
+
+class UnrecognisedTermError(TermError):
+    """The document uses a term that we do not know."""
+
+
+class InvalidTermError(TermError):
+    """A term that we know has the wrong type, value or place, or is missing."""

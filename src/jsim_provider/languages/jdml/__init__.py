@@ -1,0 +1,1 @@
+"""JDML, as reconstructed from its paper."""

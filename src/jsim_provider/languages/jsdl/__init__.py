@@ -1,0 +1,1 @@
+"""JSDL 1.0, its OGF extensions and those of XtreemOS."""

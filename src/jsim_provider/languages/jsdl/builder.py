@@ -1,0 +1,102 @@
+"""Adds elements to a JSDL document, within what XML and OGF's schemas allow."""
+
+import re
+from functools import cache
+from typing import Literal
+from urllib.parse import quote
+
+from lxml import etree
+
+from jsim_provider.batch.sweep import Path
+from jsim_provider.languages.jsdl.fields import JSIM
+from jsim_provider.languages.jsdl.reader import JSDL
+from jsim_provider.languages.reading import PADDING, XML_SPACE, Element, local_name, namespace_of
+from jsim_provider.safe_xml import parse_xml
+
+NAMESPACES = {
+    "jsdl": JSDL,
+    "posix": f"{JSDL}-posix",
+    "spmd": "http://schemas.ogf.org/jsdl/2007/02/jsdl-spmd",
+    "sweep": "http://schemas.ogf.org/jsdl/2009/03/sweep",
+    "func": "http://schemas.ogf.org/jsdl/2009/03/sweep/functions",
+    "file": "http://schemas.ogf.org/jsdl/2009/03/file-sweep",
+    "ac": "http://schemas.ogf.org/hpcp/2007/11/ac",
+    "wsse": "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-secext-1.0.xsd",
+    "sdl": "http://schemas.ggf.org/jsdl/2009/11/jsdl-sdl",
+    "net": "http://xtreemos.org/schemas/jsdl/net/200805",
+    "jsim": JSIM,
+}
+_TAKE_XML_SPACE = frozenset(NAMESPACES[prefix] for prefix in ("posix", "func", "wsse", "sdl", "jsim"))
+_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.root = etree.Element(qualified("jsdl:JobDefinition"), nsmap=NAMESPACES)
+        self.elements: dict[Path, Element] = {}  # those that a sweep may change
+
+    def section(self, parent: Element, tag: str, /, **attributes: object) -> Element:
+        element = etree.SubElement(parent, qualified(tag))
+        for key, value in attributes.items():
+            if value is not None:
+                element.set(qualified(key), as_text(value))
+        return element
+
+    def put(self, parent: Element, tag: str, value: object, path: Path = (), /, **attributes: object) -> None:
+        if value is not None:
+            element = self.section(parent, tag, **attributes)
+            set_text(element, as_text(value))
+            if path:
+                self.elements[path] = element
+
+    def put_each(self, parent: Element, tag: str, values: tuple[object, ...], *path: str | int) -> None:
+        for index, value in enumerate(values):
+            self.put(parent, tag, value, (*path, index) if path else ())
+
+
+def qualified(name: str) -> str:
+    prefix, _, local = name.rpartition(":")
+    return f"{{{NAMESPACES[prefix]}}}{local}" if prefix else local
+
+
+def as_text(value: object) -> str:
+    """The nearest that XML can hold. Where that is not exact, the writer adds a Field."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return _NOT_XML.sub("\ufffd", value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+
+
+def set_text(element: Element, text: str) -> None:
+    name = local_name(element)
+    if text.strip(PADDING) != text:
+        if namespace_of(element) in _TAKE_XML_SPACE:
+            element.set(XML_SPACE, "preserve")
+        elif name == "FileName" or not text.strip(PADDING):  # without its padding it might be invalid
+            text = quote(text)
+    is_uri = name in ("URI", "SPMDVariation")
+    element.text = quote(text, safe="") if is_uri and not _has_type(text, "anyURI") else text
+
+
+def nc_name(name: str | None) -> str | None:
+    """The name if the schemas take it where they want an NCName, and a stand-in otherwise."""
+    return name if name is None or _has_type(name, "NCName") else f"_{name.encode().hex()}"
+
+
+def drop_if_empty(element: Element) -> None:
+    parent = element.getparent()
+    if not len(element) and parent is not None:
+        parent.remove(element)
+
+
+def _has_type(text: str, type: Literal["anyURI", "NCName"]) -> bool:
+    probe = etree.Element("probe")
+    probe.text = as_text(text)
+    return probe.text == text.strip() and _schema(type).validate(probe)
+
+
+@cache
+def _schema(type: str) -> etree.XMLSchema:
+    namespace = "http://www.w3.org/2001/XMLSchema"
+    return etree.XMLSchema(
+        parse_xml(f'<schema xmlns="{namespace}"><element name="probe" type="{type}"/></schema>')
+    )

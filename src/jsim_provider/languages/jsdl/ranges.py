@@ -1,0 +1,80 @@
+"""JSDL's RangeValue, with the tolerance of XtreemOS."""
+
+import math
+
+from jsim_provider.batch.requirements import Bound, Span
+from jsim_provider.batch.values import PARSERS
+from jsim_provider.languages.jsdl.section import Leaf, Section, attribute
+from jsim_provider.languages.reading import Element, invalid, local_name, parsed, text_of
+
+_DYNAMIC = ("Memory", "DiskSpace", "Bandwidth", "Uptime", "IdlePercentage")
+
+
+def read_spans(section: Section, demand: int | None = None) -> tuple[Span, ...]:
+    """`demand` is the index that the spans will have among the spec's demands, if they go there."""
+    spans: list[Span] = []
+
+    def bound(leaf: Leaf) -> Bound:
+        value = leaf.value if demand is None else section.take(leaf, demand, len(spans))
+        exclusive = bool(attribute(leaf.element, "exclusiveBound", "boolean"))
+        return Bound(value, exclusive, _tolerance(section, leaf.element))
+
+    for leaf in section.all("UpperBoundedRange"):
+        spans.append(Span(upper=bound(leaf)))
+    for leaf in section.all("LowerBoundedRange"):
+        spans.append(Span(lower=bound(leaf)))
+    for leaf in section.all("Exact"):
+        spans.append(Span(lower=bound(leaf), epsilon=attribute(leaf.element, "epsilon", "amount") or 0.0))
+    for both in section.sections("Range"):
+        lower, upper = (next(map(bound, both.all(name)), None) for name in ("LowerBound", "UpperBound"))
+        if lower is None and upper is None:
+            raise invalid(both.element, "needs a LowerBound or an UpperBound")
+        if lower and upper and lower.value > upper.value:
+            raise invalid(both.element, "has its LowerBound above its UpperBound")
+        spans.append(Span(lower, upper))
+    if spans:
+        return tuple(spans)
+    if len(section.element) or not text_of(section.element):
+        raise invalid(section.element, "needs Exact, LowerBoundedRange, UpperBoundedRange or Range")
+    value = parsed(PARSERS["amount"], text_of(section.element), section.element)
+    return (Span(Bound(value, tolerance=_tolerance(section, section.element)), epsilon=0.0),)
+
+
+def least_whole(spans: tuple[Span, ...], floor: int) -> int | None:
+    """The smallest whole number in the spans that is not below the floor."""
+    candidates = ((max(floor, _bottom(span)), span) for span in spans)
+    return min((number for number, span in candidates if number <= _top(span, whole=True)), default=None)
+
+
+def greatest(spans: tuple[Span, ...], *, whole: bool) -> float:
+    return max(_top(span, whole=whole) for span in spans)
+
+
+def _bottom(span: Span) -> int:
+    if span.lower is None:
+        return 0
+    value = span.lower.value - (span.epsilon or 0)
+    return math.floor(value) + 1 if span.lower.exclusive else math.ceil(value)
+
+
+def _top(span: Span, *, whole: bool) -> float:
+    if span.lower is not None and span.epsilon is not None:
+        value, exclusive = span.lower.value + span.epsilon, False
+    elif span.upper is not None:
+        value, exclusive = span.upper.value, span.upper.exclusive
+    else:
+        return math.inf
+    if not whole or math.isinf(value):
+        return value
+    return math.ceil(value) - 1 if exclusive else math.floor(value)
+
+
+def _tolerance(section: Section, bound: Element) -> float | None:
+    for element in (bound, section.element):
+        for name in ("tolerance", "dynamic-epsilon"):
+            tolerance: float | None = attribute(element, name, "fraction")
+            if tolerance is not None:
+                if not local_name(section.element).lower().endswith(tuple(map(str.lower, _DYNAMIC))):
+                    raise invalid(section.element, f"has no free amount for a {name} to apply to")
+                return tolerance
+    return None

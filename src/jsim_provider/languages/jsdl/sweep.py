@@ -1,0 +1,161 @@
+"""The Parameter Sweep extension.
+
+The document is read once, as its first job. The bindings then say where each swept text went in the
+spec, so that any other job can be made without XML.
+"""
+
+from collections import defaultdict
+from itertools import pairwise
+from typing import NamedTuple
+
+from jsim_provider.batch.expansion import branches, first_texts, telling_count, telling_texts
+from jsim_provider.batch.sweep import Assignment, Level, Loop, Place, Splice, Sweep, Token, Values, job_count
+from jsim_provider.batch.transfers import TemplateFile
+from jsim_provider.batch.values import PARSERS
+from jsim_provider.languages.jsdl.section import Section, attribute
+from jsim_provider.languages.jsdl.sweep_match import Stretch, read_stretch
+from jsim_provider.languages.jsdl.sweep_values import MOST_JOBS, TOO_MANY_JOBS, read_values
+from jsim_provider.languages.reading import XML_SPACE, Element, invalid, local_name, text_of
+
+MOST_PARAMETERS = 200
+MOST_CHECKS = 2 * MOST_JOBS
+
+Targets = dict[Element, list[tuple[int, int]]]  # an element's places, each with the length of its prefix
+
+
+class _Assignment(NamedTuple):
+    values: Values | Loop
+    stretches: list[Stretch]
+    tokens: tuple[Token, ...]
+
+
+class _Level(NamedTuple):
+    assignments: list[_Assignment]
+    nested: list["_Level"]
+
+
+class SweepReader:
+    def __init__(self, definition: Section) -> None:
+        """Read the sweeps, and turn the document into its first job."""
+        self._definition = definition
+        self._parameters = 0
+        self._texts: dict[Element, str] = {}
+        self._levels = [self._level(section) for section in definition.sections("Sweep")]
+        self._element = definition.all("Sweep")[0].element
+        draft = Sweep(
+            tuple(Place((), "string", text) for text in self._texts.values()),
+            _compacted(self._levels, {element: [(index, 0)] for index, element in enumerate(self._texts)}),
+        )
+        _check_shape(draft, self._element)
+        for element, text in zip(self._texts, first_texts(draft), strict=True):
+            element.text = text
+            element.set(XML_SPACE, "preserve")
+        definition.bindings.swept.update(self._texts)
+
+    def sweep(self) -> Sweep:
+        """To be called once the first job has been read."""
+        bindings = sorted(self._definition.bindings.by_path.items(), key=lambda item: str(item[0]))
+        targets: Targets = defaultdict(list)
+        for index, (_, binding) in enumerate(bindings):
+            targets[binding.element].append((index, len(binding.prefix)))
+        for element in self._texts:
+            if element not in targets:
+                raise invalid(element, "cannot be swept here: it must be the same for all jobs")
+        sweep = Sweep(
+            tuple(Place(path, each.type, each.prefix + self._texts[each.element]) for path, each in bindings),
+            _compacted(self._levels, targets),
+        )
+        _check_values(sweep, [binding.element for _, binding in bindings])
+        return sweep
+
+    def _level(self, sweep: Section) -> _Level:
+        assignments = [self._assignment(section) for section in sweep.sections("Assignment")]
+        if not assignments:
+            raise invalid(sweep.element, "needs an Assignment")
+        if len(counts := sorted({assignment.values.count for assignment in assignments})) > 1:
+            raise invalid(sweep.element, f"has Assignments with different numbers of values: {counts}")
+        return _Level(assignments, [self._level(section) for section in sweep.sections("Sweep")])
+
+    def _assignment(self, assignment: Section) -> _Assignment:
+        nodes, tokens = assignment.sections("DocumentNode"), []
+        if not nodes and not assignment.all("FileSweep"):
+            raise invalid(assignment.element, "needs a DocumentNode or a FileSweep")
+        self._count_parameters(len(nodes), assignment)
+        for section in assignment.sections("FileSweep"):
+            self._count_parameters(len(section.all("TemplateFile")) * len(section.all("FileToken")), section)
+            tokens += _tokens(section)
+        stretches = [read_stretch(node, self._definition.element) for node in nodes]
+        self._texts |= {stretch.element: text_of(stretch.element) for stretch in stretches}
+        return _Assignment(read_values(assignment), stretches, tuple(tokens))
+
+    def _count_parameters(self, more: int, section: Section) -> None:
+        self._parameters += more
+        if self._parameters > MOST_PARAMETERS:
+            raise invalid(section.element, f"takes the sweep past {MOST_PARAMETERS} parameters")
+
+
+def check_sweep(sweep: Sweep, element: Element) -> None:
+    """For a sweep that did not come from Sweep elements."""
+    _check_shape(sweep, element)
+    _check_values(sweep, [element] * len(sweep.places))
+
+
+def _tokens(file_sweep: Section) -> list[Token]:
+    files = [
+        TemplateFile(section.required("FileName"), section.value("FilesystemName"))
+        for section in file_sweep.sections("TemplateFile")
+    ]
+    tokens = [
+        Token(file, attribute(token, "value", "name", required=True), attribute(token, "assignDefault"))
+        for file in files
+        for token, _ in file_sweep.all("FileToken")
+    ]
+    if not tokens:
+        raise invalid(file_sweep.element, "needs a TemplateFile and a FileToken")
+    return tokens
+
+
+def _compacted(levels: list[_Level], targets: Targets) -> tuple[Level, ...]:
+    def assignment(each: _Assignment) -> Assignment:
+        splices = sorted(
+            (place, start + shift, end + shift)
+            for element, start, end in each.stretches
+            for place, shift in targets[element]
+        )
+        return Assignment(each.values, tuple(Splice(*splice) for splice in splices), each.tokens)
+
+    return tuple(
+        Level(tuple(map(assignment, level.assignments)), _compacted(level.nested, targets))
+        for level in levels
+    )
+
+
+def _check_shape(sweep: Sweep, element: Element) -> None:
+    if job_count(sweep.levels) > MOST_JOBS:
+        raise invalid(element, TOO_MANY_JOBS)
+    for branch in branches(sweep.levels):
+        assignments = [assignment for level in branch for assignment in level.assignments]
+        splices = sorted((part.place, part.start, part.end) for each in assignments for part in each.splices)
+        for (place, start, end), (next_place, next_start, _) in pairwise(splices):
+            if place == next_place and (next_start < end or next_start == start):
+                raise invalid(element, f"assigns to {sweep.places[place].text[:80]!r} twice for one job")
+        tokens = [(token.file, token.text) for each in assignments for token in each.tokens]
+        if len(set(tokens)) < len(tokens):
+            raise invalid(element, "assigns to a FileToken twice for one job")
+
+
+def _check_values(sweep: Sweep, elements: list[Element]) -> None:
+    checks = 0
+    for index, (place, element) in enumerate(zip(sweep.places, elements, strict=True)):
+        if place.type in ("string", "argument"):  # any text will do
+            continue
+        checks += telling_count(sweep, index)
+        if checks > MOST_CHECKS:
+            raise invalid(element, f"takes the sweep past {MOST_CHECKS:,} values to check")
+        parse = PARSERS[place.type]
+        for text in telling_texts(sweep, index):
+            try:
+                parse(text)
+            except ValueError as error:
+                complaint = f"{error}, but the sweep makes it {text[:80]!r}"
+                raise invalid(element, complaint, local_name(element)) from None

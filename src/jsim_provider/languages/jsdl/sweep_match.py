@@ -1,0 +1,64 @@
+"""The DocumentNode of a sweep: which text of the document it names."""
+
+import re
+from typing import NamedTuple
+
+from lxml import etree
+
+from jsim_provider.languages.jsdl.section import Section, attribute
+from jsim_provider.languages.reading import Element, invalid, local_name, text_of
+
+# Only plain paths: full XPath lets a short expression take hours.
+_NAME = r"(?:[\w.-]+:)?(?:[\w.-]+|\*)"
+_OPERAND = rf"(?:(?:last|position|text|name|local-name)\(\)|@?{_NAME}|'[^']*'|\"[^\"]*\")"
+_PREDICATES = rf"(?:\[\s*{_OPERAND}\s*(?:[-=]\s*{_OPERAND}\s*)?\]){{0,3}}"
+_STEP = rf"(?:text\(\)|@?{_NAME}){_PREDICATES}"
+_STEPS = rf"/{{0,2}}{_STEP}(?:\s*//?\s*{_STEP})*"
+_PATH = re.compile(rf"{_STEPS}|\(\s*{_STEPS}\s*\){_PREDICATES}(?://?{_STEP})*")
+_SUBSTRING = re.compile(r"(?:fn:)?substring\s*\((.*?),\s*(\d{1,9})\s*(?:,\s*(\d{1,9})\s*)?\)", re.DOTALL)
+_LONGEST_MATCH = 500
+
+
+class Stretch(NamedTuple):
+    element: Element
+    start: int
+    end: int
+
+
+def read_stretch(node: Section, root: Element) -> Stretch:
+    expression = node.required("Match")
+    match = node.all("Match")[0].element
+    if len(expression) > _LONGEST_MATCH:
+        raise invalid(match, f"is longer than {_LONGEST_MATCH} characters")
+    substring = _SUBSTRING.fullmatch(expression)
+    element = _select(node, match, root, substring[1].strip() if substring else expression)
+    size = len(text_of(element))
+    if substring is None:
+        return Stretch(element, 0, size)
+    start = int(substring[2]) - 1
+    end = min(start + int(substring[3]), size) if substring[3] else size
+    if not 0 <= start < end:
+        raise invalid(match, f"takes a substring outside the {size} characters of {local_name(element)}")
+    return Stretch(element, start, end)
+
+
+def _select(node: Section, match: Element, root: Element, path: str) -> Element:
+    if not _PATH.fullmatch(path) or path.count("//") > 2:
+        raise invalid(
+            match, f"must be a plain path with // at most twice, or substring() of one, not {path!r}"
+        )
+    namespaces = {prefix: uri for prefix, uri in match.nsmap.items() if prefix}
+    for binding, _ in node.all("NamespaceBinding"):
+        prefix, uri = (attribute(binding, name, "name", required=True) for name in ("prefix", "ns"))
+        namespaces[prefix] = uri
+    try:
+        found = root.getroottree().xpath(path.removesuffix("/text()"), namespaces=namespaces)
+    except etree.XPathError as error:
+        raise invalid(match, f"{path!r} cannot be evaluated: {error}") from None
+    if not isinstance(found, list) or not found:
+        raise invalid(match, f"{path!r} selects nothing")
+    if not isinstance(found[0], Element) or len(found[0]):
+        raise invalid(match, f"{path!r} must select an element that holds only text")
+    if len(found) > 1:
+        node.reading.warn(match, f"Match selects {len(found)} elements, and only the first is swept")
+    return found[0]

@@ -1,0 +1,53 @@
+"""The functions of a sweep: Values, LoopInteger and LoopDouble."""
+
+from decimal import Decimal
+
+from jsim_provider.batch.sweep import Loop, Values
+from jsim_provider.batch.values import PARSERS
+from jsim_provider.languages.jsdl.section import Section, attribute
+from jsim_provider.languages.reading import invalid, parsed, text_of
+
+MOST_JOBS = 1_000_000
+TOO_MANY_JOBS = f"makes more than {MOST_JOBS:,} jobs"
+
+
+def read_values(assignment: Section) -> Values | Loop:
+    functions = [
+        each for name in ("Values", "LoopInteger", "LoopDouble") for each in assignment.sections(name)
+    ]
+    if len(functions) != 1:
+        raise invalid(assignment.element, "needs exactly one of Values, LoopInteger and LoopDouble")
+    function = functions[0]
+    values: Values | Loop
+    if function.kind == "Values":
+        values = Values(tuple([text_of(leaf.element) for leaf in function.all("Value")]))
+    else:
+        values = _loop(function, real=bool(assignment.all("LoopDouble")))
+    if not values.count:
+        raise invalid(function.element, "gives no values")
+    return values
+
+
+def _loop(loop: Section, *, real: bool) -> Loop:
+    type = "real" if real else "integer"
+    start, end = (attribute(loop.element, name, type, required=True) for name in ("start", "end"))
+    step = attribute(loop.element, "step", type, required=real)
+    if step == 0:
+        raise invalid(loop.element, "cannot have a step of 0")
+    step = step or 1
+
+    def steps_to(number: float) -> Decimal:
+        return (Decimal(repr(number)) - Decimal(repr(start))) / Decimal(repr(step))
+
+    if steps_to(end) < 0:
+        raise invalid(loop.element, f"never gets from {start} to {end} in steps of {step}")
+    length, skipped = int(steps_to(end)) + 1, set()
+    for leaf in loop.all("Exception"):
+        steps = steps_to(parsed(PARSERS[type], leaf.value, leaf.element))
+        if steps == int(steps) and 0 <= steps < length:
+            skipped.add(int(steps))
+        else:
+            loop.reading.warn(leaf.element, f"the Exception {leaf.value} is not a value of the loop")
+    if length - len(skipped) > MOST_JOBS:
+        raise invalid(loop.element, TOO_MANY_JOBS)
+    return Loop(start, step, length, tuple(sorted(skipped)), real)
