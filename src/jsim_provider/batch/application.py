@@ -22,6 +22,12 @@ class Parallel(Struct, frozen=True, omit_defaults=True):
     processes_per_host: int | None = None
     threads: int | None = None  # of each process
 
+    @property
+    def least_hosts(self) -> int:
+        return (
+            -(-self.processes // self.processes_per_host) if self.processes and self.processes_per_host else 1
+        )
+
 
 class FileSystem(Struct, frozen=True, omit_defaults=True):
     name: str

@@ -58,12 +58,10 @@ def telling_texts(sweep: Sweep, place: int) -> Iterator[str]:
     """Texts that the place takes, enough of them that if all are valid then every job's is."""
     text = sweep.places[place].text
     for branch in branches(sweep.levels):
-        choices = [
-            [[(splice, each.values.at(position)) for each, splice in splices] for position in positions]
-            for splices, positions in _telling_steps(sweep, place, branch)
-        ]
-        for choice in product(*choices):
-            yield _spliced(text, [edit for edits in choice for edit in edits])
+        steps = list(_telling_steps(sweep, place, branch))
+        edits = [(level, each, part) for level, (splices, _) in enumerate(steps) for each, part in splices]
+        for positions in product(*(positions for _, positions in steps)):
+            yield _spliced(text, [(part, each.values.at(positions[level])) for level, each, part in edits])
 
 
 def telling_count(sweep: Sweep, place: int) -> int:

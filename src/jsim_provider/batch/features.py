@@ -18,7 +18,7 @@ def needed_features(spec: JobSpec) -> list[str]:
         "ThreadCountLimit": any(limit.name == "THREADS" for limit in spec.rlimits),
         "SPMD": spec.parallel,
         "multiple hosts": spec.host_count > 1,
-        "requirements": wanted,
+        "requirements": wanted and wanted.rules_out_hosts,
         "staging": spec.transfers,
         "FileSweep": templated,
         "Network": spec.network is not None,

@@ -62,3 +62,8 @@ class Requirements(Struct, frozen=True, omit_defaults=True):
     rank: Expression | None = None
     volumes: tuple[Volume, ...] = ()
     scheduler: str | None = None
+
+    @property
+    def rules_out_hosts(self) -> bool:
+        platform = self.operating_system or self.operating_system_version or self.architecture
+        return bool(platform or self.candidate_hosts or self.demands or self.condition)

@@ -40,7 +40,7 @@ def resolve(spec: JobSpec, site: Site) -> JobSpec:
         mounts = {name: _mount_point(each, site) for name, each in declared.items()}
         for anchor in spec.anchors:
             spec = _anchored(spec, anchor, os.fsencode(mounts[anchor.file_system]))
-        mounted = tuple(replace(each, mount_point=mounts[name]) for name, each in declared.items())
+        mounted = tuple(replace(each, mount_point=mounts[name]) for name, each in sorted(declared.items()))
         spec = replace(spec, anchors=(), file_systems=mounted)
     if not spec.executable and spec.application is not None:
         found = _application(spec.application, site)

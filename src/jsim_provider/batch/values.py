@@ -19,6 +19,8 @@ def real(text: str) -> float:
 
 
 def integer(text: str) -> int:
+    if len(text) < 19 and text.isascii() and text.isdigit():  # the usual case, which a sweep meets often
+        return int(text)
     exact = Decimal(text) if _NUMBER.fullmatch(text) else None
     if exact is None or (value := int(exact)) != exact:
         raise ValueError("must be a whole number")

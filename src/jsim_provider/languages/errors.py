@@ -20,6 +20,7 @@ class TermError(DocumentError):
     def __init__(self, cause: str, line: int | None, element: str, term: str) -> None:
         super().__init__(cause, line, element)
         self.term = term
+        self.args += (term,)  # so that it can be pickled
 
 
 class UnrecognisedTermError(TermError):

@@ -9,9 +9,10 @@ from jsim_provider.batch.application import Parallel
 from jsim_provider.batch.values import LARGEST_INTEGER
 from jsim_provider.languages.jsdl.ranges import greatest, least_whole, read_spans
 from jsim_provider.languages.jsdl.section import Binding, Section, attribute
-from jsim_provider.languages.reading import invalid
+from jsim_provider.languages.reading import XML_SPACE, invalid
 
 _COUNTS = ("TotalCPUCount", "IndividualCPUCount", "TotalResourceCount")
+_LARGEST_COUNT = 2**53  # ranges hold doubles
 _LEAST = ("Exact", "LowerBoundedRange")
 _PROCESSES, _THREADS = ("parallel", "processes"), ("parallel", "threads")
 
@@ -31,15 +32,15 @@ def allot(resources: Section, program: Section, parallel: Parallel | None) -> Al
 
     def least(name: str, floor: int) -> int:
         number = least_whole(spans[name], floor) if name in spans else floor
-        if number is None or number > LARGEST_INTEGER:
+        if number is None or number > _LARGEST_COUNT:
             element = sections.get(name, program).element
             raise invalid(element, f"allows no usable whole number of {floor} or more", name)
         return number
 
     shape = parallel or Parallel("")
-    processes = shape.processes or 1
-    cpus = least("TotalCPUCount", 1 if "TotalCPUCount" in spans else processes * (shape.threads or 1))
-    hosts = math.ceil(processes / (shape.processes_per_host or processes))
+    threads = (shape.processes or 1) * (shape.threads or 1)
+    cpus = least("TotalCPUCount", 1 if "TotalCPUCount" in spans else threads)
+    hosts = shape.least_hosts
     if "IndividualCPUCount" in spans:
         most_on_one = max(greatest(spans["IndividualCPUCount"], whole=True), 1)
         hosts = max(hosts, math.ceil(cpus / most_on_one))
@@ -98,5 +99,5 @@ def _bind_cpus(program: Section, sections: dict[str, Section], parallel: Paralle
 def _bind_only_bound(section: Section, names: tuple[str, ...], field: str, type: str) -> None:
     for name in names:
         for leaf in section.all(name):
-            if len(section.element) == 1 and not leaf.element.attrib:
+            if len(section.element) == 1 and set(leaf.element.keys()) <= {XML_SPACE}:
                 section.bindings.bind((field,), Binding(leaf.element, type))

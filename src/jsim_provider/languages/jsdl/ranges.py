@@ -7,7 +7,7 @@ from jsim_provider.batch.values import PARSERS
 from jsim_provider.languages.jsdl.section import Leaf, Section, attribute
 from jsim_provider.languages.reading import Element, invalid, local_name, parsed, text_of
 
-_DYNAMIC = ("Memory", "DiskSpace", "Bandwidth", "Uptime", "IdlePercentage")
+_WITHOUT_FREE_AMOUNT = ("count", "cputime")
 
 
 def read_spans(section: Section, demand: int | None = None) -> tuple[Span, ...]:
@@ -74,7 +74,7 @@ def _tolerance(section: Section, bound: Element) -> float | None:
         for name in ("tolerance", "dynamic-epsilon"):
             tolerance: float | None = attribute(element, name, "fraction")
             if tolerance is not None:
-                if not local_name(section.element).lower().endswith(tuple(map(str.lower, _DYNAMIC))):
+                if local_name(section.element).lower().endswith(_WITHOUT_FREE_AMOUNT):
                     raise invalid(section.element, f"has no free amount for a {name} to apply to")
                 return tolerance
     return None

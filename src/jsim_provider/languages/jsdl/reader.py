@@ -16,7 +16,7 @@ from jsim_provider.languages.jsdl.resources import read_resources
 from jsim_provider.languages.jsdl.section import Bindings, Section
 from jsim_provider.languages.jsdl.staging import read_staged_file
 from jsim_provider.languages.jsdl.sweep import SweepReader
-from jsim_provider.languages.jsdl.terms import TOTAL_CPU
+from jsim_provider.languages.jsdl.terms import TOTALS
 from jsim_provider.languages.reading import Element, Reading, invalid, namespace_of, unrecognised
 
 JSDL = "http://schemas.ggf.org/jsdl/2005/11/jsdl"
@@ -50,7 +50,7 @@ def read_jsdl(root: Element, reading: Reading) -> JobSpec:
 
 def _read_description(description: Section, application: Section) -> JobSpec:
     identification, resources = description.section("JobIdentification"), description.section("Resources")
-    for term in TOTAL_CPU:
+    for term in TOTALS:
         for leaf in application.all(term.name):
             if resources.leaves.setdefault(term.name, [leaf]) != [leaf]:
                 raise invalid(leaf.element, "is in both Application and Resources")

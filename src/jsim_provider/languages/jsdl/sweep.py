@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from jsim_provider.batch.expansion import branches, first_texts, telling_count, telling_texts
 from jsim_provider.batch.sweep import Assignment, Level, Loop, Place, Splice, Sweep, Token, Values, job_count
-from jsim_provider.batch.transfers import TemplateFile
+from jsim_provider.batch.transfers import TemplateFile, shown_uri
 from jsim_provider.batch.values import PARSERS
 from jsim_provider.languages.jsdl.section import Section, attribute
 from jsim_provider.languages.jsdl.sweep_match import Stretch, read_stretch
 from jsim_provider.languages.jsdl.sweep_values import MOST_JOBS, TOO_MANY_JOBS, read_values
-from jsim_provider.languages.reading import XML_SPACE, Element, invalid, local_name, text_of
+from jsim_provider.languages.reading import XML_SPACE, Element, invalid, text_of
 
 MOST_PARAMETERS = 200
 MOST_CHECKS = 2 * MOST_JOBS
@@ -138,7 +138,9 @@ def _check_shape(sweep: Sweep, element: Element) -> None:
         splices = sorted((part.place, part.start, part.end) for each in assignments for part in each.splices)
         for (place, start, end), (next_place, next_start, _) in pairwise(splices):
             if place == next_place and (next_start < end or next_start == start):
-                raise invalid(element, f"assigns to {sweep.places[place].text[:80]!r} twice for one job")
+                raise invalid(
+                    element, f"assigns to {shown_uri(sweep.places[place].text)[:80]!r} twice for one job"
+                )
         tokens = [(token.file, token.text) for each in assignments for token in each.tokens]
         if len(set(tokens)) < len(tokens):
             raise invalid(element, "assigns to a FileToken twice for one job")
@@ -149,7 +151,7 @@ def _check_values(sweep: Sweep, elements: list[Element]) -> None:
     for index, (place, element) in enumerate(zip(sweep.places, elements, strict=True)):
         if place.type in ("string", "argument"):  # any text will do
             continue
-        checks += telling_count(sweep, index)
+        checks += telling_count(sweep, index) * (1 + len(place.text) // 1000)  # long texts take longer
         if checks > MOST_CHECKS:
             raise invalid(element, f"takes the sweep past {MOST_CHECKS:,} values to check")
         parse = PARSERS[place.type]
@@ -158,4 +160,4 @@ def _check_values(sweep: Sweep, elements: list[Element]) -> None:
                 parse(text)
             except ValueError as error:
                 complaint = f"{error}, but the sweep makes it {text[:80]!r}"
-                raise invalid(element, complaint, local_name(element)) from None
+                raise invalid(element, complaint) from None

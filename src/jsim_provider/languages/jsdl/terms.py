@@ -59,9 +59,13 @@ def _flags(section: str, meaning: str) -> tuple[Term, ...]:
 _COMMENT = Term("Description", "string", "A comment for whoever reads the document")
 _HINT = _section("SchedulingHint", "Where the job would rather run")
 _INTERVAL = _section("TimeInterval", "Hours in which the job may run", repeats=True)
-TOTAL_CPU = (
+TOTALS = (
     _range("TotalCPUTime", "CPU time in all; the top of the range is a limit", "seconds"),
     _range("TotalCPUCount", "CPUs to reserve in all"),
+    _range("TotalPhysicalMemory", "The memory of all the hosts", "bytes"),
+    _range("TotalVirtualMemory", "The memory and swap of all the hosts", "bytes"),
+    _range("TotalDiskSpace", "The disk of all the hosts", "bytes"),
+    _range("TotalResourceCount", "How many hosts"),
 )
 _LOOP = ("start", "end", "step")
 
@@ -98,7 +102,7 @@ JSDL_TERMS: TermTable = {
         Term("MPIApplication", "program", "GridSAM's form of an SPMDApplication for MPI"),
         Term("inout", "terminal", "How the owner's terminal is attached: none, raw or TTY"),
         Term("x11", "boolean", "Forward the owner's X display"),
-        *TOTAL_CPU,  # where Grisu writes them
+        *TOTALS,  # where Grisu writes them
     ),
     "program": (  # in the order of the POSIX schema, which the writer follows
         _path("Executable", "The program, run without a shell", "executable"),
@@ -154,11 +158,7 @@ JSDL_TERMS: TermTable = {
         _range("IndividualPhysicalMemory", "The host's memory", "bytes"),
         _range("IndividualVirtualMemory", "The host's memory and swap", "bytes"),
         _range("IndividualDiskSpace", "The host's disk for sandboxes", "bytes"),
-        *TOTAL_CPU,
-        _range("TotalPhysicalMemory", "The memory of all the hosts", "bytes"),
-        _range("TotalVirtualMemory", "The memory and swap of all the hosts", "bytes"),
-        _range("TotalDiskSpace", "The disk of all the hosts", "bytes"),
-        _range("TotalResourceCount", "How many hosts"),
+        *TOTALS,
         _range("Uptime", "How long the host has been up", "seconds"),
         _range("IdlePercentage", "How idle the host's CPUs are", "percent"),
         _section("Network", "Connections that the job may make; all others are blocked", repeats=True),
@@ -204,7 +204,7 @@ JSDL_TERMS: TermTable = {
     "Target": (Term("URI", "URI", "With no scheme, a file of the client's", field="transfers.*.targets.*"),),
     "Credential": (_section("UsernameToken", "A WS-Security user name and password"),),
     "UsernameToken": (
-        Term("Username", "name", "The user"),
+        Term("Username", "string", "The user"),
         Term("Password", "string", "The password, in clear", attributes=("type",)),
     ),
     "Sweep": (

@@ -19,18 +19,21 @@ def write_resources(builder: Builder, description: Element, spec: JobSpec) -> No
     if wanted.candidate_hosts:
         hosts = builder.section(element, "jsdl:CandidateHosts")
         builder.put_each(hosts, "jsdl:HostName", wanted.candidate_hosts, "requirements", "candidate_hosts")
-    for file_system in spec.file_systems:
-        section = builder.section(element, "jsdl:FileSystem", name=nc_name(file_system.name))
+    for name, file_system in {nc_name(each.name): each for each in spec.file_systems}.items():
+        section = builder.section(element, "jsdl:FileSystem", name=name)
         builder.put(section, "jsdl:FileSystemType", file_system.type)
         builder.put(section, "jsdl:MountPoint", file_system.mount_point)
         _demand(builder, section, wanted, "DiskSpace", file_system.name)
     builder.put(element, "jsdl:ExclusiveExecution", spec.exclusive or None, ("exclusive",))
     _platform(builder, element, wanted)
+    # JSDL cannot have fewer hosts than the processes need, or fewer CPUs than hosts.
+    host_count = max(wanted.host_count, spec.parallel.least_hosts if spec.parallel else 1)
+    cpus = max(spec.cpus, host_count)
     for term in JSDL_TERMS["Resources"]:
-        if term.name == "TotalCPUCount" and (spec.cpus != 1 or spec.parallel or spec.sweep):
-            builder.put(builder.section(element, "jsdl:TotalCPUCount"), "jsdl:Exact", spec.cpus, ("cpus",))
-        elif term.name == "TotalResourceCount" and wanted.host_count != 1:
-            builder.put(builder.section(element, "jsdl:TotalResourceCount"), "jsdl:Exact", wanted.host_count)
+        if term.name == "TotalCPUCount" and (cpus != 1 or spec.parallel or spec.sweep):
+            builder.put(builder.section(element, "jsdl:TotalCPUCount"), "jsdl:Exact", cpus, ("cpus",))
+        elif term.name == "TotalResourceCount" and host_count != 1:
+            builder.put(builder.section(element, "jsdl:TotalResourceCount"), "jsdl:Exact", host_count)
         else:
             _demand(builder, element, wanted, term.name, None)
     _network(builder, element, spec)

@@ -43,7 +43,11 @@ def _hint(builder: Builder, description: Element, wanted: Requirements) -> None:
     element = builder.section(description, "sdl:SchedulingHint")
     for volume in wanted.volumes:
         file_system = builder.section(element, "sdl:FileSystem", type=volume.file_system_type)
-        builder.put_each(builder.section(file_system, "sdl:Volume", id=volume.id), "sdl:File", volume.files)
+        builder.put_each(
+            builder.section(file_system, "sdl:Volume", id=volume.id.strip() or "Default"),
+            "sdl:File",
+            volume.files,
+        )
     builder.put(element, "sdl:Scheduler", wanted.scheduler)
     drop_if_empty(element)
 
