@@ -251,9 +251,7 @@ def test_draft_class_has_its_superclass_and_properties(draft, name):
 @pytest.mark.parametrize("name", DRAFT_CLASSES)
 def test_draft_class_has_its_keys(server, name):
     resolved = server.GetClass(name, LocalOnly=False, IncludeQualifiers=True)
-    assert {prop.name for prop in resolved.properties.values() if "Key" in prop.qualifiers} == DRAFT_KEYS[
-        name
-    ]
+    assert {prop.name for prop in resolved.properties.values() if "Key" in prop.qualifiers} == DRAFT_KEYS[name]
 
 
 @pytest.mark.parametrize("path", DRAFT_VALUE_MAPS)

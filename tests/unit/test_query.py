@@ -338,9 +338,7 @@ def test_length_limit():
         where(longest + " ", "DMTF:FQL")
 
 
-@pytest.mark.parametrize(
-    ("opening", "closing"), [("(", ")"), ("NOT ", ""), ("Held OR TRUE AND (", ") IS TRUE")]
-)
+@pytest.mark.parametrize(("opening", "closing"), [("(", ")"), ("NOT ", ""), ("Held OR TRUE AND (", ") IS TRUE")])
 def test_nesting_limit(opening, closing):
     def nested(depth):
         return where(opening * depth + "TRUE" + closing * depth, "DMTF:FQL")
@@ -370,9 +368,7 @@ def test_required_values(condition, expected):
 
 
 def test_selection_requires_only_values_that_an_index_can_look_up():
-    selection = where(
-        "StartTime = '20240301120000.250000+000' AND (Owner = 'ada' OR CIM_Job ISA CIM_Other)", "WQL"
-    )
+    selection = where("StartTime = '20240301120000.250000+000' AND (Owner = 'ada' OR CIM_Job ISA CIM_Other)", "WQL")
     assert selection.required_values == {"owner": {"ada"}}
 
 

@@ -79,9 +79,7 @@ SHORT_TEXTS = ["".join(letters) for size in range(5) for letters in itertools.pr
 
 
 @SEEDED
-@given(
-    st.recursive(st.sampled_from(["a", "b", ".", "[ab]", "[^a]", "c*", "a{0}", ""]), compound, max_leaves=4)
-)
+@given(st.recursive(st.sampled_from(["a", "b", ".", "[ab]", "[^a]", "c*", "a{0}", ""]), compound, max_leaves=4))
 def test_fql_agrees_with_python_on_the_syntax_they_share(pattern):
     matches = FqlPattern(pattern).matcher()
     assert list(filter(matches, SHORT_TEXTS)) == list(filter(re.compile(pattern).fullmatch, SHORT_TEXTS))

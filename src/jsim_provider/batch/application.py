@@ -4,9 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-AnchoredField = Literal[
-    "executable", "arguments", "environment", "working_directory", "stdin", "stdout", "stderr"
-]
+AnchoredField = Literal["executable", "arguments", "environment", "working_directory", "stdin", "stdout", "stderr"]
 
 
 class Application(Struct, frozen=True, omit_defaults=True):
@@ -24,9 +22,7 @@ class Parallel(Struct, frozen=True, omit_defaults=True):
 
     @property
     def least_hosts(self) -> int:
-        return (
-            -(-self.processes // self.processes_per_host) if self.processes and self.processes_per_host else 1
-        )
+        return -(-self.processes // self.processes_per_host) if self.processes and self.processes_per_host else 1
 
 
 class FileSystem(Struct, frozen=True, omit_defaults=True):

@@ -90,9 +90,7 @@ def rank_hosts(spec: JobSpec, hosts: Iterable[HostFacts], now: float) -> list[Ho
 
 def _verdicts(wanted: Requirements, host: HostFacts, now: float) -> Iterator[Verdict]:
     if wanted.candidate_hosts and not _any_match(wanted.candidate_hosts, host.name, *host.aliases):
-        yield Verdict(
-            Fit.NEVER, f"{host.name} is not among CandidateHosts {', '.join(wanted.candidate_hosts)}"
-        )
+        yield Verdict(Fit.NEVER, f"{host.name} is not among CandidateHosts {', '.join(wanted.candidate_hosts)}")
     version, architecture = wanted.operating_system_version, wanted.architecture
     family = _ARCHITECTURES.get(architecture or "", ())
     for term, asked, also, actual in (

@@ -39,9 +39,7 @@ def test_a_whole_job():
         string("StdError", "err"),
         section("Environment", string("A", "1"), equation("Integer", "a", tags(Add=ONE + ONE))),
         equation("Real", "RetryCount", tags(RealValue="2.0")),
-        sections=section(
-            "jsim", string("Queue", "q"), equation("Boolean", "Hold", tags(BooleanValue="true"))
-        ),
+        sections=section("jsim", string("Queue", "q"), equation("Boolean", "Hold", tags(BooleanValue="true"))),
     )
     assert spec_of(document) == JobSpec(
         executable=b"echo",

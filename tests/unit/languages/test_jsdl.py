@@ -17,9 +17,7 @@ def exact(**values):
 
 
 def test_a_plain_command_needs_nothing_more():
-    spec = spec_of(
-        jsdl(program=tags(Argument="a  b") + '<Argument/><Argument xml:space="preserve"> c</Argument>')
-    )
+    spec = spec_of(jsdl(program=tags(Argument="a  b") + '<Argument/><Argument xml:space="preserve"> c</Argument>'))
     assert spec == JobSpec(executable=b"echo", arguments=(b"a  b", b"", b" c"))
     assert needed_features(spec) == []
 
@@ -92,9 +90,7 @@ def test_staging_with_a_credential_that_is_never_shown():
     ends = tags(Source=tags(URI="sftp://a/in"), Target=tags(URI="out"))
     spec = spec_of(jsdl(tags(DataStaging=tags(FileName="d/f", CreationFlag="APPEND") + ends + login)))
     assert spec.transfers == (
-        StagedFile(
-            "d/f", ("sftp://a/in",), ("out",), creation="append", credential=Credential("ann", "s3cret")
-        ),
+        StagedFile("d/f", ("sftp://a/in",), ("out",), creation="append", credential=Credential("ann", "s3cret")),
     )
     assert "s3cret" not in repr(spec)
     assert needed_features(spec) == ["staging", "transfer:client", "transfer:sftp"]
@@ -113,9 +109,7 @@ def test_the_xtreemos_terms_for_confinement():
         CheckpointProtocol="Coordinated",
         CheckpointProtocolParameter=tags(Periodinseconds=5, Incremental="yes"),
     )
-    document = jsdl(
-        tags(JobFaultTolerance=tolerance, delegation="true", opensession="yes"), resources=network
-    )
+    document = jsdl(tags(JobFaultTolerance=tolerance, delegation="true", opensession="yes"), resources=network)
     spec = spec_of(document.replace("<Application><P", "<Application><x:inout>TTY</x:inout><x11>1</x11><P"))
     ports = ((1000, 2000), (60000, 60000), (65000, 65000))
     assert spec.network == (NetworkRule(("192.0.2.0/24",), ports, ("tcp",)),)
@@ -169,9 +163,7 @@ def field(name, value):
 def sweep_field(path, type, value):
     places = f'[{{"path": {path}, "type": "{type}", "text": "f"}}]'
     values = f'{{"type": "Values", "values": ["f", "{value}"]}}'
-    levels = (
-        f'[{{"assignments": [{{"values": {values}, "splices": [{{"place": 0, "start": 0, "end": 1}}]}}]}}]'
-    )
+    levels = f'[{{"assignments": [{{"values": {values}, "splices": [{{"place": 0, "start": 0, "end": 1}}]}}]}}]'
     return jsdl(
         tags(DataStaging=tags(FileName="f"))
         + field("array", '{"first": 1, "last": 2}')

@@ -32,9 +32,7 @@ def first_and_last_moment(spec):
 
 
 def test_the_example_of_the_xtreemos_paper():
-    constraints = tags(Constraint=days(2, 3, 5) + interval(" 4:00:00 ", "12:00:00")) + tags(
-        Constraint=days(4, 5)
-    )
+    constraints = tags(Constraint=days(2, 3, 5) + interval(" 4:00:00 ", "12:00:00")) + tags(Constraint=days(4, 5))
     lifetime = tags(StartTime=" 25.09.2009 16:00 ", ExecutionTime=200000, Constraints=constraints)
     document = read_document(jsdl(tags(LifeTime=lifetime + interval("20:00:00", "24:00:00"))), zone=PARIS)
     assert first_and_last_moment(document.spec) == ["2009-09-25 20:00:00", "2009-10-07 11:33:20"]

@@ -29,9 +29,7 @@ def verdict(resources, **facts):
 
 
 @pytest.mark.parametrize("attribute", ["tolerance", "x:tolerance", "dynamic-epsilon"])
-@pytest.mark.parametrize(
-    ("total", "free", "fit"), [(4, 1.6, YES), (8, 2, YES), (4, 1.5, NOT_NOW), (3, 3, NEVER)]
-)
+@pytest.mark.parametrize(("total", "free", "fit"), [(4, 1.6, YES), (8, 2, YES), (4, 1.5, NOT_NOW), (3, 3, NEVER)])
 def test_the_memory_example_of_the_xtreemos_paper(attribute, total, free, fit):
     resources = tags(IndividualPhysicalMemory=f'<Exact {attribute}="0.4">{4 * GB}</Exact>')
     assert verdict(resources, physical_memory=Amount(total * GB, free * GB)).fit is fit
@@ -61,9 +59,7 @@ def test_the_disk_example_of_the_xtreemos_paper(total, free, fit, reason):
 
 def system(name, version):
     return tags(
-        OperatingSystem=tags(
-            OperatingSystemType=tags(OperatingSystemName=name), OperatingSystemVersion=version
-        )
+        OperatingSystem=tags(OperatingSystemType=tags(OperatingSystemName=name), OperatingSystemVersion=version)
     )
 
 

@@ -25,8 +25,7 @@ READ = {
     "gridsam/invalid-application": "some-unknown-executable 0",
     "gridsam/invalid-input-staging": "- 0 staging urn",
     "gridsam/invalid-output-staging": "/bin/echo 1 redirection staging http",
-    "gridsam/mpi-sample": "/usr/local/applications/chemistry/dlpoly_3.01/DLPOLY.Y 0 "
-    "redirection SPMD staging ftp",
+    "gridsam/mpi-sample": "/usr/local/applications/chemistry/dlpoly_3.01/DLPOLY.Y 0 redirection SPMD staging ftp",
     "gridsam/purestaging": "- 0 staging file http",
     "gridsam/sleep-onlyexec": "sleep 0 redirection",
     "gridsam/sleep": "/bin/sleep 1",
@@ -91,9 +90,7 @@ def test_refused(sample, name):
 def test_read_and_exported(sample, ogf_schema, name):
     document = read_document(sample(name))
     spec = document.spec
-    program = spec.executable.decode().partition(" ")[0] or (
-        spec.application and f"[{spec.application.name}]"
-    )
+    program = spec.executable.decode().partition(" ")[0] or (spec.application and f"[{spec.application.name}]")
     features = [feature.removeprefix("transfer:") for feature in needed_features(spec)]
     assert " ".join([program or "-", str(len(spec.arguments)), *features]) == READ[name]
     for warning, expected in zip(document.warnings, WARNINGS.get(name, []), strict=True):

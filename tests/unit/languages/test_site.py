@@ -32,9 +32,7 @@ def test_an_application_is_looked_up_unless_there_is_an_executable():
 
 
 def test_spmd_runs_through_the_launcher():
-    spec = resolve(
-        named("Model", "1", cpus=8, parallel=Parallel("http://x.invalid/openmpi", threads=2)), SITE
-    )
+    spec = resolve(named("Model", "1", cpus=8, parallel=Parallel("http://x.invalid/openmpi", threads=2)), SITE)
     assert [spec.executable, *spec.arguments] == [b"mpirun", b"-n", b"4", b"-N4", b"/old"]
     assert spec.environment == (b"OMP_NUM_THREADS=2",)
     assert resolve(spec, SITE) == spec

@@ -81,8 +81,7 @@ WIDE = swept(
     sweep(assign(loop(2, 3), "substring(//j:Environment[@name='N'], 2, 1)", "//j:WallTimeLimit")),
     sweep(assign(loop(4, 4), "//j:CPUTimeLimit", "//j:StackSizeLimit", "//j:Exact", "//j:LowerBoundedRange")),
     sweep(assign(values("https://a/b"), "//j:URI"), token("@T@", loop(0.5, 0.5, 1, kind="LoopDouble"))),
-    program='<Environment name="N">n?</Environment>'
-    + tags(WallTimeLimit=9, CPUTimeLimit=9, StackSizeLimit=9),
+    program='<Environment name="N">n?</Environment>' + tags(WallTimeLimit=9, CPUTimeLimit=9, StackSizeLimit=9),
     resources=tags(TotalCPUCount=tags(Exact=1), TotalDiskSpace=tags(LowerBoundedRange=9)),
 )
 
@@ -109,9 +108,7 @@ def test_a_sweep_is_exported_in_standard_terms(ogf_schema):
 
 def test_the_number_of_processes_carries_the_cpus_with_it():
     program = tags(NumberOfProcesses="N", SPMDVariation="MPI")
-    document = swept(
-        sweep(assign(values(2, 8), "//j:NumberOfProcesses")), program=program, kind="SPMDApplication"
-    )
+    document = swept(sweep(assign(values(2, 8), "//j:NumberOfProcesses")), program=program, kind="SPMDApplication")
     assert [(job.parallel.processes, job.cpus) for job in jobs_of(document)] == [(2, 2), (8, 8)]
     assert spec_of(write_jsdl(spec_of(document))) == spec_of(document)
 
@@ -150,11 +147,7 @@ INVALID = [
     (wall(values(1, "x", 3)), "WallTimeLimit", "sweep makes it 'x'"),
     (on_first(values("a", "", "b"), "//j:Executable"), "Executable", "empty"),
     (
-        swept(
-            sweep(
-                assign(values("a", ".", "b"), NAME.format(1)), sweep(assign(values("c", "."), NAME.format(2)))
-            )
-        ),
+        swept(sweep(assign(values("a", ".", "b"), NAME.format(1)), sweep(assign(values("c", "."), NAME.format(2))))),
         "FileName",
         "sweep makes it '../f'",
     ),

@@ -92,9 +92,7 @@ FIELDS = {
         scheduler=names,
     ),
     "network": some(
-        st.builds(
-            NetworkRule, some(st.sampled_from(["::1/128", "10.0.0.0/8"])), some(ports), some(st.just("udp"))
-        )
+        st.builds(NetworkRule, some(st.sampled_from(["::1/128", "10.0.0.0/8"])), some(ports), some(st.just("udp")))
     ),
     "fault_tolerance": struct(
         FaultTolerance,

@@ -61,9 +61,7 @@ class ExpressionReader:
         expression, type = self._any(element, depth)
         # ClassAd counts true as 1, which is how a Rank rewards a condition.
         if "any" not in (type, expected) and type != expected and (type, expected) != ("boolean", "number"):
-            raise invalid(
-                element, f"needs a {expected} here, and {local_name(element)} is a {type}", self._term
-            )
+            raise invalid(element, f"needs a {expected} here, and {local_name(element)} is a {type}", self._term)
         return expression, type
 
     def _any(self, element: Element, depth: int) -> tuple[Expression, Type]:
@@ -85,9 +83,7 @@ class ExpressionReader:
         if tag == "StringListValue":
             raise invalid(element, "cannot be a list", self._term)
         if tag not in known:
-            raise unrecognised(
-                element, f"in {self._term} is not a value or an operator{suggestion(tag, known)}"
-            )
+            raise unrecognised(element, f"in {self._term} is not a value or an operator{suggestion(tag, known)}")
 
     def _name(self, element: Element) -> str:
         if not (name := element.get("name", "").strip()):
@@ -109,9 +105,7 @@ class ExpressionReader:
                 raise invalid(element, "gives arguments to time, which takes none", self._term)
             return Attribute("CurrentTime"), "number"
         if name not in FUNCTIONS:
-            raise unrecognised(
-                element, f"is not a function{suggestion(name, FUNCTIONS)}", self._name(element)
-            )
+            raise unrecognised(element, f"is not a function{suggestion(name, FUNCTIONS)}", self._name(element))
         types = FUNCTIONS[name].types_for(len(element))
         if types is None:
             raise invalid(element, f"gives {name} the wrong number of operands: {len(element)}", self._term)

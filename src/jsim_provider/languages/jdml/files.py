@@ -20,9 +20,7 @@ def read_sandboxes(job: dict[str, Any], files: Element | None, reading: Reading)
             raise invalid(element, "is given twice", name)
         uris[name] = tuple(_uri(name, way, section, reading) for way, section in equations_in(element))
         if name not in inputs and name not in outputs:
-            reading.warn(
-                element, f"{name} is in neither InputSandbox nor OutputSandbox, and is not transferred"
-            )
+            reading.warn(element, f"{name} is in neither InputSandbox nor OutputSandbox, and is not transferred")
     return tuple(
         StagedFile(
             name,

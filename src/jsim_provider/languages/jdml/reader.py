@@ -29,8 +29,7 @@ def read_jdml(root: Element, reading: Reading) -> JobSpec:
     condition, rank = job.get("Requirements"), job.get("Rank")
     return JobSpec(
         **fields,
-        environment=_environment(sections.get("Environment"), reading)
-        + _environment(job.get("Environment"), reading),
+        environment=_environment(sections.get("Environment"), reading) + _environment(job.get("Environment"), reading),
         transfers=read_sandboxes(job, sections.get("files"), reading),
         requirements=Requirements(condition=condition, rank=rank) if condition or rank else None,
     )

@@ -38,10 +38,7 @@ JDML_TERMS: TermTable = {
     "file": (
         Term("copy", "copy", "Copy through a shared file system", repeats=True),
         Term("gridFTP", "gridFTP", "Transfer by GridFTP", repeats=True),
-        *(
-            Term(name, "url", f"Transfer by {name.upper()}", repeats=True)
-            for name in ("http", "https", "ftp", "sftp")
-        ),
+        *(Term(name, "url", f"Transfer by {name.upper()}", repeats=True) for name in ("http", "https", "ftp", "sftp")),
     ),
     "copy": (
         Term("path", "name", "The folder of the file, as the execution host sees it"),

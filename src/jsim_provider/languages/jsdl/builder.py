@@ -97,6 +97,4 @@ def _has_type(text: str, type: Literal["anyURI", "NCName"]) -> bool:
 @cache
 def _schema(type: str) -> etree.XMLSchema:
     namespace = "http://www.w3.org/2001/XMLSchema"
-    return etree.XMLSchema(
-        parse_xml(f'<schema xmlns="{namespace}"><element name="probe" type="{type}"/></schema>')
-    )
+    return etree.XMLSchema(parse_xml(f'<schema xmlns="{namespace}"><element name="probe" type="{type}"/></schema>'))

@@ -52,8 +52,7 @@ def read_application(application: Section, program: Section) -> dict[str, Any]:
         "cpu_milliseconds": program.value("CPUTimeLimit"),
         "memory_bytes": program.value("MemoryLimit"),
         "rlimits": tuple(
-            Rlimit(cast(RlimitName, RLIMITS[term]), program.value(term, index))
-            for index, term in enumerate(limits)
+            Rlimit(cast(RlimitName, RLIMITS[term]), program.value(term, index)) for index, term in enumerate(limits)
         ),
         "user_name": program.value("UserName"),
         "group_name": program.value("GroupName"),

@@ -42,9 +42,7 @@ def read_jsdl(root: Element, reading: Reading) -> JobSpec:
         _check_only_stages(spec, application)
     for scheme in sorted(transfer_schemes(spec) - SCHEMES):
         uses = (each for each in root.iter("{*}URI") if scheme_of((each.text or "").strip()) == scheme)
-        reading.warn(
-            next(uses, description.element), f"no file can be transferred by the URI scheme {scheme}"
-        )
+        reading.warn(next(uses, description.element), f"no file can be transferred by the URI scheme {scheme}")
     return spec
 
 
@@ -81,6 +79,4 @@ def _check_only_stages(spec: JobSpec, application: Section) -> None:
     for element in application.ignored:
         raise unrecognised(element, "is not a kind of application that we know, and there is no other")
     if spec.arguments or spec.parallel or not spec.transfers:
-        raise invalid(
-            application.element, "is missing, and so is ApplicationName: nothing to run", "Executable"
-        )
+        raise invalid(application.element, "is missing, and so is ApplicationName: nothing to run", "Executable")

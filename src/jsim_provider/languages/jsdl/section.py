@@ -24,9 +24,7 @@ from jsim_provider.languages.terms import Term, by_lower_name, suggestion
 _TERMS = by_lower_name(JSDL_TERMS)
 _TERMS["Range"]["lower-bound"] = _TERMS["Range"]["lowerbound"]  # as the XtreemOS paper spells it once
 _HOMES = {name: section for section, terms in _TERMS.items() for name in terms if name != "description"}
-_XTREEMOS_DEMANDS = frozenset(
-    {"network", "lifetime", "jobfaulttolerance", "delegation", "opensession", "inout", "x11"}
-)
+_XTREEMOS_DEMANDS = frozenset({"network", "lifetime", "jobfaulttolerance", "delegation", "opensession", "inout", "x11"})
 # To skip a term in one of these would leave a job less confined than it asked, or without its login.
 _STRICT_SECTIONS = frozenset({"Network", "ContainerParameter", "Credential"})
 
@@ -132,9 +130,7 @@ class Section:
             for key in child.keys():  # noqa: SIM118 - an element iterates over its children
                 name = key.rpartition("}")[2]
                 if name.lower() not in term.attributes and not key.startswith("{http://www.w3.org/"):
-                    self.reading.warn(
-                        child, f"the attribute {name} of {term.name} is unknown, and is ignored"
-                    )
+                    self.reading.warn(child, f"the attribute {name} of {term.name} is unknown, and is ignored")
         if (self.leaves or kind != "range") and loose_text(self.element):
             self.reading.warn(self.element, f"the text directly inside {local_name(self.element)} is ignored")
 

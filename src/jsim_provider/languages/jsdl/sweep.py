@@ -125,8 +125,7 @@ def _compacted(levels: list[_Level], targets: Targets) -> tuple[Level, ...]:
         return Assignment(each.values, tuple(Splice(*splice) for splice in splices), each.tokens)
 
     return tuple(
-        Level(tuple(map(assignment, level.assignments)), _compacted(level.nested, targets))
-        for level in levels
+        Level(tuple(map(assignment, level.assignments)), _compacted(level.nested, targets)) for level in levels
     )
 
 
@@ -138,9 +137,7 @@ def _check_shape(sweep: Sweep, element: Element) -> None:
         splices = sorted((part.place, part.start, part.end) for each in assignments for part in each.splices)
         for (place, start, end), (next_place, next_start, _) in pairwise(splices):
             if place == next_place and (next_start < end or next_start == start):
-                raise invalid(
-                    element, f"assigns to {shown_uri(sweep.places[place].text)[:80]!r} twice for one job"
-                )
+                raise invalid(element, f"assigns to {shown_uri(sweep.places[place].text)[:80]!r} twice for one job")
         tokens = [(token.file, token.text) for each in assignments for token in each.tokens]
         if len(set(tokens)) < len(tokens):
             raise invalid(element, "assigns to a FileToken twice for one job")

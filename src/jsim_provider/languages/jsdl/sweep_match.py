@@ -44,9 +44,7 @@ def read_stretch(node: Section, root: Element) -> Stretch:
 
 def _select(node: Section, match: Element, root: Element, path: str) -> Element:
     if not _PATH.fullmatch(path) or path.count("//") > 2:
-        raise invalid(
-            match, f"must be a plain path with // at most twice, or substring() of one, not {path!r}"
-        )
+        raise invalid(match, f"must be a plain path with // at most twice, or substring() of one, not {path!r}")
     namespaces = {prefix: uri for prefix, uri in match.nsmap.items() if prefix}
     for binding, _ in node.all("NamespaceBinding"):
         prefix, uri = (attribute(binding, name, "name", required=True) for name in ("prefix", "ns"))

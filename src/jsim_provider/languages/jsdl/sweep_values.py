@@ -12,9 +12,7 @@ TOO_MANY_JOBS = f"makes more than {MOST_JOBS:,} jobs"
 
 
 def read_values(assignment: Section) -> Values | Loop:
-    functions = [
-        each for name in ("Values", "LoopInteger", "LoopDouble") for each in assignment.sections(name)
-    ]
+    functions = [each for name in ("Values", "LoopInteger", "LoopDouble") for each in assignment.sections(name)]
     if len(functions) != 1:
         raise invalid(assignment.element, "needs exactly one of Values, LoopInteger and LoopDouble")
     function = functions[0]

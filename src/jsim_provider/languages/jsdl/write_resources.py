@@ -8,9 +8,7 @@ from jsim_provider.languages.jsdl.formats import ARCHITECTURES
 from jsim_provider.languages.jsdl.terms import JSDL_TERMS
 from jsim_provider.languages.reading import Element
 
-_SYSTEMS = {
-    name.lower(): name for name in ("LINUX", "MACOS", "FreeBSD", "NetBSD", "OpenBSD", "Solaris", "AIX")
-}
+_SYSTEMS = {name.lower(): name for name in ("LINUX", "MACOS", "FreeBSD", "NetBSD", "OpenBSD", "Solaris", "AIX")}
 
 
 def write_resources(builder: Builder, description: Element, spec: JobSpec) -> None:
@@ -52,9 +50,7 @@ def _platform(builder: Builder, resources: Element, wanted: Requirements) -> Non
         builder.put(builder.section(resources, "jsdl:CPUArchitecture"), "jsdl:CPUArchitectureName", name)
 
 
-def _demand(
-    builder: Builder, parent: Element, wanted: Requirements, quantity: str, file_system: str | None
-) -> None:
+def _demand(builder: Builder, parent: Element, wanted: Requirements, quantity: str, file_system: str | None) -> None:
     for index, demand in enumerate(wanted.demands):
         if (demand.quantity, demand.file_system) == (quantity, file_system):
             prefix = "jsim" if quantity in ("Uptime", "IdlePercentage") else "jsdl"
@@ -64,14 +60,10 @@ def _demand(
 
 
 def _spans(builder: Builder, element: Element, spans: tuple[Span, ...], path: Path) -> None:
-    def put(
-        parent: Element, name: str, bound: Bound, *place: int | str, epsilon: float | None = None
-    ) -> None:
+    def put(parent: Element, name: str, bound: Bound, *place: int | str, epsilon: float | None = None) -> None:
         attributes = {"exclusiveBound": (bound.exclusive and name != "Exact") or None, "epsilon": epsilon}
         attributes["jsim:tolerance"] = bound.tolerance
-        builder.put(
-            parent, f"jsdl:{name}", bound.value, (*path, *place, "value") if place else (), **attributes
-        )
+        builder.put(parent, f"jsdl:{name}", bound.value, (*path, *place, "value") if place else (), **attributes)
 
     # The schema fixes the order of the forms, and allows one of each open-ended one.
     numbered = list(enumerate(spans))

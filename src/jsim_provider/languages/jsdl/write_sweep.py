@@ -43,9 +43,7 @@ def _level(builder: Builder, parent: Element, level: Level, places: list[tuple[P
         _level(builder, element, nested, places)
 
 
-def _parameters(
-    builder: Builder, parent: Element, assignment: Assignment, places: list[tuple[Place, Element]]
-) -> None:
+def _parameters(builder: Builder, parent: Element, assignment: Assignment, places: list[tuple[Place, Element]]) -> None:
     for splice in assignment.splices:
         place, target = places[splice.place]
         path = target.getroottree().getpath(target)

@@ -70,7 +70,5 @@ def _fault_tolerance(builder: Builder, description: Element, wanted: FaultTolera
     drop_if_empty(flags("ApplicationSoftwareResources", wanted.software_resources))
     builder.put(element, "jsim:CheckpointProtocol", wanted.protocol)
     parameters = flags("CheckpointProtocolParameter", wanted.modes)
-    builder.put(
-        parameters, "jsim:Periodinseconds", wanted.period_seconds, ("fault_tolerance", "period_seconds")
-    )
+    builder.put(parameters, "jsim:Periodinseconds", wanted.period_seconds, ("fault_tolerance", "period_seconds"))
     drop_if_empty(parameters)

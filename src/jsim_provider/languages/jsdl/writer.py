@@ -84,17 +84,12 @@ def _command(builder: Builder, program: Element, spec: JobSpec) -> None:
                 attributes["name"] = nc_name(name.decode(errors="replace"))
             elif value is None and attributes["filesystemName"]:
                 value = b""
-            builder.put(
-                program, f"posix:{term.name}", value, (field, index)[: 1 + term.repeats], **attributes
-            )
+            builder.put(program, f"posix:{term.name}", value, (field, index)[: 1 + term.repeats], **attributes)
 
 
 def _limits(builder: Builder, program: Element, spec: JobSpec) -> None:
     cpu_seconds = None if spec.cpu_milliseconds is None else -(-spec.cpu_milliseconds // 1000)
-    rlimits = {
-        str(limit.name): (limit.value, ("rlimits", index, "value"))
-        for index, limit in enumerate(spec.rlimits)
-    }
+    rlimits = {str(limit.name): (limit.value, ("rlimits", index, "value")) for index, limit in enumerate(spec.rlimits)}
     limits: dict[str, tuple[int | None, Path]] = {
         "WallTimeLimit": (spec.wall_seconds, ("wall_seconds",)),
         "MemoryLimit": (spec.memory_bytes, ("memory_bytes",)),

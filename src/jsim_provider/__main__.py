@@ -1,0 +1,3 @@
+from jsim_provider.cli.main import main
+
+main()

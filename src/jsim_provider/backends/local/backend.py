@@ -1,0 +1,175 @@
+"""The local backend: hands jobs to runners, and works out what became of them after a crash."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jsim_provider.backends.local import process_tree
+from jsim_provider.backends.local.command import check_command, describe_launch
+from jsim_provider.backends.local.link import Link, RunnerFolder
+from jsim_provider.backends.protocol import STREAMS, Listener, Usage
+from jsim_provider.batch.job import Job, Outcome
+from jsim_provider.batch.queue import Queue
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.config import Config
+from jsim_provider.errors import JsimError, UnsupportedError
+from jsim_provider.state_folder import StateFolder, write_private
+from jsim_provider.unix_users import unix_user
+
+logger = logging.getLogger(__name__)
+
+_IDLE_RUNNERS_KEPT = 2
+_RETIRE_AFTER_SECONDS = 10
+_RELAUNCH_AFTER_SECONDS = 1
+
+
+class LocalBackend:
+    def __init__(self, listener: Listener, folder: StateFolder, config: Config) -> None:
+        if not Path("/proc/thread-self/children").exists():
+            raise UnsupportedError("jsim runs jobs on Linux, with /proc and CONFIG_PROC_CHILDREN")
+        self._listener = listener
+        self._folder = folder
+        self._config = config
+        self._loop = asyncio.get_running_loop()
+        self._runners = RunnerFolder(folder.runners, self._on_message)
+        self._busy: dict[int, Link] = {}
+        self._idle: list[Link] = []
+        self._leftovers: list[Link] = []
+        self._retiring: asyncio.TimerHandle | None = None
+        self._boot = Path("/proc/sys/kernel/random/boot_id").read_bytes()
+        self._boot_file = folder.runners / "boot"
+
+    async def recover(self, started: Sequence[Job]) -> None:
+        # Records are not synced as a job starts, so only within one boot does a missing one prove anything.
+        same_boot = self._boot_file.exists() and self._boot_file.read_bytes() == self._boot
+        unaccounted = {(job.id, job.attempt): job for job in started}
+        for link in await self._runners.reconnect():
+            record = link.record()
+            job = unaccounted.pop(record["key"], None) if record else None
+            if record is None or job is None:
+                self._leftovers.append(link)
+                continue
+            link.job = job
+            self._busy[job.id] = link
+            if "outcome" in record or not link.alive:
+                link.close()  # its "ended" may still be on the way
+                self._settle(link, job, same_boot)
+        for job in unaccounted.values():
+            if same_boot:
+                self._listener.never_started(job)
+            else:
+                self._listener.ended(job, _lost(job, same_boot))
+
+    def recovered(self) -> None:
+        while self._leftovers:
+            self._leftovers.pop().discard()
+        if not self._boot_file.exists() or self._boot_file.read_bytes() != self._boot:
+            write_private(self._boot_file, self._boot)
+
+    def check(self, spec: JobSpec, owner: str) -> None:
+        check_command(spec, unix_user(owner))
+
+    def launch(self, job: Job, queue: Queue) -> None:
+        try:
+            grace, gpus = float(self._config.jobs.grace), bool(self._config.resources.gpus)
+            launch = describe_launch(job, queue, unix_user(job.owner), self._folder, grace, gpus)
+            link = self._idle.pop() if self._idle else self._runners.create()
+        except JsimError as error:
+            now = time.time()
+            self._listener.ended(job, Outcome(now, now, cause=f"Could not start: {error}"))
+        except OSError as error:
+            logger.warning("No runner could be made for job %d (%s); trying again", job.id, error)
+            self._loop.call_later(_RELAUNCH_AFTER_SECONDS, self._listener.never_started, job)
+        else:
+            link.job, link.reported = job, False
+            self._busy[job.id] = link
+            link.send("launch", launch)
+
+    def _send(self, job: Job, *message: Any) -> None:
+        if link := self._busy.get(job.id):
+            link.send(*message)
+
+    def pause(self, job: Job) -> None:
+        self._send(job, "pause")
+
+    def resume(self, job: Job) -> None:
+        self._send(job, "resume")
+
+    def stop(self, job: Job) -> None:
+        assert job.stop
+        self._send(job, "stop", job.stop.cause, job.stop.kill)
+
+    def watch_output(self, job: Job, stream: str, offset: int) -> None:
+        self._send(job, "watch", STREAMS.index(stream), offset)
+
+    def usage(self, job: Job) -> Usage:
+        link = self._busy.get(job.id)
+        record = link.record() if link else None
+        if not (link and link.pid and record) or record["key"] != (job.id, job.attempt):
+            return Usage()
+        cpu, _ = process_tree.measure(process_tree.descendants(link.pid))
+        return Usage(round((cpu + record["reaped_cpu"]) * 1000), record["peak_memory"])
+
+    def forget(self, job: Job) -> None:
+        """Only now may the runner overwrite its record with another job."""
+        link = self._busy.pop(job.id, None)
+        if link is None:
+            return
+        link.job = None
+        if not link.alive:
+            link.discard()
+            return
+        self._idle.append(link)
+        if self._retiring is None and len(self._idle) > _IDLE_RUNNERS_KEPT:
+            self._retiring = self._loop.call_later(_RETIRE_AFTER_SECONDS, self._retire_idle)
+
+    def _retire_idle(self) -> None:
+        self._retiring = None
+        while len(self._idle) > _IDLE_RUNNERS_KEPT:
+            self._idle.pop(0).discard()
+
+    def _on_message(self, link: Link, verb: str, *arguments: Any) -> None:
+        if link.job is None:
+            if verb == "gone" and link in self._idle:
+                self._idle.remove(link)
+                link.discard()
+        elif link.reported:
+            return
+        elif verb == "ended":
+            link.reported = True
+            self._listener.ended(link.job, Outcome(*arguments[0]))
+        elif verb == "output":
+            self._listener.output_written(link.job)
+        elif verb == "gone":
+            self._settle(link, link.job, same_boot=True)
+
+    def _settle(self, link: Link, job: Job, same_boot: bool) -> None:
+        """Tell the listener what the record says of a job that its runner no longer supervises."""
+        link.reported = True
+        record = link.record()
+        if record is None or record["key"] != (job.id, job.attempt):
+            self._loop.call_later(_RELAUNCH_AFTER_SECONDS, self._listener.never_started, job)
+        elif "outcome" in record:
+            self._listener.ended(job, Outcome(*record["outcome"]))
+        else:
+            if same_boot:
+                process_tree.kill_strays(record["marker"], record.get("leader"))
+            self._listener.ended(job, _lost(job, same_boot))
+
+    def close(self) -> None:
+        if self._retiring:
+            self._retiring.cancel()
+        for link in self._idle:
+            link.discard()
+        for link in (*self._busy.values(), *self._leftovers):
+            link.close()
+        self._runners.close()
+
+
+def _lost(job: Job, same_boot: bool) -> Outcome:
+    now = time.time()
+    event = "its runner died" if same_boot else "the host restarted, or the store was restored,"
+    return Outcome(job.started_at or now, now, cause=f"Its result is unknown, because {event} while it ran")

@@ -1,0 +1,157 @@
+"""The server's end of its runners: making them, finding them again, and talking to them."""
+
+import asyncio
+import os
+import secrets
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, cast
+
+import jsim_provider
+from jsim_provider.backends.local.messages import RECORD_SIZE, Record, pack, read_record, unpack
+from jsim_provider.batch.job import Job
+
+_SPAWNER = "import sys; sys.path.append(sys.argv[1]); from jsim_provider.backends.local.spawner import main; main()"
+
+
+class Link(asyncio.Protocol):
+    """The connection to one runner."""
+
+    def __init__(self, stem: str, on_message: Callable[..., None]) -> None:
+        self._stem = stem
+        self._on_message = on_message
+        self._transport: asyncio.Transport | None = None
+        self._inbox = bytearray()
+        self._outbox: list[bytes] = []
+        self._attaching: asyncio.Task[Any] | None = None
+        self.settled = asyncio.Event()  # it has greeted us, or is gone
+        self.alive = True
+        self.pid: int | None = None
+        self.job: Job | None = None
+        self.reported = False  # the listener knows how its job ended
+
+    def attach(self, connection: socket.socket) -> None:
+        loop = asyncio.get_running_loop()
+        self._attaching = loop.create_task(loop.create_unix_connection(lambda: self, sock=connection))
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._transport.writelines(self._outbox)
+        self._outbox.clear()
+        if not self.alive:
+            transport.close()
+
+    def data_received(self, data: bytes) -> None:
+        self._inbox += data
+        for verb, *arguments in unpack(self._inbox):
+            if verb == "hello":
+                self.pid = arguments[0]
+                self.settled.set()
+            else:
+                self._on_message(self, verb, *arguments)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        was_alive, self.alive = self.alive, False
+        self.settled.set()
+        if was_alive:
+            self._on_message(self, "gone")
+
+    def send(self, *message: Any) -> None:
+        if self._transport is None:
+            self._outbox.append(pack(*message))
+        elif not self._transport.is_closing():
+            self._transport.write(pack(*message))
+
+    def record(self) -> Record | None:
+        return read_record(f"{self._stem}.record")
+
+    def close(self) -> None:
+        """The runner leaves once it has no job."""
+        self.alive = False
+        if self._transport:
+            self._transport.close()
+
+    def discard(self) -> None:
+        self.close()
+        for suffix in (".record", ".socket"):
+            Path(self._stem + suffix).unlink(missing_ok=True)
+
+
+class RunnerFolder:
+    """Each runner has a socket and a record here."""
+
+    def __init__(self, path: Path, on_message: Callable[..., None]) -> None:
+        path.mkdir(mode=0o700, exist_ok=True)
+        self.path = path
+        self._on_message = on_message
+        self._descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+        self._start_spawner()
+
+    def _start_spawner(self) -> None:
+        self._requests, theirs = socket.socketpair()
+        with theirs, (self.path / "log").open("ab") as log:
+            self._spawner = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _SPAWNER, str(Path(jsim_provider.__file__).parents[1])],
+                stdin=theirs.fileno(),
+                stdout=log,
+                stderr=log,
+                cwd="/",
+                env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
+                start_new_session=True,
+            )
+
+    def _socket_path(self, name: str) -> str:
+        # A socket's path may have only 107 bytes.
+        return f"/proc/self/fd/{self._descriptor}/{name}.socket"
+
+    def _connect(self, name: str, link: Link) -> None:
+        connection = socket.socket(socket.AF_UNIX)
+        try:
+            connection.connect(self._socket_path(name))
+        except OSError:
+            connection.close()
+            raise
+        link.attach(connection)
+
+    def create(self) -> Link:
+        if self._spawner.poll() is not None:
+            self._requests.close()
+            self._start_spawner()
+        name = secrets.token_hex(8)
+        link = Link(str(self.path / name), self._on_message)
+        try:
+            with (
+                (self.path / f"{name}.record").open("wb", 0) as record,
+                socket.socket(socket.AF_UNIX) as listener,
+            ):
+                os.posix_fallocate(record.fileno(), 0, RECORD_SIZE)
+                listener.bind(self._socket_path(name))
+                listener.listen()
+                self._connect(name, link)
+                socket.send_fds(self._requests, [b"+"], [listener.fileno(), record.fileno()])
+        except OSError:
+            link.discard()
+            raise
+        return link
+
+    async def reconnect(self) -> list[Link]:
+        """Every runner that an earlier server left, alive or not, once its record is current."""
+        links = []
+        for record in self.path.glob("*.record"):
+            link = Link(str(record.with_suffix("")), self._on_message)
+            links.append(link)
+            try:
+                self._connect(record.stem, link)
+            except (ConnectionRefusedError, FileNotFoundError):
+                link.connection_lost(None)
+        for link in links:
+            await link.settled.wait()
+        return links
+
+    def close(self) -> None:
+        self._requests.close()
+        self._spawner.wait()
+        os.close(self._descriptor)

@@ -1,0 +1,64 @@
+"""What passes between the server and a runner: messages on a socket, and the runner's record on disk.
+
+Both are marshalled plain values. A runner may be older than the server that adopts it, so a reader
+of a dictionary must not need a key that was added later.
+"""
+
+import marshal
+from collections.abc import Iterator
+from typing import Any, NotRequired, TypedDict
+
+_MARSHAL_VERSION = 4
+# The file has this size from the start, so that a full disk can't keep a result from being written.
+RECORD_SIZE = 4096
+MARKER_VARIABLE = b"JSIM_LAUNCH_ID"
+
+
+class Launch(TypedDict):
+    key: tuple[int, int]  # job and attempt
+    argv: list[bytes]
+    environment: dict[bytes, bytes]
+    directory: bytes
+    identity: tuple[int, int, list[int]] | None  # user, group and further groups, if not the runner's own
+    limits: list[tuple[int, int, int]]  # for setrlimit
+    output: list[str]
+    wall: tuple[float, str] | None  # each limit comes with the cause to report
+    cpu: tuple[float, str] | None
+    memory: tuple[int, str] | None
+    warning: tuple[int, float] | None  # a signal, and the wall seconds at which to send it
+    grace: float
+
+
+class Record(TypedDict):
+    """The latest job that a runner was given. It is written before the job starts."""
+
+    key: tuple[int, int]
+    marker: bytes
+    started_at: float
+    reaped_cpu: float
+    peak_memory: int | None
+    leader: NotRequired[tuple[int, int]]  # process ID and start time
+    outcome: NotRequired[tuple[Any, ...]]  # the fields of an Outcome
+
+
+def pack(*message: Any) -> bytes:
+    body = marshal.dumps(message, _MARSHAL_VERSION)
+    return len(body).to_bytes(4) + body
+
+
+def unpack(buffer: bytearray) -> Iterator[tuple[Any, ...]]:
+    """Take the whole messages off the front of the buffer."""
+    while len(buffer) >= 4 and len(buffer) >= (end := 4 + int.from_bytes(buffer[:4])):
+        message = marshal.loads(buffer[4:end])
+        del buffer[:end]
+        yield message
+
+
+def read_record(path: str) -> Record | None:
+    """None if the runner never had a job."""
+    try:
+        with open(path, "rb") as file:
+            record: Record = next(unpack(bytearray(file.read())))[0]
+    except (FileNotFoundError, StopIteration, EOFError, ValueError, TypeError):
+        return None
+    return record

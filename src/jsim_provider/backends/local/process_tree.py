@@ -1,0 +1,84 @@
+"""A process's descendants, read from /proc. psutil finds them by reading every process on the host."""
+
+import os
+import signal
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+_TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
+_PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
+
+
+class Stat(NamedTuple):
+    cpu_seconds: float  # with that of the children it has waited for
+    resident_bytes: int
+    start_ticks: int
+
+
+def _read(path: str) -> bytes:
+    """Nothing, if the process has gone or is not ours to read."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def descendants(root: int) -> list[int]:
+    """Parents come before their children."""
+    found = [root]
+    for pid in found:
+        with suppress(OSError):
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                found.extend(map(int, _read(f"/proc/{pid}/task/{thread}/children").split()))
+    return found[1:]
+
+
+def stat(pid: int) -> Stat | None:
+    fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()  # from field 3 of proc_pid_stat(5)
+    if not fields:
+        return None
+    return Stat(sum(map(int, fields[11:15])) / _TICKS_A_SECOND, int(fields[21]) * _PAGE_SIZE, int(fields[19]))
+
+
+def measure(pids: Iterable[int]) -> tuple[float, int]:
+    """CPU seconds and resident bytes. Reading parents first never counts an ending child twice."""
+    stats = [each for each in map(stat, pids) if each]
+    return sum(each.cpu_seconds for each in stats), sum(each.resident_bytes for each in stats)
+
+
+def proportional_bytes(pids: Iterable[int]) -> int:
+    """Resident memory with each shared page counted once. Slower than `measure`."""
+    total = 0
+    for pid in pids:
+        kilobytes = _read(f"/proc/{pid}/smaps_rollup").partition(b"\nPss:")[2].split(maxsplit=1)
+        total += int(kilobytes[0]) * 1024 if kilobytes else measure([pid])[1]
+    return total
+
+
+def send(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+
+
+def freeze(roots: Iterable[int]) -> list[int]:
+    """Stop the descendants of these processes, those forked meanwhile too."""
+    roots = list(roots)
+    stopped: dict[int, None] = {}
+    while fresh := [pid for root in roots for pid in descendants(root) if pid not in stopped]:
+        send(fresh, signal.SIGSTOP)
+        stopped.update(dict.fromkeys(fresh))
+    return list(stopped)
+
+
+def kill_strays(marker: bytes, leader: tuple[int, int] | None) -> None:
+    """End what is left of a job whose runner has died. A process ID alone proves nothing: it may be reused."""
+    pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
+    strays = [pid for pid in pids if marker in _read(f"/proc/{pid}/environ").split(b"\0")]
+    if leader and (found := stat(leader[0])) and found.start_ticks == leader[1]:
+        strays.append(leader[0])
+    strays = [pid for pid in strays if pid != os.getpid()]
+    send(strays, signal.SIGSTOP)
+    send([*strays, *freeze(strays)], signal.SIGKILL)

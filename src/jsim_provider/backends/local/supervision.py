@@ -1,0 +1,228 @@
+"""One attempt of a job inside its runner: start it, hold it to its limits, and account for it."""
+
+import math
+import os
+import resource
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from typing import Any
+
+from jsim_provider.backends.local import process_tree
+from jsim_provider.backends.local.capture import Capture
+from jsim_provider.backends.local.messages import MARKER_VARIABLE, Launch, Record
+
+_FIRST_SAMPLE_SECONDS = 0.02
+_KILL_AGAIN_SECONDS = 0.05
+_WRITE_AGAIN_SECONDS = 1.0
+_MAX_CAUSE_LENGTH = 800  # keeps the record within its file
+_CORES = os.cpu_count() or 1
+
+
+class Supervision:
+    def __init__(self, launch: Launch, save: Callable[[Record], None]) -> None:
+        self._launch = launch
+        self._save = save
+        marker = MARKER_VARIABLE + b"=" + launch["environment"][MARKER_VARIABLE]
+        self.record = Record(key=launch["key"], marker=marker, started_at=time.time(), reaped_cpu=0, peak_memory=None)
+        owner = launch["identity"][:2] if launch["identity"] else None
+        self.captures = [Capture(path, owner) for path in launch["output"]]
+        self._status: int | None = None
+        self._cause: str | None = None
+        self._warning = launch["warning"]
+        self._began = time.monotonic()  # moves forward by each pause
+        self._paused_at: float | None = None
+        self._kill_at = self._write_again_at = math.inf
+        self._sample_at = self._began + _FIRST_SAMPLE_SECONDS
+        self._sampled_cpu = 0.0
+        self._largest_resident = 0
+        save(self.record)
+        self._process = self._spawn()
+        self.has_processes = self._process is not None
+
+    def _spawn(self) -> subprocess.Popen[bytes] | None:
+        launch = self._launch
+        stdout, stderr = (capture.job_end for capture in self.captures)
+        # Without a function to run in the child, Popen uses vfork.
+        plain = not launch["identity"] and not launch["limits"]
+        try:
+            return subprocess.Popen(
+                launch["argv"],
+                env=launch["environment"],
+                cwd=launch["directory"] if plain else None,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+                preexec_fn=None if plain else self._prepare_child,
+            )
+        except OSError as error:
+            is_directory = plain and error.filename == launch["directory"]
+            subject = launch["directory"] if is_directory else launch["argv"][0]
+            problem = f"{'working directory ' * is_directory}{subject.decode(errors='replace')}: {error.strerror}"
+        except subprocess.SubprocessError:
+            problem = os.read(self.captures[1].pipe, 4096).decode(errors="replace")
+        finally:
+            os.close(stdout)
+            os.close(stderr)
+        self._cause = f"Could not start: {problem}"[:_MAX_CAUSE_LENGTH]
+        return None
+
+    def _prepare_child(self) -> None:
+        """Limits while privileged, then the owner's identity, then the directory with the owner's rights."""
+        launch, step = self._launch, "resource limits"
+        try:
+            for kind, soft, hard in launch["limits"]:
+                resource.setrlimit(kind, (soft, hard))
+            if launch["identity"]:
+                step = "the owner's identity"
+                user, group, groups = launch["identity"]
+                os.setgroups(groups)
+                os.setgid(group)
+                os.setuid(user)
+                os.umask(0o022)
+            step = f"working directory {launch['directory'].decode(errors='replace')}"
+            os.chdir(launch["directory"])
+        except Exception as error:
+            # Popen reports only that this function failed.
+            os.write(2, f"{step}: {getattr(error, 'strerror', error)}".encode())
+            raise
+
+    def _wall_seconds(self) -> float:
+        return (self._paused_at or time.monotonic()) - self._began
+
+    def pause(self) -> None:
+        if self._paused_at is None and self._kill_at == math.inf:
+            process_tree.freeze([os.getpid()])
+            self._paused_at = time.monotonic()
+
+    def resume(self) -> None:
+        if self._paused_at is not None:
+            self._began += time.monotonic() - self._paused_at
+            self._paused_at = None
+        # Children first, so that no parent wakes to find its child stopped.
+        process_tree.send(reversed(process_tree.descendants(os.getpid())), signal.SIGCONT)
+
+    def stop(self, cause: str | None, kill: bool = False) -> None:
+        """TERM, then KILL after the grace period."""
+        self.reap()  # a job that has already ended keeps its own result
+        if self._status is None and self._cause is None:
+            self._cause = cause
+        self._end_processes(kill)
+
+    def _end_processes(self, kill: bool) -> None:
+        if kill:
+            self._kill_at = time.monotonic()
+        elif self._kill_at == math.inf:
+            process_tree.send(process_tree.freeze([os.getpid()]), signal.SIGTERM)
+            self.resume()
+            self._kill_at = time.monotonic() + self._launch["grace"]
+
+    def reap(self) -> None:
+        """As subreaper we inherit the job's orphans, so no children means no process of the job is left."""
+        reaped = False
+        try:
+            while (child := os.wait4(-1, os.WNOHANG))[0]:
+                pid, status, usage = child
+                reaped = True
+                self.record["reaped_cpu"] += usage.ru_utime + usage.ru_stime
+                self._largest_resident = max(self._largest_resident, usage.ru_maxrss * 1024)
+                if self._process and pid == self._process.pid and self._status is None:
+                    self._status = self._process.returncode = os.waitstatus_to_exitcode(status)
+        except ChildProcessError:
+            self.has_processes = False
+            return
+        if reaped:
+            self._save(self.record)
+            if self._status is not None:
+                self._end_processes(kill=False)
+
+    def attend(self) -> float:
+        """Do what is due. Returns the seconds until something next is."""
+        now = time.monotonic()
+        if now >= self._write_again_at:
+            self._write_again_at = math.inf
+            for capture in self.captures:
+                capture.stalled = False
+        elif any(capture.stalled for capture in self.captures):
+            self._write_again_at = min(self._write_again_at, now + _WRITE_AGAIN_SECONDS)
+        due = math.inf
+        if self.has_processes and self._paused_at is None:
+            due = self._enforce_limits(now)
+        if self.has_processes and now >= self._kill_at:
+            process_tree.send(process_tree.freeze([os.getpid()]), signal.SIGKILL)
+            self._kill_at = now + _KILL_AGAIN_SECONDS
+        return min(due, self._write_again_at, self._kill_at if self.has_processes else math.inf) - now
+
+    def _enforce_limits(self, now: float) -> float:
+        if now >= self._sample_at:
+            self._sample_at = now + self._sample()
+        due, wall = self._sample_at, self._launch["wall"]
+        if self._warning and self._process and self._status is None:
+            if self._wall_seconds() >= self._warning[1]:
+                process_tree.send([self._process.pid], self._warning[0])
+                self._warning = None
+            else:
+                due = min(due, self._began + self._warning[1])
+        if wall and self._kill_at == math.inf:
+            if self._wall_seconds() >= wall[0]:
+                self.stop(wall[1])
+            due = min(due, self._began + wall[0])
+        return due
+
+    def _sample(self) -> float:
+        """Measure the tree against the CPU and memory limits. Returns the seconds until the next sample."""
+        record, cpu_limit, memory_limit = self.record, self._launch["cpu"], self._launch["memory"]
+        pids = process_tree.descendants(os.getpid())
+        cpu, memory = process_tree.measure(pids)
+        cpu += record["reaped_cpu"]
+        if memory > (record["peak_memory"] or 0):
+            if len(pids) > 1:
+                memory = process_tree.proportional_bytes(pids)
+            record["peak_memory"] = max(memory, record["peak_memory"] or 0)
+            if self._process and self._status is None and (leader := process_tree.stat(self._process.pid)):
+                record["leader"] = (self._process.pid, leader.start_ticks)
+            self._save(record)
+        busy, self._sampled_cpu = cpu != self._sampled_cpu, cpu
+        # Memory grows only while the job uses CPU, so a sleeping job needs few looks.
+        longest = (0.05 if busy else 0.5) if memory_limit else (0.5 if busy else 3.0)
+        delay = min(self._wall_seconds() / 2, longest)
+        if memory_limit and memory > memory_limit[0]:
+            self.stop(memory_limit[1], kill=True)
+        if cpu_limit:
+            if cpu >= cpu_limit[0]:
+                self.stop(cpu_limit[1], kill=True)
+            delay = min(delay, (cpu_limit[0] - cpu) / _CORES if busy else (cpu_limit[0] - cpu) / _CORES + 0.25)
+        return max(delay, _FIRST_SAMPLE_SECONDS)
+
+    def finish(self) -> tuple[Any, ...] | None:
+        """The outcome, once every process has ended and all output is on disk."""
+        if self.has_processes:
+            return None
+        for capture in self.captures:
+            capture.drain()
+        if any(capture.stalled for capture in self.captures):
+            return None
+        finished_at, wall_seconds, status = time.time(), self._wall_seconds(), self._status
+        for capture in self.captures:
+            capture.close()
+        self.record["outcome"] = outcome = (
+            self.record["started_at"],
+            finished_at,
+            status if status is not None and status >= 0 else None,
+            -status if status is not None and status < 0 else None,
+            round(max(self.record["reaped_cpu"], self._sampled_cpu) * 1000),
+            self._peak_memory(),
+            wall_seconds,
+            self._cause,
+        )
+        self._save(self.record)
+        return outcome
+
+    def _peak_memory(self) -> int | None:
+        """The kernel's figure for a child is never below the runner's own size, which it had before exec."""
+        sampled = self.record["peak_memory"]
+        if sampled and self._largest_resident <= resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 * 1.1:
+            return sampled
+        return max(sampled or 0, self._largest_resident) or None

@@ -1,0 +1,73 @@
+"""Which ready job starts next: turns among queues, and backfill around a job that must wait."""
+
+import math
+from collections.abc import Iterable, Mapping
+from itertools import islice
+
+from jsim_provider.batch.job import Job, State
+from jsim_provider.batch.lineup import ID_MASK, Lineup, Shares
+from jsim_provider.batch.resources import Amounts, Resources, fits, minus, plus
+
+# How far backfill looks in each queue, so that its cost does not grow with the backlog.
+BACKFILL_SHAPES = 200
+
+
+class Dispatcher:
+    def __init__(self, jobs: Mapping[int, Job], lineups: Mapping[str, Lineup], resources: Resources) -> None:
+        self._jobs = jobs
+        self._lineups = lineups
+        self._resources = resources
+        self.queue_shares = Shares()
+        # Each started job's holdings, with the time by which its wall limit frees them.
+        self.holdings: dict[int, tuple[float, Amounts]] = {}
+        self.reserved_for: int | None = None
+
+    def next_job(self, now: float) -> Job | None:
+        free = self._resources.free
+        if free[0] <= 0:
+            return None
+        lineups = [lineup for lineup in self._lineups.values() if lineup.can_dispatch]
+        if not lineups:
+            self.reserved_for = None
+            return None
+        lineups.sort(key=lambda lineup: (self.queue_shares.claim(lineup.queue.name), lineup.head()))
+        head = self._head(lineups)
+        demand = self._resources.demand(head.spec)
+        if fits(demand, free):
+            self.reserved_for = None
+            return head
+        self.reserved_for = head.id
+        return self._backfill(lineups, *self._reservation(demand), now)
+
+    def _head(self, lineups: list[Lineup]) -> Job:
+        """A job that has begun to collect resources keeps its turn, unless a higher priority arrives."""
+        reserved = self._jobs.get(self.reserved_for or 0)
+        if reserved and reserved.state is State.PENDING and (lineup := self._lineups[reserved.queue]) in lineups:
+            rival = self._jobs[lineup.head()]
+            return rival if lineup.queue.rank(rival.priority) < lineup.queue.rank(reserved.priority) else reserved
+        return self._jobs[lineups[0].head()]
+
+    def _reservation(self, demand: Amounts) -> tuple[float, Amounts]:
+        """By when the demand is sure to be met, and what will be spare then."""
+        available, ready_at = self._resources.free, math.inf
+        # The sort is stable, so among jobs without a limit the oldest count as ending first.
+        for ready_at, amounts in sorted(self.holdings.values(), key=lambda holding: holding[0]):  # noqa: B007
+            available = plus(available, amounts)
+            if fits(demand, available):
+                break
+        return ready_at, minus(available, demand)
+
+    def _backfill(self, lineups: Iterable[Lineup], ready_at: float, spare: Amounts, now: float) -> Job | None:
+        """The most urgent job that fits now and either ends in time or uses only what is spare."""
+        for lineup in lineups:
+            candidates = []
+            for (demand, _), line in islice(lineup.ready_by_shape.items(), BACKFILL_SHAPES):
+                if not fits(demand, self._resources.free):
+                    continue
+                job = self._jobs[line[0] & ID_MASK]
+                limit = lineup.queue.wall_limit(job.spec)
+                if fits(demand, spare) or (limit is not None and now + limit <= ready_at):
+                    candidates.append(lineup.urgency(job.owner, line[0]))
+            if candidates:
+                return self._jobs[min(candidates)[2] & ID_MASK]
+        return None

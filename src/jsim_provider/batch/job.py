@@ -1,0 +1,139 @@
+"""A job, its states and the moves between them."""
+
+from enum import IntEnum
+
+from msgspec import Struct
+
+from jsim_provider.batch.spec import JobSpec
+
+
+class State(IntEnum):
+    """Stored by number."""
+
+    PENDING = 1  # lacks only its turn
+    HELD = 2
+    TIMED = 3  # waits for its start time, a retry delay or a window
+    DEPENDENT = 4
+    THROTTLED = 5  # its array already has as many jobs under way as it may
+    UNFIT = 6  # the host can't give what it asks for at present
+    RUNNING = 10
+    SUSPENDED = 11  # paused by request; keeps its CPUs
+    PARKED = 12  # paused outside its windows; lends its CPUs out
+    SUCCEEDED = 20
+    FAILED = 21
+    CANCELLED = 22
+
+
+WAITING = frozenset(state for state in State if state < State.RUNNING)
+STARTED = frozenset({State.RUNNING, State.SUSPENDED, State.PARKED})
+FINISHED = frozenset({State.SUCCEEDED, State.FAILED, State.CANCELLED})
+
+TRANSITIONS: dict[State, frozenset[State]] = {
+    **dict.fromkeys(WAITING, WAITING | {State.FAILED, State.CANCELLED}),
+    State.PENDING: WAITING | {State.RUNNING, State.FAILED, State.CANCELLED},
+    # Back to waiting for a retry, or when a recorded launch never took place.
+    **dict.fromkeys(STARTED, WAITING | STARTED | FINISHED),
+    **dict.fromkeys(FINISHED, frozenset()),
+}
+
+
+class Submission:
+    """What the jobs of one request share. They are numbered from `id` on."""
+
+    __slots__ = ("count", "failed", "id", "origin", "owner", "recurrence", "spec", "submitted_at")
+
+    def __init__(
+        self,
+        id: int,
+        owner: str,
+        submitted_at: float,
+        spec: JobSpec,
+        origin: str = "",
+        recurrence: int | None = None,
+        failed: bool = False,
+    ) -> None:
+        self.id = id
+        self.owner = owner
+        self.submitted_at = submitted_at
+        self.spec = spec
+        self.origin = origin
+        self.recurrence = recurrence
+        self.failed = failed  # some job of the array has ended without success
+        self.count = len(spec.array.indexes) if spec.array else 1
+
+    @property
+    def job_ids(self) -> range:
+        return range(self.id, self.id + self.count)
+
+
+class Outcome(Struct, frozen=True, array_like=True, gc=False):
+    """How one attempt ended. Stored by position: add fields at the end, with defaults."""
+
+    started_at: float
+    finished_at: float
+    exit_code: int | None = None
+    signal: int | None = None
+    cpu_milliseconds: int = 0
+    peak_memory: int | None = None
+    wall_seconds: float = 0.0  # without the time spent paused
+    cause: str | None = None  # why it was ended from outside, or could not start
+
+
+class Stop(Struct, frozen=True, array_like=True, gc=False):
+    """A demand that a job end."""
+
+    cause: str
+    state: State = State.CANCELLED
+    kill: bool = False  # without a grace period
+
+
+class Job(Struct, frozen=True, array_like=True, gc=False):
+    """A snapshot; every change makes a new one. Stored by position: add fields at the end, with defaults."""
+
+    id: int
+    submission: Submission
+    queue: str
+    priority: int
+    state: State
+    changed_at: float
+    held: bool = False
+    wake_at: float | None = None  # when the clock alone may next change its state
+    not_before: float | None = None
+    started_at: float | None = None  # of the attempt under way
+    devices: tuple[str, ...] = ()  # the GPUs it holds
+    stop: Stop | None = None
+    outcomes: tuple[Outcome, ...] = ()  # one for each attempt that has ended
+    cause: str | None = None  # why it finished without success, where no exit status says so
+
+    @property
+    def spec(self) -> JobSpec:
+        return self.submission.spec
+
+    @property
+    def owner(self) -> str:
+        return self.submission.owner
+
+    @property
+    def array_index(self) -> int | None:
+        array = self.submission.spec.array
+        return array.first + (self.id - self.submission.id) * array.step if array else None
+
+    @property
+    def name(self) -> str:
+        spec = self.submission.spec
+        name = spec.name or spec.executable.rpartition(b"/")[2].decode(errors="replace")
+        return f"{name}[{self.array_index}]" if spec.array else name
+
+    @property
+    def attempt(self) -> int:
+        """The number of the latest attempt to have started; 0 if none has."""
+        return len(self.outcomes) + (self.state in STARTED)
+
+    @property
+    def result(self) -> Outcome | None:
+        """The last attempt of a finished job."""
+        return self.outcomes[-1] if self.outcomes and self.state in FINISHED else None
+
+
+def array_name(first_job: int) -> str:
+    return f"A{first_job}"

@@ -1,0 +1,106 @@
+"""A queue's settings, and what they allow."""
+
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.errors import InvalidError, RefusedError, UnsupportedError
+from jsim_provider.units import format_duration
+
+DEFAULT_QUEUE = "default"
+MAX_NAME_LENGTH = 256
+
+
+class Queue(Struct, frozen=True, kw_only=True):
+    """A limit of None or 0 is no limit."""
+
+    name: str
+    label: str | None = None
+    description: str | None = None
+    backend: str = "local"
+    enabled: bool = True
+    accepting: bool = True
+    accepting_from_service: bool = True
+    priority_high: int = 1
+    priority_low: int = 100
+    default_priority: int = 50
+    max_total_jobs: int | None = None
+    max_running_jobs: int | None = None
+    max_wall_seconds: int | None = None
+    max_cpu_milliseconds: int | None = None
+
+    def changed(self, settings: dict[str, Any]) -> "Queue":
+        """This queue with other settings, checked. A default priority left outside a new range moves into it."""
+        queue = replace(self, **settings)
+        check_name("A queue's name", queue.name)
+        if queue.backend != "local":
+            raise UnsupportedError(f"This server has no backend {queue.backend!r}; it has: local")
+        if "default_priority" in settings:
+            queue.check_priority(queue.default_priority)
+        elif queue.clamp(queue.default_priority) != queue.default_priority:
+            queue = replace(queue, default_priority=(queue.priority_high + queue.priority_low) // 2)
+        return queue
+
+    @property
+    def priority_scale(self) -> tuple[int, int]:
+        return self.priority_high, self.priority_low
+
+    def rank(self, priority: int) -> int:
+        """0 for the most urgent priority, whichever way the scale runs."""
+        return abs(priority - self.priority_high)
+
+    def clamp(self, priority: int) -> int:
+        return min(max(priority, min(self.priority_scale)), max(self.priority_scale))
+
+    def check_priority(self, priority: int) -> None:
+        if self.clamp(priority) == priority:
+            return
+        if self.priority_scale == (0, 0):
+            raise InvalidError(f"Queue {self.name!r} has no priorities")
+        raise InvalidError(
+            f"Priority {priority} is outside the range of queue {self.name!r}: "
+            f"{self.priority_high} (highest) to {self.priority_low} (lowest)"
+        )
+
+    def is_full(self, unfinished: int) -> bool:
+        return bool(self.max_total_jobs and unfinished >= self.max_total_jobs)
+
+    def check_entry(self, spec: JobSpec, arriving: int, unfinished: int) -> None:
+        """Refuse jobs that this queue may not take now."""
+        if not self.accepting:
+            raise RefusedError(f"Queue {self.name!r} is not accepting jobs (QueueAccepting is false)")
+        if not self.accepting_from_service:
+            raise RefusedError(
+                f"Queue {self.name!r} is not accepting jobs from this service (QueueAcceptingFromService is false)"
+            )
+        if self.is_full(unfinished + arriving - 1):
+            raise RefusedError(
+                f"Queue {self.name!r} is full: it holds {unfinished} of at most {self.max_total_jobs} "
+                f"unfinished jobs (MaxTotalJobs), and has no room for {arriving} more"
+            )
+        for what, asked, allowed, scale in (
+            ("wall time", spec.wall_seconds, self.max_wall_seconds, 1),
+            ("CPU time", spec.cpu_milliseconds, self.max_cpu_milliseconds, 1000),
+        ):
+            if asked and allowed and asked > allowed:
+                raise RefusedError(
+                    f"The job asks for {format_duration(asked / scale)} of {what}, "
+                    f"and queue {self.name!r} allows {format_duration(allowed / scale)}"
+                )
+
+    def wall_limit(self, spec: JobSpec) -> int | None:
+        return _tighter(spec.wall_seconds, self.max_wall_seconds)
+
+    def cpu_limit(self, spec: JobSpec) -> int | None:
+        return _tighter(spec.cpu_milliseconds, self.max_cpu_milliseconds)
+
+
+def _tighter(first: int | None, second: int | None) -> int | None:
+    return min(first, second) if first and second else first or second or None
+
+
+def check_name(what: str, name: str) -> None:
+    if not name.strip() or len(name) > MAX_NAME_LENGTH or not name.isprintable():
+        raise InvalidError(f"{what} must be 1 to {MAX_NAME_LENGTH} printable characters, not {name[:300]!r}")

@@ -1,0 +1,108 @@
+"""A job's status in words: how it ended, or the real reason why it waits."""
+
+import signal
+from collections.abc import Hashable
+from itertools import islice
+
+from jsim_provider.batch.calendar import format_time
+from jsim_provider.batch.dependencies import describe_target
+from jsim_provider.batch.job import FINISHED, STARTED, Job, Outcome, State
+from jsim_provider.batch.system import BatchSystem
+
+_SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
+_VERBS = {"success": "succeed", "failure": "fail", "any": "end"}
+
+
+def explain(job: Job, system: BatchSystem) -> str:
+    if job.state in FINISHED:
+        return describe_ending(job)
+    if job.state in STARTED:
+        return _explain_started(job, system)
+    match job.state:
+        case State.HELD:
+            return "Held until it is released"
+        case State.DEPENDENT:
+            return _explain_dependencies(job, system)
+        case State.TIMED:
+            return _explain_time(job, system)
+        case State.THROTTLED:
+            assert job.spec.array
+            return f"Waiting for its turn: its array runs at most {job.spec.array.max_running} at once"
+        case State.UNFIT:
+            return f"Waiting for a larger server: {system.resources.never_fits(job.spec)}"
+    return _explain_pending(job, system)
+
+
+def circumstances(system: BatchSystem) -> Hashable:
+    """All that `explain` reads for a waiting job, beyond the job itself."""
+    gates = tuple(
+        (lineup.queue.name, lineup.queue.enabled, lineup.at_running_limit and lineup.queue.max_running_jobs)
+        for lineup in system.roster.lineups.values()
+    )
+    reservation = system.roster.dispatcher.reserved_for, bool(system.resuming)
+    return system.draining, gates, system.resources.free, reservation, system.dependencies.settled
+
+
+def describe_ending(job: Job) -> str:
+    if job.state is State.SUCCEEDED:
+        return "Completed"
+    return job.cause or describe_outcome(job.outcomes[-1])
+
+
+def describe_outcome(outcome: Outcome) -> str:
+    if outcome.cause:
+        return outcome.cause
+    if outcome.signal is not None:
+        return f"Killed by signal {_SIGNAL_NAMES.get(outcome.signal, outcome.signal)}"
+    return f"Exited with code {outcome.exit_code}"
+
+
+def _explain_started(job: Job, system: BatchSystem) -> str:
+    if job.stop:
+        return f"Stopping: {job.stop.cause}"
+    if job.state is State.RUNNING:
+        return f"Running, attempt {job.attempt} of {job.spec.retries + 1}" if job.outcomes else "Running"
+    if job.held:
+        return "Suspended until it is resumed"
+    if job.id in system.resuming:
+        return "Suspended: its window is open, and it waits for a free slot"
+    return f"Suspended {_until_window(job, system)}"
+
+
+def _explain_dependencies(job: Job, system: BatchSystem) -> str:
+    unmet = system.dependencies.unmet.get(job.submission.id, set())
+    named = sorted(f"{describe_target(each)} to {_VERBS[each.condition]}" for each in islice(unmet, 3))
+    more = f" and {len(unmet) - len(named)} more" if len(unmet) > len(named) else ""
+    return f"Waiting for {', '.join(named) or 'other jobs'}{more}"
+
+
+def _explain_time(job: Job, system: BatchSystem) -> str:
+    if job.not_before is None or job.wake_at not in (job.not_before, job.spec.deadline):
+        return f"Waiting {_until_window(job, system)}"
+    when = format_time(job.not_before, system.zone_of(job.spec))
+    if job.outcomes:
+        return f"Waiting to retry at {when}; attempt {job.attempt}: {describe_outcome(job.outcomes[-1])}"
+    return f"Waiting for its start time, {when}"
+
+
+def _until_window(job: Job, system: BatchSystem) -> str:
+    if job.wake_at is None or job.wake_at == job.spec.deadline:
+        return "outside its windows; none opens before its deadline"
+    return f"until its next window opens, at {format_time(job.wake_at, system.zone_of(job.spec))}"
+
+
+def _explain_pending(job: Job, system: BatchSystem) -> str:
+    lineup = system.roster.lineups.get(job.queue)
+    if lineup and not lineup.queue.enabled:
+        return f"Waiting: queue {job.queue!r} is disabled"
+    if system.draining:
+        return "Waiting: the server is draining"
+    if lineup and lineup.at_running_limit:
+        return f"Waiting: queue {job.queue!r} runs at most {lineup.queue.max_running_jobs} at once (MaxRunningJobs)"
+    if lacking := system.resources.lacking(system.roster.demand(job)):
+        return f"Waiting for {lacking}"
+    if system.resuming:
+        return "Waiting: free slots are kept for a suspended job whose window has opened"
+    if (reserved := system.roster.dispatcher.reserved_for) not in (None, job.id):
+        return f"Waiting: what is free is kept for job {reserved}, which is ahead and needs more"
+    return "Waiting for its turn"

@@ -1,0 +1,79 @@
+"""What the host has to give, and what is left of it."""
+
+from collections.abc import Mapping, Sequence
+from operator import add, le, sub
+
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.units import format_size
+
+GPU = "gpu"
+
+# CPUs, bytes of memory, then each named resource.
+Amounts = tuple[int, ...]
+
+
+def plus(left: Amounts, right: Amounts) -> Amounts:
+    return tuple(map(add, left, right))
+
+
+def minus(left: Amounts, right: Amounts) -> Amounts:
+    return tuple(map(sub, left, right))
+
+
+def fits(demand: Amounts, available: Amounts) -> bool:
+    return all(map(le, demand, available))
+
+
+class Resources:
+    def __init__(
+        self, cpus: int, memory: int, countable: Mapping[str, int] | None = None, gpus: Sequence[str] = ()
+    ) -> None:
+        self.named = {**(countable or {}), **({GPU: len(gpus)} if gpus else {})}
+        self.total: Amounts = (cpus, memory, *self.named.values())
+        self.free = self.total
+        self.gpus = tuple(gpus)
+        self._busy_gpus: set[str] = set()
+        self._none_named = (0,) * len(self.named)
+
+    def demand(self, spec: JobSpec) -> Amounts:
+        named = self._none_named
+        if spec.resources:
+            asked = dict(spec.resources)
+            named = tuple(asked.get(name, 0) for name in self.named)
+        return (self.total[0] if spec.exclusive else spec.cpus, spec.memory_bytes or 0, *named)
+
+    def never_fits(self, spec: JobSpec) -> str | None:
+        """Why even the idle host could not run this."""
+        if spec.cpus > self.total[0]:
+            return f"it asks for {spec.cpus} CPUs and the server has {self.total[0]}"
+        if spec.memory_bytes and spec.memory_bytes > self.total[1]:
+            asked, present = format_size(spec.memory_bytes), format_size(self.total[1])
+            return f"it asks for {asked} of memory and the server has {present}"
+        for name, count in spec.resources:
+            if count > self.named.get(name, 0):
+                return f"it asks for {count} of {name!r} and the server has {self.named.get(name, 0)}"
+        return None
+
+    def lacking(self, demand: Amounts) -> str | None:
+        """The first part of the demand that is not free now, in words."""
+        if demand[0] > self.free[0]:
+            return "a free slot" if demand[0] == 1 else f"{demand[0]} free slots"
+        if demand[1] > self.free[1]:
+            return f"{format_size(demand[1])} of memory"
+        for name, asked, free in zip(self.named, demand[2:], self.free[2:], strict=True):
+            if asked > free:
+                return f"{asked} of {name!r}"
+        return None
+
+    def pick_gpus(self, spec: JobSpec) -> tuple[str, ...]:
+        if not spec.resources:
+            return ()
+        return tuple(gpu for gpu in self.gpus if gpu not in self._busy_gpus)[: dict(spec.resources).get(GPU, 0)]
+
+    def take(self, amounts: Amounts, gpus: tuple[str, ...]) -> None:
+        self.free = minus(self.free, amounts)
+        self._busy_gpus.update(gpus)
+
+    def give_back(self, amounts: Amounts, gpus: tuple[str, ...]) -> None:
+        self.free = plus(self.free, amounts)
+        self._busy_gpus.difference_update(gpus)

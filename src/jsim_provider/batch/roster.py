@@ -1,0 +1,116 @@
+"""The unfinished jobs and every index over them. All changes pass through `put`."""
+
+import math
+from collections.abc import Iterable
+
+from sortedcontainers import SortedList
+
+from jsim_provider.batch.dispatch import Dispatcher
+from jsim_provider.batch.job import FINISHED, STARTED, TRANSITIONS, Job, State
+from jsim_provider.batch.lineup import Lineup, Shares
+from jsim_provider.batch.queue import Queue
+from jsim_provider.batch.resources import Amounts, Resources
+
+# A job before and after; None before it existed, or after it was deleted.
+Change = tuple[Job | None, Job | None]
+
+_UNDER_WAY = STARTED | {State.PENDING}
+
+
+class ArrayTally:
+    def __init__(self, cap: int | None) -> None:
+        self.cap = cap
+        self.unfinished = 0
+        self.under_way = 0  # ready or started; only these count against the cap
+        self.throttled: SortedList[int] = SortedList()
+
+    @property
+    def has_room(self) -> bool:
+        return self.cap is None or self.under_way < self.cap
+
+
+class Roster:
+    def __init__(self, resources: Resources) -> None:
+        self.resources = resources
+        self.jobs: dict[int, Job] = {}
+        self.lineups: dict[str, Lineup] = {}
+        self.arrays: dict[int, ArrayTally] = {}
+        self.arrays_with_room: set[int] = set()
+        self.timers: SortedList[tuple[float, int]] = SortedList()
+        self.user_shares = Shares()
+        self.dispatcher = Dispatcher(self.jobs, self.lineups, resources)
+        self.changes: list[Change] = []
+
+    def demand(self, job: Job) -> Amounts:
+        return self.resources.demand(job.submission.spec)
+
+    def new_lineup(self, queue: Queue, jobs: Iterable[Job] = ()) -> None:
+        lineup = self.lineups[queue.name] = Lineup(queue, self.user_shares, self.demand)
+        for job in jobs:
+            lineup.add(job)
+
+    def put(self, job: Job) -> None:
+        previous = self.jobs.get(job.id)
+        if previous is not None:
+            if job.state not in TRANSITIONS[previous.state]:
+                raise AssertionError(f"job {job.id} can't go from {previous.state.name} to {job.state.name}")
+            self._unindex(previous)
+        self.changes.append((previous, job))
+        if job.state in FINISHED:
+            del self.jobs[job.id]
+        else:
+            self.index(job)
+
+    def index(self, job: Job) -> None:
+        self.jobs[job.id] = job
+        self.lineups[job.queue].add(job)
+        if job.wake_at is not None:
+            self.timers.add((job.wake_at, job.id))
+        if array := job.submission.spec.array:
+            tally = self.arrays.get(job.submission.id)
+            if tally is None:
+                tally = self.arrays[job.submission.id] = ArrayTally(array.max_running)
+            tally.unfinished += 1
+            tally.under_way += job.state in _UNDER_WAY
+            if job.state is State.THROTTLED:
+                tally.throttled.add(job.id)
+        if job.state in STARTED:
+            self._hold_resources(job)
+
+    def _unindex(self, job: Job) -> None:
+        self.lineups[job.queue].remove(job)
+        if job.wake_at is not None:
+            self.timers.remove((job.wake_at, job.id))
+        if job.submission.spec.array:
+            tally = self.arrays[job.submission.id]
+            tally.unfinished -= 1
+            tally.under_way -= job.state in _UNDER_WAY
+            if job.state is State.THROTTLED:
+                tally.throttled.remove(job.id)
+            if tally.throttled and tally.has_room:
+                self.arrays_with_room.add(job.submission.id)
+        if job.state in STARTED:
+            _, amounts = self.dispatcher.holdings.pop(job.id)
+            self.resources.give_back(amounts, job.devices)
+            self._count_cpus(job, -amounts[0])
+
+    def _hold_resources(self, job: Job) -> None:
+        amounts = self.demand(job)
+        if job.state is State.PARKED:
+            amounts = (0, *amounts[1:])
+        limit = self.lineups[job.queue].queue.wall_limit(job.spec)
+        ends_by = math.inf
+        if limit and job.state is State.RUNNING and job.started_at is not None:
+            ends_by = job.started_at + limit
+        self.dispatcher.holdings[job.id] = (ends_by, amounts)
+        self.resources.take(amounts, job.devices)
+        self._count_cpus(job, amounts[0])
+
+    def _count_cpus(self, job: Job, cpus: int) -> None:
+        self.user_shares.cpus[job.owner] += cpus
+        self.dispatcher.queue_shares.cpus[job.queue] += cpus
+
+    def position(self, job_id: int) -> int:
+        """0 once the job has finished."""
+        job = self.jobs.get(job_id)
+        return self.lineups[job.queue].position(job) if job else 0

@@ -1,0 +1,103 @@
+"""When a recurring job is due: by cron expression, by interval, or by CIM's Run* properties."""
+
+import calendar as gregorian
+import math
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from msgspec import Struct
+
+from jsim_provider.batch.calendar import DAY, LATEST_TIME, instant
+from jsim_provider.errors import InvalidError
+
+_CRON_ALIASES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+MAX_CRON_LENGTH = 1000
+
+
+class Cron(Struct, frozen=True, tag="cron"):
+    expression: str
+
+    def after(self, moment: float, zone: ZoneInfo) -> float | None:
+        if len(self.expression) > MAX_CRON_LENGTH:
+            raise InvalidError(f"A cron expression may have at most {MAX_CRON_LENGTH} characters")
+        expression = _CRON_ALIASES.get(self.expression.strip().lower(), self.expression)
+        try:
+            times = CronSim(expression, datetime.fromtimestamp(moment, zone))
+            # In the hour that clocks repeat, cronsim may begin with the first pass, which is over.
+            return next((due.timestamp() for due in times if due.timestamp() > moment), None)
+        except (CronSimError, ValueError) as error:
+            raise InvalidError(f"{self.expression!r} is not a cron expression: {error}") from None
+
+
+class Interval(Struct, frozen=True, tag="interval"):
+    """Elapsed time, so the zone and its clock changes play no part."""
+
+    seconds: float
+    anchor: float  # one of the occurrences, or one interval before the first
+
+    def after(self, moment: float, zone: ZoneInfo) -> float | None:
+        if self.seconds < 1:
+            raise InvalidError("The interval must be at least one second")
+        steps = max(0, math.floor((moment - self.anchor) / self.seconds))
+        while (due := self.anchor + steps * self.seconds) <= moment:
+            steps += 1
+        return due if due < LATEST_TIME else None
+
+
+class Calendar(Struct, frozen=True, tag="calendar"):
+    """The Run* properties, as CIM_Job defines them. One that is None matches every month or day."""
+
+    month: int | None = None  # 0 is January
+    day: int | None = None  # negative from the end of the month
+    day_of_week: int | None = None  # 1 is Sunday: the first on or after `day`; negative: on or before; 0: `day` itself
+    seconds: float = 0  # after midnight
+
+    def after(self, moment: float, zone: ZoneInfo) -> float | None:
+        self._check()
+        start = datetime.fromtimestamp(moment, zone).date()
+        for day in self._days_around(start):
+            due = instant(datetime.combine(day, time()) + timedelta(seconds=self.seconds), zone)
+            if due > moment:
+                return due
+        return None
+
+    def _check(self) -> None:
+        if self.month is not None and not 0 <= self.month <= 11:
+            raise InvalidError("RunMonth must be from 0 (January) to 11")
+        if self.day is not None and not 1 <= abs(self.day) <= 31:
+            raise InvalidError("RunDay must be from 1 to 31, or from -1 to -31 to count from the month's end")
+        if abs(self.day_of_week or 0) > 7:
+            raise InvalidError("RunDayOfWeek must be from -7 to 7")
+        if not 0 <= self.seconds < DAY:
+            raise InvalidError("RunStartInterval must be less than 24 hours")
+
+    def _days_around(self, start: date) -> Iterator[date]:
+        """From the month before, whose weekday may reach into this one, until 29 February has come round."""
+        weekday = (abs(self.day_of_week) - 2) % 7 if self.day_of_week else None
+        for months in range(start.year * 12 + start.month - 2, (start.year + 10) * 12):
+            year, month = divmod(months, 12)
+            length = gregorian.monthrange(year, month + 1)[1]
+            if self.month not in (None, month):
+                continue
+            if self.day is None:
+                days = (date(year, month + 1, number + 1) for number in range(length))
+                yield from (day for day in days if weekday in (None, day.weekday()))
+            elif abs(self.day) <= length:
+                day = date(year, month + 1, self.day if self.day > 0 else length + 1 + self.day)
+                if weekday is not None and self.day_of_week:
+                    direction = 1 if self.day_of_week > 0 else -1
+                    day += timedelta(days=direction * (direction * (weekday - day.weekday()) % 7))
+                yield day
+
+
+Schedule = Cron | Interval | Calendar

@@ -1,0 +1,113 @@
+"""Queries and filters over providers' rows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from jsim_provider.cim import query
+from jsim_provider.cim.broker import Broker
+from jsim_provider.cim.errors import CimError, Status
+from jsim_provider.cim.provider import Page, Provider, Request, Scan
+from jsim_provider.cim.schema import CimClass, Schema
+
+
+class ClassScope:
+    """A class's properties as a query sees them: read from a provider's rows, and NULL where it has no column."""
+
+    def __init__(self, schema: Schema, cim_class: CimClass, provider: Provider[Any] | None = None) -> None:
+        self._schema = schema
+        self._class = cim_class
+        self._columns = provider.backed if provider else {}
+
+    def find_property(self, lower_name: str) -> query.Property | None:
+        member = self._class.properties.get(lower_name)
+        if member is None:
+            return None
+        column = self._columns.get(member.name)
+        return query.Property(member.type, member.is_array, column if callable(column) else lambda row: column)
+
+    def isa(self, class_name: str) -> bool:
+        return self._class.isa(self._schema.require(class_name, Status.INVALID_QUERY).name)
+
+
+@contextmanager
+def query_errors() -> Iterator[None]:
+    try:
+        yield
+    except query.UnknownLanguageError as error:
+        raise CimError(Status.QUERY_LANGUAGE_NOT_SUPPORTED, str(error)) from None
+    except query.BadQueryError as error:
+        raise CimError(Status.INVALID_QUERY, str(error)) from None
+
+
+def run_query(
+    broker: Broker, request: Request, namespace: str, language: str, text: str
+) -> tuple[CimClass, frozenset[str] | None, list[Scan]]:
+    """The class that is asked for, the properties selected, and the matching rows."""
+    with query_errors():
+        parsed = query.parse_query(language, text)
+        cim_class = broker.schema.require(parsed.class_name, Status.INVALID_QUERY)
+        selections = _compile(broker, namespace, cim_class, partial(query.compile_query, parsed))
+    properties = next(iter(selections.values())).properties
+    return cim_class, properties, _matching(request, selections, (language, text))
+
+
+def run_filter(
+    broker: Broker, request: Request, namespace: str, cim_class: CimClass, language: str, text: str
+) -> list[Scan]:
+    with query_errors():
+        condition = query.parse_filter(language, text)
+        selections = _compile(broker, namespace, cim_class, partial(query.compile_filter, condition))
+    return _matching(request, selections, (language, text))
+
+
+def filter_scans(schema: Schema, scans: list[Scan], language: str, text: str) -> list[Scan]:
+    """For the results of a traversal, whose classes are known only from its pages."""
+    with query_errors():
+        condition = query.parse_filter(language, text)
+        providers = {page.provider for scan in scans for page in [next(iter(scan(None)), None)] if page}
+        selections = _compile_for(schema, providers, partial(query.compile_filter, condition))
+    return [partial(_filtered_pages, scan, selections, (language, text)) for scan in scans]
+
+
+Selections = dict[Provider[Any] | None, query.Selection]
+
+
+def _compile(broker: Broker, namespace: str, cim_class: CimClass, compile_: Any) -> Selections:
+    """With no provider to ask, a bad query is still found bad."""
+    selections = _compile_for(broker.schema, broker.serving(namespace, cim_class), compile_)
+    return selections or {None: compile_(ClassScope(broker.schema, cim_class))}
+
+
+def _compile_for(schema: Schema, providers: Any, compile_: Any) -> Selections:
+    """A class that lacks a property has no match; the query is bad only if it suits none of the classes."""
+    selections: Selections = {}
+    failure = None
+    for provider in providers:
+        try:
+            selections[provider] = compile_(ClassScope(schema, provider.cim_class, provider))
+        except query.BadQueryError as error:
+            failure = error
+    if failure and not selections:
+        raise failure
+    return selections
+
+
+def _matching(request: Request, selections: Selections, identity: tuple[str, str]) -> list[Scan]:
+    return [
+        partial(_filtered_pages, scan, selections, identity)
+        for provider, selection in selections.items()
+        if provider and selection.can_match
+        for scan in provider.scans(request, selection.required_values)
+    ]
+
+
+def _filtered_pages(scan: Scan, selections: Selections, identity: tuple[str, str], after: Any) -> Iterator[Page]:
+    def load(page: Page) -> dict[Any, Any]:
+        matches = selections[page.provider].matches
+        return {position: row for position, row in page.load().items() if matches(row)}
+
+    for page in scan(after):
+        if page.provider in selections:
+            yield Page(page.provider, partial(load, page), (page.key, identity), page.version)

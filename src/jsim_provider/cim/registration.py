@@ -1,0 +1,53 @@
+"""Registration files: the MOF to compile, and which provider backs which class in which namespace."""
+
+import pkgutil
+import tomllib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from jsim_provider.cim.association import Association
+from jsim_provider.cim.broker import Broker
+from jsim_provider.cim.provider import Context
+from jsim_provider.cim.schema import Schema
+from jsim_provider.errors import InvalidError, JsimError
+
+
+class Entry(Struct, forbid_unknown_fields=True):
+    class_name: str = field(name="class")
+    provider: str | None = None  # "module:Class"; a plain Association if left out
+    namespace: str | None = None
+    options: dict[str, Any] = {}
+
+
+class Registration(Struct, forbid_unknown_fields=True):
+    namespace: str = "root/cimv2"
+    mof: list[str] = []  # relative to the file
+    providers: list[Entry] = []
+
+
+def _read(path: Path) -> Registration:
+    try:
+        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Registration)
+    except (OSError, ValueError, msgspec.ValidationError) as error:
+        raise InvalidError(f"{path}: {error}") from None
+
+
+def load_schema(base: Sequence[Path], files: Iterable[Path], search_paths: Iterable[Path] = ()) -> Schema:
+    return Schema([*base, *(path.parent / name for path in files for name in _read(path).mof)], search_paths)
+
+
+def register(broker: Broker, files: Iterable[Path], services: Any) -> None:
+    """In order, so an association follows the classes at its ends."""
+    for path in files:
+        registration = _read(path)
+        for entry in registration.providers:
+            try:
+                cim_class = broker.schema.require(entry.class_name)
+                context = Context(broker, entry.namespace or registration.namespace, cim_class, entry.options, services)
+                broker.add((pkgutil.resolve_name(entry.provider) if entry.provider else Association)(context))
+            except (JsimError, ImportError, AttributeError, ValueError) as error:
+                raise InvalidError(f"{path}: the provider of {entry.class_name} can't be loaded: {error}") from error

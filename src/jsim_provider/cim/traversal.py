@@ -1,0 +1,78 @@
+"""Following associations, from an instance or from a class."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jsim_provider.cim.association import Association
+from jsim_provider.cim.broker import Broker
+from jsim_provider.cim.errors import Status
+from jsim_provider.cim.provider import Request, Scan
+from jsim_provider.cim.schema import CimClass, Member, Schema
+from jsim_provider.cim.values import ObjectPath
+
+
+class Route(NamedTuple):
+    """The filters of the association operations. None lets all through."""
+
+    association: str | None = None
+    role: str | None = None
+    result_class: str | None = None
+    result_role: str | None = None
+
+
+def _check(schema: Schema, source: ObjectPath, route: Route) -> CimClass:
+    for name in filter(None, (route.association, route.result_class)):
+        schema.require(name, Status.INVALID_PARAMETER)
+    return schema.require(source.class_name, Status.INVALID_PARAMETER)
+
+
+def traverse(
+    broker: Broker, request: Request, namespace: str, source: ObjectPath, route: Route, to_far_end: bool
+) -> list[Scan]:
+    """The instances at the far end, or the associations themselves. A source that does not exist has none."""
+    _check(broker.schema, source, route)
+    found = broker.find(request, namespace, source)
+    scans = []
+    for association in broker.providers if found else ():
+        if not isinstance(association, Association) or association.namespace != namespace:
+            continue
+        for side in (0, 1):
+            if (
+                found
+                and association.ends[side] is found.provider
+                and association.cim_class.isa(route.association or association.cim_class.name)
+                and association.has_role(side, route.role)
+                and association.has_role(1 - side, route.result_role)
+                and (not route.result_class or association.ends[1 - side].cim_class.isa(route.result_class))
+            ):
+                scans += (association.partners if to_far_end else association.links)(request, side, found.row)
+    return scans
+
+
+def traverse_classes(schema: Schema, source: ObjectPath, route: Route, to_far_end: bool) -> list[CimClass]:
+    found = {}
+    for association, near in _references_to(schema, _check(schema, source, route), route):
+        if not to_far_end:
+            found[association.name] = association
+            continue
+        for far in association.references:
+            far_class = schema.require(far.reference_class or "")
+            if (
+                far is not near
+                and _is_role(far, route.result_role)
+                and far_class.isa(route.result_class or far_class.name)
+            ):
+                found[far_class.name] = far_class
+    return list(found.values())
+
+
+def _references_to(schema: Schema, source: CimClass, route: Route) -> Iterator[tuple[CimClass, Member]]:
+    for association in schema.classes.values():
+        if association.isa(route.association or association.name):
+            for reference in association.references:
+                if source.isa(reference.reference_class or "") and _is_role(reference, route.role):
+                    yield association, reference
+
+
+def _is_role(reference: Member, role: str | None) -> bool:
+    return not role or reference.name.lower() == role.lower()

@@ -1,0 +1,123 @@
+"""CIM values as plain Python, and their text forms.
+
+A timestamp is seconds since the epoch, an interval a timedelta, an array any sequence. A string
+holds bytes that aren't UTF-8 as surrogate escapes.
+"""
+
+import re
+from datetime import UTC, datetime, timedelta, timezone
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from jsim_provider.errors import InvalidError
+
+
+class ObjectPath(NamedTuple):
+    class_name: str
+    keys: dict[str, Any] | None = None  # None for the path of a class
+    namespace: str | None = None
+
+
+class Instance(NamedTuple):
+    class_name: str
+    properties: dict[str, Any]
+    path: ObjectPath | None = None
+
+
+_DATETIME = re.compile(r"([0-9]{14})\.([0-9*]{6})([-+:])([0-9]{3})")
+_INTEGER = re.compile(r"[-+]?(?:[0-9]{1,30}|0[xX][0-9a-fA-F]{1,24})")
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def to_text(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def readable(text: str) -> str:
+    """For text that is kept as text, not passed to a process."""
+    return to_bytes(text).decode(errors="replace")
+
+
+@lru_cache(maxsize=4096)
+def _minute(minutes: int) -> str:
+    return datetime.fromtimestamp(minutes * 60, UTC).strftime("%Y%m%d%H%M")
+
+
+def format_datetime(value: float | timedelta) -> str:
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(value.seconds, 60)
+        return f"{value.days:08}{minutes // 60:02}{minutes % 60:02}{seconds:02}.{value.microseconds:06}:000"
+    minutes, microseconds = divmod(round(value * 1e6), 60_000_000)
+    digits = str(microseconds + 100_000_000)
+    return f"{_minute(minutes)}{digits[1:3]}.{digits[3:]}+000"
+
+
+def parse_datetime(text: str) -> float | timedelta:
+    match = _DATETIME.fullmatch(text)
+    if not match:
+        raise ValueError("not of the form yyyymmddhhmmss.mmmmmm+utc or ddddddddhhmmss.mmmmmm:000")
+    digits, microseconds = match[1], int(match[2].replace("*", "0"))
+    hour, minute, second = int(digits[8:10]), int(digits[10:12]), int(digits[12:])
+    if match[3] == ":":
+        return timedelta(int(digits[:8]), hour * 3600 + minute * 60 + second, microseconds)
+    zone = timezone(timedelta(minutes=int(match[3] + match[4])))
+    year, month, day = int(digits[:4]), int(digits[4:6]), int(digits[6:8])
+    return datetime(year, month, day, hour, minute, second, microseconds, zone).timestamp()
+
+
+def parse_scalar(text: str, cim_type: str) -> Any:
+    """Raises ValueError with the reason."""
+    if cim_type == "string":
+        return text
+    if cim_type == "char16":
+        if len(text) != 1:
+            raise ValueError("not one character")
+        return text
+    text = text.strip()
+    if cim_type == "datetime":
+        return parse_datetime(text)
+    if cim_type == "boolean":
+        if text.lower() not in ("true", "false"):
+            raise ValueError("neither true nor false")
+        return text.lower() == "true"
+    if cim_type.startswith("real"):
+        return float(text)
+    if not _INTEGER.fullmatch(text):
+        raise ValueError("not a whole number")
+    number, bits = int(text, 16 if "x" in text.lower() else 10), int(cim_type[4:])
+    lowest = -(1 << bits - 1) if cim_type[0] == "s" else 0
+    if not lowest <= number < lowest + (1 << bits):
+        raise ValueError(f"not from {lowest} to {lowest + (1 << bits) - 1}")
+    return number
+
+
+def coerce(name: str, raw: Any, cim_type: str, is_array: bool = False) -> Any:
+    """The typed value of what a request holds. Types come from the class, for clients often leave them out."""
+    if raw is None:
+        return None
+    if is_array:
+        if not isinstance(raw, list) or None in raw:
+            raise InvalidError(f"{name} must be an array of {cim_type} values, none of them NULL")
+        return [coerce(name, each, cim_type) for each in raw]
+    expected = {"reference": ObjectPath, "instance": Instance}.get(cim_type, str)
+    if not isinstance(raw, expected):
+        raise InvalidError(f"{name} must be one {cim_type} value")
+    try:
+        return parse_scalar(raw, cim_type) if isinstance(raw, str) else raw
+    except ValueError as error:
+        raise InvalidError(f"{name} must be a {cim_type}, and {str(raw)[:80]!r} is {error}") from None
+
+
+def timestamp(name: str, value: float | timedelta) -> float:
+    if isinstance(value, timedelta):
+        raise InvalidError(f"{name} must be a point in time, not an interval")
+    return value
+
+
+def interval_seconds(name: str, value: float | timedelta) -> float:
+    if not isinstance(value, timedelta):
+        raise InvalidError(f"{name} must be an interval, such as 00000000013000.000000:000 for 90 minutes")
+    return value.total_seconds()

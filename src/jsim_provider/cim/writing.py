@@ -1,0 +1,128 @@
+"""Creating and modifying instances, and invoking methods: checked against the class, then passed on."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from jsim_provider.cim.broker import Broker
+from jsim_provider.cim.errors import CimError, Status
+from jsim_provider.cim.provider import Provider, Reference, Request, Values, rows_of
+from jsim_provider.cim.schema import Member
+from jsim_provider.cim.values import Instance, ObjectPath, coerce
+from jsim_provider.errors import InvalidError, UnsupportedError
+
+
+class MethodResult(NamedTuple):
+    method: Member
+    value: Any
+    outputs: Values
+
+
+def _typed(
+    broker: Broker,
+    request: Request,
+    provider: Provider[Any],
+    members: dict[str, Member],
+    raw: Values,
+    kind: str,
+) -> Values:
+    """Under the names that the MOF gives, with references resolved."""
+
+    def resolved(value: Any) -> Any:
+        if isinstance(value, list):
+            return [resolved(each) for each in value]
+        return broker.require(request, provider.namespace, value) if isinstance(value, ObjectPath) else value
+
+    values = {}
+    for name, value in raw.items():
+        if name.lower() not in members:
+            raise InvalidError(f"{kind} {name[:256]}")
+        member = members[name.lower()]
+        values[member.name] = resolved(coerce(member.name, value, member.type, member.is_array))
+    return values
+
+
+def _typed_properties(broker: Broker, request: Request, provider: Provider[Any], raw: Values) -> Values:
+    cim_class = provider.cim_class
+    return _typed(broker, request, provider, cim_class.properties, raw, f"{cim_class.name} has no property")
+
+
+async def create_instance(broker: Broker, request: Request, namespace: str, instance: Instance) -> Reference:
+    """The provider gets the properties that are not NULL, less the keys whose value it fixes itself."""
+    provider = broker.provider_of(namespace, instance.class_name)
+    values = {}
+    for name, value in _typed_properties(broker, request, provider, instance.properties).items():
+        fixed, member = provider.backed.get(name), provider.cim_class.properties[name.lower()]
+        if value is None or (name not in provider.backed and value == member.default):
+            continue
+        if fixed is None or callable(fixed) or not member.qualifier("key"):
+            values[name] = value
+        elif value and not broker.same_key(name, fixed, value):
+            raise InvalidError(f"{name} must be {fixed!r}, or left out")
+    return Reference(provider, await provider.create(request, values))
+
+
+async def modify_instance(
+    broker: Broker,
+    request: Request,
+    target: Reference,
+    instance: Instance,
+    property_list: Collection[str] | None,
+) -> None:
+    provider, row = target
+    raw = {name.lower(): value for name, value in instance.properties.items()}
+    # A client that sends back all it read does not mean to set the gauges that have moved since.
+    sent = broker.schema.require(instance.class_name).properties
+    echoed = property_list is None and all(name.lower() in raw for name in provider.backed if name.lower() in sent)
+    if property_list is not None:
+        raw = {name: raw.get(name.lower()) for name in property_list}
+    changes = {}
+    for name, value in _typed_properties(broker, request, provider, raw).items():
+        current, member = provider.read(row, name), provider.cim_class.properties[name.lower()]
+        if member.qualifier("key"):
+            if value is not None and not broker.same_key(name, current, value):
+                raise InvalidError(f"{name} is a key, so it can't be changed")
+        elif _same(current, value):
+            continue
+        elif name in provider.writable:
+            changes[name] = value
+        elif not echoed:
+            allowed = f"; these can: {', '.join(sorted(provider.writable))}" if provider.writable else ""
+            raise UnsupportedError(f"{name} of {provider.cim_class.name} can't be changed{allowed}")
+    if changes:
+        await provider.modify(request, row, changes)
+
+
+def _same(current: Any, value: Any) -> bool:
+    if isinstance(current, float) and isinstance(value, float):
+        return abs(current - value) < 2e-6  # the wire has microseconds
+    return bool((list(current) if isinstance(current, tuple) else current) == value)
+
+
+async def invoke_method(
+    broker: Broker, request: Request, namespace: str, path: ObjectPath, name: str, raw: Values
+) -> MethodResult:
+    target = None if path.keys is None else broker.require(request, namespace, path)
+    provider = target.provider if target else broker.provider_of(namespace, path.class_name)
+    method = provider.cim_class.methods.get(name.lower())
+    if method is None:
+        raise CimError(Status.METHOD_NOT_FOUND, f"{provider.cim_class.name} has no method {name[:256]}")
+    implementation = provider.methods().get(method.name)
+    if implementation is None:
+        raise CimError(Status.METHOD_NOT_AVAILABLE, f"{provider.cim_class.name} does not offer {method.name}")
+    if target is None and not method.qualifier("static"):
+        if not provider.is_singleton:
+            raise InvalidError(f"{method.name} must be invoked on an instance, not on the class")
+        target = next(rows_of(provider.scans(request, {})))
+    inputs = {lower: each for lower, each in method.parameters.items() if each.qualifier("in", True)}
+    arguments = _typed(broker, request, provider, inputs, raw, f"{method.name} has no input parameter")
+    given = {name: value for name, value in arguments.items() if value is not None}
+    if missing := [each.name for each in inputs.values() if each.qualifier("required") and each.name not in given]:
+        raise InvalidError(f"{method.name} needs {' and '.join(missing)}, which is missing")
+    outputs = dict(await implementation(request, target.row if target else None, given) or {})
+    return MethodResult(method, outputs.pop("ReturnValue", 0), outputs)
+
+
+def refuse_unused(class_name: str, values: Values, used: Collection[str]) -> None:
+    """For `create`: nothing that a client sets is dropped silently."""
+    if unused := sorted(set(values) - set(used)):
+        raise InvalidError(f"{', '.join(unused)} can't be set on a new {class_name}")

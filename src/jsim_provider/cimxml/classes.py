@@ -1,0 +1,100 @@
+"""Classes and qualifier declarations as XML."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from jsim_provider.cim.schema import CimClass, Member, Qualified, Qualifier
+from jsim_provider.cimxml.writing import value_xml
+
+_ALL_SCOPES = ("CLASS", "ASSOCIATION", "REFERENCE", "PROPERTY", "METHOD", "PARAMETER", "INDICATION")
+
+
+class ClassView(NamedTuple):
+    local_only: bool = True
+    qualifiers: bool = True
+    class_origin: bool = False
+    properties: Collection[str] | None = None  # in lower case
+
+
+def _flags(**flags: tuple[bool, bool]) -> str:
+    """Only those that differ from the DTD's default."""
+    return "".join(f' {name}="{str(value).lower()}"' for name, (value, default) in flags.items() if value != default)
+
+
+def _flavors(qualifier: Qualifier) -> str:
+    return _flags(
+        OVERRIDABLE=(qualifier.overridable, True),
+        TOSUBCLASS=(qualifier.to_subclass, True),
+        TRANSLATABLE=(qualifier.translatable, False),
+        PROPAGATED=(qualifier.propagated, False),
+    )
+
+
+def _qualifier_value(qualifier: Qualifier) -> str:
+    return value_xml(qualifier.value, qualifier.type, isinstance(qualifier.value, list))
+
+
+def declaration_xml(qualifier: Qualifier) -> str:
+    scopes = "".join(f' {each}="true"' for each in _ALL_SCOPES if each in qualifier.scopes or "ANY" in qualifier.scopes)
+    return (
+        f'<QUALIFIER.DECLARATION NAME="{qualifier.name}" TYPE="{qualifier.type}"'
+        f' ISARRAY="{str(qualifier.is_array).lower()}"{_flavors(qualifier)}>'
+        f"<SCOPE{scopes}/>{_qualifier_value(qualifier)}</QUALIFIER.DECLARATION>"
+    )
+
+
+def _qualifiers(element: Qualified, view: ClassView) -> str:
+    return "".join(
+        f'<QUALIFIER NAME="{each.name}" TYPE="{each.type}"{_flavors(each)}>{_qualifier_value(each)}</QUALIFIER>'
+        for each in element.qualifiers.values()
+        if view.qualifiers and not (view.local_only and each.propagated and isinstance(element, CimClass))
+    )
+
+
+def property_tags(member: Member, class_origin: bool, extra: str = "") -> tuple[str, str]:
+    """The start and end tags, for a class or an instance."""
+    if member.type == "reference":
+        tag, kind = "PROPERTY.REFERENCE", f'REFERENCECLASS="{member.reference_class}"'
+    else:
+        tag, kind = "PROPERTY.ARRAY" if member.is_array else "PROPERTY", f'TYPE="{member.type}"'
+    origin = f' CLASSORIGIN="{member.origin}"' if class_origin else ""
+    embedded = f' EmbeddedObject="{member.embedded}"' if member.embedded else ""
+    return f'<{tag} NAME="{member.name}" {kind}{origin}{embedded}{extra}>', f"</{tag}>"
+
+
+def _property(member: Member, view: ClassView) -> str:
+    start, end = property_tags(member, view.class_origin, _flags(PROPAGATED=(member.propagated, False)))
+    default = "" if member.type == "reference" else value_xml(member.default, member.type, member.is_array)
+    return f"{start}{_qualifiers(member, view)}{default}{end}"
+
+
+def _parameter(member: Member, view: ClassView) -> str:
+    if member.type == "reference":
+        tag = "PARAMETER.REFARRAY" if member.is_array else "PARAMETER.REFERENCE"
+        kind = f'REFERENCECLASS="{member.reference_class}"'
+    else:
+        tag, kind = "PARAMETER.ARRAY" if member.is_array else "PARAMETER", f'TYPE="{member.type}"'
+    return f'<{tag} NAME="{member.name}" {kind}>{_qualifiers(member, view)}</{tag}>'
+
+
+def _method(member: Member, view: ClassView) -> str:
+    origin = f' CLASSORIGIN="{member.origin}"' if view.class_origin else ""
+    parameters = "".join(_parameter(each, view) for each in member.parameters.values())
+    return (
+        f'<METHOD NAME="{member.name}" TYPE="{member.type}"{origin}{_flags(PROPAGATED=(member.propagated, False))}>'
+        f"{_qualifiers(member, view)}{parameters}</METHOD>"
+    )
+
+
+def class_xml(cim_class: CimClass, view: ClassView) -> str:
+    def shown(member: Member) -> bool:
+        return not (view.local_only and member.propagated)
+
+    properties = "".join(
+        _property(each, view)
+        for name, each in cim_class.properties.items()
+        if shown(each) and (view.properties is None or name in view.properties)
+    )
+    methods = "".join(_method(each, view) for each in cim_class.methods.values() if shown(each))
+    superclass = f' SUPERCLASS="{cim_class.superclass}"' if cim_class.superclass else ""
+    return f'<CLASS NAME="{cim_class.name}"{superclass}>{_qualifiers(cim_class, view)}{properties}{methods}</CLASS>'

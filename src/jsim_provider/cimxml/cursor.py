@@ -1,0 +1,82 @@
+"""Walking scans and encoding their pages, through a cache of bounded size."""
+
+import math
+from bisect import bisect_right
+from collections import OrderedDict
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+from jsim_provider.cim.provider import Page, Scan
+from jsim_provider.cimxml.instances import Shape, encoder
+
+CACHE_BYTES = 128 * 1024 * 1024
+_ROW_OVERHEAD = 100
+_PAGE_OVERHEAD = 20_000  # covers a key that holds the longest query
+
+
+class Encoded(NamedTuple):
+    version: Hashable
+    positions: list[Any]
+    rows: list[bytes]
+    size: int
+
+
+class PageCache:
+    def __init__(self) -> None:
+        self._pages: OrderedDict[Hashable, Encoded] = OrderedDict()
+        self._size = 0
+
+    def encoded(self, page: Page, shape: Shape) -> Encoded:
+        key = (page.provider, shape, page.key)
+        cached = self._pages.pop(key, None)
+        if cached:
+            self._size -= cached.size
+        if not cached or cached.version != page.version:
+            encode, loaded = encoder(page.provider, shape), page.load()
+            rows = [encode(row).encode() for row in loaded.values()]
+            size = sum(map(len, rows)) + _ROW_OVERHEAD * len(rows) + _PAGE_OVERHEAD
+            cached = Encoded(page.version, list(loaded), rows, size)
+        if page.version is not None:
+            self._pages[key] = cached
+            self._size += cached.size
+            while self._size > CACHE_BYTES:
+                self._size -= self._pages.popitem(last=False)[1].size
+        return cached
+
+
+class Cursor:
+    """A place in a list of scans. Between reads it holds no rows."""
+
+    def __init__(self, scans: list[Scan], shape: Shape, cache: PageCache) -> None:
+        self._scans = scans[::-1]
+        self._after: Any = None
+        self._shape = shape
+        self._cache = cache
+
+    @property
+    def exhausted(self) -> bool:
+        return not self._scans
+
+    def read(self, limit: float = math.inf) -> Iterator[bytes]:
+        """A piece for each page, even an empty one, so that the reader can let others run in between."""
+        while self._scans:
+            for page in self._scans[-1](self._after):
+                _, positions, rows, _ = self._cache.encoded(page, self._shape)
+                start = 0 if self._after is None else bisect_right(positions, self._after)
+                stop = int(min(len(rows), start + limit))
+                if stop > start:
+                    self._after = positions[stop - 1]
+                    limit -= stop - start
+                yield b"".join(rows[start:stop])
+                if stop < len(rows):
+                    return
+            self._scans.pop()
+            self._after = None
+
+    def count_remaining(self) -> Iterator[int]:
+        """Page by page, without moving."""
+        after = self._after
+        for scan in self._scans[::-1]:
+            for page in scan(after):
+                yield sum(after is None or position > after for position in page.load())
+            after = None

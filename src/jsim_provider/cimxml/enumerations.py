@@ -1,0 +1,57 @@
+"""The open enumerations of the Pull operations (DSP0200, 5.4.2.24)."""
+
+import secrets
+import time
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from jsim_provider.cim.errors import CimError, Status
+from jsim_provider.cimxml.cursor import Cursor
+
+DEFAULT_TIMEOUT_SECONDS = 60
+MAX_TIMEOUT_SECONDS = 3600
+MAX_OPEN_A_USER = 256
+
+
+@dataclass
+class Enumeration:
+    cursor: Cursor
+    namespace: str
+    pull_operation: str
+    timeout: int
+    expires_at: float
+    busy: bool = False
+
+
+class Enumerations:
+    def __init__(self) -> None:
+        self._by_user: dict[Hashable, dict[str, Enumeration]] = {}
+
+    def open(self, user: Hashable, cursor: Cursor, namespace: str, pull_operation: str, timeout: int | None) -> str:
+        timeout = DEFAULT_TIMEOUT_SECONDS if timeout is None else timeout
+        if not 0 < timeout <= MAX_TIMEOUT_SECONDS:
+            raise CimError(
+                Status.INVALID_OPERATION_TIMEOUT,
+                f"OperationTimeout must be from 1 to {MAX_TIMEOUT_SECONDS} seconds",
+            )
+        now = time.monotonic()
+        own = {key: each for key, each in self._by_user.get(user, {}).items() if each.busy or each.expires_at > now}
+        self._by_user[user] = own
+        if len(own) >= MAX_OPEN_A_USER:
+            raise CimError(
+                Status.SERVER_LIMITS_EXCEEDED, f"A user may have at most {MAX_OPEN_A_USER} enumerations open"
+            )
+        context = secrets.token_hex(16)
+        own[context] = Enumeration(cursor, namespace, pull_operation, timeout, now + timeout)
+        return context
+
+    def find(self, user: Hashable, namespace: str, context: str) -> Enumeration:
+        found = self._by_user.get(user, {}).get(context)
+        if found is None or found.namespace != namespace or (not found.busy and found.expires_at <= time.monotonic()):
+            raise CimError(Status.INVALID_ENUMERATION_CONTEXT, "The enumeration context is unknown, closed or expired")
+        if found.busy:
+            raise CimError(Status.FAILED, "Another request is still pulling from this enumeration")
+        return found
+
+    def close(self, user: Hashable, context: str) -> None:
+        self._by_user[user].pop(context, None)

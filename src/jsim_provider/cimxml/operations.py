@@ -1,0 +1,147 @@
+"""The intrinsic operations of DSP0200, 5.4.2, that answer in one reply."""
+
+from jsim_provider.cim import writing
+from jsim_provider.cim.errors import CimError, Status
+from jsim_provider.cim.provider import Reference
+from jsim_provider.cim.querying import run_query
+from jsim_provider.cim.schema import Member
+from jsim_provider.cim.traversal import traverse, traverse_classes
+from jsim_provider.cim.values import Instance, ObjectPath, coerce
+from jsim_provider.cimxml.classes import class_xml, declaration_xml
+from jsim_provider.cimxml.instances import Form, Shape, encoder, member_xml
+from jsim_provider.cimxml.invocation import Invocation, Reply, enclosed, operation, returning
+from jsim_provider.cimxml.writing import name_xml, path_xml
+from jsim_provider.errors import InvalidError, NotFoundError
+
+_CLASS_VIEW = "LocalOnly IncludeQualifiers IncludeClassOrigin"
+FAR_END = "AssocClass ResultClass Role ResultRole"
+
+# Classes and qualifiers
+
+
+@operation("GetClass", "ClassName", f"{_CLASS_VIEW} PropertyList")
+async def _get_class(call: Invocation) -> Reply:
+    return returning(class_xml(call.cim_class(Status.NOT_FOUND), call.class_view()))
+
+
+@operation("EnumerateClasses", "", f"ClassName DeepInheritance {_CLASS_VIEW}")
+@operation("EnumerateClassNames", "", "ClassName DeepInheritance")
+async def _enumerate_classes(call: Invocation) -> Reply:
+    parent = call.cim_class() if call.get("classname") else None
+    classes, view = (
+        call.broker.schema.subclasses(parent, call.get("deepinheritance", False)),
+        call.class_view(),
+    )
+    if call.name == "enumerateclassnames":
+        return returning("".join(name_xml(ObjectPath(each.name)) for each in classes))
+    return enclosed(class_xml(each, view).encode() for each in classes)
+
+
+@operation("GetQualifier", "QualifierName")
+async def _get_qualifier(call: Invocation) -> Reply:
+    name = call.arguments["qualifiername"]
+    if name.lower() not in call.broker.schema.qualifiers:
+        raise NotFoundError(f"There is no qualifier {name[:256]}")
+    return returning(declaration_xml(call.broker.schema.qualifiers[name.lower()]))
+
+
+@operation("EnumerateQualifiers")
+async def _enumerate_qualifiers(call: Invocation) -> Reply:
+    return returning("".join(map(declaration_xml, call.broker.schema.qualifiers.values())))
+
+
+# Instances
+
+
+@operation("GetInstance", "InstanceName", f"{_CLASS_VIEW} PropertyList")
+async def _get_instance(call: Invocation) -> Reply:
+    provider, row = call.instance()
+    return returning(encoder(provider, call.shape(Form.INSTANCE))(row))
+
+
+@operation("EnumerateInstances", "ClassName", f"DeepInheritance {_CLASS_VIEW} PropertyList")
+@operation("EnumerateInstanceNames", "ClassName")
+async def _enumerate_instances(call: Invocation) -> Reply:
+    cim_class = call.cim_class()
+    form = Form.NAME if call.name == "enumerateinstancenames" else Form.NAMED_INSTANCE
+    return call.listing(call.broker.scans(call.request, call.namespace, cim_class), call.shape(form, cim_class))
+
+
+@operation("CreateInstance", "NewInstance")
+async def _create_instance(call: Invocation) -> Reply:
+    provider, row = await writing.create_instance(call.broker, call.request, call.namespace, call.get("newinstance"))
+    return returning(encoder(provider, Shape(Form.NAME))(row))
+
+
+@operation("ModifyInstance", "ModifiedInstance", "IncludeQualifiers PropertyList")
+async def _modify_instance(call: Invocation) -> Reply:
+    instance: Instance = call.arguments["modifiedinstance"]
+    if instance.path is None:
+        raise InvalidError("ModifiedInstance must come with its path")
+    await writing.modify_instance(
+        call.broker, call.request, call.instance(instance.path), instance, call.property_list()
+    )
+    return ""
+
+
+@operation("DeleteInstance", "InstanceName")
+async def _delete_instance(call: Invocation) -> Reply:
+    provider, row = call.instance()
+    await provider.delete(call.request, row)
+    return ""
+
+
+def _named_property(call: Invocation) -> tuple[Reference, Member]:
+    target, name = call.instance(), call.arguments["propertyname"]
+    cim_class = target.provider.cim_class
+    if name.lower() not in cim_class.properties:
+        raise CimError(Status.NO_SUCH_PROPERTY, f"{cim_class.name} has no property {name[:256]}")
+    return target, cim_class.properties[name.lower()]
+
+
+@operation("GetProperty", "InstanceName PropertyName")
+async def _get_property(call: Invocation) -> Reply:
+    target, member = _named_property(call)
+    return returning(member_xml(target.provider.read(target.row, member.name), member))
+
+
+@operation("SetProperty", "InstanceName PropertyName", "NewValue")
+async def _set_property(call: Invocation) -> Reply:
+    target, member = _named_property(call)
+    value = call.get("newvalue")
+    try:
+        coerce(member.name, value, member.type, member.is_array)
+    except InvalidError as error:
+        raise CimError(Status.TYPE_MISMATCH, str(error)) from None
+    instance = Instance(target.provider.cim_class.name, {member.name: value})
+    await writing.modify_instance(call.broker, call.request, target, instance, [member.name])
+    return ""
+
+
+# Associations and queries
+
+
+@operation("Associators", "ObjectName", f"{FAR_END} IncludeQualifiers IncludeClassOrigin PropertyList")
+@operation("AssociatorNames", "ObjectName", FAR_END)
+@operation("References", "ObjectName", "ResultClass Role IncludeQualifiers IncludeClassOrigin PropertyList")
+@operation("ReferenceNames", "ObjectName", "ResultClass Role")
+async def _traverse(call: Invocation) -> Reply:
+    source: ObjectPath = call.arguments["objectname"]
+    to_far_end, names_only = call.name.startswith("associator"), call.name.endswith("names")
+    route = call.route(to_far_end)
+    if source.keys is not None:
+        scans = traverse(call.broker, call.request, call.namespace, source, route, to_far_end)
+        return call.listing(scans, call.shape(Form.OBJECT_PATH if names_only else Form.OBJECT_WITH_PATH))
+    view, found = call.class_view(local_only=False, qualifiers=False), []
+    for each in traverse_classes(call.broker.schema, source, route, to_far_end):
+        path = path_xml(ObjectPath(each.name, None, call.namespace), call.host)
+        tag, content = ("OBJECTPATH", path) if names_only else ("VALUE.OBJECTWITHPATH", path + class_xml(each, view))
+        found.append(f"<{tag}>{content}</{tag}>")
+    return returning("".join(found))
+
+
+@operation("ExecQuery", "QueryLanguage Query")
+async def _exec_query(call: Invocation) -> Reply:
+    language, text = call.arguments["querylanguage"], call.arguments["query"]
+    _, properties, scans = run_query(call.broker, call.request, call.namespace, language, text)
+    return call.listing(scans, Shape(Form.OBJECT_WITH_PATH, properties, host=call.host))

@@ -1,0 +1,98 @@
+"""From a call to the pieces of its response, with errors in their place."""
+
+import logging
+from collections.abc import Generator
+from contextlib import closing
+
+from jsim_provider.cim.broker import Broker
+from jsim_provider.cim.errors import Status, status_of
+from jsim_provider.cim.provider import Request
+from jsim_provider.cim.writing import invoke_method
+from jsim_provider.cimxml import operations, pulling  # noqa: F401  (they fill the table of operations)
+from jsim_provider.cimxml.call import Call, not_valid
+from jsim_provider.cimxml.cursor import PageCache
+from jsim_provider.cimxml.enumerations import Enumerations
+from jsim_provider.cimxml.instances import member_xml
+from jsim_provider.cimxml.invocation import Invocation, Reply, find_operation, typed_arguments
+from jsim_provider.cimxml.reading import NotCimXmlError, read_named
+from jsim_provider.cimxml.text import attribute
+from jsim_provider.cimxml.writing import MESSAGE_END, message_start
+from jsim_provider.errors import JsimError
+
+logger = logging.getLogger(__name__)
+
+
+class Responder:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._cache = PageCache()
+        self._enumerations = Enumerations()
+
+    async def respond(self, request: Request, host: str, call: Call) -> bytes | Generator[bytes, None, None]:
+        """A generator may raise: see `failure`."""
+        try:
+            reply = await self._perform(request, host, call)
+        except NotCimXmlError as error:
+            raise not_valid(error) from None
+        except Exception as error:
+            return failure(call, error)
+        start, end = _envelope(call)
+        return f"{start}{reply}{end}".encode() if isinstance(reply, str) else _streamed(start, reply, end)
+
+    async def _perform(self, request: Request, host: str, call: Call) -> Reply:
+        broker, raw = self._broker, read_named(call.parameters)
+        namespace = broker.namespace(call.namespace)
+        if call.target is None:
+            called = find_operation(call.name)
+            arguments = typed_arguments(called, raw)
+            return await called.handler(
+                Invocation(
+                    broker,
+                    self._cache,
+                    self._enumerations,
+                    request,
+                    namespace,
+                    host,
+                    call.name.lower(),
+                    arguments,
+                )
+            )
+        method, value, outputs = await invoke_method(broker, request, namespace, call.target, call.name, raw)
+        reply = f'<RETURNVALUE PARAMTYPE="{method.type}">{member_xml(value, method)}</RETURNVALUE>'
+        for name, output in outputs.items():
+            member = method.parameters[name.lower()]
+            embedded = f' EmbeddedObject="{member.embedded}"' if member.embedded else ""
+            reply += (
+                f'<PARAMVALUE NAME="{member.name}" PARAMTYPE="{member.type}"{embedded}>'
+                f"{member_xml(output, member)}</PARAMVALUE>"
+            )
+        return reply
+
+
+def _envelope(call: Call) -> tuple[str, str]:
+    tag = "METHODRESPONSE" if call.target else "IMETHODRESPONSE"
+    return (
+        f'{message_start(call.message_id)}<SIMPLERSP><{tag} NAME="{attribute(call.name)}">',
+        f"</{tag}></SIMPLERSP>{MESSAGE_END}",
+    )
+
+
+def _streamed(start: str, pieces: Generator[bytes, None, None], end: str) -> Generator[bytes, None, None]:
+    with closing(pieces):
+        yield start.encode()
+        yield from pieces
+        yield end.encode()
+
+
+def failure(call: Call, error: Exception) -> bytes:
+    """The whole response for an error that came before any of it was sent. A provider's bug fails only its request."""
+    if isinstance(error, JsimError):
+        status, description = status_of(error), str(error)
+    else:
+        logger.error("%r failed", call.name, exc_info=error)
+        status, description = (
+            Status.FAILED,
+            f"{call.name} failed with {type(error).__name__}; the server's log has more",
+        )
+    start, end = _envelope(call)
+    return f'{start}<ERROR CODE="{status:d}" DESCRIPTION="{attribute(description)}"/>{end}'.encode()

@@ -1,0 +1,1 @@
+"""The `jsim` command. It only translates: the rules are the engine's."""

@@ -1,0 +1,93 @@
+"""`jsim user`, `login`, `logout` and `env`."""
+
+import getpass
+import os
+import shlex
+import sys
+
+import click
+
+from jsim_provider.cli.common import command, connect, json_option, print_json, print_table, state_folder
+from jsim_provider.client import Address, Client
+
+_ROLE = click.Choice(["viewer", "user", "administrator"])
+
+
+@click.group()
+def user() -> None:
+    """Manage the accounts that sign in with a token."""
+
+
+@command("list", user)
+@json_option
+def list_accounts(as_json: bool) -> None:
+    """List the accounts."""
+    accounts = connect().accounts()
+    return print_json(accounts) if as_json else print_table(["NAME", "ROLE"], accounts)
+
+
+@command("add", user)
+@click.argument("name")
+@click.option("--role", type=_ROLE, default="viewer", show_default=True)
+def add(name: str, role: str) -> None:
+    """Add an account, and print its token. For a role that submits, NAME is a Unix account."""
+    click.echo(connect().add_account(name, role))
+
+
+@command("token", user)
+@click.argument("name")
+def token(name: str) -> None:
+    """Print a new token. The old one stops working."""
+    click.echo(connect().issue_token(name))
+
+
+@command("set", user)
+@click.argument("name")
+@click.option("--role", type=_ROLE, required=True)
+def change(name: str, role: str) -> None:
+    """Change an account's role."""
+    connect().set_role(name, role)
+
+
+@command("rm", user)
+@click.argument("name")
+def remove(name: str) -> None:
+    """Remove an account. Its jobs stay."""
+    connect().remove_account(name)
+
+
+@command()
+@click.argument("url")
+@click.option("--user", "name", help="Default: your Unix name.")
+@click.option("--ca-file", type=click.Path(exists=True, dir_okay=False), help="The certificate to trust.")
+def login(url: str, name: str | None, ca_file: str | None) -> None:
+    """Use a server that someone else runs.
+
+    Asks for your token or password, or reads it from a pipe, and keeps it in your state folder.
+    """
+    secret = getpass.getpass("Token or password: ") if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
+    address = Address(url, name or getpass.getuser(), secret, ca_file and os.path.abspath(ca_file))
+    with Client(address) as client:
+        client.service()
+    state_folder().save_login(address)
+
+
+@command()
+def logout() -> None:
+    """Forget the saved login."""
+    state_folder().save_login(None)
+
+
+@command()
+def env() -> None:
+    """Print the shell lines that point pywbemcli at the server: eval "$(jsim env)"."""
+    address = connect().address
+    variables = {
+        "SERVER": address.url,
+        "USER": address.user,
+        "PASSWORD": address.password,
+        "CA_CERTS": address.ca_file,
+    }
+    for name, value in variables.items():
+        if value:
+            click.echo(f"export PYWBEMCLI_{name}={shlex.quote(value)}")

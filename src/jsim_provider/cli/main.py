@@ -1,0 +1,49 @@
+"""The command's entry point. A subcommand's module is imported only when it is used."""
+
+import pkgutil
+import sys
+
+import click
+
+from jsim_provider import __version__
+from jsim_provider.cli.common import printable, state_dir_option
+from jsim_provider.errors import InvalidError, JsimError
+
+_MODULES = {
+    "submitting": "submit run",
+    "watching": "jobs show why logs wait",
+    "controlling": "cancel hold release suspend resume move priority rm",
+    "queues": "queue",
+    "recurring": "recur",
+    "accounts": "user login logout env",
+    "serving": "serve stop status drain backup audit",
+    "exporting": "export",
+    "shell": "completion",
+}
+_COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands.split()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = pkgutil.resolve_name(f"jsim_provider.cli.{_COMMANDS[cmd_name]}:{cmd_name}")
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="jsim")
+@state_dir_option
+def jsim() -> None:
+    """A batch service that any CIM/WBEM client can watch and control."""
+
+
+def main() -> None:
+    try:
+        jsim(prog_name="jsim")
+    except (JsimError, OSError) as error:
+        click.echo(f"jsim: {printable(str(error))}", err=True)
+        sys.exit(2 if isinstance(error, InvalidError) else 1)

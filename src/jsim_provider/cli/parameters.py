@@ -1,0 +1,104 @@
+"""Option values as people type them, and the options that describe a job."""
+
+import os
+import re
+import signal
+from collections.abc import Callable
+from datetime import datetime, time, timedelta
+from typing import Any
+
+import click
+
+from jsim_provider.cli.common import given, options, submitter_environment
+from jsim_provider.errors import InvalidError
+from jsim_provider.units import parse_duration, parse_size
+
+
+class Parsed(click.ParamType):
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value)
+        except InvalidError as error:
+            self.fail(str(error), param, ctx)
+
+
+def parse_time(text: str) -> datetime:
+    """Without a zone, this machine's."""
+    cleaned, now = text.strip().lower(), datetime.now()
+    try:
+        if cleaned == "now":
+            return now
+        if delay := re.fullmatch(r"(?:(?:now *)?\+|in )(.*)|([\d.]+ *[a-z]+(?: *[\d.]+ *[a-z]+)*)", cleaned):
+            return now.astimezone() + timedelta(seconds=parse_duration(delay[1] or delay[2] or ""))
+        if clock := re.fullmatch(r"(?:(today|tomorrow) +)?(\d\d?):(\d\d)(?::(\d\d))?", cleaned):
+            moment = datetime.combine(now, time(int(clock[2]), int(clock[3]), int(clock[4] or 0)))
+            return moment + timedelta(days=clock[1] == "tomorrow" or (not clock[1] and moment <= now))
+        return datetime.fromisoformat(text.strip()).astimezone()
+    except (ValueError, OverflowError):
+        raise InvalidError(
+            f"{text!r} is not a time; write it like 2030-01-31T18:00, 18:00, 'tomorrow 6:30' or +2h"
+        ) from None
+
+
+def _parse_signal(text: str) -> int:
+    if text.isdecimal():
+        return int(text)
+    try:
+        return signal.Signals["SIG" + text.upper().removeprefix("SIG")].value
+    except KeyError:
+        raise InvalidError(f"{text!r} is not a signal, such as USR1") from None
+
+
+def or_none(kind: click.ParamType) -> Parsed:
+    return Parsed(kind.name, lambda text: None if text.lower() == "none" else kind.convert(text, None, None))
+
+
+DURATION = Parsed("duration", parse_duration)
+SIZE = Parsed("size", parse_size)
+TIME = Parsed("time", parse_time)
+
+run_options = options(
+    click.option("-q", "--queue", metavar="NAME", help="Default: default."),
+    click.option("-p", "--priority", type=int, help="On the queue's scale; by default 1 is highest and 100 lowest."),
+    click.option("-t", "--wall-time", type=DURATION, help="Limit on running time, such as 90s or 2h."),
+    click.option("--cpu-time", type=DURATION, help="Limit on the CPU time of all its processes."),
+    click.option("-m", "--memory", type=SIZE, help="Memory to set aside and to limit it to, such as 4G."),
+    click.option("-c", "--cpus", type=int, help="How many slots it takes. Default: 1."),
+    click.option("--exclusive", is_flag=True, help="Take every slot."),
+    click.option("--gpus", type=int, help="GPUs, handed out through CUDA_VISIBLE_DEVICES."),
+    click.option("--resource", "resources", multiple=True, metavar="NAME=N", help="A countable resource."),
+    click.option("--warning-signal", type=Parsed("signal", _parse_signal), help="Sent before the wall limit."),
+    click.option("--warning-time", type=DURATION, help="How long before. Default: 60s."),
+    click.option("--window", "windows", multiple=True, metavar="WINDOW", help="Such as 'mon-fri 20:00-06:00'."),
+    click.option("--time-zone", metavar="ZONE", help="Of windows and schedules. Default: the server's."),
+    click.option("--retries", type=int, help="How often to run it again after a failure."),
+    click.option("--retry-delay", type=DURATION, help="Before the first retry; it doubles. Default: 10s."),
+    click.option("--array", metavar="RANGE", help="1-100, 0-90:10 (in steps), or 1-100%4 (4 at once)."),
+    click.option("-e", "--env", multiple=True, metavar="NAME=VALUE", help="Set a variable."),
+    click.option("--clean-env", is_flag=True, help="Don't pass on your environment."),
+    click.option("-C", "--cwd", metavar="DIR", help="The working directory. Default: this one."),
+)
+
+
+def job_settings(typed: dict[str, Any], is_new: bool = True) -> Any:
+    """The client's options from the command line's. A new job gets this environment and directory."""
+    settings = given(typed)
+    variables, is_clean = settings.pop("env", ()), settings.pop("clean_env", False)
+    if malformed := [entry for entry in variables if "=" not in entry]:
+        raise InvalidError(f"--env takes NAME=VALUE, not {malformed[0]!r}")
+    if is_new or variables or is_clean:
+        inherited = {} if is_clean else submitter_environment()
+        settings["environment"] = inherited | dict(entry.split("=", 1) for entry in variables)
+    if is_new or "cwd" in settings:
+        settings["working_directory"] = os.path.abspath(settings.get("cwd", "."))
+    if settings.pop("cwd", None) and "PWD" in settings.get("environment", ()):
+        settings["environment"]["PWD"] = settings["working_directory"]
+    if gpus := settings.pop("gpus", 0):
+        settings["resources"] = [*settings.get("resources", ()), f"gpu={gpus}"]
+    if "after" in settings:
+        settings["after"] = [each for listed in settings["after"] for each in listed.replace(",", " ").split()] or [""]
+    return settings

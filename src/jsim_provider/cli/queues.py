@@ -1,0 +1,104 @@
+"""`jsim queue`."""
+
+from typing import Any
+
+import click
+
+from jsim_provider.cli.common import (
+    command,
+    connect,
+    given,
+    json_option,
+    options,
+    print_fields,
+    print_json,
+    print_table,
+)
+from jsim_provider.cli.parameters import DURATION, or_none
+from jsim_provider.errors import NotFoundError
+from jsim_provider.units import format_duration
+
+_LIMIT = or_none(click.INT)
+_settings = options(
+    click.argument("name"),
+    click.option("--description"),
+    click.option("--backend", help="What runs its jobs. Default: local."),
+    click.option("--enabled/--disabled", help="Whether its jobs start."),
+    click.option("--accepting/--not-accepting", help="Whether it takes jobs."),
+    click.option("--from-service/--not-from-service", help="Whether it takes them from this service."),
+    click.option("--max-jobs", type=_LIMIT, help="Limit on unfinished jobs. Each limit takes `none`."),
+    click.option("--max-running", type=_LIMIT, help="Limit on jobs at once."),
+    click.option("--max-wall-time", type=or_none(DURATION), help="Limit on each job's running time."),
+    click.option("--max-cpu-time", type=or_none(DURATION), help="Limit on each job's CPU time."),
+    click.option("--priority-high", type=int, help="The most urgent priority. Default: 1."),
+    click.option("--priority-low", type=int, help="The least urgent. Default: 100."),
+    click.option("--default-priority", type=int, help="Default: 50."),
+)
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def queue(context: click.Context, as_json: bool) -> None:
+    """List, create, change and delete queues."""
+    if context.invoked_subcommand is None:
+        context.invoke(list_queues, as_json=as_json)
+
+
+@command("list", queue)
+@json_option
+def list_queues(as_json: bool) -> None:
+    """List the queues."""
+    queues = connect().queues()
+    if as_json:
+        return print_json(queues)
+    rows = [
+        (q.name, q.backend, q.running, q.waiting, q.max_running or None, q.max_jobs or None, q.status) for q in queues
+    ]
+    return print_table(["NAME", "BACKEND", "RUNNING", "WAITING", "MAX RUNNING", "MAX JOBS", "STATUS"], rows)
+
+
+@command("show", queue)
+@click.argument("name")
+@json_option
+def show(name: str, as_json: bool) -> None:
+    """Show a queue's settings."""
+    found = next((each for each in connect().queues() if each.name == name), None)
+    if found is None:
+        raise NotFoundError(f"There is no queue named {name!r}")
+    if as_json:
+        return print_json(found)
+    fields = {
+        field.replace("_", " ").capitalize(): format_duration(value) if value and field.endswith("_time") else value
+        for field, value in found._asdict().items()
+    }
+    return print_fields(fields)
+
+
+@command("create", queue)
+@_settings
+def create(name: str, **typed: Any) -> None:
+    """Create a queue."""
+    client, settings = connect(), given(typed)
+    from_service = settings.pop("from_service", True)
+    client.create_queue(name, **settings)
+    if not from_service:
+        client.accept_from_service(name, False)
+
+
+@command("set", queue)
+@_settings
+def change(name: str, **typed: Any) -> None:
+    """Change a queue's settings."""
+    client, settings = connect(), given(typed)
+    from_service = settings.pop("from_service", None)
+    client.modify_queue(name, **settings)
+    if from_service is not None:
+        client.accept_from_service(name, from_service)
+
+
+@command("rm", queue)
+@click.argument("name")
+def remove(name: str) -> None:
+    """Delete a queue that holds no jobs."""
+    connect().delete_queue(name)

@@ -1,0 +1,101 @@
+"""Running and looking after the server."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jsim_provider.cli.common import (
+    command,
+    connect,
+    given,
+    json_option,
+    print_fields,
+    print_json,
+    print_table,
+    state_folder,
+)
+from jsim_provider.client import NoServerError
+from jsim_provider.units import format_size
+
+
+@command()
+@click.option("--host", help="Default: 127.0.0.1.")
+@click.option("--port", type=click.IntRange(0, 65535), help="Default: 5988. 0 picks a free one.")
+@click.option("--slots", type=click.IntRange(1, 2**31), help="Default: one a core.")
+@click.option("--config", "config_file", type=Path, metavar="FILE", help="Default: jsim.toml in the state folder.")
+def serve(config_file: Path | None, slots: int | None, **listening: Any) -> None:
+    """Serve in the foreground. Running jobs outlive the server."""
+    from msgspec.structs import replace
+
+    from jsim_provider.config import folder_config, load_config
+    from jsim_provider.server.foreground import serve_in_foreground
+
+    folder = state_folder()
+    config = load_config(config_file) if config_file else folder_config(folder)
+    resources = replace(config.resources, slots=slots or config.resources.slots)
+    serve_in_foreground(folder, replace(config, server=replace(config.server, **given(listening)), resources=resources))
+
+
+@command()
+def stop() -> None:
+    """Stop the server. Running jobs go on, and the next server adopts them."""
+    client, folder = connect(), state_folder()
+    is_local = folder.is_locked() and folder.address() == client.address
+    client.stop_server()
+    client.close()
+    if is_local:
+        folder.wait_until_unlocked()
+
+
+@command()
+@json_option
+def status(as_json: bool) -> None:
+    """Show the server and its resources."""
+    client = connect()
+    service = client.service()
+    if as_json:
+        return print_json(service)
+    return print_fields(
+        {
+            "Server": f"{service.description} at {client.address.url}",
+            "Slots": f"{service.free_slots} of {service.slots} free",
+            "Memory": format_size(service.total_memory),
+            "Resources": ", ".join(service.resources) or None,
+            "Started jobs": service.started_jobs,
+            "Draining": service.draining,
+            "Time zone": service.time_zone,
+        }
+    )
+
+
+@command()
+@click.option("--wait", is_flag=True, help="Return once no job is running.")
+@click.option("--off", is_flag=True, help="Start jobs again.")
+def drain(wait: bool, off: bool) -> None:
+    """Start no more jobs, for maintenance. Jobs are still accepted."""
+    client = connect()
+    client.drain(not off)
+    while wait and not off and (running := client.jobs(states=["running"], fields=["id"])):
+        client.wait(*(job.id for job in running), timeout=5)  # one may be suspended, or wait for a retry
+
+
+@command()
+@click.argument("destination", metavar="DIR")
+def backup(destination: str) -> None:
+    """Copy the store and all output into a new folder, which can serve as a state folder."""
+    try:
+        connect().back_up(os.path.abspath(destination))
+    except NoServerError:
+        from jsim_provider.store.backup import back_up
+
+        back_up(state_folder(), Path(destination).absolute())
+
+
+@command()
+@json_option
+def audit(as_json: bool) -> None:
+    """List who did what."""
+    entries = list(connect().audit_log())
+    return print_json(entries) if as_json else print_table(["TIME", "USER", "ACTION", "TARGET"], entries)

@@ -1,0 +1,205 @@
+"""`jsim jobs`, `show`, `why`, `logs` and `wait`."""
+
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Sequence
+from queue import SimpleQueue
+from typing import BinaryIO
+
+import click
+
+from jsim_provider.cli.common import (
+    command,
+    connect,
+    json_option,
+    print_fields,
+    print_json,
+    print_table,
+    printable,
+    shell_words,
+)
+from jsim_provider.cli.parameters import DURATION
+from jsim_provider.client import Address, Client, Job, Progress
+from jsim_provider.client.jobs import FINISHED, UNFINISHED
+from jsim_provider.errors import NotFoundError
+from jsim_provider.units import format_duration, format_size
+
+_TIMED_OUT = 124  # as timeout(1)
+_BAR_SECONDS = 0.25
+_LISTED = ("id", "name", "queue", "owner", "state", "elapsed", "status")
+
+ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True)
+
+
+def _duration(seconds: float | None) -> str | None:
+    return None if seconds is None else format_duration(seconds)
+
+
+def _named_jobs(client: Client, ids: Sequence[str], fields: Sequence[str] = Job._fields) -> list[Job]:
+    found = []
+    for each in ids:
+        if not (jobs := client.jobs(each, fields=fields)):
+            raise NotFoundError(f"There is no job {each}")
+        found += jobs
+    return found
+
+
+@command()
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option("-q", "--queue", help="Only this queue's.")
+@click.option("-u", "--owner", help="Only this user's.")
+@click.option("-s", "--state", "states", multiple=True, type=click.Choice([*UNFINISHED, *FINISHED]))
+@click.option("--unfinished", is_flag=True, help="Only those that wait or run.")
+@json_option
+def jobs(
+    ids: tuple[str, ...],
+    queue: str | None,
+    owner: str | None,
+    states: tuple[str, ...],
+    unfinished: bool,
+    as_json: bool,
+) -> None:
+    """List jobs."""
+    fields = Job._fields if as_json else _LISTED
+    found = connect().jobs(*ids, queue=queue, owner=owner, states=states + UNFINISHED * unfinished, fields=fields)
+    if as_json:
+        return print_json(found)
+    rows = ((job.id, job.name, job.queue, job.owner, job.state, _duration(job.elapsed), job.status) for job in found)
+    return print_table([field.upper() for field in _LISTED], rows)
+
+
+@command()
+@ids_argument
+@json_option
+def show(ids: tuple[str, ...], as_json: bool) -> None:
+    """Show all about jobs."""
+    found = _named_jobs(connect(), ids)
+    if as_json:
+        return print_json(found[0] if ids == (found[0].id,) else found)
+    for job in found:
+        if job is not found[0]:
+            click.echo()
+        print_fields(
+            {
+                "ID": job.id,
+                "Name": job.name,
+                "State": job.state,
+                "Status": job.status,
+                "Exit code": job.exit_code,
+                "Signal": job.exit_signal,
+                "Command": shell_words(job.executable, job.arguments),
+                "Directory": job.working_directory,
+                "Queue": job.queue,
+                "Owner": job.owner,
+                "Priority": job.priority,
+                "Array": job.array_id and f"{job.array_id}, index {job.array_index}",
+                "Scheduling": job.scheduling,
+                "Not before": job.start_at,
+                "Deadline": job.deadline,
+                "Wall limit": _duration(job.wall_time or None),
+                "CPU limit": _duration(job.cpu_time or None),
+                "Memory limit": format_size(job.memory) if job.memory else None,
+                "Submitted": job.submitted_at,
+                "Started": job.started_at,
+                "Finished": job.finished_at,
+                "Attempts": job.attempts,
+                "Elapsed": _duration(job.elapsed),
+                "CPU time": _duration(job.cpu_time_used if job.attempts else None),
+                "Peak memory": job.peak_memory and format_size(job.peak_memory),
+            }
+        )
+    return None
+
+
+@command()
+@click.argument("job_id", metavar="ID")
+def why(job_id: str) -> None:
+    """Say why a job waits, or how it ended."""
+    found = _named_jobs(connect(), [job_id], ("id", "status"))
+    for status, count in Counter(job.status for job in found).most_common():
+        click.echo(printable(status if found[0].id == job_id else f"{count} of {len(found)}: {status}"))
+
+
+def copy_output(address: Address, job_id: str, streams: Sequence[str], attempt: int | None, follow: bool) -> None:
+    """Each of the job's streams to ours of the same name, or a lone one to standard output."""
+    results: SimpleQueue[Exception | None] = SimpleQueue()
+
+    def copy(stream: str, sink: BinaryIO) -> None:
+        try:
+            with Client(address) as client:
+                for data in client.read_output(job_id, stream, attempt, follow):
+                    while data:
+                        data = data[sink.write(data) :]
+            results.put(None)
+        except Exception as error:
+            results.put(error)
+
+    for stream, descriptor in zip(streams, (1, 2), strict=False):
+        # Unbuffered, so that a thread that is still writing holds no lock at exit.
+        sink = open(descriptor, "wb", buffering=0, closefd=False)  # noqa: SIM115
+        thread = threading.Thread(target=copy, args=(stream, sink), daemon=True)
+        thread.start()
+        if not follow:
+            thread.join()
+    for _ in streams:
+        if error := results.get():
+            raise error
+
+
+@command()
+@click.argument("job_id", metavar="ID")
+@click.option("-f", "--follow", is_flag=True, help="Go on until the job has finished.")
+@click.option("--stdout", "stream", flag_value="stdout", help="Only its standard output.")
+@click.option("--stderr", "stream", flag_value="stderr", help="Only its standard error.")
+@click.option("--attempt", type=click.IntRange(1), help="Default: the latest.")
+def logs(job_id: str, follow: bool, stream: str | None, attempt: int | None) -> None:
+    """Print a job's output: standard output to ours, and standard error to ours."""
+    copy_output(connect().address, job_id, [stream] if stream else ["stdout", "stderr"], attempt, follow)
+
+
+@command()
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option("--timeout", type=DURATION, help="Give up after this long, with exit code 124.")
+def wait(ids: Sequence[str], timeout: float | None) -> None:
+    """Wait for jobs or arrays; without an ID, for all of yours.
+
+    Exits with 0 if all succeeded, and otherwise with 1.
+    """
+    client = connect()
+    ids = ids or client.unfinished_ids(client.address.user)
+    progress = _wait_with_bar(client, ids, timeout) if sys.stderr.isatty() else client.wait(*ids, timeout=timeout)
+    if progress.unfinished:
+        click.echo(f"jsim: {progress.unfinished} of {progress.total} jobs have not finished", err=True)
+        sys.exit(_TIMED_OUT)
+    if progress.unsuccessful:
+        summary = f"{progress.unsuccessful} of {progress.total} jobs did not succeed"
+        if progress.total == 1:
+            summary = "; ".join(f"job {job.id}: {job.status}" for job in client.jobs(*ids))
+        click.echo(f"jsim: {printable(summary)}", err=True)
+        sys.exit(1)
+
+
+def _wait_with_bar(client: Client, ids: Sequence[str], timeout: float | None) -> Progress:
+    until = time.monotonic() + (float("inf") if timeout is None else timeout)
+    progress = client.wait(*ids, timeout=0)
+    if not progress.unfinished:
+        return progress
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TextColumn("{task.description}"),
+        bars.TimeElapsedColumn(),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True)) as bar:
+        task = bar.add_task("", total=progress.total)
+        while True:
+            failures = f"[red]{progress.unsuccessful} unsuccessful" if progress.unsuccessful else ""
+            bar.update(task, completed=progress.total - progress.unfinished, description=failures)
+            if not progress.unfinished or time.monotonic() >= until:
+                return progress
+            progress = client.wait(*ids, timeout=min(_BAR_SECONDS, until - time.monotonic()))

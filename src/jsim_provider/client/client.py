@@ -1,0 +1,157 @@
+"""The client: jobs, queues, recurring jobs and the server itself."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, Self, Unpack
+
+from jsim_provider.cim.values import Instance, ObjectPath
+from jsim_provider.client.connection import Connection, find_address
+from jsim_provider.client.jobs import SERVICE, JobCalls, command_terms
+from jsim_provider.client.records import (
+    Account,
+    AuditEntry,
+    Queue,
+    QueueOptions,
+    RecurringJob,
+    RecurringOptions,
+    Service,
+    Text,
+    reader,
+    text_of,
+    time_of,
+    to_cim,
+)
+from jsim_provider.errors import NotFoundError, RefusedError
+from jsim_provider.state_folder import Address, StateFolder
+
+_QUEUE, _RECURRING, _ACCOUNT = "JSIM_BatchQueue", "JSIM_RecurringBatchJob", "JSIM_Account"
+
+
+class Client(JobCalls):
+    """For one thread at a time. Refusals are raised as the classes of `jsim_provider.errors`."""
+
+    def __init__(self, address: Address | None = None, *, state_dir: str | os.PathLike[str] | None = None) -> None:
+        self.address = address or find_address(StateFolder(state_dir))
+        self.connection = Connection(self.address)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def _records(self, class_name: str, record: type) -> list[Any]:
+        read = reader(record)
+        return [read(instance.properties) for instance in self.connection.instances(class_name)]
+
+    def _path(self, class_name: str, missing: str, matches: Callable[[dict[str, Any]], bool]) -> ObjectPath:
+        found: Instance | None = next(
+            (each for each in self.connection.instances(class_name) if matches(each.properties)), None
+        )
+        if found is None or found.path is None:
+            raise NotFoundError(missing)
+        return found.path
+
+    # Queues
+
+    def queues(self) -> list[Queue]:
+        return self._records(_QUEUE, Queue)
+
+    def _queue_path(self, name: str) -> ObjectPath:
+        return self._path(_QUEUE, f"There is no queue named {name!r}", lambda queue: bool(queue["Name"] == name))
+
+    def create_queue(self, name: str, **settings: Unpack[QueueOptions]) -> None:
+        self.connection.create(_QUEUE, {"Name": name, **to_cim(settings)})
+
+    def modify_queue(self, name: str, **settings: Unpack[QueueOptions]) -> None:
+        """None gives a setting its default, which for a limit is none."""
+        self.connection.modify(self._queue_path(name), to_cim(settings))
+
+    def accept_from_service(self, queue: str, accepting: bool) -> None:
+        """The queue's third gate, QueueAcceptingFromService."""
+        for link in self.connection.references(self._queue_path(queue), "CIM_QueueForBatchService"):
+            assert link.path
+            self.connection.modify(link.path, {"QueueAcceptingFromService": accepting})
+
+    def delete_queue(self, name: str) -> None:
+        self.connection.delete(self._queue_path(name))
+
+    # Recurring jobs. Another user's is named `user/name`.
+
+    def recurring_jobs(self) -> list[RecurringJob]:
+        return self._records(_RECURRING, RecurringJob)
+
+    def _recurring_path(self, name: str) -> ObjectPath:
+        def matches(found: dict[str, Any]) -> bool:
+            return f"{found['Owner']}/{found['ElementName']}" in (name, f"{self.address.user}/{name}")
+
+        return self._path(_RECURRING, f"You have no recurring job named {name!r}", matches)
+
+    def create_recurring(self, name: str, command: Sequence[Text], **settings: Unpack[RecurringOptions]) -> None:
+        self.connection.create(_RECURRING, {"ElementName": name, **command_terms(command), **to_cim(settings)})
+
+    def modify_recurring(self, name: str, command: Sequence[Text] = (), **settings: Unpack[RecurringOptions]) -> None:
+        self.connection.modify(
+            self._recurring_path(name), (command_terms(command) if command else {}) | to_cim(settings)
+        )
+
+    def delete_recurring(self, name: str) -> None:
+        self.connection.delete(self._recurring_path(name))
+
+    # Accounts
+
+    def accounts(self) -> list[Account]:
+        return self._records(_ACCOUNT, Account)
+
+    def add_account(self, name: str, role: str = "viewer") -> str:
+        """Returns the token, which is the account's password."""
+        return str(self.connection.invoke(SERVICE, "AddAccount", Name=name, Role=role)["Token"])
+
+    def issue_token(self, name: str) -> str:
+        return str(self.connection.invoke(ObjectPath(_ACCOUNT, {"Name": name}), "IssueToken")["Token"])
+
+    def set_role(self, name: str, role: str) -> None:
+        self.connection.modify(ObjectPath(_ACCOUNT, {"Name": name}), {"Role": role})
+
+    def remove_account(self, name: str) -> None:
+        self.connection.delete(ObjectPath(_ACCOUNT, {"Name": name}))
+
+    # The server
+
+    def service(self) -> Service:
+        found: Service = self._records(SERVICE.class_name, Service)[0]
+        return found
+
+    def drain(self, draining: bool = True) -> None:
+        """While draining, jobs are accepted and none starts."""
+        self.connection.modify(
+            self._path(SERVICE.class_name, "There is no batch service", bool), {"Draining": draining}
+        )
+
+    def kill_all(self) -> None:
+        """Drain the server, kill every job, and wait until they are gone."""
+        self.drain()
+        ids = self.unfinished_ids()
+        for job_id in ids:
+            with suppress(RefusedError):  # it has just finished
+                self.cancel(job_id, kill=True)
+        self.wait(*ids)
+
+    def audit_log(self) -> Iterator[AuditEntry]:
+        """Oldest first."""
+        after = 0
+        while (page := self.connection.invoke(SERVICE, "ReadAuditLog", After=after))["Numbers"]:
+            yield from map(AuditEntry, map(time_of, page["Times"]), page["Users"], page["Actions"], page["Targets"])
+            after = page["Numbers"][-1]
+
+    def back_up(self, path: Text) -> None:
+        """Into a new folder, at an absolute path on the server."""
+        self.connection.invoke(SERVICE, "Backup", Path=text_of(path))
+
+    def stop_server(self) -> None:
+        """Running jobs go on, and the next server adopts them."""
+        self.connection.invoke(SERVICE, "StopService")

@@ -1,0 +1,278 @@
+"""What the client returns and takes, and the CIM name behind each field.
+
+Durations are seconds and sizes bytes throughout, whatever unit CIM uses.
+"""
+
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple, TypedDict
+
+from jsim_provider.cim.values import to_text
+
+Text = str | bytes | os.PathLike[str]
+
+
+class Job(NamedTuple):
+    id: str
+    name: str
+    queue: str
+    owner: str
+    state: str
+    status: str
+    priority: int
+    executable: str
+    arguments: list[str] | None
+    working_directory: str | None
+    exit_code: int | None
+    exit_signal: int | None
+    submitted_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    elapsed: float | None
+    cpu_time_used: float
+    peak_memory: int | None
+    attempts: int
+    array_id: str | None
+    array_index: int | None
+    wall_time: float | None
+    cpu_time: float | None
+    memory: int | None
+    cpus: int
+    start_at: datetime | None
+    deadline: datetime | None
+    scheduling: str
+
+    @property
+    def is_finished(self) -> bool:
+        return self.finished_at is not None
+
+
+class Queue(NamedTuple):
+    name: str
+    description: str | None
+    backend: str
+    status: str
+    running: int
+    waiting: int
+    enabled: bool
+    accepting: bool
+    priority_high: int
+    priority_low: int
+    default_priority: int
+    max_jobs: int | None
+    max_running: int | None
+    max_wall_time: float | None
+    max_cpu_time: float | None
+
+
+class RecurringJob(NamedTuple):
+    name: str
+    owner: str
+    executable: str | None
+    arguments: list[str] | None
+    queue: str | None
+    cron: str | None
+    every: float | None
+    time_zone: str
+    paused: bool
+    allow_overlap: bool
+    catch_up: bool
+    until: datetime | None
+    max_runs: int
+    runs: int
+    next_times: list[datetime]
+    last_job: str | None
+    last_skip_reason: str | None
+
+
+class Service(NamedTuple):
+    description: str
+    draining: bool
+    started_jobs: int
+    slots: int
+    free_slots: int
+    total_memory: int
+    resources: list[str]
+    time_zone: str
+
+
+class Account(NamedTuple):
+    name: str
+    role: str
+
+
+class AuditEntry(NamedTuple):
+    time: datetime
+    user: str
+    action: str
+    target: str
+
+
+class Submitted(NamedTuple):
+    id: str  # of the job, or of the whole array
+    job_ids: list[str]
+
+
+class Progress(NamedTuple):
+    total: int
+    unfinished: int
+    unsuccessful: int
+
+
+class RunOptions(TypedDict, total=False):
+    """What a job and a recurring job both take."""
+
+    environment: Mapping[str, str] | None
+    working_directory: Text | None
+    queue: str | None
+    priority: int | None
+    wall_time: float | None
+    cpu_time: float | None
+    warning_signal: int | None
+    warning_time: float | None
+    cpus: int | None
+    memory: int | None
+    exclusive: bool | None
+    resources: Sequence[str] | None
+    windows: Sequence[str] | None
+    time_zone: str | None
+    retries: int | None
+    retry_delay: float | None
+    array: str | None
+
+
+class JobOptions(RunOptions, total=False):
+    name: str | None
+    hold: bool | None
+    start_at: datetime | None
+    deadline: datetime | None
+    after: Sequence[str] | None
+    request_id: str | None
+
+
+class RecurringOptions(RunOptions, total=False):
+    cron: str | None
+    every: float | None
+    first_at: datetime | None
+    until: datetime | None
+    max_runs: int | None
+    paused: bool | None
+    allow_overlap: bool | None
+    catch_up: bool | None
+
+
+class QueueOptions(TypedDict, total=False):
+    description: str | None
+    backend: str | None
+    enabled: bool | None
+    accepting: bool | None
+    priority_high: int | None
+    priority_low: int | None
+    default_priority: int | None
+    max_jobs: int | None
+    max_running: int | None
+    max_wall_time: float | None
+    max_cpu_time: float | None
+
+
+class Unit(NamedTuple):
+    to_cim: Callable[[Any], Any]
+    from_cim: Callable[[Any], Any] = lambda value: value
+
+
+def text_of(value: Text) -> str:
+    return to_text(os.fsencode(value))
+
+
+def time_of(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+_SECONDS = Unit(math.ceil)
+_MILLISECONDS = Unit(lambda seconds: math.ceil(seconds * 1000), lambda milliseconds: milliseconds / 1000)
+_TIME = Unit(datetime.timestamp, time_of)
+_INTERVAL = Unit(lambda seconds: timedelta(seconds=seconds), timedelta.total_seconds)
+_LIST = Unit(lambda values: [values] if isinstance(values, str) else [str(value) for value in values])
+_UNITS = {
+    **dict.fromkeys(("wall_time", "warning_time", "retry_delay", "max_wall_time"), _SECONDS),
+    **dict.fromkeys(("cpu_time", "cpu_time_used", "max_cpu_time"), _MILLISECONDS),
+    **dict.fromkeys(("submitted_at", "started_at", "finished_at", "start_at", "deadline", "until", "first_at"), _TIME),
+    **dict.fromkeys(("elapsed", "every"), _INTERVAL),
+    **dict.fromkeys(("resources", "windows", "after"), _LIST),
+    "next_times": Unit(list, lambda times: list(map(time_of, times))),
+    "working_directory": Unit(text_of),
+    "environment": Unit(lambda variables: [f"{text_of(name)}={text_of(value)}" for name, value in variables.items()]),
+}
+
+# Fields whose CIM name is not simply theirs in CamelCase.
+_NAMES = {
+    "id": "JobID",
+    "queue": "QueueName",
+    "submitted_at": "TimeSubmitted",
+    "started_at": "StartTime",
+    "finished_at": "TimeCompleted",
+    "elapsed": "ElapsedTime",
+    "cpu_time_used": "CPUTimeUsed",
+    "array_id": "ArrayID",
+    "wall_time": "MaxWallTime",
+    "cpu_time": "MaxCPUTime",
+    "memory": "MaxMemory",
+    "total_memory": "Memory",
+    "cpus": "CPUs",
+    "start_at": "ScheduledStartTime",
+    "deadline": "UntilTime",
+    "until": "UntilTime",
+    "scheduling": "SchedulingInformation",
+    "request_id": "RequestID",
+    "running": "RunningJobs",
+    "waiting": "WaitingJobs",
+    "enabled": "QueueEnabled",
+    "accepting": "QueueAccepting",
+    "priority_high": "JobPriorityHigh",
+    "priority_low": "JobPriorityLow",
+    "default_priority": "DefaultJobPriority",
+    "max_jobs": "MaxTotalJobs",
+    "max_running": "MaxRunningJobs",
+    "max_wall_time": "MaxJobWallTime",
+    "max_cpu_time": "MaxJobCPUTime",
+    "cron": "CronExpression",
+    "every": "Interval",
+    "first_at": "FirstRunTime",
+    "max_runs": "JobRunTimes",
+    "runs": "RunCount",
+    "next_times": "NextRunTimes",
+    "last_job": "LastJobID",
+}
+_NAMES_IN: dict[type | None, dict[str, str]] = {
+    Job: {"status": "JobStatus"},
+    Queue: {"status": "QueueStatusInfo"},
+    RecurringJob: {"name": "ElementName"},
+}
+
+
+def cim_name(field: str, record: type | None = None) -> str:
+    return _NAMES_IN.get(record, {}).get(field) or _NAMES.get(field) or field.title().replace("_", "")
+
+
+def to_cim(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        cim_name(field): _UNITS[field].to_cim(value) if field in _UNITS and value is not None else value
+        for field, value in options.items()
+    }
+
+
+def reader(record: Any) -> Callable[[Mapping[str, Any]], Any]:
+    """Makes records from properties. One that was not asked for is None."""
+    names = [cim_name(field, record) for field in record._fields]
+    converted = [(index, _UNITS[field].from_cim) for index, field in enumerate(record._fields) if field in _UNITS]
+
+    def read(properties: Mapping[str, Any]) -> Any:
+        values = list(map(properties.get, names))
+        for index, convert in converted:
+            if values[index] is not None:
+                values[index] = convert(values[index])
+        return record._make(values)
+
+    return read

@@ -1,0 +1,55 @@
+"""The configuration file. Each setting is a field of a section, under the same name."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from jsim_provider.config.batch import JobsConfig, ResourcesConfig, RetentionConfig, UsersConfig
+from jsim_provider.config.cim import CimConfig
+from jsim_provider.config.indications import IndicationsConfig
+from jsim_provider.config.section import Duration, Section, Size
+from jsim_provider.config.server import ServerConfig
+from jsim_provider.config.site import SiteConfig
+from jsim_provider.config.staging import StagingConfig
+from jsim_provider.errors import InvalidError
+from jsim_provider.state_folder import StateFolder
+from jsim_provider.units import parse_duration, parse_size
+
+
+class Config(Section, frozen=True):
+    server: ServerConfig = field(default_factory=ServerConfig)
+    resources: ResourcesConfig = field(default_factory=ResourcesConfig)
+    jobs: JobsConfig = field(default_factory=JobsConfig)
+    retention: RetentionConfig = field(default_factory=RetentionConfig)
+    users: UsersConfig = field(default_factory=UsersConfig)
+    cim: CimConfig = field(default_factory=CimConfig)
+    indications: IndicationsConfig = field(default_factory=IndicationsConfig)
+    site: SiteConfig = field(default_factory=SiteConfig)
+    staging: StagingConfig = field(default_factory=StagingConfig)
+
+
+def load_config(path: Path) -> Config:
+    try:
+        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Config, dec_hook=_parse_setting)
+    except OSError as error:
+        raise InvalidError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InvalidError(f"{path}: a TOML file must be saved as UTF-8") from None
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise InvalidError(f"{path}: {str(error).replace('`$.', '`')}") from None
+
+
+def _parse_setting(kind: type, value: Any) -> Any:
+    try:
+        return Duration(parse_duration(str(value))) if kind is Duration else Size(parse_size(str(value)))
+    except InvalidError as error:
+        raise ValueError(error) from None  # msgspec adds the key
+
+
+def folder_config(folder: StateFolder) -> Config:
+    """The state folder's own file, which need not exist."""
+    return load_config(folder.config) if folder.config.exists() else Config()

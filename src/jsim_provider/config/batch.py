@@ -1,0 +1,32 @@
+"""Resources, jobs, retention and users."""
+
+import os
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from jsim_provider.config.section import Duration, Positive, Section, Size
+
+
+class ResourcesConfig(Section, frozen=True):
+    slots: Positive = field(default_factory=lambda: len(os.sched_getaffinity(0)))
+    memory: Size = field(default_factory=lambda: Size(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")))
+    gpus: tuple[str | int, ...] = ()
+    countable: dict[str, Positive] = {}
+
+
+class JobsConfig(Section, frozen=True):
+    grace: Duration = Duration(10)
+    time_zone: str | None = None
+
+
+class RetentionConfig(Section, frozen=True):
+    max_age: Duration | None = None
+    max_count: Annotated[int, Meta(ge=0)] | None = None
+
+
+class UsersConfig(Section, frozen=True):
+    pam: bool = True
+    pam_service: str = "jsim"
+    administrators: tuple[str, ...] = ()
+    viewers: tuple[str, ...] = ()

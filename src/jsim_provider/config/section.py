@@ -1,0 +1,19 @@
+"""What the sections of the configuration are made of."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Positive = Annotated[int, Meta(ge=1)]
+
+
+class Duration(float):
+    """Seconds, written as a number or like "90s"."""
+
+
+class Size(int):
+    """Bytes, written as a number or like "4G"."""
+
+
+class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass

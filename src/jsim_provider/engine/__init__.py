@@ -1,0 +1,1 @@
+"""Runs the batch rules against the store, the backends and the clock. The only writer."""

@@ -1,0 +1,79 @@
+"""Who may do and see what."""
+
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from jsim_provider.batch.job import Job, Submission
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.errors import DeniedError
+from jsim_provider.unix_users import own_name
+
+Role = Literal["viewer", "user", "administrator"]
+
+# Listed one by one, so that a field added to JobSpec is private until it is named here.
+_PUBLIC_FIELDS = (
+    *("executable", "name", "queue", "priority", "hold", "wall_seconds", "cpu_milliseconds"),
+    *("warning_signal", "warning_seconds", "cpus", "memory_bytes", "exclusive", "resources"),
+    *("start_at", "deadline", "windows", "time_zone", "after", "retries", "retry_seconds", "array"),
+)
+
+
+class Caller(NamedTuple):
+    name: str
+    role: Role
+
+    @property
+    def is_administrator(self) -> bool:
+        return self.role == "administrator"
+
+    def may_manage(self, owner: str) -> bool:
+        """Whether the caller may control this owner's jobs, and read what is private about them."""
+        return self.role == "administrator" or (self.role == "user" and self.name == owner)
+
+    def require_administrator(self, action: str) -> None:
+        if not self.is_administrator:
+            raise DeniedError(f"Only an administrator may {action}")
+
+    def require_server_owner(self, action: str) -> None:
+        """For what amounts to acting as the account that runs the server."""
+        if self.name != own_name() or not self.is_administrator:
+            raise DeniedError(f"Only {own_name()}, who runs the server, may {action}")
+
+    def require_submitter(self) -> None:
+        if self.role == "viewer":
+            raise DeniedError(f"{self.name} has a read-only account, and may not submit jobs")
+
+    def require_manager(self, owner: str, subject: str) -> None:
+        if self.role == "viewer":
+            raise DeniedError(f"{self.name} has a read-only account, and may not control or read into {subject}")
+        if not self.may_manage(owner):
+            raise DeniedError(f"{subject.capitalize()} belongs to {owner}")
+
+
+class Withheld(Submission):
+    """A submission as others than its owner see it."""
+
+    __slots__ = ()
+
+
+def public_spec(spec: JobSpec) -> JobSpec:
+    return JobSpec(**{name: getattr(spec, name) for name in _PUBLIC_FIELDS})
+
+
+def public_cause(cause: str | None) -> str | None:
+    """In a cause, what follows the first colon may name the owner's files."""
+    return cause and cause.partition(": ")[0]
+
+
+def as_seen_by(caller: Caller, job: Job) -> Job:
+    whole = job.submission
+    if caller.may_manage(whole.owner):
+        return job
+    spec = public_spec(whole.spec)
+    return replace(
+        job,
+        submission=Withheld(whole.id, whole.owner, whole.submitted_at, spec, whole.origin, whole.recurrence),
+        cause=public_cause(job.cause),
+        outcomes=tuple(replace(outcome, cause=public_cause(outcome.cause)) for outcome in job.outcomes),
+    )

@@ -1,0 +1,119 @@
+"""Accounts that sign in with a token that the server issued."""
+
+import hashlib
+import hmac
+import os
+import secrets
+from typing import get_args
+
+from msgspec import Struct
+
+from jsim_provider.batch.queue import check_name
+from jsim_provider.engine.access import Caller, Role
+from jsim_provider.engine.core import Core
+from jsim_provider.errors import AlreadyExistsError, InvalidError, NotFoundError, RefusedError
+from jsim_provider.state_folder import write_private
+from jsim_provider.unix_users import own_name, unix_user
+
+TOKEN_PREFIX = "jsim_"
+
+
+class Account(Struct, frozen=True):
+    name: str
+    role: Role
+    token_digest: bytes  # tokens are random and long, so a fast hash is enough
+
+
+def _new_token() -> str:
+    return TOKEN_PREFIX + secrets.token_hex(24)
+
+
+def _digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode(errors="surrogatepass")).digest()
+
+
+def _checked_role(caller: Caller, name: str, wanted: str) -> Role:
+    roles: tuple[Role, ...] = get_args(Role)
+    role = next((each for each in roles if each == wanted), None)
+    if role is None:
+        raise InvalidError(f"The role must be one of {', '.join(roles)}, not {wanted[:80]!r}")
+    if role != "viewer":
+        if os.geteuid() != 0:
+            raise RefusedError("This server is not run by root, so others can only be given the role viewer")
+        # Whoever holds such a token runs commands as that Unix account.
+        caller.require_server_owner("issue a token that can submit jobs")
+        unix_user(name)
+    return role
+
+
+class Accounts:
+    def __init__(self, core: Core) -> None:
+        self._journal = core.journal
+        if not core.folder.credential.exists():
+            write_private(core.folder.credential, _new_token().encode())
+        self.owner_token = core.folder.credential.read_text().strip()
+        if not self.owner_token:
+            raise RefusedError(f"{core.folder.credential} is empty; delete it to have a new credential made")
+        self._accounts = {account.name: account for account in core.store.documents("account", Account)}
+        self._accounts[own_name()] = Account(own_name(), "administrator", _digest(self.owner_token))
+
+    def authenticate(self, name: str, token: str) -> Caller | None:
+        account = self._accounts.get(name)
+        if account and hmac.compare_digest(account.token_digest, _digest(token)):
+            return Caller(account.name, account.role)
+        return None
+
+    def all(self, caller: Caller) -> list[Caller]:
+        visible = (each for each in self._accounts.values() if caller.is_administrator or each.name == caller.name)
+        return [Caller(account.name, account.role) for account in visible]
+
+    async def add(self, caller: Caller, name: str, role: str) -> str:
+        """Returns the token, which is not kept."""
+        caller.require_administrator("add an account")
+        check_name("An account's name", name)
+        if ":" in name:
+            raise InvalidError("An account's name can't hold a colon, which HTTP logins reserve")
+        if name in self._accounts:
+            raise AlreadyExistsError(f"There is already an account named {name!r}")
+        token = _new_token()
+        await self._save(caller, "add", Account(name, _checked_role(caller, name, role), _digest(token)))
+        return token
+
+    async def issue_token(self, caller: Caller, name: str) -> str:
+        """The earlier token stops working."""
+        caller.require_administrator("issue a token")
+        token = _new_token()
+        await self._save(
+            caller,
+            "issue a token for",
+            Account(name, _checked_role(caller, name, self._issued(name).role), _digest(token)),
+        )
+        return token
+
+    async def set_role(self, caller: Caller, name: str, role: str) -> None:
+        caller.require_administrator("change a role")
+        digest = self._issued(name).token_digest
+        await self._save(caller, "set the role of", Account(name, _checked_role(caller, name, role), digest))
+
+    async def remove(self, caller: Caller, name: str) -> None:
+        caller.require_administrator("remove an account")
+        self._issued(name)
+        self._journal.require_writable()
+        del self._accounts[name]
+        self._journal.delete_document("account", name)
+        self._journal.audit(caller.name, "remove", f"account {name!r}")
+        await self._journal.saved()
+
+    def _issued(self, name: str) -> Account:
+        if name == own_name():
+            raise RefusedError(f"{name} runs the server; that credential is the state folder's `credential` file")
+        if name not in self._accounts:
+            raise NotFoundError(f"There is no account named {name!r}")
+        return self._accounts[name]
+
+    async def _save(self, caller: Caller, verb: str, account: Account) -> None:
+        self._journal.require_writable()
+        self._accounts[account.name] = account
+        self._journal.put_document("account", account.name, account)
+        self._journal.audit(caller.name, verb, f"account {account.name!r} ({account.role})")
+        await self._journal.saved()

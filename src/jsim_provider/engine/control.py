@@ -1,0 +1,153 @@
+"""Acting on jobs that exist: one job, or a whole array."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from os import unlink
+from typing import NamedTuple
+
+from jsim_provider.backends.protocol import STREAMS
+from jsim_provider.batch.job import FINISHED, STARTED, WAITING, Job, State, Stop, array_name
+from jsim_provider.batch.notation import Target
+from jsim_provider.engine.access import Caller
+from jsim_provider.engine.core import Core
+from jsim_provider.engine.directory import Directory
+from jsim_provider.errors import NotFoundError, RefusedError
+
+_UNFINISHED = WAITING | STARTED
+
+
+class Progress(NamedTuple):
+    total: int
+    unfinished: int
+    unsuccessful: int
+
+
+class Control:
+    def __init__(self, core: Core, directory: Directory) -> None:
+        self._core = core
+        self._system = core.system
+        self._directory = directory
+
+    async def hold(self, caller: Caller, target: Target) -> None:
+        """Keep a waiting job from starting, or suspend a started one."""
+        await self._apply(caller, target, "hold", _UNFINISHED, self._system.hold)
+
+    async def release(self, caller: Caller, target: Target) -> None:
+        await self._apply(caller, target, "release", _UNFINISHED, self._system.release)
+
+    async def cancel(self, caller: Caller, target: Target, kill: bool = False) -> None:
+        stop = Stop(f"{'Killed' if kill else 'Cancelled'} by {caller.name}", kill=kill)
+        verb = "kill" if kill else "cancel"
+        await self._apply(caller, target, verb, _UNFINISHED, lambda job, now: self._system.stop(job, stop, now))
+
+    async def reprioritize(self, caller: Caller, target: Target, priority: int) -> None:
+        verb = f"set priority {priority} of"
+        await self._apply(caller, target, verb, _UNFINISHED, lambda job, _: self._system.reprioritize(job, priority))
+
+    async def move(self, caller: Caller, target: Target, queue: str) -> None:
+        def check(jobs: list[Job]) -> None:
+            if arriving := [job for job in jobs if job.queue != queue]:
+                waiting = self._system.roster.lineups[destination.name].unfinished
+                destination.check_entry(arriving[0].spec, len(arriving), waiting)
+                self._core.backends[destination.backend].check(arriving[0].spec, arriving[0].owner)
+
+        destination = self._system.queue(queue)
+        verb = f"move to {queue!r}"
+        await self._apply(caller, target, verb, WAITING, lambda job, _: self._system.move(job, queue), check)
+
+    async def _apply(
+        self,
+        caller: Caller,
+        target: Target,
+        verb: str,
+        states: frozenset[State],
+        action: Callable[[int, float], None],
+        check: Callable[[list[Job]], None] | None = None,
+    ) -> None:
+        """Of an array, the jobs in other states are left alone."""
+        ids = self._managed_ids(caller, target)
+        jobs = [job for job in map(self._system.jobs.get, ids) if job and job.state in states]
+        if not jobs:
+            started = any(job_id in self._system.jobs for job_id in ids)
+            raise RefusedError(f"Can't {verb} {target}: it has {'started' if started else 'finished'}")
+        if check:
+            check(jobs)
+        self._core.journal.require_writable()
+        now = time.time()
+        for job in jobs:
+            action(job.id, now)
+        self._core.journal.audit(caller.name, verb, str(target))
+        await self._core.journal.saved()
+
+    def _managed_ids(self, caller: Caller, target: Target) -> range:
+        owner, ids = self._resolve(target)
+        caller.require_manager(owner, str(target))
+        return ids
+
+    def _resolve(self, target: Target) -> tuple[str, range]:
+        if not target.whole_array:
+            return self._directory.require(target.id).owner, range(target.id, target.id + 1)
+        if array := self._directory.array(target.id):
+            return array.owner, array.job_ids
+        raise NotFoundError(f"There is no {target}")
+
+    async def delete(self, caller: Caller, target: Target) -> None:
+        """Forget jobs and their output. Waiting ones are cancelled first."""
+        ids = self._managed_ids(caller, target)
+        unfinished = [job for job in map(self._system.jobs.get, ids) if job]
+        if started := next((job for job in unfinished if job.state in STARTED), None):
+            raise RefusedError(f"Can't delete {target}: job {started.id} is running; cancel it first")
+        self._core.journal.require_writable()
+        for job in unfinished:
+            self._system.stop(job.id, Stop(f"Deleted by {caller.name}"), time.time())
+        self._core.journal.audit(caller.name, "delete", str(target))
+        await self._core.journal.saved()
+        await self.erase(ids)
+
+    async def erase(self, ids: Iterable[int]) -> None:
+        """Delete the saved, finished jobs among these, a share at a time so that other requests get a turn."""
+        core, remaining = self._core, list(ids)
+        for start in range(0, len(remaining), 2000):
+            jobs = [job for job in core.store.jobs_by_id(remaining[start : start + 2000]) if job.state in FINISHED]
+            core.system.roster.changes += [(job, None) for job in jobs]
+            await core.journal.saved()
+            await asyncio.to_thread(partial(_remove_files, self._output_files(jobs)))
+
+    def _output_files(self, jobs: list[Job]) -> Iterator[str]:
+        for job in jobs:
+            for attempt in range(1, job.attempt + 1):
+                yield from (self._core.folder.output_file(job.id, attempt, stream) for stream in STREAMS)
+
+    async def wait(self, targets: list[Target], timeout: float) -> Progress:
+        """Until all have finished, or the seconds have passed."""
+        until = time.monotonic() + timeout
+        spans = [self._resolve(target)[1] for target in targets]
+        for target in targets:
+            key = array_name(target.id) if target.whole_array else target.id
+            while self._unfinished(target) and await self._core.next_news(key, until=until):
+                pass
+        # Counted before the store catches up, so that every job counted as finished is there.
+        unfinished = sum(map(self._unfinished, targets))
+        await self._core.caught_up()
+        count = self._core.store.value
+        unsuccessful = sum(
+            count("count_in_state_between", state, span.start, span.stop - 1)
+            for span in spans
+            for state in FINISHED - {State.SUCCEEDED}
+        )
+        return Progress(sum(map(len, spans)), unfinished, unsuccessful)
+
+    def _unfinished(self, target: Target) -> int:
+        if not target.whole_array:
+            return int(target.id in self._system.jobs)
+        tally = self._system.roster.arrays.get(target.id)
+        return tally.unfinished if tally else 0
+
+
+def _remove_files(paths: Iterable[str]) -> None:
+    for path in paths:
+        with suppress(FileNotFoundError):
+            unlink(path)

@@ -1,0 +1,201 @@
+"""The engine's loop: events go into the batch system, its changes to disk, and then its instructions out."""
+
+import asyncio
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from functools import partial
+
+import tzlocal
+
+from jsim_provider.backends.local.backend import LocalBackend
+from jsim_provider.backends.protocol import Backend
+from jsim_provider.batch.calendar import time_zone
+from jsim_provider.batch.job import FINISHED, STARTED, Job, Outcome, State, array_name
+from jsim_provider.batch.resources import Resources
+from jsim_provider.batch.roster import Change
+from jsim_provider.batch.system import Action, BatchSystem
+from jsim_provider.config import Config
+from jsim_provider.engine.journal import Journal
+from jsim_provider.state_folder import StateFolder
+from jsim_provider.store.database import StoreError
+from jsim_provider.store.store import Store
+
+# Timers run on the monotonic clock and jobs on the wall clock, which may jump.
+_LONGEST_SLEEP_SECONDS = 5
+
+
+class Core:
+    def __init__(self, folder: StateFolder, config: Config, store: Store) -> None:
+        self.folder = folder
+        self.config = config
+        self.store = store
+        self.started_at = time.time()
+        wanted = config.resources
+        resources = Resources(wanted.slots, int(wanted.memory), wanted.countable, [str(gpu) for gpu in wanted.gpus])
+        self.system = BatchSystem(resources, time_zone(config.jobs.time_zone or tzlocal.get_localzone_name() or "UTC"))
+        self.journal = Journal(store, self.advance)
+        self.backends: dict[str, Backend] = {"local": LocalBackend(self, folder, config)}
+        # Called with changes as they enter the open transaction, which they may add to.
+        self.on_change: list[Callable[[list[Change]], None]] = []
+        self.on_saved: list[Callable[[list[Change]], None]] = []
+        # Each is called with the time before every commit, and returns when it next needs to be.
+        self.alarms: list[Callable[[float], float]] = []
+        self.closing = False
+        self._running = False
+        self._loop = asyncio.get_running_loop()
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_due = math.inf
+        self._watchers: defaultdict[Hashable, set[asyncio.Future[None]]] = defaultdict(set)
+
+    async def start(self, jobs: list[Job]) -> None:
+        started = [job for job in jobs if job.state in STARTED]
+        self.system.restore(jobs, time.time())
+        for backend in self.backends.values():
+            await backend.recover([job for job in started if self.backend_of(job) is backend])
+            self.journal.after_commit(backend.recovered)
+        # The crash may have come between saving an instruction and carrying it out.
+        repeats = [
+            (
+                Action.STOP if job.stop else Action.PAUSE if job.state is not State.RUNNING else Action.RESUME,
+                job,
+            )
+            for job in started
+        ]
+        self.system.instructions[:0] = repeats
+        self._running = True
+        await self.caught_up()
+
+    async def close(self) -> None:
+        self.stop_waiting()
+        await self.journal.close()
+        if self._timer:
+            self._timer.cancel()
+        for backend in self.backends.values():
+            backend.close()
+
+    def stop_waiting(self) -> None:
+        """Start nothing more, and send every long poll home."""
+        self.closing = self.system.draining = True
+        for key in list(self._watchers):
+            self.wake(key)
+
+    def backend_of(self, job: Job) -> Backend:
+        return self.backends[self.system.queue(job.queue).backend]
+
+    async def caught_up(self) -> None:
+        """Lets a read of the store see all that an earlier read of memory saw."""
+        if self.journal.is_behind and not self.journal.failure:
+            with suppress(StoreError):
+                await self.journal.saved()
+
+    def advance(self) -> None:
+        if not self._running:
+            return
+        system, now = self.system, time.time()
+        due = math.inf if self.closing else min([alarm(now) for alarm in self.alarms], default=math.inf)
+        system.advance(now)
+        self.record_changes()
+        self._set_timer(min(due, system.next_wakeup), now)
+
+    def record_changes(self) -> None:
+        """Move the batch system's changes, and the instructions that wait for them, into the open transaction."""
+        system, journal = self.system, self.journal
+        if changes := system.roster.changes:
+            system.roster.changes = []
+            transaction = journal.transaction
+            for before, after in changes:
+                if after:
+                    transaction.jobs[after.id] = after
+                elif before:
+                    transaction.deleted[before.id] = before
+            for observer in self.on_change:
+                observer(changes)
+            journal.after_commit(partial(self._announce, changes))
+        if instructions := system.instructions:
+            system.instructions = []
+            journal.after_commit(partial(self._carry_out, instructions))
+
+    def _set_timer(self, due: float, now: float) -> None:
+        if due == self._timer_due:
+            return
+        if self._timer:
+            self._timer.cancel()
+        self._timer_due = due
+        if due < math.inf:
+            self._timer = self._loop.call_later(min(max(due - now, 0.001), _LONGEST_SLEEP_SECONDS), self._ring)
+
+    def _ring(self) -> None:
+        self._timer_due = math.inf
+        self.journal.schedule()
+
+    def _carry_out(self, instructions: list[tuple[Action, Job]]) -> None:
+        for action, job in instructions:
+            if not self._is_current(job):
+                continue
+            backend = self.backend_of(job)
+            if action is Action.LAUNCH:
+                backend.launch(job, self.system.queue(job.queue))
+            elif action is Action.PAUSE:
+                backend.pause(job)
+            elif action is Action.RESUME:
+                backend.resume(job)
+            else:
+                backend.stop(job)
+        if self._watchers:
+            for _, job in instructions:
+                self.wake(job.id)
+
+    def _is_current(self, job: Job) -> bool:
+        """Whether this attempt is still the job's started one."""
+        current = self.system.jobs.get(job.id)
+        return current is not None and current.started_at is not None and current.started_at == job.started_at
+
+    def _announce(self, changes: list[Change]) -> None:
+        for observer in self.on_saved:
+            observer(changes)
+        if not self._watchers:
+            return
+        for before, after in changes:
+            if before:
+                self.wake(before.id)
+                if before.spec.array and (after is None or after.state in FINISHED):
+                    self.wake(array_name(before.submission.id))
+
+    # Long polls. The key is a job's ID, an array's name, or ("output", ID).
+
+    async def next_news(self, *keys: Hashable, until: float) -> bool:
+        """Wait for news under any key, until a time on the monotonic clock. False if it is time to give up."""
+        if self.closing or (remaining := until - time.monotonic()) <= 0:
+            return False
+        news = self._loop.create_future()
+        for key in keys:
+            self._watchers[key].add(news)
+        try:
+            await asyncio.wait([news], timeout=remaining)
+        finally:
+            for key in keys:
+                self._watchers[key].discard(news)
+                if not self._watchers[key]:
+                    del self._watchers[key]
+        return True
+
+    def wake(self, key: Hashable) -> None:
+        for news in self._watchers.get(key, ()):
+            if not news.done():
+                news.set_result(None)
+
+    # What backends report
+
+    def ended(self, job: Job, outcome: Outcome) -> None:
+        self.journal.after_commit(partial(self.backend_of(job).forget, job))
+        self.system.ended(job.id, outcome, time.time())
+
+    def never_started(self, job: Job) -> None:
+        self.journal.after_commit(partial(self.backend_of(job).forget, job))
+        self.system.never_started(job.id, time.time())
+
+    def output_written(self, job: Job) -> None:
+        self.wake(("output", job.id))

@@ -1,0 +1,173 @@
+"""Finding and listing jobs, as a given caller may see them."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from jsim_provider.backends.protocol import Usage
+from jsim_provider.batch.job import FINISHED, STARTED, Job, State, Submission
+from jsim_provider.batch.reasons import circumstances, explain
+from jsim_provider.batch.roster import Change
+from jsim_provider.engine.access import Caller, as_seen_by
+from jsim_provider.engine.core import Core
+from jsim_provider.errors import NotFoundError
+from jsim_provider.store.store import json_list
+
+# Listings go by blocks of consecutive IDs: the unit of reading, of caching, and of yielding to other requests.
+BLOCK = 128
+MAX_JOB_ID = 2**48 - 1
+
+
+class Selection(NamedTuple):
+    """None selects all."""
+
+    queues: frozenset[str] | None = None
+    owners: frozenset[str] | None = None
+    states: frozenset[State] | None = None
+    ids: frozenset[int] | range | None = None
+    recurrence: int | None = None
+
+
+EVERY_JOB = Selection()
+
+
+class Block(NamedTuple):
+    key: Hashable
+    version: Hashable | None  # while it stays the same, so does all that is shown of these jobs; None: no promise
+    load: Callable[[], dict[int, Job]]
+
+
+class Directory:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._store = core.store
+        self._system = core.system
+        self._revisions: Counter[int] = Counter()
+        self._unfinished: Counter[int] = Counter()
+        core.on_saved.append(self._note)
+
+    def count_restored(self, jobs: list[Job]) -> None:
+        self._unfinished.update(job.id // BLOCK for job in jobs)
+
+    def _note(self, changes: list[Change]) -> None:
+        revisions, unfinished = self._revisions, self._unfinished
+        for before, after in changes:
+            if after is None:
+                assert before
+                revisions[before.id // BLOCK] += 1
+                continue
+            block = after.id // BLOCK
+            revisions[block] += 1
+            if before is None:
+                unfinished[block] += 1
+            elif after.state in FINISHED:
+                unfinished[block] -= 1
+
+    def lookup(self, job_id: int) -> Job | None:
+        """The job with all that is private about it: for the engine's own use."""
+        if job := self._system.jobs.get(job_id):
+            return job
+        self._core.record_changes()
+        behind, job = self._core.journal.unsaved_job(job_id)
+        if behind or not 0 < job_id <= MAX_JOB_ID:
+            return job
+        return next(iter(self._store.jobs("jobs_between", job_id, job_id, None, None, None)), None)
+
+    def require(self, job_id: int) -> Job:
+        if job := self.lookup(job_id):
+            return job
+        raise NotFoundError(f"There is no job {job_id}")
+
+    def array(self, first_job: int) -> Submission | None:
+        self._core.record_changes()
+        for transaction in self._core.journal.unsaved():
+            for job in transaction.jobs.values():
+                if job.submission.id == first_job:
+                    return job.submission if job.spec.array else None
+        found = self._store.submissions([min(first_job, MAX_JOB_ID)]).get(first_job)
+        return found if found and found.spec.array else None
+
+    def dependents(self, job: Job) -> list[range]:
+        """The jobs that were submitted to follow this one, or its array."""
+        rows = self._store.rows("dependents", job.id, job.submission.id)
+        return [range(first, first + count) for first, count in rows]
+
+    def next_dependent(self, start: int) -> int | None:
+        """The first job from `start` on that was submitted to follow others."""
+        found: int | None = self._store.value("next_dependent", start)
+        return found
+
+    def get(self, caller: Caller, job_id: int) -> Job | None:
+        job = self.lookup(job_id)
+        return job and as_seen_by(caller, job)
+
+    def explain(self, job: Job) -> str:
+        return explain(job, self._system)
+
+    def position(self, job: Job) -> int:
+        return self._system.roster.position(job.id)
+
+    def usage(self, job: Job) -> Usage:
+        """Of the latest attempt."""
+        if job.state in STARTED:
+            return self._core.backend_of(job).usage(job)
+        return Usage(job.outcomes[-1].cpu_milliseconds, job.outcomes[-1].peak_memory) if job.outcomes else Usage()
+
+    def blocks(self, caller: Caller, selection: Selection = EVERY_JOB, after: int = 0) -> Iterator[Block]:
+        """In order of ID, from the block that follows or holds `after`. Load each before any other change."""
+        viewer = None if caller.is_administrator else caller
+        start = after + 1
+        while (block := self._next_block(selection, start)) is not None:
+            version: Hashable = self._revisions[block]
+            if self._unfinished[block]:
+                started = self._system.roster.dispatcher.holdings
+                is_live = any(job_id // BLOCK == block for job_id in started)
+                version = None if is_live else (version, circumstances(self._system))
+            yield Block((selection, viewer, block), version, partial(self._load, caller, selection, block))
+            start = (block + 1) * BLOCK
+
+    def _next_block(self, selection: Selection, start: int) -> int | None:
+        """The first block from `start` on in which every index has a match."""
+        while True:
+            candidates = list(self._next_matches(selection, start))
+            found = [job_id for job_id in candidates if job_id is not None]
+            if len(found) < len(candidates):
+                return None
+            block = max(found) // BLOCK
+            if min(found) // BLOCK == block:
+                return block
+            start = block * BLOCK
+
+    def _next_matches(self, selection: Selection, start: int) -> Iterator[int | None]:
+        value, ids = self._store.value, selection.ids
+        indexes: dict[str, Collection[object] | None] = {
+            "next_job_by_queue": selection.queues,
+            "next_job_by_owner": selection.owners,
+            "next_job_by_state": selection.states,
+            "next_job_by_recurrence": None if selection.recurrence is None else [selection.recurrence],
+        }
+        for query, keys in indexes.items():
+            if keys is not None:
+                yield min(filter(None, [value(query, key, start) for key in keys]), default=None)
+        if isinstance(ids, range):
+            yield max(start, ids.start) if start < ids.stop else None
+        elif ids is not None:
+            yield min((job_id for job_id in ids if start <= job_id <= MAX_JOB_ID), default=None)
+        elif selection == EVERY_JOB:
+            yield value("next_job", start)
+
+    def _load(self, caller: Caller, selection: Selection, block: int) -> dict[int, Job]:
+        filters = (None if values is None else json_list(values) for values in selection[:3])
+        first, last = block * BLOCK, (block + 1) * BLOCK - 1
+        if isinstance(selection.ids, frozenset):
+            inside = [job_id for job_id in selection.ids if first <= job_id <= last]
+            first, last = min(inside), max(inside)
+        jobs = self._store.jobs("jobs_between", first, last, *filters)
+        if selection.ids is not None:
+            jobs = [job for job in jobs if job.id in selection.ids]
+        if selection.recurrence is not None:
+            jobs = [job for job in jobs if job.submission.recurrence == selection.recurrence]
+        if caller.is_administrator:
+            return {job.id: job for job in jobs}
+        return {job.id: as_seen_by(caller, job) for job in jobs}

@@ -1,0 +1,61 @@
+"""The engine as its interfaces see it."""
+
+import os
+import sqlite3
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import msgspec
+
+from jsim_provider.config import Config
+from jsim_provider.engine.accounts import Accounts
+from jsim_provider.engine.control import Control
+from jsim_provider.engine.core import Core
+from jsim_provider.engine.directory import Directory
+from jsim_provider.engine.maintenance import Maintenance
+from jsim_provider.engine.output import Output
+from jsim_provider.engine.queues import Queues
+from jsim_provider.engine.recurring import Recurring
+from jsim_provider.engine.submitting import Submitter
+from jsim_provider.state_folder import StateFolder
+from jsim_provider.store.database import unreadable
+from jsim_provider.store.store import Store
+
+
+class Engine:
+    def __init__(self, core: Core) -> None:
+        self.core = core
+        self.jobs = Directory(core)
+        self.queues = Queues(core)
+        self.submitter = Submitter(core, self.jobs)
+        self.control = Control(core, self.jobs)
+        self.output = Output(core, self.jobs)
+        self.recurring = Recurring(core, self.submitter)
+        self.accounts = Accounts(core)
+        self.maintenance = Maintenance(core, self.control)
+
+    async def start(self) -> None:
+        """Take up the stored jobs. Observers are added before this, so that they hear what recovery finds."""
+        try:
+            jobs = self.core.store.unfinished_jobs()
+        except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+            raise unreadable(self.core.folder.database, error) from error
+        self.jobs.count_restored(jobs)
+        await self.core.start(jobs)
+
+
+@asynccontextmanager
+async def open_engine(folder: StateFolder, config: Config) -> AsyncIterator[Engine]:
+    """Holds the state folder. Running jobs go on after it closes."""
+    async with AsyncExitStack() as stack:
+        stack.callback(os.close, folder.lock())
+        store = Store(folder.database)
+        stack.callback(store.close)
+        core = Core(folder, config, store)
+        stack.push_async_callback(core.close)
+        try:
+            engine = Engine(core)
+        except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+            raise unreadable(folder.database, error) from error
+        stack.push_async_callback(engine.maintenance.close)
+        yield engine

@@ -1,0 +1,175 @@
+"""Group commit: changes gather in a transaction while the one before is written, off the event loop."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from queue import SimpleQueue
+from threading import Thread
+
+import msgspec
+
+from jsim_provider.batch.job import Job
+from jsim_provider.store.database import StoreError
+from jsim_provider.store.store import Store, Transaction
+
+logger = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 1
+
+
+class _Batch:
+    def __init__(self) -> None:
+        self.transaction = Transaction()
+        self.effects: list[Callable[[], None]] = []
+        self.waiters: list[asyncio.Future[None]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self.transaction or self.effects)
+
+    def absorb(self, later: "_Batch") -> None:
+        self.transaction.submissions.update(later.transaction.submissions)
+        self.transaction.jobs.update(later.transaction.jobs)
+        self.transaction.deleted.update(later.transaction.deleted)
+        self.transaction.statements += later.transaction.statements
+        self.effects += later.effects
+        self.waiters += later.waiters
+
+    def release_waiters(self, error: Exception | None) -> None:
+        for waiter in self.waiters:
+            if waiter.done():
+                continue
+            if error:
+                waiter.set_exception(StoreError(str(error)))
+            else:
+                waiter.set_result(None)
+        self.waiters.clear()
+
+
+class Journal:
+    """A transaction that fails is kept and tried again, and nothing that depends on it happens before."""
+
+    def __init__(self, store: Store, before_commit: Callable[[], None]) -> None:
+        self._store = store
+        self._before_commit = before_commit
+        self._loop = asyncio.get_running_loop()
+        # Not an executor: those refuse work at exit, which is when an embedded engine saves and stops.
+        self._to_write: SimpleQueue[_Batch | None] = SimpleQueue()
+        self._thread = Thread(target=self._write_batches, name="jsim-store", daemon=True)
+        self._thread.start()
+        self._open = _Batch()
+        self._writing: _Batch | None = None
+        self._next: asyncio.Handle | None = None
+        self._closed = False
+        self.failure: Exception | None = None
+
+    @property
+    def transaction(self) -> Transaction:
+        return self._open.transaction
+
+    def write(self, statement: str, *parameters: object) -> None:
+        self._open.transaction.statements.append((statement, parameters))
+        self.schedule()
+
+    def put_document(self, kind: str, key: str, document: object) -> None:
+        self.write("put_document", kind, key, msgspec.json.encode(document))
+
+    def delete_document(self, kind: str, key: str) -> None:
+        self.write("delete_document", kind, key)
+
+    def audit(self, user: str, action: str, target: str) -> None:
+        self.write("audit", time.time(), user, action, target)
+
+    def after_commit(self, effect: Callable[[], None]) -> None:
+        self._open.effects.append(effect)
+        self.schedule()
+
+    def unsaved(self) -> list[Transaction]:
+        """Newest first."""
+        return [self._open.transaction, self._writing.transaction] if self._writing else [self._open.transaction]
+
+    def unsaved_job(self, job_id: int) -> tuple[bool, Job | None]:
+        """Whether the store is behind on this job, and if so what it now is."""
+        for transaction in self.unsaved():
+            if job_id in transaction.deleted:
+                return True, None
+            if job := transaction.jobs.get(job_id):
+                return True, job
+        return False, None
+
+    def require_writable(self) -> None:
+        if self.failure:
+            raise StoreError(str(self.failure))
+
+    def schedule(self) -> None:
+        if self._next is None and self._writing is None and not self._closed:
+            self._next = self._loop.call_soon(self._begin)
+
+    @property
+    def is_behind(self) -> bool:
+        return self._next is not None or self._writing is not None
+
+    async def saved(self) -> None:
+        """Wait until every change so far is on disk."""
+        self._before_commit()
+        batch = self._open or self._writing
+        if batch is not None:
+            waiter = self._loop.create_future()
+            batch.waiters.append(waiter)
+            self.schedule()
+            await waiter
+
+    def _begin(self) -> None:
+        try:
+            self._before_commit()
+        finally:
+            self._next = None
+        if not self._open:
+            return
+        self._writing, self._open = self._open, _Batch()
+        self._to_write.put(self._writing)
+
+    def _write_batches(self) -> None:
+        for batch in iter(self._to_write.get, None):
+            self._commit(batch)
+            del batch  # it may hold a million jobs
+
+    def _commit(self, batch: _Batch) -> None:
+        error = None
+        try:
+            if batch.transaction:
+                self._store.commit(batch.transaction)
+        except Exception as failure:
+            error = failure
+        self._loop.call_soon_threadsafe(self._committed, batch, error)
+
+    def _committed(self, batch: _Batch, error: Exception | None) -> None:
+        self._writing = None
+        if error:
+            if not self.failure:
+                logger.error("%s; trying again every second", error)
+            self.failure = error
+            batch.absorb(self._open)
+            self._open = batch
+            self._next = self._loop.call_later(_RETRY_SECONDS, self._begin)
+        else:
+            self.failure = None
+            for effect in batch.effects:
+                try:
+                    effect()
+                except Exception:
+                    logger.exception("A saved change could not be carried out")
+            self.schedule()
+        batch.release_waiters(error)
+
+    async def close(self) -> None:
+        try:
+            while self._open or self._writing:
+                await self.saved()
+        except StoreError as error:
+            logger.error("%s; the runners keep the results that were not saved", error)
+        self._closed = True
+        if self._next:
+            self._next.cancel()
+        self._to_write.put(None)
+        self._thread.join()

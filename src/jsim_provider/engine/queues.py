@@ -1,0 +1,96 @@
+"""Creating, changing and deleting queues."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from jsim_provider.batch.lineup import Lineup
+from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
+from jsim_provider.engine.access import Caller
+from jsim_provider.engine.core import Core
+from jsim_provider.errors import AlreadyExistsError, RefusedError
+
+MAX_QUEUES = 1000
+
+
+class QueueView(NamedTuple):
+    """A queue's settings, with its gauges at one moment."""
+
+    settings: Queue
+    running: int
+    waiting: int
+
+    @property
+    def is_full(self) -> bool:
+        return self.settings.is_full(self.running + self.waiting)
+
+
+def _view(lineup: Lineup) -> QueueView:
+    return QueueView(lineup.queue, len(lineup.running), lineup.unfinished - len(lineup.running))
+
+
+class Queues:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._lineups = core.system.roster.lineups
+        # Called with a queue before and after a change of its settings, inside that change's transaction.
+        self.on_change: list[Callable[[QueueView | None, QueueView | None], None]] = []
+        for queue in core.store.documents("queue", Queue):
+            core.system.put_queue(queue)
+        if DEFAULT_QUEUE not in self._lineups:
+            self._put(Queue(name=DEFAULT_QUEUE))
+
+    def all(self) -> list[QueueView]:
+        return [_view(lineup) for lineup in self._lineups.values()]
+
+    def get(self, name: str) -> QueueView | None:
+        lineup = self._lineups.get(name)
+        return _view(lineup) if lineup else None
+
+    async def create(self, caller: Caller, name: str, settings: dict[str, Any]) -> None:
+        caller.require_administrator("create a queue")
+        if name in self._lineups:
+            raise AlreadyExistsError(f"There is already a queue named {name!r}")
+        if len(self._lineups) >= MAX_QUEUES:
+            raise RefusedError(f"A server may have at most {MAX_QUEUES} queues")
+        await self._save(caller, "create", Queue(name=name).changed(settings), settings)
+
+    async def modify(self, caller: Caller, name: str, settings: dict[str, Any]) -> None:
+        caller.require_administrator("change a queue")
+        await self._save(caller, "modify", self._core.system.queue(name).changed(settings), settings)
+
+    async def _save(self, caller: Caller, verb: str, queue: Queue, settings: dict[str, Any]) -> None:
+        journal = self._core.journal
+        journal.require_writable()
+        self._put(queue)
+        journal.audit(
+            caller.name,
+            verb,
+            " ".join([f"queue {queue.name!r}", *(f"{k}={v!r}" for k, v in settings.items())]),
+        )
+        await journal.saved()
+
+    def _put(self, queue: Queue) -> None:
+        before = self.get(queue.name)
+        self._core.system.put_queue(queue)
+        self._core.journal.put_document("queue", queue.name, queue)
+        self._announce(before, self.get(queue.name))
+
+    async def delete(self, caller: Caller, name: str) -> None:
+        caller.require_administrator("delete a queue")
+        core = self._core
+        core.system.queue(name)
+        if name == DEFAULT_QUEUE:
+            raise RefusedError(f"The queue {DEFAULT_QUEUE!r} can't be deleted; it can be closed (QueueAccepting)")
+        core.record_changes()
+        unsaved = any(job.queue == name for each in core.journal.unsaved() for job in each.jobs.values())
+        if unsaved or self._lineups[name].unfinished or core.store.value("next_job_by_queue", name, 0):
+            raise RefusedError(f"Queue {name!r} still holds jobs; move or delete them first, finished ones too")
+        core.journal.require_writable()
+        self._announce(_view(self._lineups.pop(name)), None)
+        core.journal.delete_document("queue", name)
+        core.journal.audit(caller.name, "delete", f"queue {name!r}")
+        await core.journal.saved()
+
+    def _announce(self, before: QueueView | None, after: QueueView | None) -> None:
+        for observer in self.on_change:
+            observer(before, after)

@@ -1,0 +1,95 @@
+"""Taking in jobs."""
+
+import time
+
+from jsim_provider.batch.dependencies import describe_target, why_never_met
+from jsim_provider.batch.job import STARTED, State, Stop, Submission, array_name
+from jsim_provider.batch.spec import Dependency, JobSpec
+from jsim_provider.engine.access import Caller
+from jsim_provider.engine.core import Core
+from jsim_provider.engine.directory import Directory
+from jsim_provider.errors import InvalidError, NotFoundError
+from jsim_provider.store.database import StoreError
+
+MAX_REQUEST_ID_LENGTH = 256
+
+
+class Submitter:
+    def __init__(self, core: Core, directory: Directory) -> None:
+        self._core = core
+        self._directory = directory
+        self._next_id: int = (core.store.value("last_job_id") or 0) + 1
+        self._unsaved_requests: dict[tuple[str, bytes], range] = {}
+
+    async def submit(self, caller: Caller, spec: JobSpec, origin: str, request_id: str | None = None) -> range:
+        """The new jobs' IDs, once they are on disk. A request that was made before gives the same IDs again."""
+        caller.require_submitter()
+        journal = self._core.journal
+        if request_id and len(request_id) > MAX_REQUEST_ID_LENGTH:
+            raise InvalidError(f"RequestID may have at most {MAX_REQUEST_ID_LENGTH} characters")
+        request = (caller.name, (request_id or "").encode(errors="surrogatepass"))
+        if request_id and (earlier := self._earlier(request)):
+            await journal.saved()
+            return earlier
+        submission = self.enter(caller.name, spec, origin)
+        if request_id:
+            self._unsaved_requests[request] = submission.job_ids
+            journal.write("put_request", *request, submission.id, submission.count)
+        try:
+            await journal.saved()
+        except StoreError as error:
+            self._withdraw(submission, request)
+            raise StoreError(f"{error}. The job was not accepted.") from error
+        finally:
+            self._unsaved_requests.pop(request, None)
+        return submission.job_ids
+
+    def check(self, owner: str, spec: JobSpec) -> None:
+        """Refuse what could never run, whatever the state of its queue."""
+        queue = self._core.system.admit(spec, time.time())
+        self._core.backends[queue.backend].check(spec, owner)
+
+    def enter(self, owner: str, spec: JobSpec, origin: str, recurrence: int | None = None) -> Submission:
+        """Put jobs into the open transaction."""
+        core = self._core
+        core.journal.require_writable()
+        self.check(owner, spec)
+        dooms = [self._doom(each) for each in spec.after if not core.system.is_unfinished(each)]
+        submission = Submission(self._next_id, owner, time.time(), spec, origin, recurrence)
+        core.system.submit(submission, next(filter(None, dooms), None))
+        self._next_id += submission.count
+        core.journal.transaction.submissions[submission.id] = submission
+        core.journal.audit(
+            owner, "submit", f"array {array_name(submission.id)}" if spec.array else f"job {submission.id}"
+        )
+        return submission
+
+    def _earlier(self, request: tuple[str, bytes]) -> range | None:
+        if request in self._unsaved_requests:
+            return self._unsaved_requests[request]
+        for first, count in self._core.store.rows("request", *request):
+            return range(first, first + count)
+        return None
+
+    def _doom(self, dependency: Dependency) -> str | None:
+        if dependency.whole_array and (array := self._directory.array(dependency.target)):
+            return why_never_met(dependency, not array.failed)
+        if not dependency.whole_array and (job := self._directory.lookup(dependency.target)):
+            return why_never_met(dependency, job.state is State.SUCCEEDED)
+        raise NotFoundError(f"There is no {describe_target(dependency)} to depend on")
+
+    def _withdraw(self, submission: Submission, request: tuple[str, bytes]) -> None:
+        """Take back jobs whose submitter was told no. None has been launched, for none was saved."""
+        core, now = self._core, time.time()
+        system, transaction = core.system, core.journal.transaction
+        for job_id in filter(system.jobs.__contains__, submission.job_ids):
+            system.stop(job_id, Stop("It could not be saved"), now)
+            if job_id in system.jobs and system.jobs[job_id].state in STARTED:
+                system.never_started(job_id, now)
+        core.record_changes()
+        del transaction.submissions[submission.id]
+        for job_id in submission.job_ids:
+            del transaction.jobs[job_id]
+        remembered = ("put_request", (*request, submission.id, submission.count))
+        transaction.statements = [each for each in transaction.statements if each != remembered]
+        core.journal.audit(submission.owner, "withdraw", f"job {submission.id}, which could not be saved")

@@ -1,0 +1,1 @@
+"""The CIM classes as views of the engine and the host."""

@@ -1,0 +1,31 @@
+"""Accounts that sign in with an issued token."""
+
+from collections.abc import Iterable, Mapping
+from operator import attrgetter
+from typing import Any
+
+from jsim_provider.cim.provider import Method, Request, Values
+from jsim_provider.engine.access import Caller
+from jsim_provider.providers.base import EngineProvider
+
+
+class AccountProvider(EngineProvider[Caller]):
+    writable = frozenset({"Role"})
+
+    def rows(self, request: Request) -> Iterable[Caller]:
+        return self.engine.accounts.all(request.caller)
+
+    def columns(self) -> Mapping[str, Any]:
+        return {"Name": attrgetter("name"), "ElementName": attrgetter("name"), "Role": attrgetter("role")}
+
+    def methods(self) -> Mapping[str, Method[Caller]]:
+        return {"IssueToken": self._issue_token}
+
+    async def modify(self, request: Request, row: Caller, changes: Values) -> None:
+        await self.engine.accounts.set_role(request.caller, row.name, changes["Role"] or "viewer")
+
+    async def delete(self, request: Request, row: Caller) -> None:
+        await self.engine.accounts.remove(request.caller, row.name)
+
+    async def _issue_token(self, request: Request, row: Caller, arguments: Values) -> Values:
+        return {"Token": await self.engine.accounts.issue_token(request.caller, row.name)}

@@ -1,0 +1,136 @@
+"""What each property of a job shows."""
+
+import time
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from jsim_provider.batch import notation
+from jsim_provider.batch.admission import UINT32_MAX
+from jsim_provider.batch.job import FINISHED, Job, State, array_name
+from jsim_provider.batch.reasons import describe_ending
+from jsim_provider.cim.values import to_text
+from jsim_provider.engine.access import Withheld
+from jsim_provider.engine.directory import Directory
+from jsim_provider.providers.base import ON_THIS_SYSTEM
+from jsim_provider.providers.queues import QUEUE_CLASS
+
+
+class Shown(NamedTuple):
+    state: str
+    batch_job_status: int
+    job_state: int
+    operational_status: tuple[int, ...]
+
+
+_DORMANT, _STOPPED = (15,), (10,)
+SHOWN = {
+    State.PENDING: Shown("pending", 3, 2, _DORMANT),
+    State.HELD: Shown("held", 4, 5, _DORMANT),
+    State.TIMED: Shown("scheduled", 4, 2, _DORMANT),
+    State.DEPENDENT: Shown("blocked", 4, 2, _DORMANT),
+    State.THROTTLED: Shown("blocked", 4, 2, _DORMANT),
+    State.UNFIT: Shown("blocked", 4, 2, _DORMANT),
+    State.RUNNING: Shown("running", 7, 4, (2,)),
+    State.SUSPENDED: Shown("suspended", 4, 5, _STOPPED),
+    State.PARKED: Shown("suspended", 4, 5, _STOPPED),
+    State.SUCCEEDED: Shown("succeeded", 5, 7, (17, 2)),
+    State.FAILED: Shown("failed", 6, 10, (17, 6)),
+    State.CANCELLED: Shown("cancelled", 6, 8, (17, 14)),
+}
+_SHUTTING_DOWN, _KILLED = 6, 9
+_MAX_DEPENDENCIES_SHOWN = 20
+
+
+def _job_state(job: Job) -> int:
+    if job.stop and job.state not in FINISHED:
+        return _SHUTTING_DOWN
+    if job.stop and job.stop.kill and job.state is State.CANCELLED:
+        return _KILLED
+    return SHOWN[job.state].job_state
+
+
+def _elapsed(job: Job) -> timedelta | None:
+    """Since the latest attempt began, pauses included."""
+    if job.started_at is not None:
+        return timedelta(seconds=max(time.time() - job.started_at, 0))
+    if job.outcomes:
+        return timedelta(seconds=max(job.outcomes[-1].finished_at - job.outcomes[-1].started_at, 0))
+    return None
+
+
+def _time_completed(job: Job) -> float | None:
+    """When its last process ended, which may be long before a stopped server heard of it."""
+    if job.state not in FINISHED:
+        return None
+    ran_to_the_end = job.outcomes and job.cause == job.outcomes[-1].cause
+    return job.outcomes[-1].finished_at if ran_to_the_end else job.changed_at
+
+
+def _scheduling_information(job: Job) -> str:
+    spec = job.submission.spec
+    parts = ["the whole host" if spec.exclusive else "1 CPU" if spec.cpus == 1 else f"{spec.cpus} CPUs"]
+    if spec.resources:
+        parts += map(notation.format_resource, spec.resources)
+    if spec.after:
+        more = " and more" * (len(spec.after) > _MAX_DEPENDENCIES_SHOWN)
+        parts.append(f"after {', '.join(map(notation.format_dependency, spec.after[:_MAX_DEPENDENCIES_SHOWN]))}{more}")
+    if spec.windows:
+        parts.append(f"only {' or '.join(map(notation.format_window, spec.windows))} {spec.time_zone or 'server time'}")
+    if spec.array:
+        parts.append(f"array {notation.format_array(spec.array)}")
+    if spec.retries:
+        parts.append(f"up to {spec.retries + 1} attempts")
+    return "; ".join(parts)
+
+
+def _arguments(job: Job) -> list[str] | None:
+    submission = job.submission
+    return None if isinstance(submission, Withheld) else list(map(to_text, submission.spec.arguments))
+
+
+def _of_result(field: str) -> Callable[[Job], Any]:
+    read = attrgetter(field)
+    return lambda job: read(job.outcomes[-1]) if job.outcomes and job.state in FINISHED else None
+
+
+def job_columns(jobs: Directory) -> Mapping[str, Any]:
+    return {
+        **ON_THIS_SYSTEM,
+        "QueueCreationClassName": QUEUE_CLASS,
+        "QueueName": attrgetter("queue"),
+        "JobID": lambda job: str(job.id),
+        "Name": attrgetter("name"),
+        "ElementName": attrgetter("name"),
+        "Owner": attrgetter("submission.owner"),
+        "JobOrigination": attrgetter("submission.origin"),
+        "Priority": attrgetter("priority"),
+        "State": lambda job: SHOWN[job.state].state,
+        "BatchJobStatus": lambda job: SHOWN[job.state].batch_job_status,
+        "JobState": _job_state,
+        "OperationalStatus": lambda job: SHOWN[job.state].operational_status,
+        "JobStatus": jobs.explain,
+        "ErrorDescription": lambda job: describe_ending(job) if job.state > State.SUCCEEDED else None,
+        "SchedulingInformation": _scheduling_information,
+        "TimeSubmitted": attrgetter("submission.submitted_at"),
+        "ScheduledStartTime": attrgetter("submission.spec.start_at"),
+        "UntilTime": attrgetter("submission.spec.deadline"),
+        "StartTime": lambda job: job.started_at or (job.outcomes[-1].started_at if job.outcomes else None),
+        "TimeCompleted": _time_completed,
+        "ElapsedTime": _elapsed,
+        "Executable": lambda job: to_text(job.submission.spec.executable),
+        "Arguments": _arguments,
+        "WorkingDirectory": lambda job: (path := job.submission.spec.working_directory) and to_text(path),
+        "MaxWallTime": attrgetter("submission.spec.wall_seconds"),
+        "MaxCPUTime": attrgetter("submission.spec.cpu_milliseconds"),
+        "MaxMemory": attrgetter("submission.spec.memory_bytes"),
+        "CPUs": attrgetter("submission.spec.cpus"),
+        "CPUTimeUsed": lambda job: min(jobs.usage(job).cpu_milliseconds, UINT32_MAX),
+        "PeakMemory": lambda job: jobs.usage(job).peak_memory,
+        "ExitCode": _of_result("exit_code"),
+        "ExitSignal": _of_result("signal"),
+        "Attempts": attrgetter("attempt"),
+        "ArrayID": lambda job: array_name(job.submission.id) if job.submission.spec.array else None,
+        "ArrayIndex": attrgetter("array_index"),
+    }

@@ -1,0 +1,99 @@
+"""The associations that have jobs at an end. Jobs are many, so each goes through an index."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any, cast
+
+from jsim_provider.batch.job import STARTED, Job
+from jsim_provider.batch.spec import Dependency
+from jsim_provider.cim.association import Pair
+from jsim_provider.cim.provider import Page, Request, Required, Scan, Values
+from jsim_provider.engine.directory import Selection
+from jsim_provider.providers.base import EngineAssociation
+from jsim_provider.providers.jobs import JobProvider
+
+
+class JobAssociation(EngineAssociation):
+    """Some element, then its jobs."""
+
+    def jobs_of(self, first: Any) -> list[Selection]:
+        raise NotImplementedError
+
+    def partners(self, request: Request, side: int, row: Any) -> list[Scan]:
+        if side == 1:
+            return super().partners(request, side, row)
+        return [cast(JobProvider, self.ends[1]).selected(request, selection) for selection in self.jobs_of(row)]
+
+
+class OwningQueueProvider(JobAssociation):
+    def columns(self) -> Mapping[str, Any]:
+        return {**super().columns(), "QueuePosition": lambda pair: self.engine.jobs.position(pair[1])}
+
+    def jobs_of(self, first: Any) -> list[Selection]:
+        return [Selection(queues=frozenset({first.settings.name}))]
+
+    def partners(self, request: Request, side: int, row: Any) -> list[Scan]:
+        if side == 0:
+            return super().partners(request, side, row)
+        return [self.ends[0].scan_of(lambda: self.ends[0].get(request, {"Name": row.queue}))]
+
+
+class ServicingJobProvider(JobAssociation):
+    def jobs_of(self, first: Any) -> list[Selection]:
+        return [Selection(states=STARTED)]
+
+    def joins(self, first: Any, second: Job) -> bool:
+        return second.state in STARTED
+
+
+def _dependency_on(antecedent: Job, dependent: Job) -> Dependency | None:
+    for each in dependent.spec.after:
+        if each.target == (antecedent.submission.id if each.whole_array else antecedent.id):
+            return each
+    return None
+
+
+class JobDependencyProvider(JobAssociation):
+    """A job, then one that follows it. Following an array is following each of its jobs."""
+
+    def columns(self) -> Mapping[str, Any]:
+        return {
+            **super().columns(),
+            "Condition": lambda pair: (found := _dependency_on(*pair)) and found.condition,
+        }
+
+    def jobs_of(self, first: Job) -> list[Selection]:
+        return [Selection(ids=ids) for ids in self.engine.jobs.dependents(first)]
+
+    def partners(self, request: Request, side: int, row: Job) -> list[Scan]:
+        if side == 0:
+            return super().partners(request, side, row)
+        return [cast(JobProvider, self.ends[0]).selected(request, Selection(ids=ids)) for ids in self._awaited(row)]
+
+    def _awaited(self, job: Job) -> list[range]:
+        """In order, without overlaps."""
+        spans: list[range] = []
+        for target, is_single in sorted({(each.target, not each.whole_array) for each in job.spec.after}):
+            array = None if is_single else self.engine.jobs.array(target)
+            if (is_single or array) and not (spans and target in spans[-1]):
+                spans.append(array.job_ids if array else range(target, target + 1))
+        return spans
+
+    def get(self, request: Request, keys: Values) -> Iterable[Pair]:
+        pair = tuple(keys[role].row for role in self.roles)
+        return [pair] if all(isinstance(each, Job) for each in pair) and _dependency_on(*pair) else []
+
+    def scans(self, request: Request, required: Required) -> list[Scan]:
+        return [partial(self._all_pages, request)]
+
+    def _all_pages(self, request: Request, after: tuple[int, int] | None) -> Iterator[Page]:
+        def load(dependent: Job, page: Page) -> dict[tuple[int, int], Pair]:
+            return {(dependent.id, number): (job, dependent) for number, job in page.load().items()}
+
+        start, last_antecedent = after or (1, None)
+        while (number := self.engine.jobs.next_dependent(start)) is not None:
+            if dependent := self.engine.jobs.get(request.caller, number):
+                for scan in self.partners(request, 1, dependent):
+                    for page in scan(last_antecedent if number == start else None):
+                        yield Page(self, partial(load, dependent, page))
+            start, last_antecedent = number + 1, None

@@ -1,0 +1,142 @@
+"""Jobs."""
+
+import base64
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from jsim_provider.batch.job import STARTED, Job, State
+from jsim_provider.batch.notation import Target
+from jsim_provider.cim.provider import Method, Page, Reference, Request, Required, Scan, Values
+from jsim_provider.cim.writing import refuse_unused
+from jsim_provider.engine.directory import EVERY_JOB, Selection
+from jsim_provider.engine.output import MAX_READ_BYTES
+from jsim_provider.errors import InvalidError, NotFoundError
+from jsim_provider.providers.base import EngineProvider
+from jsim_provider.providers.job_columns import SHOWN, job_columns
+from jsim_provider.providers.specs import TERMS, spec_from
+
+JOB_CLASS = "JSIM_BatchJob"
+MAX_WAIT_SECONDS = 300
+_START, _SUSPEND, _TERMINATE, _KILL = 2, 3, 4, 5
+
+
+def wait_seconds(arguments: Values) -> float:
+    milliseconds: int = arguments.get("Timeout", 0)
+    return min(milliseconds / 1000, MAX_WAIT_SECONDS)
+
+
+def job_number(text: str) -> int | None:
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 15 else None
+
+
+class JobProvider(EngineProvider[Job]):
+    writable = frozenset({"Priority"})
+
+    def columns(self) -> Mapping[str, Any]:
+        return job_columns(self.engine.jobs)
+
+    def methods(self) -> Mapping[str, Method[Job]]:
+        return {
+            "RequestStateChange": self._request_state_change,
+            "KillJob": self._kill,
+            "MoveToQueue": self._move,
+            "ReadOutput": self.read_output,
+        }
+
+    def scans(self, request: Request, required: Required) -> list[Scan]:
+        return [self.selected(request, self._selection(required) if required else EVERY_JOB)]
+
+    def selected(self, request: Request, selection: Selection) -> Scan:
+        return partial(self._pages, request, selection)
+
+    def _pages(self, request: Request, selection: Selection, after: int | None) -> Iterator[Page]:
+        for block in self.engine.jobs.blocks(request.caller, selection, after or 0):
+            yield Page(self, block.load, block.key, block.version)
+
+    def _selection(self, required: Required) -> Selection:
+        """The part of a query that the indexes can answer."""
+        queues, owners = (
+            frozenset(name for name in required[key] if name.isprintable()) if key in required else None
+            for key in ("queuename", "owner")
+        )
+        states = None
+        for key, field in (("batchjobstatus", "batch_job_status"), ("state", "state")):
+            if key in required:
+                states = frozenset(state for state in State if getattr(SHOWN[state], field) in required[key])
+        ids: frozenset[int] | range | None = None
+        if "jobid" in required:
+            ids = frozenset(filter(None, map(job_number, required["jobid"])))
+        elif len(required.get("arrayid", ())) == 1:
+            (name,) = required["arrayid"]
+            array = self.engine.jobs.array(job_number(name[1:]) or 0)
+            ids = array.job_ids if array else range(0)
+        return Selection(queues, owners, states, ids)
+
+    def get(self, request: Request, keys: Values) -> Iterable[Job]:
+        return filter(None, [self.engine.jobs.get(request.caller, job_number(keys["JobID"]) or 0)])
+
+    def reference(self, request: Request, job_id: int) -> Reference | None:
+        job = self.engine.jobs.get(request.caller, job_id)
+        return Reference(self, job) if job else None
+
+    async def create(self, request: Request, values: Values) -> Job:
+        if "ElementName" in values:
+            values.setdefault("Name", values.pop("ElementName"))
+        refuse_unused(JOB_CLASS, values, TERMS)
+        ids = await self.engine.submitter.submit(request.caller, spec_from(values), request.origin)
+        return self.engine.jobs.require(ids[0])
+
+    async def modify(self, request: Request, row: Job, changes: Values) -> None:
+        if changes["Priority"] is None:
+            raise InvalidError("A job's Priority can't be NULL")
+        await self.engine.control.reprioritize(request.caller, Target(row.id), changes["Priority"])
+
+    async def delete(self, request: Request, row: Job) -> None:
+        await self.engine.control.delete(request.caller, Target(row.id))
+
+    async def _request_state_change(self, request: Request, row: Job, arguments: Values) -> None:
+        control, wanted = self.engine.control, arguments["RequestedState"]
+        if wanted == _START:
+            await control.release(request.caller, Target(row.id))
+        elif wanted == _SUSPEND:
+            await control.hold(request.caller, Target(row.id))
+        elif wanted in (_TERMINATE, _KILL):
+            await control.cancel(request.caller, Target(row.id), kill=wanted == _KILL)
+        else:
+            raise InvalidError(
+                "RequestedState must be 2 (release or resume), 3 (hold or suspend), 4 (terminate) or 5 (kill)"
+            )
+
+    async def _kill(self, request: Request, row: Job, arguments: Values) -> None:
+        control, target, deleting = self.engine.control, Target(row.id), arguments.get("DeleteOnKill")
+        if row.state in STARTED or not deleting:
+            await control.cancel(request.caller, target, kill=True)
+            await control.wait([target], MAX_WAIT_SECONDS)
+        if deleting:
+            await control.delete(request.caller, target)
+
+    async def _move(self, request: Request, row: Job, arguments: Values) -> Values:
+        await self.engine.control.move(request.caller, Target(row.id), arguments["QueueName"])
+        return {"Job": self.reference(request, row.id)}
+
+    async def read_output(self, request: Request, row: Job | None, arguments: Values) -> Values:
+        if row is None:
+            raise NotFoundError(f"There is no job {arguments['JobID'][:80]}")
+        offset, is_binary = arguments.get("Offset", 0), arguments.get("Base64", False)
+        chunk = await self.engine.output.read(
+            request.caller,
+            row.id,
+            arguments.get("Stream", "stdout"),
+            arguments.get("Attempt"),
+            offset,
+            arguments.get("MaxBytes", MAX_READ_BYTES),
+            wait_seconds(arguments),
+        )
+        return {
+            "Data": base64.b64encode(chunk.data).decode() if is_binary else chunk.data.decode(errors="surrogateescape"),
+            "NextOffset": offset + len(chunk.data),
+            "Attempt": chunk.attempt,
+            "EndOfOutput": chunk.at_end,
+            "LastAttempt": chunk.is_last_attempt,
+        }

@@ -1,0 +1,125 @@
+"""Queues, and their tie to the service."""
+
+from collections.abc import Iterable, Mapping
+from operator import attrgetter
+from typing import Any
+
+from jsim_provider.batch.queue import Queue
+from jsim_provider.cim.association import Pair
+from jsim_provider.cim.provider import Method, Request, Values
+from jsim_provider.cim.values import readable
+from jsim_provider.cim.writing import refuse_unused
+from jsim_provider.engine.queues import QueueView
+from jsim_provider.errors import InvalidError, NotFoundError
+from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineAssociation, EngineProvider
+
+QUEUE_CLASS = "JSIM_BatchQueue"
+
+_SETTINGS = {
+    "ElementName": "label",
+    "Description": "description",
+    "Backend": "backend",
+    "QueueEnabled": "enabled",
+    "QueueAccepting": "accepting",
+    "DefaultJobPriority": "default_priority",
+    "JobPriorityHigh": "priority_high",
+    "JobPriorityLow": "priority_low",
+    "MaxJobWallTime": "max_wall_seconds",
+    "MaxJobCPUTime": "max_cpu_milliseconds",
+    "MaxTotalJobs": "max_total_jobs",
+    "MaxRunningJobs": "max_running_jobs",
+}
+_DEFAULTS = Queue(name="")
+# EnabledState by (enabled, accepting): Enabled, Disabled, Deferred, Quiesce.
+_ENABLED_STATES = {(True, True): 2, (False, False): 3, (False, True): 8, (True, False): 9}
+_NO_ADDITIONAL_STATUS, _QUEUE_FULL = 2, 3
+
+
+def _settings(values: Values) -> dict[str, Any]:
+    """NULL gives a setting its default."""
+    settings = {}
+    for name, value in values.items():
+        if field := _SETTINGS.get(name):
+            value = readable(value) if isinstance(value, str) else value
+            settings[field] = getattr(_DEFAULTS, field) if value is None else value
+    return settings
+
+
+def _status_info(queue: QueueView) -> str:
+    settings = queue.settings
+    conditions = {
+        f"full, at {settings.max_total_jobs} jobs": queue.is_full,
+        "not accepting jobs": not settings.accepting,
+        "not accepting jobs from the service": not settings.accepting_from_service,
+        "not starting jobs": not settings.enabled,
+    }
+    return (
+        "; ".join(text for text, holds in conditions.items() if holds) or "accepting and starting jobs"
+    ).capitalize()
+
+
+class QueueProvider(EngineProvider[QueueView]):
+    writable = frozenset(_SETTINGS)
+
+    def columns(self) -> Mapping[str, Any]:
+        return {
+            **ON_THIS_SYSTEM,
+            "CreationClassName": QUEUE_CLASS,
+            "Name": attrgetter("settings.name"),
+            **{name: attrgetter(f"settings.{field}") for name, field in _SETTINGS.items()},
+            "ElementName": lambda queue: queue.settings.label or queue.settings.name,
+            **HEALTHY,
+            "EnabledState": lambda queue: _ENABLED_STATES[queue.settings.enabled, queue.settings.accepting],
+            "QueueStatus": lambda queue: _QUEUE_FULL if queue.is_full else _NO_ADDITIONAL_STATUS,
+            "QueueStatusInfo": _status_info,
+            "NumberOnQueue": lambda queue: queue.running + queue.waiting,
+            "RunningJobs": attrgetter("running"),
+            "WaitingJobs": attrgetter("waiting"),
+        }
+
+    def methods(self) -> Mapping[str, Method[QueueView]]:
+        return {"RequestStateChange": self._request_state_change}
+
+    def rows(self, request: Request) -> Iterable[QueueView]:
+        return self.engine.queues.all()
+
+    def get(self, request: Request, keys: Values) -> Iterable[QueueView]:
+        return filter(None, [self.engine.queues.get(keys["Name"])])
+
+    async def create(self, request: Request, values: Values) -> QueueView:
+        # Gauges are passed over, so that another queue's instance can serve as a template.
+        refuse_unused(QUEUE_CLASS, values, self.backed)
+        if "Name" not in values:
+            raise InvalidError("A new queue needs a Name")
+        await self.engine.queues.create(request.caller, values["Name"], _settings(values))
+        for created in self.get(request, values):
+            return created
+        raise NotFoundError("The queue was deleted as soon as it was created")
+
+    async def modify(self, request: Request, row: QueueView, changes: Values) -> None:
+        await self.engine.queues.modify(request.caller, row.settings.name, _settings(changes))
+
+    async def delete(self, request: Request, row: QueueView) -> None:
+        await self.engine.queues.delete(request.caller, row.settings.name)
+
+    async def _request_state_change(self, request: Request, row: QueueView, arguments: Values) -> None:
+        for (enabled, accepting), state in _ENABLED_STATES.items():
+            if state == arguments.get("RequestedState"):
+                return await self.modify(request, row, {"QueueEnabled": enabled, "QueueAccepting": accepting})
+        raise InvalidError("RequestedState must be 2 (Enabled), 3 (Disabled), 8 (Defer) or 9 (Quiesce)")
+
+
+class QueueForServiceProvider(EngineAssociation):
+    """The service, then the queue."""
+
+    writable = frozenset({"QueueAcceptingFromService"})
+
+    def columns(self) -> Mapping[str, Any]:
+        return {
+            **super().columns(),
+            "QueueAcceptingFromService": lambda pair: pair[1].settings.accepting_from_service,
+        }
+
+    async def modify(self, request: Request, row: Pair, changes: Values) -> None:
+        accepting = changes["QueueAcceptingFromService"] is not False
+        await self.engine.queues.modify(request.caller, row[1].settings.name, {"accepting_from_service": accepting})

@@ -1,0 +1,188 @@
+"""Recurring jobs, and their tie to the jobs they make or repeat."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
+from operator import attrgetter
+from typing import Any, ClassVar
+
+from jsim_provider.batch.job import Job
+from jsim_provider.batch.recurrence import Recurrence
+from jsim_provider.batch.schedule import Calendar, Cron, Interval, Schedule
+from jsim_provider.cim.association import Pair
+from jsim_provider.cim.provider import Request, Values
+from jsim_provider.cim.values import interval_seconds, readable, timestamp
+from jsim_provider.cim.writing import refuse_unused
+from jsim_provider.engine.directory import Selection
+from jsim_provider.errors import InvalidError, RefusedError
+from jsim_provider.providers.base import EngineProvider
+from jsim_provider.providers.job_links import JobAssociation
+from jsim_provider.providers.jobs import job_number
+from jsim_provider.providers.specs import TERMS, spec_from
+
+_ID_PREFIX = "JSIM:Recurring:"
+_LOCAL, _UTC = 1, 2
+_IS_CURRENT, _IS_NOT_CURRENT = 1, 2
+_NEXT_TIMES_SHOWN = 5
+
+# UntilTime and TimeZone are the schedule's here, and the rest make no sense for every run.
+_JOB_TERMS = TERMS.keys() - {"Name", "Hold", "ScheduledStartTime", "UntilTime", "TimeZone", "After"}
+_RUN = {"RunMonth": "month", "RunDay": "day", "RunDayOfWeek": "day_of_week"}
+_SCHEDULE_KINDS = ({"CronExpression"}, {"Interval", "FirstRunTime"}, {*_RUN, "RunStartInterval"})
+_SWITCHES = {"Paused": "paused", "AllowOverlap": "allow_overlap", "CatchUp": "catch_up"}
+
+
+def _of_schedule(kind: type, read: Callable[[Any], Any]) -> Callable[[Recurrence], Any]:
+    return lambda recurrence: read(recurrence.schedule) if isinstance(recurrence.schedule, kind) else None
+
+
+def _schedule(values: Values) -> Schedule:
+    """From the schedule properties that are not NULL."""
+    if sum(bool(kind & values.keys()) for kind in _SCHEDULE_KINDS) != 1 or values.keys() == {"FirstRunTime"}:
+        raise InvalidError("A recurring job needs one schedule: CronExpression, Interval, or the Run* properties")
+    if "CronExpression" in values:
+        return Cron(values["CronExpression"])
+    if "Interval" in values:
+        seconds = interval_seconds("Interval", values["Interval"])
+        return Interval(seconds, timestamp("FirstRunTime", values.get("FirstRunTime", time.time() + seconds)))
+    seconds = interval_seconds("RunStartInterval", values.get("RunStartInterval", timedelta()))
+    return Calendar(values.get("RunMonth"), values.get("RunDay"), values.get("RunDayOfWeek"), seconds)
+
+
+class RecurringJobProvider(EngineProvider[Recurrence]):
+    writable = frozenset(
+        {
+            "ElementName",
+            "TimeZone",
+            "LocalOrUtcTime",
+            "UntilTime",
+            "JobRunTimes",
+            *_SWITCHES,
+            *_JOB_TERMS,
+        }.union(*_SCHEDULE_KINDS)
+    )
+
+    def columns(self) -> Mapping[str, Any]:
+        def of_spec(name: str) -> Callable[[Recurrence], Any]:
+            return lambda recurrence: TERMS[name].read(recurrence.spec)
+
+        return {
+            "InstanceID": lambda recurrence: f"{_ID_PREFIX}{recurrence.id}",
+            "ElementName": attrgetter("name"),
+            "Owner": attrgetter("owner"),
+            # The environment can be set but is never shown, for it often holds secrets.
+            **{name: of_spec(name) for name in _JOB_TERMS - {"Environment"}},
+            "CronExpression": _of_schedule(Cron, attrgetter("expression")),
+            "Interval": _of_schedule(Interval, lambda schedule: timedelta(seconds=schedule.seconds)),
+            "FirstRunTime": _of_schedule(Interval, attrgetter("anchor")),
+            **{name: _of_schedule(Calendar, attrgetter(field)) for name, field in _RUN.items()},
+            "RunStartInterval": _of_schedule(Calendar, lambda schedule: timedelta(seconds=schedule.seconds)),
+            "TimeZone": attrgetter("time_zone"),
+            "LocalOrUtcTime": lambda recurrence: _UTC if recurrence.time_zone == "UTC" else _LOCAL,
+            "UntilTime": attrgetter("until"),
+            "JobRunTimes": lambda recurrence: recurrence.max_runs or 0,
+            **{name: attrgetter(field) for name, field in _SWITCHES.items()},
+            "RunCount": attrgetter("runs"),
+            "NextRunTimes": lambda recurrence: self.engine.recurring.next_times(recurrence, _NEXT_TIMES_SHOWN),
+            "LastJobID": lambda recurrence: recurrence.last_submission and str(recurrence.last_submission),
+            "LastSkipReason": attrgetter("note"),
+        }
+
+    def rows(self, request: Request) -> Iterable[Recurrence]:
+        return self.engine.recurring.all(request.caller)
+
+    def get(self, request: Request, keys: Values) -> Iterable[Recurrence]:
+        number = job_number(keys["InstanceID"].removeprefix(_ID_PREFIX))
+        return filter(None, [self.engine.recurring.get(request.caller, number)])
+
+    async def create(self, request: Request, values: Values) -> Recurrence:
+        # The server gives the InstanceID. Clients that insist on sending a key name the job with it.
+        if suggested := values.pop("InstanceID", None):
+            values.setdefault("ElementName", suggested)
+        refuse_unused(self.cim_class.name, values, self.writable)
+        return await self.engine.recurring.create(request.caller, self._settings(values, None))
+
+    async def modify(self, request: Request, row: Recurrence, changes: Values) -> None:
+        await self.engine.recurring.modify(request.caller, row.id, self._settings(changes, row))
+
+    async def delete(self, request: Request, row: Recurrence) -> None:
+        await self.engine.recurring.delete(request.caller, row.id)
+
+    def _settings(self, values: Values, current: Recurrence | None) -> dict[str, Any]:
+        settings: dict[str, Any] = {}
+        server_zone = self.engine.core.system.zone.key
+        for name, value in values.items():
+            if name in _SWITCHES:
+                settings[_SWITCHES[name]] = name == "CatchUp" if value is None else value
+            elif name == "ElementName":
+                settings["name"] = readable(value or "")
+            elif name == "UntilTime":
+                settings["until"] = None if value is None else timestamp(name, value)
+            elif name == "JobRunTimes":
+                settings["max_runs"] = value or None
+        if values.get("LocalOrUtcTime") == _UTC and values.get("TimeZone") not in (None, "UTC"):
+            raise InvalidError("LocalOrUtcTime says UTC, and TimeZone names another zone")
+        if values.keys() & {"TimeZone", "LocalOrUtcTime"}:
+            in_utc = values.get("LocalOrUtcTime") == _UTC
+            settings["time_zone"] = values.get("TimeZone") or ("UTC" if in_utc else server_zone)
+        if job_terms := {name: values[name] for name in _JOB_TERMS & values.keys()}:
+            settings["spec"] = spec_from(job_terms, current.spec if current else None)
+        if current is None or any(kind & values.keys() for kind in _SCHEDULE_KINDS):
+            settings["schedule"] = _schedule(self._schedule_values(values, current))
+        return settings
+
+    def _schedule_values(self, values: Values, current: Recurrence | None) -> Values:
+        """Setting one kind of schedule replaces another; within a kind, the other properties stay."""
+        merged: Values = {}
+        for kind in _SCHEDULE_KINDS:
+            given = {name: values[name] for name in kind & values.keys()}
+            kept = {name: self.read(current, name) for name in kind} if current and given else {}
+            merged |= kept | given
+        return {name: value for name, value in merged.items() if value is not None}
+
+
+class SchedulingDataProvider(JobAssociation):
+    """The recurring job, then a job that it made or takes as its template."""
+
+    role_aliases: ClassVar = {"batchjob": "managedelement", "recurringbatchjob": "settingdata"}
+    writable = frozenset({"IsCurrent"})
+
+    def columns(self) -> Mapping[str, Any]:
+        return {
+            **super().columns(),
+            "IsDefault": 1,
+            "IsCurrent": lambda pair: _IS_NOT_CURRENT if pair[0].paused else _IS_CURRENT,
+        }
+
+    def jobs_of(self, first: Recurrence) -> list[Selection]:
+        template = self.engine.jobs.lookup(first.template or 0)
+        is_foreign = template and template.submission.recurrence != first.id
+        return [
+            Selection(ids=frozenset([template.id] if template and is_foreign else [])),
+            Selection(recurrence=first.id),
+        ]
+
+    def joins(self, first: Recurrence, second: Job) -> bool:
+        return first.id == second.submission.recurrence or first.template == second.id
+
+    async def create(self, request: Request, values: Values) -> Pair:
+        refuse_unused(self.cim_class.name, values, self.backed)
+        ends = [values.get(role) for role in self.roles]
+        if [end and end.provider for end in ends] != list(self.ends):
+            raise InvalidError("ManagedElement must refer to a job, and SettingData to a recurring job")
+        recurrence, job = (values[role].row for role in self.roles)
+        await self.engine.recurring.repeat_job(request.caller, recurrence.id, job)
+        if "IsCurrent" in values:
+            await self.modify(request, (recurrence, job), values)
+        return recurrence, job
+
+    async def modify(self, request: Request, row: Pair, changes: Values) -> None:
+        await self.engine.recurring.modify(
+            request.caller, row[0].id, {"paused": changes["IsCurrent"] == _IS_NOT_CURRENT}
+        )
+
+    async def delete(self, request: Request, row: Pair) -> None:
+        recurrence, job = row
+        if recurrence.template != job.id:
+            raise RefusedError(f"Job {job.id} was made by this recurring job; the tie goes when either is deleted")
+        await self.engine.recurring.modify(request.caller, recurrence.id, {"spec": None, "template": None})

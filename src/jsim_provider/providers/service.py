@@ -1,0 +1,147 @@
+"""The batch service and its access point."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, cast
+
+from jsim_provider import __version__
+from jsim_provider.batch.job import array_name
+from jsim_provider.batch.notation import Target, format_resource
+from jsim_provider.cim.provider import Method, Request, Values
+from jsim_provider.errors import InvalidError
+from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider
+from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, wait_seconds
+from jsim_provider.providers.specs import spec_from
+from jsim_provider.unix_users import own_name
+
+_ENABLED, _DEFERRED = 2, 8
+_OTHER_PROTOCOL = 1
+
+
+class ServiceProvider(EngineProvider[str]):
+    is_singleton = True
+    writable = frozenset({"Draining"})
+
+    def rows(self, request: Request) -> Iterable[str]:
+        return ["jsim"]
+
+    def columns(self) -> Mapping[str, Any]:
+        system, maintenance = self.engine.core.system, self.engine.maintenance
+        resources = system.resources
+        return {
+            **ON_THIS_SYSTEM,
+            "CreationClassName": self.cim_class.name,
+            "Name": "jsim",
+            "ElementName": "jsim batch service",
+            "Description": f"jsim version {__version__}",
+            "PrimaryOwnerName": own_name(),
+            "Started": True,
+            **HEALTHY,
+            "EnabledState": lambda _: _DEFERRED if maintenance.draining else _ENABLED,
+            "Draining": lambda _: maintenance.draining,
+            "StartedJobs": lambda _: maintenance.started_jobs,
+            "Slots": resources.total[0],
+            "FreeSlots": lambda _: max(resources.free[0], 0),
+            "Memory": resources.total[1],
+            "Resources": [format_resource(each) for each in resources.named.items()],
+            "TimeZone": system.zone.key,
+        }
+
+    def methods(self) -> Mapping[str, Method[str]]:
+        return {
+            "SubmitJob": self._submit_job,
+            "ControlJobs": self._control,
+            "WaitForJobs": self._wait,
+            "ReadOutput": self._read_output,
+            "AddAccount": self._add_account,
+            "ReadAuditLog": self._read_audit_log,
+            "Backup": self._back_up,
+            "StartService": self._start,
+            "StopService": self._stop,
+        }
+
+    @cached_property
+    def _jobs(self) -> JobProvider:
+        return cast(JobProvider, self.context.provider(JOB_CLASS))
+
+    async def modify(self, request: Request, row: str, changes: Values) -> None:
+        await self.engine.maintenance.set_draining(request.caller, bool(changes["Draining"]))
+
+    async def _submit_job(self, request: Request, row: str, arguments: Values) -> Values:
+        spec = spec_from(arguments)
+        ids = await self.engine.submitter.submit(request.caller, spec, request.origin, arguments.get("RequestID"))
+        outputs = {"Job": self._jobs.reference(request, ids[0]), "JobID": str(ids[0])}
+        return outputs | {"ArrayID": array_name(ids[0]), "JobCount": len(ids)} if spec.array else outputs
+
+    async def _control(self, request: Request, row: str, arguments: Values) -> None:
+        control, subject = self.engine.control, (request.caller, Target.parse(arguments["JobID"]))
+        match arguments["Action"].lower(), arguments:
+            case "hold" | "suspend", _:
+                await control.hold(*subject)
+            case "release" | "resume", _:
+                await control.release(*subject)
+            case "cancel" | "kill" as action, _:
+                await control.cancel(*subject, kill=action == "kill")
+            case "delete", _:
+                await control.delete(*subject)
+            case "move", {"QueueName": queue}:
+                await control.move(*subject, queue)
+            case "reprioritize", {"Priority": priority}:
+                await control.reprioritize(*subject, priority)
+            case _:
+                raise InvalidError(
+                    "Action must be hold, release, suspend, resume, cancel, kill, delete, "
+                    "move (with QueueName) or reprioritize (with Priority)"
+                )
+
+    async def _wait(self, request: Request, row: str, arguments: Values) -> Values:
+        targets = list(dict.fromkeys(map(Target.parse, arguments["JobIDs"])))
+        progress = await self.engine.control.wait(targets, wait_seconds(arguments))
+        return {
+            "Total": progress.total,
+            "Unfinished": progress.unfinished,
+            "Unsuccessful": progress.unsuccessful,
+        }
+
+    async def _read_output(self, request: Request, row: str, arguments: Values) -> Values:
+        job = next(iter(self._jobs.get(request, arguments)), None)
+        return await self._jobs.read_output(request, job, arguments)
+
+    async def _add_account(self, request: Request, row: str, arguments: Values) -> Values:
+        return {
+            "Token": await self.engine.accounts.add(request.caller, arguments["Name"], arguments.get("Role", "viewer"))
+        }
+
+    async def _read_audit_log(self, request: Request, row: str, arguments: Values) -> Values:
+        entries = self.engine.maintenance.audit_log(
+            request.caller, arguments.get("After", 0), arguments.get("MaxEntries", 1000)
+        )
+        names = ("Numbers", "Times", "Users", "Actions", "Targets")
+        return {name: [entry[index] for entry in entries] for index, name in enumerate(names)}
+
+    async def _back_up(self, request: Request, row: str, arguments: Values) -> None:
+        await self.engine.maintenance.back_up(request.caller, arguments["Path"])
+
+    async def _start(self, request: Request, row: str, arguments: Values) -> None:
+        await self.engine.maintenance.set_draining(request.caller, False)
+
+    async def _stop(self, request: Request, row: str, arguments: Values) -> None:
+        self.engine.maintenance.request_stop(request.caller)
+
+
+class AccessPointProvider(EngineProvider[str]):
+    def rows(self, request: Request) -> Iterable[str]:
+        return ["cim-xml"]
+
+    def columns(self) -> Mapping[str, Any]:
+        return {
+            **ON_THIS_SYSTEM,
+            "CreationClassName": self.cim_class.name,
+            "Name": "cim-xml",
+            "ElementName": "jsim over CIM-XML",
+            "EnabledState": _ENABLED,
+            **HEALTHY,
+            "BatchProtocol": [_OTHER_PROTOCOL],
+            "BatchProtocolInfo": ["CIM-XML"],
+            "URL": f"{self.context.services.url}/cimom",
+        }

@@ -1,0 +1,1 @@
+"""HTTP, authentication, and the wiring of the parts."""

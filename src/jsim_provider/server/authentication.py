@@ -1,0 +1,98 @@
+"""Who is calling: HTTP Basic, with an issued token or, on a server run by root, a Unix password."""
+
+import asyncio
+import base64
+import hmac
+import importlib.util
+import logging
+import os
+import secrets
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from jsim_provider.config.batch import UsersConfig
+from jsim_provider.engine.access import Caller
+from jsim_provider.engine.accounts import TOKEN_PREFIX, Accounts
+from jsim_provider.server.exchange import Exchange, HttpError
+from jsim_provider.server.throttle import Throttle
+from jsim_provider.unix_users import own_name
+
+logger = logging.getLogger(__name__)
+
+# PAM takes tens of milliseconds, so its answer is kept this long.
+PAM_TRUST_SECONDS = 60
+_CHALLENGE = [(b"www-authenticate", b'Basic realm="jsim", charset="UTF-8"')]
+
+
+class Verified(NamedTuple):
+    digest: bytes
+    expires_at: float
+
+
+class Authenticator:
+    def __init__(self, accounts: Accounts, config: UsersConfig) -> None:
+        self._accounts = accounts
+        self._config = config
+        self._throttle = Throttle()
+        self._uses_pam = config.pam and os.geteuid() == 0
+        if self._uses_pam and importlib.util.find_spec("pam") is None:
+            logger.warning("Unix passwords are not accepted, only tokens: the extra `pam` is not installed")
+            self._uses_pam = False
+        self._pam_threads = ThreadPoolExecutor(16, "jsim-pam")  # its own, for PAM sleeps after a failure
+        self._key = secrets.token_bytes(32)
+        self._verified: dict[str, Verified] = {}
+
+    async def caller(self, exchange: Exchange) -> Caller:
+        scheme, _, encoded = exchange.headers.get(b"authorization", b"").partition(b" ")
+        try:
+            name, _, password = base64.b64decode(encoded).decode().partition(":")
+        except ValueError:
+            name = password = ""
+        if scheme.lower() != b"basic" or not name:
+            raise HttpError(401, "This server needs a user name and a password", _CHALLENGE)
+        return await self.sign_in(name, password, exchange.scope["client"], exchange.scope["server"][1])
+
+    async def sign_in(self, name: str, password: str, client: tuple[str, int], server_port: int) -> Caller:
+        # A token can't be guessed, so the right one never waits.
+        if caller := self._accounts.authenticate(name, password):
+            return caller
+        if self._throttle.is_calm and self._was_verified(name, password):
+            return self._unix_caller(name)
+        attempts = self._throttle.attempts_from(client, server_port)
+        async with attempts.take_turn():
+            if self._was_verified(name, password) or await self._verify(name, password):
+                return self._unix_caller(name)
+            self._throttle.failed(attempts)
+        logger.warning("Failed login as %r from %s", name[:64], client[0])
+        raise HttpError(401, "The user name or the password is wrong", _CHALLENGE)
+
+    def _digest(self, password: str) -> bytes:
+        return hmac.digest(self._key, password.encode(), "sha256")
+
+    def _was_verified(self, name: str, password: str) -> bool:
+        known = self._verified.get(name)
+        return bool(
+            known and known.expires_at > time.monotonic() and hmac.compare_digest(known.digest, self._digest(password))
+        )
+
+    async def _verify(self, name: str, password: str) -> bool:
+        if not self._uses_pam or not password or password.startswith(TOKEN_PREFIX) or "\0" in name + password:
+            return False
+        loop = asyncio.get_running_loop()
+        if not await loop.run_in_executor(self._pam_threads, _ask_pam, self._config.pam_service, name, password):
+            return False
+        self._verified[name] = Verified(self._digest(password), time.monotonic() + PAM_TRUST_SECONDS)
+        return True
+
+    def _unix_caller(self, name: str) -> Caller:
+        if name == own_name() or name in self._config.administrators:
+            return Caller(name, "administrator")
+        return Caller(name, "viewer" if name in self._config.viewers else "user")
+
+
+def _ask_pam(service: str, name: str, password: str) -> bool:
+    """Checks the account too: one that has expired is refused."""
+    import pam
+
+    return bool(pam.PamAuthenticator().authenticate(name, password, service, resetcreds=False))

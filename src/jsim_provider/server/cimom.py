@@ -1,0 +1,94 @@
+"""CIM-XML's mapping to HTTP (DSP0200, 6)."""
+
+import re
+from contextlib import closing
+from urllib.parse import quote
+
+from jsim_provider.cim.provider import Request
+from jsim_provider.cimxml.call import ProtocolError, parse_call
+from jsim_provider.cimxml.responder import Responder, failure
+from jsim_provider.server.exchange import ClientGoneError, Exchange, Headers, HttpError
+from jsim_provider.server.parts import Parts
+
+MAX_REQUEST_BYTES = 16 * 1024 * 1024
+
+_MAPPING = b"http://www.dmtf.org/cim/mapping/http/v1.0"
+_DECLARATION = re.compile(rb'"?' + re.escape(_MAPPING) + rb'"?\s*;\s*ns\s*=\s*"?([0-9]{1,4})"?')
+_XML = (b"content-type", b'application/xml; charset="utf-8"')
+_CAPABILITIES = {
+    b"cimprotocolversion": b"1.0",
+    b"cimsupportedfunctionalgroups": b"basic-read, basic-write, instance-manipulation, "
+    b"association-traversal, query-execution",
+    b"cimsupportedquerylanguages": b"WQL, DMTF:CQL",
+    b"cimvalidation": b"loosely-validating",
+    b"cimom": b"/cimom",
+}
+
+
+def _extension_prefix(exchange: Exchange) -> bytes:
+    """An M-POST declares a number that its CIM headers begin with. They are made to read as a POST's."""
+    if b"man" not in exchange.headers:
+        return b""
+    declared = _DECLARATION.fullmatch(exchange.headers[b"man"])
+    if not declared:
+        raise HttpError(510, f"The only extension that M-POST may declare is {_MAPPING.decode()}")
+    prefix = declared[1] + b"-"
+    exchange.headers = {name.removeprefix(prefix): value for name, value in exchange.headers.items()}
+    return prefix
+
+
+def _cim_headers(prefix: bytes, *headers: tuple[bytes, bytes]) -> Headers:
+    if not prefix:
+        return headers
+    declaration = (
+        (b"ext", b""),
+        (b"cache-control", b"no-cache"),
+        (b"man", b"%b;ns=%b" % (_MAPPING, prefix[:-1])),
+    )
+    return [*declaration, *((prefix + name, value) for name, value in headers)]
+
+
+class Cimom:
+    def __init__(self, parts: Parts) -> None:
+        self._core = parts.services.engine.core
+        self._responder = Responder(parts.broker)
+        self._authenticator = parts.authenticator
+
+    async def __call__(self, exchange: Exchange) -> None:
+        if b"origin" in exchange.headers:
+            raise HttpError(403, "CIM-XML is not served to web pages")
+        caller = await self._authenticator.caller(exchange)
+        method = exchange.scope["method"]
+        if method == "OPTIONS":
+            capabilities = [(b"73-" + name, value) for name, value in _CAPABILITIES.items()]
+            return await exchange.respond(200, [(b"opt", _MAPPING + b";ns=73"), *capabilities], b"")
+        if method != "POST":
+            raise HttpError(405, "CIM-XML takes POST or M-POST", [(b"allow", b"POST, M-POST, OPTIONS")])
+        prefix = _extension_prefix(exchange)
+        try:
+            await self._serve(exchange, Request(caller, f"CIM-XML from {exchange.scope['client'][0]}"), prefix)
+        except ProtocolError as error:
+            # pywbem shows the detail of OpenPegasus's header to its user.
+            named = (
+                (b"cimerror", error.cim_error.encode()),
+                (b"pgerrordetail", quote(str(error)[:500]).encode()),
+            )
+            raise HttpError(error.status, str(error), _cim_headers(prefix, *named)) from None
+
+    async def _serve(self, exchange: Exchange, request: Request, prefix: bytes) -> None:
+        call = parse_call(exchange.headers, await exchange.body(MAX_REQUEST_BYTES))
+        if call.target is None:
+            await self._core.caught_up()
+        host = exchange.headers.get(b"host", b"localhost")[:260].decode("latin-1")
+        headers = [_XML, *_cim_headers(prefix, (b"cimoperation", b"MethodResponse"))]
+        response = await self._responder.respond(request, host, call)
+        if isinstance(response, bytes):
+            return await exchange.respond(200, headers, response)
+        try:
+            with closing(response):
+                await exchange.stream(headers, response)
+        except Exception as error:
+            # Clients ignore error trailers, so only a cut connection keeps a short list from looking whole.
+            if exchange.started or isinstance(error, ClientGoneError):
+                raise
+            await exchange.respond(200, headers, failure(call, error))

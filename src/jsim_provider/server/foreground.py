@@ -1,0 +1,24 @@
+"""The server as a process of its own: logging, signals and the event loop."""
+
+import asyncio
+import gc
+import logging
+import signal
+
+import uvloop
+
+from jsim_provider.config import Config
+from jsim_provider.engine.engine import Engine
+from jsim_provider.server.serving import serve
+from jsim_provider.state_folder import Address, StateFolder
+
+
+def serve_in_foreground(folder: StateFolder, config: Config) -> None:
+    def on_ready(engine: Engine, address: Address) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, engine.maintenance.stop_requested.set)
+        gc.freeze()  # the schema and the modules need no more collecting
+        print(f"jsim is serving at {address.url}, with its state in {folder.path}", flush=True)
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    uvloop.run(serve(folder, config, on_ready))

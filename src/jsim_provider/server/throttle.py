@@ -1,0 +1,88 @@
+"""Slows down whoever guesses at a password, and nobody else.
+
+Guesses are counted by source. A source that has failed must take its turns one at a time, with a
+growing pause before each. Nothing is ever locked: the right password is accepted at its turn.
+"""
+
+import asyncio
+import ipaddress
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from jsim_provider.server.exchange import HttpError
+
+FREE_FAILURES = 3
+LONGEST_PAUSE_SECONDS = 4
+FORGET_AFTER_SECONDS = 300
+MAX_WAITING = 16
+_MAX_REMEMBERED = 10_000
+
+
+@dataclass
+class Attempts:
+    failures: int = 0
+    last_failure: float = 0.0
+    waiting: int = 0
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @property
+    def is_suspect(self) -> bool:
+        return self.failures >= FREE_FAILURES and time.monotonic() - self.last_failure < FORGET_AFTER_SECONDS
+
+    def fail(self) -> None:
+        if time.monotonic() - self.last_failure >= FORGET_AFTER_SECONDS:
+            self.failures = 0
+        self.failures += 1
+        self.last_failure = time.monotonic()
+
+    @asynccontextmanager
+    async def take_turn(self) -> AsyncIterator[None]:
+        if self.is_suspect and self.waiting >= MAX_WAITING:
+            retry = [(b"retry-after", b"%d" % LONGEST_PAUSE_SECONDS)]
+            raise HttpError(429, "Too many failed logins have come from here; try again shortly", retry)
+        self.waiting += 1
+        try:
+            async with self.turn:
+                if self.is_suspect:
+                    pause = min(0.25 * 2 ** min(self.failures - FREE_FAILURES, 8), LONGEST_PAUSE_SECONDS)
+                    await asyncio.sleep(self.last_failure + pause - time.monotonic())
+                yield
+        finally:
+            self.waiting -= 1
+
+
+class Throttle:
+    def __init__(self) -> None:
+        self._attempts = lru_cache(_MAX_REMEMBERED)(lambda source: Attempts())
+        self._last_failure = -float(FORGET_AFTER_SECONDS)
+
+    @property
+    def is_calm(self) -> bool:
+        """No source is suspect, so there is no need to find out which one a request is from."""
+        return time.monotonic() - self._last_failure >= FORGET_AFTER_SECONDS
+
+    def attempts_from(self, client: tuple[str, int], server_port: int) -> Attempts:
+        return self._attempts(_source(client, server_port))
+
+    def failed(self, attempts: Attempts) -> None:
+        attempts.fail()
+        if attempts.is_suspect:
+            self._last_failure = attempts.last_failure
+
+
+def _source(client: tuple[str, int], server_port: int) -> str:
+    """An address, an IPv6 network, or on loopback the Unix user, for all local users share its addresses."""
+    address = ipaddress.ip_address(client[0])
+    address = getattr(address, "ipv4_mapped", None) or address
+    if not address.is_loopback:
+        return str(ipaddress.ip_network((address, 64 if address.version == 6 else 32), strict=False))
+    ports = f":{client[1]:04X}", f":{server_port:04X}"
+    for table in Path("/proc/net").glob("tcp*"):
+        for fields in map(str.split, table.read_text().splitlines()):
+            if fields[1].endswith(ports[0]) and fields[2].endswith(ports[1]) and fields[3] == "01":  # established
+                return f"uid {fields[7]}"
+    return "a closed connection"

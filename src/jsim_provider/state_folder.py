@@ -1,0 +1,124 @@
+"""The state folder: where it is, who holds it, and how to reach its server."""
+
+import fcntl
+import json
+import os
+import struct
+from pathlib import Path
+from typing import NamedTuple
+
+from jsim_provider.errors import InvalidError, RefusedError
+
+# struct flock for the whole file. Locks of an open file description can be tested without being taken.
+_FLOCK = struct.Struct("hhqqi4x")
+_WRITE_LOCK = _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
+
+
+class FolderInUseError(RefusedError):
+    """Another server holds the state folder."""
+
+
+class Address(NamedTuple):
+    url: str
+    user: str
+    password: str
+    ca_file: str | None = None
+
+
+class StateFolder:
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        chosen = path or os.environ.get("JSIM_STATE_DIR")
+        if not chosen:
+            import platformdirs
+
+            chosen = platformdirs.user_state_dir("jsim")
+        self.path = Path(chosen).absolute()
+        self.database = self.path / "jsim.db"
+        self.credential = self.path / "credential"
+        self.config = self.path / "jsim.toml"
+        self.log = self.path / "server.log"
+        self.runners = self.path / "runners"
+        self.output = self.path / "output"
+        self._connection = self.path / "connection.json"
+        self._login = self.path / "login.json"
+        self._lock = self.path / "lock"
+
+    def create(self) -> None:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self.path.stat().st_uid != os.geteuid():
+            raise RefusedError(f"The state folder {self.path} belongs to another user")
+        self.path.chmod(0o700)
+
+    def lock(self) -> int:
+        """Take the folder for one server, until the descriptor returned is closed."""
+        self.create()
+        descriptor = os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, _WRITE_LOCK)
+        except BlockingIOError:
+            os.close(descriptor)
+            raise FolderInUseError(f"Another jsim server is already using the state folder {self.path}") from None
+        self.withdraw_address()
+        return descriptor
+
+    def is_locked(self) -> bool:
+        try:
+            with self._lock.open("rb") as file:
+                kind: int = _FLOCK.unpack(fcntl.fcntl(file, fcntl.F_OFD_GETLK, _WRITE_LOCK))[0]
+        except FileNotFoundError:
+            return False
+        return kind != fcntl.F_UNLCK
+
+    def wait_until_unlocked(self) -> None:
+        with self._lock.open("rb") as file:
+            fcntl.fcntl(file, fcntl.F_OFD_SETLKW, _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, 0, 0, 0))
+
+    def address(self) -> Address | None:
+        """A dead server's address is not given out: a stranger may have taken its port."""
+        address = _read_address(self._connection)
+        return address if address and (self.is_locked() or not self._lock.exists()) else None
+
+    def publish_address(self, address: Address) -> None:
+        _write_address(self._connection, address)
+
+    def saved_login(self) -> Address | None:
+        """For a server that someone else runs."""
+        return _read_address(self._login)
+
+    def save_login(self, address: Address | None) -> None:
+        if address:
+            self.create()
+            _write_address(self._login, address)
+        else:
+            self._login.unlink(missing_ok=True)
+
+    def withdraw_address(self) -> None:
+        self._connection.unlink(missing_ok=True)
+
+    def output_file(self, job_id: int, attempt: int, stream: str) -> str:
+        return f"{self.output}/{job_id // 1000}/{job_id}.{attempt}.{stream}"
+
+
+def _read_address(path: Path) -> Address | None:
+    try:
+        fields = json.loads(path.read_bytes())
+        return Address(fields["url"], fields["user"], fields["password"], fields.get("ca_file"))
+    except FileNotFoundError:
+        return None
+    except (ValueError, LookupError, TypeError):
+        raise InvalidError(f"{path} must be JSON with the keys url, user and password") from None
+
+
+def _write_address(path: Path, address: Address) -> None:
+    fields = {key: value for key, value in address._asdict().items() if value is not None}
+    write_private(path, json.dumps(fields, indent=2).encode())
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """Replace a file in one step, readable by its owner alone."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

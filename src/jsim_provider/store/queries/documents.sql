@@ -1,0 +1,8 @@
+-- name: put_document
+INSERT OR REPLACE INTO documents (kind, key, body) VALUES (?, ?, ?);
+
+-- name: delete_document
+DELETE FROM documents WHERE kind = ? AND key = ?;
+
+-- name: documents
+SELECT body FROM documents WHERE kind = ? ORDER BY key;

@@ -1,0 +1,103 @@
+-- name: put_jobs
+-- One statement for the whole batch: executemany would take the GIL back for every row.
+INSERT INTO jobs (id, submission, queue, owner, state, record)
+SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'),
+       (SELECT owner FROM submissions WHERE id = json_extract(value, '$[1]')), json_extract(value, '$[4]'), value
+FROM json_each(?) WHERE true
+ON CONFLICT (id) DO UPDATE SET queue = excluded.queue, state = excluded.state, record = excluded.record;
+
+-- name: delete_jobs
+DELETE FROM jobs WHERE id IN (SELECT value FROM json_each(?));
+
+-- name: put_submission
+INSERT INTO submissions (id, count, owner, submitted_at, origin, recurrence, environment, spec)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?);
+
+-- name: put_dependencies
+INSERT OR IGNORE INTO dependencies (submission, target, whole_array)
+SELECT ?, json_extract(value, '$.target'), json_extract(value, '$.whole_array') FROM json_each(?);
+
+-- name: dependents
+SELECT id, count FROM submissions WHERE id IN (
+    SELECT submission FROM dependencies WHERE target = ? AND whole_array = 0
+    UNION SELECT submission FROM dependencies WHERE target = ? AND whole_array = 1
+) ORDER BY id;
+
+-- name: next_dependent
+SELECT (SELECT min(jobs.id) FROM jobs WHERE jobs.id BETWEEN max(submissions.id, ?1) AND submissions.id + count - 1) AS job
+FROM dependencies JOIN submissions ON submissions.id = submission
+WHERE submission >= coalesce((SELECT max(id) FROM submissions WHERE id <= ?1), 0) AND job IS NOT NULL
+ORDER BY submission LIMIT 1;
+
+-- name: mark_failed
+UPDATE submissions SET failed = 1 WHERE id = ?;
+
+-- name: delete_empty_submissions
+DELETE FROM submissions
+WHERE id IN (SELECT value FROM json_each(?))
+  AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.id BETWEEN submissions.id AND submissions.id + count - 1)
+RETURNING environment;
+
+-- name: put_environment
+INSERT OR IGNORE INTO environments (digest, entries) VALUES (?, ?);
+
+-- name: delete_unused_environment
+DELETE FROM environments WHERE digest = ?1 AND NOT EXISTS (SELECT 1 FROM submissions WHERE environment = ?1);
+
+-- name: environment
+SELECT entries FROM environments WHERE digest = ?;
+
+-- name: submissions
+SELECT id, owner, submitted_at, origin, recurrence, failed, environment, spec
+FROM submissions WHERE id IN (SELECT value FROM json_each(?));
+
+-- name: last_job_id
+SELECT seq FROM sqlite_sequence WHERE name = 'jobs';
+
+-- name: jobs_between
+SELECT submission, record FROM jobs
+WHERE id BETWEEN ?1 AND ?2
+  AND (?3 IS NULL OR +queue IN (SELECT value FROM json_each(?3)))
+  AND (?4 IS NULL OR +owner IN (SELECT value FROM json_each(?4)))
+  AND (?5 IS NULL OR +state IN (SELECT value FROM json_each(?5)))
+ORDER BY id;
+
+-- name: jobs_by_id
+SELECT submission, record FROM jobs WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id;
+
+-- name: jobs_below_state
+SELECT submission, record FROM jobs INDEXED BY jobs_by_state WHERE state < ? ORDER BY +id;
+
+-- name: next_job
+SELECT min(id) FROM jobs WHERE id >= ?;
+
+-- name: next_job_by_queue
+SELECT min(id) FROM jobs INDEXED BY jobs_by_queue WHERE queue = ? AND id >= ?;
+
+-- name: next_job_by_owner
+SELECT min(id) FROM jobs INDEXED BY jobs_by_owner WHERE owner = ? AND id >= ?;
+
+-- name: next_job_by_state
+SELECT min(id) FROM jobs INDEXED BY jobs_by_state WHERE state = ? AND id >= ?;
+
+-- name: next_job_by_recurrence
+SELECT min(jobs.id) FROM jobs, (
+    SELECT id, count FROM submissions INDEXED BY submissions_by_recurrence
+    WHERE recurrence = ?1 AND id >= coalesce((SELECT max(id) FROM submissions WHERE id <= ?2), 0)
+    ORDER BY id LIMIT 2
+) AS runs WHERE jobs.id BETWEEN max(runs.id, ?2) AND runs.id + runs.count - 1;
+
+-- name: count_in_state_between
+SELECT count(*) FROM jobs INDEXED BY jobs_by_state WHERE state = ? AND id BETWEEN ? AND ?;
+
+-- name: finished_before
+SELECT id FROM jobs WHERE state >= ? AND json_extract(record, '$[5]') < ?;
+
+-- name: finished_beyond_count
+SELECT id FROM jobs WHERE state >= ? ORDER BY json_extract(record, '$[5]') DESC, id DESC LIMIT -1 OFFSET ?;
+
+-- name: put_request
+INSERT INTO requests (owner, request_id, first_job, count) VALUES (?, ?, ?, ?);
+
+-- name: request
+SELECT first_job, count FROM requests WHERE owner = ? AND request_id = ?;

@@ -1,0 +1,134 @@
+"""Jobs and documents to and from rows. One thread commits; the event loop reads what is committed."""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import force_setattr, replace
+
+from jsim_provider.batch.job import Job, State, Submission
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.store.database import SQL, StoreError, connect, open_database
+
+T = TypeVar("T")
+Statement = tuple[str, Sequence[Any]]  # a name in queries/, and its parameters
+
+_job_encoder = msgspec.json.Encoder(enc_hook=lambda submission: submission.id)
+_spec_decoder = msgspec.msgpack.Decoder(JobSpec)
+
+
+@dataclass(slots=True)
+class Transaction:
+    submissions: dict[int, Submission] = field(default_factory=dict)
+    jobs: dict[int, Job] = field(default_factory=dict)
+    deleted: dict[int, Job] = field(default_factory=dict)
+    statements: list[Statement] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.jobs or self.deleted or self.statements)
+
+
+def json_list(values: Iterable[object]) -> str:
+    return _job_encoder.encode(list(values)).decode()
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._writer = open_database(path)
+        self._reader = connect(path)
+        self._environment = lru_cache(maxsize=256)(self._read_environment)
+        self._submissions: dict[int, Submission] = {}  # of the rows being decoded
+        self._job_decoder = msgspec.json.Decoder(list[Job], dec_hook=lambda _, number: self._submissions[number])
+
+    def close(self) -> None:
+        self._reader.close()
+        self._writer.close()
+
+    def commit(self, transaction: Transaction) -> None:
+        try:
+            self._writer.execute("BEGIN IMMEDIATE")
+            self._write(transaction)
+            self._writer.execute("COMMIT")
+        except sqlite3.Error as error:
+            raise StoreError(f"The store can't be written: {error}") from error
+        finally:
+            self._writer.rollback()  # does nothing after a commit
+
+    def _write(self, transaction: Transaction) -> None:
+        execute = self._writer.execute
+        for submission in transaction.submissions.values():
+            self._write_submission(submission)
+        if jobs := transaction.jobs.values():
+            execute(SQL["put_jobs"], (json_list(jobs),))
+            for failed in {job.submission.id for job in jobs if job.submission.failed}:
+                execute(SQL["mark_failed"], (failed,))
+        if deleted := transaction.deleted:
+            execute(SQL["delete_jobs"], (json_list(deleted),))
+            submissions = json_list({job.submission.id for job in deleted.values()})
+            for digest in set(execute(SQL["delete_empty_submissions"], (submissions,)).fetchall()):
+                execute(SQL["delete_unused_environment"], digest)
+        for name, parameters in transaction.statements:
+            execute(SQL[name], parameters)
+
+    def _write_submission(self, submission: Submission) -> None:
+        spec, digest = submission.spec, None
+        if spec.environment:
+            entries = b"\0".join(spec.environment)
+            digest = hashlib.blake2b(entries, digest_size=16).digest()
+            self._writer.execute(SQL["put_environment"], (digest, entries))
+            spec = replace(spec, environment=())
+        identity = submission.id, submission.count, submission.owner, submission.submitted_at
+        self._writer.execute(
+            SQL["put_submission"],
+            (*identity, submission.origin, submission.recurrence, digest, msgspec.msgpack.encode(spec)),
+        )
+        if spec.after:
+            self._writer.execute(SQL["put_dependencies"], (submission.id, json_list(spec.after)))
+
+    def rows(self, query: str, *parameters: object) -> list[Any]:
+        return self._reader.execute(SQL[query], parameters).fetchall()
+
+    def value(self, query: str, *parameters: object) -> Any:
+        rows = self.rows(query, *parameters)
+        return rows[0][0] if rows else None
+
+    def documents(self, kind: str, shape: type[T]) -> list[T]:
+        return [msgspec.json.decode(body, type=shape) for (body,) in self.rows("documents", kind)]
+
+    def jobs(self, query: str, *parameters: object) -> list[Job]:
+        # One snapshot, or a commit between the two reads could take a submission from under its job.
+        self._reader.execute("BEGIN")
+        try:
+            rows = self.rows(query, *parameters)
+            self._submissions = self.submissions({row[0] for row in rows})
+            return self._job_decoder.decode(f"[{','.join([row[1] for row in rows])}]")
+        finally:
+            self._submissions = {}
+            self._reader.execute("COMMIT")
+
+    def jobs_by_id(self, ids: Iterable[int]) -> list[Job]:
+        return self.jobs("jobs_by_id", json_list(ids))
+
+    def unfinished_jobs(self) -> list[Job]:
+        return self.jobs("jobs_below_state", State.SUCCEEDED.value)
+
+    def submissions(self, ids: Iterable[int]) -> dict[int, Submission]:
+        found = {}
+        for number, owner, submitted_at, origin, recurrence, failed, digest, packed in self.rows(
+            "submissions", json_list(ids)
+        ):
+            spec = _spec_decoder.decode(packed)
+            if digest:
+                force_setattr(spec, "environment", self._environment(digest))
+            found[number] = Submission(number, owner, submitted_at, spec, origin, recurrence, bool(failed))
+        return found
+
+    def _read_environment(self, digest: bytes) -> tuple[bytes, ...]:
+        entries: bytes = self.value("environment", digest) or b""
+        return tuple(entries.split(b"\0"))

@@ -1,0 +1,105 @@
+"""The Unix account that a job runs as: its IDs, login environment and resource limits."""
+
+import os
+import pwd
+import resource
+import shutil
+import subprocess
+import time
+from functools import lru_cache
+from typing import NamedTuple
+
+from jsim_provider.errors import DeniedError, RefusedError
+
+_DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
+_SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+_FRESH_SECONDS = 10
+_LIMITS_COLUMN = 26  # where the numbers begin in /proc/self/limits, whose rows are in the kernel's order
+
+
+class UnixUser(NamedTuple):
+    is_self: bool  # the account that the server runs as
+    uid: int
+    gid: int
+    groups: tuple[int, ...]
+    home: bytes
+    login_environment: dict[bytes, bytes]
+    limits: tuple[tuple[int, int, int], ...]
+
+
+@lru_cache
+def own_name() -> str:
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:  # a container started with a bare uid
+        return str(os.geteuid())
+
+
+def unix_user(name: str) -> UnixUser:
+    return _look_up(name, int(time.monotonic() // _FRESH_SECONDS))
+
+
+@lru_cache(maxsize=1024)
+def _look_up(name: str, period: int) -> UnixUser:
+    if name == own_name():
+        inherited = (b"PATH", b"LANG", b"SHELL")
+        environment = {key: os.environb[key] for key in inherited if key in os.environb}
+        home = os.fsencode(os.path.expanduser("~"))
+        return _user(True, name, os.geteuid(), os.getegid(), (), home, environment, ())
+    if os.geteuid() != 0:
+        raise DeniedError(f"This server is not run by root, so it runs jobs only for {own_name()}")
+    try:
+        entry = pwd.getpwnam(name)
+    except (KeyError, ValueError):
+        raise DeniedError(f"There is no Unix account named {name!r} to run jobs as") from None
+    groups = tuple(os.getgrouplist(name, entry.pw_gid))
+    environment = {b"SHELL": os.fsencode(entry.pw_shell)}
+    home = os.fsencode(entry.pw_dir)
+    return _user(False, name, entry.pw_uid, entry.pw_gid, groups, home, environment, _login_limits(name))
+
+
+def _user(
+    is_self: bool,
+    name: str,
+    uid: int,
+    gid: int,
+    groups: tuple[int, ...],
+    home: bytes,
+    extra: dict[bytes, bytes],
+    limits: tuple[tuple[int, int, int], ...],
+) -> UnixUser:
+    encoded = os.fsencode(name)
+    environment = {b"PATH": _DEFAULT_PATH, b"HOME": home, b"USER": encoded, b"LOGNAME": encoded, **extra}
+    return UnixUser(is_self, uid, gid, groups, home if os.path.isdir(home) else b"/", environment, limits)
+
+
+def _login_limits(name: str) -> tuple[tuple[int, int, int], ...]:
+    """What pam_limits gives the user, asked of a real session rather than read from its files."""
+    command = [
+        shutil.which("runuser", path=_SYSTEM_PATH) or "runuser",
+        "-u",
+        name,
+        "--",
+        "cat",
+        "/proc/self/limits",
+    ]
+    try:
+        table = subprocess.run(
+            command,
+            capture_output=True,
+            check=True,
+            text=True,
+            timeout=10,
+            cwd="/",
+            env={"PATH": _SYSTEM_PATH},
+        ).stdout
+    except (OSError, subprocess.SubprocessError) as error:
+        detail = getattr(error, "stderr", None) or error
+        raise RefusedError(f"The limits of {name} can't be found with runuser: {detail}") from error
+    limits = []
+    for kind, row in enumerate(table.splitlines()[1:]):
+        soft, hard = (
+            resource.RLIM_INFINITY if value == "unlimited" else int(value) for value in row[_LIMITS_COLUMN:].split()[:2]
+        )
+        limits.append((kind, soft, hard))
+    return tuple(limits)

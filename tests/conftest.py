@@ -1,0 +1,45 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+from support.servers import Server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """CI installs everything that tests need, so there a skip is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture
+def start_server(tmp_path):
+    """Takes Server's options. Each call gives another server."""
+    with ExitStack() as stack:
+
+        def start(name="state", **options):
+            server = Server(tmp_path / name, **options)
+            stack.callback(server.close)
+            return server.start()
+
+        yield start
+
+
+@pytest.fixture
+def server(start_server):
+    return start_server()
+
+
+@pytest.fixture(scope="module")
+def shared_server(tmp_path_factory):
+    """For tests that don't mind each other's jobs."""
+    server = Server(tmp_path_factory.mktemp("shared") / "state", slots=8, config='[jobs]\ngrace = "1s"').start()
+    yield server
+    server.close()
