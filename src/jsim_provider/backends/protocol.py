@@ -1,11 +1,16 @@
 """What the engine asks of an execution system, and what it hears back."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from jsim_provider.batch.job import Job, Outcome
+from jsim_provider.batch.job import Job, Outcome, Whereabouts
+from jsim_provider.batch.placement import Busy
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.config import Config
+from jsim_provider.errors import InvalidError
+from jsim_provider.state_folder import StateFolder
 
 STREAMS = ("stdout", "stderr")
 
@@ -15,7 +20,21 @@ class Usage(NamedTuple):
     peak_memory: int | None = None
 
 
+class Order(NamedTuple):
+    """One attempt of a job, to be run."""
+
+    job: Job
+    spec: JobSpec  # this job's own, with the site's names resolved
+    queue: Queue
+    sandbox: bytes | None = None  # a folder on this host that holds its staged files
+
+
 class Listener(Protocol):
+    """Call these on the event loop. Each attempt gets exactly one `ended` or `never_started`."""
+
+    def progressed(self, job: Job, where: Whereabouts) -> None:
+        """For a backend other than the local one. Repeating the same news costs nothing."""
+
     def ended(self, job: Job, outcome: Outcome) -> None: ...
 
     def never_started(self, job: Job) -> None:
@@ -23,35 +42,89 @@ class Listener(Protocol):
 
     def output_written(self, job: Job) -> None: ...
 
+    def has_room(self) -> None:
+        """`reserve` may now give another answer."""
 
-class Backend(Protocol):
-    """Every instruction is on disk before it arrives here. All but `launch` may come twice."""
 
-    async def recover(self, started: Sequence[Job]) -> None:
-        """Adopt the jobs that the store says have started, or tell the listener their fate."""
+class BackendContext(NamedTuple):
+    name: str
+    listener: Listener
+    folder: StateFolder
+    config: Config
+
+
+class Backend(ABC):
+    """Runs the jobs of every queue that names it. No call may block the event loop.
+
+    Every instruction is on disk before it arrives here, and all but `launch` may come twice. An
+    attempt's output belongs in `folder.output_file(job.id, job.attempt, stream)` by the time it has ended.
+    """
+
+    description: str
+    # Of the names that `backends.features.required_features` gives. A job that needs another is refused.
+    features: frozenset[str] = frozenset()
+
+    def __init__(self, context: BackendContext) -> None:
+        self.context = context
+        self.listener = context.listener
+
+    def check_queue(self, queue: Queue) -> None:
+        """Refuse `queue.backend_options` that make no sense."""
+        if queue.backend_options:
+            raise InvalidError(f"The backend {self.context.name!r} takes no options")
+
+    def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
+        """Refuse a job that could never start here."""
+
+    def obstacle(self, job: Job, queue: Queue) -> str | None:
+        """Why no host meets the job's requirements just now. Asked only of jobs that have some."""
+        return None
+
+    def reserve(self, job: Job, queue: Queue) -> str | Busy | None:
+        """Make room for a job until `forget`. A host's name is saved as `job.where.host` before the launch."""
+        return None
+
+    @abstractmethod
+    async def recover(self, started: Sequence[Order]) -> None:
+        """Adopt the jobs that the store says have started, and tell the listener their fate, now or later."""
 
     def recovered(self) -> None:
         """All that `recover` reported is on disk."""
 
-    def check(self, spec: JobSpec, owner: str) -> None:
-        """Refuse a job that could not start here."""
+    @abstractmethod
+    def launch(self, order: Order) -> None: ...
 
-    def launch(self, job: Job, queue: Queue) -> None: ...
-
+    @abstractmethod
     def pause(self, job: Job) -> None: ...
 
+    @abstractmethod
     def resume(self, job: Job) -> None: ...
 
+    @abstractmethod
     def stop(self, job: Job) -> None:
         """End it as `job.stop` says, with that cause in its outcome."""
 
+    def reprioritize(self, job: Job, queue: Queue) -> None:
+        """For a system that has a queue of its own."""
+
+    @abstractmethod
     def forget(self, job: Job) -> None:
         """The end of this attempt is on disk."""
 
-    def usage(self, job: Job) -> Usage: ...
+    def usage(self, job: Job) -> Usage:
+        return Usage()
 
+    def activity(self, job: Job) -> str | None:
+        """Passing news for a running job's status, such as the progress of a transfer."""
+        return None
+
+    async def refresh_output(self, job: Job) -> None:
+        """Bring the output files of a started job up to date, for they are about to be read."""
+
+    @abstractmethod
     def watch_output(self, job: Job, stream: str, offset: int) -> None:
-        """Call `output_written` once the stream's file is longer than `offset`."""
+        """Call `output_written` once the stream is longer than `offset`."""
 
-    def close(self) -> None:
+    @abstractmethod
+    async def close(self) -> None:
         """Let go of the jobs without disturbing them."""

@@ -26,7 +26,7 @@ class Dispatcher:
         free = self._resources.free
         if free[0] <= 0:
             return None
-        lineups = [lineup for lineup in self._lineups.values() if lineup.can_dispatch]
+        lineups = [lineup for lineup in self._lineups.values() if lineup.can_dispatch and lineup.queue.is_local]
         if not lineups:
             self.reserved_for = None
             return None

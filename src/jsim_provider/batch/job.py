@@ -1,9 +1,11 @@
 """A job, its states and the moves between them."""
 
 from enum import IntEnum
+from functools import lru_cache
 
 from msgspec import Struct
 
+from jsim_provider.batch.expansion import job_spec
 from jsim_provider.batch.spec import JobSpec
 
 
@@ -19,18 +21,21 @@ class State(IntEnum):
     RUNNING = 10
     SUSPENDED = 11  # paused by request; keeps its CPUs
     PARKED = 12  # paused outside its windows; lends its CPUs out
+    HANDED_OVER = 13  # waits in the queue of another system
+    UNKNOWN = 14  # that system can't be reached
     SUCCEEDED = 20
     FAILED = 21
     CANCELLED = 22
 
 
 WAITING = frozenset(state for state in State if state < State.RUNNING)
-STARTED = frozenset({State.RUNNING, State.SUSPENDED, State.PARKED})
+PAUSED = frozenset({State.SUSPENDED, State.PARKED})
+STARTED = PAUSED | {State.RUNNING, State.HANDED_OVER, State.UNKNOWN}  # a backend has them
 FINISHED = frozenset({State.SUCCEEDED, State.FAILED, State.CANCELLED})
 
 TRANSITIONS: dict[State, frozenset[State]] = {
     **dict.fromkeys(WAITING, WAITING | {State.FAILED, State.CANCELLED}),
-    State.PENDING: WAITING | {State.RUNNING, State.FAILED, State.CANCELLED},
+    State.PENDING: WAITING | {State.RUNNING, State.HANDED_OVER, State.FAILED, State.CANCELLED},
     # Back to waiting for a retry, or when a recorded launch never took place.
     **dict.fromkeys(STARTED, WAITING | STARTED | FINISHED),
     **dict.fromkeys(FINISHED, frozenset()),
@@ -77,6 +82,17 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
     peak_memory: int | None = None
     wall_seconds: float = 0.0  # without the time spent paused
     cause: str | None = None  # why it was ended from outside, or could not start
+    host: str | None = None  # None is this one
+
+
+class Whereabouts(Struct, frozen=True, array_like=True, gc=False):
+    """What another system says of an attempt. Stored by position."""
+
+    state: State = State.HANDED_OVER  # or RUNNING, or UNKNOWN
+    host: str | None = None
+    foreign_id: str | None = None  # the job's ID in that system
+    detail: str | None = None  # why it waits there, or why the system can't be reached
+    running_since: float | None = None
 
 
 class Stop(Struct, frozen=True, array_like=True, gc=False):
@@ -104,10 +120,19 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
     stop: Stop | None = None
     outcomes: tuple[Outcome, ...] = ()  # one for each attempt that has ended
     cause: str | None = None  # why it finished without success, where no exit status says so
+    obstacle: str | None = None  # why no host meets its requirements
+    where: Whereabouts | None = None  # of an attempt that is not local
 
     @property
     def spec(self) -> JobSpec:
-        return self.submission.spec
+        """This job's own: those of a sweep differ."""
+        spec = self.submission.spec
+        return spec if spec.sweep is None else _swept(self.submission, self.array_index or 0)
+
+    @property
+    def running_since(self) -> float | None:
+        """Of the attempt under way, which may first wait in another system."""
+        return self.where.running_since if self.where else self.started_at
 
     @property
     def owner(self) -> str:
@@ -120,7 +145,7 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def name(self) -> str:
-        spec = self.submission.spec
+        spec = self.spec
         name = spec.name or spec.executable.rpartition(b"/")[2].decode(errors="replace")
         return f"{name}[{self.array_index}]" if spec.array else name
 
@@ -129,10 +154,10 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
         """The number of the latest attempt to have started; 0 if none has."""
         return len(self.outcomes) + (self.state in STARTED)
 
-    @property
-    def result(self) -> Outcome | None:
-        """The last attempt of a finished job."""
-        return self.outcomes[-1] if self.outcomes and self.state in FINISHED else None
+
+@lru_cache(maxsize=256)
+def _swept(submission: Submission, index: int) -> JobSpec:
+    return job_spec(submission.spec, index)
 
 
 def array_name(first_job: int) -> str:

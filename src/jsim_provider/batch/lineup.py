@@ -42,11 +42,12 @@ class Lineup:
         self._shares = shares
         self._demand = demand
         self.running: SortedList[int] = SortedList()
-        self.paused: SortedList[int] = SortedList()
+        self.paused: SortedList[int] = SortedList()  # or with a backend and not known to run
         self._blocked: SortedList[int] = SortedList()
         self._ready_by_owner: defaultdict[str, SortedList[int]] = defaultdict(SortedList)
         self.ready_by_shape: defaultdict[Shape, SortedList[int]] = defaultdict(SortedList)
         self.unfinished = 0
+        self.busy: str | None = None  # why its backend last had no room
 
     def place(self, job: Job) -> int:
         return self.queue.rank(job.priority) << _ID_BITS | job.id

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.errors import InvalidError, RefusedError, UnsupportedError
+from jsim_provider.errors import InvalidError, RefusedError
 from jsim_provider.units import format_duration
 
 DEFAULT_QUEUE = "default"
@@ -20,6 +20,7 @@ class Queue(Struct, frozen=True, kw_only=True):
     label: str | None = None
     description: str | None = None
     backend: str = "local"
+    backend_options: tuple[str, ...] = ()  # NAME=value; each backend has its own
     enabled: bool = True
     accepting: bool = True
     accepting_from_service: bool = True
@@ -35,13 +36,16 @@ class Queue(Struct, frozen=True, kw_only=True):
         """This queue with other settings, checked. A default priority left outside a new range moves into it."""
         queue = replace(self, **settings)
         check_name("A queue's name", queue.name)
-        if queue.backend != "local":
-            raise UnsupportedError(f"This server has no backend {queue.backend!r}; it has: local")
         if "default_priority" in settings:
             queue.check_priority(queue.default_priority)
         elif queue.clamp(queue.default_priority) != queue.default_priority:
             queue = replace(queue, default_priority=(queue.priority_high + queue.priority_low) // 2)
         return queue
+
+    @property
+    def is_local(self) -> bool:
+        """Only local queues share this host's resources."""
+        return self.backend == "local"
 
     @property
     def priority_scale(self) -> tuple[int, int]:
@@ -80,6 +84,9 @@ class Queue(Struct, frozen=True, kw_only=True):
                 f"Queue {self.name!r} is full: it holds {unfinished} of at most {self.max_total_jobs} "
                 f"unfinished jobs (MaxTotalJobs), and has no room for {arriving} more"
             )
+        self.check_limits(spec)
+
+    def check_limits(self, spec: JobSpec) -> None:
         for what, asked, allowed, scale in (
             ("wall time", spec.wall_seconds, self.max_wall_seconds, 1),
             ("CPU time", spec.cpu_milliseconds, self.max_cpu_milliseconds, 1000),

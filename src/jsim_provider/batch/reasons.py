@@ -6,7 +6,7 @@ from itertools import islice
 
 from jsim_provider.batch.calendar import format_time
 from jsim_provider.batch.dependencies import describe_target
-from jsim_provider.batch.job import FINISHED, STARTED, Job, Outcome, State
+from jsim_provider.batch.job import FINISHED, STARTED, Job, Outcome, State, Whereabouts
 from jsim_provider.batch.system import BatchSystem
 
 _SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
@@ -29,14 +29,19 @@ def explain(job: Job, system: BatchSystem) -> str:
             assert job.spec.array
             return f"Waiting for its turn: its array runs at most {job.spec.array.max_running} at once"
         case State.UNFIT:
-            return f"Waiting for a larger server: {system.resources.never_fits(job.spec)}"
+            return f"Waiting for its requirements to be met: {job.obstacle}"
     return _explain_pending(job, system)
 
 
 def circumstances(system: BatchSystem) -> Hashable:
     """All that `explain` reads for a waiting job, beyond the job itself."""
     gates = tuple(
-        (lineup.queue.name, lineup.queue.enabled, lineup.at_running_limit and lineup.queue.max_running_jobs)
+        (
+            lineup.queue.name,
+            lineup.queue.enabled,
+            lineup.busy,
+            lineup.at_running_limit and lineup.queue.max_running_jobs,
+        )
         for lineup in system.roster.lineups.values()
     )
     reservation = system.roster.dispatcher.reserved_for, bool(system.resuming)
@@ -60,8 +65,14 @@ def describe_outcome(outcome: Outcome) -> str:
 def _explain_started(job: Job, system: BatchSystem) -> str:
     if job.stop:
         return f"Stopping: {job.stop.cause}"
+    where = job.where or Whereabouts()
     if job.state is State.RUNNING:
-        return f"Running, attempt {job.attempt} of {job.spec.retries + 1}" if job.outcomes else "Running"
+        running = f"Running on {where.host}" if where.host else "Running"
+        return f"{running}, attempt {job.attempt} of {job.spec.retries + 1}" if job.outcomes else running
+    if job.state is State.HANDED_OVER:
+        return f"Waiting in its backend: {where.detail}" if where.detail else "Being handed to its backend"
+    if job.state is State.UNKNOWN:
+        return f"Its backend can't be reached: {where.detail}"
     if job.held:
         return "Suspended until it is resumed"
     if job.id in system.resuming:
@@ -99,6 +110,8 @@ def _explain_pending(job: Job, system: BatchSystem) -> str:
         return "Waiting: the server is draining"
     if lineup and lineup.at_running_limit:
         return f"Waiting: queue {job.queue!r} runs at most {lineup.queue.max_running_jobs} at once (MaxRunningJobs)"
+    if lineup is None or not lineup.queue.is_local:
+        return f"Waiting: {lineup.busy}" if lineup and lineup.busy else "Waiting for its turn"
     if lacking := system.resources.lacking(system.roster.demand(job)):
         return f"Waiting for {lacking}"
     if system.resuming:

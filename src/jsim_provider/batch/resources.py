@@ -33,10 +33,10 @@ class Resources:
         self.free = self.total
         self.gpus = tuple(gpus)
         self._busy_gpus: set[str] = set()
-        self._none_named = (0,) * len(self.named)
+        self.nothing: Amounts = (0,) * len(self.total)
 
     def demand(self, spec: JobSpec) -> Amounts:
-        named = self._none_named
+        named = self.nothing[2:]
         if spec.resources:
             asked = dict(spec.resources)
             named = tuple(asked.get(name, 0) for name in self.named)

@@ -1,6 +1,7 @@
 """The unfinished jobs and every index over them. All changes pass through `put`."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 
 from sortedcontainers import SortedList
@@ -13,6 +14,9 @@ from jsim_provider.batch.resources import Amounts, Resources
 
 # A job before and after; None before it existed, or after it was deleted.
 Change = tuple[Job | None, Job | None]
+
+# Listings go by blocks of consecutive IDs: the unit of reading, of caching, and of yielding to other requests.
+BLOCK = 128
 
 _UNDER_WAY = STARTED | {State.PENDING}
 
@@ -37,12 +41,13 @@ class Roster:
         self.arrays: dict[int, ArrayTally] = {}
         self.arrays_with_room: set[int] = set()
         self.timers: SortedList[tuple[float, int]] = SortedList()
+        self.started_in_block: Counter[int] = Counter()
         self.user_shares = Shares()
         self.dispatcher = Dispatcher(self.jobs, self.lineups, resources)
         self.changes: list[Change] = []
 
     def demand(self, job: Job) -> Amounts:
-        return self.resources.demand(job.submission.spec)
+        return self.resources.demand(job.spec) if self.lineups[job.queue].queue.is_local else self.resources.nothing
 
     def new_lineup(self, queue: Queue, jobs: Iterable[Job] = ()) -> None:
         lineup = self.lineups[queue.name] = Lineup(queue, self.user_shares, self.demand)
@@ -91,6 +96,7 @@ class Roster:
                 self.arrays_with_room.add(job.submission.id)
         if job.state in STARTED:
             _, amounts = self.dispatcher.holdings.pop(job.id)
+            self.started_in_block[job.id // BLOCK] -= 1
             self.resources.give_back(amounts, job.devices)
             self._count_cpus(job, -amounts[0])
 
@@ -103,6 +109,7 @@ class Roster:
         if limit and job.state is State.RUNNING and job.started_at is not None:
             ends_by = job.started_at + limit
         self.dispatcher.holdings[job.id] = (ends_by, amounts)
+        self.started_in_block[job.id // BLOCK] += 1
         self.resources.take(amounts, job.devices)
         self._count_cpus(job, amounts[0])
 

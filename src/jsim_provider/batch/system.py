@@ -16,7 +16,9 @@ from msgspec.structs import replace
 from jsim_provider.batch.admission import check_spec
 from jsim_provider.batch.calendar import time_zone, window_state
 from jsim_provider.batch.dependencies import Dependencies
-from jsim_provider.batch.job import STARTED, Job, Outcome, State, Stop, Submission
+from jsim_provider.batch.expansion import job_spec
+from jsim_provider.batch.job import PAUSED, STARTED, Job, Outcome, State, Stop, Submission, Whereabouts
+from jsim_provider.batch.placement import Busy, Hosts
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
 from jsim_provider.batch.resources import Resources
 from jsim_provider.batch.roster import Roster
@@ -24,6 +26,8 @@ from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.errors import InvalidError, NotFoundError, RefusedError
 
 MAX_RETRY_SECONDS = 3600
+RECHECK_SECONDS = 2  # of unmet requirements; longer for each job of a large array
+_ADMITTED_FIELDS = ("cpus", "memory_bytes", "wall_seconds", "cpu_milliseconds")  # that a sweep may vary
 _DEADLINE_PASSED = Stop("Its deadline passed", State.FAILED)
 
 
@@ -32,10 +36,12 @@ class Action(Enum):
     PAUSE = auto()
     RESUME = auto()
     STOP = auto()
+    REPRIORITIZE = auto()
 
 
 class BatchSystem:
-    def __init__(self, resources: Resources, zone: ZoneInfo) -> None:
+    def __init__(self, resources: Resources, zone: ZoneInfo, hosts: Hosts) -> None:
+        self._hosts = hosts
         self.roster = Roster(resources)
         self.resources = resources
         self.jobs = self.roster.jobs
@@ -53,16 +59,23 @@ class BatchSystem:
             raise NotFoundError(f"There is no queue named {name!r}")
         return self.roster.lineups[name].queue
 
-    def put_queue(self, queue: Queue) -> None:
+    def put_queue(self, queue: Queue, now: float) -> None:
         lineup = self.roster.lineups.get(queue.name)
-        if lineup and lineup.queue.priority_scale == queue.priority_scale:
+        if lineup is None:
+            return self.roster.new_lineup(queue)
+        old = lineup.queue
+        if (old.backend, old.backend_options) != (queue.backend, queue.backend_options) and (
+            lineup.running or lineup.paused
+        ):
+            raise RefusedError(f"Queue {queue.name!r} has started jobs, so its backend can't change")
+        if (old.priority_scale, old.backend) == (queue.priority_scale, queue.backend):
             lineup.queue = queue
-            return
-        jobs = [job for job in self.jobs.values() if job.queue == queue.name] if lineup else []
+            return None
+        jobs = [job for job in self.jobs.values() if job.queue == queue.name]
         self.roster.new_lineup(queue, jobs)
         for job in jobs:
-            if queue.clamp(job.priority) != job.priority:
-                self.roster.put(replace(job, priority=queue.clamp(job.priority)))
+            self._review(job, now, priority=queue.clamp(job.priority))
+        return None
 
     # Arrivals
 
@@ -72,7 +85,7 @@ class BatchSystem:
         queue = self.queue(DEFAULT_QUEUE if spec.queue is None else spec.queue)
         if spec.priority is not None:
             queue.check_priority(spec.priority)
-        if reason := self.resources.never_fits(spec):
+        if queue.is_local and (reason := self.resources.never_fits(spec)):
             raise RefusedError(f"The job can never run: {reason}")
         if spec.deadline is not None and spec.deadline <= now:
             raise InvalidError("The deadline has already passed")
@@ -85,6 +98,10 @@ class BatchSystem:
         spec, now = submission.spec, submission.submitted_at
         queue = self.admit(spec, now)
         queue.check_entry(spec, submission.count, self.roster.lineups[queue.name].unfinished)
+        if spec.array and spec.sweep and any(place.path[0] in _ADMITTED_FIELDS for place in spec.sweep.places):
+            for index in spec.array.indexes:
+                queue.check_limits(swept := job_spec(spec, index))
+                self.admit(swept, now)
         priority = queue.default_priority if spec.priority is None else spec.priority
         self._note_dependencies(submission)
         first = Job(submission.id, submission, queue.name, priority, State.HELD, now, spec.hold, None, spec.start_at)
@@ -109,7 +126,7 @@ class BatchSystem:
         self.roster.arrays_with_room.update(self.roster.arrays)
         for job in list(self.jobs.values()):
             # The host may have grown or shrunk, and the clock may have been set back.
-            if job.state in (State.UNFIT, State.PARKED) or job.wake_at or self.resources.never_fits(job.spec):
+            if job.state in (State.UNFIT, State.PARKED) or job.wake_at or self.too_large(job):
                 self._review(job, now)
 
     def is_unfinished(self, dependency: Dependency) -> bool:
@@ -131,18 +148,23 @@ class BatchSystem:
     def reprioritize(self, job_id: int, priority: int) -> None:
         job = self.jobs[job_id]
         self.queue(job.queue).check_priority(priority)
-        self.roster.put(replace(job, priority=priority))
+        if job.where:
+            self._change(replace(job, priority=priority), Action.REPRIORITIZE)
+        else:
+            self.roster.put(replace(job, priority=priority))
 
-    def move(self, job_id: int, queue_name: str) -> None:
+    def move(self, job_id: int, queue_name: str, now: float) -> None:
         job, target = self.jobs[job_id], self.queue(queue_name)
         if job.queue == target.name:
             return
         if job.state in STARTED:
             raise RefusedError(f"Job {job.id} has started, so it can't move to another queue")
         target.check_entry(job.spec, 1, self.roster.lineups[target.name].unfinished)
+        if target.is_local and (reason := self.resources.never_fits(job.spec)):
+            raise RefusedError(f"The job can never run on this host: {reason}")
         same_scale = self.queue(job.queue).priority_scale == target.priority_scale
         priority = job.priority if same_scale else target.default_priority
-        self.roster.put(replace(job, queue=target.name, priority=priority))
+        self._review(job, now, queue=target.name, priority=priority)
 
     def stop(self, job_id: int, stop: Stop, now: float) -> None:
         job = self.jobs[job_id]
@@ -153,6 +175,12 @@ class BatchSystem:
             self._change(replace(job, stop=stop, wake_at=None), Action.STOP)
 
     # News from the backend
+
+    def progressed(self, job_id: int, where: Whereabouts, now: float) -> None:
+        job = self.jobs[job_id]
+        if where != job.where:
+            state = job.state if job.state in PAUSED else where.state
+            self.roster.put(_in_state(replace(job, where=where), state, job.wake_at or math.inf, now))
 
     def ended(self, job_id: int, outcome: Outcome, now: float) -> None:
         job = self._off_host(job_id)
@@ -178,7 +206,7 @@ class BatchSystem:
 
     def _off_host(self, job_id: int) -> Job:
         self.resuming.pop(job_id, None)
-        return replace(self.jobs[job_id], started_at=None, devices=())
+        return replace(self.jobs[job_id], started_at=None, devices=(), where=None)
 
     # Time
 
@@ -198,18 +226,38 @@ class BatchSystem:
             while tally and tally.throttled and tally.has_room:
                 self._review(self.jobs[tally.throttled[0]], now)
         for job in [self.jobs[job_id] for job_id in self.resuming]:
-            if min(self.roster.demand(job)[0], self.resources.total[0]) > self.resources.free[0]:
-                return  # nothing new starts ahead of a job that has already begun
+            if min(self.roster.demand(job)[0], self.resources.total[0]) > max(self.resources.free[0], 0):
+                break
             del self.resuming[job.id]
-            self._change(replace(job, state=State.RUNNING, changed_at=now), Action.RESUME)
-        while not self.draining and (ready := self.roster.dispatcher.next_job(now)):
-            self.roster.user_shares.served(ready.owner)
-            self.roster.dispatcher.queue_shares.served(ready.queue)
-            devices = self.resources.pick_gpus(ready.spec)
-            self._change(
-                replace(ready, state=State.RUNNING, changed_at=now, started_at=now, devices=devices),
-                Action.LAUNCH,
-            )
+            self._change(replace(job, state=_unpaused(job), changed_at=now), Action.RESUME)
+        if not self.draining:
+            self._dispatch(now)
+
+    def _dispatch(self, now: float) -> None:
+        # Nothing new starts here ahead of a job that has already begun.
+        while not self.resuming and (ready := self.roster.dispatcher.next_job(now)):
+            if not self._set_aside(ready, now):
+                self._launch(replace(ready, devices=self.resources.pick_gpus(ready.spec)), now)
+        for lineup in self.roster.lineups.values():
+            while not lineup.queue.is_local and lineup.can_dispatch:
+                if self._set_aside(ready := self.jobs[lineup.head()], now):
+                    continue
+                answer = self._hosts.reserve(ready, lineup.queue)
+                lineup.busy = answer.reason if isinstance(answer, Busy) else None
+                if isinstance(answer, Busy):
+                    break
+                self._launch(replace(ready, where=Whereabouts(host=answer)), now)
+
+    def _set_aside(self, job: Job, now: float) -> bool:
+        """Requirements that were met when the job became ready may no longer be."""
+        if job.spec.requirements:
+            self._review(job, now)
+        return job.id not in self.jobs or self.jobs[job.id].state is not State.PENDING
+
+    def _launch(self, job: Job, now: float) -> None:
+        self.roster.user_shares.served(job.owner)
+        self.roster.dispatcher.queue_shares.served(job.queue)
+        self._change(replace(job, state=_unpaused(job), changed_at=now, started_at=now), Action.LAUNCH)
 
     # The rules behind them
 
@@ -237,17 +285,17 @@ class BatchSystem:
             if window_open and not job.held:
                 self.resuming[job.id] = None
         else:
-            state = State.SUSPENDED if job.held else State.RUNNING
+            state = State.SUSPENDED if job.held else _unpaused(job)
         reviewed = _in_state(job, state, wake_at, now)
-        if (state is State.RUNNING) != (job.state is State.RUNNING):
-            self._change(reviewed, Action.RESUME if state is State.RUNNING else Action.PAUSE)
+        if (state in PAUSED) != (job.state in PAUSED):
+            self._change(reviewed, Action.PAUSE if state in PAUSED else Action.RESUME)
         elif reviewed != self.jobs[job.id]:
             self.roster.put(reviewed)
 
     def _placed(self, job: Job, now: float) -> Job:
         """The job in the waiting state that names its first obstacle."""
         window_open, wake_at = self._window(job, now)
-        tally = self.roster.arrays.get(job.submission.id)
+        tally, obstacle = self.roster.arrays.get(job.submission.id), None
         if job.held:
             state = State.HELD
         elif job.submission.id in self.dependencies.unmet:
@@ -256,13 +304,19 @@ class BatchSystem:
             state, wake_at = State.TIMED, min(job.not_before, job.spec.deadline or math.inf)
         elif not window_open:
             state = State.TIMED
-        elif self.resources.never_fits(job.spec):
+        elif obstacle := self.too_large(job):
             state = State.UNFIT
         elif tally and not tally.has_room and job.state is not State.PENDING and job.state not in STARTED:
             state = State.THROTTLED
+        elif job.spec.requirements and (obstacle := self._hosts.obstacle(job, self.queue(job.queue))):
+            state, wake_at = State.UNFIT, min(wake_at, now + RECHECK_SECONDS + job.submission.count / 200)
         else:
             state = State.PENDING
-        return _in_state(job, state, wake_at, now)
+        return _in_state(replace(job, obstacle=obstacle), state, wake_at, now)
+
+    def too_large(self, job: Job) -> str | None:
+        """After a restart with fewer resources."""
+        return self.resources.never_fits(job.spec) if self.queue(job.queue).is_local else None
 
     def _window(self, job: Job, now: float) -> tuple[bool, float]:
         """Whether the job may run at this hour, and when that or its deadline next matters."""
@@ -296,6 +350,10 @@ class BatchSystem:
                 self.stop(job_id, Stop(doom, State.FAILED), now)
             else:
                 self._review(self.jobs[job_id], now)
+
+
+def _unpaused(job: Job) -> State:
+    return job.where.state if job.where else State.RUNNING
 
 
 def _in_state(job: Job, state: State, wake_at: float, now: float) -> Job:

@@ -93,6 +93,8 @@ def printable(text: str) -> str:
 def cell(value: object) -> str:
     if isinstance(value, str):
         return printable(value)
+    if isinstance(value, list):
+        return ", ".join(map(cell, value)) or "-"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, datetime):

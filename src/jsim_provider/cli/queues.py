@@ -23,6 +23,7 @@ _settings = options(
     click.argument("name"),
     click.option("--description"),
     click.option("--backend", help="What runs its jobs. Default: local."),
+    click.option("-o", "--option", "backend_options", multiple=True, metavar="NAME=VALUE", help="For the backend."),
     click.option("--enabled/--disabled", help="Whether its jobs start."),
     click.option("--accepting/--not-accepting", help="Whether it takes jobs."),
     click.option("--from-service/--not-from-service", help="Whether it takes them from this service."),

@@ -92,6 +92,8 @@ def show(ids: tuple[str, ...], as_json: bool) -> None:
                 "Command": shell_words(job.executable, job.arguments),
                 "Directory": job.working_directory,
                 "Queue": job.queue,
+                "Host": job.execution_host,
+                "Backend's ID": job.backend_job_id,
                 "Owner": job.owner,
                 "Priority": job.priority,
                 "Array": job.array_id and f"{job.array_id}, index {job.array_index}",

@@ -21,7 +21,7 @@ from jsim_provider.client.records import (
 from jsim_provider.errors import InvalidError, NotFoundError
 
 SERVICE = ObjectPath("JSIM_BatchService")
-UNFINISHED = ("pending", "held", "scheduled", "blocked", "running", "suspended")
+UNFINISHED = ("pending", "held", "scheduled", "blocked", "running", "suspended", "unknown")
 FINISHED = ("succeeded", "failed", "cancelled")
 _POLL_SECONDS = 60  # the server answers at once when there is news
 

@@ -43,6 +43,8 @@ class Job(NamedTuple):
     start_at: datetime | None
     deadline: datetime | None
     scheduling: str
+    execution_host: str | None
+    backend_job_id: str | None
 
     @property
     def is_finished(self) -> bool:
@@ -53,6 +55,7 @@ class Queue(NamedTuple):
     name: str
     description: str | None
     backend: str
+    backend_options: list[str]
     status: str
     running: int
     waiting: int
@@ -166,6 +169,7 @@ class RecurringOptions(RunOptions, total=False):
 class QueueOptions(TypedDict, total=False):
     description: str | None
     backend: str | None
+    backend_options: Sequence[str] | None
     enabled: bool | None
     accepting: bool | None
     priority_high: int | None
@@ -200,7 +204,7 @@ _UNITS = {
     **dict.fromkeys(("cpu_time", "cpu_time_used", "max_cpu_time"), _MILLISECONDS),
     **dict.fromkeys(("submitted_at", "started_at", "finished_at", "start_at", "deadline", "until", "first_at"), _TIME),
     **dict.fromkeys(("elapsed", "every"), _INTERVAL),
-    **dict.fromkeys(("resources", "windows", "after"), _LIST),
+    **dict.fromkeys(("resources", "windows", "after", "backend_options"), _LIST),
     "next_times": Unit(list, lambda times: list(map(time_of, times))),
     "working_directory": Unit(text_of),
     "environment": Unit(lambda variables: [f"{text_of(name)}={text_of(value)}" for name, value in variables.items()]),
@@ -216,6 +220,7 @@ _NAMES = {
     "elapsed": "ElapsedTime",
     "cpu_time_used": "CPUTimeUsed",
     "array_id": "ArrayID",
+    "backend_job_id": "BackendJobID",
     "wall_time": "MaxWallTime",
     "cpu_time": "MaxCPUTime",
     "memory": "MaxMemory",

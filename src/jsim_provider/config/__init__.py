@@ -10,6 +10,8 @@ from msgspec import Meta, Struct, field
 
 from jsim_provider.config.batch import JobsConfig, ResourcesConfig, RetentionConfig, UsersConfig
 from jsim_provider.config.cim import CimConfig
+from jsim_provider.config.clusters import ClustersConfig
+from jsim_provider.config.hosts import HostsConfig
 from jsim_provider.config.indications import IndicationsConfig
 from jsim_provider.config.section import Duration, Section, Size
 from jsim_provider.config.server import ServerConfig
@@ -30,6 +32,8 @@ class Config(Section, frozen=True):
     indications: IndicationsConfig = field(default_factory=IndicationsConfig)
     site: SiteConfig = field(default_factory=SiteConfig)
     staging: StagingConfig = field(default_factory=StagingConfig)
+    hosts: HostsConfig = field(default_factory=HostsConfig)
+    clusters: ClustersConfig = field(default_factory=ClustersConfig)
 
 
 def load_config(path: Path) -> Config:

@@ -12,7 +12,7 @@ class ResourcesConfig(Section, frozen=True):
     slots: Positive = field(default_factory=lambda: len(os.sched_getaffinity(0)))
     memory: Size = field(default_factory=lambda: Size(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")))
     gpus: tuple[str | int, ...] = ()
-    countable: dict[str, Positive] = {}
+    countable: dict[str, Positive] = field(default_factory=dict)
 
 
 class JobsConfig(Section, frozen=True):

@@ -70,10 +70,11 @@ def as_seen_by(caller: Caller, job: Job) -> Job:
     whole = job.submission
     if caller.may_manage(whole.owner):
         return job
-    spec = public_spec(whole.spec)
+    spec = public_spec(job.spec)
     return replace(
         job,
         submission=Withheld(whole.id, whole.owner, whole.submitted_at, spec, whole.origin, whole.recurrence),
         cause=public_cause(job.cause),
+        obstacle=job.obstacle and "only its owner may see them",
         outcomes=tuple(replace(outcome, cause=public_cause(outcome.cause)) for outcome in job.outcomes),
     )

@@ -52,11 +52,11 @@ class Control:
             if arriving := [job for job in jobs if job.queue != queue]:
                 waiting = self._system.roster.lineups[destination.name].unfinished
                 destination.check_entry(arriving[0].spec, len(arriving), waiting)
-                self._core.backends[destination.backend].check(arriving[0].spec, arriving[0].owner)
+                self._core.backends.check(arriving[0].submission.spec, arriving[0].owner, destination)
 
         destination = self._system.queue(queue)
         verb = f"move to {queue!r}"
-        await self._apply(caller, target, verb, WAITING, lambda job, _: self._system.move(job, queue), check)
+        await self._apply(caller, target, verb, WAITING, lambda job, now: self._system.move(job, queue, now), check)
 
     async def _apply(
         self,

@@ -10,14 +10,14 @@ from functools import partial
 
 import tzlocal
 
-from jsim_provider.backends.local.backend import LocalBackend
 from jsim_provider.backends.protocol import Backend
 from jsim_provider.batch.calendar import time_zone
-from jsim_provider.batch.job import FINISHED, STARTED, Job, Outcome, State, array_name
+from jsim_provider.batch.job import FINISHED, PAUSED, STARTED, Job, Outcome, Whereabouts, array_name
 from jsim_provider.batch.resources import Resources
 from jsim_provider.batch.roster import Change
 from jsim_provider.batch.system import Action, BatchSystem
 from jsim_provider.config import Config
+from jsim_provider.engine.backends import Backends
 from jsim_provider.engine.journal import Journal
 from jsim_provider.state_folder import StateFolder
 from jsim_provider.store.database import StoreError
@@ -35,9 +35,10 @@ class Core:
         self.started_at = time.time()
         wanted = config.resources
         resources = Resources(wanted.slots, int(wanted.memory), wanted.countable, [str(gpu) for gpu in wanted.gpus])
-        self.system = BatchSystem(resources, time_zone(config.jobs.time_zone or tzlocal.get_localzone_name() or "UTC"))
+        self.backends = Backends(self, folder, config)
+        zone = time_zone(config.jobs.time_zone or tzlocal.get_localzone_name() or "UTC")
+        self.system = BatchSystem(resources, zone, self.backends)
         self.journal = Journal(store, self.advance)
-        self.backends: dict[str, Backend] = {"local": LocalBackend(self, folder, config)}
         # Called with changes as they enter the open transaction, which they may add to.
         self.on_change: list[Callable[[list[Change]], None]] = []
         self.on_saved: list[Callable[[list[Change]], None]] = []
@@ -52,16 +53,15 @@ class Core:
 
     async def start(self, jobs: list[Job]) -> None:
         started = [job for job in jobs if job.state in STARTED]
+        queues = {name: lineup.queue for name, lineup in self.system.roster.lineups.items()}
         self.system.restore(jobs, time.time())
-        for backend in self.backends.values():
-            await backend.recover([job for job in started if self.backend_of(job) is backend])
-            self.journal.after_commit(backend.recovered)
+        for name in {queue.backend for queue in queues.values()}:
+            own = [job for job in started if queues[job.queue].backend == name]
+            await self.backends[name].recover([self.backends.order(job, queues[job.queue]) for job in own])
+            self.journal.after_commit(self.backends[name].recovered)
         # The crash may have come between saving an instruction and carrying it out.
         repeats = [
-            (
-                Action.STOP if job.stop else Action.PAUSE if job.state is not State.RUNNING else Action.RESUME,
-                job,
-            )
+            (Action.STOP if job.stop else Action.PAUSE if job.state in PAUSED else Action.RESUME, job)
             for job in started
         ]
         self.system.instructions[:0] = repeats
@@ -73,8 +73,8 @@ class Core:
         await self.journal.close()
         if self._timer:
             self._timer.cancel()
-        for backend in self.backends.values():
-            backend.close()
+        for backend in self.backends:
+            await backend.close()
 
     def stop_waiting(self) -> None:
         """Start nothing more, and send every long poll home."""
@@ -137,7 +137,9 @@ class Core:
                 continue
             backend = self.backend_of(job)
             if action is Action.LAUNCH:
-                backend.launch(job, self.system.queue(job.queue))
+                self._launch(job)
+            elif action is Action.REPRIORITIZE:
+                backend.reprioritize(job, self.system.queue(job.queue))
             elif action is Action.PAUSE:
                 backend.pause(job)
             elif action is Action.RESUME:
@@ -147,6 +149,11 @@ class Core:
         if self._watchers:
             for _, job in instructions:
                 self.wake(job.id)
+
+    def _launch(self, job: Job) -> None:
+        if problem := self.backends.launch(job, self.system.queue(job.queue)):
+            now = time.time()
+            self.ended(job, Outcome(now, now, cause=f"Could not start: {problem}"))
 
     def _is_current(self, job: Job) -> bool:
         """Whether this attempt is still the job's started one."""
@@ -188,6 +195,14 @@ class Core:
                 news.set_result(None)
 
     # What backends report
+
+    def progressed(self, job: Job, where: Whereabouts) -> None:
+        if self._is_current(job):
+            self.system.progressed(job.id, where, time.time())
+            self.journal.schedule()
+
+    def has_room(self) -> None:
+        self.journal.schedule()
 
     def ended(self, job: Job, outcome: Outcome) -> None:
         self.journal.after_commit(partial(self.backend_of(job).forget, job))

@@ -8,14 +8,12 @@ from typing import NamedTuple
 from jsim_provider.backends.protocol import Usage
 from jsim_provider.batch.job import FINISHED, STARTED, Job, State, Submission
 from jsim_provider.batch.reasons import circumstances, explain
-from jsim_provider.batch.roster import Change
-from jsim_provider.engine.access import Caller, as_seen_by
+from jsim_provider.batch.roster import BLOCK, Change
+from jsim_provider.engine.access import Caller, Withheld, as_seen_by, public_cause
 from jsim_provider.engine.core import Core
 from jsim_provider.errors import NotFoundError
 from jsim_provider.store.store import json_list
 
-# Listings go by blocks of consecutive IDs: the unit of reading, of caching, and of yielding to other requests.
-BLOCK = 128
 MAX_JOB_ID = 2**48 - 1
 
 
@@ -103,14 +101,17 @@ class Directory:
         return job and as_seen_by(caller, job)
 
     def explain(self, job: Job) -> str:
-        return explain(job, self._system)
+        is_active = job.state is State.RUNNING and not job.stop and job.id in self._system.jobs
+        activity = self._core.backend_of(job).activity(job) if is_active else None
+        words = activity or explain(job, self._system)
+        return public_cause(words) or words if activity and isinstance(job.submission, Withheld) else words
 
     def position(self, job: Job) -> int:
         return self._system.roster.position(job.id)
 
     def usage(self, job: Job) -> Usage:
         """Of the latest attempt."""
-        if job.state in STARTED:
+        if job.state in STARTED and job.id in self._system.jobs:
             return self._core.backend_of(job).usage(job)
         return Usage(job.outcomes[-1].cpu_milliseconds, job.outcomes[-1].peak_memory) if job.outcomes else Usage()
 
@@ -121,8 +122,7 @@ class Directory:
         while (block := self._next_block(selection, start)) is not None:
             version: Hashable = self._revisions[block]
             if self._unfinished[block]:
-                started = self._system.roster.dispatcher.holdings
-                is_live = any(job_id // BLOCK == block for job_id in started)
+                is_live = self._system.roster.started_in_block[block]
                 version = None if is_live else (version, circumstances(self._system))
             yield Block((selection, viewer, block), version, partial(self._load, caller, selection, block))
             start = (block + 1) * BLOCK

@@ -46,6 +46,8 @@ class Output:
         if attempt > job.spec.retries + 1:
             raise NotFoundError(f"Job {job_id} has no attempt {attempt}")
         while True:
+            if job.state in STARTED:
+                await self._core.backend_of(job).refresh_output(job)
             chunk = self._read(job, stream, attempt, offset, min(limit, MAX_READ_BYTES))
             if chunk.data or chunk.at_end or not limit:
                 return chunk

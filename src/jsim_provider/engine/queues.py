@@ -1,5 +1,6 @@
 """Creating, changing and deleting queues."""
 
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -35,7 +36,7 @@ class Queues:
         # Called with a queue before and after a change of its settings, inside that change's transaction.
         self.on_change: list[Callable[[QueueView | None, QueueView | None], None]] = []
         for queue in core.store.documents("queue", Queue):
-            core.system.put_queue(queue)
+            core.system.put_queue(queue, time.time())
         if DEFAULT_QUEUE not in self._lineups:
             self._put(Queue(name=DEFAULT_QUEUE))
 
@@ -61,6 +62,7 @@ class Queues:
     async def _save(self, caller: Caller, verb: str, queue: Queue, settings: dict[str, Any]) -> None:
         journal = self._core.journal
         journal.require_writable()
+        self._core.backends[queue.backend].check_queue(queue)
         self._put(queue)
         journal.audit(
             caller.name,
@@ -71,7 +73,7 @@ class Queues:
 
     def _put(self, queue: Queue) -> None:
         before = self.get(queue.name)
-        self._core.system.put_queue(queue)
+        self._core.system.put_queue(queue, time.time())
         self._core.journal.put_document("queue", queue.name, queue)
         self._announce(before, self.get(queue.name))
 

@@ -47,7 +47,7 @@ class Submitter:
     def check(self, owner: str, spec: JobSpec) -> None:
         """Refuse what could never run, whatever the state of its queue."""
         queue = self._core.system.admit(spec, time.time())
-        self._core.backends[queue.backend].check(spec, owner)
+        self._core.backends.check(spec, owner, queue)
 
     def enter(self, owner: str, spec: JobSpec, origin: str, recurrence: int | None = None) -> Submission:
         """Put jobs into the open transaction."""

@@ -13,7 +13,7 @@ from jsim_provider.batch.reasons import describe_ending
 from jsim_provider.cim.values import to_text
 from jsim_provider.engine.access import Withheld
 from jsim_provider.engine.directory import Directory
-from jsim_provider.providers.base import ON_THIS_SYSTEM
+from jsim_provider.providers.base import ON_THIS_SYSTEM, SYSTEM_NAME
 from jsim_provider.providers.queues import QUEUE_CLASS
 
 
@@ -35,6 +35,8 @@ SHOWN = {
     State.RUNNING: Shown("running", 7, 4, (2,)),
     State.SUSPENDED: Shown("suspended", 4, 5, _STOPPED),
     State.PARKED: Shown("suspended", 4, 5, _STOPPED),
+    State.HANDED_OVER: Shown("pending", 3, 3, _DORMANT),
+    State.UNKNOWN: Shown("unknown", 2, 4, (13,)),
     State.SUCCEEDED: Shown("succeeded", 5, 7, (17, 2)),
     State.FAILED: Shown("failed", 6, 10, (17, 6)),
     State.CANCELLED: Shown("cancelled", 6, 8, (17, 14)),
@@ -53,8 +55,8 @@ def _job_state(job: Job) -> int:
 
 def _elapsed(job: Job) -> timedelta | None:
     """Since the latest attempt began, pauses included."""
-    if job.started_at is not None:
-        return timedelta(seconds=max(time.time() - job.started_at, 0))
+    if (since := job.running_since) is not None:
+        return timedelta(seconds=max(time.time() - since, 0))
     if job.outcomes:
         return timedelta(seconds=max(job.outcomes[-1].finished_at - job.outcomes[-1].started_at, 0))
     return None
@@ -69,7 +71,7 @@ def _time_completed(job: Job) -> float | None:
 
 
 def _scheduling_information(job: Job) -> str:
-    spec = job.submission.spec
+    spec = job.spec
     parts = ["the whole host" if spec.exclusive else "1 CPU" if spec.cpus == 1 else f"{spec.cpus} CPUs"]
     if spec.resources:
         parts += map(notation.format_resource, spec.resources)
@@ -86,8 +88,13 @@ def _scheduling_information(job: Job) -> str:
 
 
 def _arguments(job: Job) -> list[str] | None:
-    submission = job.submission
-    return None if isinstance(submission, Withheld) else list(map(to_text, submission.spec.arguments))
+    return None if isinstance(job.submission, Withheld) else list(map(to_text, job.spec.arguments))
+
+
+def _execution_host(job: Job) -> str | None:
+    if job.started_at is not None:
+        return job.where.host if job.where else SYSTEM_NAME
+    return job.outcomes[-1].host or SYSTEM_NAME if job.outcomes else None
 
 
 def _of_result(field: str) -> Callable[[Job], Any]:
@@ -116,20 +123,22 @@ def job_columns(jobs: Directory) -> Mapping[str, Any]:
         "TimeSubmitted": attrgetter("submission.submitted_at"),
         "ScheduledStartTime": attrgetter("submission.spec.start_at"),
         "UntilTime": attrgetter("submission.spec.deadline"),
-        "StartTime": lambda job: job.started_at or (job.outcomes[-1].started_at if job.outcomes else None),
+        "StartTime": lambda job: job.running_since or (job.outcomes[-1].started_at if job.outcomes else None),
         "TimeCompleted": _time_completed,
         "ElapsedTime": _elapsed,
-        "Executable": lambda job: to_text(job.submission.spec.executable),
+        "Executable": lambda job: to_text(job.spec.executable),
         "Arguments": _arguments,
-        "WorkingDirectory": lambda job: (path := job.submission.spec.working_directory) and to_text(path),
-        "MaxWallTime": attrgetter("submission.spec.wall_seconds"),
-        "MaxCPUTime": attrgetter("submission.spec.cpu_milliseconds"),
-        "MaxMemory": attrgetter("submission.spec.memory_bytes"),
-        "CPUs": attrgetter("submission.spec.cpus"),
+        "WorkingDirectory": lambda job: (path := job.spec.working_directory) and to_text(path),
+        "MaxWallTime": attrgetter("spec.wall_seconds"),
+        "MaxCPUTime": attrgetter("spec.cpu_milliseconds"),
+        "MaxMemory": attrgetter("spec.memory_bytes"),
+        "CPUs": attrgetter("spec.cpus"),
         "CPUTimeUsed": lambda job: min(jobs.usage(job).cpu_milliseconds, UINT32_MAX),
         "PeakMemory": lambda job: jobs.usage(job).peak_memory,
         "ExitCode": _of_result("exit_code"),
         "ExitSignal": _of_result("signal"),
+        "ExecutionHost": _execution_host,
+        "BackendJobID": lambda job: job.where and job.where.foreign_id,
         "Attempts": attrgetter("attempt"),
         "ArrayID": lambda job: array_name(job.submission.id) if job.submission.spec.array else None,
         "ArrayIndex": attrgetter("array_index"),

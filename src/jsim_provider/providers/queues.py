@@ -19,6 +19,7 @@ _SETTINGS = {
     "ElementName": "label",
     "Description": "description",
     "Backend": "backend",
+    "BackendOptions": "backend_options",
     "QueueEnabled": "enabled",
     "QueueAccepting": "accepting",
     "DefaultJobPriority": "default_priority",
@@ -40,7 +41,8 @@ def _settings(values: Values) -> dict[str, Any]:
     settings = {}
     for name, value in values.items():
         if field := _SETTINGS.get(name):
-            value = readable(value) if isinstance(value, str) else value
+            if isinstance(value, str | list):
+                value = readable(value) if isinstance(value, str) else tuple(map(readable, value))
             settings[field] = getattr(_DEFAULTS, field) if value is None else value
     return settings
 

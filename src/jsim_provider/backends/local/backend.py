@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from jsim_provider.backends.features import CONTROLS
 from jsim_provider.backends.local import process_tree
 from jsim_provider.backends.local.command import check_command, describe_launch
 from jsim_provider.backends.local.link import Link, RunnerFolder
-from jsim_provider.backends.protocol import STREAMS, Listener, Usage
+from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.batch.job import Job, Outcome
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.config import Config
-from jsim_provider.errors import JsimError, UnsupportedError
-from jsim_provider.state_folder import StateFolder, write_private
+from jsim_provider.errors import UnsupportedError
+from jsim_provider.state_folder import write_private
 from jsim_provider.unix_users import unix_user
 
 logger = logging.getLogger(__name__)
@@ -26,26 +26,27 @@ _RETIRE_AFTER_SECONDS = 10
 _RELAUNCH_AFTER_SECONDS = 1
 
 
-class LocalBackend:
-    def __init__(self, listener: Listener, folder: StateFolder, config: Config) -> None:
+class LocalBackend(Backend):
+    description = "Processes on this host"
+    features = frozenset(CONTROLS)
+
+    def __init__(self, context: BackendContext) -> None:
+        super().__init__(context)
         if not Path("/proc/thread-self/children").exists():
             raise UnsupportedError("jsim runs jobs on Linux, with /proc and CONFIG_PROC_CHILDREN")
-        self._listener = listener
-        self._folder = folder
-        self._config = config
         self._loop = asyncio.get_running_loop()
-        self._runners = RunnerFolder(folder.runners, self._on_message)
+        self._runners = RunnerFolder(context.folder.runners, self._on_message)
         self._busy: dict[int, Link] = {}
         self._idle: list[Link] = []
         self._leftovers: list[Link] = []
         self._retiring: asyncio.TimerHandle | None = None
         self._boot = Path("/proc/sys/kernel/random/boot_id").read_bytes()
-        self._boot_file = folder.runners / "boot"
+        self._boot_file = context.folder.runners / "boot"
 
-    async def recover(self, started: Sequence[Job]) -> None:
+    async def recover(self, started: Sequence[Order]) -> None:
         # Records are not synced as a job starts, so only within one boot does a missing one prove anything.
         same_boot = self._boot_file.exists() and self._boot_file.read_bytes() == self._boot
-        unaccounted = {(job.id, job.attempt): job for job in started}
+        unaccounted = {(job.id, job.attempt): job for job, *_ in started}
         for link in await self._runners.reconnect():
             record = link.record()
             job = unaccounted.pop(record["key"], None) if record else None
@@ -59,9 +60,9 @@ class LocalBackend:
                 self._settle(link, job, same_boot)
         for job in unaccounted.values():
             if same_boot:
-                self._listener.never_started(job)
+                self.listener.never_started(job)
             else:
-                self._listener.ended(job, _lost(job, same_boot))
+                self.listener.ended(job, _lost(job, same_boot))
 
     def recovered(self) -> None:
         while self._leftovers:
@@ -69,20 +70,17 @@ class LocalBackend:
         if not self._boot_file.exists() or self._boot_file.read_bytes() != self._boot:
             write_private(self._boot_file, self._boot)
 
-    def check(self, spec: JobSpec, owner: str) -> None:
+    def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
         check_command(spec, unix_user(owner))
 
-    def launch(self, job: Job, queue: Queue) -> None:
+    def launch(self, order: Order) -> None:
+        job = order.job
+        launch = describe_launch(order, unix_user(job.owner), self.context)
         try:
-            grace, gpus = float(self._config.jobs.grace), bool(self._config.resources.gpus)
-            launch = describe_launch(job, queue, unix_user(job.owner), self._folder, grace, gpus)
             link = self._idle.pop() if self._idle else self._runners.create()
-        except JsimError as error:
-            now = time.time()
-            self._listener.ended(job, Outcome(now, now, cause=f"Could not start: {error}"))
         except OSError as error:
             logger.warning("No runner could be made for job %d (%s); trying again", job.id, error)
-            self._loop.call_later(_RELAUNCH_AFTER_SECONDS, self._listener.never_started, job)
+            self._loop.call_later(_RELAUNCH_AFTER_SECONDS, self.listener.never_started, job)
         else:
             link.job, link.reported = job, False
             self._busy[job.id] = link
@@ -140,9 +138,9 @@ class LocalBackend:
             return
         elif verb == "ended":
             link.reported = True
-            self._listener.ended(link.job, Outcome(*arguments[0]))
+            self.listener.ended(link.job, Outcome(*arguments[0]))
         elif verb == "output":
-            self._listener.output_written(link.job)
+            self.listener.output_written(link.job)
         elif verb == "gone":
             self._settle(link, link.job, same_boot=True)
 
@@ -151,15 +149,15 @@ class LocalBackend:
         link.reported = True
         record = link.record()
         if record is None or record["key"] != (job.id, job.attempt):
-            self._loop.call_later(_RELAUNCH_AFTER_SECONDS, self._listener.never_started, job)
+            self._loop.call_later(_RELAUNCH_AFTER_SECONDS, self.listener.never_started, job)
         elif "outcome" in record:
-            self._listener.ended(job, Outcome(*record["outcome"]))
+            self.listener.ended(job, Outcome(*record["outcome"]))
         else:
             if same_boot:
                 process_tree.kill_strays(record["marker"], record.get("leader"))
-            self._listener.ended(job, _lost(job, same_boot))
+            self.listener.ended(job, _lost(job, same_boot))
 
-    def close(self) -> None:
+    async def close(self) -> None:
         if self._retiring:
             self._retiring.cancel()
         for link in self._idle:

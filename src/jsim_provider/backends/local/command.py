@@ -5,49 +5,25 @@ import secrets
 import stat
 from pathlib import PurePosixPath
 
+from jsim_provider.backends.attempt import limits_of, variables_of
 from jsim_provider.backends.local.messages import MARKER_VARIABLE, Launch
-from jsim_provider.backends.protocol import STREAMS
-from jsim_provider.batch.features import needed_features
-from jsim_provider.batch.job import Job, array_name
-from jsim_provider.batch.queue import Queue
+from jsim_provider.backends.protocol import STREAMS, BackendContext, Order
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.errors import InvalidError, UnsupportedError
-from jsim_provider.state_folder import StateFolder
-from jsim_provider.units import format_duration, format_size
+from jsim_provider.errors import InvalidError
 from jsim_provider.unix_users import UnixUser
 
 
-def _environment(spec: JobSpec, user: UnixUser) -> dict[bytes, bytes]:
-    environment = dict(user.login_environment)
-    environment.update(entry.partition(b"=")[::2] for entry in spec.environment)
-    return environment
+def _search_path(spec: JobSpec, user: UnixUser) -> list[bytes]:
+    given = (entry[5:] for entry in reversed(spec.environment) if entry.startswith(b"PATH="))
+    return next(given, user.login_environment[b"PATH"]).split(b":")
 
 
-def describe_launch(
-    job: Job, queue: Queue, user: UnixUser, folder: StateFolder, grace: float, hands_out_gpus: bool
-) -> Launch:
-    spec = job.spec
-    about_job: dict[str, object] = {
-        "JSIM_JOB_ID": job.id,
-        "JSIM_QUEUE": job.queue,
-        "JSIM_ATTEMPT": job.attempt,
-        "JSIM_CPUS": spec.cpus,
-    }
-    if spec.array:
-        about_job.update(JSIM_ARRAY_ID=array_name(job.submission.id), JSIM_ARRAY_INDEX=job.array_index)
-    if hands_out_gpus:
-        about_job["CUDA_VISIBLE_DEVICES"] = ",".join(job.devices)
-    environment = _environment(spec, user)
-    environment.update((name.encode(), str(value).encode()) for name, value in about_job.items())
+def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> Launch:
+    job, spec, limits = order.job, order.spec, limits_of(order)
+    environment = user.login_environment | variables_of(order)
     environment[MARKER_VARIABLE] = secrets.token_hex(12).encode()
-    wall, cpu, memory = queue.wall_limit(spec), queue.cpu_limit(spec), spec.memory_bytes
-    warning = None
-    if wall and spec.warning_signal:
-        # With too short a limit for the notice, the job still gets time to set its handler.
-        warning = (
-            spec.warning_signal,
-            wall - spec.warning_seconds if spec.warning_seconds < wall else wall / 2,
-        )
+    if context.config.resources.gpus:
+        environment[b"CUDA_VISIBLE_DEVICES"] = ",".join(job.devices).encode()
     return Launch(
         key=(job.id, job.attempt),
         argv=[spec.executable, *spec.arguments],
@@ -55,26 +31,24 @@ def describe_launch(
         directory=spec.working_directory or user.home,
         identity=None if user.is_self else (user.uid, user.gid, list(user.groups)),
         limits=list(user.limits),
-        output=[folder.output_file(job.id, job.attempt, stream) for stream in STREAMS],
-        wall=(wall, f"Exceeded its wall time limit of {format_duration(wall)}") if wall else None,
-        cpu=(cpu / 1000, f"Exceeded its CPU time limit of {format_duration(cpu / 1000)}") if cpu else None,
-        memory=(memory, f"Exceeded its memory limit of {format_size(memory)}") if memory else None,
-        warning=warning,
-        grace=grace,
+        output=[context.folder.output_file(job.id, job.attempt, stream) for stream in STREAMS],
+        wall=limits.wall,
+        cpu=limits.cpu,
+        memory=limits.memory,
+        warning=limits.warning,
+        grace=float(context.config.jobs.grace),
     )
 
 
 def check_command(spec: JobSpec, user: UnixUser) -> None:
     """Refuse a command that is sure not to start. A job that waits for others may need what they make."""
-    if missing := needed_features(spec):
-        raise UnsupportedError(f"The local backend can't provide {', '.join(missing)}")
     if spec.after:
         return
     directory = spec.working_directory or user.home
     if _may_look(directory + b"/.", user) and not os.path.isdir(directory):
         raise InvalidError(f"The working directory {os.fsdecode(directory)!r} does not exist")
     searched = b"/" not in spec.executable
-    folders = _environment(spec, user)[b"PATH"].split(b":") if searched else [b""]
+    folders = _search_path(spec, user) if searched else [b""]
     candidates = [os.path.join(directory, folder, spec.executable) for folder in folders]
     for path in candidates:
         if not _may_look(path, user) or (os.access(path, os.X_OK) and os.path.isfile(path)):

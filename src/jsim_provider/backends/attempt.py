@@ -1,0 +1,47 @@
+"""What is the same for an attempt on every backend: its variables, and its limits with their causes."""
+
+from typing import NamedTuple
+
+from jsim_provider.backends.protocol import Order
+from jsim_provider.batch.job import array_name
+from jsim_provider.units import format_duration, format_size
+
+
+class Limits(NamedTuple):
+    """Each limit comes with the cause to report when it ends the job."""
+
+    wall: tuple[float, str] | None  # seconds
+    cpu: tuple[float, str] | None
+    memory: tuple[int, str] | None
+    warning: tuple[int, float] | None  # a signal, and the wall seconds at which to send it
+
+
+def limits_of(order: Order) -> Limits:
+    spec = order.spec
+    wall, cpu, memory = order.queue.wall_limit(spec), order.queue.cpu_limit(spec), spec.memory_bytes
+    warning = None
+    if wall and spec.warning_signal:
+        # With too short a limit for the notice, the job still gets time to set its handler.
+        warning = spec.warning_signal, wall - spec.warning_seconds if spec.warning_seconds < wall else wall / 2
+    return Limits(
+        (wall, f"Exceeded its wall time limit of {format_duration(wall)}") if wall else None,
+        (cpu / 1000, f"Exceeded its CPU time limit of {format_duration(cpu / 1000)}") if cpu else None,
+        (memory, f"Exceeded its memory limit of {format_size(memory)}") if memory else None,
+        warning,
+    )
+
+
+def variables_of(order: Order) -> dict[bytes, bytes]:
+    """The job's own environment, and the variables that tell it about itself."""
+    job = order.job
+    about: dict[str, object] = {
+        "JSIM_JOB_ID": job.id,
+        "JSIM_QUEUE": job.queue,
+        "JSIM_ATTEMPT": job.attempt,
+        "JSIM_CPUS": order.spec.cpus,
+    }
+    if job.submission.spec.array:
+        about.update(JSIM_ARRAY_ID=array_name(job.submission.id), JSIM_ARRAY_INDEX=job.array_index)
+    variables = dict(entry.partition(b"=")[::2] for entry in order.spec.environment)
+    variables.update((name.encode(), str(value).encode()) for name, value in about.items())
+    return variables

@@ -1,0 +1,18 @@
+"""What the batch rules ask about the hosts behind a queue."""
+
+from typing import NamedTuple, Protocol
+
+from jsim_provider.batch.job import Job
+from jsim_provider.batch.queue import Queue
+
+
+class Busy(NamedTuple):
+    reason: str  # completes "Waiting: …"
+
+
+class Hosts(Protocol):
+    def obstacle(self, job: Job, queue: Queue) -> str | None:
+        """Why no host meets the job's requirements just now."""
+
+    def reserve(self, job: Job, queue: Queue) -> str | Busy | None:
+        """For a queue that is not local: the host chosen, if that is ours to choose, or why there is no room."""

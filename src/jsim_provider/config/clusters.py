@@ -1,0 +1,7 @@
+"""Slurm and HTCondor."""
+
+from jsim_provider.config.section import Section
+
+
+class ClustersConfig(Section, frozen=True):
+    pass
