@@ -23,6 +23,7 @@ from jsim_provider.units import format_size
 @command()
 @click.option("--host", help="Default: 127.0.0.1.")
 @click.option("--port", type=click.IntRange(0, 65535), help="Default: 5988. 0 picks a free one.")
+@click.option("--tls", is_flag=True, default=None, help="Serve HTTPS, with the site's certificate or a generated one.")
 @click.option("--slots", type=click.IntRange(1, 2**31), help="Default: one a core.")
 @click.option("--config", "config_file", type=Path, metavar="FILE", help="Default: jsim.toml in the state folder.")
 def serve(config_file: Path | None, slots: int | None, **listening: Any) -> None:

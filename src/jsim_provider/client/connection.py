@@ -2,6 +2,7 @@
 
 import base64
 import http.client
+import ipaddress
 import os
 import select
 from collections.abc import Iterator, Mapping, Sequence
@@ -47,6 +48,13 @@ def find_address(folder: StateFolder) -> Address:
     raise NoServerError(f"No server is running for the state folder {folder.path}; start one with `jsim serve`")
 
 
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 def _any_value(value: Any) -> str:
     return value_xml(value, type_of(value), isinstance(value, list))
 
@@ -73,10 +81,15 @@ class Connection:
         if url.scheme == "https":
             import ssl
 
-            context = ssl.create_default_context(cafile=address.ca_file)
+            try:
+                context = ssl.create_default_context(cafile=address.ca_file)
+            except OSError as error:
+                raise InvalidError(f"The CA file {address.ca_file} can't be used: {error.strerror}") from None
             self._http = http.client.HTTPSConnection(host, port, timeout=_CONNECT_SECONDS, context=context)
-        else:
+        elif _is_loopback(host):
             self._http = http.client.HTTPConnection(host, port, timeout=_CONNECT_SECONDS)
+        else:
+            raise InvalidError(f"{host} is not a loopback address, and plain HTTP would show the password; use https")
         self._authorization = b"Basic " + base64.b64encode(f"{address.user}:{address.password}".encode())
 
     def close(self) -> None:

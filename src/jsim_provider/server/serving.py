@@ -1,8 +1,7 @@
 """A server's life: take the state folder, listen, say where, and stop in good order."""
 
 import asyncio
-import ipaddress
-import socket
+import ssl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
@@ -10,12 +9,12 @@ from contextlib import AsyncExitStack, contextmanager, suppress
 import uvicorn
 
 from jsim_provider.config import Config
-from jsim_provider.config.server import ServerConfig
 from jsim_provider.engine.engine import Engine, open_engine
-from jsim_provider.errors import RefusedError
 from jsim_provider.providers.base import Services
 from jsim_provider.server.application import Application
 from jsim_provider.server.connection import Connection
+from jsim_provider.server.listening import listen
+from jsim_provider.server.proxies import Asgi, BehindProxies
 from jsim_provider.state_folder import Address, StateFolder
 from jsim_provider.unix_users import own_name
 
@@ -25,7 +24,9 @@ _SHUTDOWN_SECONDS = 3
 
 
 class _HttpServer(uvicorn.Server):
-    def __init__(self, application: Application, engine: Engine, on_listening: Callable[[], None]) -> None:
+    def __init__(
+        self, application: Asgi, tls: ssl.SSLContext | None, engine: Engine, on_listening: Callable[[], None]
+    ) -> None:
         super().__init__(
             uvicorn.Config(
                 application,
@@ -37,6 +38,7 @@ class _HttpServer(uvicorn.Server):
                 log_level="error",
                 access_log=False,
                 proxy_headers=False,
+                ssl_context_factory=(lambda *_: tls) if tls else None,
                 timeout_keep_alive=_KEEP_ALIVE_SECONDS,
                 timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
             )
@@ -62,31 +64,18 @@ class _HttpServer(uvicorn.Server):
         self._engine.core.stop_waiting()
 
 
-def _listen(config: ServerConfig) -> socket.socket:
-    try:
-        family, *_, address = socket.getaddrinfo(config.host, config.port, type=socket.SOCK_STREAM)[0]
-        if not ipaddress.ip_address(address[0]).is_loopback:
-            raise RefusedError(f"{config.host} is not a loopback address, and plain HTTP would show passwords")
-        return socket.create_server(address, family=family, backlog=1024)
-    except OSError as error:
-        raise RefusedError(f"Can't listen on {config.host} port {config.port}: {error.strerror}") from None
-
-
-def _url(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
-
-
 async def serve(folder: StateFolder, config: Config, on_ready: Callable[[Engine, Address], None]) -> None:
     """Until `engine.maintenance.stop_requested` is set."""
     async with open_engine(folder, config) as engine, AsyncExitStack() as cleanup:
-        with _listen(config.server) as listener:
-            address = Address(_url(listener), own_name(), engine.accounts.owner_token)
-            application = Application(Services(engine, address.url, cleanup))
+        with listen(config.server, folder) as listening:
+            address = Address(listening.local_url, own_name(), engine.accounts.owner_token, listening.ca_file)
+            application: Asgi = Application(Services(engine, listening.public_url, cleanup))
+            if config.server.tls_proxies:
+                application = BehindProxies(application, config.server.tls_proxies)
             await engine.start()
 
             def announce() -> None:
                 folder.publish_address(address)
                 on_ready(engine, address)
 
-            await _HttpServer(application, engine, announce).serve([listener])
+            await _HttpServer(application, listening.tls, engine, announce).serve(listening.sockets)
