@@ -3,8 +3,9 @@
 from typing import Any
 
 from jsim_provider.cim.errors import CimError, Status
-from jsim_provider.cim.provider import Provider, Reference, Request, Required, Scan, Values
+from jsim_provider.cim.provider import MethodProvider, Provider, Reference, Request, Required, Scan, Values
 from jsim_provider.cim.schema import CimClass, Schema
+from jsim_provider.cim.statistics import Statistics
 from jsim_provider.cim.values import ObjectPath, coerce
 from jsim_provider.errors import InvalidError, NotFoundError
 
@@ -13,6 +14,8 @@ class Broker:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self.providers: list[Provider[Any]] = []
+        self.method_providers: list[MethodProvider] = []
+        self.statistics = Statistics()
         self.namespaces: dict[str, str] = {}  # by lower-case name
         self._serving: dict[tuple[str, str], list[Provider[Any]]] = {}
 
@@ -27,8 +30,11 @@ class Broker:
             )
         if unknown := set(provider.methods()) - {each.name for each in cim_class.methods.values()}:
             raise InvalidError(f"{cim_class.name} has no method {', '.join(sorted(unknown))}")
-        self.providers.append(provider)
         provider.namespace = self.namespaces.setdefault(provider.namespace.lower(), provider.namespace)
+        if isinstance(provider, MethodProvider):
+            self.method_providers.append(provider)
+            return
+        self.providers.append(provider)
         for ancestor in cim_class.ancestry:
             self._serving.setdefault((provider.namespace, ancestor), []).append(provider)
 

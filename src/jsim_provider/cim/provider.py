@@ -135,6 +135,13 @@ class Provider(Generic[Row]):
         return lambda after: [Page(self, load)]
 
 
+class MethodProvider(Provider[Reference | None]):
+    """Only `methods`, for a class and its subclasses whose instances, if any, come from other providers.
+
+    In place of a row each gets the Reference that it is invoked on, or None when invoked on the class.
+    """
+
+
 def _getter(name: str) -> Callable[[Any], Any]:
     return lambda row: row.get(name)
 

@@ -1,6 +1,6 @@
 """Queries and filters over providers' rows."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -31,6 +31,18 @@ class ClassScope:
         return self._class.isa(self._schema.require(class_name, Status.INVALID_QUERY).name)
 
 
+class _AmongOthers(ClassScope):
+    """One of the classes that a query covers. A property that only the others have is NULL in it."""
+
+    def __init__(self, schema: Schema, provider: Provider[Any], others: Collection[Provider[Any]]) -> None:
+        super().__init__(schema, provider.cim_class, provider)
+        self._others = others
+
+    def find_property(self, lower_name: str) -> query.Property | None:
+        unbacked = (ClassScope(self._schema, each.cim_class).find_property(lower_name) for each in self._others)
+        return super().find_property(lower_name) or next(filter(None, unbacked), None)
+
+
 @contextmanager
 def query_errors() -> Iterator[None]:
     try:
@@ -49,7 +61,8 @@ def run_query(
         parsed = query.parse_query(language, text)
         cim_class = broker.schema.require(parsed.class_name, Status.INVALID_QUERY)
         selections = _compile(broker, namespace, cim_class, partial(query.compile_query, parsed))
-    properties = next(iter(selections.values())).properties
+    selected = [each.properties for each in selections.values() if each.can_match]
+    properties = None if None in selected else frozenset(name for names in selected for name in names or ())
     return cim_class, properties, _matching(request, selections, (language, text))
 
 
@@ -80,13 +93,13 @@ def _compile(broker: Broker, namespace: str, cim_class: CimClass, compile_: Any)
     return selections or {None: compile_(ClassScope(broker.schema, cim_class))}
 
 
-def _compile_for(schema: Schema, providers: Any, compile_: Any) -> Selections:
-    """A class that lacks a property has no match; the query is bad only if it suits none of the classes."""
+def _compile_for(schema: Schema, providers: Collection[Provider[Any]], compile_: Any) -> Selections:
+    """The query is bad only if it suits none of the classes."""
     selections: Selections = {}
     failure = None
     for provider in providers:
         try:
-            selections[provider] = compile_(ClassScope(schema, provider.cim_class, provider))
+            selections[provider] = compile_(_AmongOthers(schema, provider, providers))
         except query.BadQueryError as error:
             failure = error
     if failure and not selections:

@@ -1,6 +1,7 @@
 """Registration files: the MOF to compile, and which provider backs which class in which namespace."""
 
 import pkgutil
+import sys
 import tomllib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,9 +12,10 @@ from msgspec import Struct, field
 
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.broker import Broker
+from jsim_provider.cim.checking import check_columns
 from jsim_provider.cim.provider import Context
 from jsim_provider.cim.schema import Schema
-from jsim_provider.errors import InvalidError, JsimError
+from jsim_provider.errors import InvalidError
 
 
 class Entry(Struct, forbid_unknown_fields=True):
@@ -26,6 +28,7 @@ class Entry(Struct, forbid_unknown_fields=True):
 class Registration(Struct, forbid_unknown_fields=True):
     namespace: str = "root/cimv2"
     mof: list[str] = []  # relative to the file
+    python_path: list[str] = []  # folders with modules that are not installed, relative to the file
     providers: list[Entry] = []
 
 
@@ -40,14 +43,21 @@ def load_schema(base: Sequence[Path], files: Iterable[Path], search_paths: Itera
     return Schema([*base, *(path.parent / name for path in files for name in _read(path).mof)], search_paths)
 
 
-def register(broker: Broker, files: Iterable[Path], services: Any) -> None:
+def register(broker: Broker, files: Iterable[Path], services: Any, check_values: bool = False) -> None:
     """In order, so an association follows the classes at its ends."""
     for path in files:
         registration = _read(path)
+        folders = (str(path.parent / name) for name in registration.python_path)
+        sys.path += [folder for folder in folders if folder not in sys.path]
         for entry in registration.providers:
             try:
                 cim_class = broker.schema.require(entry.class_name)
-                context = Context(broker, entry.namespace or registration.namespace, cim_class, entry.options, services)
-                broker.add((pkgutil.resolve_name(entry.provider) if entry.provider else Association)(context))
-            except (JsimError, ImportError, AttributeError, ValueError) as error:
-                raise InvalidError(f"{path}: the provider of {entry.class_name} can't be loaded: {error}") from error
+                namespace = (entry.namespace or registration.namespace).strip("/")
+                context = Context(broker, namespace, cim_class, entry.options, services)
+                provider = (pkgutil.resolve_name(entry.provider) if entry.provider else Association)(context)
+                broker.add(provider)
+                if check_values:
+                    check_columns(provider)
+            except Exception as error:  # anyone's code has run
+                cause = f"{type(error).__name__}: {error}"
+                raise InvalidError(f"{path}: the provider of {entry.class_name} can't be loaded: {cause}") from error

@@ -9,10 +9,8 @@ from typing import Any
 import pywbem
 
 from jsim_provider.cim.errors import CimError, Status
+from jsim_provider.cim.mof import compile_mof
 from jsim_provider.cim.values import parse_datetime
-from jsim_provider.errors import InvalidError
-
-_NAMESPACE = "schema"  # pywbem compiles into one; all of ours share the classes
 
 
 @dataclass(frozen=True)
@@ -79,18 +77,13 @@ class CimClass(Qualified):
 class Schema:
     def __init__(self, files: Sequence[Path], search_paths: Iterable[Path] = ()) -> None:
         """A class that the files need and don't declare is looked for under `search_paths`."""
-        repository = pywbem.MOFWBEMConnection()
-        compiler = pywbem.MOFCompiler(repository, [str(path) for path in search_paths], log_func=None)
-        for file in files:
-            try:
-                compiler.compile_file(str(file), _NAMESPACE)
-            except (pywbem.Error, OSError) as error:
-                raise InvalidError(f"{file} does not compile: {error}") from None
-        self.files = files
-        self.qualifiers = {name.lower(): _declaration(each) for name, each in repository.qualifiers[_NAMESPACE].items()}
+        self.files, self.search_paths = files, tuple(search_paths)
+        qualifiers, classes = compile_mof(files, self.search_paths)
+        self.qualifiers = {name.lower(): _declaration(each) for name, each in qualifiers.items()}
         self.classes: dict[str, CimClass] = {}
-        for compiled in repository.classes[_NAMESPACE].values():
-            self._resolve(compiled, repository.classes[_NAMESPACE])
+        for compiled in classes.values():
+            self._resolve(compiled, classes)
+        self.property_names = frozenset(name for each in self.classes.values() for name in each.properties)
 
     def _resolve(self, compiled: Any, all_compiled: Any) -> CimClass:
         name = compiled.classname
@@ -119,6 +112,26 @@ class Schema:
         for each in self.classes.values():
             if each.superclass == name or (deep and each is not parent and (name is None or each.isa(name))):
                 yield each
+
+    def in_dependency_order(self) -> list[CimClass]:
+        """Each after the classes that it names, as a MOF compiler wants them."""
+        ordered: list[CimClass] = []
+        seen: set[str] = set()
+
+        def visit(name: str | None) -> None:
+            if name is None or name.lower() in seen:
+                return
+            seen.add(name.lower())
+            cim_class = self.require(name)
+            visit(cim_class.superclass)
+            parameters = (each for method in cim_class.methods.values() for each in method.parameters.values())
+            for member in (*cim_class.properties.values(), *parameters):
+                visit(member.reference_class or member.qualifier("embeddedinstance"))
+            ordered.append(cim_class)
+
+        for name in self.classes:
+            visit(name)
+        return ordered
 
 
 def _plain(value: Any) -> Any:

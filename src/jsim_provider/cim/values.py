@@ -6,7 +6,7 @@ holds bytes that aren't UTF-8 as surrogate escapes.
 
 import re
 from datetime import UTC, datetime, timedelta, timezone
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from jsim_provider.errors import InvalidError
@@ -87,11 +87,17 @@ def parse_scalar(text: str, cim_type: str) -> Any:
         return float(text)
     if not _INTEGER.fullmatch(text):
         raise ValueError("not a whole number")
-    number, bits = int(text, 16 if "x" in text.lower() else 10), int(cim_type[4:])
-    lowest = -(1 << bits - 1) if cim_type[0] == "s" else 0
-    if not lowest <= number < lowest + (1 << bits):
-        raise ValueError(f"not from {lowest} to {lowest + (1 << bits) - 1}")
+    number, allowed = int(text, 16 if "x" in text.lower() else 10), integer_range(cim_type)
+    if number not in allowed:
+        raise ValueError(f"not from {allowed.start} to {allowed.stop - 1}")
     return number
+
+
+@cache
+def integer_range(cim_type: str) -> range:
+    bits = int(cim_type[4:])
+    lowest = -(1 << bits - 1) if cim_type[0] == "s" else 0
+    return range(lowest, lowest + (1 << bits))
 
 
 def coerce(name: str, raw: Any, cim_type: str, is_array: bool = False) -> Any:
@@ -107,7 +113,7 @@ def coerce(name: str, raw: Any, cim_type: str, is_array: bool = False) -> Any:
         raise InvalidError(f"{name} must be one {cim_type} value")
     try:
         return parse_scalar(raw, cim_type) if isinstance(raw, str) else raw
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise InvalidError(f"{name} must be a {cim_type}, and {str(raw)[:80]!r} is {error}") from None
 
 

@@ -4,9 +4,10 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from jsim_provider.cim.broker import Broker
+from jsim_provider.cim.checking import checked
 from jsim_provider.cim.errors import CimError, Status
 from jsim_provider.cim.provider import Provider, Reference, Request, Values, rows_of
-from jsim_provider.cim.schema import Member
+from jsim_provider.cim.schema import CimClass, Member
 from jsim_provider.cim.values import Instance, ObjectPath, coerce
 from jsim_provider.errors import InvalidError, UnsupportedError
 
@@ -98,28 +99,58 @@ def _same(current: Any, value: Any) -> bool:
     return bool((list(current) if isinstance(current, tuple) else current) == value)
 
 
+def _method_of(cim_class: CimClass, name: str) -> Member:
+    if name.lower() not in cim_class.methods:
+        raise CimError(Status.METHOD_NOT_FOUND, f"{cim_class.name} has no method {name[:256]}")
+    return cim_class.methods[name.lower()]
+
+
+def _implementer(broker: Broker, namespace: str, cim_class: CimClass, method: Member) -> Provider[Any]:
+    for each in broker.method_providers:
+        if each.namespace == namespace and cim_class.isa(each.cim_class.name) and method.name in each.methods():
+            return each
+    raise CimError(Status.METHOD_NOT_AVAILABLE, f"{cim_class.name} does not offer {method.name}")
+
+
 async def invoke_method(
     broker: Broker, request: Request, namespace: str, path: ObjectPath, name: str, raw: Values
 ) -> MethodResult:
+    """The provider of the instances has the first say; what it does not offer, a MethodProvider may."""
+    cim_class = broker.schema.require(path.class_name)
     target = None if path.keys is None else broker.require(request, namespace, path)
-    provider = target.provider if target else broker.provider_of(namespace, path.class_name)
-    method = provider.cim_class.methods.get(name.lower())
-    if method is None:
-        raise CimError(Status.METHOD_NOT_FOUND, f"{provider.cim_class.name} has no method {name[:256]}")
-    implementation = provider.methods().get(method.name)
-    if implementation is None:
-        raise CimError(Status.METHOD_NOT_AVAILABLE, f"{provider.cim_class.name} does not offer {method.name}")
+    provider = target.provider if target else None
+    if target is None and broker.serving(namespace, cim_class):
+        provider = broker.provider_of(namespace, cim_class.name)
+    cim_class = provider.cim_class if provider else cim_class
+    method = _method_of(cim_class, name)
+    implementer = provider
+    if implementer is None or method.name not in implementer.methods():
+        implementer = _implementer(broker, namespace, cim_class, method)
     if target is None and not method.qualifier("static"):
-        if not provider.is_singleton:
+        if provider is None or not provider.is_singleton:
             raise InvalidError(f"{method.name} must be invoked on an instance, not on the class")
         target = next(rows_of(provider.scans(request, {})))
+    subject = target.row if target and implementer is provider else target
+    arguments = _arguments(broker, request, implementer, method, raw)
+    return _result(cim_class, method, dict(await implementer.methods()[method.name](request, subject, arguments) or {}))
+
+
+def _arguments(broker: Broker, request: Request, provider: Provider[Any], method: Member, raw: Values) -> Values:
     inputs = {lower: each for lower, each in method.parameters.items() if each.qualifier("in", True)}
     arguments = _typed(broker, request, provider, inputs, raw, f"{method.name} has no input parameter")
     given = {name: value for name, value in arguments.items() if value is not None}
     if missing := [each.name for each in inputs.values() if each.qualifier("required") and each.name not in given]:
         raise InvalidError(f"{method.name} needs {' and '.join(missing)}, which is missing")
-    outputs = dict(await implementation(request, target.row if target else None, given) or {})
-    return MethodResult(method, outputs.pop("ReturnValue", 0), outputs)
+    return given
+
+
+def _result(cim_class: CimClass, method: Member, outputs: Values) -> MethodResult:
+    value = checked(cim_class, method, outputs.pop("ReturnValue", 0 if "int" in method.type else None))
+    for name, output in outputs.items():
+        if name.lower() not in method.parameters:
+            raise CimError(Status.FAILED, f"The provider of {cim_class.name} gave {method.name} the unknown {name}")
+        outputs[name] = checked(cim_class, method.parameters[name.lower()], output)
+    return MethodResult(method, value, outputs)
 
 
 def refuse_unused(class_name: str, values: Values, used: Collection[str]) -> None:

@@ -19,7 +19,7 @@ from jsim_provider.cimxml.reading import (
 )
 from jsim_provider.safe_xml import parse_xml
 
-_VALUE_WITH_RETURN = re.compile(rb"<VALUE>[^<\r]*+\r[^<]*+")
+_VALUE_WITH_RETURN = re.compile(rb"<(?:VALUE|KEYVALUE[^<>\r]*+)(?<!/)>[^<\r]*+\r[^<]*+")
 
 
 class ProtocolError(Exception):

@@ -1,10 +1,10 @@
 """Classes and qualifier declarations as XML."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from jsim_provider.cim.schema import CimClass, Member, Qualified, Qualifier
-from jsim_provider.cimxml.writing import value_xml
+from jsim_provider.cimxml.writing import DOCUMENT_START, value_xml
 
 _ALL_SCOPES = ("CLASS", "ASSOCIATION", "REFERENCE", "PROPERTY", "METHOD", "PARAMETER", "INDICATION")
 
@@ -98,3 +98,15 @@ def class_xml(cim_class: CimClass, view: ClassView) -> str:
     methods = "".join(_method(each, view) for each in cim_class.methods.values() if shown(each))
     superclass = f' SUPERCLASS="{cim_class.superclass}"' if cim_class.superclass else ""
     return f'<CLASS NAME="{cim_class.name}"{superclass}>{_qualifiers(cim_class, view)}{properties}{methods}</CLASS>'
+
+
+def declarations_xml(qualifiers: Iterable[Qualifier], classes: Iterable[CimClass]) -> str:
+    """A whole document (DSP0201, 5.3.2), with one declaration a line."""
+    return "\n".join(
+        [
+            f"{DOCUMENT_START}<DECLARATION><DECLGROUP>",
+            *map(declaration_xml, qualifiers),
+            *(f"<VALUE.OBJECT>{class_xml(each, ClassView())}</VALUE.OBJECT>" for each in classes),
+            "</DECLGROUP></DECLARATION></CIM>",
+        ]
+    )

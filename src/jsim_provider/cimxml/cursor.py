@@ -3,13 +3,14 @@
 import math
 from bisect import bisect_right
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 from jsim_provider.cim.provider import Page, Scan
 from jsim_provider.cimxml.instances import Shape, encoder
 
 CACHE_BYTES = 128 * 1024 * 1024
+_ROWS_A_PIECE = 256
 _ROW_OVERHEAD = 100
 _PAGE_OVERHEAD = 20_000  # covers a key that holds the longest query
 
@@ -36,11 +37,10 @@ class PageCache:
             rows = [encode(row).encode() for row in loaded.values()]
             size = sum(map(len, rows)) + _ROW_OVERHEAD * len(rows) + _PAGE_OVERHEAD
             cached = Encoded(page.version, list(loaded), rows, size)
-        if page.version is not None:
-            self._pages[key] = cached
-            self._size += cached.size
-            while self._size > CACHE_BYTES:
-                self._size -= self._pages.popitem(last=False)[1].size
+        self._pages[key] = cached
+        self._size += cached.size
+        while self._size > CACHE_BYTES:
+            self._size -= self._pages.popitem(last=False)[1].size
         return cached
 
 
@@ -58,20 +58,30 @@ class Cursor:
         return not self._scans
 
     def read(self, limit: float = math.inf) -> Iterator[bytes]:
-        """A piece for each page, even an empty one, so that the reader can let others run in between."""
+        """At least a piece for each page, even an empty one, so that the reader can let others run in between."""
         while self._scans:
             for page in self._scans[-1](self._after):
-                _, positions, rows, _ = self._cache.encoded(page, self._shape)
+                positions, piece = self._contents(page)
                 start = 0 if self._after is None else bisect_right(positions, self._after)
-                stop = int(min(len(rows), start + limit))
+                stop = int(min(len(positions), start + limit))
                 if stop > start:
                     self._after = positions[stop - 1]
                     limit -= stop - start
-                yield b"".join(rows[start:stop])
-                if stop < len(rows):
+                for first in range(start, stop, _ROWS_A_PIECE) or [start]:
+                    yield piece(first, min(first + _ROWS_A_PIECE, stop))
+                if stop < len(positions):
                     return
             self._scans.pop()
             self._after = None
+
+    def _contents(self, page: Page) -> tuple[list[Any], Callable[[int, int], bytes]]:
+        """Its positions, and the XML of a slice. Of a page that can't be kept, only what is sent is encoded."""
+        if page.version is not None:
+            cached = self._cache.encoded(page, self._shape)
+            return cached.positions, lambda start, stop: b"".join(cached.rows[start:stop])
+        encode, loaded = encoder(page.provider, self._shape), page.load()
+        rows = list(loaded.values())
+        return list(loaded), lambda start, stop: "".join(map(encode, rows[start:stop])).encode()
 
     def count_remaining(self) -> Iterator[int]:
         """Page by page, without moving."""

@@ -2,15 +2,13 @@
 
 import secrets
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from jsim_provider.cim.errors import CimError, Status
+from jsim_provider.cim.limits import DEFAULT_TIMEOUT_SECONDS, MAX_OPEN_A_USER, MAX_TIMEOUT_SECONDS
 from jsim_provider.cimxml.cursor import Cursor
-
-DEFAULT_TIMEOUT_SECONDS = 60
-MAX_TIMEOUT_SECONDS = 3600
-MAX_OPEN_A_USER = 256
 
 
 @dataclass
@@ -21,6 +19,18 @@ class Enumeration:
     timeout: int
     expires_at: float
     busy: bool = False
+
+    def is_open(self, now: float) -> bool:
+        return self.busy or self.expires_at > now
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """It does not expire meanwhile, and its timeout starts again afterwards."""
+        self.busy = True
+        try:
+            yield
+        finally:
+            self.busy, self.expires_at = False, time.monotonic() + self.timeout
 
 
 class Enumerations:
@@ -35,8 +45,9 @@ class Enumerations:
                 f"OperationTimeout must be from 1 to {MAX_TIMEOUT_SECONDS} seconds",
             )
         now = time.monotonic()
-        own = {key: each for key, each in self._by_user.get(user, {}).items() if each.busy or each.expires_at > now}
-        self._by_user[user] = own
+        own = self._by_user[user] = {
+            key: each for key, each in self._by_user.get(user, {}).items() if each.is_open(now)
+        }
         if len(own) >= MAX_OPEN_A_USER:
             raise CimError(
                 Status.SERVER_LIMITS_EXCEEDED, f"A user may have at most {MAX_OPEN_A_USER} enumerations open"
@@ -47,7 +58,7 @@ class Enumerations:
 
     def find(self, user: Hashable, namespace: str, context: str) -> Enumeration:
         found = self._by_user.get(user, {}).get(context)
-        if found is None or found.namespace != namespace or (not found.busy and found.expires_at <= time.monotonic()):
+        if found is None or found.namespace != namespace or not found.is_open(time.monotonic()):
             raise CimError(Status.INVALID_ENUMERATION_CONTEXT, "The enumeration context is unknown, closed or expired")
         if found.busy:
             raise CimError(Status.FAILED, "Another request is still pulling from this enumeration")

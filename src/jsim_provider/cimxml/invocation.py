@@ -70,6 +70,8 @@ class Invocation:
     def shape(self, form: Form, within: CimClass | None = None) -> Shape:
         """LocalOnly and IncludeQualifiers are deprecated for instances, and change nothing."""
         properties = self.property_list()
+        if properties:
+            properties &= self.broker.schema.property_names  # a shape is kept, so it must be of bounded size
         if within and not self.get("deepinheritance", True):
             serving = self.broker.serving(self.namespace, within)
             backed = frozenset(name.lower() for provider in serving for name in provider.backed)
@@ -128,6 +130,13 @@ def find_operation(name: str) -> Operation:
     if name.lower() in _SCHEMA_CHANGES:
         raise UnsupportedError(f"{name} is not supported: the schema is read-only")
     raise UnsupportedError(f"There is no operation {name[:256]}")
+
+
+def counted_name(name: str, is_extrinsic: bool) -> str:
+    """The name under which statistics count a call: one of a fixed few."""
+    if is_extrinsic:
+        return "InvokeMethod"
+    return found.name if (found := OPERATIONS.get(name.lower())) else "Unsupported"
 
 
 def typed_arguments(called: Operation, raw: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """The Open and Pull operations of DSP0200, 5.4.2.24."""
 
 import asyncio
-import time
 from collections.abc import Generator
 
 from jsim_provider.cim.errors import CimError, Status
@@ -88,13 +87,13 @@ def _open(call: Invocation, scans: list[Scan], shape: Shape, outputs: str = "") 
 
 def _page(call: Invocation, context: str, outputs: str = "") -> Generator[bytes, None, None]:
     enumeration = call.enumerations.find(call.request.caller, call.namespace, context)
-    enumeration.busy, stays_open = True, False
+    stays_open = False
     try:
-        yield from enclosed(enumeration.cursor.read(call.get("maxobjectcount", 0)))
+        with enumeration.in_use():
+            yield from enclosed(enumeration.cursor.read(call.get("maxobjectcount", 0)))
         stays_open = not enumeration.cursor.exhausted
     finally:
         # After an error or a lost connection, going on would skip what the client never got.
-        enumeration.busy, enumeration.expires_at = False, time.monotonic() + enumeration.timeout
         if not stays_open:
             call.enumerations.close(call.request.caller, context)
     yield (
@@ -126,8 +125,8 @@ async def _close_enumeration(call: Invocation) -> Reply:
 async def _enumeration_count(call: Invocation) -> Reply:
     enumeration = call.enumerations.find(call.request.caller, call.namespace, call.arguments["enumerationcontext"])
     remaining = 0
-    for count in enumeration.cursor.count_remaining():
-        remaining += count
-        await asyncio.sleep(0)
-    enumeration.expires_at = time.monotonic() + enumeration.timeout
+    with enumeration.in_use():
+        for count in enumeration.cursor.count_remaining():
+            remaining += count
+            await asyncio.sleep(0)
     return returning(value_xml(remaining, "uint64"))

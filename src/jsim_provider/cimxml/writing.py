@@ -8,6 +8,7 @@ from typing import Any
 from jsim_provider.cim.values import ObjectPath, format_datetime
 from jsim_provider.cimxml.text import attribute, escape
 
+DOCUMENT_START = '<?xml version="1.0" encoding="utf-8" ?>\n<CIM CIMVERSION="2.0" DTDVERSION="2.0">'
 MESSAGE_END = "</MESSAGE></CIM>"
 
 
@@ -44,10 +45,7 @@ def type_of(value: Any) -> str:
 
 
 def message_start(message_id: str) -> str:
-    return (
-        '<?xml version="1.0" encoding="utf-8" ?>\n<CIM CIMVERSION="2.0" DTDVERSION="2.0">'
-        f'<MESSAGE ID="{attribute(message_id)}" PROTOCOLVERSION="1.0">'
-    )
+    return f'{DOCUMENT_START}<MESSAGE ID="{attribute(message_id)}" PROTOCOLVERSION="1.0">'
 
 
 def value_xml(value: Any, cim_type: str, is_array: bool = False) -> str:

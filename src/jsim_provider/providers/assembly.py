@@ -1,13 +1,65 @@
 """The object manager, with the schema and the providers that are registered."""
 
+import re
+from importlib import metadata, resources
+from pathlib import Path
+
 from jsim_provider.cim.broker import Broker
 from jsim_provider.cim.registration import load_schema, register
+from jsim_provider.cim.schema import Schema
+from jsim_provider.config.cim import CimConfig
+from jsim_provider.errors import InvalidError
 from jsim_provider.providers.base import Services
 from jsim_provider.shipped import DATA
 
+ENTRY_POINT_GROUP = "jsim.providers"
+
+
+def _own_registrations() -> list[Path]:
+    return sorted((DATA / "providers").glob("*.toml"))
+
+
+def _added_registrations(config: CimConfig) -> list[Path]:
+    """An entry point names a package that holds a `registration.toml`."""
+    found = []
+    for entry in sorted(metadata.entry_points(group=ENTRY_POINT_GROUP), key=lambda each: each.name):
+        try:
+            found.append(Path(str(resources.files(entry.module) / "registration.toml")))
+        except Exception as error:  # the package's own code has run
+            raise InvalidError(f"The provider package {entry.value} can't be loaded: {error!r}") from error
+    return list(dict.fromkeys(path.resolve() for path in [*found, *map(Path, config.providers)]))
+
+
+def base_class_names() -> list[str]:
+    files = sorted((DATA / "mof/base").glob("*.mof"))
+    return [name for file in files for name in re.findall(r"^class (\w+)", file.read_text(), re.MULTILINE)]
+
+
+def _official_base(folder: Path) -> list[Path]:
+    """DMTF keeps each class in a file of its name. Compiling all 1,600 would slow every start."""
+    files = {file.stem: file for file in folder.rglob("*.mof")}
+    try:
+        return [files[name] for name in ("qualifiers", "qualifiers_optional", *base_class_names())]
+    except KeyError as error:
+        raise InvalidError(
+            f"cim.schema: {folder} is not DMTF's unpacked schema: it lacks {error.args[0]}.mof"
+        ) from None
+
+
+def _schema(config: CimConfig, registrations: list[Path]) -> Schema:
+    if config.schema is None:
+        return load_schema([DATA / "mof/qualifiers.mof", DATA / "mof/base.mof"], registrations)
+    return load_schema(_official_base(Path(config.schema)), registrations, [Path(config.schema)])
+
+
+def configured_schema(config: CimConfig) -> Schema:
+    return _schema(config, _own_registrations() + _added_registrations(config))
+
 
 def assemble(services: Services) -> Broker:
-    registrations = sorted((DATA / "providers").glob("*.toml"))
-    broker = Broker(load_schema([DATA / "mof/qualifiers.mof", DATA / "mof/base.mof"], registrations))
-    register(broker, registrations, services)
+    config = services.engine.core.config.cim
+    own, added = _own_registrations(), _added_registrations(config)
+    broker = Broker(_schema(config, own + added))
+    register(broker, own, services)
+    register(broker, added, services, check_values=True)
     return broker

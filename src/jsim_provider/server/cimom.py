@@ -1,11 +1,13 @@
 """CIM-XML's mapping to HTTP (DSP0200, 6)."""
 
 import re
+import time
 from contextlib import closing
 from urllib.parse import quote
 
 from jsim_provider.cim.provider import Request
-from jsim_provider.cimxml.call import ProtocolError, parse_call
+from jsim_provider.cimxml.call import Call, ProtocolError, parse_call
+from jsim_provider.cimxml.invocation import counted_name
 from jsim_provider.cimxml.responder import Responder, failure
 from jsim_provider.server.exchange import ClientGoneError, Exchange, Headers, HttpError
 from jsim_provider.server.parts import Parts
@@ -52,6 +54,7 @@ class Cimom:
     def __init__(self, parts: Parts) -> None:
         self._core = parts.services.engine.core
         self._responder = Responder(parts.broker)
+        self._statistics = parts.broker.statistics
         self._authenticator = parts.authenticator
 
     async def __call__(self, exchange: Exchange) -> None:
@@ -76,7 +79,17 @@ class Cimom:
             raise HttpError(error.status, str(error), _cim_headers(prefix, *named)) from None
 
     async def _serve(self, exchange: Exchange, request: Request, prefix: bytes) -> None:
-        call = parse_call(exchange.headers, await exchange.body(MAX_REQUEST_BYTES))
+        body = await exchange.body(MAX_REQUEST_BYTES)
+        received_at = time.perf_counter()
+        call = parse_call(exchange.headers, body)
+        parsed_at = time.perf_counter()
+        try:
+            await self._answer(exchange, request, prefix, call)
+        finally:
+            name, answering = counted_name(call.name, call.target is not None), time.perf_counter() - parsed_at
+            self._statistics.record(name, parsed_at - received_at, answering, len(body), exchange.sent_bytes)
+
+    async def _answer(self, exchange: Exchange, request: Request, prefix: bytes, call: Call) -> None:
         if call.target is None:
             await self._core.caught_up()
         host = exchange.headers.get(b"host", b"localhost")[:260].decode("latin-1")

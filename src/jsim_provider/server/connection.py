@@ -7,11 +7,13 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_HEAD_BYTES = 64 * 1024
 STALL_SECONDS = 60
+_M_POST = b"M-POST "
 
 
 class Connection(HttpToolsProtocol):
     _between_requests = True
-    _head_bytes: int | None = 0  # None once the head is complete
+    _held = b""  # too little to tell the method by
+    _head_bytes = 0  # of the head, or of the trailers that may follow a chunked body
     _waiting_since: float | None = None  # for the client to send
     _blocked_since: float | None = None  # for it to read
 
@@ -20,16 +22,22 @@ class Connection(HttpToolsProtocol):
         self._waiting_since = time.monotonic()
 
     def data_received(self, data: bytes) -> None:
-        # llhttp knows no M-POST. Its Man header says all that the method does (RFC 2774).
-        if self._between_requests and data.startswith(b"M-POST "):
-            data = data[2:]
-        super().data_received(data)
-        if self._head_bytes is None:
-            self._waiting_since = time.monotonic()
-        elif not self._between_requests:
-            self._head_bytes += len(data)
-            if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
+        if self._between_requests:
+            # llhttp knows no M-POST. Its Man header says all that the method does (RFC 2774).
+            data, self._held = self._held + data, b""
+            if _M_POST.startswith(data):
+                self._held = data
+                return
+            if data.startswith(_M_POST):
+                data = data[2:]
+        while data and not self.transport.is_closing():
+            room = MAX_HEAD_BYTES - self._head_bytes
+            if not room:
                 self.send_400_response(f"A request's head may have at most {MAX_HEAD_BYTES} bytes.")
+                return
+            piece, data = data[:room], data[room:]
+            self._head_bytes += len(piece)
+            super().data_received(piece)
 
     def on_message_begin(self) -> None:
         self._between_requests = False
@@ -37,8 +45,12 @@ class Connection(HttpToolsProtocol):
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
-        self._head_bytes = None
+        self._head_bytes = 0
         super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes, self._waiting_since = 0, time.monotonic()
+        super().on_body(body)
 
     def on_message_complete(self) -> None:
         self._between_requests, self._head_bytes, self._waiting_since = True, 0, None

@@ -21,7 +21,7 @@ class ClientGoneError(Exception):
 
 
 class Exchange:
-    __slots__ = ("headers", "receive", "scope", "send", "started")
+    __slots__ = ("headers", "receive", "scope", "send", "sent_bytes", "started")
 
     def __init__(
         self, scope: Any, receive: Callable[[], Awaitable[Any]], send: Callable[[Any], Awaitable[None]]
@@ -31,6 +31,7 @@ class Exchange:
         self.send = send
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.started = False
+        self.sent_bytes = 0
 
     async def body(self, limit: int) -> bytes:
         pieces, size = [], int(self.headers.get(b"content-length", 0))
@@ -51,10 +52,13 @@ class Exchange:
 
     async def respond(self, status: int, headers: Headers, body: bytes) -> None:
         await self._start(status, [*headers, (b"content-length", b"%d" % len(body))])
+        self.sent_bytes = len(body)
         await self.send({"type": "http.response.body", "body": body})
 
     async def respond_text(self, status: int, text: str, headers: Headers = ()) -> None:
         plain = (b"content-type", b"text/plain; charset=utf-8"), (b"x-content-type-options", b"nosniff")
+        if b"expect" in self.headers:  # the client may never send the body that it announced
+            headers = [*headers, (b"connection", b"close")]
         await self.respond(status, [*plain, *headers], f"{text}\n".encode(errors="replace"))
 
     async def stream(self, headers: Headers, pieces: Iterable[bytes]) -> None:
@@ -67,6 +71,7 @@ class Exchange:
         gone = asyncio.ensure_future(self.receive())
         try:
             while not gone.done():
+                self.sent_bytes += len(chunk)
                 await self.send({"type": "http.response.body", "body": chunk, "more_body": not is_last})
                 if is_last:
                     return None

@@ -1,0 +1,75 @@
+"""Holding what a provider gives to the types that its class declares."""
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from jsim_provider.cim.errors import CimError, Status
+from jsim_provider.cim.provider import Provider, Reference
+from jsim_provider.cim.schema import CimClass, Member
+from jsim_provider.cim.values import ObjectPath, integer_range
+
+_MAX_INTERVAL = timedelta(days=10**8)
+
+
+def _fits(value: Any, member: Member) -> bool:
+    if member.type == "reference" or member.embedded:
+        if isinstance(value, Reference):
+            return value.provider.cim_class.isa(member.reference_class or value.provider.cim_class.name)
+        return isinstance(value, ObjectPath) and not member.embedded
+    match member.type, value:
+        case cim_type, bool():
+            return cim_type == "boolean"
+        case "string", str():
+            return True
+        case "char16", str():
+            return len(value) == 1
+        case "datetime", timedelta():
+            return timedelta() <= value < _MAX_INTERVAL
+        case "datetime" | "real32" | "real64", int() | float():
+            return True
+        case cim_type, int():
+            return "int" in cim_type and int(value) in integer_range(cim_type)
+    return False
+
+
+def checked(cim_class: CimClass, member: Member, value: Any) -> Any:
+    """The value in its plain form. The error does not show it, for the caller may not be meant to see it."""
+
+    def refusal(found: Any) -> CimError:
+        expected = f"{member.reference_class or member.type}{'[]' * member.is_array}"
+        return CimError(
+            Status.FAILED,
+            f"The provider of {cim_class.name} gave {member.name} a {type(found).__name__} that is no {expected}",
+        )
+
+    def scalar(each: Any) -> Any:
+        plain = each.timestamp() if isinstance(each, datetime) and member.type == "datetime" else each
+        if not _fits(plain, member):
+            raise refusal(each)
+        return plain
+
+    if value is None:
+        if member.qualifier("key"):
+            raise refusal(value)
+        return None
+    if not member.is_array:
+        return scalar(value)
+    if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+        raise refusal(value)
+    return [scalar(each) for each in value]
+
+
+def check_columns(provider: Provider[Any]) -> None:
+    """From now on each value is checked as it is read, which takes about as long as writing it."""
+
+    def checking(name: str, column: Any) -> Any:
+        check = partial(checked, provider.cim_class, provider.cim_class.properties[name.lower()])
+        return partial(_read_and_check, column, check) if callable(column) else check(column)
+
+    provider.backed = {name: checking(name, column) for name, column in provider.backed.items()}
+
+
+def _read_and_check(column: Callable[[Any], Any], check: Callable[[Any], Any], row: Any) -> Any:
+    return check(column(row))

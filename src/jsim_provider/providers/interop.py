@@ -1,0 +1,153 @@
+"""How the server describes itself to a console that knows nothing about it yet."""
+
+import time
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from typing import Any
+
+from jsim_provider import __version__
+from jsim_provider.cim.limits import MAX_TIMEOUT_SECONDS
+from jsim_provider.cim.provider import Method, Provider, Reference, Request, Values, rows_of
+from jsim_provider.cim.traversal import Route, traverse
+from jsim_provider.errors import InvalidError, UnsupportedError
+from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM
+
+_MANAGER_CLASS, _MANAGER_NAME = "CIM_ObjectManager", "jsim"
+_RUNNING = {"EnabledState": 2, **HEALTHY}
+
+
+def _code(provider: Provider[Any], lower_name: str, word: str) -> int | None:
+    """What stands for the word in a property's value map."""
+    member = provider.cim_class.properties[lower_name]
+    codes = dict(zip(member.qualifier("values"), member.qualifier("valuemap"), strict=True))
+    return int(codes[word]) if word in codes else None
+
+
+class ObjectManagerProvider(Provider[str]):
+    writable = frozenset({"GatherStatisticalData"})
+
+    def rows(self, request: Request) -> Iterable[str]:
+        return [_MANAGER_NAME]
+
+    def columns(self) -> Mapping[str, Any]:
+        return {
+            **ON_THIS_SYSTEM,
+            "CreationClassName": _MANAGER_CLASS,
+            "Name": _MANAGER_NAME,
+            "ElementName": _MANAGER_NAME,
+            "Description": f"jsim version {__version__}",
+            "Started": True,
+            **_RUNNING,
+            "GatherStatisticalData": lambda _: self.context.broker.statistics.gathering,
+        }
+
+    async def modify(self, request: Request, row: str, changes: Values) -> None:
+        request.caller.require_administrator("turn statistics on or off")
+        if changes["GatherStatisticalData"] is None:
+            raise InvalidError("GatherStatisticalData can't be NULL")
+        self.context.broker.statistics.gathering = changes["GatherStatisticalData"]
+
+
+class NamespaceProvider(Provider[str]):
+    def rows(self, request: Request) -> Iterable[str]:
+        return self.context.broker.namespaces.values()
+
+    def columns(self) -> Mapping[str, Any]:
+        return {
+            **ON_THIS_SYSTEM,
+            "ObjectManagerCreationClassName": _MANAGER_CLASS,
+            "ObjectManagerName": _MANAGER_NAME,
+            "CreationClassName": self.cim_class.name,
+            "Name": str,
+            "ElementName": str,
+            "ClassInfo": _code(self, "classinfo", "Unknown"),
+            "ClassType": _code(self, "classtype", "CIM"),
+        }
+
+    async def create(self, request: Request, values: Values) -> str:
+        raise UnsupportedError("A namespace is made by registering a provider in it, not over the wire")
+
+
+class CommunicationMechanismProvider(Provider[str]):
+    def rows(self, request: Request) -> Iterable[str]:
+        return ["cim-xml"]
+
+    def _functional_groups(self) -> list[str]:
+        broker = self.context.broker
+        has_indications = broker.serving(self.namespace, broker.schema.require("CIM_IndicationSubscription"))
+        return [
+            *("Basic Read", "Basic Write", "Instance Manipulation", "Association Traversal", "Query Execution"),
+            *(["Indications"] if has_indications else []),
+            *("Pulled Read", "Pulled Read Count", "Pulled Query Execution"),
+        ]
+
+    def columns(self) -> Mapping[str, Any]:
+        return {
+            **ON_THIS_SYSTEM,
+            "CreationClassName": self.cim_class.name,
+            "Name": "cim-xml",
+            "ElementName": f"{self.context.services.url}/cimom",
+            **_RUNNING,
+            "CommunicationMechanism": _code(self, "communicationmechanism", "CIM-XML"),
+            "Version": "1.0",
+            "CIMXMLProtocolVersion": _code(self, "cimxmlprotocolversion", "1.0"),
+            "CIMValidated": False,
+            "FunctionalProfilesSupported": lambda _: [
+                _code(self, "functionalprofilessupported", group) for group in self._functional_groups()
+            ],
+            "FunctionalProfileDescriptions": lambda _: self._functional_groups(),
+            "MultipleOperationsSupported": False,
+            "AuthenticationMechanismsSupported": [_code(self, "authenticationmechanismssupported", "Basic")],
+            "AdvertiseTypes": [_code(self, "advertisetypes", "Not Advertised")],
+            "PulledEnumerationClosureOnExceedingServerLimitsSupported": False,
+            "PulledEnumerationContinuationOnErrorSupported": False,
+            "PulledEnumerationMinimumOperationTimeout": 1,
+            "PulledEnumerationMaximumOperationTimeout": MAX_TIMEOUT_SECONDS,
+            "PulledEnumerationNoOperationTimeoutSupported": False,
+        }
+
+
+class StatisticsProvider(Provider[str]):
+    """A row is the name of an operation that has been asked for."""
+
+    def rows(self, request: Request) -> Iterable[str]:
+        return list(self.context.broker.statistics.operations)
+
+    def columns(self) -> Mapping[str, Any]:
+        statistics = self.context.broker.statistics
+        totals, other = statistics.operations, _code(self, "operationtype", "Other")
+        return {
+            "InstanceID": "jsim:{}".format,
+            "ElementName": str,
+            "OperationType": lambda name: _code(self, "operationtype", name) or other,
+            "OtherOperationType": lambda name: None if _code(self, "operationtype", name) else name,
+            "NumberOfOperations": lambda name: totals[name].count,
+            "CimomElapsedTime": lambda name: timedelta(seconds=totals[name].parsing_seconds),
+            "ProviderElapsedTime": lambda name: timedelta(seconds=totals[name].answering_seconds),
+            "RequestSize": lambda name: totals[name].request_bytes,
+            "ResponseSize": lambda name: totals[name].response_bytes,
+            "StartStatisticTime": statistics.since,
+            "StatisticTime": lambda _: time.time(),
+        }
+
+
+class ProfileProvider(Provider[str]):
+    """The one profile whose properties are the `values` of its registration."""
+
+    def rows(self, request: Request) -> Iterable[str]:
+        return [self.backed["InstanceID"]]
+
+    def columns(self) -> Mapping[str, Any]:
+        return {
+            "SpecificationType": _code(self, "specificationtype", "Profile"),
+            "AdvertiseTypes": [_code(self, "advertisetypes", "Not Advertised")],
+            **self.context.options["values"],
+        }
+
+    def methods(self) -> Mapping[str, Method[str]]:
+        return {"GetCentralInstances": self._central_instances}
+
+    async def _central_instances(self, request: Request, row: str, arguments: Values) -> Values:
+        route = Route("CIM_ElementConformsToProfile")
+        scans = traverse(self.context.broker, request, self.namespace, Reference(self, row).path(), route, True)
+        return {"CentralInstances": list(rows_of(scans))}
