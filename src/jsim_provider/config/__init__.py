@@ -1,12 +1,11 @@
 """The configuration file. Each setting is a field of a section, under the same name."""
 
-import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import field
 
 from jsim_provider.config.batch import JobsConfig, ResourcesConfig, RetentionConfig, UsersConfig
 from jsim_provider.config.cim import CimConfig

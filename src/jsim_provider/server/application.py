@@ -16,6 +16,7 @@ Route = Callable[[Exchange], Awaitable[None]]
 # By a path's first segment. Each is made from the Parts, and imported only when it is first asked for.
 _ROUTES = {
     "cimom": "jsim_provider.server.cimom:Cimom",
+    "files": "jsim_provider.server.files:Files",
     "healthz": "jsim_provider.server.health:Health",
 }
 
