@@ -1,7 +1,19 @@
 """Who may subscribe, and how deliveries are retried."""
 
-from jsim_provider.config.section import Section
+from typing import Literal
+
+from jsim_provider.config.section import Duration, Positive, Section, Size
 
 
 class IndicationsConfig(Section, frozen=True):
-    pass
+    least_role: Literal["viewer", "user", "administrator"] = "administrator"
+    max_per_user: Positive = 100
+    ca_file: str | None = None
+    max_backlog: Size = Size(256 * 1024**2)
+    timeout: Duration = Duration(30)
+    retry_interval: Duration = Duration(10)
+
+    def __post_init__(self) -> None:
+        for name in ("max_backlog", "timeout", "retry_interval"):
+            if getattr(self, name) <= 0:
+                raise ValueError(f"`{name}` must be more than 0")

@@ -1,18 +1,31 @@
 """What our providers share."""
 
 import socket
+from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.provider import Context, Provider, Row
+from jsim_provider.engine.access import Caller
+from jsim_provider.engine.delivery.outbox import Outbox
 from jsim_provider.engine.engine import Engine
 
 SYSTEM_CLASS = "CIM_ComputerSystem"
 SYSTEM_NAME = socket.gethostname()
 ON_THIS_SYSTEM = {"SystemCreationClassName": SYSTEM_CLASS, "SystemName": SYSTEM_NAME}
 HEALTHY: dict[str, Any] = {"OperationalStatus": [2], "Status": "OK"}
+
+# A row before and after; None before it existed, or after it was deleted.
+RowChange = tuple[Any, Any]
+# A row as a caller may see it, or None if the caller may not know of it.
+SeenBy = Callable[[Caller, Any], Any]
+
+
+def _for_administrators(caller: Caller, row: Any) -> Any:
+    return row if caller.is_administrator else None
 
 
 @dataclass(frozen=True)
@@ -23,6 +36,20 @@ class Services:
     url: str
     # Unwound when the server stops, before the engine closes: the place to end a background task.
     cleanup: AsyncExitStack
+    on_publish: list[Callable[[Provider[Any], Iterable[RowChange], SeenBy], None]] = field(default_factory=list)
+
+    @cached_property
+    def outbox(self) -> Outbox:
+        outbox = Outbox(self.engine)
+        self.cleanup.callback(outbox.stop)
+        return outbox
+
+    def publish(
+        self, provider: Provider[Any], changes: Iterable[RowChange], seen_by: SeenBy = _for_administrators
+    ) -> None:
+        """Tell subscribers of changes to a provider's rows, in the open transaction. Call it on the event loop."""
+        for observer in self.on_publish:
+            observer(provider, changes, seen_by)
 
 
 class EngineProvider(Provider[Row]):

@@ -1,0 +1,1 @@
+"""CIM indications: filters, destinations and subscriptions, on the engine's delivery."""

@@ -1,0 +1,90 @@
+"""A change of a row as one subscriber sees it, and the message that is stored for it."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from jsim_provider.cim.provider import Provider, Reference
+from jsim_provider.cim.schema import Member
+from jsim_provider.cim.values import ObjectPath, format_datetime
+from jsim_provider.cimxml.instances import member_xml
+
+CREATION, MODIFICATION, DELETION = KINDS = "CIM_InstCreation", "CIM_InstModification", "CIM_InstDeletion"
+
+
+def kind_of(before: Any, after: Any) -> str:
+    return CREATION if before is None else DELETION if after is None else MODIFICATION
+
+
+class Source:
+    """Reads a provider's rows as JSON data. XML is ten times the size and the work, so it waits for the sending."""
+
+    def __init__(self, provider: Provider[Any]) -> None:
+        self.provider = provider
+        members = provider.cim_class.properties
+        self.columns = [(name, _storable(members[name.lower()], column)) for name, column in provider.backed.items()]
+
+
+def _storable(member: Member, column: Any) -> Callable[[Any], Any]:
+    read: Callable[[Any], Any] = column if callable(column) else lambda row: column
+    if member.type == "reference" or member.embedded:
+        return lambda row: {"xml": member_xml(value := read(row), member), "path": _path_text(value)}
+    if member.is_array:
+        return lambda row: None if (values := read(row)) is None else [_plain(each) for each in values]
+    return (lambda row: _plain(read(row))) if member.type == "datetime" else read
+
+
+def _plain(value: Any) -> Any:
+    return format_datetime(value) if isinstance(value, timedelta) else value
+
+
+def _path_text(value: Any) -> str | None:
+    path = value.path() if isinstance(value, Reference) else value
+    return model_path(path) if isinstance(path, ObjectPath) else None
+
+
+def model_path(path: ObjectPath) -> str:
+    """As a WBEM URI (DSP0207)."""
+    keys = ",".join(f"{name}={_key_text(value)}" for name, value in (path.keys or {}).items())
+    return f"/{path.namespace or ''}:{path.class_name}.{keys}"
+
+
+def _key_text(value: Any) -> str:
+    text = model_path(value) if isinstance(value, ObjectPath) else _plain(value)
+    if not isinstance(text, str):
+        return str(text).upper()
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+class Event:
+    """The row that a filter judges. Columns are read only when something asks for them."""
+
+    __slots__ = ("_values", "previous", "row", "source", "time")
+
+    def __init__(self, source: Source, before: Any, after: Any, time: float) -> None:
+        self.source = source
+        self.row = before if after is None else after
+        self.previous = None if after is None else before
+        self.time = time
+        self._values: tuple[dict[str, Any], dict[str, Any] | None] | None = None
+
+    def shows_no_change(self) -> bool:
+        row, previous = self.row, self.previous
+        return previous is not None and all(read(row) == read(previous) for _, read in self.source.columns)
+
+    def values(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
+        """Those of the instance, and the earlier ones of those that changed."""
+        if self._values is None:
+            row, previous, columns = self.row, self.previous, self.source.columns
+            now = {name: read(row) for name, read in columns}
+            earlier = None
+            if previous is not None:
+                earlier = {name: value for name, read in columns if (value := read(previous)) != now[name]}
+            self._values = now, earlier
+        return self._values
+
+    def changed_names(self) -> list[str]:
+        return list(self.values()[1] or ())
+
+    def model_path(self) -> str:
+        return model_path(Reference(self.source.provider, self.row).path())

@@ -1,0 +1,115 @@
+"""Publishes the changes of jobs.
+
+Describing a job takes tens of microseconds, so a large array would hold up the server for seconds.
+Such a burst goes into its commit as bare snapshots, and is published from there a slice at a time.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from jsim_provider.batch.job import Submission
+from jsim_provider.batch.roster import Change
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.cim.provider import Provider
+from jsim_provider.engine.access import as_seen_by
+from jsim_provider.engine.core import Core
+from jsim_provider.indications.routing import Router
+
+SLICE = 64
+
+
+class Burst(NamedTuple):
+    number: int
+    time: float
+    changes: list[Change]
+
+
+class _StoredBurst(NamedTuple):
+    number: int
+    time: float
+    submissions: list[tuple[int, str, float, JobSpec, str, int | None]]
+    changes: bytes
+
+
+def _pack(burst: Burst) -> bytes:
+    used: dict[int, Submission] = {}
+    changes = msgspec.msgpack.encode(burst.changes, enc_hook=lambda each: used.setdefault(each.id, each).id)
+    submissions = [
+        (each.id, each.owner, each.submitted_at, replace(each.spec, environment=()), each.origin, each.recurrence)
+        for each in used.values()
+    ]
+    return msgspec.msgpack.encode(_StoredBurst(burst.number, burst.time, submissions, changes))
+
+
+def _unpack(packed: bytes) -> Burst:
+    stored = msgspec.msgpack.decode(packed, type=_StoredBurst)
+    submissions = {fields[0]: Submission(*fields) for fields in stored.submissions}
+    changes = msgspec.msgpack.decode(stored.changes, type=list[Change], dec_hook=lambda _, number: submissions[number])
+    return Burst(stored.number, stored.time, changes)
+
+
+class JobFeed:
+    def __init__(self, core: Core, router: Router, provider: Provider[Any]) -> None:
+        self._journal = core.journal
+        self._router = router
+        self._provider = provider
+        self._bursts = deque(_unpack(packed) for (packed,) in core.store.rows("bursts"))
+        self._published: int = core.store.value("burst_progress") or 0  # of the first burst's changes
+        self._has_burst = asyncio.Event()
+        self.task = asyncio.create_task(self._publish_bursts())
+        core.on_change.append(self._changed)
+
+    def _changed(self, changes: list[Change]) -> None:
+        if not self._router.is_watched(self._provider):
+            return
+        if len(changes) <= SLICE and not self._bursts:
+            self._publish(changes, time.time())
+            return
+        burst = Burst(self._bursts[-1].number + 1 if self._bursts else 0, time.time(), changes)
+        self._bursts.append(burst)
+        self._journal.write("put_burst", burst.number, _pack(burst))
+        self._has_burst.set()
+
+    def _publish(self, changes: list[Change], at: float) -> None:
+        self._router.publish(self._provider, _by_path(changes), as_seen_by, at)
+
+    async def _publish_bursts(self) -> None:
+        while True:
+            while self._bursts:
+                self._publish_slice(self._bursts[0])
+                await self._let_the_store_catch_up()
+            self._has_burst.clear()
+            await self._has_burst.wait()
+
+    def _publish_slice(self, burst: Burst) -> None:
+        self._publish(burst.changes[self._published : self._published + SLICE], burst.time)
+        self._published += SLICE
+        if self._published < len(burst.changes):
+            self._journal.write("set_burst_progress", burst.number, self._published)
+        else:
+            self._journal.write("delete_burst", self._bursts.popleft().number)
+            self._published = 0
+
+    async def _let_the_store_catch_up(self) -> None:
+        """Or slices would pile up into long commits, which jobs would have to wait for."""
+        if len(self._journal.transaction.statements) < SLICE // 4:
+            return await asyncio.sleep(0)
+        saved = asyncio.Event()
+        self._journal.after_commit(saved.set)
+        await saved.wait()
+        return None
+
+
+def _by_path(changes: list[Change]) -> Iterator[Change]:
+    """The queue is among a job's keys, so a job that moves is one instance gone and another made."""
+    for before, after in changes:
+        if before and after and before.queue != after.queue:
+            yield from ((before, None), (None, after))
+        else:
+            yield before, after

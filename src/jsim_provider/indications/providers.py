@@ -1,0 +1,255 @@
+"""The classes through which clients subscribe."""
+
+import time
+from collections.abc import Iterable, Mapping
+from operator import attrgetter
+from typing import Any, ClassVar, Generic, TypeVar
+
+from msgspec.structs import replace
+
+from jsim_provider.cim.association import Association, Pair
+from jsim_provider.cim.provider import Context, Provider, Request, Values
+from jsim_provider.cim.values import readable
+from jsim_provider.cim.writing import refuse_unused
+from jsim_provider.errors import InvalidError, UnsupportedError
+from jsim_provider.indications.job_feed import JobFeed
+from jsim_provider.indications.queue_feed import QueueFeed
+from jsim_provider.indications.records import Destination, Filter, Record, Subscription, subscription_name
+from jsim_provider.indications.subscriptions import Subscriptions
+from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider
+
+R = TypeVar("R", bound=Record)
+
+MAX_TEXT_LENGTH = 4096
+_ENABLED, _DEGRADED, _DISABLED = 2, 3, 4
+_PERMANENT, _TRANSIENT = 2, 3
+_IGNORE_FAILURES = 4
+_NOTES = {"ElementName": "label", "Description": "description"}
+
+
+class IndicationServiceProvider(EngineProvider[str]):
+    """Registered first: it makes what the others show, and starts the feeds."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.subscriptions = Subscriptions(context.broker, context.services)
+        router = self.subscriptions.router
+        jobs = JobFeed(self.engine.core, router, context.provider(context.options["jobs"]))
+        context.services.cleanup.callback(jobs.task.cancel)
+        QueueFeed(self.engine, router, context.provider(context.options["queues"]))
+
+    def rows(self, request: Request) -> Iterable[str]:
+        return ["indications"]
+
+    def columns(self) -> Mapping[str, Any]:
+        return {
+            **ON_THIS_SYSTEM,
+            "CreationClassName": self.cim_class.name,
+            "Name": "indications",
+            "ElementName": "jsim indications",
+            "EnabledState": _ENABLED,
+            **HEALTHY,
+            "FilterCreationEnabled": True,
+            "DeliveryRetryAttempts": 2**16 - 1,  # the most that it can say: there is no limit
+            "DeliveryRetryInterval": min(int(self.engine.core.config.indications.retry_interval), 2**32 - 1),
+            "SubscriptionRemovalAction": _IGNORE_FAILURES,
+        }
+
+
+def _subscriptions(context: Context) -> Subscriptions:
+    service = context.provider("CIM_IndicationService")
+    assert isinstance(service, IndicationServiceProvider)
+    return service.subscriptions
+
+
+def _text(name: str, value: str | None) -> str | None:
+    if value is not None and len(value) > MAX_TEXT_LENGTH:
+        raise InvalidError(f"{name} may have at most {MAX_TEXT_LENGTH} characters")
+    return value and readable(value)
+
+
+def _notes(values: Values) -> dict[str, Any]:
+    return {field: _text(name, values[name]) for name, field in _NOTES.items() if name in values}
+
+
+def _check_new(provider: Provider[Any], values: Values, *needed: str) -> None:
+    """A property with one possible value may be given, with that value."""
+    class_name = provider.cim_class.name
+    refuse_unused(class_name, values, provider.backed)
+    if missing := [name for name in needed if name not in values]:
+        raise InvalidError(f"A new {class_name} needs {' and '.join(missing)}")
+    for name, value in values.items():
+        if not callable(fixed := provider.backed[name]) and value != fixed:
+            raise UnsupportedError(f"{name} must be {fixed}, or left out")
+
+
+class _RecordProvider(Provider[R], Generic[R]):
+    writable: ClassVar[frozenset[str]] = frozenset(_NOTES)
+    shape: type[R]
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.subscriptions = _subscriptions(context)
+
+    def rows(self, request: Request) -> Iterable[R]:
+        return self.subscriptions.visible(request.caller, self.shape)
+
+    def columns(self) -> Mapping[str, Any]:
+        return {
+            **ON_THIS_SYSTEM,
+            "CreationClassName": self.cim_class.name,
+            "Name": attrgetter("name"),
+            **{name: attrgetter(field) for name, field in _NOTES.items()},
+        }
+
+    async def _create(self, request: Request, values: Values, **fields: Any) -> R:
+        record = self.shape(name=values["Name"], owner=request.caller.name, **_notes(values), **fields)
+        await self.subscriptions.create(request.caller, record)
+        return record
+
+    async def modify(self, request: Request, row: R, changes: Values) -> None:
+        await self.subscriptions.save(request.caller, replace(row, **_notes(changes)), "modify")
+
+    async def delete(self, request: Request, row: R) -> None:
+        await self.subscriptions.delete(request.caller, row)
+
+
+class FilterProvider(_RecordProvider[Filter]):
+    shape = Filter
+
+    def columns(self) -> Mapping[str, Any]:
+        return {
+            **super().columns(),
+            "Query": attrgetter("query"),
+            "QueryLanguage": attrgetter("language"),
+            "SourceNamespaces": attrgetter("namespaces"),
+            "SourceNamespace": lambda row: row.namespaces[0] if len(row.namespaces) == 1 else None,
+            "IndividualSubscriptionSupported": True,
+        }
+
+    async def create(self, request: Request, values: Values) -> Filter:
+        _check_new(self, values, "Name", "Query", "QueryLanguage")
+        broker = self.context.broker
+        given = [*values.get("SourceNamespaces", ()), *filter(None, [values.get("SourceNamespace")])]
+        namespaces = tuple(dict.fromkeys(broker.namespace(name.strip("/")) for name in given or broker.namespaces))
+        query = _text("Query", values["Query"])
+        return await self._create(request, values, query=query, language=values["QueryLanguage"], namespaces=namespaces)
+
+
+class DestinationProvider(_RecordProvider[Destination]):
+    shape = Destination
+
+    def columns(self) -> Mapping[str, Any]:
+        return {
+            **super().columns(),
+            "Destination": attrgetter("url"),
+            "PersistenceType": attrgetter("persistence"),
+            "Protocol": 2,  # CIM-XML
+        }
+
+    async def create(self, request: Request, values: Values) -> Destination:
+        _check_new(self, values, "Name", "Destination")
+        persistence = values.get("PersistenceType", _PERMANENT)
+        if persistence not in (_PERMANENT, _TRANSIENT):
+            raise InvalidError("PersistenceType must be 2 (Permanent) or 3 (Transient)")
+        return await self._create(request, values, url=values["Destination"], persistence=persistence)
+
+
+class DeliveryStatusProvider(Provider[Values]):
+    def rows(self, request: Request) -> Iterable[Values]:
+        subscriptions = _subscriptions(self.context)
+        for destination in subscriptions.visible(request.caller, Destination):
+            channel = subscriptions.channel(destination)
+            yield {
+                "Name": destination.name,
+                "Owner": destination.owner,
+                "Undelivered": channel.undelivered,
+                "Dropped": channel.record.dropped,
+                "NextSequenceNumber": channel.record.next_number,
+                "LastError": channel.last_error,
+            }
+
+
+class SubscriptionProvider(Association):
+    """The filter, then the destination."""
+
+    writable = frozenset({"SubscriptionState", "SubscriptionDuration", "SubscriptionInfo"})
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._subscriptions = _subscriptions(context)
+
+    def _find(self, pair: Pair) -> Subscription | None:
+        return self._subscriptions.find(Subscription, subscription_name(pair[0].name, pair[1].name))
+
+    def joins(self, first: Filter, second: Destination) -> bool:
+        return self._find((first, second)) is not None
+
+    def columns(self) -> Mapping[str, Any]:
+        of_subscription = {
+            "SubscriptionState": self._state,
+            "TimeOfLastStateChange": attrgetter("state_changed_at"),
+            "SubscriptionStartTime": attrgetter("started_at"),
+            "SubscriptionDuration": attrgetter("duration"),
+            "SubscriptionTimeRemaining": _time_remaining,
+            "SubscriptionInfo": attrgetter("info"),
+        }
+        return {
+            **super().columns(),
+            **{
+                name: lambda pair, read=read: (found := self._find(pair)) and read(found)
+                for name, read in of_subscription.items()
+            },
+            "OnFatalErrorPolicy": 2,  # Ignore
+            "RepeatNotificationPolicy": 2,  # None
+        }
+
+    def _state(self, subscription: Subscription) -> int:
+        if not subscription.enabled:
+            return _DISABLED
+        destination = self._subscriptions.find(Destination, subscription.destination)
+        return _DEGRADED if destination and self._subscriptions.channel(destination).last_error else _ENABLED
+
+    async def create(self, request: Request, values: Values) -> Pair:
+        _check_new(self, values, *self.roles)
+        for role, end in zip(self.roles, self.ends, strict=True):
+            if values[role].provider is not end:
+                raise InvalidError(f"{role} must refer to a {end.cim_class.name}")
+        source, destination, now = values["Filter"].row, values["Handler"].row, time.time()
+        subscription = Subscription(
+            name=subscription_name(source.name, destination.name),
+            owner=request.caller.name,
+            filter=source.name,
+            destination=destination.name,
+            started_at=now,
+            state_changed_at=now,
+        )
+        await self._subscriptions.create(request.caller, _changed(subscription, values))
+        return source, destination
+
+    async def modify(self, request: Request, row: Pair, changes: Values) -> None:
+        if found := self._find(row):
+            await self._subscriptions.save(request.caller, _changed(found, changes), "modify")
+
+    async def delete(self, request: Request, row: Pair) -> None:
+        if found := self._find(row):
+            await self._subscriptions.delete(request.caller, found)
+
+
+def _time_remaining(subscription: Subscription) -> int | None:
+    elapsed = max(int(time.time() - subscription.started_at), 0)
+    return subscription.duration and max(subscription.duration - elapsed, 0)
+
+
+def _changed(subscription: Subscription, values: Values) -> Subscription:
+    if "SubscriptionState" in values:
+        state = values["SubscriptionState"]
+        if state not in (_ENABLED, _DEGRADED, _DISABLED):  # a client may send back what it read
+            raise InvalidError("SubscriptionState must be 2 (Enabled) or 4 (Disabled)")
+        if subscription.enabled != (state != _DISABLED):
+            subscription = replace(subscription, enabled=state != _DISABLED, state_changed_at=time.time())
+    return replace(
+        subscription,
+        duration=values.get("SubscriptionDuration", subscription.duration),
+        info=_text("SubscriptionInfo", values.get("SubscriptionInfo", subscription.info)),
+    )

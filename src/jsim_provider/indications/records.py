@@ -1,0 +1,46 @@
+"""Filters, destinations and subscriptions, as they are stored."""
+
+from typing import ClassVar
+
+from msgspec import Struct
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    kind: ClassVar[str]
+    name: str
+    owner: str
+    label: str | None = None
+    description: str | None = None
+
+
+class Filter(Record, frozen=True, kw_only=True):
+    kind = "filter"
+    query: str
+    language: str
+    namespaces: tuple[str, ...]
+
+
+class Destination(Record, frozen=True, kw_only=True):
+    kind = "destination"
+    url: str
+    persistence: int
+    channel: str = ""
+
+
+class Subscription(Record, frozen=True, kw_only=True):
+    kind = "subscription"
+    filter: str
+    destination: str
+    started_at: float
+    state_changed_at: float
+    enabled: bool = True
+    duration: int | None = None
+    info: str | None = None
+
+    @property
+    def ends_at(self) -> float:
+        return float("inf") if self.duration is None else self.started_at + self.duration
+
+
+def subscription_name(filter_name: str, destination_name: str) -> str:
+    return f"{filter_name!r} to {destination_name!r}"
