@@ -1,0 +1,28 @@
+"""Placeholders in the names of a job's output files, such as `run-${JSIM_JOB_ID}.out`."""
+
+import re
+
+from msgspec.structs import replace
+
+from jsim_provider.batch.job import Job
+from jsim_provider.batch.spec import JobSpec
+
+_PLACEHOLDER = re.compile(rb"\$\{JSIM_(JOB_ID|FIRST_JOB_ID|ARRAY_INDEX|JOB_NAME|OWNER)(?::([0-9]{1,2}))?\}")
+
+
+def with_output_names(spec: JobSpec, job: Job) -> JobSpec:
+    """A width, as in `${JSIM_ARRAY_INDEX:4}`, pads with zeros."""
+    if spec.stdout is None and spec.stderr is None:
+        return spec
+    values = {
+        b"JOB_ID": job.id,
+        b"FIRST_JOB_ID": job.submission.id,
+        b"ARRAY_INDEX": job.array_index or 0,
+        b"JOB_NAME": job.name.removesuffix(f"[{job.array_index}]"),
+        b"OWNER": job.owner,
+    }
+
+    def filled(name: bytes | None) -> bytes | None:
+        return name and _PLACEHOLDER.sub(lambda found: str(values[found[1]]).zfill(int(found[2] or 0)).encode(), name)
+
+    return replace(spec, stdout=filled(spec.stdout), stderr=filled(spec.stderr))
