@@ -1,0 +1,199 @@
+"""What holds for a job on every backend."""
+
+import importlib
+import os
+import signal
+import sys
+import time
+
+import pytest
+
+from support import eventually, is_alive, until_exists
+from support.backends import NAMES, group
+from support.servers import Server
+
+QUEUE = "contract"
+AWKWARD = [
+    "",
+    "two  words",
+    "'single' \"double\" \\back\\",
+    "$HOME $(id) `id` ${x} $$([1]) %j *",
+    "line\n#SBATCH --hold\nqueue 5\n\n",
+    "-n",
+    "é€😀\t\r",
+    os.fsdecode(b"\x01\x7f\x81\xff"),
+]
+
+
+def over(names):
+    return pytest.mark.parametrize("name", [pytest.param(name, marks=group(name)) for name in names], scope="module")
+
+
+everywhere = over(NAMES)
+elsewhere = over(
+    name for name in NAMES if hasattr(importlib.import_module(f"support.backends.{name}").System, "interrupt")
+)
+
+
+@pytest.fixture(scope="module")
+def system(name, systems):
+    return systems(name)
+
+
+@pytest.fixture(scope="module")
+def server(system, tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("contract") / "state", config=f'{system.config}\n[jobs]\ngrace = "1s"')
+    system.create_queue(server.start(), QUEUE)
+    yield server
+    server.close()
+
+
+def start(server, script, **options):
+    """A job that is under way, and the ID of its shell."""
+    job = server.shell(f"echo $$; {script}", queue=QUEUE, **options)
+    pid = int(server.first_output(job).split()[0])
+    server.reaches(job, "running")
+    return job, pid
+
+
+@everywhere
+def test_result_and_output_come_back(server, tmp_path):
+    burn = f"{sys.executable} -c 'import time\nwhile time.process_time() < 0.3: pass'"
+    good = server.shell(f"{burn}; pwd; echo $JSIM_JOB_ID >&2", queue=QUEUE, working_directory=tmp_path)
+    bad = server.shell("exit 7", queue=QUEUE)
+    job = server.finished(good)
+    assert (job.state, job.exit_code, job.attempts) == ("succeeded", 0, 1)
+    assert job.cpu_time_used >= 0.25
+    assert job.started_at <= job.finished_at
+    assert server.client.output(good) == f"{tmp_path}\n".encode()
+    assert server.client.output(good, "stderr").strip().isdigit()
+    job = server.finished(bad)
+    assert (job.state, job.exit_code) == ("failed", 7)
+
+
+@everywhere
+def test_user_text_arrives_unchanged(server, tmp_path):
+    folder = tmp_path / "a b'\"$(x)%j\n#SBATCH"
+    folder.mkdir()
+    variables = {f"V{number}": text for number, text in enumerate(AWKWARD)}
+    script = f"""printf '%s\\0' "$@" {" ".join(f'"${name}"' for name in variables)} "$(pwd)" """
+    command = ["sh", "-c", script, "sh", *AWKWARD]
+    options = {"environment": variables, "working_directory": folder, "name": "x\" --hold 'y $(z) %j|"}
+    job = server.client.submit(command, queue=QUEUE, **options).id
+    assert server.finished(job).state == "succeeded"
+    assert server.client.output(job).split(b"\0")[:-1] == list(map(os.fsencode, [*AWKWARD, *AWKWARD, folder]))
+
+
+@everywhere
+def test_each_job_of_an_array_runs_once(server, tmp_path):
+    array = server.shell(f"echo $JSIM_ARRAY_INDEX >> {tmp_path}/ran", queue=QUEUE, array="1-3")
+    assert server.client.wait(array, timeout=60) == (3, 0, 0)
+    assert sorted((tmp_path / "ran").read_text().split()) == ["1", "2", "3"]
+
+
+@everywhere
+def test_a_retry_is_a_new_attempt(server, tmp_path):
+    script = f"if mkdir {tmp_path}/tried; then echo first; exit 1; fi; echo second"
+    job = server.finished(server.shell(script, queue=QUEUE, retries=1, retry_delay=0.01))
+    assert (job.state, job.attempts) == ("succeeded", 2)
+    assert [server.client.output(job.id, attempt=each) for each in (1, 2)] == [b"first\n", b"second\n"]
+
+
+@everywhere
+def test_output_can_be_followed(server, tmp_path):
+    job, _ = start(server, f"{until_exists(tmp_path / 'more')}; echo more; {until_exists(tmp_path / 'end')}")
+    chunks = server.client.read_output(job, follow=True)
+    next(chunks)
+    (tmp_path / "more").touch()
+    assert next(chunks) == b"more\n"
+    (tmp_path / "end").touch()
+    assert list(chunks) == []
+
+
+@everywhere
+def test_cancelling_ends_a_job_that_ignores_term(server):
+    job, pid = start(server, "trap '' TERM; while :; do sleep 0.1; done")
+    server.client.cancel(job)
+    assert server.finished(job).state == "cancelled"
+    eventually(lambda: not is_alive(pid))
+
+
+@everywhere
+def test_a_suspended_job_makes_no_progress(server, tmp_path):
+    ticks = tmp_path / "ticks"
+    job, _ = start(server, f"until [ -e {tmp_path}/end ]; do echo >> {ticks}; sleep 0.02; done")
+
+    def stands_still():
+        before = ticks.stat().st_size
+        time.sleep(0.5)
+        return ticks.stat().st_size == before
+
+    eventually(ticks.exists)
+    server.client.suspend(job)
+    eventually(stands_still)
+    (tmp_path / "end").touch()
+    assert stands_still()
+    assert server.client.job(job).state == "suspended"
+    server.client.resume(job)
+    assert server.finished(job).state == "succeeded"
+
+
+@everywhere
+def test_the_wall_time_limit_ends_a_job(server):
+    job = server.finished(server.shell("sleep 60", queue=QUEUE, wall_time=1))
+    assert job.state == "failed"
+    assert "wall time limit" in job.status
+
+
+@everywhere
+def test_a_job_killed_by_a_signal_fails(server):
+    job = server.finished(server.shell("kill -USR1 $$", queue=QUEUE))
+    assert job.state == "failed"
+    assert job.exit_signal == signal.SIGUSR1 or job.exit_code == 128 + signal.SIGUSR1
+
+
+@everywhere
+def test_jobs_outlive_our_server(server, tmp_path):
+    def script(gate, code):
+        return f"echo {gate} >> {tmp_path}/ran; {until_exists(tmp_path / gate)}; echo {gate}; exit {code}"
+
+    (early, pid), (late, _) = start(server, script("early", 3)), start(server, script("late", 4))
+    server.kill()
+    (tmp_path / "early").touch()
+    eventually(lambda: not is_alive(pid))
+    server.start()
+    assert server.finished(early).exit_code == 3
+    assert server.client.output(early).endswith(b"early\n")
+    server.reaches(late, "running")
+    (tmp_path / "late").touch()
+    assert server.finished(late).exit_code == 4
+    assert sorted((tmp_path / "ran").read_text().split()) == ["early", "late"]
+
+
+@everywhere
+def test_a_crash_during_the_hand_over_runs_nothing_twice(server, tmp_path):
+    jobs = []
+    for delay in (0, 0.01, 0.04):
+        jobs.append(server.shell(f"echo {delay} >> {tmp_path}/ran", queue=QUEUE))
+        time.sleep(delay)
+        server.kill()
+        server.start()
+    assert [server.finished(job).state for job in jobs] == ["succeeded"] * 3
+    assert sorted((tmp_path / "ran").read_text().split()) == ["0", "0.01", "0.04"]
+
+
+@elsewhere
+def test_an_outage_makes_jobs_unknown_and_they_recover(server, system, tmp_path):
+    job, _ = start(server, f"echo first >> {tmp_path}/ran; {until_exists(tmp_path / 'end')}; exit 5")
+    assert server.client.job(job).execution_host
+    system.interrupt()
+    try:
+        server.reaches(job, "unknown")
+        meanwhile = server.shell(f"echo second >> {tmp_path}/ran", queue=QUEUE)
+    finally:
+        system.restore()
+    eventually(lambda: server.client.job(job).state == "running", timeout=60)
+    (tmp_path / "end").touch()
+    assert server.finished(job).exit_code == 5
+    assert server.finished(meanwhile).state == "succeeded"
+    assert (tmp_path / "ran").read_text().split() == ["first", "second"]
