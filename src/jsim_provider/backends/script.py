@@ -1,0 +1,183 @@
+"""An attempt as a POSIX shell script, for systems that run it elsewhere, and the record that the script leaves."""
+
+import math
+import re
+import signal
+from collections.abc import Iterator
+
+from jsim_provider.backends.attempt import limits_of, variables_of
+from jsim_provider.backends.protocol import Order
+from jsim_provider.batch.job import Outcome
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.errors import InvalidError
+
+SCRIPT_FEATURES = frozenset({"redirection", "rlimits", "warning signal"})
+# Files in the script's folder.
+CLAIM = "claim"  # exists from the first start on; whoever creates it first keeps the command from running
+RECORD = "record"  # appears whole, once the command has ended
+MAX_RECORD_BYTES = 8192
+ALREADY_CLAIMED = 99  # the script's exit status when it runs nothing
+
+# The option of ulimit, and the bytes in its unit. FSIZE comes last, so that a refusal can still be written down.
+_ULIMITS = {
+    "CORE": (b"c", 512),
+    "DATA": (b"d", 1024),
+    "MEMLOCK": (b"l", 1024),
+    "STACK": (b"s", 1024),
+    "AS": (b"v", 1024),
+    "NPROC": (b"u", 1),
+    "NOFILE": (b"n", 1),
+    "FSIZE": (b"f", 512),
+}
+_NAME = re.compile(rb"[A-Za-z_]\w*")
+# Some shell acts on each of these, or keeps it for itself.
+_SHELLS_OWN = re.compile(
+    rb"_|IFS|PS\d|OPT(IND|ARG|ERR)|(OLD)?PWD|SHLVL|S?RANDOM|SECONDS|LINENO|PPID|E?UID|GROUPS|SHELLOPTS|FUNCNAME"
+    rb"|PIPESTATUS|DIRSTACK|LANG|(BASH|EPOCH|HIST|COMP_|LC_|jsim_).*"
+)
+_RECORD = re.compile(
+    rb"(?P<status>\d{1,3}) (?P<reported>[01]) (?P<host>\S{0,255})\n"
+    rb"(?P<started>\d{1,11}(\.\d{9})?)\S*\n(?P<finished>\d{1,11}(\.\d{9})?)\S*\n"
+    rb"[^\n]*\n(?P<times>[^\n]*)\n(?P<problem>.*)",
+    re.DOTALL,
+)
+_TIME = re.compile(rb"(\d{1,9})m ?(\d{1,2})[.,](\d{1,9})s")
+
+# A shell gives 128 + N both for signal N and for that exit code, but only a signal makes it print a notice.
+_FRAME = b"""\
+jsim_nl='
+'
+jsim_dir=%(folder)s
+set -C
+true 2>/dev/null >"$jsim_dir/claim" || exit %(claimed)d
+set +C
+trap : %(signals)s
+exec 3>&2 2>"$jsim_dir/notice"
+jsim_fail() { printf '%%.800s' "$1" >"$jsim_dir/problem"; exit 126; }
+jsim_started=$(date +%%s.%%N)
+%(before)s
+(
+%(command)s
+)
+jsim_status=$?
+jsim_reported=0
+[ -s "$jsim_dir/notice" ] && jsim_reported=1
+trap '' %(signals)s
+%(after)s
+{
+echo "$jsim_status $jsim_reported %(host)s"
+echo "${jsim_started:-0}"
+date +%%s.%%N
+times
+[ ! -e "$jsim_dir/problem" ] || cat "$jsim_dir/problem"
+} >"$jsim_dir/draft" && mv "$jsim_dir/draft" "$jsim_dir/record"
+exit "$jsim_status"
+"""
+_WARNER = b"""\
+( trap 'kill $!; exit' TERM; sleep %d & wait; read -r pid <"$jsim_dir/pid" && kill -%d "$pid" ) >/dev/null 2>&1 3>&- &\
+"""
+
+
+def job_script(order: Order, folder: bytes, host_variable: str | None = None) -> bytes:
+    """The script, which holds no directive and no user text at the start of a line.
+
+    `folder` is an absolute path, or a path from the script's first directory that starts with `./`. It must exist where
+    the script runs, and be the owner's alone and this attempt's alone. The command inherits the script's standard
+    streams and environment. The variable `host_variable` names the host for the record. The script outlasts the usual
+    signals in order to write the record, so send them to every process of the job.
+    """
+    warning = limits_of(order).warning
+    signals = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+    return b"#!/bin/sh\n" + _FRAME % {
+        b"folder": quoted(folder) if folder.startswith(b"/") else b'"$PWD"/' + quoted(folder),
+        b"claimed": ALREADY_CLAIMED,
+        b"signals": " ".join(each.name.removeprefix("SIG") for each in sorted(signals)).encode(),
+        b"before": _WARNER % (math.ceil(warning[1]), warning[0]) if warning else b"",
+        b"command": b"\n".join(_command(order, wants_pid=warning is not None)),
+        b"after": b"kill $!" if warning else b"",
+        b"host": b"$" + host_variable.encode() if host_variable else b"",
+    }
+
+
+def quoted(text: bytes) -> bytes:
+    """One word on one line, for a script that has set `jsim_nl` to a newline."""
+    return b"'" + text.replace(b"'", b"'\\''").replace(b"\n", b"'\"$jsim_nl\"'") + b"'"
+
+
+def _or_fail(command: bytes, problem: bytes) -> bytes:
+    return command + b" || jsim_fail " + quoted(problem)
+
+
+def _command(order: Order, wants_pid: bool) -> Iterator[bytes]:
+    spec, variables = order.spec, variables_of(order)
+    # Arguments show in `ps`, so env gets only the variables that `export` would not pass on unchanged.
+    exported = {name for name in variables if _NAME.fullmatch(name) and not _SHELLS_OWN.fullmatch(name)}
+    entries = {name: quoted(name + b"=" + value) for name, value in variables.items()}
+    words = [quoted(word) for word in (spec.executable, *spec.arguments)]
+    if len(exported) < len(entries) or spec.executable.startswith(b"-"):
+        if b"=" in spec.executable:  # env would take it for a variable
+            words[:0] = [b'"$(command -v nice)" -n 0']
+        odd = [entry for name, entry in entries.items() if name not in exported]
+        words[:0] = [b'"$(command -v env)" --', *odd, entries[b"JSIM_JOB_ID"]]
+    yield b"set -- " + b" ".join(words)
+    if wants_pid:
+        yield b"""sh -c 'echo $PPID' >"$jsim_dir/pid\""""
+    if spec.working_directory is None:
+        yield b"cd 2>/dev/null || cd /"
+    else:
+        directory = spec.working_directory
+        yield _or_fail(b"cd -P " + quoted(directory), b"working directory %s: it can't be entered" % directory)
+    yield from _redirections(spec)
+    yield b"export " + b" ".join(entry for name, entry in entries.items() if name in exported)
+    program = quoted(spec.executable)
+    test = b"[ -f %s ] && [ -x %s ]" % (program, program)
+    if b"/" not in spec.executable:
+        test = b"command -v -- %s >/dev/null" % program
+    yield _or_fail(test, b"%s: no such executable file" % spec.executable)
+    yield from _ulimits(spec)
+    yield b'exec "$@"'
+
+
+def _redirections(spec: JobSpec) -> Iterator[bytes]:
+    yield b"exec 2>&3 3>&-"
+    for operator, path in ((b"<", spec.stdin), (b">", spec.stdout), (b"2>", spec.stderr)):
+        if operator == b"2>" and path is not None and path == spec.stdout:
+            yield b"exec 2>&1"
+        elif path is not None:
+            yield _or_fail(b"command exec " + operator + quoted(path), b"%s: it can't be opened" % path)
+
+
+def _ulimits(spec: JobSpec) -> Iterator[bytes]:
+    wanted: dict[str, int] = {limit.name: limit.value for limit in spec.rlimits}
+    for name, (option, unit) in _ULIMITS.items():
+        if name in wanted:
+            command = b"ulimit -%s %d" % (option, wanted[name] // unit)
+            if name == "NPROC":  # dash has another letter for it
+                command += b" 2>/dev/null || ulimit -p %d" % wanted[name]
+            yield _or_fail(command, b"the limit %s can't be set to %d" % (name.encode(), wanted[name]))
+
+
+def parse_record(record: bytes) -> Outcome:
+    """The job can write to its own record, so read no more than MAX_RECORD_BYTES of it, and follow no link."""
+    match = _RECORD.fullmatch(record)
+    if match is None:
+        raise InvalidError("The record of the job's end is damaged")
+    status, finished = int(match["status"]), float(match["finished"])
+    started = min(float(match["started"]) or finished, finished)
+    host = match["host"].decode(errors="replace") or None
+    if match["problem"]:
+        cause = f"Could not start: {match['problem'][:800].decode(errors='replace')}"
+        return Outcome(started, finished, cause=cause, host=host)
+    # Shells print no notice for these two.
+    silent = status - 128 in (signal.SIGINT, signal.SIGPIPE)
+    signalled = 128 < status < 128 + signal.NSIG and (match["reported"] == b"1" or silent)
+    seconds = sum(int(m) * 60 + float(s + b"." + part) for m, s, part in _TIME.findall(match["times"]))
+    return Outcome(
+        started,
+        finished,
+        exit_code=None if signalled else status,
+        signal=status - 128 if signalled else None,
+        cpu_milliseconds=round(seconds * 1000),
+        wall_seconds=finished - started,
+        host=host,
+    )
