@@ -10,3 +10,6 @@ def setup(conn: Any, server: Any, verbose: bool) -> None:
     # For a saved connection pywbemcli skips setup() and loads a snapshot, unless a file that the script
     # depends on has changed. This one differs at every read.
     conn.provider_dependent_registry.add_dependents(__file__, "/proc/sys/kernel/random/uuid")
+
+    # pywbemcli 1.4.1's `instance query` can neither iterate over pulled results nor print them, from any server.
+    conn.PyWbemcliQueryInstances = lambda language, text, namespace, **_: conn.ExecQuery(language, text, namespace)

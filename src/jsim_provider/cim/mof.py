@@ -1,5 +1,6 @@
 """Reading and writing MOF, both through pywbem."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from jsim_provider.cim.schema import CimClass, Qualifier, Schema
 
 _NAMESPACE = "schema"  # pywbem compiles into one; all of ours share the classes
+_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
 
 
 class Compiled(NamedTuple):
@@ -39,4 +41,9 @@ def as_mof(schema: "Schema", qualifiers: Iterable["Qualifier"], classes: Iterabl
     declared = [compiled.qualifiers[each.name] for each in qualifiers] + [
         compiled.classes[each.name] for each in classes
     ]
-    return "\n".join(each.tomof() for each in declared)
+    return _STRING.sub(_with_bare_apostrophes, "\n".join(each.tomof() for each in declared))
+
+
+def _with_bare_apostrophes(string: re.Match[str]) -> str:
+    """pywbem escapes them when it writes, and drops the escaped ones when it reads."""
+    return re.sub(r"\\.", lambda escape: "'" if escape[0] == "\\'" else escape[0], string[0])

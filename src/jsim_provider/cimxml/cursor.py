@@ -10,6 +10,7 @@ from jsim_provider.cim.provider import Page, Scan
 from jsim_provider.cimxml.instances import Shape, encoder
 
 CACHE_BYTES = 128 * 1024 * 1024
+_MAX_ASKED_FOR = 10_000
 _ROWS_A_PIECE = 256
 _ROW_OVERHEAD = 100
 _PAGE_OVERHEAD = 20_000  # covers a key that holds the longest query
@@ -26,6 +27,17 @@ class PageCache:
     def __init__(self) -> None:
         self._pages: OrderedDict[Hashable, Encoded] = OrderedDict()
         self._size = 0
+        self._asked_for: set[int] = set()
+
+    def was_asked_for(self, page: Page, shape: Shape) -> bool:
+        """Whether this is a second time. A wrong answer costs only time or space."""
+        key = (page.provider, shape, page.key)
+        if key in self._pages or hash(key) in self._asked_for:
+            return True
+        if len(self._asked_for) >= _MAX_ASKED_FOR:
+            self._asked_for.clear()
+        self._asked_for.add(hash(key))
+        return False
 
     def encoded(self, page: Page, shape: Shape) -> Encoded:
         key = (page.provider, shape, page.key)
@@ -61,7 +73,7 @@ class Cursor:
         """At least a piece for each page, even an empty one, so that the reader can let others run in between."""
         while self._scans:
             for page in self._scans[-1](self._after):
-                positions, piece = self._contents(page)
+                positions, piece = self._contents(page, limit)
                 start = 0 if self._after is None else bisect_right(positions, self._after)
                 stop = int(min(len(positions), start + limit))
                 if stop > start:
@@ -74,9 +86,10 @@ class Cursor:
             self._scans.pop()
             self._after = None
 
-    def _contents(self, page: Page) -> tuple[list[Any], Callable[[int, int], bytes]]:
-        """Its positions, and the XML of a slice. Of a page that can't be kept, only what is sent is encoded."""
-        if page.version is not None:
+    def _contents(self, page: Page, limit: float) -> tuple[list[Any], Callable[[int, int], bytes]]:
+        """Its positions, and the XML of a slice. Of a page that is not kept, only what is sent is encoded."""
+        # A limited read may be of an enumeration that is then abandoned, so only a repeat of it fills the cache.
+        if page.version is not None and (limit == math.inf or self._cache.was_asked_for(page, self._shape)):
             cached = self._cache.encoded(page, self._shape)
             return cached.positions, lambda start, stop: b"".join(cached.rows[start:stop])
         encode, loaded = encoder(page.provider, self._shape), page.load()

@@ -21,6 +21,8 @@ from jsim_provider.errors import JsimError
 
 logger = logging.getLogger(__name__)
 
+PROVIDER_FAULTS = (Exception, SystemExit)
+
 
 class Responder:
     def __init__(self, broker: Broker) -> None:
@@ -34,7 +36,7 @@ class Responder:
             reply = await self._perform(request, host, call)
         except NotCimXmlError as error:
             raise not_valid(error) from None
-        except Exception as error:
+        except PROVIDER_FAULTS as error:
             return failure(call, error)
         start, end = _envelope(call)
         return f"{start}{reply}{end}".encode() if isinstance(reply, str) else _streamed(start, reply, end)
@@ -84,7 +86,7 @@ def _streamed(start: str, pieces: Generator[bytes, None, None], end: str) -> Gen
         yield end.encode()
 
 
-def failure(call: Call, error: Exception) -> bytes:
+def failure(call: Call, error: BaseException) -> bytes:
     """The whole response for an error that came before any of it was sent. A provider's bug fails only its request."""
     if isinstance(error, JsimError):
         status, description = status_of(error), str(error)

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 import pywbem
 from pywbem_mock import FakedWBEMConnection
@@ -24,6 +25,12 @@ if TYPE_CHECKING:
 
 _OUR_NAMESPACES = ("root/cimv2", "interop")
 _START_SECONDS = 60
+
+
+def _escape_object_header(request: Any) -> Any:
+    """pywbem puts a method's keys in a header as they are, which fails outside Latin-1."""
+    request.headers["CIMObject"] = quote(request.headers["CIMObject"])
+    return request
 
 
 class Backing:
@@ -56,6 +63,7 @@ class Backing:
             connection = pywbem.WBEMConnection(address.url, credentials, ca_certs=address.ca_file, timeout=None)
             connection.session.trust_env = False  # the password is not for a proxy
             connection.session.headers["Host"] = host  # so that paths name the mock
+            connection.session.auth = _escape_object_header
             self._connected = address, connection
         return self._connected[1]
 

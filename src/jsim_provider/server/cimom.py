@@ -8,7 +8,7 @@ from urllib.parse import quote
 from jsim_provider.cim.provider import Request
 from jsim_provider.cimxml.call import Call, ProtocolError, parse_call
 from jsim_provider.cimxml.invocation import counted_name
-from jsim_provider.cimxml.responder import Responder, failure
+from jsim_provider.cimxml.responder import PROVIDER_FAULTS, Responder, failure
 from jsim_provider.server.exchange import ClientGoneError, Exchange, Headers, HttpError
 from jsim_provider.server.parts import Parts
 
@@ -100,7 +100,7 @@ class Cimom:
         try:
             with closing(response):
                 await exchange.stream(headers, response)
-        except Exception as error:
+        except PROVIDER_FAULTS as error:
             # Clients ignore error trailers, so only a cut connection keeps a short list from looking whole.
             if exchange.started or isinstance(error, ClientGoneError):
                 raise

@@ -1,0 +1,27 @@
+"""One provider of each kind: instances, an association and a method."""
+
+from jsim_provider.cim.association import Association
+from jsim_provider.cim.provider import MethodProvider, Provider
+from jsim_provider.errors import InvalidError
+
+
+class Projects(Provider):
+    def rows(self, request):
+        return [{"Name": name, "Budget": hours} for name, hours in self.context.options["budgets"].items()]
+
+
+class ProjectQueues(Association):
+    def joins(self, project, queue):
+        return self.ends[1].read(queue, "Name").startswith(project["Name"])
+
+
+class Billing(MethodProvider):
+    def methods(self):
+        return {"Quote": self.quote}
+
+    async def quote(self, request, target, arguments):
+        jobs, job = arguments["Job"]
+        seconds = jobs.read(job, "MaxWallTime")
+        if not seconds:
+            raise InvalidError("A job without a MaxWallTime has no highest price")
+        return {"Cents": seconds * jobs.read(job, "CPUs") * self.context.options["cents_a_cpu_hour"] // 3600}
