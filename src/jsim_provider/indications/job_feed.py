@@ -22,6 +22,7 @@ from jsim_provider.engine.core import Core
 from jsim_provider.indications.routing import Router
 
 SLICE = 64
+MAX_WAITING = 2_000_000  # changes; those beyond are published at once, however long it takes
 
 
 class Burst(NamedTuple):
@@ -37,11 +38,16 @@ class _StoredBurst(NamedTuple):
     changes: bytes
 
 
+def _lean(spec: JobSpec) -> JobSpec:
+    """No property shows the environment, but a sweep may refer to it."""
+    return spec if spec.sweep else replace(spec, environment=())
+
+
 def _pack(burst: Burst) -> bytes:
     used: dict[int, Submission] = {}
     changes = msgspec.msgpack.encode(burst.changes, enc_hook=lambda each: used.setdefault(each.id, each).id)
     submissions = [
-        (each.id, each.owner, each.submitted_at, replace(each.spec, environment=()), each.origin, each.recurrence)
+        (each.id, each.owner, each.submitted_at, _lean(each.spec), each.origin, each.recurrence)
         for each in used.values()
     ]
     return msgspec.msgpack.encode(_StoredBurst(burst.number, burst.time, submissions, changes))
@@ -61,6 +67,7 @@ class JobFeed:
         self._provider = provider
         self._bursts = deque(_unpack(packed) for (packed,) in core.store.rows("bursts"))
         self._published: int = core.store.value("burst_progress") or 0  # of the first burst's changes
+        self._waiting = sum(len(each.changes) for each in self._bursts) - self._published
         self._has_burst = asyncio.Event()
         self.task = asyncio.create_task(self._publish_bursts())
         core.on_change.append(self._changed)
@@ -75,6 +82,9 @@ class JobFeed:
         self._bursts.append(burst)
         self._journal.write("put_burst", burst.number, _pack(burst))
         self._has_burst.set()
+        self._waiting += len(changes)
+        # Everyday changes make up for themselves, or a busy server would never catch up.
+        self._publish_oldest(max(min(len(changes), SLICE), self._waiting - MAX_WAITING))
 
     def _publish(self, changes: list[Change], at: float) -> None:
         self._router.publish(self._provider, _by_path(changes), as_seen_by, at)
@@ -82,19 +92,24 @@ class JobFeed:
     async def _publish_bursts(self) -> None:
         while True:
             while self._bursts:
-                self._publish_slice(self._bursts[0])
+                self._publish_oldest(SLICE)
                 await self._let_the_store_catch_up()
             self._has_burst.clear()
             await self._has_burst.wait()
 
-    def _publish_slice(self, burst: Burst) -> None:
-        self._publish(burst.changes[self._published : self._published + SLICE], burst.time)
-        self._published += SLICE
-        if self._published < len(burst.changes):
-            self._journal.write("set_burst_progress", burst.number, self._published)
-        else:
-            self._journal.write("delete_burst", self._bursts.popleft().number)
-            self._published = 0
+    def _publish_oldest(self, count: int) -> None:
+        while count and self._bursts:
+            burst = self._bursts[0]
+            changes = burst.changes[self._published : self._published + count]
+            self._publish(changes, burst.time)
+            count -= len(changes)
+            self._waiting -= len(changes)
+            self._published += len(changes)
+            if self._published < len(burst.changes):
+                self._journal.write("set_burst_progress", burst.number, self._published)
+            else:
+                self._journal.write("delete_burst", self._bursts.popleft().number)
+                self._published = 0
 
     async def _let_the_store_catch_up(self) -> None:
         """Or slices would pile up into long commits, which jobs would have to wait for."""
