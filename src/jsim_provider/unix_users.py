@@ -3,10 +3,12 @@
 import os
 import pwd
 import resource
-import shutil
 import subprocess
 import time
+from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
+from subprocess import PIPE
 from typing import NamedTuple
 
 from jsim_provider.errors import DeniedError, RefusedError
@@ -14,6 +16,7 @@ from jsim_provider.errors import DeniedError, RefusedError
 _DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
 _SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 _FRESH_SECONDS = 10
+_USUAL_OPEN_FILES = 1024  # the soft limit; init raises its own
 _LIMITS_COLUMN = 26  # where the numbers begin in /proc/self/limits, whose rows are in the kernel's order
 
 
@@ -75,27 +78,32 @@ def _user(
 
 def _login_limits(name: str) -> tuple[tuple[int, int, int], ...]:
     """What pam_limits gives the user, asked of a real session rather than read from its files."""
-    command = [
-        shutil.which("runuser", path=_SYSTEM_PATH) or "runuser",
-        "-u",
-        name,
-        "--",
-        "cat",
-        "/proc/self/limits",
-    ]
-    try:
-        table = subprocess.run(
-            command,
-            capture_output=True,
-            check=True,
-            text=True,
-            timeout=10,
-            cwd="/",
-            env={"PATH": _SYSTEM_PATH},
-        ).stdout
-    except (OSError, subprocess.SubprocessError) as error:
-        detail = getattr(error, "stderr", None) or error
-        raise RefusedError(f"The limits of {name} can't be found with runuser: {detail}") from error
+    session = 'read _; exec runuser -u "$0" -- cat /proc/self/limits'
+    with subprocess.Popen(
+        ["/bin/sh", "-c", session, name],
+        stdin=PIPE,
+        stdout=PIPE,
+        stderr=PIPE,
+        text=True,
+        cwd="/",
+        env={"PATH": _SYSTEM_PATH},
+    ) as process:
+        # A login inherits from init what pam_limits does not set, so the session must not inherit from us.
+        for kind, soft, hard in _parse_limits(Path("/proc/1/limits").read_text()):
+            with suppress(PermissionError):  # in a container, root may not raise a hard limit
+                soft = min(soft, _USUAL_OPEN_FILES) if kind == resource.RLIMIT_NOFILE else soft
+                resource.prlimit(process.pid, kind, (soft, hard))
+        try:
+            table, problem = process.communicate("\n", timeout=10)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            table, problem = "", "it timed out"
+    if not table:
+        raise RefusedError(f"The limits of {name} can't be found with runuser: {problem.strip()}")
+    return _parse_limits(table)
+
+
+def _parse_limits(table: str) -> tuple[tuple[int, int, int], ...]:
     limits = []
     for kind, row in enumerate(table.splitlines()[1:]):
         soft, hard = (

@@ -25,6 +25,11 @@ def check_against_dtd(body):
         dtd.assertValid(etree.fromstring(body, etree.XMLParser(huge_tree=True)))
 
 
+def _check_response(response, **_):
+    if response.ok:
+        check_against_dtd(response.content)
+
+
 class Server:
     def __init__(self, state, slots=2, config="", prefix=()):
         self.state = Path(state)
@@ -58,7 +63,8 @@ class Server:
         """A pywbem connection whose every response is checked against the DTD."""
         credentials = (user or self.address.user, password or self.address.password)
         connection = pywbem.WBEMConnection(self.address.url, credentials, ca_certs=self.address.ca_file, **options)
-        connection.session.hooks["response"].append(lambda reply, **_: reply.ok and check_against_dtd(reply.content))
+        connection.session.trust_env = False  # or REQUESTS_CA_BUNDLE would overrule ca_certs
+        connection.session.hooks["response"].append(_check_response)
         self._clients.append(connection)
         return connection
 

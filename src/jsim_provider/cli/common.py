@@ -17,8 +17,6 @@ from jsim_provider.state_folder import StateFolder
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
 
 def _remember_state_dir(context: click.Context, parameter: click.Parameter, value: str | None) -> None:
     if value:
@@ -80,14 +78,13 @@ def for_each(ids: Iterable[str], action: Callable[[str], None]) -> None:
         sys.exit(1)
 
 
-def _escaped(match: re.Match[str]) -> str:
-    code = ord(match[0])
-    return f"\\x{code - 0xDC00:02x}" if 0xDC80 <= code <= 0xDCFF else ascii(match[0])[1:-1]
+def _escaped(character: str) -> str:
+    return f"\\x{ord(character) - 0xDC00:02x}" if "\udc80" <= character <= "\udcff" else ascii(character)[1:-1]
 
 
 def printable(text: str) -> str:
     """Users' text with nothing in it that a terminal would obey."""
-    return text if text.isprintable() else _UNPRINTABLE.sub(_escaped, text)
+    return text if text.isprintable() else "".join(each if each.isprintable() else _escaped(each) for each in text)
 
 
 def cell(value: object) -> str:

@@ -10,11 +10,14 @@ from msgspec import field
 from jsim_provider.config.batch import JobsConfig, ResourcesConfig, RetentionConfig, UsersConfig
 from jsim_provider.config.cim import CimConfig
 from jsim_provider.config.clusters import ClustersConfig
+from jsim_provider.config.confinement import ConfinementConfig
 from jsim_provider.config.hosts import HostsConfig
 from jsim_provider.config.indications import IndicationsConfig
+from jsim_provider.config.ldap import LdapConfig
 from jsim_provider.config.section import Duration, Section, Size
 from jsim_provider.config.server import ServerConfig
 from jsim_provider.config.site import SiteConfig
+from jsim_provider.config.soap import SoapConfig
 from jsim_provider.config.staging import StagingConfig
 from jsim_provider.errors import InvalidError
 from jsim_provider.state_folder import StateFolder
@@ -32,6 +35,9 @@ class Config(Section, frozen=True):
     site: SiteConfig = field(default_factory=SiteConfig)
     staging: StagingConfig = field(default_factory=StagingConfig)
     hosts: HostsConfig = field(default_factory=HostsConfig)
+    confinement: ConfinementConfig = field(default_factory=ConfinementConfig)
+    ldap: LdapConfig = field(default_factory=LdapConfig)
+    soap: SoapConfig = field(default_factory=SoapConfig)
     clusters: ClustersConfig = field(default_factory=ClustersConfig)
 
 

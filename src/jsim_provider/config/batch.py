@@ -5,7 +5,9 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
+from jsim_provider.batch.calendar import time_zone
 from jsim_provider.config.section import Duration, Positive, Section, Size
+from jsim_provider.errors import InvalidError
 
 
 class ResourcesConfig(Section, frozen=True):
@@ -18,6 +20,12 @@ class ResourcesConfig(Section, frozen=True):
 class JobsConfig(Section, frozen=True):
     grace: Duration = Duration(10)
     time_zone: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            time_zone(self.time_zone or "UTC")
+        except InvalidError as error:
+            raise ValueError(f"jobs.time_zone: {error}") from None
 
 
 class RetentionConfig(Section, frozen=True):

@@ -17,6 +17,10 @@ Route = Callable[[Exchange], Awaitable[None]]
 _ROUTES = {
     "cimom": "jsim_provider.server.cimom:Cimom",
     "files": "jsim_provider.server.files:Files",
+    "ws-jdml": "jsim_provider.soap.route:SoapRoute",
+    "": "jsim_provider.web.route:Console",
+    "console": "jsim_provider.web.route:Console",
+    "metrics": "jsim_provider.web.metrics:Metrics",
     "healthz": "jsim_provider.server.health:Health",
 }
 

@@ -22,7 +22,7 @@ def back_up(source: StateFolder, destination: Path) -> None:
         destination.mkdir(0o700, parents=True)
         draft = copy.path / "unfinished.db"
         with closing(connect(source.database)) as database:
-            database.execute("VACUUM INTO ?", (os.fsencode(draft),))
+            database.execute("VACUUM INTO CAST(? AS TEXT)", (os.fsencode(draft),))
         if source.output.exists():
             shutil.copytree(source.output, copy.output, copy_function=_copy_if_present)
         _copy_if_present(source.config, copy.config)

@@ -1,0 +1,150 @@
+"""Which job starts when, in worked cases."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from jsim_provider.batch.job import STARTED, Outcome, State, Submission
+from jsim_provider.batch.notation import parse_window
+from jsim_provider.batch.queue import Queue
+from jsim_provider.batch.reasons import explain
+from jsim_provider.batch.resources import Resources
+from jsim_provider.batch.spec import Array, Dependency, JobSpec
+from jsim_provider.batch.system import BatchSystem
+from jsim_provider.errors import RefusedError
+
+UTC = ZoneInfo("UTC")
+MONDAY_NOON = datetime(2027, 1, 4, 12, tzinfo=UTC).timestamp()
+
+
+class Host:
+    def __init__(self, cpus, **resources):
+        self.now, self.next_id = MONDAY_NOON, 1
+        self.system = BatchSystem(Resources(cpus, 1000, **resources), UTC, hosts=None)
+        for name in ("default", "other"):
+            self.system.put_queue(Queue(name=name), self.now)
+
+    def submit(self, owner="a", **spec):
+        submission = Submission(self.next_id, owner, self.now, JobSpec(executable=b"x", **spec))
+        self.system.submit(submission)
+        self.next_id += submission.count
+        self.wait(0)
+        return submission.id
+
+    def wait(self, seconds):
+        self.now += seconds
+        self.system.advance(self.now)
+
+    def end(self, job, code=0):
+        self.system.ended(job, Outcome(self.now, self.now, code), self.now)
+        self.wait(0)
+
+    @property
+    def running(self):
+        return {job.id for job in self.system.jobs.values() if job.state is State.RUNNING}
+
+    def why(self, job_id):
+        return explain(next(job for _, job in reversed(self.system.roster.changes) if job.id == job_id), self.system)
+
+
+def test_only_jobs_that_end_in_time_fill_the_gap_before_a_large_one():
+    host = Host(4)
+    first, large = host.submit(cpus=2, wall_seconds=100), host.submit(cpus=4)
+    endless, long, short = host.submit(), host.submit(wall_seconds=101), host.submit(wall_seconds=50)
+    assert host.running == {first, short}
+    assert host.why(large) == "Waiting for 4 free slots"
+    assert f"kept for job {large}" in host.why(endless) == host.why(long)
+    host.end(short)
+    host.end(first)
+    assert host.running == {large}
+
+
+@pytest.mark.parametrize("limit", [None, 30])
+@pytest.mark.parametrize("small", [{}, {"owner": "b"}, {"queue": "other"}])
+def test_a_stream_of_small_jobs_does_not_starve_a_large_one(limit, small):
+    host = Host(4)
+    for _ in range(3):
+        host.submit(wall_seconds=limit, **small)
+    large = host.submit(exclusive=True)
+    for _ in range(10):
+        host.submit(wall_seconds=limit, **small)
+        host.wait(10)
+        if large in host.running:
+            return
+        host.end(min(host.running))
+    pytest.fail("the large job never started")
+
+
+def test_a_job_that_waits_for_a_gpu_does_not_hold_up_the_other_cpus():
+    host = Host(4, gpus=["0", "3"])
+    first, second, third = (host.submit(resources=(("gpu", 1),)) for _ in range(3))
+    plain = host.submit()
+    assert host.running == {first, second, plain}
+    assert host.why(third) == "Waiting for 1 of 'gpu'"
+    host.end(second)
+    assert [host.system.jobs[job].devices for job in (first, third)] == [("0",), ("3",)]
+
+
+@pytest.mark.parametrize("spec", [{"cpus": 5}, {"memory_bytes": 1001}, {"resources": (("licence", 1),)}])
+def test_what_can_never_fit_is_refused(spec):
+    with pytest.raises(RefusedError, match="can never run"):
+        Host(4).submit(**spec)
+
+
+def test_queues_take_turns():
+    host = Host(1)
+    host.submit(array=Array(1, 100))
+    other = host.submit(queue="other")
+    host.end(1)
+    assert host.running == {other}
+
+
+def test_whoever_holds_least_goes_next_but_priority_comes_first():
+    host = Host(3)
+    host.submit("a", array=Array(1, 10))
+    late, urgent = host.submit("b", array=Array(1, 10)), host.submit("a", priority=1)
+    host.end(1)
+    assert host.running == {2, 3, urgent}
+    host.end(2)
+    host.end(late)
+    assert host.running == {3, urgent, late + 1}
+
+
+def test_outside_its_window_a_job_lends_out_its_cpus_and_gets_them_back_first():
+    host = Host(1)
+    night = host.submit(windows=(parse_window("20:00-06:00"),))
+    assert host.why(night) == "Waiting until its next window opens, at 2027-01-04 20:00:00 UTC"
+    host.wait(8 * 3600)
+    day, later = host.submit(), host.submit()
+    assert host.running == {night}
+    host.wait(10 * 3600)
+    assert (host.running, host.system.jobs[night].state in STARTED) == ({day}, True)
+    host.wait(14 * 3600)
+    assert "waits for a free slot" in host.why(night)
+    host.end(day)
+    assert host.running == {night}
+    assert host.why(later) == "Waiting for a free slot"
+
+
+def test_retries_back_off():
+    host = Host(1)
+    job = host.submit(retries=2, retry_seconds=10)
+    for delay in (10, 20):
+        host.end(job, 1)
+        host.wait(delay - 1)
+        assert "Waiting to retry" in host.why(job)
+        host.wait(1)
+        assert host.running == {job}
+    host.end(job, 4)
+    assert host.why(job) == "Exited with code 4"
+
+
+def test_a_failure_runs_down_a_long_chain():
+    host = Host(1)
+    first = last = host.submit()
+    for _ in range(3000):
+        last = host.submit(after=(Dependency(last),))
+    host.end(first, 1)
+    assert host.system.jobs == {}
+    assert host.why(last) == f"Its dependency can never be met: job {last - 1} did not succeed"
