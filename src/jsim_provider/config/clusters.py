@@ -1,7 +1,31 @@
 """Slurm and HTCondor."""
 
-from jsim_provider.config.section import Section
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from jsim_provider.config.section import Duration, Section
+
+AbsolutePath = Annotated[str, Meta(pattern="^/")]
+
+
+class ToolsConfig(Section, frozen=True):
+    tools: AbsolutePath | None = None  # the folder of the system's commands, if they are not in PATH
+    configuration: AbsolutePath | None = None  # the system's own file, if not where its commands look
+
+
+class SlurmConfig(ToolsConfig, frozen=True):
+    watch: bool = False
+    watch_poll: Duration = Duration(5)
 
 
 class ClustersConfig(Section, frozen=True):
-    pass
+    spool: AbsolutePath | None = None
+    poll: Duration = Duration(2)
+    file_delay: Duration = Duration(60)  # how long a file that a node wrote may take to show on this host
+    slurm: SlurmConfig = field(default_factory=SlurmConfig)
+    htcondor: ToolsConfig = field(default_factory=ToolsConfig)
+
+    def __post_init__(self) -> None:
+        if min(self.poll, self.slurm.watch_poll) < 0.1:
+            raise ValueError("poll and watch_poll must be at least 100ms")

@@ -25,3 +25,11 @@ def systems():
             return started[name]
 
         yield get
+
+
+@pytest.fixture
+def tmp_path():
+    """In place of pytest's, which other users' jobs can't reach."""
+    with tempfile.TemporaryDirectory(prefix="jsim-test-") as folder:
+        Path(folder).chmod(0o777)
+        yield Path(folder)

@@ -3,14 +3,12 @@
 import importlib
 import os
 import signal
-import sys
 import time
 
 import pytest
 
 from support import eventually, is_alive, until_exists
-from support.backends import NAMES, group
-from support.servers import Server
+from support.backends import NAMES, OwnersServer, group
 
 QUEUE = "contract"
 AWKWARD = [
@@ -42,8 +40,10 @@ def system(name, systems):
 
 @pytest.fixture(scope="module")
 def server(system, tmp_path_factory):
-    server = Server(tmp_path_factory.mktemp("contract") / "state", config=f'{system.config}\n[jobs]\ngrace = "1s"')
-    system.create_queue(server.start(), QUEUE)
+    config = f'{system.config}\n[jobs]\ngrace = "1s"'
+    server = OwnersServer(tmp_path_factory.mktemp("contract") / "state", system.account, config=config)
+    with server.start().as_administrator():
+        system.create_queue(server, QUEUE)
     yield server
     server.close()
 
@@ -58,12 +58,12 @@ def start(server, script, **options):
 
 @everywhere
 def test_result_and_output_come_back(server, tmp_path):
-    burn = f"{sys.executable} -c 'import time\nwhile time.process_time() < 0.3: pass'"
+    burn = "(ulimit -t 1; while :; do :; done) 2>/dev/null & wait"
     good = server.shell(f"{burn}; pwd; echo $JSIM_JOB_ID >&2", queue=QUEUE, working_directory=tmp_path)
     bad = server.shell("exit 7", queue=QUEUE)
     job = server.finished(good)
     assert (job.state, job.exit_code, job.attempts) == ("succeeded", 0, 1)
-    assert job.cpu_time_used >= 0.25
+    assert job.cpu_time_used >= 0.9
     assert job.started_at <= job.finished_at
     assert server.client.output(good) == f"{tmp_path}\n".encode()
     assert server.client.output(good, "stderr").strip().isdigit()

@@ -1,0 +1,77 @@
+"""What is particular to one kind of cluster: its commands, and how to read their answers."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from pathlib import Path
+from typing import NamedTuple
+
+from jsim_provider.backends.cluster.tools import Tools
+from jsim_provider.backends.protocol import Order
+from jsim_provider.config import Config
+
+
+class Phase(Enum):
+    WAITING = auto()
+    HELD = auto()
+    RUNNING = auto()
+    SUSPENDED = auto()
+    STUCK = auto()  # the system has given up on it, and keeps it until it is cancelled
+    ENDING = auto()
+    ENDED = auto()
+
+
+class Control(Enum):
+    HOLD = auto()
+    RELEASE = auto()
+    SUSPEND = auto()
+    CONTINUE = auto()
+    CANCEL = auto()
+    KILL = auto()
+
+
+class Sighting(NamedTuple):
+    """One job in the system's listing."""
+
+    id: str
+    owner: str
+    folder: str  # where it starts, which tells whose attempt it is
+    phase: Phase
+    host: str | None = None
+    running_since: float | None = None
+    detail: str | None = None  # why it waits, or why the system ended it
+    exceeded: str | None = None  # the field of `Limits` for which the system ended it
+    cpu_seconds: float = 0
+
+
+class Submission(NamedTuple):
+    command: Sequence[str]  # it prints the job's ID first
+    stdin: bytes
+    files: Mapping[str, bytes]  # for the attempt's folder
+
+
+class Adapter(ABC):
+    title: str
+    tools: Tools
+    submit_tool: str
+    options: Mapping[str, str]  # of a queue, each with the pattern of its values
+    outage: re.Pattern[str]  # in a complaint of the submit tool that is not about the job
+
+    @abstractmethod
+    def __init__(self, config: Config) -> None: ...
+
+    @abstractmethod
+    def submission(self, order: Order, options: Mapping[str, str], folder: Path, rank: int) -> Submission:
+        """The job starts in `folder`, and appends to the files stdout and stderr there. Rank 0 is the most urgent."""
+
+    @abstractmethod
+    async def listing(self) -> list[Sighting]:
+        """At least every job of ours that the system remembers, from one call."""
+
+    @abstractmethod
+    def control(self, control: Control, ids: Sequence[str]) -> list[list[str]]:
+        """Commands to run in turn."""
+
+    @abstractmethod
+    def rerank(self, rank: int, ids: Sequence[str]) -> list[list[str]]: ...

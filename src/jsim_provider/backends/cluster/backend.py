@@ -1,0 +1,310 @@
+"""A backend over a cluster's tools: one task submits, and another compares each listing with what is wanted."""
+
+import asyncio
+import logging
+import re
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from jsim_provider.backends.cluster import spool
+from jsim_provider.backends.cluster.adapter import Adapter, Control, Phase, Sighting, Submission
+from jsim_provider.backends.cluster.handover import Handover
+from jsim_provider.backends.cluster.tools import TIMEOUT_SECONDS, NoAnswerError, ToolError
+from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
+from jsim_provider.batch.job import Job, Outcome, State, Whereabouts
+from jsim_provider.batch.queue import Queue
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.errors import InvalidError, JsimError
+from jsim_provider.unix_users import unix_user
+
+logger = logging.getLogger(__name__)
+
+_IDS_IN_ONE_COMMAND = 500
+_FOLLOW_SECONDS = 0.25
+_NUDGE_SECONDS = 0.05  # lets instructions for many jobs share a listing
+
+
+class ClusterBackend(Backend):
+    adapter_class: type[Adapter]
+
+    def __init__(self, context: BackendContext) -> None:
+        super().__init__(context)
+        self._adapter = self.adapter_class(context.config)
+        self._config = context.config.clusters
+        self._spool = spool.Spool(context)
+        self._attempts: dict[int, Handover] = {}
+        self._unsent: dict[int, Handover] = {}  # in order
+        self._offering: Handover | None = None
+        self._answers = True
+        self._has_news = asyncio.Event()
+        self._may_submit = asyncio.Event()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._spawn(self._run())
+
+    def check_queue(self, queue: Queue) -> None:
+        self._adapter.tools.find(self._adapter.submit_tool)
+        self._options(queue)
+        self._spool.open()
+
+    def _options(self, queue: Queue) -> dict[str, str]:
+        options = dict(option.partition("=")[::2] for option in queue.backend_options)
+        known = self._adapter.options
+        for name, value in options.items():
+            if name not in known:
+                raise InvalidError(
+                    f"{self._adapter.title} queues take the options {', '.join(known)}, not {name[:80]!r}"
+                )
+            if not re.fullmatch(known[name], value):
+                raise InvalidError(f"{value[:80]!r} is no value for the option {name}")
+        return options
+
+    def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
+        unix_user(owner)
+        self._spool.check_owner(owner)
+        for name, _ in spec.resources:
+            if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+                raise InvalidError(f"{self._adapter.title} can't have a resource named {name[:80]!r}")
+
+    # Instructions
+
+    async def recover(self, started: Sequence[Order]) -> None:
+        for order in started:
+            self._adopt(order).offered = True
+        await asyncio.to_thread(self._spool.sweep, {attempt.folder for attempt in self._attempts.values()})
+
+    def _adopt(self, order: Order) -> Handover:
+        job = order.job
+        attempt = Handover(order, self._spool.folder(job), job.where or Whereabouts(), order.queue.rank(job.priority))
+        self._attempts[job.id] = attempt
+        return attempt
+
+    def launch(self, order: Order) -> None:
+        self._line_up(self._adopt(order))
+
+    def _line_up(self, attempt: Handover) -> None:
+        attempt.offered = False
+        if attempt.cause:
+            self._let_go(attempt)
+            self.listener.never_started(attempt.order.job)
+        elif not attempt.paused:
+            self._unsent[attempt.order.job.id] = attempt
+            self._may_submit.set()
+
+    def _want(self, job: Job, **wishes: Any) -> None:
+        if (attempt := self._attempts.get(job.id)) is None:
+            return
+        vars(attempt).update(wishes)
+        if attempt.offered:
+            self._has_news.set()
+        elif attempt is not self._offering:
+            if attempt.paused:
+                self._unsent.pop(job.id, None)
+            self._line_up(attempt)
+
+    def pause(self, job: Job) -> None:
+        self._want(job, paused=True)
+
+    def resume(self, job: Job) -> None:
+        self._want(job, paused=False, owes_resume=True)
+
+    def stop(self, job: Job) -> None:
+        assert job.stop
+        self._want(job, cause=job.stop.cause, kill=job.stop.kill)
+
+    def reprioritize(self, job: Job, queue: Queue) -> None:
+        self._want(job, rank=queue.rank(job.priority), owes_rank=True)
+
+    def forget(self, job: Job) -> None:
+        self._spawn(asyncio.to_thread(spool.remove, self._spool.folder(job)))
+
+    def usage(self, job: Job) -> Usage:
+        attempt = self._attempts.get(job.id)
+        return Usage(round(attempt.seen.cpu_seconds * 1000)) if attempt and attempt.seen else Usage()
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._spool.close()
+
+    # Output
+
+    async def refresh_output(self, job: Job) -> None:
+        if attempt := self._attempts.get(job.id):
+            await self._copy_output(attempt)
+
+    async def _copy_output(self, attempt: Handover, sync: bool = False) -> dict[str, int]:
+        job = attempt.order.job
+        target = partial(self.context.folder.output_file, job.id, job.attempt)
+        async with attempt.copying:
+            return await asyncio.to_thread(
+                lambda: {name: spool.copy_new_bytes(attempt.folder / name, target(name), sync) for name in STREAMS}
+            )
+
+    def watch_output(self, job: Job, stream: str, offset: int) -> None:
+        if attempt := self._attempts.get(job.id):
+            if not attempt.watched:
+                self._spawn(self._follow(attempt))
+            attempt.watched[stream] = min(offset, attempt.watched.get(stream, offset))
+
+    async def _follow(self, attempt: Handover) -> None:
+        """For no longer than a reader waits, since nothing says when it has left."""
+        for _ in range(round(TIMEOUT_SECONDS / _FOLLOW_SECONDS)):
+            await asyncio.sleep(_FOLLOW_SECONDS)
+            if self._attempts.get(attempt.order.job.id) is not attempt:
+                break
+            with suppress(OSError):
+                sizes = await self._copy_output(attempt)
+                if any(sizes[stream] > offset for stream, offset in attempt.watched.items()):
+                    break
+        attempt.watched.clear()
+        self.listener.output_written(attempt.order.job)
+
+    # The two tasks
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _run(self) -> None:
+        # Submit tools inherit this lock, so one that a crashed server left at work ends before anything is listed.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                while not self._spool.try_lock():
+                    await asyncio.sleep(_NUDGE_SECONDS)
+        self._spawn(self._repeat(self._submit_all, self._may_submit))
+        await self._repeat(self._poll, self._has_news, rest=_NUDGE_SECONDS)
+
+    async def _repeat(self, step: Callable[[], Awaitable[None]], nudge: asyncio.Event, rest: float = 0) -> None:
+        while True:
+            nudge.clear()
+            try:
+                await step()
+            except Exception:
+                logger.exception("The %s backend failed, and tries again", self._adapter.title)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(nudge.wait(), self._config.poll - rest)
+            await asyncio.sleep(rest)
+
+    async def _submit_all(self) -> None:
+        while self._unsent and self._answers:
+            self._offering = attempt = self._unsent.pop(next(iter(self._unsent)))
+            try:
+                await self._submit(attempt)
+            finally:
+                self._offering, attempt.offered = None, True
+
+    async def _submit(self, attempt: Handover) -> None:
+        job = attempt.order.job
+        attempt.owes_rank = False
+        try:
+            command, stdin, _ = await asyncio.to_thread(self._prepare, attempt)
+            printed = await self._adapter.tools.run(command, job.owner, stdin, keep_open=[self._spool.lock])
+        except (JsimError, OSError) as error:
+            if isinstance(error, NoAnswerError) or self._adapter.outage.search(str(error)):
+                self._answers = False
+                self._report(attempt, state=State.UNKNOWN, detail=str(error))
+            else:
+                now = time.time()
+                self._end(attempt, Outcome(now, now, cause=f"Could not start: {error}"))
+        else:
+            number = re.search(r"^\d+", printed, re.MULTILINE)
+            self._report(attempt, state=State.HANDED_OVER, foreign_id=number and number[0], detail=None)
+
+    def _prepare(self, attempt: Handover) -> Submission:
+        order = attempt.order
+        self.check(order.spec, order.job.owner, order.queue)  # the queue may have had another backend then
+        submission = self._adapter.submission(order, self._options(order.queue), attempt.folder, attempt.rank)
+        self._spool.prepare(attempt.folder, unix_user(order.job.owner), submission.files)
+        return submission
+
+    def _report(self, attempt: Handover, **changes: Any) -> None:
+        attempt.where = replace(attempt.where, **changes)
+        self.listener.progressed(attempt.order.job, attempt.where)
+
+    def _let_go(self, attempt: Handover) -> None:
+        del self._attempts[attempt.order.job.id]
+        self._unsent.pop(attempt.order.job.id, None)
+
+    def _end(self, attempt: Handover, outcome: Outcome) -> None:
+        self._let_go(attempt)
+        self.listener.ended(attempt.order.job, outcome)
+
+    async def _poll(self) -> None:
+        # A listing says nothing of a job that is submitted while it is made.
+        offered = [attempt for attempt in self._attempts.values() if attempt.offered]
+        if not offered and self._answers:
+            return
+        try:
+            listing = await self._adapter.listing()
+        except JsimError as error:
+            self._answers = False
+            for attempt in self._attempts.values():
+                self._report(attempt, state=State.UNKNOWN, detail=str(error))
+            return
+        if not self._answers:
+            self._answers = True
+            self._may_submit.set()
+        found: dict[tuple[str, str], Sighting] = {}
+        for seen in listing:
+            if seen.phase is not Phase.ENDED or (seen.owner, seen.folder) not in found:
+                found[seen.owner, seen.folder] = seen
+        present, gone, now = [], [], time.time()
+        for attempt in offered:
+            before = attempt.where
+            if sighting := found.get((attempt.order.job.owner, str(attempt.folder))):
+                attempt.see(sighting, now)
+            if attempt.where != before:
+                self._report(attempt)
+            (present if sighting and sighting.phase is not Phase.ENDED else gone).append(attempt)
+        await self._steer(present)
+        for attempt in gone:
+            try:
+                await self._conclude(attempt, now)
+            except OSError as error:
+                self._report(attempt, state=State.UNKNOWN, detail=f"Its results can't be fetched: {error}")
+
+    async def _steer(self, attempts: Sequence[Handover]) -> None:
+        """What fails is still wanted at the next listing."""
+        batches: defaultdict[tuple[str, Control | int], list[Handover]] = defaultdict(list)
+        for attempt in attempts:
+            if control := attempt.next_control():
+                batches[attempt.order.job.owner, control].append(attempt)
+            if attempt.owes_rank and attempt.where.running_since is None:
+                batches[attempt.order.job.owner, attempt.rank].append(attempt)
+        for (owner, wish), batch in batches.items():
+            for start in range(0, len(batch), _IDS_IN_ONE_COMMAND):
+                try:
+                    await self._send(owner, wish, batch[start : start + _IDS_IN_ONE_COMMAND])
+                except JsimError as error:
+                    logger.info("%s did not carry out %s for %s: %s", self._adapter.title, wish, owner, error)
+
+    async def _send(self, owner: str, wish: Control | int, attempts: Sequence[Handover]) -> None:
+        ids = [attempt.seen.id for attempt in attempts if attempt.seen]
+        adapter = self._adapter
+        *preparing, deciding = adapter.control(wish, ids) if isinstance(wish, Control) else adapter.rerank(wish, ids)
+        for command in preparing:
+            with suppress(ToolError):
+                await adapter.tools.run(command, owner)
+        await adapter.tools.run(deciding, owner)
+        for attempt in attempts:
+            attempt.sent(wish)
+
+    async def _conclude(self, attempt: Handover, now: float) -> None:
+        """Of an attempt that the system has ended, has forgotten, or never had."""
+        if attempt.where.foreign_id is None and not await asyncio.to_thread(spool.was_claimed, attempt.folder):
+            return self._line_up(attempt)
+        record = await asyncio.to_thread(spool.read_record, attempt.folder)
+        attempt.gone_since = attempt.gone_since or now
+        if record is None and attempt.expects_record and now < attempt.gone_since + self._config.file_delay:
+            return None
+        await self._copy_output(attempt, sync=True)
+        unexplained = f"It left {self._adapter.title} without a result in the spool folder, which the nodes must share"
+        return self._end(attempt, attempt.outcome(record, now, unexplained))

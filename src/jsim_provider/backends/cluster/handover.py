@@ -1,0 +1,102 @@
+"""One attempt in a cluster's hands: what was last seen of it, and what to ask of the cluster next."""
+
+import asyncio
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from jsim_provider.backends.attempt import limits_of
+from jsim_provider.backends.cluster.adapter import Control, Phase, Sighting
+from jsim_provider.backends.protocol import Order
+from jsim_provider.backends.script import parse_record
+from jsim_provider.batch.job import Outcome, State, Whereabouts
+from jsim_provider.errors import InvalidError
+
+_PAUSING = {Phase.WAITING: Control.HOLD, Phase.RUNNING: Control.SUSPEND}
+_RESUMING = {Phase.HELD: Control.RELEASE, Phase.SUSPENDED: Control.CONTINUE}
+
+
+@dataclass(eq=False)
+class Handover:
+    order: Order
+    folder: Path
+    where: Whereabouts
+    rank: int
+    offered: bool = False  # the system may have it, so only a listing can tell what to do
+    seen: Sighting | None = None
+    gone_since: float | None = None
+    paused: bool = False
+    # A hold that someone placed with the system's own tools stays, so resuming is done once.
+    owes_resume: bool = False
+    owes_rank: bool = False
+    cause: str | None = None  # why we end it
+    kill: bool = False
+    ending_sent: Control | None = None
+    watched: dict[str, int] = field(default_factory=dict)  # a reader waits for this stream to outgrow this size
+    copying: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def see(self, seen: Sighting, now: float) -> None:
+        self.seen = seen
+        if seen.phase is Phase.ENDED:
+            self.where = replace(self.where, host=seen.host or self.where.host, foreign_id=seen.id)
+            return
+        self.gone_since = None
+        since = self.where.running_since or seen.running_since
+        state = State.RUNNING if since else State.HANDED_OVER
+        self.where = Whereabouts(state, seen.host or self.where.host, seen.id, seen.detail, since)
+        self.cause = self.cause or self._reason_to_end(seen, now)
+        self.owes_resume = self.owes_resume and seen.phase in _RESUMING
+
+    def _reason_to_end(self, seen: Sighting, now: float) -> str | None:
+        """The systems count time limits coarsely, so theirs only back ours up."""
+        limits, since = limits_of(self.order), self.where.running_since
+        if seen.phase is Phase.STUCK:
+            return self._systems_cause()
+        if seen.phase not in (Phase.RUNNING, Phase.SUSPENDED):
+            return None
+        if limits.wall and since and now > since + 1 + limits.wall[0]:  # they round a start down to the second
+            return limits.wall[1]
+        return limits.cpu[1] if limits.cpu and seen.cpu_seconds > limits.cpu[0] else None
+
+    def next_control(self) -> Control | None:
+        assert self.seen
+        if self.cause:
+            wanted = Control.KILL if self.kill and self.where.running_since else Control.CANCEL
+            return None if wanted is self.ending_sent else wanted
+        if self.paused:
+            return _PAUSING.get(self.seen.phase)
+        return _RESUMING.get(self.seen.phase) if self.owes_resume else None
+
+    def sent(self, wish: Control | int) -> None:
+        """The system has taken a control, or a new rank."""
+        if isinstance(wish, int):
+            self.owes_rank = wish != self.rank
+        elif wish in (Control.CANCEL, Control.KILL):
+            self.ending_sent = wish
+        elif wish in _RESUMING.values():
+            self.owes_resume = False
+
+    def _systems_cause(self) -> str | None:
+        if self.seen is None or self.seen.phase not in (Phase.ENDED, Phase.STUCK):
+            return None
+        limit = self.seen.exceeded and getattr(limits_of(self.order), self.seen.exceeded)
+        return limit[1] if limit else self.seen.detail
+
+    @property
+    def expects_record(self) -> bool:
+        return not (self.cause or self._systems_cause())
+
+    def outcome(self, record: bytes | None, now: float, unexplained: str) -> Outcome:
+        cause = self.cause or self._systems_cause()
+        try:
+            outcome = parse_record(record) if record is not None else None
+        except InvalidError as error:
+            outcome, unexplained = None, str(error)
+        if outcome is None:
+            since = min(self.where.running_since or now, now)
+            return Outcome(since, now, wall_seconds=now - since, cause=cause or unexplained, host=self.where.host)
+        wall = limits_of(self.order).wall
+        if not cause and outcome.signal and wall and outcome.wall_seconds >= wall[0]:
+            cause = wall[1]  # the system ended it, and has forgotten why
+        return replace(outcome, cause=outcome.cause or cause, host=self.where.host or outcome.host)

@@ -1,0 +1,144 @@
+"""The folders through which jobs on a cluster's nodes hand back their output and their record. Every call blocks.
+
+An attempt's folder belongs to the job's owner, who may put anything there.
+"""
+
+import fcntl
+import logging
+import os
+import re
+import secrets
+import shutil
+import stat
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from jsim_provider.backends.protocol import BackendContext
+from jsim_provider.backends.script import CLAIM, MAX_RECORD_BYTES, RECORD
+from jsim_provider.batch.job import Job
+from jsim_provider.errors import InvalidError, RefusedError
+from jsim_provider.state_folder import write_private
+from jsim_provider.unix_users import UnixUser, own_name
+
+logger = logging.getLogger(__name__)
+
+
+class Spool:
+    def __init__(self, context: BackendContext) -> None:
+        configured = context.config.clusters.spool
+        self._is_private = configured is None
+        self._root = Path(configured or context.folder.path / "spool").resolve()
+        if not re.fullmatch(r"[\w/.@+ -]+", str(self._root)):  # both systems expand patterns in paths
+            raise InvalidError(f"Set clusters.spool to a path without special characters, unlike {str(self._root)!r}")
+        # Servers may share a spool, so each has a part with a name of its own.
+        name_file = context.folder.path / f"{context.name}.spool"
+        if not name_file.exists():
+            write_private(name_file, secrets.token_hex(6).encode())
+        self._part = self._root / name_file.read_text()
+        self.lock = os.open(name_file, os.O_RDONLY)
+
+    def try_lock(self) -> bool:
+        try:
+            fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def close(self) -> None:
+        os.close(self.lock)
+
+    def check_owner(self, owner: str) -> None:
+        if self._is_private and owner != own_name():
+            raise RefusedError(f"Jobs of {owner} need the setting clusters.spool: a folder that the nodes share")
+
+    def open(self) -> None:
+        for folder in (self._root, self._part):
+            try:
+                if not folder.exists():
+                    folder.mkdir(parents=True)
+                    folder.chmod(0o711)
+                status = folder.lstat()
+            except OSError as error:
+                raise RefusedError(f"The spool folder {folder} can't be made: {error.strerror}") from error
+            if status.st_uid not in (0, os.geteuid()) or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+                raise RefusedError(f"The spool folder {folder} must be writable by the server's user alone")
+
+    def folder(self, job: Job) -> Path:
+        return self._part / f"{job.id}.{job.attempt}.{job.started_at:.6f}"
+
+    def prepare(self, folder: Path, user: UnixUser, files: Mapping[str, bytes]) -> None:
+        """Nothing is written into a folder once it is the owner's."""
+        self.open()
+        if folder.exists():
+            return
+        draft = folder.with_name(f"{folder.name}.{secrets.token_hex(4)}")
+        draft.mkdir(0o700)
+        for name, content in files.items():
+            (draft / name).write_bytes(content)
+            (draft / name).chmod(0o700)
+        if not user.is_self:
+            for path in (*(draft / name for name in files), draft):
+                os.chown(path, user.uid, user.gid)
+        draft.rename(folder)
+
+    def sweep(self, wanted: Collection[Path]) -> None:
+        for folder in self._part.glob("*"):
+            if folder not in wanted:
+                remove(folder)
+
+
+def remove(folder: Path) -> None:
+    try:
+        shutil.rmtree(folder)
+    except FileNotFoundError:
+        pass
+    except (OSError, RecursionError) as error:
+        logger.warning("%s could not be removed: %s", folder, error)
+
+
+def was_claimed(folder: Path) -> bool:
+    return os.path.lexists(folder / CLAIM)
+
+
+def read_record(folder: Path) -> bytes | None:
+    with _owners_file(folder / RECORD) as file:
+        return None if file is None else os.read(file, MAX_RECORD_BYTES)
+
+
+def copy_new_bytes(source: Path, target: str, sync: bool) -> int:
+    """Bring the server's copy of an output file up to date, and give its size."""
+    with _owners_file(source) as file:
+        if file is None or not (size := os.fstat(file).st_size):
+            return 0
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        with open(os.open(target, os.O_WRONLY | os.O_CREAT, 0o600), "wb", buffering=0) as copy:
+            done = copy.seek(0, os.SEEK_END)
+            while done < size and (sent := os.sendfile(copy.fileno(), file, done, size - done)):
+                done += sent
+            if sync:
+                os.fsync(copy.fileno())
+        return done
+
+
+@contextmanager
+def _owners_file(path: Path) -> Iterator[int | None]:
+    """Open only a plain file of the folder's owner: no link to another's, no pipe and no device."""
+    try:
+        handle = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    except (FileNotFoundError, PermissionError):
+        yield None
+        return
+    try:
+        status = os.fstat(handle)
+        if (
+            stat.S_ISREG(status.st_mode)
+            and status.st_uid == path.parent.stat().st_uid
+            and status.st_mode & stat.S_IRUSR
+        ):
+            with open(f"/proc/self/fd/{handle}", "rb", buffering=0) as file:
+                yield file.fileno()
+        else:
+            yield None
+    finally:
+        os.close(handle)

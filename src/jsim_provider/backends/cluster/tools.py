@@ -1,0 +1,79 @@
+"""Running a cluster's command-line tools."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+
+from jsim_provider.config.clusters import ToolsConfig
+from jsim_provider.errors import RefusedError, UnsupportedError
+from jsim_provider.unix_users import own_name, unix_user
+
+TIMEOUT_SECONDS = 60
+_MAX_MESSAGE_LENGTH = 500
+
+
+class ToolError(RefusedError):
+    """A tool said no."""
+
+
+class NoAnswerError(ToolError):
+    """What was asked may or may not have been done."""
+
+
+class Tools:
+    def __init__(self, config: ToolsConfig, configuration_variable: str) -> None:
+        self._folder = config.tools
+        configuration = config.configuration or os.environ.get(configuration_variable)
+        self._variables = {configuration_variable: configuration} if configuration else {}
+
+    def find(self, name: str) -> str:
+        if path := shutil.which(name, path=self._folder):
+            return path
+        raise UnsupportedError(f"The command {name} is not in {self._folder or 'PATH'} on the server")
+
+    async def run(
+        self,
+        command: Sequence[str],
+        owner: str | None = None,
+        stdin: bytes = b"",
+        variables: Mapping[str, str] | None = None,
+        keep_open: Sequence[int] = (),
+    ) -> str:
+        """What the tool printed, run as `owner` or else as the server's own user."""
+        started: list[subprocess.Popen[bytes]] = []
+
+        def run() -> tuple[bytes, bytes]:
+            user = unix_user(owner or own_name())
+            groups = ",".join(map(str, user.groups))
+            # Popen could change the user itself, but only by forking the whole server.
+            become = ["setpriv", f"--reuid={user.uid}", f"--regid={user.gid}", f"--groups={groups}", "--"]
+            added = {**self._variables, **(variables or {})}
+            with subprocess.Popen(
+                [*([] if user.is_self else become), self.find(command[0]), *command[1:]],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=user.login_environment | {name.encode(): os.fsencode(value) for name, value in added.items()},
+                cwd="/",
+                pass_fds=keep_open,
+                start_new_session=True,
+            ) as process:
+                started.append(process)
+                return process.communicate(stdin)
+
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                printed, complaint = await asyncio.to_thread(run)
+        except TimeoutError:
+            raise NoAnswerError(f"{command[0]} gave no answer in {TIMEOUT_SECONDS} seconds") from None
+        except OSError as error:
+            raise NoAnswerError(f"{command[0]} could not be run: {error}") from error
+        finally:
+            for process in started:
+                process.kill()
+        if status := started[0].returncode:
+            message = " ".join((complaint or printed).decode(errors="replace").split())[:_MAX_MESSAGE_LENGTH]
+            raise (NoAnswerError if status < 0 else ToolError)(message or f"{command[0]} ended with status {status}")
+        return printed.decode(errors="replace")

@@ -1,0 +1,134 @@
+"""Jobs handed to an HTCondor pool whose nodes share a file system with this host."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from jsim_provider.backends.cluster.adapter import Adapter, Control, Phase, Sighting, Submission
+from jsim_provider.backends.cluster.backend import ClusterBackend
+from jsim_provider.backends.cluster.tools import ToolError, Tools
+from jsim_provider.backends.protocol import Order
+from jsim_provider.backends.script import SCRIPT_FEATURES, job_script
+from jsim_provider.batch.queue import Queue
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.config import Config
+from jsim_provider.errors import RefusedError
+from jsim_provider.unix_users import unix_user
+
+_PHASES = {1: Phase.WAITING, 2: Phase.RUNNING, 3: Phase.ENDING, 4: Phase.ENDED, 5: Phase.HELD, 7: Phase.SUSPENDED}
+_HELD_ON_REQUEST = 1
+_EXCEEDED = {34: "memory", 47: "wall"}  # by HoldReasonCode
+_TOOLS = {
+    Control.HOLD: [["condor_hold"]],
+    Control.RELEASE: [["condor_release"]],
+    Control.SUSPEND: [["condor_suspend"]],
+    Control.CONTINUE: [["condor_continue"]],
+    Control.CANCEL: [["condor_continue"], ["condor_rm"]],
+    Control.KILL: [["condor_vacate_job", "-fast"], ["condor_rm"]],
+}
+_WALL_MARGIN_SECONDS = 30
+# HTCondor sends TERM to the first process alone, and empties the output files when it restarts an evicted job.
+_LAUNCHER = b"""\
+#!/bin/sh
+trap 'trap "" TERM; kill -TERM -$$; wait' TERM
+( trap - INT QUIT; exec /bin/sh ./script >>stdout 2>>stderr ) &
+wait $!
+"""
+
+
+class _Ad(msgspec.Struct, rename="pascal"):
+    cluster_id: int
+    owner: str
+    iwd: str
+    job_status: int
+    remote_host: str = ""
+    job_current_start_executing_date: float | None = None
+    job_current_start_date: float | None = None
+    hold_reason: str | None = None
+    hold_reason_code: int = _HELD_ON_REQUEST
+    remote_user_cpu: float = 0
+    remote_sys_cpu: float = 0
+
+
+class HtcondorAdapter(Adapter):
+    title = "HTCondor"
+    submit_tool = "condor_submit"
+    # A backslash at the end of a line would join it to the next.
+    options = dict.fromkeys(("requirements", "rank", "accounting_group", "concurrency_limits"), r"[ -~]*[!-\[\]-~]")
+    outage = re.compile(r"Can't find address|Failed to connect|Failed to (create cluster|commit job).*timed out")
+
+    def __init__(self, config: Config) -> None:
+        self.tools = Tools(config.clusters.htcondor, "CONDOR_CONFIG")
+        self._grace = math.ceil(config.jobs.grace)
+
+    def submission(self, order: Order, options: Mapping[str, str], folder: Path, rank: int) -> Submission:
+        spec, wall = order.spec, order.queue.wall_limit(order.spec)
+        values = {
+            **options,
+            **{f"request_{'gpus' if name == 'gpu' else name}": count for name, count in spec.resources},
+            "executable": folder / "launcher",
+            "initialdir": folder,
+            "should_transfer_files": "no",
+            "transfer_executable": "false",
+            "notification": "never",
+            "batch_name": re.sub(r"[^\w.-]", "_", order.job.name, flags=re.ASCII),
+            "request_cpus": spec.cpus,
+            "request_memory": spec.memory_bytes and math.ceil(spec.memory_bytes / 2**20),
+            "allowed_execute_duration": wall and wall + _WALL_MARGIN_SECONDS,
+            "priority": -rank,
+            "want_graceful_removal": "true",
+            "job_max_vacate_time": self._grace,
+            "My.JsimJobId": order.job.id,
+        }
+        description = "".join(f"{name} = {value}\n" for name, value in values.items() if value) + "queue\n"
+        login = (b"=".join(entry) for entry in unix_user(order.job.owner).login_environment.items())
+        script = job_script(order._replace(spec=replace(spec, environment=(*login, *spec.environment))), bytes(folder))
+        return Submission(
+            ["condor_submit", "-terse", "-"], description.encode(), {"launcher": _LAUNCHER, "script": script}
+        )
+
+    async def listing(self) -> list[Sighting]:
+        wanted = ["-constraint", "JsimJobId =!= undefined", "-attributes", ",".join(_Ad.__struct_encode_fields__)]
+        printed = await self.tools.run(["condor_q", "-allusers", "-json", *wanted])
+        try:
+            ads = msgspec.json.decode(printed.strip() or "[]", type=list[msgspec.Raw])
+        except msgspec.DecodeError as error:
+            raise ToolError(f"The answer of condor_q can't be read: {error}") from error
+        return [seen for ad in ads if (seen := _sighting(ad))]
+
+    def control(self, control: Control, ids: Sequence[str]) -> list[list[str]]:
+        return [[*command, *ids] for command in _TOOLS[control]]
+
+    def rerank(self, rank: int, ids: Sequence[str]) -> list[list[str]]:
+        return [["condor_qedit", *ids, f"JobPrio={-rank}"]]
+
+
+def _sighting(text: msgspec.Raw) -> Sighting | None:
+    try:
+        ad = msgspec.json.decode(text, type=_Ad)
+    except msgspec.ValidationError:  # an owner can edit an ad, which must not hide the others
+        return None
+    phase = _PHASES.get(ad.job_status, Phase.RUNNING)
+    seen = Sighting(str(ad.cluster_id), ad.owner, ad.iwd, phase, cpu_seconds=ad.remote_user_cpu + ad.remote_sys_cpu)
+    if phase is Phase.HELD and ad.hold_reason_code != _HELD_ON_REQUEST:
+        detail = f"HTCondor gave up on it: {ad.hold_reason}"
+        return seen._replace(phase=Phase.STUCK, detail=detail, exceeded=_EXCEEDED.get(ad.hold_reason_code))
+    if phase in (Phase.RUNNING, Phase.SUSPENDED):
+        since = ad.job_current_start_executing_date or ad.job_current_start_date
+        return seen._replace(host=ad.remote_host.rpartition("@")[2] or None, running_since=since)
+    return seen._replace(detail=ad.hold_reason if phase is Phase.HELD else None)
+
+
+class HtcondorBackend(ClusterBackend):
+    description = "An HTCondor pool"
+    features = SCRIPT_FEATURES | {"wall time limit", "CPU time limit", "memory limit", "resources"}
+    adapter_class = HtcondorAdapter
+
+    def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
+        super().check(spec, owner, queue)
+        if unix_user(owner).uid == 0:
+            raise RefusedError("HTCondor runs no jobs for root")

@@ -1,0 +1,79 @@
+"""Jobs handed to Slurm."""
+
+import math
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from jsim_provider.backends.cluster.adapter import Adapter, Control, Phase, Sighting, Submission
+from jsim_provider.backends.cluster.backend import ClusterBackend
+from jsim_provider.backends.protocol import Order
+from jsim_provider.backends.script import SCRIPT_FEATURES, job_script
+from jsim_provider.backends.slurm.listing import phase_of, slurm_tools, squeue, time_of
+from jsim_provider.config import Config
+
+_FIELDS = ("JobID", "UserName", "WorkDir", "State", "Reason", "BatchHost", "StartTime")
+_EXCEEDED = {"TIMEOUT": "wall", "OUT_OF_MEMORY": "memory"}
+_MAX_NICE = 2**31 - 4
+# Only administrators may use `scontrol suspend`.
+_SIGNALS = {Control.SUSPEND: "STOP", Control.CONTINUE: "CONT", Control.KILL: "KILL"}
+
+
+class SlurmAdapter(Adapter):
+    title = "Slurm"
+    submit_tool = "sbatch"
+    options = dict.fromkeys(("partition", "account", "qos", "constraint", "reservation"), r"[!-~]+")
+    outage = re.compile(r"Unable to contact|timed out|Zero Bytes|onnection|temporarily|standby mode|Munge")
+
+    def __init__(self, config: Config) -> None:
+        self.tools = slurm_tools(config)
+
+    def submission(self, order: Order, options: Mapping[str, str], folder: Path, rank: int) -> Submission:
+        spec, wall = order.spec, order.queue.wall_limit(order.spec)
+        values = {
+            **options,
+            "job-name": order.job.name,
+            "chdir": folder,
+            "output": "stdout",
+            "error": "stderr",
+            "open-mode": "append",
+            "nodes": spec.host_count,
+            "ntasks": spec.host_count,
+            "cpus-per-task": math.ceil(spec.cpus / spec.host_count),
+            "nice": min(rank, _MAX_NICE),
+            "time": wall and math.ceil(wall / 60),
+            "mem": spec.memory_bytes and f"{math.ceil(spec.memory_bytes / spec.host_count / 2**20)}M",
+            "gres": ",".join(f"{name}:{count}" for name, count in spec.resources),
+        }
+        command = ["sbatch", "--parsable", "--no-requeue", *["--exclusive"] * spec.exclusive]
+        command += [f"--{name}={value}" for name, value in values.items() if value]
+        return Submission(command, job_script(order, bytes(folder), "SLURMD_NODENAME"), {})
+
+    async def listing(self) -> list[Sighting]:
+        rows = await squeue(self.tools, _FIELDS, *["--me"] * (os.geteuid() != 0))
+        return [_sighting(*row) for row in rows]
+
+    def control(self, control: Control, ids: Sequence[str]) -> list[list[str]]:
+        if control in (Control.HOLD, Control.RELEASE):
+            return [["scontrol", "uhold" if control is Control.HOLD else "release", ",".join(ids)]]
+        return [["scancel", *(["--full", f"--signal={_SIGNALS[control]}"] if control in _SIGNALS else []), *ids]]
+
+    def rerank(self, rank: int, ids: Sequence[str]) -> list[list[str]]:
+        return [["scontrol", "update", f"JobId={','.join(ids)}", f"Nice={min(rank, _MAX_NICE)}"]]
+
+
+def _sighting(job_id: str, owner: str, folder: str, state: str, reason: str, host: str, start: str) -> Sighting:
+    phase = phase_of(state, reason)
+    if phase in (Phase.WAITING, Phase.HELD):
+        return Sighting(job_id, owner, folder, phase, detail=None if reason == "None" else reason)
+    by_itself = phase is not Phase.ENDED or state == "COMPLETED" or reason == "NonZeroExitCode"
+    detail = None if by_itself else f"Slurm ended it as {state}{f' ({reason})' * (reason != 'None')}"
+    node = None if host in ("n/a", "(null)") else host
+    return Sighting(job_id, owner, folder, phase, node, time_of(start), detail, _EXCEEDED.get(state))
+
+
+class SlurmBackend(ClusterBackend):
+    description = "A Slurm cluster"
+    features = SCRIPT_FEATURES | {"wall time limit", "memory limit", "exclusive", "resources", "multiple hosts"}
+    adapter_class = SlurmAdapter

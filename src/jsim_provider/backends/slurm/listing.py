@@ -1,0 +1,46 @@
+"""Reading Slurm's tables."""
+
+import asyncio
+import secrets
+from collections.abc import Sequence
+
+from jsim_provider.backends.cluster.adapter import Phase
+from jsim_provider.backends.cluster.tools import Tools
+from jsim_provider.config import Config
+
+_PHASES = {
+    **dict.fromkeys(("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED"), Phase.WAITING),
+    **dict.fromkeys(("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"), Phase.HELD),
+    **dict.fromkeys(("SUSPENDED", "STOPPED"), Phase.SUSPENDED),
+    **dict.fromkeys(("COMPLETING", "STAGE_OUT"), Phase.ENDING),
+    **dict.fromkeys(("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL"), Phase.ENDED),
+    **dict.fromkeys(("BOOT_FAIL", "DEADLINE", "PREEMPTED", "REVOKED"), Phase.ENDED),
+}
+
+
+def slurm_tools(config: Config) -> Tools:
+    return Tools(config.clusters.slurm, "SLURM_CONF")
+
+
+async def squeue(tools: Tools, fields: Sequence[str], *options: str) -> list[list[str]]:
+    """A row for each job that Slurm remembers, with times in seconds since the epoch."""
+    # Users choose some of the text, newlines and all, so the separator is one that they can't know or see in `ps`.
+    separator = f"|{secrets.token_hex(6)}|"
+    variables = {"SQUEUE_FORMAT2": ",".join(f"{name}:0{separator}" for name in fields), "SLURM_TIME_FORMAT": "%s"}
+    printed = await tools.run(["squeue", "--noheader", "--all", "--states=all", *options], variables=variables)
+    return await asyncio.to_thread(_rows, printed, separator, len(fields))
+
+
+def _rows(printed: str, separator: str, width: int) -> list[list[str]]:
+    cells = printed.split(separator)
+    return [[cells[at].lstrip("\n"), *cells[at + 1 : at + width]] for at in range(0, len(cells) - width, width)]
+
+
+def phase_of(state: str, reason: str) -> Phase:
+    if state == "PENDING" and reason.startswith("JobHeld"):
+        return Phase.HELD
+    return _PHASES.get(state, Phase.RUNNING)
+
+
+def time_of(text: str) -> float | None:
+    return float(text) if text.isdigit() else None

@@ -1,0 +1,182 @@
+"""A watched Slurm cluster: its partitions as queues, and all their jobs. Nothing here can be written."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from operator import attrgetter
+from typing import Any, cast
+
+from jsim_provider.backends.slurm.listing import slurm_tools, squeue
+from jsim_provider.backends.slurm.survey import (
+    JOB_FIELDS,
+    PARTITION_FORMAT,
+    Number,
+    Partition,
+    SlurmJob,
+    Survey,
+    read_jobs,
+    read_partitions,
+)
+from jsim_provider.batch.admission import UINT32_MAX
+from jsim_provider.cim.association import Association
+from jsim_provider.cim.provider import Context, Page, Provider, Request, Required, Scan, Values
+from jsim_provider.errors import JsimError
+from jsim_provider.providers.base import ON_THIS_SYSTEM, EngineProvider, RowChange
+from jsim_provider.providers.job_columns import SHOWN
+
+logger = logging.getLogger(__name__)
+
+_QUEUE_CLASS, _JOB_CLASS = "JSIM_WatchedQueue", "JSIM_WatchedJob"
+_CHANGES_AT_ONCE = 200
+_OK, _LOST_COMMUNICATION = 2, 13
+_UNKNOWN_STATUS, _NO_ADDITIONAL_STATUS = 1, 2
+
+
+class WatchedQueueProvider(EngineProvider[Partition]):
+    """It keeps the latest survey, for the other providers too."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.survey = Survey((), (), None)
+        self._surveyed_at: float | None = None
+        if self.engine.core.config.clusters.slurm.watch:
+            self._tools = slurm_tools(self.engine.core.config)
+            self._tools.find("squeue")
+            context.services.cleanup.callback(asyncio.create_task(self._watch()).cancel)
+
+    def columns(self) -> Mapping[str, Any]:
+        return {
+            **ON_THIS_SYSTEM,
+            "CreationClassName": _QUEUE_CLASS,
+            "Name": attrgetter("name"),
+            "ElementName": attrgetter("name"),
+            "Description": "A partition of the Slurm cluster",
+            "OperationalStatus": lambda row: [_LOST_COMMUNICATION if row.problem else _OK],
+            "QueueEnabled": lambda row: row.availability in ("up", "drain"),
+            "QueueAccepting": lambda row: row.availability in ("up", "down"),
+            "QueueStatus": lambda row: _UNKNOWN_STATUS if row.problem else _NO_ADDITIONAL_STATUS,
+            "QueueStatusInfo": lambda row: row.problem or row.availability,
+            "JobPriorityHigh": UINT32_MAX,
+            "JobPriorityLow": 0,
+            "MaxJobWallTime": attrgetter("wall_seconds"),
+            "NumberOnQueue": lambda row: row.running + row.waiting,
+            "RunningJobs": attrgetter("running"),
+            "WaitingJobs": attrgetter("waiting"),
+            "TimeOfLastPoll": lambda row: self._surveyed_at,
+        }
+
+    def rows(self, request: Request) -> Iterable[Partition]:
+        return self.survey.partitions.values()
+
+    async def _watch(self) -> None:
+        while True:
+            try:
+                await self._refresh()
+            except Exception:
+                logger.exception("Slurm could not be surveyed")
+            await asyncio.sleep(self.engine.core.config.clusters.slurm.watch_poll)
+
+    async def _refresh(self) -> None:
+        old, is_first, began = self.survey, self._surveyed_at is None, time.time()
+        try:
+            rows = await squeue(self._tools, JOB_FIELDS, "--array")
+            table = await self._tools.run(["sinfo", "--noheader", "--all", f"--format={PARTITION_FORMAT}"])
+        except JsimError as error:
+            if not any(partition.problem for partition in old.partitions.values()):
+                logger.warning("Slurm can't be surveyed: %s", error)
+            new = await asyncio.to_thread(old.out_of_reach, str(error))
+        else:
+            new = await asyncio.to_thread(Survey, read_partitions(table), read_jobs(rows), old)
+            self._surveyed_at = began
+        self.survey = new
+        if not is_first:
+            await self._publish(self, _changes(old.partitions, new.partitions))
+            await self._publish(self.context.provider(_JOB_CLASS), await asyncio.to_thread(_job_changes, old, new))
+
+    async def _publish(self, provider: Provider[Any], changes: list[RowChange]) -> None:
+        for start in range(0, len(changes), _CHANGES_AT_ONCE):
+            self.context.services.publish(provider, changes[start : start + _CHANGES_AT_ONCE], lambda caller, row: row)
+            await asyncio.sleep(0)
+
+
+def _changes(old: Mapping[Any, Any], new: Mapping[Any, Any]) -> list[RowChange]:
+    gone = [(row, None) for key, row in old.items() if key not in new]
+    return gone + [(old.get(key), row) for key, row in new.items() if old.get(key) != row]
+
+
+def _job_changes(old: Survey, new: Survey) -> list[RowChange]:
+    """As with our own jobs, another reason for waiting is no change."""
+    return [
+        (before, after)
+        for before, after in _changes(old.jobs, new.jobs)
+        if not (before and after and before._replace(status=after.status) == after)
+    ]
+
+
+class WatchedJobProvider(Provider[SlurmJob]):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._queues = cast(WatchedQueueProvider, context.provider(_QUEUE_CLASS))
+
+    def columns(self) -> Mapping[str, Any]:
+        return {
+            **ON_THIS_SYSTEM,
+            "QueueCreationClassName": _QUEUE_CLASS,
+            "QueueName": attrgetter("partition"),
+            "JobID": attrgetter("id"),
+            "Name": attrgetter("name"),
+            "ElementName": attrgetter("name"),
+            "Owner": attrgetter("owner"),
+            "Priority": attrgetter("priority"),
+            "State": lambda job: SHOWN[job.state].state,
+            "BatchJobStatus": lambda job: SHOWN[job.state].batch_job_status,
+            "OperationalStatus": lambda job: SHOWN[job.state].operational_status,
+            "JobStatus": attrgetter("status"),
+            "TimeSubmitted": attrgetter("submitted_at"),
+            "StartTime": attrgetter("started_at"),
+            "TimeCompleted": attrgetter("finished_at"),
+            "MaxWallTime": attrgetter("wall_seconds"),
+            "CPUs": attrgetter("cpus"),
+            "ExitCode": attrgetter("exit_code"),
+            "ExitSignal": attrgetter("signal"),
+            "ExecutionHost": attrgetter("nodes"),
+        }
+
+    def scans(self, request: Request, required: Required) -> list[Scan]:
+        names = self._queues.survey.partitions
+        return [self.scan_in(name) for name in names if name in required.get("queuename", names)]
+
+    def scan_in(self, partition: str) -> Scan:
+        return partial(self._pages, partition)
+
+    def _pages(self, partition: str, after: Number | None) -> Iterator[Page]:
+        for block in self._queues.survey.blocks.get(partition, ()):
+            if after is None or next(reversed(block.jobs)) > after:
+                yield Page(self, block.jobs.copy, (partition, block.key), block.version)
+
+    def get(self, request: Request, keys: Values) -> Iterable[SlurmJob]:
+        return filter(None, [self._queues.survey.jobs.get((keys["QueueName"], keys["JobID"]))])
+
+
+class WatchedOwningQueueProvider(Association):
+    """A partition, then its jobs."""
+
+    @property
+    def _survey(self) -> Survey:
+        return cast(WatchedQueueProvider, self.ends[0]).survey
+
+    def columns(self) -> Mapping[str, Any]:
+        return {
+            **super().columns(),
+            "QueuePosition": lambda pair: self._survey.positions.get((pair[1].partition, pair[1].id), 0),
+        }
+
+    def joins(self, first: Partition, second: SlurmJob) -> bool:
+        return first.name == second.partition
+
+    def partners(self, request: Request, side: int, row: Any) -> list[Scan]:
+        if side == 1:
+            return super().partners(request, side, row)
+        return [cast(WatchedJobProvider, self.ends[1]).scan_in(row.name)]

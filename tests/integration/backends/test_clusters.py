@@ -1,0 +1,221 @@
+"""What Slurm and HTCondor do beyond the contract, seen through their own tools."""
+
+import os
+import shutil
+import stat
+from contextlib import ExitStack
+
+import pytest
+
+from jsim_provider.client.jobs import SERVICE
+from jsim_provider.errors import InvalidError, RefusedError, UnsupportedError
+from support import eventually, is_alive, until_exists
+from support.accounts import unix_account
+from support.backends import OwnersServer, group
+
+both = pytest.mark.parametrize("name", [pytest.param(name, marks=group(name)) for name in ("slurm", "htcondor")])
+slurm = pytest.mark.parametrize("name", [pytest.param("slurm", marks=group("slurm"))])
+htcondor = pytest.mark.parametrize("name", [pytest.param("htcondor", marks=group("htcondor"))])
+
+NEVER_RUNS = {"slurm": "partition=closed", "htcondor": 'requirements=TARGET.Machine == "nowhere"'}
+FILES = """
+<JobDefinition xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl"><JobDescription><Application>
+<POSIXApplication xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl-posix">
+<Executable>/bin/sh</Executable><Input>in</Input><Output>out</Output><WorkingDirectory>{folder}</WorkingDirectory>
+<OpenDescriptorsLimit>77</OpenDescriptorsLimit>
+</POSIXApplication></Application></JobDescription></JobDefinition>
+"""
+
+
+@pytest.fixture
+def system(name, systems):
+    return systems(name)
+
+
+@pytest.fixture
+def serve(name, system, tmp_path):
+    """A server with the queues `open` and `closed`, whose jobs wait in the cluster for ever."""
+    with ExitStack() as stack:
+
+        def serve(config=system.config, account=system.account):
+            server = OwnersServer(tmp_path / "state", account, config=config).start()
+            stack.callback(server.close)
+            with server.as_administrator():
+                system.create_queue(server, "open")
+                system.create_queue(server, "closed", NEVER_RUNS[name])
+            return server
+
+        yield serve
+
+
+def handed_over(server, job):
+    return eventually(lambda: server.client.job(job).backend_job_id)
+
+
+def is_listed(name, system, foreign_id):
+    command = ["squeue", "-h", "-t", "all", "-o", "%i"] if name == "slurm" else ["condor_q", "-all", "-af", "ClusterId"]
+    return foreign_id in system.run(*command).split()
+
+
+@slurm
+def test_slurm_gets_settings_and_controls_of_a_waiting_job(serve, system):
+    server = serve()
+    job = server.shell("true", queue="closed", name="a b", cpus=2, memory=300 << 20, wall_time=61, priority=11)
+    foreign_id = handed_over(server, job)
+
+    def shown(fields):
+        return system.run("squeue", "-h", "-t", "all", "-j", foreign_id, "-o", fields).strip()
+
+    assert shown("%j|%P|%C|%m|%l|%y") == "a b|closed|2|300M|2:00|10"
+    eventually(lambda: "PartitionDown" in server.client.job(job).status)
+    server.client.reprioritize(job, 3)
+    server.client.hold(job)
+    eventually(lambda: shown("%y %r") == "2 JobHeldUser")
+    server.client.release(job)
+    eventually(lambda: shown("%r") != "JobHeldUser")
+    server.client.cancel(job, kill=True)
+    assert server.finished(job).state == "cancelled"
+    assert shown("%T") == "CANCELLED"
+
+
+@htcondor
+def test_htcondor_gets_settings_and_controls_of_a_waiting_job(name, serve, system):
+    server = serve()
+    options = {"cpus": 2, "memory": 300 << 20, "resources": ["gpu=1"], "priority": 11}
+    job = server.shell("true", queue="closed", name="a b", **options)
+    foreign_id = handed_over(server, job)
+
+    def shown(*fields):
+        return system.run("condor_q", "-all", foreign_id, "-af", *fields).strip()
+
+    assert shown("JobBatchName", "RequestCpus", "RequestMemory", "RequestGPUs", "JobPrio") == "a_b 2 300 1 -10"
+    server.client.reprioritize(job, 3)
+    server.client.hold(job)
+    eventually(lambda: shown("JobPrio", "JobStatus") == "-2 5")
+    server.client.release(job)
+    eventually(lambda: shown("JobStatus") == "1")
+    server.client.cancel(job, kill=True)
+    assert server.finished(job).state == "cancelled"
+    assert not is_listed(name, system, foreign_id)
+
+
+@both
+def test_cancel_sends_term_and_kill_does_not(serve):
+    server = serve()
+    script = "trap 'echo TERM; exit 1' TERM; echo $$; while :; do sleep 0.05; done"
+    jobs = {kill: server.shell(script, queue="open") for kill in (False, True)}
+    pids = [int(server.first_output(job)) for job in jobs.values()]
+    for kill, job in jobs.items():
+        server.reaches(job, "running")
+        server.client.cancel(job, kill=kill)
+    assert [server.finished(job).state for job in jobs.values()] == ["cancelled"] * 2
+    assert [b"TERM" in server.client.output(job) for job in jobs.values()] == [True, False]
+    eventually(lambda: not any(map(is_alive, pids)))
+
+
+@both
+def test_a_result_outlasts_the_clusters_memory(name, serve, system, tmp_path):
+    server = serve()
+    job = server.shell(f"{until_exists(tmp_path / 'end')}; echo kept; exit 9", queue="open")
+    foreign_id = server.reaches(job, "running").backend_job_id
+    server.kill()
+    (tmp_path / "end").touch()
+    eventually(lambda: not is_listed(name, system, foreign_id), timeout=90)
+    finished = server.start().finished(job)
+    assert (finished.exit_code, server.client.output(job)) == (9, b"kept\n")
+    assert finished.execution_host
+    eventually(lambda: not list(system.folder.glob(f"spool/{(server.state / f'{name}.spool').read_text()}/*")))
+
+
+@both
+def test_a_submission_under_way_at_a_crash_is_not_repeated(name, serve, system, tmp_path):
+    """The real tool is held up until the next server has started."""
+    tool, tools = {"slurm": "sbatch", "htcondor": "condor_submit"}[name], tmp_path / "tools"
+    real = shutil.which(tool, path=system.daemons.environment["PATH"])
+    tools.mkdir()
+    for each in os.scandir(os.path.dirname(real)):
+        if each.name != tool:
+            (tools / each.name).symlink_to(each.path)
+    gate = f'echo call >> {tmp_path}/calls; {until_exists(tmp_path / "go")}; exec {real} "$@" >/dev/null'
+    (tools / tool).write_text(f"#!/bin/sh\n{gate}\n")
+    (tools / tool).chmod(0o755)
+    server = serve(f'{system.config.partition("tools =")[0]}tools = "{tools}"')
+    job = server.shell("echo once", queue="open")
+    eventually((tmp_path / "calls").exists)
+    server.kill()
+    server.start()
+    assert server.client.wait(job, timeout=1).unfinished
+    (tmp_path / "go").touch()
+    assert server.finished(job).state == "succeeded"
+    assert (tmp_path / "calls").read_text() == "call\n"
+
+
+@both
+def test_a_job_removed_with_the_clusters_own_tool_fails(name, serve, system):
+    server = serve()
+    job = server.shell("true", queue="closed")
+    system.run("scancel" if name == "slurm" else "condor_rm", handed_over(server, job))
+    finished = server.finished(job)
+    assert finished.state == "failed"
+    assert ("CANCELLED" if name == "slurm" else "left HTCondor without a result") in finished.status
+
+
+@both
+def test_redirection_and_rlimits_apply(serve, tmp_path):
+    server = serve()
+    (tmp_path / "in").write_text("ulimit -n")
+    document = FILES.format(folder=tmp_path)
+    outputs = server.client.connection.invoke(SERVICE, "SubmitDocument", Document=document, QueueName="open")
+    assert server.finished(outputs["JobIDs"][0]).state == "succeeded"
+    assert (tmp_path / "out").read_text() == "77\n"
+
+
+@slurm
+def test_refusals_name_their_cause(serve, system):
+    server = serve()
+    with pytest.raises(InvalidError, match="take the options partition, .* not 'uid'"):
+        system.create_queue(server, "bad", "uid=0")
+    with pytest.raises(InvalidError, match="no value for the option qos"):
+        system.create_queue(server, "bad", "qos=a\nb")
+    with pytest.raises(UnsupportedError, match="lacks: CPU time limit"):
+        server.shell("true", queue="open", cpu_time=1)
+    system.create_queue(server, "astray", "partition=absent")
+    assert "Invalid partition name" in server.finished(server.shell("true", queue="astray")).status
+
+
+@htcondor
+def test_htcondor_holds_a_job_to_its_cpu_time(serve):
+    server = serve()
+    assert "CPU time limit" in server.finished(server.shell("while :; do :; done", queue="open", cpu_time=0.5)).status
+
+
+@slurm
+def test_another_users_job_runs_as_that_user_and_cant_read_through_the_spool(serve, system):
+    with unix_account() as account:
+        server = serve(account=account)
+        plain = server.shell("id -un", queue="open")
+        swaps = f"ln -sf {server.folder.credential} stdout; rm stderr; mkfifo stderr; ln -s {server.state} link"
+        tricky = server.shell(f'cd "$(dirname "$(readlink /proc/$$/fd/1)")" && {swaps}', queue="open")
+        assert [server.finished(job).state for job in (plain, tricky)] == ["succeeded"] * 2
+        assert server.client.output(plain) == f"{account.name}\n".encode()
+        assert server.client.output(tricky) == b""
+        part = system.folder / "spool" / (server.state / "slurm.spool").read_text()
+        eventually(lambda: not any(part.iterdir()))
+        assert stat.S_IMODE(part.stat().st_mode) == 0o711
+        assert server.folder.credential.exists()
+
+
+@slurm
+def test_the_default_spool_serves_the_servers_user_alone(serve, system):
+    with unix_account() as account:
+        server = serve(system.config.replace("spool =", "# spool ="), account)
+        with pytest.raises(RefusedError, match=r"clusters\.spool"):
+            server.shell("true", queue="open")
+        with server.as_administrator():
+            assert server.finished(server.shell("true", queue="open")).state == "succeeded"
+
+
+@slurm
+def test_a_spool_that_others_can_write_to_is_refused(serve, system, tmp_path):
+    with pytest.raises(RefusedError, match="writable by the server's user alone"):
+        serve(system.config.replace(f"{system.folder}/spool", str(tmp_path)))

@@ -1,0 +1,106 @@
+"""A Slurm cluster's own jobs, seen by a client that knows only the CIM_ names."""
+
+from contextlib import closing
+
+import pytest
+import pywbem
+
+from support import eventually, until_exists
+from support.backends import group
+from support.listeners import Listener, subscribe
+
+pytestmark = group("slurm")
+
+
+@pytest.fixture
+def slurm(systems):
+    system = systems("slurm")
+    yield system
+    system.run("scancel", "--me")
+
+
+@pytest.fixture
+def wbem(slurm, start_server):
+    wbem = start_server(config=f'{slurm.config}watch = true\nwatch_poll = "0.1s"').wbem()
+    eventually(lambda: queue(wbem, "debug"))
+    return wbem
+
+
+def sbatch(slurm, *options, script="true"):
+    return slurm.run("sbatch", "--parsable", "--output=/dev/null", *options, "--wrap", script).strip()
+
+
+def queue(wbem, name):
+    return next((each for each in wbem.EnumerateInstances("CIM_BatchQueue") if each["Name"] == name), None)
+
+
+def job(wbem, job_id, state):
+    def found():
+        return [each for each in wbem.EnumerateInstances("CIM_BatchJob") if each["JobID"] == job_id]
+
+    return eventually(lambda: [each for each in found() if each["State"] == state])[0]
+
+
+def test_nothing_is_watched_by_default(server):
+    assert [each["Name"] for each in server.wbem().EnumerateInstances("CIM_BatchQueue")] == ["default"]
+
+
+def test_partitions_are_queues_with_their_jobs_in_line(slurm, wbem):
+    name = "a|b <&>\n7|debug|x"
+    held = sbatch(slurm, "-p", "closed", "--hold", "-J", name, "-t", "1-2", "-c", "2")
+    late = sbatch(slurm, "-p", "closed", "--nice=1000")
+    array = sbatch(slurm, "-p", "closed", "--array=9-10")
+    job(wbem, f"{array}_10", "pending")
+    shown = wbem.GetInstance(job(wbem, held, "held").path)
+    assert [shown[each] for each in ("Name", "QueueName", "MaxWallTime", "CPUs")] == [name, "closed", 93600, 2]
+
+    closed, debug = queue(wbem, "closed"), queue(wbem, "debug")
+    assert (closed["QueueEnabled"], closed["QueueAccepting"], closed["WaitingJobs"]) == (False, True, 4)
+    assert (debug["QueueEnabled"], debug["MaxJobWallTime"]) == (True, 3600)
+    assert debug["TimeOfLastPoll"]
+    links = wbem.References(closed.path, ResultClass="CIM_OwningBatchQueue")
+    line = sorted((each["QueuePosition"], each["Dependent"]["JobID"]) for each in links if each["QueuePosition"])
+    assert line == list(enumerate([f"{array}_9", f"{array}_10", late, held], 1))
+    assert [each["Name"] for each in wbem.AssociatorNames(shown.path)] == ["closed"]
+    pulled = [each["JobID"] for each in wbem.IterEnumerateInstances("JSIM_WatchedJob", MaxObjectCount=1)]
+    assert pulled == [each["JobID"] for each in wbem.EnumerateInstanceNames("JSIM_WatchedJob")]
+
+    shown["Priority"] = pywbem.Uint32(5)
+    for change in (
+        lambda: wbem.DeleteInstance(shown.path),
+        lambda: wbem.ModifyInstance(shown, PropertyList=["Priority"]),
+        lambda: wbem.InvokeMethod("KillJob", shown.path),
+        lambda: wbem.DeleteInstance(closed.path),
+    ):
+        with pytest.raises(pywbem.CIMError):
+            change()
+    assert slurm.run("squeue", "-h", "-j", held, "-o", "%r") == "JobHeldUser\n"
+
+
+def test_subscribers_hear_a_jobs_life_and_an_outage(slurm, wbem, tmp_path):
+    with closing(Listener().start()) as listener:
+        subscribe(wbem, listener.url, "SELECT * FROM CIM_InstIndication WHERE SourceInstance.Name = 'heard'")
+        job_id = sbatch(slurm, "--hold", "-J", "heard", script=f"{until_exists(tmp_path / 'end')}; exit 7")
+        job(wbem, job_id, "held")
+        slurm.run("scontrol", "release", job_id)
+        assert job(wbem, job_id, "running")["ExecutionHost"] in ("n1", "n2")
+        slurm.interrupt()
+        try:
+            job(wbem, job_id, "unknown")
+            assert queue(wbem, "debug")["OperationalStatus"] == [13]
+        finally:
+            slurm.restore()
+        job(wbem, job_id, "running")
+        (tmp_path / "end").touch()
+        assert job(wbem, job_id, "failed")["ExitCode"] == 7
+
+        def heard():
+            return [(each.classname[8:], each["SourceInstance"]["State"]) for each in listener.received]
+
+        eventually(lambda: ("Modification", "failed") in heard())
+        assert heard()[0] == ("Creation", "held")
+        assert [state for _, state in dict.fromkeys(heard()) if state != "pending"][:3] == [
+            "held",
+            "running",
+            "unknown",
+        ]
