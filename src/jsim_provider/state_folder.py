@@ -39,6 +39,8 @@ class StateFolder:
         self.log = self.path / "server.log"
         self.runners = self.path / "runners"
         self.output = self.path / "output"
+        self.sandboxes = self.path / "sandboxes"
+        self.uploads = self.path / "uploads"
         self._connection = self.path / "connection.json"
         self._login = self.path / "login.json"
         self._lock = self.path / "lock"

@@ -3,13 +3,17 @@
 import signal
 
 from jsim_provider.batch.calendar import DAY, LATEST_TIME, time_zone
+from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.spec import Array, JobSpec, Window
-from jsim_provider.errors import InvalidError
+from jsim_provider.batch.transfers import APPENDING_SCHEMES, StagedFile, scheme_of
+from jsim_provider.batch.values import LARGEST_INTEGER, PARSERS
+from jsim_provider.errors import InvalidError, UnsupportedError
 
 MAX_ARRAY_JOBS = 1_000_000
 MAX_RETRIES = 100
 MAX_DEPENDENCIES = 10_000
 MAX_WINDOWS = 100
+MAX_STAGED_FILES = 10_000
 MAX_JOB_NAME_LENGTH = 1024
 # What execve(2) takes: MAX_ARG_STRLEN for each string, and a quarter of the usual stack for all.
 MAX_STRING_BYTES = 128 * 1024 - 1
@@ -28,12 +32,16 @@ def check_spec(spec: JobSpec) -> None:
     _check_range("The number of retries", spec.retries, 0, MAX_RETRIES)
     _check_range("The retry delay in seconds", spec.retry_seconds, 0, UINT32_MAX)
     _check_range("The number of dependencies", len(spec.after), 0, MAX_DEPENDENCIES)
+    _check_range("The warning time in seconds", spec.warning_seconds, 0, UINT32_MAX)
+    _check_range("The expected time in seconds", spec.expected_seconds, 0, UINT32_MAX)
     _check_range("The warning signal", spec.warning_signal, 1, signal.NSIG - 1)
     _check_range("The start time", spec.start_at, 0, LATEST_TIME)
     _check_range("The deadline", spec.deadline, 0, LATEST_TIME)
     _check_range("The number of windows", len(spec.windows), 0, MAX_WINDOWS)
     if spec.start_at is not None and spec.deadline is not None and spec.deadline <= spec.start_at:
         raise InvalidError("The deadline must come after the start time")
+    for dependency in spec.after:
+        _check_range("The ID of a job to depend on", dependency.target, 0, LARGEST_INTEGER)
     for name, count in spec.resources:
         _check_range(f"The count of {name!r}", count, 1, UINT32_MAX)
     if len(dict(spec.resources)) < len(spec.resources):
@@ -44,12 +52,17 @@ def check_spec(spec: JobSpec) -> None:
         time_zone(spec.time_zone)
     if spec.array:
         _check_array(spec.array)
+    if spec.transfers:
+        _check_transfers(spec.transfers)
+    for limit in spec.rlimits:
+        _check_range(f"The limit {limit.name}", limit.value, 0, LARGEST_INTEGER)
 
 
 def _check_command(spec: JobSpec) -> None:
-    if not spec.executable:
+    if not (spec.executable or spec.application or spec.transfers):
         raise InvalidError("The executable is missing")
-    strings = (spec.executable, spec.working_directory or b"", *spec.arguments, *spec.environment)
+    paths = (spec.working_directory or b"", spec.stdin or b"", spec.stdout or b"", spec.stderr or b"")
+    strings = (spec.executable, *paths, *spec.arguments, *spec.environment)
     joined = b"".join(strings)
     if b"\0" in joined:
         raise InvalidError("A command, its environment and its directory can't hold a NUL byte")
@@ -60,8 +73,21 @@ def _check_command(spec: JobSpec) -> None:
     for entry in spec.environment:
         if entry.find(b"=") < 1:
             raise InvalidError(f"Environment entry {entry[:80].decode(errors='replace')!r} is not NAME=value")
-    if spec.working_directory is not None and not spec.working_directory.startswith(b"/"):
-        raise InvalidError("The working directory must be an absolute path")
+    if has_sandbox(spec):
+        for path in paths:
+            if not path.startswith(b"/") and b".." in path.split(b"/"):
+                raise InvalidError(f"{path[:80].decode(errors='replace')!r} goes through '..', out of the sandbox")
+
+
+def _check_transfers(files: tuple[StagedFile, ...]) -> None:
+    _check_range("The number of staged files", len(files), 0, MAX_STAGED_FILES)
+    for file in files:
+        try:
+            PARSERS["file name"](file.name)
+        except ValueError as error:
+            raise InvalidError(f"The staged file {file.name[:80]!r} {error}") from None
+        if file.creation == "append" and (unable := set(map(scheme_of, file.targets)) - APPENDING_SCHEMES):
+            raise UnsupportedError(f"The CreationFlag of {file.name[:80]!r} is append, which {min(unable)} can't do")
 
 
 def _check_window(window: Window) -> None:

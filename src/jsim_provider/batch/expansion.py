@@ -1,6 +1,7 @@
 """From a sweep to its jobs, one at a time."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import product
 from math import prod
 from typing import Any
@@ -32,6 +33,25 @@ def job_spec(spec: JobSpec, index: int) -> JobSpec:
     for place, text in zip(spec.sweep.places, _texts(spec.sweep, chosen), strict=True):
         job = _with_value(job, place.path, PARSERS[place.type](text))
     return job
+
+
+def client_files(spec: JobSpec) -> dict[str, bool]:
+    """The client's files that any of the jobs reads, and whether some job has no other source for each."""
+    specs: Iterable[JobSpec] = [spec]
+    if not any(file.sources for file in spec.transfers):
+        return {}
+    if spec.array and spec.sweep and any(map(partial(_varies_client_file, spec), spec.sweep.places)):
+        specs = (job_spec(spec, index) for index in spec.array.indexes)
+    needed: dict[str, bool] = {}
+    for file in (file for each in specs for file in each.transfers):
+        for name in file.client_sources:
+            needed[name] = needed.get(name, False) or len(file.sources) == 1
+    return needed
+
+
+def _varies_client_file(spec: JobSpec, place: Place) -> bool:
+    field, index = (*place.path, None)[:2]
+    return field == "transfers" and isinstance(index, int) and bool(spec.transfers[index].client_sources)
 
 
 def first_texts(sweep: Sweep) -> list[str]:

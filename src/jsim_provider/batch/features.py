@@ -32,6 +32,17 @@ def needed_features(spec: JobSpec) -> list[str]:
     return names + [f"transfer:{scheme}" for scheme in sorted(transfer_schemes(spec))]
 
 
+def has_sandbox(spec: JobSpec) -> bool:
+    """Of one job with the site's names resolved. A plain command has none, nor has a job with a folder of its own."""
+    if spec.working_directory is None:
+        return bool(spec.transfers or spec.substitutions)
+    return not spec.working_directory.startswith(b"/")
+
+
+def is_staged(spec: JobSpec) -> bool:
+    return bool(spec.transfers or spec.substitutions) or has_sandbox(spec)
+
+
 def transfer_schemes(spec: JobSpec) -> set[str]:
     return set(map(scheme_of, _uris(spec)))
 

@@ -50,7 +50,17 @@ def resolve(spec: JobSpec, site: Site) -> JobSpec:
             arguments=(*map(os.fsencode, found.arguments), *spec.arguments),
             environment=(*map(os.fsencode, found.environment), *spec.environment),
         )
-    return spec if spec.parallel is None else _launched(spec, spec.parallel, site)
+    if b"/" not in spec.executable and any(
+        file.is_input and not file.file_system and file.name == os.fsdecode(spec.executable) for file in spec.transfers
+    ):
+        spec = replace(spec, executable=b"./" + spec.executable)
+    return spec if spec.parallel is None or not spec.executable else _launched(spec, spec.parallel, site)
+
+
+def is_plain(spec: JobSpec) -> bool:
+    """Whether the job is the same at every site."""
+    named = spec.application or spec.parallel or spec.file_systems or spec.anchors
+    return not (named or spec.transfers or spec.substitutions or spec.sweep or spec.user_name or spec.group_name)
 
 
 def _file_systems_used(spec: JobSpec) -> Iterator[str]:

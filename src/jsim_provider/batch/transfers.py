@@ -1,5 +1,6 @@
 """Files that are brought to a job, taken from it, or filled in for it."""
 
+import hashlib
 import re
 from collections.abc import Iterable
 from typing import Literal
@@ -8,6 +9,10 @@ from msgspec import Struct
 
 # The schemes of a URI that staging is built for; "client" stands for a URI that has none.
 SCHEMES = frozenset({"client", "file", "ftp", "gsiftp", "http", "https", "sftp"})
+
+APPENDING_SCHEMES = frozenset({"client", "file", "ftp", "sftp"})
+
+Creation = Literal["overwrite", "append", "dontOverwrite"]
 
 
 class Credential(Struct, frozen=True):
@@ -30,9 +35,33 @@ class StagedFile(Struct, frozen=True, omit_defaults=True):
     targets: tuple[str, ...] = ()
     content: bytes | None = None  # in place of sources
     file_system: str | None = None  # the job's own folder if None
-    creation: Literal["overwrite", "append", "dontOverwrite"] = "overwrite"
+    creation: Creation = "overwrite"
     delete_on_termination: bool | None = None
     credential: Credential | None = None
+    upload: str | None = None  # where the server keeps the client's files; only the server sets it
+
+    @property
+    def is_input(self) -> bool:
+        return bool(self.sources) or self.content is not None
+
+    @property
+    def client_sources(self) -> list[str]:
+        return [uri or self.name for uri in self.sources if scheme_of(uri) == "client"]
+
+    @property
+    def client_target(self) -> str | None:
+        return next((uri or self.name for uri in self.targets if scheme_of(uri) == "client"), None)
+
+
+class KeptFile(Struct, frozen=True):
+    """A file that the client can fetch."""
+
+    name: str
+    size: int
+    is_input: bool
+    is_executable: bool
+    save_as: str
+    creation: Creation
 
 
 class TemplateFile(Struct, frozen=True, omit_defaults=True):
@@ -51,6 +80,11 @@ class Substitution(Struct, frozen=True):
 def scheme_of(uri: str) -> str:
     found = re.match(r"[A-Za-z][A-Za-z0-9+.-]*(?=:)", uri)
     return found[0].lower() if found else "client"
+
+
+def stored_name(client_name: str) -> str:
+    """Of an uploaded file, whose own name may be any path."""
+    return hashlib.sha256(client_name.encode(errors="surrogatepass")).hexdigest()
 
 
 def shown_uri(uri: str) -> str:

@@ -11,6 +11,7 @@ from jsim_provider.errors import InvalidError, JsimError
 
 _MODULES = {
     "submitting": "submit run",
+    "documents": "validate jsdl fetch stage-out",
     "watching": "jobs show why logs wait",
     "controlling": "cancel hold release suspend resume move priority rm",
     "queues": "queue",
@@ -30,7 +31,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = pkgutil.resolve_name(f"jsim_provider.cli.{_COMMANDS[cmd_name]}:{cmd_name}")
+        command: click.Command = pkgutil.resolve_name(
+            f"jsim_provider.cli.{_COMMANDS[cmd_name]}:{cmd_name.replace('-', '_')}"
+        )
         return command
 
 

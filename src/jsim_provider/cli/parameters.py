@@ -84,14 +84,14 @@ run_options = options(
 )
 
 
-def job_settings(typed: dict[str, Any], is_new: bool = True) -> Any:
+def job_settings(typed: dict[str, Any], is_new: bool = True, inherits: bool = True) -> Any:
     """The client's options from the command line's. A new job gets this environment and directory."""
     settings = given(typed)
     variables, is_clean = settings.pop("env", ()), settings.pop("clean_env", False)
     if malformed := [entry for entry in variables if "=" not in entry]:
         raise InvalidError(f"--env takes NAME=VALUE, not {malformed[0]!r}")
     if is_new or variables or is_clean:
-        inherited = {} if is_clean else submitter_environment()
+        inherited = submitter_environment() if inherits and not is_clean else {}
         settings["environment"] = inherited | dict(entry.split("=", 1) for entry in variables)
     if is_new or "cwd" in settings:
         settings["working_directory"] = os.path.abspath(settings.get("cwd", "."))

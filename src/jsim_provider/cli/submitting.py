@@ -2,14 +2,17 @@
 
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import click
 
 from jsim_provider.cli.common import command, connect, options, printable, state_folder
+from jsim_provider.cli.documents import warn
 from jsim_provider.cli.parameters import TIME, job_settings, run_options
-from jsim_provider.client import Client, NoServerError
+from jsim_provider.client import Client, NoServerError, Submitted
 from jsim_provider.errors import RefusedError
 
 COMMAND_LAST = {"allow_interspersed_args": False}
@@ -22,23 +25,52 @@ _job_options = options(
     click.option("--at", "start_at", type=TIME, help="Don't start before: 18:00, +2h or 2030-01-31T18:00."),
     click.option("--deadline", type=TIME, help="Fail if not finished by then."),
     click.option("--request-id", metavar="TEXT", help="Repeating a request with the same one submits nothing new."),
-    click.argument("words", metavar="-- CMD [ARG]...", nargs=-1, required=True),
+    click.option(
+        "-i",
+        "--input",
+        "inputs",
+        multiple=True,
+        metavar="PATH",
+        help="Upload a file or folder to a sandbox, where the job runs.",
+    ),
+    click.option("-f", "--file", metavar="FILE", help="A JSDL or JDML file, or a Slurm script. Options win over it."),
+    click.argument("words", metavar="-- CMD [ARG]...", nargs=-1),
 )
+
+
+def _request(
+    words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], typed: dict[str, Any]
+) -> Callable[[Client], Submitted]:
+    """All that can be found wrong without a server is found here."""
+    if not (words or file):
+        raise click.UsageError("Give a command after --, or a file with -f")
+    if file or inputs:
+        from jsim_provider.cli.uploading import request_with_files
+
+        return request_with_files(words, file, inputs, typed)
+    return partial(Client.submit, command=words, **job_settings(typed))
+
+
+def _submit(client: Client, request: Callable[[Client], Submitted], source: str) -> Submitted:
+    submitted = request(client)
+    warn(source, submitted.warnings)
+    return submitted
 
 
 @command(context_settings=COMMAND_LAST)
 @_job_options
-def submit(words: tuple[str, ...], **typed: Any) -> None:
-    """Submit a command, and print each job's ID."""
-    submitted = connect().submit(words, **job_settings(typed))
+def submit(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typed: Any) -> None:
+    """Submit a command or a job file, and print each job's ID."""
+    request = _request(words, file, inputs, typed)
+    submitted = _submit(connect(), request, file or words[0])
     click.echo("\n".join(submitted.job_ids))
-    if typed["array"]:
+    if submitted.id != submitted.job_ids[0]:
         click.echo(f"The whole array is {submitted.id}", err=True)
 
 
 @command(context_settings=COMMAND_LAST)
 @_job_options
-def run(words: tuple[str, ...], **typed: Any) -> None:
+def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typed: Any) -> None:
     """Submit a command, stream its output, and exit with its code.
 
     Starts your local server if none runs. Ctrl-C cancels the job.
@@ -46,14 +78,14 @@ def run(words: tuple[str, ...], **typed: Any) -> None:
     from jsim_provider.cli.autostart import start_server
     from jsim_provider.cli.watching import copy_output
 
-    settings = job_settings(typed)
+    request = _request(words, file, inputs, typed)
     try:
         client = connect()
     except NoServerError:
         start_server(state_folder())
         client = connect()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    submitted = client.submit(words, **settings)
+    submitted = _submit(client, request, file or words[0])
     try:
         codes = []
         for job_id in submitted.job_ids:

@@ -1,9 +1,12 @@
 """The client's calls about jobs."""
 
 import base64
+import os
+import posixpath
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any, Unpack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, Unpack
 
 from jsim_provider.cim.values import ObjectPath
 from jsim_provider.client.connection import Connection, any_of
@@ -20,10 +23,22 @@ from jsim_provider.client.records import (
 )
 from jsim_provider.errors import InvalidError, NotFoundError
 
+if TYPE_CHECKING:
+    from jsim_provider.batch.transfers import KeptFile
+    from jsim_provider.client.files import FileConnection
+
+Files = Mapping[str, Text]
+Moved = Callable[[int], None]  # is told the size of each piece that is transferred
+
 SERVICE = ObjectPath("JSIM_BatchService")
 UNFINISHED = ("pending", "held", "scheduled", "blocked", "running", "suspended", "unknown")
 FINISHED = ("succeeded", "failed", "cancelled")
 _POLL_SECONDS = 60  # the server answers at once when there is news
+_NONE: Files = {}
+
+
+def _ignore(size: int) -> None:
+    pass
 
 
 def command_terms(command: Sequence[Text]) -> dict[str, Any]:
@@ -37,12 +52,69 @@ class JobCalls:
 
     connection: Connection
 
-    def submit(self, command: Sequence[Text], **options: Unpack[JobOptions]) -> Submitted:
-        """The job is on disk when this returns."""
-        outputs = self.connection.invoke(SERVICE, "SubmitJob", **command_terms(command), **to_cim(options))
+    def submit(
+        self, command: Sequence[Text], *, inputs: Files = _NONE, moved: Moved = _ignore, **options: Unpack[JobOptions]
+    ) -> Submitted:
+        """The job is on disk when this returns. `inputs` maps names in its sandbox to files here."""
+        outputs = self._submit("SubmitJob", command_terms(command) | to_cim(options), inputs, _NONE, moved)
         first = int(outputs["JobID"])
         job_ids = list(map(str, range(first, first + outputs.get("JobCount", 1))))
-        return Submitted(outputs.get("ArrayID", job_ids[0]), job_ids)
+        return Submitted(outputs.get("ArrayID", job_ids[0]), job_ids, outputs.get("Warnings", ()))
+
+    def submit_document(
+        self,
+        document: str | bytes,
+        *,
+        files: Files = _NONE,
+        inputs: Files = _NONE,
+        moved: Moved = _ignore,
+        **options: Unpack[JobOptions],
+    ) -> Submitted:
+        """JSDL or JDML; options win over what it says. `files` maps the client's files that it names to files here."""
+        if isinstance(document, bytes):
+            from jsim_provider.languages.document import decoded
+
+            document = decoded(document)
+        outputs = self._submit("SubmitDocument", {"Document": document, **to_cim(options)}, inputs, files, moved)
+        return Submitted(outputs.get("ArrayID", outputs["JobIDs"][0]), outputs["JobIDs"], outputs.get("Warnings", ()))
+
+    def _submit(self, method: str, terms: dict[str, Any], inputs: Files, files: Files, moved: Moved) -> dict[str, Any]:
+        if not (inputs or files):
+            return self.connection.invoke(SERVICE, method, **terms)
+        with self._file_connection() as link, link.uploaded({**files, **inputs}, moved) as upload:
+            return self.connection.invoke(SERVICE, method, **terms, Upload=upload, Inputs=list(inputs) or None)
+
+    def _file_connection(self) -> "closing[FileConnection]":
+        from jsim_provider.client.files import FileConnection
+
+        return closing(FileConnection(self.connection.address))
+
+    def export_jsdl(self, job_id: str) -> str:
+        """With the job's environment and passwords."""
+        return str(self.connection.invoke(SERVICE, "ExportJSDL", JobID=job_id)["Document"])
+
+    def files(self, job_id: str, *names: str, inputs: bool = False) -> "list[KeptFile]":
+        """The job's files with these names, or in folders with these names. By default, all but its inputs."""
+        with self._file_connection() as link:
+            kept = link.listing(job_id)
+        chosen = [] if names else [file for file in kept if inputs or not file.is_input]
+        for name in map(posixpath.normpath, names):
+            if not (found := [file for file in kept if name == "." or f"{file.name}/".startswith(f"{name}/")]):
+                raise NotFoundError(f"Job {job_id} has no file {name!r}")
+            chosen += found
+        return list(dict.fromkeys(chosen))
+
+    def fetch(
+        self, job_id: str, files: "Sequence[KeptFile] | None" = None, folder: Text = ".", moved: Moved = _ignore
+    ) -> list[str]:
+        """Download what `files` lists into a folder, and give the paths."""
+        with self._file_connection() as link:
+            wanted = self.files(job_id) if files is None else files
+            return [link.save(job_id, file, os.fsdecode(folder), moved) for file in wanted]
+
+    def stage_out(self, job_id: str, name: str | None = None, target: str | None = None) -> None:
+        """Retry a finished job's stage-out; or send one file now, to its own targets or to this one."""
+        self.connection.invoke(SERVICE, "StageOut", JobID=job_id, FileName=name, Target=target)
 
     def jobs(
         self,

@@ -116,6 +116,7 @@ class AuditEntry(NamedTuple):
 class Submitted(NamedTuple):
     id: str  # of the job, or of the whole array
     job_ids: list[str]
+    warnings: Sequence[str] = ()
 
 
 class Progress(NamedTuple):

@@ -1,7 +1,19 @@
 """File transfers."""
 
-from jsim_provider.config.section import Section
+from typing import Annotated
+
+from msgspec import Meta
+
+from jsim_provider.config.section import Duration, Section, Size
+
+AbsolutePath = Annotated[str, Meta(pattern="^/")]
 
 
 class StagingConfig(Section, frozen=True):
-    pass
+    sandboxes: AbsolutePath | None = None
+    timeout: Duration = Duration(60)
+    retries: Annotated[int, Meta(ge=0, le=20)] = 3
+    retry_delay: Duration = Duration(1)
+    ca_file: AbsolutePath | None = None
+    known_hosts: AbsolutePath | None = None
+    max_upload: Size = Size(64 << 30)

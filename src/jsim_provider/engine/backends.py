@@ -1,19 +1,29 @@
 """The backends by name: ours, and those that other packages register. Each is made when first needed."""
 
+import grp
+import os
 import pkgutil
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import entry_points
+from typing import cast
 
 from jsim_provider.backends.features import required_features
 from jsim_provider.backends.protocol import Backend, BackendContext, Listener, Order
+from jsim_provider.batch.admission import check_spec
 from jsim_provider.batch.job import Job
+from jsim_provider.batch.output_names import with_output_names
 from jsim_provider.batch.placement import Busy
 from jsim_provider.batch.queue import Queue
+from jsim_provider.batch.site import Site, is_plain, resolve
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
-from jsim_provider.errors import JsimError, UnsupportedError
+from jsim_provider.errors import DeniedError, JsimError, UnsupportedError
+from jsim_provider.staging.backend import StagedBackend
+from jsim_provider.staging.staging import Staging
 from jsim_provider.state_folder import StateFolder
+from jsim_provider.unix_users import unix_user
 
 ENTRY_POINT_GROUP = "jsim.backends"
 _BUILT_IN = {
@@ -31,6 +41,7 @@ class Backends:
         self._folder = folder
         self._config = config
         self._loaded: dict[str, Backend] = {}
+        self.staging = Staging(folder, config.staging)
 
     @cached_property
     def available(self) -> dict[str, str]:
@@ -51,13 +62,33 @@ class Backends:
                 factory = pkgutil.resolve_name(source)
             except ImportError as error:
                 raise UnsupportedError(f"The backend {name!r} can't be loaded: {error}") from error
-            self._loaded[name] = factory(BackendContext(name, self._listener, self._folder, self._config))
+            context = BackendContext(name, self._listener, self._folder, self._config)
+            self._loaded[name] = cast(Backend, StagedBackend(factory, context, self.staging))
         return self._loaded[name]
 
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
         """Refuse a job that the queue's backend could never run."""
+        spec = self._checked(spec, owner, queue)
+        if spec.executable:
+            self[queue.backend].check(spec, owner, queue)
+
+    def check_transfers(self, spec: JobSpec, queue: Queue) -> None:
+        check_spec(spec)
+        self._check_features(JobSpec(executable=b"", transfers=spec.transfers), queue)
+
+    def _resolved(self, spec: JobSpec, owner: str) -> JobSpec:
+        """With the site's names looked up."""
+        if is_plain(spec):
+            return spec
+        site, home = self._config.site, os.fsdecode(unix_user(owner).home)
+        return resolve(spec, Site(site.applications, site.launchers, {"HOME": home} | site.file_systems))
+
+    def _checked(self, spec: JobSpec, owner: str, queue: Queue) -> JobSpec:
+        if not is_plain(spec):
+            _check_identity(spec, owner)
+            check_spec(spec := self._resolved(spec, owner))
         self._check_features(spec, queue)
-        self[queue.backend].check(spec, owner, queue)
+        return spec
 
     def _check_features(self, spec: JobSpec, queue: Queue) -> None:
         features = self[queue.backend].features
@@ -65,13 +96,17 @@ class Backends:
             raise UnsupportedError(f"The backend {queue.backend!r} of queue {queue.name!r} lacks: {', '.join(missing)}")
 
     def order(self, job: Job, queue: Queue) -> Order:
-        return Order(job, job.spec, queue)
+        """For a job that has started, which a change of the site's tables must not keep from being adopted."""
+        try:
+            return Order(job, with_output_names(self._resolved(job.spec, job.owner), job), queue)
+        except JsimError:
+            return Order(job, job.spec, queue)
 
     def launch(self, job: Job, queue: Queue) -> str | None:
         """Why it could not start, if that is known at once. The queue may have changed since the job was checked."""
         try:
-            self._check_features(job.spec, queue)
-            self[queue.backend].launch(self.order(job, queue))
+            spec = with_output_names(self._checked(job.spec, job.owner, queue), job)
+            self[queue.backend].launch(Order(job, spec, queue))
         except JsimError as error:
             return str(error)
         return None
@@ -81,3 +116,13 @@ class Backends:
 
     def reserve(self, job: Job, queue: Queue) -> str | Busy | None:
         return self[queue.backend].reserve(job, queue)
+
+
+def _check_identity(spec: JobSpec, owner: str) -> None:
+    if spec.user_name not in (None, owner):
+        raise DeniedError(f"UserName is {spec.user_name!r}, but a job runs only as its owner, {owner}")
+    if spec.group_name is not None:
+        with suppress(KeyError, ValueError):
+            if grp.getgrnam(spec.group_name).gr_gid == unix_user(owner).gid:
+                return
+        raise DeniedError(f"GroupName is {spec.group_name!r}, but a job runs only in the login group of {owner}")

@@ -14,6 +14,7 @@ from jsim_provider.batch.notation import Target
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.directory import Directory
+from jsim_provider.engine.files import JobFiles
 from jsim_provider.errors import NotFoundError, RefusedError
 
 _UNFINISHED = WAITING | STARTED
@@ -30,6 +31,7 @@ class Control:
         self._core = core
         self._system = core.system
         self._directory = directory
+        self.files = JobFiles(core, directory)
 
     async def hold(self, caller: Caller, target: Target) -> None:
         """Keep a waiting job from starting, or suspend a started one."""
@@ -95,7 +97,7 @@ class Control:
         raise NotFoundError(f"There is no {target}")
 
     async def delete(self, caller: Caller, target: Target) -> None:
-        """Forget jobs and their output. Waiting ones are cancelled first."""
+        """Forget jobs, their output and their sandboxes. Waiting ones are cancelled first."""
         ids = self._managed_ids(caller, target)
         unfinished = [job for job in map(self._system.jobs.get, ids) if job]
         if started := next((job for job in unfinished if job.state in STARTED), None):
@@ -115,6 +117,7 @@ class Control:
             core.system.roster.changes += [(job, None) for job in jobs]
             await core.journal.saved()
             await asyncio.to_thread(partial(_remove_files, self._output_files(jobs)))
+            await self.files.remove(jobs)
 
     def _output_files(self, jobs: list[Job]) -> Iterator[str]:
         for job in jobs:

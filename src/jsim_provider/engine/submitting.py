@@ -1,14 +1,19 @@
 """Taking in jobs."""
 
+import asyncio
 import time
 
+from msgspec.structs import replace
+
 from jsim_provider.batch.dependencies import describe_target, why_never_met
+from jsim_provider.batch.expansion import client_files
 from jsim_provider.batch.job import STARTED, State, Stop, Submission, array_name
 from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
+from jsim_provider.engine.descriptions import Descriptions
 from jsim_provider.engine.directory import Directory
-from jsim_provider.errors import InvalidError, NotFoundError
+from jsim_provider.errors import InvalidError, JsimError, NotFoundError
 from jsim_provider.store.database import StoreError
 
 MAX_REQUEST_ID_LENGTH = 256
@@ -18,20 +23,43 @@ class Submitter:
     def __init__(self, core: Core, directory: Directory) -> None:
         self._core = core
         self._directory = directory
+        self.descriptions = Descriptions(core, directory)
         self._next_id: int = (core.store.value("last_job_id") or 0) + 1
         self._unsaved_requests: dict[tuple[str, bytes], range] = {}
 
-    async def submit(self, caller: Caller, spec: JobSpec, origin: str, request_id: str | None = None) -> range:
-        """The new jobs' IDs, once they are on disk. A request that was made before gives the same IDs again."""
+    async def submit(
+        self, caller: Caller, spec: JobSpec, origin: str, request_id: str | None = None, upload: str | None = None
+    ) -> range:
+        """The new jobs' IDs, once they are on disk. A request that was made before gives the same IDs again.
+
+        `upload` holds the client's files that the spec names.
+        """
         caller.require_submitter()
-        journal = self._core.journal
         if request_id and len(request_id) > MAX_REQUEST_ID_LENGTH:
             raise InvalidError(f"RequestID may have at most {MAX_REQUEST_ID_LENGTH} characters")
         request = (caller.name, (request_id or "").encode(errors="surrogatepass"))
-        if request_id and (earlier := self._earlier(request)):
+        if not spec.transfers or self._earlier(request):
+            return await self._submit(spec, origin, request)
+        uploads, key, taken = self._core.backends.staging.uploads, None, False
+        if needed := await asyncio.to_thread(client_files, spec):
+            key = await asyncio.to_thread(uploads.claim, caller.name, upload, filter(needed.__getitem__, needed))
+        try:
+            files = (replace(file, upload=key if file.sources else None) for file in spec.transfers)
+            taken = not self._earlier(request)
+            return await self._submit(replace(spec, transfers=tuple(files)), origin, request)
+        except JsimError:
+            taken = False
+            raise
+        finally:
+            if key and upload and not taken:
+                uploads.give_back(caller.name, upload, key)
+
+    async def _submit(self, spec: JobSpec, origin: str, request: tuple[str, bytes]) -> range:
+        journal, (owner, request_id) = self._core.journal, request
+        if earlier := self._earlier(request):
             await journal.saved()
             return earlier
-        submission = self.enter(caller.name, spec, origin)
+        submission = self.enter(owner, spec, origin)
         if request_id:
             self._unsaved_requests[request] = submission.job_ids
             journal.write("put_request", *request, submission.id, submission.count)
@@ -65,6 +93,8 @@ class Submitter:
         return submission
 
     def _earlier(self, request: tuple[str, bytes]) -> range | None:
+        if not request[1]:
+            return None
         if request in self._unsaved_requests:
             return self._unsaved_requests[request]
         for first, count in self._core.store.rows("request", *request):

@@ -1,5 +1,6 @@
 """The way in: a job document in either language."""
 
+import codecs
 import time
 from datetime import tzinfo
 from typing import Literal
@@ -29,6 +30,25 @@ class Document(Struct, frozen=True):
 
 def read_document(data: bytes | str, *, now: float | None = None, zone: tzinfo | None = None) -> Document:
     """Raises DocumentError. `zone` is that of times that name none, by default this host's."""
+    return read_element(_parsed(data), now=now, zone=zone)
+
+
+def decoded(data: bytes) -> str:
+    """A file's text, for a protocol that carries text. Lines keep their numbers."""
+    encoding = _parsed(data).getroottree().docinfo.encoding
+    if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        encoding = "utf-16"
+    elif b"\0" in data[:2]:
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    elif data.startswith(codecs.BOM_UTF8):
+        encoding = "utf-8-sig"
+    try:
+        return data.decode(encoding or "utf-8")
+    except (LookupError, UnicodeError):
+        raise DocumentError(f"the encoding {encoding} is not supported", 1) from None
+
+
+def _parsed(data: bytes | str) -> Element:
     if len(data) > LARGEST_DOCUMENT:
         raise DocumentError(f"the document is larger than {LARGEST_DOCUMENT >> 20} MiB")
     try:
@@ -37,7 +57,7 @@ def read_document(data: bytes | str, *, now: float | None = None, zone: tzinfo |
         raise DocumentError(f"the XML is not well-formed: {error.msg}", error.lineno) from None
     if root.getroottree().docinfo.doctype:
         raise DocumentError("a job document may not have a DOCTYPE or entities", root.sourceline, "DOCTYPE")
-    return read_element(root, now=now, zone=zone)
+    return root
 
 
 def read_element(root: Element, *, now: float | None = None, zone: tzinfo | None = None) -> Document:

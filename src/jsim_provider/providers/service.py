@@ -1,17 +1,20 @@
 """The batch service and its access point."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, cast
+
+from msgspec.structs import replace
 
 from jsim_provider import __version__
 from jsim_provider.batch.job import array_name
 from jsim_provider.batch.notation import Target, format_resource
+from jsim_provider.batch.spec import JobSpec
 from jsim_provider.cim.provider import Method, Request, Values
 from jsim_provider.errors import InvalidError
 from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider
 from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, wait_seconds
-from jsim_provider.providers.specs import spec_from
+from jsim_provider.providers.specs import amended, spec_from, with_inputs
 from jsim_provider.unix_users import own_name
 
 _ENABLED, _DEFERRED = 2, 8
@@ -50,6 +53,9 @@ class ServiceProvider(EngineProvider[str]):
     def methods(self) -> Mapping[str, Method[str]]:
         return {
             "SubmitJob": self._submit_job,
+            "SubmitDocument": self._submit_document,
+            "ExportJSDL": self._export,
+            "StageOut": self._stage_out,
             "ControlJobs": self._control,
             "WaitForJobs": self._wait,
             "ReadOutput": self._read_output,
@@ -69,9 +75,43 @@ class ServiceProvider(EngineProvider[str]):
 
     async def _submit_job(self, request: Request, row: str, arguments: Values) -> Values:
         spec = spec_from(arguments)
-        ids = await self.engine.submitter.submit(request.caller, spec, request.origin, arguments.get("RequestID"))
-        outputs = {"Job": self._jobs.reference(request, ids[0]), "JobID": str(ids[0])}
-        return outputs | {"ArrayID": array_name(ids[0]), "JobCount": len(ids)} if spec.array else outputs
+        defaults, warnings = await self.engine.submitter.descriptions.script_defaults(request.caller, spec)
+        if defaults:
+            options = {name: value for name, value in arguments.items() if name not in ("Executable", "Arguments")}
+            spec = spec_from(options, replace(spec, **defaults))
+        ids, outputs = await self._submit(request, spec, arguments, warnings)
+        outputs |= {"Job": self._jobs.reference(request, ids[0]), "JobID": str(ids[0])}
+        return outputs | {"JobCount": len(ids)} if spec.array else outputs
+
+    async def _submit_document(self, request: Request, row: str, arguments: Values) -> Values:
+        spec, warnings = await self.engine.submitter.descriptions.read(request.caller, arguments["Document"])
+        ids, outputs = await self._submit(request, amended(spec, arguments), arguments, warnings)
+        return outputs | {"JobIDs": list(map(str, ids))}
+
+    async def _submit(
+        self, request: Request, spec: JobSpec, arguments: Values, warnings: Sequence[str]
+    ) -> tuple[range, Values]:
+        ids = await self.engine.submitter.submit(
+            request.caller,
+            with_inputs(spec, arguments),
+            request.origin,
+            arguments.get("RequestID"),
+            arguments.get("Upload"),
+        )
+        outputs: Values = {"Warnings": list(warnings)} if warnings else {}
+        return ids, outputs | {"ArrayID": array_name(ids[0])} if spec.array else outputs
+
+    async def _export(self, request: Request, row: str, arguments: Values) -> Values:
+        document = await self.engine.submitter.descriptions.export(request.caller, Target.parse(arguments["JobID"]))
+        return {"Document": document.decode()}
+
+    async def _stage_out(self, request: Request, row: str, arguments: Values) -> None:
+        target = Target.parse(arguments["JobID"])
+        if target.whole_array or ("Target" in arguments and "FileName" not in arguments):
+            raise InvalidError("StageOut takes one job, and a Target needs a FileName")
+        await self.engine.control.files.stage_out(
+            request.caller, target.id, arguments.get("FileName"), arguments.get("Target")
+        )
 
     async def _control(self, request: Request, row: str, arguments: Values) -> None:
         control, subject = self.engine.control, (request.caller, Target.parse(arguments["JobID"]))

@@ -7,8 +7,10 @@ from msgspec.structs import replace
 
 from jsim_provider.batch import notation
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.batch.transfers import StagedFile
 from jsim_provider.cim.provider import Values
 from jsim_provider.cim.values import readable, timestamp, to_bytes, to_text
+from jsim_provider.errors import InvalidError
 
 Convert = Callable[[Any], Any]
 
@@ -19,6 +21,12 @@ def _same(value: Any) -> Any:
 
 def _each(convert: Convert) -> Convert:
     return lambda values: tuple(map(convert, values))
+
+
+def _absolute(path: str) -> bytes | None:
+    if path and not path.startswith("/"):
+        raise InvalidError("The working directory must be an absolute path")
+    return to_bytes(path) or None
 
 
 class Term(NamedTuple):
@@ -35,7 +43,7 @@ TERMS = {
     "Executable": Term("executable", to_bytes, to_text),
     "Arguments": Term("arguments", _each(to_bytes), _each(to_text)),
     "Environment": Term("environment", _each(to_bytes)),
-    "WorkingDirectory": Term("working_directory", lambda path: to_bytes(path) or None, to_text),
+    "WorkingDirectory": Term("working_directory", _absolute, to_text),
     "QueueName": Term("queue", lambda name: readable(name) or None),
     "Name": Term("name", readable),
     "Priority": Term("priority"),
@@ -68,3 +76,26 @@ def spec_from(values: Values, base: JobSpec | None = None) -> JobSpec:
         if (term := TERMS.get(name))
     }
     return replace(base or _BLANK, **fields)
+
+
+def amended(document: JobSpec, values: Values) -> JobSpec:
+    """A document's job, with the terms that were given beside it. They win."""
+    spec = spec_from(values, document)
+    given = {TERMS[name].field for name in values.keys() & TERMS.keys()} - {"environment"}
+    if "Environment" in values:
+        spec = replace(spec, environment=document.environment + spec.environment)
+    if document.sweep and (swept := given & {"array", *(place.path[0] for place in document.sweep.places)}):
+        names = [name for name, term in TERMS.items() if term.field in swept]
+        raise InvalidError(f"{names[0]} can't be given, because the document's sweep sets it")
+    return replace(spec, anchors=tuple(anchor for anchor in spec.anchors if anchor.field not in given))
+
+
+def with_inputs(spec: JobSpec, values: Values) -> JobSpec:
+    """Each of `Inputs` is an uploaded file to stage in under its own name."""
+    if not values.get("Inputs"):
+        return spec
+    if unfit := [name for name in values["Inputs"] if readable(name) != name]:
+        raise InvalidError(f"The name of the input {unfit[0][:200]!r} is not UTF-8")
+    staged = {file.name for file in spec.transfers if file.is_input}
+    added = (StagedFile(name, sources=("",)) for name in dict.fromkeys(values["Inputs"]) if name not in staged)
+    return replace(spec, transfers=(*spec.transfers, *added))

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,12 +11,14 @@ from typing import Any
 from jsim_provider.backends.features import CONTROLS
 from jsim_provider.backends.local import process_tree
 from jsim_provider.backends.local.command import check_command, describe_launch
+from jsim_provider.backends.local.facts import Facts
 from jsim_provider.backends.local.link import Link, RunnerFolder
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.batch.job import Job, Outcome
+from jsim_provider.batch.matching import Fit, Verdict, judge
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.errors import UnsupportedError
+from jsim_provider.errors import JsimError, RefusedError, UnsupportedError
 from jsim_provider.state_folder import write_private
 from jsim_provider.unix_users import unix_user
 
@@ -28,7 +31,7 @@ _RELAUNCH_AFTER_SECONDS = 1
 
 class LocalBackend(Backend):
     description = "Processes on this host"
-    features = frozenset(CONTROLS)
+    features = frozenset({*CONTROLS, "redirection", "rlimits", "requirements"})
 
     def __init__(self, context: BackendContext) -> None:
         super().__init__(context)
@@ -36,6 +39,7 @@ class LocalBackend(Backend):
             raise UnsupportedError("jsim runs jobs on Linux, with /proc and CONFIG_PROC_CHILDREN")
         self._loop = asyncio.get_running_loop()
         self._runners = RunnerFolder(context.folder.runners, self._on_message)
+        self._facts = Facts(context.config, context.folder.path)
         self._busy: dict[int, Link] = {}
         self._idle: list[Link] = []
         self._leftovers: list[Link] = []
@@ -72,6 +76,19 @@ class LocalBackend(Backend):
 
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
         check_command(spec, unix_user(owner))
+        if spec.requirements and (verdict := self._judge(spec, owner)).fit is Fit.NEVER:
+            raise RefusedError(f"The job can never run: {verdict.reason}")
+
+    def obstacle(self, job: Job, queue: Queue) -> str | None:
+        try:
+            verdict = self._judge(job.spec, job.owner)
+        except JsimError:  # its owner's account is gone, which the launch reports
+            return None
+        return None if verdict.fit is Fit.YES else verdict.reason
+
+    def _judge(self, spec: JobSpec, owner: str) -> Verdict:
+        at_home = spec.requirements and any(demand.file_system == "HOME" for demand in spec.requirements.demands)
+        return judge(spec, self._facts.now(os.fsdecode(unix_user(owner).home) if at_home else None), time.time())
 
     def launch(self, order: Order) -> None:
         job = order.job

@@ -1,6 +1,7 @@
 """From a job to the exact process that a runner is to start."""
 
 import os
+import resource
 import secrets
 import stat
 from pathlib import PurePosixPath
@@ -8,6 +9,7 @@ from pathlib import PurePosixPath
 from jsim_provider.backends.attempt import limits_of, variables_of
 from jsim_provider.backends.local.messages import MARKER_VARIABLE, Launch
 from jsim_provider.backends.protocol import STREAMS, BackendContext, Order
+from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError
 from jsim_provider.unix_users import UnixUser
@@ -31,6 +33,8 @@ def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> La
         directory=spec.working_directory or user.home,
         identity=None if user.is_self else (user.uid, user.gid, list(user.groups)),
         limits=list(user.limits),
+        job_limits=job_limits(spec, user),
+        redirections={number: path for number, path in enumerate((spec.stdin, spec.stdout, spec.stderr)) if path},
         output=[context.folder.output_file(job.id, job.attempt, stream) for stream in STREAMS],
         wall=limits.wall,
         cpu=limits.cpu,
@@ -40,14 +44,31 @@ def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> La
     )
 
 
+def job_limits(spec: JobSpec, user: UnixUser) -> list[tuple[int, int]]:
+    """A job can lower its owner's limits, and never raise them."""
+    limits = []
+    for limit in spec.rlimits:
+        kind = getattr(resource, f"RLIMIT_{limit.name}")
+        ceiling = next((hard for each, _, hard in user.limits if each == kind), resource.getrlimit(kind)[1])
+        if ceiling != resource.RLIM_INFINITY and limit.value > ceiling:
+            raise InvalidError(
+                f"The limit {limit.name} is {limit.value:,}, above its owner's hard limit of {ceiling:,}"
+            )
+        limits.append((kind, limit.value))
+    return limits
+
+
 def check_command(spec: JobSpec, user: UnixUser) -> None:
     """Refuse a command that is sure not to start. A job that waits for others may need what they make."""
-    if spec.after:
+    job_limits(spec, user)
+    if spec.after or _may_be_staged(spec):
         return
-    directory = spec.working_directory or user.home
+    directory = b"/" if has_sandbox(spec) else spec.working_directory or user.home
     if _may_look(directory + b"/.", user) and not os.path.isdir(directory):
         raise InvalidError(f"The working directory {os.fsdecode(directory)!r} does not exist")
     searched = b"/" not in spec.executable
+    if has_sandbox(spec) and not searched and not spec.executable.startswith(b"/"):
+        raise InvalidError(f"The executable {os.fsdecode(spec.executable)!r} is not among the files that are staged in")
     folders = _search_path(spec, user) if searched else [b""]
     candidates = [os.path.join(directory, folder, spec.executable) for folder in folders]
     for path in candidates:
@@ -55,6 +76,15 @@ def check_command(spec: JobSpec, user: UnixUser) -> None:
             return
     problem = "is not an executable file" if any(map(os.path.exists, candidates)) else "was not found"
     raise InvalidError(f"The executable {os.fsdecode(spec.executable)!r} {problem}{' in PATH' * searched}")
+
+
+def _may_be_staged(spec: JobSpec) -> bool:
+    """Whether stage-in could bring the executable, or make the working directory."""
+    inputs = [file for file in spec.transfers if file.is_input]
+    if not has_sandbox(spec) or any(file.file_system for file in inputs):
+        return bool(inputs)
+    own_path = any(entry.startswith(b"PATH=") and b"." in entry for entry in spec.environment)
+    return bool(inputs) and not spec.executable.startswith(b"/") and (b"/" in spec.executable or own_path)
 
 
 def _may_look(path: bytes, user: UnixUser) -> bool:

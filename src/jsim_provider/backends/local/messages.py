@@ -21,6 +21,8 @@ class Launch(TypedDict):
     directory: bytes
     identity: tuple[int, int, list[int]] | None  # user, group and further groups, if not the runner's own
     limits: list[tuple[int, int, int]]  # for setrlimit
+    job_limits: list[tuple[int, int]]  # the job's own, which only lower the owner's
+    redirections: dict[int, bytes]  # files for descriptors 0, 1 and 2
     output: list[str]
     wall: tuple[float, str] | None  # each limit comes with the cause to report
     cpu: tuple[float, str] | None

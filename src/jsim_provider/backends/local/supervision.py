@@ -20,6 +20,14 @@ _MAX_CAUSE_LENGTH = 800  # keeps the record within its file
 _CORES = os.cpu_count() or 1
 
 
+def _open_stream(path: bytes, number: int) -> int:
+    """Without waiting for the other end of a pipe, which would hold up the runner."""
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC if number else os.O_RDONLY
+    descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
+    os.set_blocking(descriptor, True)
+    return descriptor
+
+
 class Supervision:
     def __init__(self, launch: Launch, save: Callable[[Record], None]) -> None:
         self._launch = launch
@@ -45,7 +53,7 @@ class Supervision:
         launch = self._launch
         stdout, stderr = (capture.job_end for capture in self.captures)
         # Without a function to run in the child, Popen uses vfork.
-        plain = not launch["identity"] and not launch["limits"]
+        plain = not (launch["identity"] or launch["limits"] or launch["job_limits"] or launch["redirections"])
         try:
             return subprocess.Popen(
                 launch["argv"],
@@ -70,7 +78,7 @@ class Supervision:
         return None
 
     def _prepare_child(self) -> None:
-        """Limits while privileged, then the owner's identity, then the directory with the owner's rights."""
+        """Limits while privileged, then the owner's identity, then the directory and files with the owner's rights."""
         launch, step = self._launch, "resource limits"
         try:
             for kind, soft, hard in launch["limits"]:
@@ -84,6 +92,16 @@ class Supervision:
                 os.umask(0o022)
             step = f"working directory {launch['directory'].decode(errors='replace')}"
             os.chdir(launch["directory"])
+            opened = {}
+            for number, path in launch["redirections"].items():
+                step = path.decode(errors="replace")
+                opened[number] = _open_stream(path, number)
+            if 1 in opened and 2 in opened and os.path.sameopenfile(opened[1], opened[2]):
+                opened[2] = opened[1]
+            for number, descriptor in opened.items():
+                os.dup2(descriptor, number)
+            for kind, value in launch["job_limits"]:
+                resource.setrlimit(kind, (value, value))
         except Exception as error:
             # Popen reports only that this function failed.
             os.write(2, f"{step}: {getattr(error, 'strerror', error)}".encode())

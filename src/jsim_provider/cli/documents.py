@@ -1,0 +1,137 @@
+"""Job files without a server, and what goes back to the user: `jsim validate`, `fetch`, `stage-out` and `jsdl`."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from jsim_provider.cli.common import command, connect, for_each, json_option, print_table, printable
+from jsim_provider.errors import InvalidError, UnsupportedError
+from jsim_provider.units import format_size
+
+if TYPE_CHECKING:
+    from jsim_provider.languages.document import Document
+
+_BAR_FROM_BYTES = 8 << 20
+
+
+def read_file(path: str) -> bytes:
+    """Enough of it to tell that it is too large."""
+    from jsim_provider.languages.document import LARGEST_DOCUMENT
+
+    try:
+        with click.open_file(path, "rb") as file:
+            content: bytes = file.read(LARGEST_DOCUMENT + 1)
+    except OSError as error:
+        raise InvalidError(f"{path}: {error.strerror}") from None
+    return content
+
+
+def parse_file(path: str, content: bytes) -> "Document":
+    from jsim_provider.batch.admission import check_spec
+    from jsim_provider.languages.document import read_document
+
+    try:
+        document = read_document(content)
+        with suppress(UnsupportedError):  # that is for a server to say
+            check_spec(document.spec)
+    except InvalidError as error:
+        raise InvalidError(f"{path}: {error}") from None
+    return document
+
+
+def warn(source: str, warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        click.echo(printable(f"jsim: warning: {source}: {warning}"), err=True)
+
+
+@contextmanager
+def transfer_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    if total < _BAR_FROM_BYTES or not sys.stderr.isatty():
+        yield lambda size: None
+    else:
+        with click.progressbar(range(total), label=f"{label} {format_size(total)}", file=sys.stderr) as bar:
+            yield bar.update
+
+
+@command()
+@click.argument("file")
+@json_option
+def validate(file: str, as_json: bool) -> None:
+    """Read a JSDL or JDML file, with no server.
+
+    Exits with 0, or with 2 and the line and cause. What this host could run does not matter.
+    """
+    document = parse_file(file, read_file(file))
+    spec = document.spec
+    if not as_json:
+        warn(file, document.warnings)
+        return click.echo(
+            f"{printable(file)}: valid {document.language}, {document.count:,} job{'s' * (document.count > 1)}"
+        )
+    facts = {
+        "language": document.language,
+        "count": document.count,
+        "warnings": document.warnings,
+        "name": spec.name,
+        "executable": os.fsdecode(spec.executable) or None,
+        "application": spec.application and spec.application.name,
+        "arguments": list(map(os.fsdecode, spec.arguments)),
+        "environment": dict(os.fsdecode(entry).partition("=")[::2] for entry in spec.environment),
+    }
+    return click.echo(json.dumps(facts))
+
+
+@command()
+@click.argument("job_id", metavar="ID")
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.option("-o", "--output", "folder", default=".", metavar="DIR", help="Where to put them. Default: here.")
+@click.option("-l", "--list", "only_list", is_flag=True, help="List the files instead.")
+@json_option
+def fetch(job_id: str, names: tuple[str, ...], folder: str, only_list: bool, as_json: bool) -> None:
+    """Download files or folders from a job's sandbox, by default all but its inputs.
+
+    Each job of an array, such as A12, gets a folder named for its ID.
+    """
+    import msgspec
+
+    client = connect()
+    if only_list or as_json:
+        files = client.files(job_id, *names, inputs=True)
+        if as_json:
+            return click.echo(json.dumps(msgspec.to_builtins(files)))
+        return print_table(
+            ["NAME", "SIZE", "INPUT"], [(each.name, format_size(each.size), each.is_input) for each in files]
+        )
+
+    def fetch_job(each: str) -> None:
+        files = client.files(each, *names)
+        with transfer_bar("Fetching", sum(file.size for file in files)) as moved:
+            saved = client.fetch(each, files, Path(folder, each) if each != job_id else folder, moved)
+        for path in saved:
+            click.echo(printable(str(path)))
+
+    members = [job.id for job in client.jobs(job_id, fields=("id",))] if job_id[:1] in ("A", "a") else []
+    return for_each(members or [job_id], fetch_job)
+
+
+@command("stage-out")
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@click.option("--file", "name", metavar="NAME", help="Send only this file, also while the job runs.")
+@click.option("--to", "target", metavar="URI", help="Where to send that file. Default: its own targets.")
+def stage_out(ids: tuple[str, ...], name: str | None, target: str | None) -> None:
+    """Try again to deliver the files that finished jobs could not."""
+    client = connect()
+    for_each(ids, lambda job_id: client.stage_out(job_id, name, target))
+
+
+@command()
+@click.argument("job_id", metavar="ID")
+def jsdl(job_id: str) -> None:
+    """Print a job or a whole array as JSDL, with its environment and any passwords."""
+    click.echo(connect().export_jsdl(job_id).encode(), nl=False)

@@ -1,0 +1,91 @@
+"""From what a user hands in, a job document or a script, to a job's description."""
+
+import asyncio
+import os
+import stat
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from jsim_provider.batch.notation import Target
+from jsim_provider.batch.spec import Array, JobSpec
+from jsim_provider.engine.access import Caller
+from jsim_provider.engine.core import Core
+from jsim_provider.engine.directory import Directory
+from jsim_provider.errors import JsimError, NotFoundError
+from jsim_provider.languages.sbatch import sbatch_settings
+from jsim_provider.staging.places import open_regular
+from jsim_provider.unix_users import unix_user
+
+_QUICK_BYTES = 32 << 10  # read in less time than a thread takes to start on it
+_SCRIPT_HEAD_BYTES = 64 << 10
+_IN_SANDBOX = b"."
+
+
+def in_sandbox(spec: JobSpec) -> JobSpec:
+    """A document's job runs in a sandbox, unless it names a folder."""
+    anchored = any(anchor.field == "working_directory" for anchor in spec.anchors)
+    return spec if spec.working_directory or anchored else replace(spec, working_directory=_IN_SANDBOX)
+
+
+class Descriptions:
+    def __init__(self, core: Core, directory: Directory) -> None:
+        self._core = core
+        self._directory = directory
+
+    async def read(self, caller: Caller, data: bytes | str) -> tuple[JobSpec, tuple[str, ...]]:
+        """A JSDL or JDML document's job, ready to be submitted, and the warnings."""
+        from jsim_provider.languages.document import read_document
+
+        caller.require_submitter()
+        zone = self._core.system.zone
+        if len(data) < _QUICK_BYTES:
+            document = read_document(data, zone=zone)
+        else:
+            document = await asyncio.to_thread(read_document, data, zone=zone)
+        return in_sandbox(document.spec), document.warnings
+
+    async def export(self, caller: Caller, target: Target) -> bytes:
+        """As JSDL, with its passwords."""
+        from jsim_provider.languages.jsdl.writer import write_jsdl
+
+        job = self._directory.require(target.id)
+        caller.require_manager(job.owner, str(target))
+        if target.whole_array and not (job.submission.spec.array and job.submission.id == job.id):
+            raise NotFoundError(f"There is no {target}")
+        spec = job.submission.spec if target.whole_array else job.spec
+        if spec.array and job.array_index is not None and not target.whole_array:
+            spec = replace(spec, array=Array(job.array_index, job.array_index))
+        spec = replace(spec, transfers=tuple(replace(file, upload=None) for file in spec.transfers))
+        if spec.working_directory == _IN_SANDBOX:
+            spec = replace(spec, working_directory=None)
+        return await asyncio.to_thread(write_jsdl, spec)
+
+    async def script_defaults(self, caller: Caller, command: JobSpec) -> tuple[dict[str, Any], list[str]]:
+        """The fields that the #SBATCH lines of the command's script set, and the warnings."""
+        if b"/" not in command.executable:
+            return {}, []
+        caller.require_submitter()
+        user = unix_user(caller.name)
+        path = os.path.join(command.working_directory or user.home, command.executable)
+        head, is_runnable = b"", True
+        with suppress(JsimError, OSError, ValueError):  # the launch will say what is wrong with it
+            # A first look with the server's rights only spares plain commands the second, which counts.
+            if _has_directives(path):
+                with await self._core.backends.staging.errands.open(user, open_regular, os.fsdecode(path)) as file:
+                    head, is_runnable = file.read(_SCRIPT_HEAD_BYTES), bool(os.fstat(file.fileno()).st_mode & 0o111)
+        settings, warnings = sbatch_settings(head)
+        if head and not is_runnable:  # sbatch does not ask that of a script
+            interpreter, *options = head[2:].partition(b"\n")[0].strip().split(None, 1) or [b""]
+            settings = {"name": os.path.basename(path).decode(errors="replace"), **settings}
+            settings |= {"executable": interpreter, "arguments": (*options, path, *command.arguments)}
+        return settings, warnings
+
+
+def _has_directives(path: bytes) -> bool:
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode) or not status.st_size:  # reading one of the kernel's files may change it
+        return False
+    with open_regular(os.fsdecode(path)) as file:
+        return file.read(2) == b"#!" and b"\n#SBATCH" in file.read(_SCRIPT_HEAD_BYTES)

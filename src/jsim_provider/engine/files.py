@@ -1,0 +1,125 @@
+"""A job's files: uploading inputs, listing and reading what it leaves, and retrying a stage-out."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterable
+from typing import BinaryIO
+
+import msgspec
+from msgspec.structs import replace
+
+from jsim_provider.batch.features import is_staged
+from jsim_provider.batch.job import FINISHED, Job
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.batch.transfers import KeptFile, StagedFile
+from jsim_provider.engine.access import Caller
+from jsim_provider.engine.core import Core
+from jsim_provider.engine.directory import Directory
+from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError
+from jsim_provider.staging import listing
+from jsim_provider.staging.backend import failure_cause
+from jsim_provider.staging.places import explained
+from jsim_provider.staging.staging import STAGE_OUT_FAILED, upload_key
+from jsim_provider.unix_users import unix_user
+
+logger = logging.getLogger(__name__)
+
+
+class JobFiles:
+    def __init__(self, core: Core, directory: Directory) -> None:
+        self._core = core
+        self._directory = directory
+        self._staging = core.backends.staging
+        self._retrying: set[int] = set()
+
+    async def upload(
+        self,
+        caller: Caller,
+        upload: str,
+        name: str,
+        pieces: AsyncIterable[bytes],
+        size: int = 0,
+        executable: bool = False,
+    ) -> None:
+        """Add a file to the caller's upload of this name, for a submission to take. It is on disk on return."""
+        caller.require_submitter()
+        await self._staging.uploads.add(caller.name, upload, name, pieces, size, executable)
+
+    async def discard_upload(self, caller: Caller, upload: str) -> None:
+        await asyncio.to_thread(self._staging.uploads.discard, caller.name, upload)
+
+    def _staged(self, caller: Caller, job_id: int) -> tuple[Job, JobSpec]:
+        job = self._directory.require(job_id)
+        caller.require_manager(job.owner, f"job {job_id}")
+        spec = self._core.backends.order(job, self._core.system.queue(job.queue)).spec
+        if not is_staged(spec):
+            raise NotFoundError(f"Job {job_id} has no sandbox; its files are in its working directory")
+        if not job.attempt:
+            raise NotFoundError(f"Job {job_id} has not started, so it has no files")
+        return job, spec
+
+    async def list_files(self, caller: Caller, job_id: int) -> list[KeptFile]:
+        job, spec = self._staged(caller, job_id)
+        places = await self._staging.places(job, spec)
+        found = await self._staging.errands.call(unix_user(job.owner), listing.list_files, spec, places)
+        return msgspec.convert(found, list[KeptFile])
+
+    async def open(self, caller: Caller, job_id: int, name: str) -> BinaryIO:
+        """A regular file, opened with the owner's rights, also while the job runs. Read it off the event loop."""
+        job, spec = self._staged(caller, job_id)
+        try:
+            places = await self._staging.places(job, spec)
+            return await self._staging.errands.open(unix_user(job.owner), listing.open_file, spec, places, name)
+        except (JsimError, OSError) as error:
+            kind = DeniedError if isinstance(error, DeniedError | PermissionError) else NotFoundError
+            raise kind(f"{name[:200]!r} of job {job_id} can't be read: {explained(error)}") from None
+
+    async def stage_out(self, caller: Caller, job_id: int, name: str | None = None, target: str | None = None) -> None:
+        """Deliver what a finished job has not yet delivered; or, at any time, one file to a target of the caller's."""
+        job, spec = self._staged(caller, job_id)
+        if name is not None:
+            return await self._send(caller, job, spec, name, target)
+        if job.state not in FINISHED:
+            raise RefusedError(f"Job {job_id} has not finished")
+        if not any(file.targets for file in spec.transfers):
+            raise RefusedError(f"Job {job_id} has nothing to stage out")
+        if job_id in self._retrying:
+            raise RefusedError(f"Job {job_id} is being staged out already")
+        self._audit(caller, job)
+        self._retrying.add(job_id)
+        try:
+            await self._staging.stage_out(job, spec)
+        except (JsimError, OSError) as error:
+            raise RefusedError(failure_cause(STAGE_OUT_FAILED, error)) from None
+        finally:
+            self._retrying.remove(job_id)
+        return await self._core.journal.saved()
+
+    async def _send(self, caller: Caller, job: Job, spec: JobSpec, name: str, target: str | None) -> None:
+        declared = next((file for file in spec.transfers if file.name == name), StagedFile(name))
+        if target:
+            declared = StagedFile(name, targets=(target,), file_system=declared.file_system)
+        if not declared.targets:
+            raise InvalidError(f"Job {job.id} has no target for {name[:200]!r}")
+        one = replace(spec, transfers=(replace(declared, delete_on_termination=None),))
+        self._core.backends.check_transfers(one, self._core.system.queue(job.queue))
+        self._audit(caller, job)
+        try:
+            await self._staging.send(job, spec, one.transfers[0])
+        except (JsimError, OSError) as error:
+            raise RefusedError(failure_cause(STAGE_OUT_FAILED, error)) from None
+
+    def _audit(self, caller: Caller, job: Job) -> None:
+        self._core.journal.require_writable()
+        self._core.journal.audit(caller.name, "stage out", f"job {job.id}")
+
+    async def remove(self, jobs: list[Job]) -> None:
+        """Of jobs that have been deleted. An upload goes with the last job of its submission."""
+        keys = {job.submission.id: key for job in jobs if (key := upload_key(job.submission.spec))}
+        remaining = self._core.store.submissions(keys)
+        for key in (key for submission, key in keys.items() if submission not in remaining):
+            await asyncio.to_thread(self._staging.uploads.remove, key)
+        try:
+            await asyncio.to_thread(self._staging.sandboxes.remove, [job.id for job in jobs])
+        except (JsimError, OSError) as error:
+            logger.warning("A deleted job's sandbox is left: %r", explained(error))

@@ -1,0 +1,91 @@
+"""Bulk bytes beside CIM-XML: uploads for jobs to come, and the files of jobs that have run."""
+
+import asyncio
+import json
+import os
+import re
+from collections.abc import AsyncIterator
+from typing import BinaryIO
+from urllib.parse import parse_qs, unquote
+
+import msgspec
+
+from jsim_provider.engine.access import Caller
+from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError
+from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError
+from jsim_provider.server.parts import Parts
+from jsim_provider.staging.uploads import TooLargeError
+
+_STATUSES = {InvalidError: 400, DeniedError: 403, NotFoundError: 404, TooLargeError: 413}
+_PATH = re.compile(r"/files/(?:uploads/(?P<upload>[^/]+)|jobs/(?P<job>[0-9]{1,14}))(?:/(?P<name>.*))?", re.DOTALL)
+_PIECE_BYTES = 1 << 20
+# A browser must never show a job's file as a page of this server.
+_INERT = (
+    (b"x-content-type-options", b"nosniff"),
+    (b"content-disposition", b"attachment"),
+    (b"cache-control", b"no-store"),
+)
+
+
+class Files:
+    def __init__(self, parts: Parts) -> None:
+        self._files = parts.services.engine.control.files
+        self._authenticator = parts.authenticator
+
+    async def __call__(self, exchange: Exchange) -> None:
+        if b"origin" in exchange.headers:
+            raise HttpError(403, "Files are not served to web pages")
+        caller = await self._authenticator.caller(exchange)
+        path = _PATH.fullmatch(unquote(exchange.scope["raw_path"], errors="surrogateescape"))
+        if path is None:
+            raise HttpError(404, "Files are at /files/uploads/UPLOAD/NAME and /files/jobs/ID/NAME")
+        try:
+            await self._serve(exchange, caller, **path.groupdict())
+        except JsimError as error:
+            raise HttpError(_STATUSES.get(type(error), 409), str(error)) from None
+
+    async def _serve(self, exchange: Exchange, caller: Caller, upload: str | None, job: str, name: str | None) -> None:
+        allowed = ("PUT" if name else "DELETE") if upload else "GET"
+        if exchange.scope["method"] != allowed:
+            raise HttpError(405, f"This path takes {allowed}", [(b"allow", allowed.encode())])
+        if upload and name:
+            size = int(exchange.headers.get(b"content-length", 0))
+            executable = parse_qs(exchange.scope["query_string"]).get(b"executable") == [b"true"]
+            await self._files.upload(caller, upload, name, _pieces(exchange), size, executable)
+            await exchange.respond(201, [], b"")
+        elif upload:
+            await self._files.discard_upload(caller, upload)
+            await exchange.respond(200, [], b"")
+        elif name:
+            with await self._files.open(caller, int(job), name) as file:
+                await _send_file(exchange, file)
+        else:
+            listed = json.dumps(msgspec.to_builtins(await self._files.list_files(caller, int(job))))
+            await exchange.respond(200, [(b"content-type", b"application/json"), *_INERT], listed.encode())
+
+
+async def _pieces(exchange: Exchange) -> AsyncIterator[bytes]:
+    while (message := await exchange.receive())["type"] != "http.disconnect":
+        yield message["body"]
+        if not message["more_body"]:
+            return
+    raise ClientGoneError
+
+
+async def _send_file(exchange: Exchange, file: BinaryIO) -> None:
+    """As long as it is now. If it shrinks meanwhile, the connection is cut."""
+    left = os.fstat(file.fileno()).st_size
+    headers = [(b"content-type", b"application/octet-stream"), (b"content-length", b"%d" % left), *_INERT]
+    await exchange.receive()  # the empty body, after which only a disconnection can come
+    gone = asyncio.ensure_future(exchange.receive())
+    try:
+        await exchange.send({"type": "http.response.start", "status": 200, "headers": headers})
+        while left:
+            piece = await asyncio.to_thread(file.read, min(left, _PIECE_BYTES))
+            if gone.done() or not piece:
+                raise ClientGoneError
+            left -= len(piece)
+            await exchange.send({"type": "http.response.body", "body": piece, "more_body": True})
+        await exchange.send({"type": "http.response.body", "body": b""})
+    finally:
+        gone.cancel()

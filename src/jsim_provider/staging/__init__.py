@@ -1,0 +1,1 @@
+"""Sandboxes, and the transfers into and out of them."""

@@ -1,0 +1,133 @@
+"""The server's side of a worker: a process that does one task with a job owner's rights."""
+
+import asyncio
+import json
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import jsim_provider
+from jsim_provider import errors
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.staging.places import Places
+from jsim_provider.unix_users import UnixUser
+
+_MAIN = "import sys; sys.path[:] = sys.argv[1:]; from jsim_provider.staging.worker import main; main()"
+_LONGEST_MESSAGE = 1 << 28
+_GRACE_SECONDS = 2
+# Requests can ask for workers at any rate. Transfers are bounded by the jobs that run.
+_MOST_AT_ONCE = 16
+
+
+class Transfers(NamedTuple):
+    spec: JobSpec
+    places: Places
+    timeout: float
+    retries: int
+    retry_delay: float
+    ca_files: list[str]
+    known_hosts: str | None
+
+
+@asynccontextmanager
+async def _worker(user: UnixUser, task: str, arguments: tuple[Any, ...]) -> AsyncIterator[socket.socket]:
+    ours, theirs = socket.socketpair()
+    with ours:
+        with theirs:
+            process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-I",
+                    "-S",
+                    "-c",
+                    _MAIN,
+                    str(Path(jsim_provider.__file__).parents[1]),
+                    *filter(os.path.isabs, sys.path),
+                ],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                cwd="/",
+                env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
+                start_new_session=True,
+            )
+        ours.setblocking(False)
+        ended = os.pidfd_open(process.pid)
+        try:
+            await asyncio.get_running_loop().sock_sendall(ours, pickle.dumps((user, task, arguments)))
+            yield ours
+        finally:
+            with suppress(OSError):
+                ours.shutdown(socket.SHUT_RDWR)
+            await asyncio.shield(_reap(process, ended))
+
+
+async def _reap(process: subprocess.Popen[bytes], ended: int) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(_readable(ended), _GRACE_SECONDS)
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    await _readable(ended)
+    os.close(ended)
+    process.wait()
+
+
+async def _readable(descriptor: int) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(descriptor)
+
+
+async def run_task(
+    user: UnixUser, task: str, *arguments: Any, progress: Callable[[str], None] = lambda words: None
+) -> tuple[Any, list[int]]:
+    """The result of a method of `Worker`, and any files that it opened for us. Cancelling ends the process."""
+    pending, descriptors = bytearray(), list[int]()
+    async with _worker(user, task, arguments) as channel:
+        while len(pending) < _LONGEST_MESSAGE:
+            await _readable(channel.fileno())
+            data, received, *_ = socket.recv_fds(channel, 1 << 20, 1)
+            if not data:
+                break
+            for descriptor in received:
+                os.set_inheritable(descriptor, False)
+            descriptors += received
+            pending += data
+            if b"\n" not in data:
+                continue
+            *lines, pending = pending.split(b"\n")
+            for kind, content in map(json.loads, filter(None, lines)):
+                if kind == "done":
+                    return content, descriptors
+                if kind != "progress":
+                    raise getattr(errors, kind, errors.RefusedError)(content)
+                progress(content)
+    raise errors.RefusedError("The process that handles its files ended unexpectedly")
+
+
+class Errands:
+    """Short looks at an owner's files, on behalf of requests."""
+
+    def __init__(self) -> None:
+        self._turn = asyncio.Semaphore(_MOST_AT_ONCE)
+
+    async def call(self, user: UnixUser, function: Callable[..., Any], *arguments: Any) -> Any:
+        """The result comes as JSON would give it."""
+        async with self._turn:
+            return (await run_task(user, "call", function, *arguments))[0]
+
+    async def open(self, user: UnixUser, function: Callable[..., BinaryIO], *arguments: Any) -> BinaryIO:
+        if user.is_self:
+            return await asyncio.to_thread(function, *arguments)
+        async with self._turn:
+            _, descriptors = await run_task(user, "open", function, *arguments)
+        return open(descriptors[0], "rb", buffering=0)

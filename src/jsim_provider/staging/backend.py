@@ -1,0 +1,247 @@
+"""Staging around any backend: stage in, let the backend run the job, stage out, and only then report its end.
+
+Nothing here is saved. After a crash in stage-in the backend says that the job never started, and after one
+in stage-out it reports the same outcome again, because it has not been told to forget it.
+"""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import replace
+
+from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
+from jsim_provider.batch.features import is_staged
+from jsim_provider.batch.job import PAUSED, Job, Outcome, Stop, Whereabouts
+from jsim_provider.batch.queue import Queue
+from jsim_provider.batch.reasons import describe_outcome
+from jsim_provider.batch.transfers import SCHEMES
+from jsim_provider.errors import JsimError
+from jsim_provider.staging.places import Places, explained
+from jsim_provider.staging.staging import STAGE_IN_FAILED, STAGE_OUT_FAILED, Staging
+
+FEATURES = frozenset({"staging", "FileSweep", *(f"transfer:{scheme}" for scheme in SCHEMES)})
+_MAX_CAUSE_LENGTH = 2000
+
+
+@dataclass
+class _Attempt:
+    order: Order
+    stop: Stop | None = None
+    is_with_backend: bool = False
+    outcome: Outcome | None = None  # the backend's
+    activity: str | None = None
+    transfer: asyncio.Task[Any] | None = None  # the one that a stop interrupts
+    may_start: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class StagedBackend:
+    """Stands in for `inner`, to the engine, and for the engine, to `inner`. What it lacks is `inner`'s own."""
+
+    def __init__(self, factory: Callable[[BackendContext], Backend], context: BackendContext, staging: Staging) -> None:
+        self._context = context
+        self._engine = context.listener
+        self._staging = staging
+        self._attempts: dict[int, _Attempt] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._closing = False
+        self.inner = factory(context._replace(listener=self))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.inner, name)
+
+    @cached_property
+    def features(self) -> frozenset[str]:
+        return self.inner.features | FEATURES
+
+    # From the engine
+
+    async def recover(self, started: Sequence[Order]) -> None:
+        orders = []
+        for order in started:
+            if is_staged(order.spec):
+                self._attempts[order.job.id] = _Attempt(order, order.job.stop, is_with_backend=True)
+                with suppress(JsimError, OSError):  # stage-out will meet the same failure, and report it
+                    order = _placed(order, await self._staging.places(order.job, order.spec))
+            orders.append(order)
+        await self.inner.recover(orders)
+
+    def launch(self, order: Order) -> None:
+        if not is_staged(order.spec):
+            return self.inner.launch(order)
+        self._attempts[order.job.id] = attempt = _Attempt(order)
+        if order.job.state not in PAUSED:
+            attempt.may_start.set()
+        return self._spawn(self._begin(attempt))
+
+    def _staging_now(self, job: Job) -> _Attempt | None:
+        attempt = self._attempts.get(job.id)
+        return None if attempt is None or attempt.is_with_backend else attempt
+
+    def pause(self, job: Job) -> None:
+        """A transfer goes on, but the program does not start."""
+        if attempt := self._staging_now(job):
+            attempt.may_start.clear()
+        else:
+            self.inner.pause(job)
+
+    def resume(self, job: Job) -> None:
+        if attempt := self._staging_now(job):
+            attempt.may_start.set()
+        else:
+            self.inner.resume(job)
+
+    def stop(self, job: Job) -> None:
+        if attempt := self._attempts.get(job.id):
+            attempt.stop = job.stop
+            attempt.may_start.set()
+            if attempt.transfer:
+                attempt.transfer.cancel()
+        if not self._staging_now(job):
+            self.inner.stop(job)
+
+    def reprioritize(self, job: Job, queue: Queue) -> None:
+        if attempt := self._staging_now(job):
+            attempt.order = attempt.order._replace(job=job, queue=queue)
+        else:
+            self.inner.reprioritize(job, queue)
+
+    def forget(self, job: Job) -> None:
+        self._attempts.pop(job.id, None)
+        self.inner.forget(job)
+
+    def usage(self, job: Job) -> Usage:
+        if attempt := self._staging_now(job):
+            return Usage(attempt.outcome.cpu_milliseconds, attempt.outcome.peak_memory) if attempt.outcome else Usage()
+        return self.inner.usage(job)
+
+    def activity(self, job: Job) -> str | None:
+        attempt = self._staging_now(job)
+        return attempt.activity if attempt else self.inner.activity(job)
+
+    async def refresh_output(self, job: Job) -> None:
+        if not self._staging_now(job):
+            await self.inner.refresh_output(job)
+
+    def watch_output(self, job: Job, stream: str, offset: int) -> None:
+        if not self._staging_now(job):
+            self.inner.watch_output(job, stream, offset)
+
+    async def close(self) -> None:
+        self._closing = True
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self.inner.close()
+
+    # From the backend
+
+    def ended(self, job: Job, outcome: Outcome) -> None:
+        if attempt := self._attempts.get(job.id):
+            attempt.is_with_backend, attempt.outcome = False, outcome
+            self._engine.output_written(job)
+            self._spawn(self._finish(attempt, outcome))
+        else:
+            self._engine.ended(job, outcome)
+
+    def progressed(self, job: Job, where: Whereabouts) -> None:
+        self._engine.progressed(job, where)
+
+    def never_started(self, job: Job) -> None:
+        self._engine.never_started(job)
+
+    def output_written(self, job: Job) -> None:
+        self._engine.output_written(job)
+
+    def has_room(self) -> None:
+        self._engine.has_room()
+
+    # The two phases
+
+    def _spawn(self, phase: Coroutine[Any, Any, None]) -> None:
+        if self._closing:
+            return phase.close()
+        self._tasks.add(task := asyncio.create_task(phase))
+        return task.add_done_callback(self._tasks.discard)
+
+    async def _transfer(self, attempt: _Attempt, doing: str, action: Callable[..., Coroutine[Any, Any, Any]]) -> Any:
+        """None if the job was stopped."""
+
+        def report(words: str) -> None:
+            attempt.activity = f"{doing}: {words}"
+
+        if attempt.stop:
+            return None
+        attempt.activity = doing
+        attempt.transfer = asyncio.create_task(action(attempt.order.job, attempt.order.spec, report))
+        try:
+            return await attempt.transfer
+        except asyncio.CancelledError:
+            if self._closing:
+                raise
+            return None
+        finally:
+            attempt.transfer = None
+
+    async def _begin(self, attempt: _Attempt) -> None:
+        job, began, failure = attempt.order.job, time.time(), STAGE_IN_FAILED
+        try:
+            if job.outcomes and (last := job.outcomes[-1]).exit_code == 0 and is_undelivered(last):
+                # The program did its work, so a retry only delivers it.
+                await asyncio.to_thread(self._carry_output_over, job)
+                return await self._finish(attempt, replace(last, cause=None))
+            places = await self._transfer(attempt, "Staging in", self._staging.stage_in)
+            while not (attempt.may_start.is_set() or attempt.stop):
+                await attempt.may_start.wait()
+            if attempt.stop:
+                return self._engine.ended(job, Outcome(began, time.time(), cause=attempt.stop.cause))
+            if not attempt.order.spec.executable:
+                return await self._finish(attempt, Outcome(began, time.time(), exit_code=0))
+            failure, attempt.is_with_backend = "Could not start", True
+            self.inner.launch(_placed(attempt.order, places))
+            return self._engine.output_written(job)  # so that whoever waits for output asks the backend
+        except (JsimError, OSError) as error:
+            return self._engine.ended(job, Outcome(began, time.time(), cause=failure_cause(failure, error)))
+
+    def _carry_output_over(self, job: Job) -> None:
+        for stream in STREAMS:
+            with suppress(FileNotFoundError, FileExistsError):
+                os.link(*(self._context.folder.output_file(job.id, n, stream) for n in (job.attempt - 1, job.attempt)))
+
+    async def _finish(self, attempt: _Attempt, outcome: Outcome) -> None:
+        job, spec = attempt.order.job, attempt.order.spec
+        succeeded = outcome.exit_code == 0 and outcome.cause is None
+        ran = outcome.exit_code is not None or outcome.signal is not None
+        has_targets = any(file.targets for file in spec.transfers)
+        try:
+            if not attempt.stop and (succeeded or (ran and job.attempt > spec.retries)):
+                await self._transfer(attempt, "Staging out", self._staging.stage_out)
+            else:
+                await self._staging.tidy(job, spec)
+        except (JsimError, OSError) as error:
+            cause = failure_cause(STAGE_OUT_FAILED, error)
+            if not succeeded:
+                cause = f"{describe_outcome(outcome)}. {cause}"
+            outcome = replace(outcome, cause=outcome.cause if attempt.stop else cause)
+        if attempt.stop and succeeded and has_targets:
+            outcome = replace(outcome, cause=attempt.stop.cause)
+        self._engine.ended(job, replace(outcome, finished_at=time.time()) if has_targets else outcome)
+
+
+def is_undelivered(outcome: Outcome) -> bool:
+    return (outcome.cause or "").startswith(STAGE_OUT_FAILED)
+
+
+def failure_cause(summary: str, error: Exception) -> str:
+    """Fit to be stored, whatever bytes a file's name has."""
+    return f"{summary}: {explained(error)}"[:_MAX_CAUSE_LENGTH].encode(errors="backslashreplace").decode()
+
+
+def _placed(order: Order, places: Places) -> Order:
+    spec = replace(order.spec, working_directory=os.fsencode(places.folder), transfers=(), substitutions=())
+    return order._replace(spec=spec, sandbox=os.fsencode(places.sandbox) if places.sandbox else None)

@@ -1,0 +1,232 @@
+"""One try at moving one file to or from another host: by libcurl, or by globus-url-copy."""
+
+import os
+import re
+import shutil
+import string
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+from urllib.parse import quote, unquote_to_bytes, urlsplit
+
+import pycurl
+
+from jsim_provider.batch.transfers import Creation, Credential, scheme_of, shown_uri
+from jsim_provider.errors import InvalidError, JsimError, RefusedError, UnsupportedError
+
+Progress = Callable[[int, int], None]  # bytes so far, and in all (0 if unknown)
+
+_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
+_BUFFER_BYTES = 1 << 20
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_PASSING_ERRORS = (
+    *(pycurl.E_COULDNT_RESOLVE_HOST, pycurl.E_COULDNT_CONNECT, pycurl.E_OPERATION_TIMEDOUT, pycurl.E_PARTIAL_FILE),
+    *(pycurl.E_GOT_NOTHING, pycurl.E_SEND_ERROR, pycurl.E_RECV_ERROR, pycurl.E_SSH, pycurl.E_HTTP2),
+)
+_LASTING_IN_GLOBUS = re.compile(r"No such file|Permission denied|credential|authoriz|verif|\b53\d\b", re.IGNORECASE)
+
+
+class PassingError(JsimError):
+    """A failure that another try may not meet."""
+
+
+class MissingError(JsimError):
+    """The other host has no such file."""
+
+
+class Terms(NamedTuple):
+    """The site's, read while the server's rights last."""
+
+    timeout: float
+    authorities: bytes
+    known_hosts: bytes
+
+    @classmethod
+    def read(cls, timeout: float, ca_files: list[str], known_hosts: str | None) -> "Terms":
+        hosts = _if_present("/etc/ssh/ssh_known_hosts") + (Path(known_hosts).read_bytes() if known_hosts else b"")
+        return cls(timeout, b"\n".join(Path(each).read_bytes() for each in ca_files), hosts)
+
+
+def _if_present(path: str) -> bytes:
+    with suppress(FileNotFoundError):
+        return Path(path).read_bytes() + b"\n"
+    return b""
+
+
+class Remote:
+    def __init__(self, uri: str, credential: Credential | None, terms: Terms, progress: Progress) -> None:
+        self._scheme = scheme_of(uri)
+        self._uri = quote(uri, safe=string.punctuation.replace('"', ""), errors="surrogateescape")
+        self._credential = credential
+        self._terms = terms
+        self._progress = progress
+
+    def get(self, file: BinaryIO) -> None:
+        file.seek(0)
+        file.truncate()
+        if self._scheme == "gsiftp":
+            self._globus(self._uri, "-", file)
+        else:
+            self._curl({pycurl.WRITEFUNCTION: file.write, pycurl.FOLLOWLOCATION: True})
+
+    def put(self, file: BinaryIO, creation: Creation) -> None:
+        file.seek(0)
+        if self._scheme == "gsiftp":
+            return self._globus("-", self._uri, file, "-create-dest")
+        options = {
+            pycurl.UPLOAD: True,
+            pycurl.READFUNCTION: file.read,
+            pycurl.INFILESIZE_LARGE: os.fstat(file.fileno()).st_size,
+            pycurl.APPEND: creation == "append",
+            pycurl.FTP_CREATE_MISSING_DIRS: True,
+            pycurl.HTTPHEADER: ["If-None-Match: *"] * (creation == "dontOverwrite"),
+        }
+        try:
+            return self._curl(options)
+        except PassingError as error:
+            if creation == "append" and file.tell():  # another try would add the same bytes again
+                raise RefusedError(f"{error}; part of it may have been appended") from None
+            raise
+
+    def exists(self) -> bool:
+        try:
+            if self._scheme == "gsiftp":
+                with tempfile.TemporaryFile() as first_byte:
+                    self._globus(self._uri, "-", first_byte, "-partial-length", "1")
+            else:
+                self._curl({pycurl.NOBODY: True, pycurl.FOLLOWLOCATION: True})
+        except MissingError:
+            return False
+        return True
+
+    def _curl(self, options: dict[int, Any]) -> None:
+        try:
+            parts = urlsplit(self._uri)
+        except ValueError:
+            raise InvalidError("It is not a valid URI") from None
+        seconds = max(round(self._terms.timeout), 1)
+        options = {
+            pycurl.URL: self._uri,
+            pycurl.PROTOCOLS_STR: "http,https" if self._scheme == "http" else self._scheme,
+            pycurl.MAXREDIRS: 20,
+            pycurl.FAILONERROR: True,
+            pycurl.CONNECTTIMEOUT: seconds,
+            pycurl.LOW_SPEED_LIMIT: 1,
+            pycurl.LOW_SPEED_TIME: seconds,
+            pycurl.BUFFERSIZE: _BUFFER_BYTES,
+            pycurl.UPLOAD_BUFFERSIZE: _BUFFER_BYTES,
+            pycurl.WRITEFUNCTION: len,
+            pycurl.NOPROGRESS: False,
+            pycurl.XFERINFOFUNCTION: lambda to_get, got, to_put, put: self._progress(put or got, to_put or to_get),
+            **({pycurl.CAINFO_BLOB: self._terms.authorities} if self._terms.authorities else {}),
+            **options,
+        }
+        if self._credential:
+            options |= {
+                pycurl.USERNAME: self._credential.user.encode(),
+                pycurl.PASSWORD: self._credential.password.encode(),
+            }
+        if self._scheme != "sftp":
+            return self._perform(options)
+        options.setdefault(pycurl.USERNAME, unquote_to_bytes(parts.username or os.environ["USER"]))
+        if parts.password is not None:
+            options.setdefault(pycurl.PASSWORD, unquote_to_bytes(parts.password))
+        return self._sftp(options)
+
+    def _sftp(self, options: dict[int, Any]) -> None:
+        home = os.environ["HOME"]
+        if pycurl.PASSWORD in options:
+            logins: list[dict[int, Any]] = [
+                {pycurl.SSH_AUTH_TYPES: pycurl.SSH_AUTH_PASSWORD | pycurl.SSH_AUTH_KEYBOARD}
+            ]
+        else:
+            keys = filter(os.path.exists, (f"{home}/.ssh/{name}" for name in _KEYS))
+            logins = [
+                {pycurl.SSH_AUTH_TYPES: pycurl.SSH_AUTH_PUBLICKEY, pycurl.SSH_PRIVATE_KEYFILE: key} for key in keys
+            ]
+        if not logins:
+            raise RefusedError(f"There is no password, and {home}/.ssh has none of {', '.join(_KEYS)}")
+        with tempfile.NamedTemporaryFile(buffering=0) as known:
+            known.write(_plain_host_keys(_if_present(f"{home}/.ssh/known_hosts") + self._terms.known_hosts))
+            for login in logins:
+                try:
+                    return self._perform(options | login | {pycurl.SSH_KNOWNHOSTS: known.name})
+                except _LoginError:
+                    if login is logins[-1]:
+                        raise
+        return None
+
+    def _perform(self, options: dict[int, Any]) -> None:
+        with closing(pycurl.Curl()) as curl:
+            try:
+                for option, value in options.items():
+                    curl.setopt(option, value)
+                curl.perform()
+            except pycurl.error as error:
+                raise self._failure(error.args[0], error.args[1], curl.getinfo(pycurl.RESPONSE_CODE)) from None
+            status = curl.getinfo(pycurl.RESPONSE_CODE)
+        if self._scheme.startswith("http") and not 200 <= status < 300:
+            raise RefusedError(f"The server answered with status {status}")
+
+    def _failure(self, code: int, words: str, status: int) -> JsimError:
+        if code == pycurl.E_PEER_FAILED_VERIFICATION and self._scheme == "sftp":
+            return RefusedError("Its host key is not in known_hosts, or differs from the one there")
+        if code == pycurl.E_LOGIN_DENIED:
+            return _LoginError(words)
+        if code == pycurl.E_REMOTE_FILE_NOT_FOUND or status in (404, 410, 550):
+            return MissingError(words)
+        is_passing = 400 <= status < 500 if self._scheme == "ftp" else status in _PASSING_STATUSES
+        return (PassingError if is_passing or code in _PASSING_ERRORS else RefusedError)(_without_secrets(words))
+
+    def _globus(self, source: str, target: str, file: BinaryIO, *options: str) -> None:
+        """The program works on our own open file, whose offset is its progress."""
+        program = shutil.which("globus-url-copy")
+        if program is None:
+            raise UnsupportedError("gsiftp needs globus-url-copy, which is not installed")
+        is_upload = source == "-"
+        size = os.fstat(file.fileno()).st_size
+        # In a file, because any user can read a command line.
+        with tempfile.NamedTemporaryFile("w") as pair, tempfile.TemporaryFile() as log:
+            print(f'"{source}" "{target}"', file=pair, flush=True)
+            process = subprocess.Popen(
+                [program, *options, "-f", pair.name],
+                stdin=file if is_upload else subprocess.DEVNULL,
+                stdout=log if is_upload else file,
+                stderr=log,
+            )
+            moved, moved_at = 0, time.monotonic()
+            while process.poll() is None:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(0.2)
+                if (offset := os.lseek(file.fileno(), 0, os.SEEK_CUR)) != moved:
+                    moved, moved_at = offset, time.monotonic()
+                    self._progress(moved, size)
+                elif process.returncode is None and time.monotonic() - moved_at > self._terms.timeout:
+                    process.kill()
+                    process.wait()
+                    raise PassingError(f"Nothing moved for {self._terms.timeout:g} seconds")
+            log.seek(0)
+            words = _without_secrets(" ".join(log.read(2000).decode(errors="replace").split()))
+        if process.returncode:
+            lasting = MissingError if "No such file" in words and "credential" not in words else RefusedError
+            raise (lasting if _LASTING_IN_GLOBUS.search(words) else PassingError)(words)
+
+
+class _LoginError(RefusedError):
+    pass
+
+
+def _plain_host_keys(text: bytes) -> bytes:
+    """libssh2 stops reading at a line with a marker, such as @revoked."""
+    lines = [line.split() for line in text.splitlines()]
+    revoked = {words[3] for words in lines if len(words) > 3 and words[0] == b"@revoked"}
+    usable = (words for words in lines if len(words) > 2 and words[0][:1] not in b"@#" and words[2] not in revoked)
+    return b"".join(b" ".join(words[:3]) + b"\n" for words in usable)
+
+
+def _without_secrets(words: str) -> str:
+    return re.sub(r"\w+://\S+", lambda found: shown_uri(found[0]), words)

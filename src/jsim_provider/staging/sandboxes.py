@@ -1,0 +1,87 @@
+"""Making, finding and removing sandboxes. These calls wait for the disk.
+
+The state folder has a folder for each staged job. `files` in it is the sandbox, or a link to one in a place
+that the job's owner can reach, since nobody else may enter the state folder.
+"""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from jsim_provider.batch.features import has_sandbox
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.config.staging import StagingConfig
+from jsim_provider.errors import RefusedError
+from jsim_provider.staging.places import Places
+from jsim_provider.state_folder import StateFolder
+from jsim_provider.unix_users import UnixUser
+
+SPOOL = "/var/spool/jsim"
+
+
+class Sandboxes:
+    def __init__(self, folder: StateFolder, config: StagingConfig) -> None:
+        self._root = folder.sandboxes
+        self._shared = config.sandboxes
+
+    def _holder(self, job_id: int) -> Path:
+        return self._root / str(job_id)
+
+    def delivery_log(self, job_id: int) -> str:
+        return str(self._holder(job_id) / "delivered")
+
+    def renew(self, job_id: int, spec: JobSpec, user: UnixUser) -> Places:
+        """An empty one, for an attempt."""
+        self.remove([job_id])
+        self._holder(job_id).mkdir(0o700, parents=True)
+        if not has_sandbox(spec):
+            return self.places(job_id, spec, user)
+        entry = self._holder(job_id) / "files"
+        if user.is_self and not self._shared:
+            entry.mkdir(0o700)
+        else:
+            entry.symlink_to(self._reachable_folder(job_id))
+        sandbox, inner = entry.resolve(), Path(os.fsdecode(spec.working_directory or b"."))
+        (sandbox / inner).mkdir(parents=True, exist_ok=True)
+        if not user.is_self:
+            for folder in (inner, *inner.parents):  # the top last, so that nothing changes under us
+                os.chown(sandbox / folder, user.uid, user.gid)
+        return self.places(job_id, spec, user)
+
+    def _reachable_folder(self, job_id: int) -> str:
+        spool = Path(self._shared or SPOOL)
+        for folder in reversed([each for each in (spool, *spool.parents) if not each.exists()]):
+            folder.mkdir(exist_ok=True)
+            folder.chmod(0o711)
+        return tempfile.mkdtemp(prefix=f"{job_id}-", dir=spool)
+
+    def places(self, job_id: int, spec: JobSpec, user: UnixUser) -> Places:
+        mount_points = {each.name: each.mount_point or "" for each in spec.file_systems}
+        folder = os.fsdecode(spec.working_directory or b".")
+        if not has_sandbox(spec):
+            return Places(folder, None, mount_points)
+        entry = self._holder(job_id) / "files"
+        if not user.is_self and entry.is_dir() and not entry.is_symlink():  # from a backup
+            outside = self._reachable_folder(job_id)
+            _run("mv", "--no-target-directory", "--", entry, outside)
+            entry.symlink_to(outside)
+        sandbox = str(entry.readlink() if entry.is_symlink() else entry)
+        return Places(os.path.normpath(os.path.join(sandbox, folder)), sandbox, mount_points)
+
+    def remove(self, job_ids: Iterable[int]) -> None:
+        holders = list(filter(Path.exists, map(self._holder, job_ids)))
+        entries = [holder / "files" for holder in holders]
+        doomed = [entry.readlink() for entry in entries if entry.is_symlink()] + holders
+        if doomed and os.geteuid() != 0:  # a job may have made a folder read-only
+            subprocess.run(["chmod", "-Rf", "u+rwX", "--", *doomed], check=False)
+        if doomed:
+            _run("rm", "-rf", "--one-file-system", "--", *doomed)
+
+
+def _run(*command: str | Path) -> None:
+    """These tools, unlike shutil, manage a tree of any depth, and keep its owners."""
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode:
+        raise RefusedError(done.stderr.strip()[:500])

@@ -1,0 +1,207 @@
+"""Stage-in and stage-out of one job, in a process that has its owner's rights."""
+
+import os
+import posixpath
+import shutil
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import BinaryIO, TypeVar
+from urllib.parse import quote, unquote
+
+from jsim_provider.batch.transfers import StagedFile, fill_template, scheme_of, shown_uri, stored_name
+from jsim_provider.errors import InvalidError, JsimError, RefusedError
+from jsim_provider.staging.as_owner import Transfers
+from jsim_provider.staging.places import explained, make_runnable, names_below, open_regular, receiving
+from jsim_provider.staging.remote import PassingError, Remote, Terms
+from jsim_provider.units import format_size
+
+T = TypeVar("T")
+
+MAX_TEMPLATE_BYTES = 64 << 20
+_REPORT_SECONDS = 0.25
+
+
+class Stager:
+    def __init__(self, job: Transfers, terms: Terms, report: Callable[[str], None]) -> None:
+        self._job = job
+        self._spec = job.spec
+        self._places = job.places
+        self._terms = terms
+        self._report = report
+        self._subject = ""
+        self._reported_at = 0.0
+
+    def stage_in(self, upload: int | None, program: str | None) -> None:
+        """`upload` is the open folder of the client's files, and `program` the path that the job will run."""
+        brought: list[StagedFile] = []
+        try:
+            for file in self._spec.transfers:
+                if not file.is_input:
+                    continue
+                with self._about(file.name):
+                    path = self._places.path(file.name, file.file_system)
+                    if file.content is None:
+                        _in_turn(file.sources, "from", partial(self._bring, file, path, upload))
+                    else:
+                        with receiving(path, file.creation) as draft:
+                            draft.write(file.content)
+                    brought.append(file)
+                    if program and path == os.path.realpath(program):
+                        make_runnable(path)
+            self._fill_templates()
+        except JsimError:
+            with suppress(JsimError):
+                self._delete([file for file in brought if file.delete_on_termination])
+            raise
+
+    def stage_out(self, log: BinaryIO) -> None:
+        """Every file is tried. The log lists those delivered, which a later call passes over."""
+        delivered, problems = set(log.read().split()), []
+        for index, file in enumerate(self._spec.transfers):
+            try:
+                with self._about(file.name):
+                    if file.targets and b"%d" % index not in delivered:
+                        _in_turn(file.targets, "to", partial(self._deliver, file, index, delivered, log))
+                        log.write(b"%d\n" % index)
+            except JsimError as error:
+                problems.append(str(error))
+        if problems:
+            raise RefusedError("; ".join(problems))
+        self.tidy(delivered=True)
+
+    def tidy(self, delivered: bool = False) -> None:
+        """DeleteOnTermination, which spares a file that has yet to reach its target or the client."""
+        files = self._spec.transfers
+        owed = {
+            (file.name, file.file_system)
+            for file in files
+            if file.client_target is not None or (file.targets and not delivered)
+        }
+        self._delete(
+            [file for file in files if file.delete_on_termination and (file.name, file.file_system) not in owed]
+        )
+
+    def _delete(self, files: list[StagedFile]) -> None:
+        for file in files:
+            with self._about(file.name), suppress(FileNotFoundError):
+                folder, name = posixpath.split(posixpath.normpath(file.name))
+                path = os.path.join(self._places.path(folder, file.file_system), name)
+                if name == ".":
+                    raise InvalidError("The folder that holds a job's files is never deleted")
+                (shutil.rmtree if os.path.isdir(path) and not os.path.islink(path) else os.unlink)(path)
+
+    @contextmanager
+    def _about(self, name: str) -> Iterator[None]:
+        self._subject = name
+        self._progress(0, 0)
+        try:
+            yield
+        except (JsimError, OSError) as error:
+            raise RefusedError(f"{name}: {explained(error)}") from None
+
+    def _progress(self, moved: int, total: int) -> None:
+        if (now := time.monotonic()) - self._reported_at >= _REPORT_SECONDS:
+            self._reported_at = now
+            share = f", {100 * moved // total}% of {format_size(total)}" if total else ""
+            self._report(self._subject + (share or f", {format_size(moved)}" * bool(moved)))
+
+    def _bring(self, file: StagedFile, path: str, upload: int | None, uri: str) -> None:
+        scheme = scheme_of(uri)
+        if scheme == "client":
+            if upload is None:
+                raise RefusedError("It was not uploaded")
+            with open(os.open(stored_name(uri or file.name), os.O_RDONLY, dir_fd=upload), "rb") as source:
+                self._copy(source, path, file)
+        elif scheme == "file" and os.path.isdir(folder := _local_path(uri)):
+            for name in list(names_below(folder)):
+                with open_regular(os.path.join(folder, name)) as source:
+                    self._copy(source, self._places.path(f"{file.name}/{name}", file.file_system), file)
+        elif scheme == "file":
+            with open_regular(_local_path(uri)) as source:
+                self._copy(source, path, file)
+        else:
+            with receiving(path, file.creation) as draft:
+                self._retried(partial(Remote(uri, file.credential, self._terms, self._progress).get, draft))
+
+    def _deliver(self, file: StagedFile, index: int, delivered: set[bytes], log: BinaryIO, uri: str) -> None:
+        path = self._places.path(file.name, file.file_system)
+        if not os.path.exists(path):
+            raise RefusedError("The job did not make it")
+        if scheme_of(uri) == "client":
+            return
+        address, mark, query = uri.partition("?")
+        if not os.path.isdir(path):
+            name = quote(posixpath.basename(file.name)) * address.endswith("/")
+            self._send(file, path, address + name + mark + query)
+            return
+        for name in list(names_below(path)):
+            quoted = quote(os.fsencode(name))
+            if (entry := f"{index}:{file.targets.index(uri)}:{quoted}".encode()) not in delivered:
+                inner = self._places.path(f"{file.name}/{name}", file.file_system)
+                self._send(file, inner, f"{address.rstrip('/')}/{quoted}{mark}{query}")
+                log.write(entry + b"\n")
+
+    def _send(self, file: StagedFile, path: str, uri: str) -> None:
+        with open_regular(path) as source:
+            if scheme_of(uri) == "file":
+                self._copy(source, os.path.realpath(_local_path(uri)), file, durable=True)
+                return
+            remote = Remote(uri, file.credential, self._terms, self._progress)
+            if file.creation == "dontOverwrite" and self._retried(remote.exists):
+                raise RefusedError("It exists, and its CreationFlag is dontOverwrite")
+            self._retried(partial(remote.put, source, file.creation))
+
+    def _copy(self, source: BinaryIO, path: str, file: StagedFile, durable: bool = False) -> None:
+        status = os.fstat(source.fileno())
+        with receiving(path, file.creation, durable) as draft:
+            while piece := source.read(1 << 20):
+                draft.write(piece)
+                self._progress(draft.tell(), status.st_size)
+            if status.st_mode & 0o100:
+                make_runnable(draft.fileno())
+
+    def _retried(self, action: Callable[[], T]) -> T:
+        for number in range(self._job.retries):
+            try:
+                return action()
+            except PassingError as error:
+                self._report(f"{self._subject}, to be tried again after: {error}")
+                time.sleep(self._job.retry_delay * 2**number)
+        return action()
+
+    def _fill_templates(self) -> None:
+        for template in dict.fromkeys(each.file for each in self._spec.substitutions):
+            with self._about(template.name):
+                path = self._places.path(template.name, template.file_system)
+                with open_regular(path) as file:
+                    content = file.read(MAX_TEMPLATE_BYTES + 1)
+                if len(content) > MAX_TEMPLATE_BYTES:
+                    raise InvalidError(f"A TemplateFile may have at most {format_size(MAX_TEMPLATE_BYTES)}")
+                with receiving(path) as draft:
+                    draft.write(fill_template(template, content, self._spec.substitutions))
+
+
+def _in_turn(uris: tuple[str, ...], direction: str, attempt: Callable[[str], None]) -> None:
+    problems = []
+    for uri in uris:
+        try:
+            return attempt(uri)
+        except (JsimError, OSError, ValueError) as error:
+            place = "the client" if scheme_of(uri) == "client" else shown_uri(uri)
+            problems.append(f"{direction} {place}: {explained(error)}")
+    raise RefusedError("; ".join(problems))
+
+
+def _local_path(uri: str) -> str:
+    path = uri[len("file:") :]
+    if path.startswith("//"):
+        host, slash, rest = path[2:].partition("/")
+        if host.lower() not in ("", "localhost", socket.gethostname().lower()):
+            raise InvalidError("It names another host; a file on this one is file:///path")
+        path = slash + rest
+    if not path.startswith("/"):
+        raise InvalidError("Its path must be absolute")
+    return unquote(path, errors="surrogateescape")

@@ -1,0 +1,99 @@
+"""The process that acts as a job's owner. It imports all that it needs first, as the owner may be unable to.
+
+Standard input is a socket. One task arrives on it, and JSON messages go back, the last with the result.
+When the server closes it, or dies, the worker and its children end.
+"""
+
+import json
+import os
+import pickle
+import resource
+import signal
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, BinaryIO
+
+import msgspec
+
+from jsim_provider.errors import JsimError
+from jsim_provider.staging import places
+from jsim_provider.staging.as_owner import Transfers
+from jsim_provider.staging.remote import Terms
+from jsim_provider.staging.stager import Stager
+from jsim_provider.unix_users import UnixUser
+
+
+class Worker:
+    """Each public method is a task. It opens what only the server may, and then becomes the owner."""
+
+    def __init__(self, server: socket.socket, user: UnixUser) -> None:
+        self._server = server
+        self._user = user
+
+    def stage_in(self, job: Transfers, upload: str | None, program: str | None) -> None:
+        folder = os.open(upload, os.O_RDONLY | os.O_DIRECTORY) if upload else None
+        self._stager(job).stage_in(folder, program)
+
+    def stage_out(self, job: Transfers, log_path: str) -> None:
+        with open(log_path, "a+b", buffering=0) as log:
+            log.seek(0)
+            self._stager(job).stage_out(log)
+
+    def tidy(self, job: Transfers) -> None:
+        self._stager(job).tidy()
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        self._become_owner()
+        return function(*arguments)
+
+    def open(self, function: Callable[..., BinaryIO], *arguments: Any) -> None:
+        with self.call(function, *arguments) as file:
+            socket.send_fds(self._server, [b"\n"], [file.fileno()])
+
+    def _stager(self, job: Transfers) -> Stager:
+        terms = Terms.read(job.timeout, job.ca_files, job.known_hosts)
+        self._become_owner()
+        for name, _, value in (entry.partition(b"=") for entry in job.spec.environment):
+            if name.startswith((b"X509_", b"GLOBUS_")) or name.lower().endswith(b"_proxy"):
+                os.environb[name] = value
+        return Stager(job, terms, lambda words: _send(self._server, "progress", words))
+
+    def _become_owner(self) -> None:
+        user = self._user
+        if not user.is_self:
+            for kind, soft, hard in user.limits:
+                resource.setrlimit(kind, (soft, hard))
+            os.setgroups(user.groups)
+            os.setgid(user.gid)
+            os.setuid(user.uid)
+            os.umask(0o022)
+        os.environb.clear()
+        os.environb.update(user.login_environment)
+
+
+def _send(server: socket.socket, kind: str, content: Any) -> None:
+    server.sendall(json.dumps([kind, msgspec.to_builtins(content)]).encode() + b"\n")
+
+
+def _end_with(server: socket.socket) -> None:
+    with suppress(OSError):
+        server.recv(1)
+    for draft in list(places.drafts):
+        with suppress(OSError):
+            os.unlink(draft)
+    os.killpg(0, signal.SIGKILL)
+
+
+def main() -> None:
+    server = socket.socket(fileno=0)
+    server.setblocking(True)
+    with server.makefile("rb") as stream:
+        user, task, arguments = pickle.load(stream)
+    threading.Thread(target=_end_with, args=[server], daemon=True).start()
+    try:
+        _send(server, "done", getattr(Worker(server, user), task)(*arguments))
+    except (JsimError, OSError) as error:
+        kinds: dict[type, str] = {FileNotFoundError: "NotFoundError", PermissionError: "DeniedError"}
+        _send(server, kinds.get(type(error), type(error).__name__), places.explained(error))
