@@ -38,6 +38,13 @@ def own_name() -> str:
         return str(os.geteuid())
 
 
+def is_unix_account(name: str) -> bool:
+    try:
+        return pwd.getpwnam(name).pw_name == name  # some directories match names without regard to case
+    except (KeyError, ValueError):
+        return False
+
+
 def unix_user(name: str) -> UnixUser:
     return _look_up(name, int(time.monotonic() // _FRESH_SECONDS))
 
@@ -51,10 +58,9 @@ def _look_up(name: str, period: int) -> UnixUser:
         return _user(True, name, os.geteuid(), os.getegid(), (), home, environment, ())
     if os.geteuid() != 0:
         raise DeniedError(f"This server is not run by root, so it runs jobs only for {own_name()}")
-    try:
-        entry = pwd.getpwnam(name)
-    except (KeyError, ValueError):
-        raise DeniedError(f"There is no Unix account named {name!r} to run jobs as") from None
+    if not is_unix_account(name):
+        raise DeniedError(f"There is no Unix account named {name!r} to run jobs as")
+    entry = pwd.getpwnam(name)
     groups = tuple(os.getgrouplist(name, entry.pw_gid))
     environment = {b"SHELL": os.fsencode(entry.pw_shell)}
     home = os.fsencode(entry.pw_dir)

@@ -91,3 +91,6 @@ def env() -> None:
     for name, value in variables.items():
         if value:
             click.echo(f"export PYWBEMCLI_{name}={shlex.quote(value)}")
+    if address.ca_file and os.environ.keys() & {"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}:
+        # pywbem lets these two overrule the CA file that it is given.
+        click.echo('pywbemcli() { env -u REQUESTS_CA_BUNDLE -u CURL_CA_BUNDLE pywbemcli "$@"; }')

@@ -13,7 +13,7 @@ from jsim_provider.engine.access import Caller, Role
 from jsim_provider.engine.core import Core
 from jsim_provider.errors import AlreadyExistsError, InvalidError, NotFoundError, RefusedError
 from jsim_provider.state_folder import write_private
-from jsim_provider.unix_users import own_name, unix_user
+from jsim_provider.unix_users import is_unix_account, own_name, unix_user
 
 TOKEN_PREFIX = "jsim_"
 
@@ -49,6 +49,7 @@ def _checked_role(caller: Caller, name: str, wanted: str) -> Role:
 class Accounts:
     def __init__(self, core: Core) -> None:
         self._journal = core.journal
+        self._users = core.config.users
         if not core.folder.credential.exists():
             write_private(core.folder.credential, _new_token().encode())
         self.owner_token = core.folder.credential.read_text().strip()
@@ -62,6 +63,21 @@ class Accounts:
         if account and hmac.compare_digest(account.token_digest, _digest(token)):
             return Caller(account.name, account.role)
         return None
+
+    def role_of(self, name: str) -> Role | None:
+        """For someone who has proved their name in another way. An issued account comes first."""
+        return self.issued_role(name) or self.unix_role(name)
+
+    def issued_role(self, name: str) -> Role | None:
+        return self._accounts[name].role if name in self._accounts else None
+
+    def unix_role(self, name: str) -> Role | None:
+        """What a Unix password admits to. None if there is no such account, or passwords are not taken."""
+        if not self._users.pam or os.geteuid() != 0 or not is_unix_account(name):
+            return None
+        if name == own_name() or name in self._users.administrators:
+            return "administrator"
+        return "viewer" if name in self._users.viewers else "user"
 
     def all(self, caller: Caller) -> list[Caller]:
         visible = (each for each in self._accounts.values() if caller.is_administrator or each.name == caller.name)

@@ -16,12 +16,12 @@ from jsim_provider.engine.access import Caller
 from jsim_provider.engine.accounts import TOKEN_PREFIX, Accounts
 from jsim_provider.server.exchange import Exchange, HttpError
 from jsim_provider.server.throttle import Throttle
-from jsim_provider.unix_users import own_name
 
 logger = logging.getLogger(__name__)
 
 # PAM takes tens of milliseconds, so its answer is kept this long.
 PAM_TRUST_SECONDS = 60
+_WRONG = "The user name or the password is wrong"
 _CHALLENGE = [(b"www-authenticate", b'Basic realm="jsim", charset="UTF-8"')]
 
 
@@ -65,7 +65,7 @@ class Authenticator:
                 return self._unix_caller(name)
             self._throttle.failed(attempts)
         logger.warning("Failed login as %r from %s", name[:64], client[0])
-        raise HttpError(401, "The user name or the password is wrong", _CHALLENGE)
+        raise HttpError(401, _WRONG, _CHALLENGE)
 
     def _digest(self, password: str) -> bytes:
         return hmac.digest(self._key, password.encode(), "sha256")
@@ -86,9 +86,9 @@ class Authenticator:
         return True
 
     def _unix_caller(self, name: str) -> Caller:
-        if name == own_name() or name in self._config.administrators:
-            return Caller(name, "administrator")
-        return Caller(name, "viewer" if name in self._config.viewers else "user")
+        if role := self._accounts.unix_role(name):
+            return Caller(name, role)
+        raise HttpError(401, _WRONG, _CHALLENGE)
 
 
 def _ask_pam(service: str, name: str, password: str) -> bool:

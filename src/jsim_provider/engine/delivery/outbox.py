@@ -11,8 +11,7 @@ from jsim_provider.engine.access import Caller, Role
 from jsim_provider.engine.delivery.channel import Channel, ChannelRecord, Courier
 from jsim_provider.engine.delivery.posting import Poster, check_url
 from jsim_provider.engine.engine import Engine
-from jsim_provider.errors import DeniedError, InvalidError, JsimError, RefusedError
-from jsim_provider.unix_users import unix_user
+from jsim_provider.errors import DeniedError, InvalidError, RefusedError
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +57,7 @@ class Outbox:
         owned = sum(each.record.owner == caller.name for each in self.channels.values())
         self.require_subscriber(caller, "destination", owned)
         check_url(url)
-        has_token = self._token_role(caller.name) == caller.role
+        has_token = self._accounts.issued_role(caller.name) == caller.role
         record = ChannelRecord(secrets.token_hex(12), kind, url, caller.name, caller.role, has_token)
         channel = self.channels[record.id] = Channel(self._core, record)
         channel.save()
@@ -87,7 +86,7 @@ class Outbox:
 
     def _review(self, channel: Channel) -> None:
         record = channel.record
-        role = self._token_role(record.owner) if record.has_token else self._unix_role(record.owner)
+        role = self._accounts.issued_role(record.owner) if record.has_token else self._accounts.unix_role(record.owner)
         if role is None or _RANKS[role] < max(_RANKS[record.role], _RANKS[self._config.least_role]):
             logger.warning("The destination %s is deleted: %r has lost the right to it", record.url, record.owner)
             self.close(channel, record.owner)
@@ -95,16 +94,3 @@ class Outbox:
         elif role != record.role:
             record.role = role
             channel.save()
-
-    def _token_role(self, name: str) -> Role | None:
-        return next((each.role for each in self._accounts.all(Caller(name, "viewer"))), None)
-
-    def _unix_role(self, name: str) -> Role | None:
-        users = self._core.config.users
-        try:
-            unix_user(name)
-        except JsimError:
-            return None
-        if not users.pam:
-            return None
-        return "administrator" if name in users.administrators else "viewer" if name in users.viewers else "user"
