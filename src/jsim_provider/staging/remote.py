@@ -13,13 +13,20 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
-import pycurl
+import pycurl  # type: ignore[import-untyped]
 
 from jsim_provider.batch.transfers import Creation, Credential, scheme_of, shown_uri
 from jsim_provider.errors import InvalidError, JsimError, RefusedError, UnsupportedError
 
 Progress = Callable[[int, int], None]  # bytes so far, and in all (0 if unknown)
 
+# Those that a transfer may use, through any redirects.
+_PROTOCOLS = {
+    "http": pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS,
+    "https": pycurl.PROTO_HTTPS,
+    "ftp": pycurl.PROTO_FTP,
+    "sftp": pycurl.PROTO_SFTP,
+}
 _KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
 _BUFFER_BYTES = 1 << 20
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
@@ -111,7 +118,7 @@ class Remote:
         seconds = max(round(self._terms.timeout), 1)
         options = {
             pycurl.URL: self._uri,
-            pycurl.PROTOCOLS_STR: "http,https" if self._scheme == "http" else self._scheme,
+            pycurl.PROTOCOLS: _PROTOCOLS[self._scheme],
             pycurl.MAXREDIRS: 20,
             pycurl.FAILONERROR: True,
             pycurl.CONNECTTIMEOUT: seconds,
