@@ -25,6 +25,17 @@ FILES = """
 <OpenDescriptorsLimit>77</OpenDescriptorsLimit>
 </POSIXApplication></Application></JobDescription></JobDefinition>
 """
+STAGED = """
+<JobDefinition xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl"><JobDescription><Application>
+<POSIXApplication xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl-posix">
+<Executable>tr</Executable><Argument>a-z</Argument><Argument>A-Z</Argument><Input>in</Input><Output>out</Output>
+</POSIXApplication></Application>
+<DataStaging><FileName>in</FileName><CreationFlag>overwrite</CreationFlag>
+<Source><URI>file://{folder}/source</URI></Source></DataStaging>
+<DataStaging><FileName>out</FileName><CreationFlag>overwrite</CreationFlag>
+<Target><URI>file://{folder}/target</URI></Target></DataStaging>
+</JobDescription></JobDefinition>
+"""
 
 
 @pytest.fixture
@@ -50,6 +61,10 @@ def serve(name, system, tmp_path):
 
 def handed_over(server, job):
     return eventually(lambda: server.client.job(job).backend_job_id)
+
+
+def submit_document(server, document):
+    return server.client.connection.invoke(SERVICE, "SubmitDocument", Document=document, QueueName="open")["JobIDs"][0]
 
 
 def is_listed(name, system, foreign_id):
@@ -164,16 +179,14 @@ def test_a_job_removed_with_the_clusters_own_tool_fails(name, serve, system):
 def test_redirection_and_rlimits_apply(serve, tmp_path):
     server = serve()
     (tmp_path / "in").write_text("ulimit -n")
-    document = FILES.format(folder=tmp_path)
-    outputs = server.client.connection.invoke(SERVICE, "SubmitDocument", Document=document, QueueName="open")
-    assert server.finished(outputs["JobIDs"][0]).state == "succeeded"
+    assert server.finished(submit_document(server, FILES.format(folder=tmp_path))).state == "succeeded"
     assert (tmp_path / "out").read_text() == "77\n"
 
 
 @slurm
 def test_refusals_name_their_cause(serve, system):
     server = serve()
-    with pytest.raises(InvalidError, match="take the options partition, .* not 'uid'"):
+    with pytest.raises(InvalidError, match=r"take the options partition, .* not 'uid'"):
         system.create_queue(server, "bad", "uid=0")
     with pytest.raises(InvalidError, match="no value for the option qos"):
         system.create_queue(server, "bad", "qos=a\nb")
@@ -219,3 +232,32 @@ def test_the_default_spool_serves_the_servers_user_alone(serve, system):
 def test_a_spool_that_others_can_write_to_is_refused(serve, system, tmp_path):
     with pytest.raises(RefusedError, match="writable by the server's user alone"):
         serve(system.config.replace(f"{system.folder}/spool", str(tmp_path)))
+
+
+@both
+def test_files_are_staged_in_and_out(serve, system, tmp_path):
+    server = serve(f'{system.config}\n[staging]\nsandboxes = "{system.folder}/sandboxes-{tmp_path.name}"')
+    (tmp_path / "source").write_text("quiet")
+    job = submit_document(server, STAGED.format(folder=tmp_path))
+    assert server.finished(job).state == "succeeded"
+    assert (tmp_path / "target").read_text() == "QUIET"
+
+
+@slurm
+def test_a_slurm_script_keeps_its_settings(serve, tmp_path):
+    script = tmp_path / "job.sh"
+    script.write_text("#!/bin/sh\n#SBATCH -J fit -a 1-2 -c 2 -o %x-%a.out\necho $SLURM_CPUS_PER_TASK $SLURM_JOB_NAME\n")
+    script.chmod(0o755)
+    server = serve()
+    server.client.wait(*server.jsim("submit", "-q", "open", "--", "./job.sh", cwd=tmp_path).stdout.split(), timeout=60)
+    assert [(tmp_path / f"fit-{index}.out").read_text() for index in (1, 2)] == ["2 fit[1]\n", "2 fit[2]\n"]
+
+
+@htcondor
+def test_a_job_that_htcondor_gives_up_on_fails_and_leaves_its_queue(name, serve, system):
+    server = serve()
+    job = server.shell("true", queue="closed")
+    foreign_id = handed_over(server, job)
+    system.run("condor_qedit", foreign_id, "PeriodicHold=true")
+    assert "HTCondor gave up on it: The job attribute PeriodicHold" in server.finished(job).status
+    assert not is_listed(name, system, foreign_id)

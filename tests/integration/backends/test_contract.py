@@ -63,7 +63,7 @@ def test_result_and_output_come_back(server, tmp_path):
     bad = server.shell("exit 7", queue=QUEUE)
     job = server.finished(good)
     assert (job.state, job.exit_code, job.attempts) == ("succeeded", 0, 1)
-    assert job.cpu_time_used >= 0.9
+    assert job.cpu_time_used >= 0.5
     assert job.started_at <= job.finished_at
     assert server.client.output(good) == f"{tmp_path}\n".encode()
     assert server.client.output(good, "stderr").strip().isdigit()

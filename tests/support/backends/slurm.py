@@ -44,7 +44,10 @@ class System(BaseSystem):
         self.file = folder / "slurm.conf"
         self.daemons = Daemons(folder, {"PATH": os.environ["PATH"], "SLURM_CONF": str(self.file)})
         self.run = self.daemons.run
-        self.config = f'[clusters]\nspool = "{folder}/spool"\npoll = "0.2s"\nfile_delay = "1s"\n[clusters.slurm]\nconfiguration = "{self.file}"\n'
+        self.config = (
+            f'[clusters]\nspool = "{folder}/spool"\npoll = "0.2s"\nfile_delay = "1s"\n'
+            f'[clusters.slurm]\nconfiguration = "{self.file}"\n'
+        )
 
     def start(self):
         folder, host = self.folder, socket.gethostname().partition(".")[0]

@@ -1,4 +1,4 @@
-"""A backend over a cluster's tools: one task submits, and another compares each listing with what is wanted."""
+"""A backend over a cluster's tools: some tasks submit, and one compares each listing with what is wanted."""
 
 import asyncio
 import logging
@@ -17,7 +17,7 @@ from jsim_provider.backends.cluster.adapter import Adapter, Control, Phase, Sigh
 from jsim_provider.backends.cluster.handover import Handover
 from jsim_provider.backends.cluster.tools import TIMEOUT_SECONDS, NoAnswerError, ToolError
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
-from jsim_provider.batch.job import Job, Outcome, State, Whereabouts
+from jsim_provider.batch.job import PAUSED, Job, Outcome, State, Whereabouts
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError, JsimError
@@ -25,6 +25,7 @@ from jsim_provider.unix_users import unix_user
 
 logger = logging.getLogger(__name__)
 
+_SUBMISSIONS_AT_ONCE = 3
 _IDS_IN_ONE_COMMAND = 500
 _FOLLOW_SECONDS = 0.25
 _NUDGE_SECONDS = 0.05  # lets instructions for many jobs share a listing
@@ -40,7 +41,7 @@ class ClusterBackend(Backend):
         self._spool = spool.Spool(context)
         self._attempts: dict[int, Handover] = {}
         self._unsent: dict[int, Handover] = {}  # in order
-        self._offering: Handover | None = None
+        self._offering: set[Handover] = set()
         self._answers = True
         self._has_news = asyncio.Event()
         self._may_submit = asyncio.Event()
@@ -74,9 +75,11 @@ class ClusterBackend(Backend):
     # Instructions
 
     async def recover(self, started: Sequence[Order]) -> None:
+        await asyncio.to_thread(self._spool.sweep, {self._spool.folder(order.job) for order in started})
         for order in started:
-            self._adopt(order).offered = True
-        await asyncio.to_thread(self._spool.sweep, {attempt.folder for attempt in self._attempts.values()})
+            attempt, stop = self._adopt(order), order.job.stop
+            attempt.offered, attempt.paused = True, order.job.state in PAUSED
+            attempt.cause, attempt.disturbed = stop.cause if stop else None, stop is not None
 
     def _adopt(self, order: Order) -> Handover:
         job = order.job
@@ -102,7 +105,7 @@ class ClusterBackend(Backend):
         vars(attempt).update(wishes)
         if attempt.offered:
             self._has_news.set()
-        elif attempt is not self._offering:
+        elif attempt not in self._offering:
             if attempt.paused:
                 self._unsent.pop(job.id, None)
             self._line_up(attempt)
@@ -166,7 +169,7 @@ class ClusterBackend(Backend):
         attempt.watched.clear()
         self.listener.output_written(attempt.order.job)
 
-    # The two tasks
+    # The tasks
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
@@ -179,7 +182,8 @@ class ClusterBackend(Backend):
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 while not self._spool.try_lock():
                     await asyncio.sleep(_NUDGE_SECONDS)
-        self._spawn(self._repeat(self._submit_all, self._may_submit))
+        for _ in range(_SUBMISSIONS_AT_ONCE):
+            self._spawn(self._repeat(self._submit_all, self._may_submit))
         await self._repeat(self._poll, self._has_news, rest=_NUDGE_SECONDS)
 
     async def _repeat(self, step: Callable[[], Awaitable[None]], nudge: asyncio.Event, rest: float = 0) -> None:
@@ -195,11 +199,12 @@ class ClusterBackend(Backend):
 
     async def _submit_all(self) -> None:
         while self._unsent and self._answers:
-            self._offering = attempt = self._unsent.pop(next(iter(self._unsent)))
+            self._offering.add(attempt := self._unsent.pop(next(iter(self._unsent))))
             try:
                 await self._submit(attempt)
             finally:
-                self._offering, attempt.offered = None, True
+                self._offering.remove(attempt)
+                attempt.offered = True
 
     async def _submit(self, attempt: Handover) -> None:
         job = attempt.order.job
@@ -256,7 +261,9 @@ class ClusterBackend(Backend):
         for seen in listing:
             if seen.phase is not Phase.ENDED or (seen.owner, seen.folder) not in found:
                 found[seen.owner, seen.folder] = seen
-        present, gone, now = [], [], time.time()
+        present: list[Handover] = []
+        gone: list[Handover] = []
+        now = time.time()
         for attempt in offered:
             before = attempt.where
             if sighting := found.get((attempt.order.job.owner, str(attempt.folder))):
@@ -290,6 +297,8 @@ class ClusterBackend(Backend):
         ids = [attempt.seen.id for attempt in attempts if attempt.seen]
         adapter = self._adapter
         *preparing, deciding = adapter.control(wish, ids) if isinstance(wish, Control) else adapter.rerank(wish, ids)
+        for attempt in attempts:
+            attempt.disturbed |= wish in (Control.CANCEL, Control.KILL)
         for command in preparing:
             with suppress(ToolError):
                 await adapter.tools.run(command, owner)

@@ -32,6 +32,7 @@ class Handover:
     owes_rank: bool = False
     cause: str | None = None  # why we end it
     kill: bool = False
+    disturbed: bool = False  # an order to end it may have reached it
     ending_sent: Control | None = None
     watched: dict[str, int] = field(default_factory=dict)  # a reader waits for this stream to outgrow this size
     copying: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -96,6 +97,8 @@ class Handover:
         if outcome is None:
             since = min(self.where.running_since or now, now)
             return Outcome(since, now, wall_seconds=now - since, cause=cause or unexplained, host=self.where.host)
+        if not self.disturbed:
+            cause = self._systems_cause()
         wall = limits_of(self.order).wall
         if not cause and outcome.signal and wall and outcome.wall_seconds >= wall[0]:
             cause = wall[1]  # the system ended it, and has forgotten why

@@ -56,7 +56,7 @@ class Spool:
         for folder in (self._root, self._part):
             try:
                 if not folder.exists():
-                    folder.mkdir(parents=True)
+                    folder.mkdir(0o711, parents=True, exist_ok=True)
                     folder.chmod(0o711)
                 status = folder.lstat()
             except OSError as error:
@@ -72,7 +72,7 @@ class Spool:
         self.open()
         if folder.exists():
             return
-        draft = folder.with_name(f"{folder.name}.{secrets.token_hex(4)}")
+        draft = Path(f"{folder}.{secrets.token_hex(4)}")
         draft.mkdir(0o700)
         for name, content in files.items():
             (draft / name).write_bytes(content)

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from jsim_provider.config.clusters import ToolsConfig
 from jsim_provider.errors import RefusedError, UnsupportedError
@@ -12,6 +13,7 @@ from jsim_provider.unix_users import own_name, unix_user
 
 TIMEOUT_SECONDS = 60
 _MAX_MESSAGE_LENGTH = 500
+_MAX_TOOLS_AT_ONCE = 8
 
 
 class ToolError(RefusedError):
@@ -25,12 +27,15 @@ class NoAnswerError(ToolError):
 class Tools:
     def __init__(self, config: ToolsConfig, configuration_variable: str) -> None:
         self._folder = config.tools
+        self._found: dict[str, str] = {}
+        # Tools hang in an outage, and must not take up the threads that the rest of the server shares.
+        self._threads = ThreadPoolExecutor(_MAX_TOOLS_AT_ONCE)
         configuration = config.configuration or os.environ.get(configuration_variable)
         self._variables = {configuration_variable: configuration} if configuration else {}
 
     def find(self, name: str) -> str:
-        if path := shutil.which(name, path=self._folder):
-            return path
+        if path := self._found.get(name) or shutil.which(name, path=self._folder):
+            return self._found.setdefault(name, path)
         raise UnsupportedError(f"The command {name} is not in {self._folder or 'PATH'} on the server")
 
     async def run(
@@ -65,7 +70,7 @@ class Tools:
 
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
-                printed, complaint = await asyncio.to_thread(run)
+                printed, complaint = await asyncio.wrap_future(self._threads.submit(run))
         except TimeoutError:
             raise NoAnswerError(f"{command[0]} gave no answer in {TIMEOUT_SECONDS} seconds") from None
         except OSError as error:

@@ -11,13 +11,14 @@ from jsim_provider.backends.cluster.backend import ClusterBackend
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script import SCRIPT_FEATURES, job_script
 from jsim_provider.backends.slurm.listing import phase_of, slurm_tools, squeue, time_of
+from jsim_provider.batch.queue import MAX_NAME_LENGTH
 from jsim_provider.config import Config
 
 _FIELDS = ("JobID", "UserName", "WorkDir", "State", "Reason", "BatchHost", "StartTime")
 _EXCEEDED = {"TIMEOUT": "wall", "OUT_OF_MEMORY": "memory"}
 _MAX_NICE = 2**31 - 4
 # Only administrators may use `scontrol suspend`.
-_SIGNALS = {Control.SUSPEND: "STOP", Control.CONTINUE: "CONT", Control.KILL: "KILL"}
+_SIGNALS = {Control.SUSPEND: "STOP", Control.CONTINUE: "CONT"}
 
 
 class SlurmAdapter(Adapter):
@@ -33,7 +34,7 @@ class SlurmAdapter(Adapter):
         spec, wall = order.spec, order.queue.wall_limit(order.spec)
         values = {
             **options,
-            "job-name": order.job.name,
+            "job-name": order.job.name[:MAX_NAME_LENGTH],
             "chdir": folder,
             "output": "stdout",
             "error": "stderr",
@@ -57,7 +58,12 @@ class SlurmAdapter(Adapter):
     def control(self, control: Control, ids: Sequence[str]) -> list[list[str]]:
         if control in (Control.HOLD, Control.RELEASE):
             return [["scontrol", "uhold" if control is Control.HOLD else "release", ",".join(ids)]]
-        return [["scancel", *(["--full", f"--signal={_SIGNALS[control]}"] if control in _SIGNALS else []), *ids]]
+        if control in _SIGNALS:
+            return [["scancel", "--full", f"--signal={_SIGNALS[control]}", *ids]]
+        # Without --batch, Slurm takes KILL for a plain cancellation, which begins with TERM.
+        return [["scancel", "--batch", "--full", "--signal=KILL", *ids]] * (control is Control.KILL) + [
+            ["scancel", *ids]
+        ]
 
     def rerank(self, rank: int, ids: Sequence[str]) -> list[list[str]]:
         return [["scontrol", "update", f"JobId={','.join(ids)}", f"Nice={min(rank, _MAX_NICE)}"]]
