@@ -127,7 +127,12 @@ def fetch(job_id: str, names: tuple[str, ...], folder: str, only_list: bool, as_
 def stage_out(ids: tuple[str, ...], name: str | None, target: str | None) -> None:
     """Try again to deliver the files that finished jobs could not."""
     client = connect()
-    for_each(ids, lambda job_id: client.stage_out(job_id, name, target))
+
+    def deliver(job_id: str) -> None:
+        client.stage_out(job_id, name, target)
+        click.echo(printable(f"Delivered {name or 'the files'} of job {job_id}"))
+
+    for_each(ids, deliver)
 
 
 @command()

@@ -2,12 +2,12 @@
 
 import asyncio
 import os
-import stat
 from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
 
+from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.notation import Target
 from jsim_provider.batch.spec import Array, JobSpec
 from jsim_provider.engine.access import Caller
@@ -62,30 +62,40 @@ class Descriptions:
             spec = replace(spec, working_directory=None)
         return await asyncio.to_thread(write_jsdl, spec)
 
-    async def script_defaults(self, caller: Caller, command: JobSpec) -> tuple[dict[str, Any], list[str]]:
+    async def script_defaults(
+        self, caller: Caller, command: JobSpec, upload: str | None
+    ) -> tuple[dict[str, Any], list[str]]:
         """The fields that the #SBATCH lines of the command's script set, and the warnings."""
-        if b"/" not in command.executable:
+        if b"/" not in command.executable and not command.transfers:
             return {}, []
         caller.require_submitter()
-        user = unix_user(caller.name)
+        staging, user = self._core.backends.staging, unix_user(caller.name)
+        name = os.path.normpath(os.fsdecode(command.executable))
         path = os.path.join(command.working_directory or user.home, command.executable)
-        head, is_runnable = b"", True
         with suppress(JsimError, OSError, ValueError):  # the launch will say what is wrong with it
+            if upload and any(file.name == name for file in command.transfers):
+                return sbatch_settings(_script_head(str(staging.uploads.waiting(caller.name, upload, name))))
+            is_in_sandbox = has_sandbox(command) and not command.executable.startswith(b"/")
             # A first look with the server's rights only spares plain commands the second, which counts.
-            if _has_directives(path):
-                with await self._core.backends.staging.errands.open(user, open_regular, os.fsdecode(path)) as file:
-                    head, is_runnable = file.read(_SCRIPT_HEAD_BYTES), bool(os.fstat(file.fileno()).st_mode & 0o111)
-        settings, warnings = sbatch_settings(head)
-        if head and not is_runnable:  # sbatch does not ask that of a script
-            interpreter, *options = head[2:].partition(b"\n")[0].strip().split(None, 1) or [b""]
-            settings = {"name": os.path.basename(path).decode(errors="replace"), **settings}
-            settings |= {"executable": interpreter, "arguments": (*options, path, *command.arguments)}
-        return settings, warnings
+            if b"/" in command.executable and not is_in_sandbox and _script_head(os.fsdecode(path)):
+                with await staging.errands.open(user, open_regular, os.fsdecode(path)) as file:
+                    head, mode = file.read(_SCRIPT_HEAD_BYTES), os.fstat(file.fileno()).st_mode
+                settings, warnings = sbatch_settings(head)
+                return settings if mode & 0o111 else _interpreted(command, path, head) | settings, warnings
+        return {}, []
 
 
-def _has_directives(path: bytes) -> bool:
-    status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode) or not status.st_size:  # reading one of the kernel's files may change it
-        return False
-    with open_regular(os.fsdecode(path)) as file:
-        return file.read(2) == b"#!" and b"\n#SBATCH" in file.read(_SCRIPT_HEAD_BYTES)
+def _interpreted(command: JobSpec, path: bytes, head: bytes) -> dict[str, Any]:
+    """sbatch does not ask that a script be executable."""
+    interpreter, *options = head[2:].partition(b"\n")[0].strip().split(None, 1)
+    name = os.path.basename(path).decode(errors="replace")
+    return {"name": name, "executable": interpreter, "arguments": (*options, path, *command.arguments)}
+
+
+def _script_head(path: str) -> bytes:
+    """Empty unless it is a script with #SBATCH lines."""
+    if not os.stat(path).st_size:  # as for the kernel's files, which reading may change
+        return b""
+    with open_regular(path) as file:
+        head = b"#!" + file.read(_SCRIPT_HEAD_BYTES) if file.read(2) == b"#!" else b""
+    return head if b"\n#SBATCH" in head else b""

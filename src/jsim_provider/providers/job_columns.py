@@ -87,6 +87,13 @@ def _scheduling_information(job: Job) -> str:
     return "; ".join(parts)
 
 
+def _name(job: Job) -> str:
+    spec = job.spec
+    if spec.executable or spec.name:
+        return job.name
+    return (spec.application.name if spec.application else "job") + job.name
+
+
 def _arguments(job: Job) -> list[str] | None:
     return None if isinstance(job.submission, Withheld) else list(map(to_text, job.spec.arguments))
 
@@ -108,8 +115,8 @@ def job_columns(jobs: Directory) -> Mapping[str, Any]:
         "QueueCreationClassName": QUEUE_CLASS,
         "QueueName": attrgetter("queue"),
         "JobID": lambda job: str(job.id),
-        "Name": attrgetter("name"),
-        "ElementName": attrgetter("name"),
+        "Name": _name,
+        "ElementName": _name,
         "Owner": attrgetter("submission.owner"),
         "JobOrigination": attrgetter("submission.origin"),
         "Priority": attrgetter("priority"),

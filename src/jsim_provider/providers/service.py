@@ -74,8 +74,8 @@ class ServiceProvider(EngineProvider[str]):
         await self.engine.maintenance.set_draining(request.caller, bool(changes["Draining"]))
 
     async def _submit_job(self, request: Request, row: str, arguments: Values) -> Values:
-        spec = spec_from(arguments)
-        defaults, warnings = await self.engine.submitter.descriptions.script_defaults(request.caller, spec)
+        spec, descriptions = with_inputs(spec_from(arguments), arguments), self.engine.submitter.descriptions
+        defaults, warnings = await descriptions.script_defaults(request.caller, spec, arguments.get("Upload"))
         if defaults:
             options = {name: value for name, value in arguments.items() if name not in ("Executable", "Arguments")}
             spec = spec_from(options, replace(spec, **defaults))
@@ -85,7 +85,9 @@ class ServiceProvider(EngineProvider[str]):
 
     async def _submit_document(self, request: Request, row: str, arguments: Values) -> Values:
         spec, warnings = await self.engine.submitter.descriptions.read(request.caller, arguments["Document"])
-        ids, outputs = await self._submit(request, amended(spec, arguments), arguments, warnings)
+        ids, outputs = await self._submit(
+            request, with_inputs(amended(spec, arguments), arguments), arguments, warnings
+        )
         return outputs | {"JobIDs": list(map(str, ids))}
 
     async def _submit(
@@ -93,7 +95,7 @@ class ServiceProvider(EngineProvider[str]):
     ) -> tuple[range, Values]:
         ids = await self.engine.submitter.submit(
             request.caller,
-            with_inputs(spec, arguments),
+            spec,
             request.origin,
             arguments.get("RequestID"),
             arguments.get("Upload"),

@@ -6,6 +6,7 @@ in stage-out it reports the same outcome again, because it has not been told to 
 
 import asyncio
 import os
+import shutil
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
@@ -57,7 +58,8 @@ class StagedBackend:
 
     @cached_property
     def features(self) -> frozenset[str]:
-        return self.inner.features | FEATURES
+        lacking = set() if shutil.which("globus-url-copy") else {"transfer:gsiftp"}
+        return self.inner.features | (FEATURES - lacking)
 
     # From the engine
 

@@ -44,8 +44,8 @@ def names_below(folder: str) -> Iterator[str]:
     def fail(error: OSError) -> None:
         raise error
 
-    for parent, _, names in os.walk(folder, onerror=fail):
-        for name in sorted(names):
+    for parent, folders, files in os.walk(folder, onerror=fail):
+        for name in sorted(files + [each for each in folders if os.path.islink(os.path.join(parent, each))]):
             if not name.startswith(DRAFT_PREFIX):
                 yield os.path.relpath(os.path.join(parent, name), folder)
 

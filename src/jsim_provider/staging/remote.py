@@ -54,8 +54,11 @@ class Terms(NamedTuple):
 
     @classmethod
     def read(cls, timeout: float, ca_files: list[str], known_hosts: str | None) -> "Terms":
-        hosts = _if_present("/etc/ssh/ssh_known_hosts") + (Path(known_hosts).read_bytes() if known_hosts else b"")
-        return cls(timeout, b"\n".join(Path(each).read_bytes() for each in ca_files), hosts)
+        try:
+            hosts = _if_present("/etc/ssh/ssh_known_hosts") + (Path(known_hosts).read_bytes() if known_hosts else b"")
+            return cls(timeout, b"\n".join(Path(each).read_bytes() for each in ca_files), hosts)
+        except OSError as error:
+            raise RefusedError(f"The server can't read {error.filename}: {error.strerror}") from None
 
 
 def _if_present(path: str) -> bytes:
@@ -174,7 +177,11 @@ class Remote:
                     curl.setopt(option, value)
                 curl.perform()
             except pycurl.error as error:
-                raise self._failure(error.args[0], error.args[1], curl.getinfo(pycurl.RESPONSE_CODE)) from None
+                code, words, status = error.args[0], error.args[1], curl.getinfo(pycurl.RESPONSE_CODE)
+                # The status acknowledges an upload, however roughly the server then hangs up.
+                is_web_upload = self._scheme.startswith("http") and pycurl.UPLOAD in options
+                if not (is_web_upload and code == pycurl.E_RECV_ERROR and status in (200, 201, 204)):
+                    raise self._failure(code, words, status) from None
             status = curl.getinfo(pycurl.RESPONSE_CODE)
         if self._scheme.startswith("http") and not 200 <= status < 300:
             raise RefusedError(f"The server answered with status {status}")

@@ -42,6 +42,9 @@ class Uploads:
             raise InvalidError("An upload's name is 1 to 64 letters, digits, '-' and '_'")
         return self._waiting / stored_name(owner) / upload
 
+    def waiting(self, owner: str, upload: str, name: str) -> Path:
+        return self._folder(owner, upload) / stored_name(name)
+
     async def add(
         self, owner: str, upload: str, name: str, pieces: AsyncIterable[bytes], size: int, is_executable: bool
     ) -> None:

@@ -74,7 +74,8 @@ class Worker:
 
 
 def _send(server: socket.socket, kind: str, content: Any) -> None:
-    server.sendall(json.dumps([kind, msgspec.to_builtins(content)]).encode() + b"\n")
+    with suppress(ConnectionError):  # which the other thread is about to act on
+        server.sendall(json.dumps([kind, msgspec.to_builtins(content)]).encode() + b"\n")
 
 
 def _end_with(server: socket.socket) -> None:
@@ -89,8 +90,11 @@ def _end_with(server: socket.socket) -> None:
 def main() -> None:
     server = socket.socket(fileno=0)
     server.setblocking(True)
-    with server.makefile("rb") as stream:
-        user, task, arguments = pickle.load(stream)
+    try:
+        with server.makefile("rb") as stream:
+            user, task, arguments = pickle.load(stream)
+    except (EOFError, pickle.UnpicklingError):  # the task was called off as it was sent
+        return
     threading.Thread(target=_end_with, args=[server], daemon=True).start()
     try:
         _send(server, "done", getattr(Worker(server, user), task)(*arguments))

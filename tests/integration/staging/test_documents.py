@@ -241,3 +241,10 @@ def test_a_slurm_script_s_lines_apply_unless_an_option_is_given(server, tmp_path
     assert (job.name, job.wall_time, job.cpus) == ("fit", 120, 1)
     assert (tmp_path / f"fit-{job.id}.out").read_text() == "first\n"
     assert "line 3: #SBATCH '--mail-type'" in done.stderr
+
+
+def test_an_uploaded_script_s_lines_apply(server, tmp_path):
+    (tmp_path / "job.sh").write_text("#!/bin/sh\n#SBATCH -J sent -o log\necho ran\n")
+    job = server.finished(server.jsim("submit", "--input", "job.sh", "./job.sh", cwd=tmp_path).stdout.strip())
+    server.client.fetch(job.id, folder=tmp_path)
+    assert (job.name, (tmp_path / "log").read_text()) == ("sent", "ran\n")
