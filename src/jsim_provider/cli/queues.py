@@ -103,3 +103,31 @@ def change(name: str, **typed: Any) -> None:
 def remove(name: str) -> None:
     """Delete a queue that holds no jobs."""
     connect().delete_queue(name)
+
+
+@command("forward", queue)
+@click.argument("name")
+@click.argument("server")
+@click.option("--to-queue", metavar="NAME", help="The queue there. Default: default.")
+def forward(name: str, server: str, to_queue: str | None) -> None:
+    """Hand a queue's jobs to another server, which the configuration names."""
+    connect().forward(name, server, to_queue)
+
+
+@command("unforward", queue)
+@click.argument("name")
+def unforward(name: str) -> None:
+    """Run a forwarding queue's jobs here again."""
+    connect().stop_forwarding(name)
+
+
+@command("backends", queue)
+@json_option
+def backends(as_json: bool) -> None:
+    """List the backends, and what each can do."""
+    found = connect().backends()
+    if as_json:
+        return print_json(found)
+    return print_table(
+        ["NAME", "DESCRIPTION", "FEATURES"], [(b.name, b.description, ", ".join(b.features)) for b in found]
+    )

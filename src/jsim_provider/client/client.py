@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, Self, Unpack
+from typing import Any, NamedTuple, Self, Unpack
 
 from jsim_provider.cim.values import Instance, ObjectPath
 from jsim_provider.client.connection import Connection, find_address
@@ -26,6 +26,13 @@ from jsim_provider.errors import NotFoundError, RefusedError
 from jsim_provider.state_folder import Address, StateFolder
 
 _QUEUE, _RECURRING, _ACCOUNT = "JSIM_BatchQueue", "JSIM_RecurringBatchJob", "JSIM_Account"
+_FORWARDS = "JSIM_QueueForwardsToBatchSAP"
+
+
+class Backend(NamedTuple):
+    name: str
+    description: str
+    features: list[str]
 
 
 class Client(JobCalls):
@@ -79,6 +86,24 @@ class Client(JobCalls):
 
     def delete_queue(self, name: str) -> None:
         self.connection.delete(self._queue_path(name))
+
+    def backends(self) -> list[Backend]:
+        found = (each.properties for each in self.connection.instances("JSIM_Backend"))
+        return [Backend(each["Name"], each["Description"], each["Features"]) for each in found]
+
+    def forward(self, queue: str, server: str, remote_queue: str | None = None) -> None:
+        """Hand the queue's jobs to a server that the configuration names; by default, to its default queue."""
+        missing = f"There is no server named {server!r}; add [hosts.servers.{server}] to the configuration"
+        access_point = self._path("JSIM_RemoteBatchSAP", missing, lambda each: bool(each["Name"] == server))
+        link = {"Antecedent": access_point, "Dependent": self._queue_path(queue), "RemoteQueueName": remote_queue}
+        self.connection.create(_FORWARDS, link)
+
+    def stop_forwarding(self, queue: str) -> None:
+        """Its jobs run here from now on."""
+        for link in self.connection.references(self._queue_path(queue), _FORWARDS):
+            assert link.path
+            return self.connection.delete(link.path)
+        raise NotFoundError(f"Queue {queue!r} does not forward its jobs")
 
     # Recurring jobs. Another user's is named `user/name`.
 

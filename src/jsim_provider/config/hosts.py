@@ -1,7 +1,49 @@
 """SSH hosts, and other servers to forward to."""
 
-from jsim_provider.config.section import Section
+from urllib.parse import urlsplit
+
+from msgspec import field
+
+from jsim_provider.batch.confinement import Port
+from jsim_provider.config.section import Duration, Positive, Section
+
+
+class SshAccount(Section, frozen=True):
+    user: str | None = None  # the owner's own name if None
+    key: str | None = None  # the host's `key` if None
+
+
+class SshHost(Section, frozen=True):
+    address: str | None = None  # the host's name if None
+    port: Port = 22
+    slots: Positive = 1
+    key: str | None = None
+    known_hosts: str = "~/.ssh/known_hosts"
+    folder: str = ".jsim"
+    accounts: dict[str, SshAccount] = field(default_factory=dict)  # by the owner of the job
+    attributes: dict[str, bool | int | float | str] = field(default_factory=dict)
+    volumes: tuple[str, ...] = ()
+    scheduler: str | None = None
+
+
+class ServerAccount(Section, frozen=True, kw_only=True):
+    user: str | None = None  # the owner's own name if None
+    password_file: str
+
+
+class OtherServer(Section, frozen=True, kw_only=True):
+    url: str
+    ca_file: str | None = None
+    accounts: dict[str, ServerAccount] = field(default_factory=dict)  # by the owner of the job
+
+    def __post_init__(self) -> None:
+        if (url := urlsplit(self.url)).scheme not in ("http", "https") or not url.hostname:
+            raise ValueError("The url must be like https://host:5989")
+        if "@" in self.url:
+            raise ValueError("The url is shown to every user, so it can't hold a login; use `accounts`")
 
 
 class HostsConfig(Section, frozen=True):
-    pass
+    ssh: dict[str, SshHost] = field(default_factory=dict)
+    servers: dict[str, OtherServer] = field(default_factory=dict)
+    give_up_after: Duration = Duration(300)

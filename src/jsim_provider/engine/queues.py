@@ -1,9 +1,10 @@
 """Creating, changing and deleting queues."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from jsim_provider.backends.forward.route import FORWARD, check_route, forwarding_options
 from jsim_provider.batch.lineup import Lineup
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
 from jsim_provider.engine.access import Caller
@@ -49,6 +50,7 @@ class Queues:
 
     async def create(self, caller: Caller, name: str, settings: dict[str, Any]) -> None:
         caller.require_administrator("create a queue")
+        await self._check_route_of(Queue(name=name).changed(settings))
         if name in self._lineups:
             raise AlreadyExistsError(f"There is already a queue named {name!r}")
         if len(self._lineups) >= MAX_QUEUES:
@@ -57,7 +59,32 @@ class Queues:
 
     async def modify(self, caller: Caller, name: str, settings: dict[str, Any]) -> None:
         caller.require_administrator("change a queue")
+        if settings.keys() & {"backend", "backend_options"}:
+            await self._check_route_of(self._core.system.queue(name).changed(settings))
         await self._save(caller, "modify", self._core.system.queue(name).changed(settings), settings)
+
+    async def forward(self, caller: Caller, name: str, server: str, remote_queue: str | None) -> None:
+        caller.require_administrator("forward a queue")
+        if (backend := self._core.system.queue(name).backend) == FORWARD:
+            raise AlreadyExistsError(f"Queue {name!r} already forwards its jobs; remove that first")
+        if backend != "local":
+            raise RefusedError(f"Queue {name!r} has the backend {backend!r}, and only a local queue can be forwarded")
+        options = forwarding_options(server, remote_queue)
+        await self.modify(caller, name, {"backend": FORWARD, "backend_options": options})
+
+    async def stop_forwarding(self, caller: Caller, name: str) -> None:
+        await self.modify(caller, name, {"backend": "local", "backend_options": ()})
+
+    async def check_route(self, caller: Caller, name: str | None, via: Sequence[str]) -> None:
+        """For a server that would forward to this one: refuse if jobs would come back to any of `via`."""
+        caller.require_submitter()
+        core = self._core
+        await check_route(core.config, core.folder, None if name is None else core.system.queue(name), via)
+
+    async def _check_route_of(self, queue: Queue) -> None:
+        """It may wait for other servers, so the queue is to be looked up again afterwards."""
+        if queue.backend == FORWARD:
+            await check_route(self._core.config, self._core.folder, queue, ())
 
     async def _save(self, caller: Caller, verb: str, queue: Queue, settings: dict[str, Any]) -> None:
         journal = self._core.journal

@@ -1,16 +1,26 @@
-"""This computer and its operating system."""
+"""This computer and the SSH hosts, and their operating systems."""
 
 import platform
 import time
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from operator import attrgetter
+from typing import Any, cast
 
 import psutil
 
+from jsim_provider.backends.ssh.backend import SSH, SshBackend, host_names
+from jsim_provider.backends.ssh.host import Host
+from jsim_provider.batch.matching import HostFacts
+from jsim_provider.batch.queue import Queue
+from jsim_provider.cim.association import Association
 from jsim_provider.cim.provider import Provider, Request
-from jsim_provider.providers.base import HEALTHY, SYSTEM_CLASS, SYSTEM_NAME
+from jsim_provider.engine.engine import Engine
+from jsim_provider.engine.queues import QueueView
+from jsim_provider.providers.base import HEALTHY, SYSTEM_CLASS, SYSTEM_NAME, EngineAssociation, EngineProvider
 
-_LINUX = 36  # OSType
+_SSH_HOST_CLASS = "JSIM_SSHHost"
+_UNKNOWN, _LINUX = 0, 36  # OSType
+_LOST_COMMUNICATION = 13  # OperationalStatus
 
 
 class ComputerSystemProvider(Provider[str]):
@@ -36,16 +46,75 @@ def _distribution() -> str:
         return platform.system()
 
 
-class OperatingSystemProvider(Provider[str]):
-    def rows(self, request: Request) -> Iterable[str]:
-        return [SYSTEM_NAME]
+def ssh_hosts(engine: Engine) -> dict[str, Host]:
+    return cast(SshBackend, engine.core.backends[SSH]).hosts if engine.core.config.hosts.ssh else {}
+
+
+def serves(engine: Engine, host: Host | None, queue: Queue) -> bool:
+    """None is this host."""
+    if host is None:
+        return queue.is_local
+    return queue.backend == SSH and host.name in host_names(queue, engine.core.config)
+
+
+_REACHABILITY: dict[str, Callable[[Host], Any]] = {
+    "OperationalStatus": lambda host: [_LOST_COMMUNICATION] if host.problem else HEALTHY["OperationalStatus"],
+    "Status": lambda host: "Lost Comm" if host.problem else "OK",
+    "StatusDescriptions": lambda host: [host.problem or "Connected"],
+    "EnabledState": lambda host: 0 if host.problem else 2,
+}
+
+
+class SshHostProvider(EngineProvider[Host]):
+    def rows(self, request: Request) -> Iterable[Host]:
+        return ssh_hosts(self.engine).values()
 
     def columns(self) -> Mapping[str, Any]:
+        return {
+            "CreationClassName": _SSH_HOST_CLASS,
+            "Name": attrgetter("name"),
+            "NameFormat": "Other",
+            "ElementName": attrgetter("name"),
+            "Description": _of_facts(lambda facts: f"{facts.architecture}, {facts.cpus} CPUs"),
+            "Slots": attrgetter("settings.slots"),
+            "FreeSlots": lambda host: max(host.settings.slots - host.taken, 0),
+            **_REACHABILITY,
+        }
+
+
+def _of_facts(read: Callable[[HostFacts], Any]) -> Callable[[Host], Any]:
+    return lambda host: host.facts and read(host.facts)
+
+
+def _kilobytes(fact: str, part: str) -> Callable[[Host], Any]:
+    return _of_facts(lambda facts: (amount := getattr(facts, fact)) and int(getattr(amount, part)) // 1024)
+
+
+def _either(here: Any, there: Callable[[Host], Any] | None) -> Callable[[Host | None], Any]:
+    def read(host: Host | None) -> Any:
+        if host is None:
+            return here() if callable(here) else here
+        return there and there(host)
+
+    return read
+
+
+class OperatingSystemProvider(EngineProvider[Host | None]):
+    """This host's, which is None, and each SSH host's."""
+
+    def rows(self, request: Request) -> Iterable[Host | None]:
+        return [None, *ssh_hosts(self.engine).values()]
+
+    def columns(self) -> Mapping[str, Any]:
+        here, there = self._here(), self._there()
+        shared = {name: _either(here.get(name), there.get(name)) for name in here | there}
+        return {"CreationClassName": self.cim_class.name, **shared}
+
+    def _here(self) -> dict[str, Any]:
         memory, swap = psutil.virtual_memory, psutil.swap_memory
         return {
             "CSCreationClassName": SYSTEM_CLASS,
             "CSName": SYSTEM_NAME,
-            "CreationClassName": self.cim_class.name,
             "Name": platform.system(),
             "ElementName": _distribution(),
             "OSType": _LINUX,
@@ -53,15 +122,43 @@ class OperatingSystemProvider(Provider[str]):
             "EnabledState": 2,
             **HEALTHY,
             "LastBootUpTime": psutil.boot_time(),
-            "LocalDateTime": lambda _: time.time(),
-            "CurrentTimeZone": lambda _: time.localtime().tm_gmtoff // 60,
-            "NumberOfUsers": lambda _: len(psutil.users()),
-            "NumberOfProcesses": lambda _: len(psutil.pids()),
+            "LocalDateTime": time.time,
+            "CurrentTimeZone": lambda: time.localtime().tm_gmtoff // 60,
+            "NumberOfUsers": lambda: len(psutil.users()),
+            "NumberOfProcesses": lambda: len(psutil.pids()),
             # CIM counts memory in kilobytes.
-            "TotalVisibleMemorySize": lambda _: memory().total // 1024,
-            "FreePhysicalMemory": lambda _: memory().available // 1024,
-            "TotalSwapSpaceSize": lambda _: swap().total // 1024,
-            "FreeSpaceInPagingFiles": lambda _: swap().free // 1024,
-            "TotalVirtualMemorySize": lambda _: (memory().total + swap().total) // 1024,
-            "FreeVirtualMemory": lambda _: (memory().available + swap().free) // 1024,
+            "TotalVisibleMemorySize": lambda: memory().total // 1024,
+            "FreePhysicalMemory": lambda: memory().available // 1024,
+            "TotalSwapSpaceSize": lambda: swap().total // 1024,
+            "FreeSpaceInPagingFiles": lambda: swap().free // 1024,
+            "TotalVirtualMemorySize": lambda: (memory().total + swap().total) // 1024,
+            "FreeVirtualMemory": lambda: (memory().available + swap().free) // 1024,
         }
+
+    def _there(self) -> dict[str, Callable[[Host], Any]]:
+        return {
+            "CSCreationClassName": lambda _: _SSH_HOST_CLASS,
+            "CSName": attrgetter("name"),
+            "Name": attrgetter("name"),  # a key, so it can't wait for the host to answer
+            "ElementName": lambda host: f"{host.facts.operating_system} on {host.name}" if host.facts else host.name,
+            "OSType": lambda host: _LINUX if host.facts and host.facts.operating_system == "Linux" else _UNKNOWN,
+            "Version": _of_facts(attrgetter("operating_system_version")),
+            **_REACHABILITY,
+            "LastBootUpTime": lambda host: host.facts and (up := host.facts.uptime_seconds) and host.facts_at - up,
+            "TotalVisibleMemorySize": _kilobytes("physical_memory", "total"),
+            "FreePhysicalMemory": _kilobytes("physical_memory", "free"),
+            "TotalVirtualMemorySize": _kilobytes("virtual_memory", "total"),
+            "FreeVirtualMemory": _kilobytes("virtual_memory", "free"),
+        }
+
+
+class SystemOfOsProvider(Association):
+    """An operating system, then this computer or an SSH host."""
+
+    def joins(self, first: Host | None, second: Host | str) -> bool:
+        return first is second if isinstance(second, Host) else first is None
+
+
+class ServicingQueueProvider(EngineAssociation):
+    def joins(self, first: Host | None, second: QueueView) -> bool:
+        return serves(self.engine, first, second.settings)

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, cast
 
+from jsim_provider.backends.ssh.host import Host
 from jsim_provider.batch.job import STARTED, Job
 from jsim_provider.batch.spec import Dependency
 from jsim_provider.cim.association import Pair
 from jsim_provider.cim.provider import Page, Request, Required, Scan, Values
 from jsim_provider.engine.directory import Selection
 from jsim_provider.providers.base import EngineAssociation
+from jsim_provider.providers.host import serves
 from jsim_provider.providers.jobs import JobProvider
 
 
@@ -39,11 +41,19 @@ class OwningQueueProvider(JobAssociation):
 
 
 class ServicingJobProvider(JobAssociation):
-    def jobs_of(self, first: Any) -> list[Selection]:
-        return [Selection(states=STARTED)]
+    """An operating system (None is this host's), then a job that has processes there."""
 
-    def joins(self, first: Any, second: Job) -> bool:
-        return second.state in STARTED
+    def jobs_of(self, first: Host | None) -> list[Selection]:
+        system = self.engine.core.system
+        lineups = [each for each in system.roster.lineups.values() if serves(self.engine, first, each.queue)]
+        started = (system.jobs[job_id] for each in lineups for job_id in (*each.running, *each.paused))
+        return [Selection(ids=frozenset(job.id for job in started if self.joins(first, job)))]
+
+    def joins(self, first: Host | None, second: Job) -> bool:
+        queue, where = self.engine.queues.get(second.queue), second.where
+        if not (queue and second.state in STARTED and serves(self.engine, first, queue.settings)):
+            return False
+        return first is None or bool(where and where.host == first.name and where.running_since)
 
 
 def _dependency_on(antecedent: Job, dependent: Job) -> Dependency | None:

@@ -1,0 +1,2 @@
+# sshd, when root starts it, needs its privilege separation folder.
+mkdir -p /run/sshd

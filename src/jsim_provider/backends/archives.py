@@ -1,0 +1,31 @@
+"""A job's folder as a tar archive. Only the job's owner reads and writes the folder. These calls wait for the disk."""
+
+import subprocess
+from typing import IO, Any
+
+from jsim_provider.errors import RefusedError
+from jsim_provider.unix_users import unix_user
+
+
+def pack(owner: str, folder: bytes, archive: IO[bytes]) -> None:
+    _as_owner(owner, "tar -cf - .", folder, stdout=archive)
+    archive.seek(0)
+
+
+def unpack(owner: str, folder: bytes, archive: IO[bytes]) -> None:
+    """In place of what the folder holds, so that no link that is already there leads out of it."""
+    archive.seek(0)
+    _as_owner(
+        owner, "find . -mindepth 1 -delete && tar -xf - --no-same-owner --no-same-permissions", folder, stdin=archive
+    )
+
+
+def _as_owner(owner: str, script: str, folder: bytes, **streams: Any) -> None:
+    user = unix_user(owner)
+    identity: dict[str, Any] = (
+        {} if user.is_self else {"user": user.uid, "group": user.gid, "extra_groups": user.groups}
+    )
+    command: list[str | bytes] = ["sh", "-c", f'cd "$1" && {script}', "sh", folder]
+    done = subprocess.run(command, stderr=subprocess.PIPE, env=user.login_environment, cwd="/", **identity, **streams)
+    if done.returncode:
+        raise RefusedError(done.stderr[:500].decode(errors="replace").strip())

@@ -1,0 +1,1 @@
+"""Jobs handed on to another jsim server."""

@@ -1,0 +1,191 @@
+"""One attempt as a job of another server. Its RequestID makes a repeated hand-over find the same job."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal
+
+from msgspec.structs import replace
+
+from jsim_provider.backends.archives import pack, unpack
+from jsim_provider.backends.attempt import variables_of
+from jsim_provider.backends.forward.link import Link
+from jsim_provider.backends.forward.peer import Ending, Peer, Sighting
+from jsim_provider.backends.forward.route import target_of
+from jsim_provider.backends.protocol import BackendContext, Order, Usage
+from jsim_provider.backends.remote import NeverSentError, OutOfReachError, RemoteAttempt, server_identity, sync
+from jsim_provider.batch.job import Outcome, State, Stop
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.errors import DeniedError, JsimError, NotFoundError, RefusedError
+
+_VIA = "Forwarded by jsim server "  # begins an annotation for each server that the job has passed
+_CLOSED_RETRY_SECONDS = 2
+
+
+def _forwarded(order: Order, identity: str) -> JobSpec:
+    """One plain job. Whatever decides when it starts, and whether again, has been settled here."""
+    spec, queue, directory = order.spec, order.queue, order.spec.working_directory
+    return replace(
+        spec,
+        name=order.job.name[:1024],
+        queue=target_of(queue).queue,
+        environment=tuple(b"%s=%s" % each for each in variables_of(order).items()),
+        working_directory=os.path.relpath(directory, order.sandbox) if directory and order.sandbox else directory,
+        wall_seconds=queue.wall_limit(spec),
+        cpu_milliseconds=queue.cpu_limit(spec),
+        annotations=(*spec.annotations, _VIA + identity),
+        **dict.fromkeys(
+            ["priority", "start_at", "deadline", "array", "sweep", "application", "user_name", "group_name"]
+        ),
+        **dict.fromkeys(["windows", "after", "file_systems"], ()),
+        retries=0,
+    )
+
+
+class ForwardAttempt(RemoteAttempt):
+    def __init__(
+        self, order: Order, context: BackendContext, is_new: bool, link: Link, on_sent: Callable[[], None]
+    ) -> None:
+        super().__init__(order, context, is_new)
+        self._link = link
+        self._on_sent = on_sent
+        self._spec = _forwarded(order, server_identity(context.folder))
+        self._seen: Sighting | None = None
+        self._stop_sent: Stop | None = None
+        self._held_there: bool | None = None
+        self._has_output = True
+        # Exists once stage-in is over. Without it, a crash there would have us send half of the files.
+        is_staged = order.sandbox or self.job.spec.transfers or self.job.spec.substitutions
+        self._staged_file = context.folder.path / f"forwarded-{self.name}" if is_staged else None
+
+    @property
+    def _id_there(self) -> str:
+        return (self.where.foreign_id or "").partition("@")[0]
+
+    async def advance(self) -> Outcome | None:
+        if not self._id_there:
+            refusal = await self._hand_over()
+            if refusal or not self._id_there:
+                return refusal
+        self._link.watchers[self._id_there] = self._on_poll
+        self._link.keep_polling()
+        if problem := self._link.problem or self._link.denial:
+            raise OutOfReachError(problem)
+        try:
+            seen = await self._link.call(self._look)
+            return await (self._finish(seen) if isinstance(seen, Ending) else self._control(seen))
+        except NotFoundError:
+            self._has_output = False
+            return self.without_result(f"Its result is unknown, because {self._link.name} no longer has the job")
+
+    async def _hand_over(self) -> Outcome | None:
+        was_unsure, link = self.may_be_there, self._link
+        if self._staged_file and not self._staged_file.exists():
+            if was_unsure:
+                raise NeverSentError
+            self._staged_file.touch()
+            await asyncio.to_thread(sync, [self._staged_file.parent])
+        via = [each.removeprefix(_VIA) for each in self._spec.annotations if each.startswith(_VIA)]
+        try:
+            async with link.turn:
+                if link.problem:
+                    raise OutOfReachError(link.problem)
+                identity = await link.call(lambda peer: peer.check_route(None, via))
+                if self.stop and not was_unsure:
+                    raise NeverSentError
+                self.may_be_there, held = True, bool(self.stop or self.paused)
+                job_id = await link.call(lambda peer: self._submit(peer, held))
+        except OutOfReachError:
+            raise
+        except JsimError as error:
+            if was_unsure and isinstance(error, DeniedError):  # it has not said whether it has the job
+                raise OutOfReachError(f"{link.name}: {error}") from error
+            self.may_be_there = False
+            if isinstance(error, RefusedError) and await link.call(lambda peer: peer.is_closed(self._spec.queue or "")):
+                self.poll_seconds = _CLOSED_RETRY_SECONDS
+                self.report(state=State.HANDED_OVER, detail=f"{link.name}: {error}")
+                return None
+            return self.without_result(f"Could not start: {link.name}: {error}")
+        self.poll_seconds, self._held_there = None, None if was_unsure else held
+        self.report(state=State.HANDED_OVER, foreign_id=f"{job_id}@{identity}", detail=None)
+        self._on_sent()
+        return None
+
+    def _submit(self, peer: Peer, held: bool) -> str:
+        spec, scratch = replace(self._spec, hold=held), self.context.folder.path
+        request_id = f"forwarded {self.name} {self.job.submission.submitted_at}"
+        if not self.order.sandbox:
+            return peer.submit(spec, request_id, None, scratch)
+        with tempfile.TemporaryFile(dir=scratch) as archive:
+            pack(self.job.owner, self.order.spec.working_directory or self.order.sandbox, archive)
+            return peer.submit(spec, request_id, archive, scratch)
+
+    def _look(self, peer: Peer) -> Sighting | Ending:
+        # A server that was set up anew gives the same IDs to other jobs.
+        if f"{self._id_there}@{peer.check_route(None, [])}" != self.where.foreign_id:
+            raise NotFoundError
+        return peer.look(self._id_there)
+
+    def _on_poll(self, seen: Sighting | None) -> None:
+        if seen:
+            self.usage = Usage(seen.cpu_milliseconds, seen.peak_memory)
+        if seen is None or self._seen is None or (seen.state, seen.status) != (self._seen.state, self._seen.status):
+            self.nudge.set()
+
+    async def _control(self, seen: Sighting) -> Outcome | None:
+        self._seen, stop, paused, is_held = seen, self.stop, self.paused, seen.state in ("held", "suspended")
+        if seen.state == "running" or (seen.state == "suspended" and paused):
+            state, detail = State.RUNNING, None
+        else:
+            # Every user sees this, and a blocked job's status goes on to quote its requirements.
+            status = seen.status.partition(": ")[0] if seen.state == "blocked" else seen.status
+            state, detail = (
+                State.UNKNOWN if seen.state == "unknown" else State.HANDED_OVER,
+                f"{self._link.name}: {status}",
+            )
+        self.report(state=state, detail=detail, host=seen.host, running_since=seen.running_since)
+        if stop and stop != self._stop_sent:
+            await self._instruct("kill" if stop.kill else "cancel")
+            self._stop_sent = stop
+        elif not stop and paused != self._held_there:
+            self._held_there = None
+            if paused != is_held:
+                await self._instruct("hold" if paused else "release")
+            self._held_there = paused
+        return None
+
+    async def _instruct(self, action: Literal["hold", "release", "cancel", "kill"]) -> None:
+        try:
+            await self._link.call(lambda peer: peer.control(self._id_there, action))
+        except RefusedError:
+            if not isinstance(await self._link.call(self._look), Ending):
+                raise
+
+    async def _finish(self, ending: Ending) -> Outcome:
+        outcome = ending.outcome
+        if ending.was_cancelled:
+            outcome = replace(outcome, cause=self.stop.cause if self.stop else f"{outcome.cause} on {self._link.name}")
+        if self.order.sandbox and (outcome.exit_code, outcome.signal) != (None, None):
+            try:
+                await self._link.call(self._fetch)
+            except RefusedError as error:
+                return replace(outcome, cause=outcome.cause or f"Its files could not be brought back: {error}")
+        return outcome
+
+    def _fetch(self, peer: Peer) -> None:
+        with tempfile.TemporaryFile(dir=self.context.folder.path) as archive:
+            peer.fetch(self._id_there, archive, self.context.folder.path)
+            unpack(self.job.owner, self.order.spec.working_directory or b"", archive)
+
+    async def read(self, stream: str, offset: int) -> bytes:
+        if self._id_there and self._has_output:
+            with suppress(NotFoundError):
+                return await self._link.call(lambda peer: peer.read(self._id_there, stream, offset))
+        return b""
+
+    def release(self) -> None:
+        self._link.watchers.pop(self._id_there, None)
+        if self._staged_file:
+            self._staged_file.unlink(missing_ok=True)

@@ -1,0 +1,74 @@
+"""The forwarding backend."""
+
+from collections import defaultdict
+from functools import partial
+
+from jsim_provider.backends.features import CONTROLS
+from jsim_provider.backends.forward.attempt import ForwardAttempt
+from jsim_provider.backends.forward.link import Link
+from jsim_provider.backends.forward.route import target_of
+from jsim_provider.backends.protocol import BackendContext, Order
+from jsim_provider.backends.remote import RemoteAttempt, RemoteBackend
+from jsim_provider.batch.job import Job
+from jsim_provider.batch.placement import Busy
+from jsim_provider.batch.queue import Queue
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.errors import DeniedError
+
+# The rest wait here, in order of priority, while the other server takes none.
+_MOST_UNSENT = 8
+
+
+class ForwardBackend(RemoteBackend):
+    description = "Jobs of another jsim server"
+    # All that needs no connection to the job. The other server refuses, by name, what its queue lacks.
+    features = frozenset(CONTROLS) | {
+        *("redirection", "rlimits", "PipeSizeLimit", "ThreadCountLimit"),
+        *("SPMD", "multiple hosts", "requirements", "Network"),
+    }
+
+    def __init__(self, context: BackendContext) -> None:
+        super().__init__(context)
+        self._links: dict[tuple[str, str], Link] = {}
+        self._unsent: defaultdict[str, set[tuple[int, int]]] = defaultdict(set)  # by queue: jobs and attempts
+
+    def check_queue(self, queue: Queue) -> None:
+        target_of(queue).settings(self.context.config)
+
+    def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
+        self._link(owner, queue)
+
+    def _link(self, owner: str, queue: Queue) -> Link:
+        target = target_of(queue)
+        name, server = target.server, target.settings(self.context.config)
+        if owner not in server.accounts:
+            raise DeniedError(f"{owner} has no account on {name} (hosts.servers.{name}.accounts)")
+        if (name, owner) not in self._links:
+            self._links[name, owner] = Link(name, server, owner, self.listener.has_room)
+        return self._links[name, owner]
+
+    def reserve(self, job: Job, queue: Queue) -> str | Busy | None:
+        name = target_of(queue).server
+        if (link := self._links.get((name, job.owner))) and link.problem:
+            return Busy(f"the server it goes to can't be reached ({link.problem})")
+        if len(self._unsent[queue.name]) >= _MOST_UNSENT:
+            return Busy(f"{name} has yet to take the jobs ahead of it")
+        self._unsent[queue.name].add((job.id, job.attempt + 1))
+        return None
+
+    def follow(self, order: Order, is_new: bool) -> RemoteAttempt:
+        link = self._link(order.job.owner, order.queue)
+        return ForwardAttempt(order, self.context, is_new, link, partial(self._make_room, order.job))
+
+    def _make_room(self, job: Job) -> None:
+        self._unsent[job.queue].discard((job.id, job.attempt))
+        self.listener.has_room()
+
+    def forget(self, job: Job) -> None:
+        super().forget(job)
+        self._make_room(job)
+
+    async def close(self) -> None:
+        await super().close()
+        for link in self._links.values():
+            await link.close()

@@ -1,0 +1,79 @@
+"""One owner's dealings with another server: its connections, and one poll for all of that owner's jobs."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from jsim_provider.backends.forward.peer import Peer, Sighting, connect
+from jsim_provider.backends.remote import OutOfReachError, cancel
+from jsim_provider.config.hosts import OtherServer
+from jsim_provider.errors import DeniedError, JsimError
+
+T = TypeVar("T")
+
+_CONNECTIONS = 4
+_POLL_SECONDS = 0.2
+_OUTAGE_POLL_SECONDS = 1
+_DENIED_POLL_SECONDS = 10  # a server locks out a user who fails to log in too often
+
+
+class Link:
+    def __init__(self, name: str, server: OtherServer, owner: str, on_return: Callable[[], None]) -> None:
+        self.name = name
+        self._server = server
+        self._owner = owner
+        self._on_return = on_return
+        self._threads = ThreadPoolExecutor(_CONNECTIONS, f"forward-{name}")
+        self._peers: dict[int, Peer] = {}  # by thread
+        self._poller: asyncio.Task[None] | None = None
+        self.problem: str | None = None  # why it can't be reached
+        self.denial: str | None = None  # why the last poll's login failed
+        self.turn = asyncio.Lock()  # keeps hand-overs in order
+        self.watchers: dict[str, Callable[[Sighting | None], None]] = {}  # by the job's ID there
+
+    async def call(self, action: Callable[[Peer], T]) -> T:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, self._call, action)
+        except OutOfReachError as error:
+            self.problem = f"{self.name}: {error}"
+            self.keep_polling()
+            raise OutOfReachError(self.problem) from error
+
+    def _call(self, action: Callable[[Peer], T]) -> T:
+        if (thread := threading.get_ident()) not in self._peers:
+            self._peers[thread] = connect(self._server, self._owner)
+        try:
+            return action(self._peers[thread])
+        except DeniedError:
+            self._peers.pop(thread).close()  # the next one reads the password anew
+            raise
+
+    def keep_polling(self) -> None:
+        if self._poller is None or self._poller.done():
+            self._poller = asyncio.create_task(self._poll())
+
+    async def _poll(self) -> None:
+        while self.watchers or self.problem:
+            began, found, delay = time.monotonic(), {}, _POLL_SECONDS
+            try:
+                found, self.denial = await self.call(lambda peer: peer.unfinished()), None
+            except OutOfReachError:
+                delay = _OUTAGE_POLL_SECONDS
+            except JsimError as error:
+                delay, self.denial = _DENIED_POLL_SECONDS, f"{self.name}: {error}"
+            if self.problem and delay != _OUTAGE_POLL_SECONDS:
+                self.problem = None
+                self._on_return()
+            for job_id, watcher in self.watchers.items():
+                watcher(found.get(job_id))
+            await asyncio.sleep(max(delay, min(4 * (time.monotonic() - began), _DENIED_POLL_SECONDS)))
+        self.denial = None
+
+    async def close(self) -> None:
+        await cancel([self._poller] if self._poller else [])
+        await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
+        for peer in self._peers.values():
+            peer.close()

@@ -1,0 +1,63 @@
+"""Where a queue forwards to, and the refusal of routes that come back to a server."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from typing import NamedTuple
+
+from jsim_provider.backends.forward.peer import connect
+from jsim_provider.backends.remote import OutOfReachError, queue_options, server_identity
+from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
+from jsim_provider.config import Config
+from jsim_provider.config.hosts import OtherServer
+from jsim_provider.errors import InvalidError, JsimError, RefusedError
+from jsim_provider.state_folder import StateFolder
+
+FORWARD = "forward"
+MAX_HOPS = 8
+
+
+class Target(NamedTuple):
+    server: str
+    queue: str
+
+    def settings(self, config: Config) -> OtherServer:
+        if self.server not in config.hosts.servers:
+            raise InvalidError(
+                f"There is no server {self.server[:80]!r} to forward to; "
+                "give server=NAME for a section [hosts.servers.NAME] of the configuration"
+            )
+        return config.hosts.servers[self.server]
+
+
+def target_of(queue: Queue) -> Target:
+    options = queue_options(queue, ["server", "queue"])
+    return Target(options.get("server", ""), options.get("queue") or DEFAULT_QUEUE)
+
+
+def forwarding_options(server: str, queue: str | None) -> tuple[str, ...]:
+    return f"server={server}", f"queue={queue or DEFAULT_QUEUE}"
+
+
+async def check_route(config: Config, folder: StateFolder, queue: Queue | None, via: Sequence[str]) -> None:
+    """Follows the queue's route as far as servers answer. Each job is checked again as it is handed over."""
+    identity = server_identity(folder)
+    if identity in via:
+        raise RefusedError("Forwarding would make a loop, by leading back to a server that the job has passed")
+    if len(via) > MAX_HOPS:
+        raise RefusedError(f"A job may be forwarded at most {MAX_HOPS} times")
+    if queue is None or queue.backend != FORWARD:
+        return
+    target = target_of(queue)
+    server = target.settings(config)
+    if not server.accounts:
+        raise InvalidError(f"Nobody has an account on {target.server} (hosts.servers.{target.server}.accounts)")
+
+    def ask() -> None:
+        with suppress(OutOfReachError), closing(connect(server, next(iter(server.accounts)))) as peer:
+            peer.check_route(target.queue, [*via, identity])
+
+    try:
+        await asyncio.to_thread(ask)
+    except JsimError as error:
+        raise RefusedError(f"{target.server}: {error}") from error

@@ -1,0 +1,249 @@
+"""What backends share that follow each attempt over a network: a task for it, its output, and outages."""
+
+import asyncio
+import logging
+import os
+import secrets
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
+from jsim_provider.batch.job import PAUSED, Job, Outcome, State, Whereabouts
+from jsim_provider.batch.queue import Queue
+from jsim_provider.errors import InvalidError, JsimError
+from jsim_provider.state_folder import StateFolder, write_private
+
+logger = logging.getLogger(__name__)
+
+CHUNK_BYTES = 1024 * 1024
+_WATCH_SECONDS = 0.2
+_RETRY_SECONDS = 1.0
+_REFRESH_SECONDS = 2.0
+
+
+class OutOfReachError(JsimError):
+    """What was asked may or may not have been done."""
+
+
+class NeverSentError(Exception):
+    """The other side is sure not to have the job, and never will."""
+
+
+def server_identity(folder: StateFolder) -> str:
+    """Tells this server from every other, whatever its address."""
+    file = folder.path / "identity"
+    if not file.exists():
+        write_private(file, secrets.token_hex(8).encode())
+    return file.read_text()
+
+
+def queue_options(queue: Queue, known: Collection[str]) -> dict[str, str]:
+    for option in queue.backend_options:
+        if "=" not in option or option.partition("=")[0] not in known:
+            names = " and ".join(f"{name}=" for name in known)
+            raise InvalidError(f"The backend {queue.backend!r} has no option {option[:80]!r}; it has {names}")
+    return dict(option.partition("=")[::2] for option in queue.backend_options)
+
+
+class RemoteAttempt(ABC):
+    poll_seconds: float | None = None  # None: only when nudged
+
+    def __init__(self, order: Order, context: BackendContext, is_new: bool) -> None:
+        self.order = order
+        self.job = job = order.job
+        self.context = context
+        # The time is part of it because a restored backup gives out the same IDs again.
+        self.name = f"{job.id}.{job.attempt}.{round((job.started_at or 0) * 1e6)}"
+        self.where = job.where or Whereabouts()
+        self.may_be_there = not is_new
+        self.stop = job.stop
+        self.paused = job.state in PAUSED
+        self.usage = Usage()
+        self.watched: set[str] = set()
+        self.nudge = asyncio.Event()
+        self._copying = asyncio.Lock()
+        self._reached_at = time.monotonic()
+        self.task = asyncio.create_task(self._follow())
+
+    @abstractmethod
+    async def advance(self) -> Outcome | None:
+        """Bring the other side into line with `stop` and `paused`. Set `may_be_there` before sending the job."""
+
+    @abstractmethod
+    async def read(self, stream: str, offset: int) -> bytes:
+        """At most CHUNK_BYTES of output, and fewer only if there is no more yet."""
+
+    def release(self) -> None:
+        """Its end is on disk."""
+
+    def report(self, **news: Any) -> None:
+        self.where = replace(self.where, **news)
+        self.context.listener.progressed(self.job, self.where)
+
+    def without_result(self, cause: str) -> Outcome:
+        now = time.time()
+        started = self.where.running_since or now
+        return Outcome(started, now, cpu_milliseconds=self.usage.cpu_milliseconds, cause=cause, host=self.where.host)
+
+    async def _follow(self) -> None:
+        listener, delay = self.context.listener, self.poll_seconds
+        while self.may_be_there or not self.stop:
+            self.nudge.clear()
+            try:
+                outcome = await self._step()
+                self._reached_at, delay = time.monotonic(), _WATCH_SECONDS if self.watched else self.poll_seconds
+            except NeverSentError:
+                break
+            except JsimError as error:
+                if not self.may_be_there:
+                    await asyncio.sleep(_RETRY_SECONDS)  # it may be launched again at once
+                    break
+                outcome, delay = self._wait_out(error), _RETRY_SECONDS
+            except Exception as error:  # such as a full disk here: the result is still there to be fetched
+                logger.exception("Job %d can't be followed", self.job.id)
+                outcome, delay = self._wait_out(error), _RETRY_SECONDS * 10
+            if outcome:
+                return listener.ended(self.job, outcome)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(delay):
+                    await self.nudge.wait()
+        return listener.never_started(self.job)
+
+    async def _step(self) -> Outcome | None:
+        outcome = await self.advance()
+        if outcome:
+            await self.copy_output(STREAMS)
+            await asyncio.to_thread(sync, [self._file(stream) for stream in STREAMS])
+        elif self.watched:
+            await self.copy_output(tuple(self.watched))
+        return outcome
+
+    def _wait_out(self, error: Exception) -> Outcome | None:
+        if self.where.state is not State.UNKNOWN:
+            self._reached_at = time.monotonic()
+        self.report(state=State.UNKNOWN, detail=str(error))
+        patience = self.context.config.hosts.give_up_after
+        if self.stop and self.stop.kill and time.monotonic() - self._reached_at >= patience:
+            return self.without_result(f"{self.stop.cause} while out of reach, so it may still be running")
+        return None
+
+    def _file(self, stream: str) -> str:
+        return self.context.folder.output_file(self.job.id, self.job.attempt, stream)
+
+    def copied(self, stream: str) -> int:
+        return os.path.getsize(file) if os.path.exists(file := self._file(stream)) else 0
+
+    async def copy_output(self, streams: Sequence[str]) -> None:
+        for stream in streams:
+            is_full = True
+            while is_full:
+                is_full = await asyncio.shield(self._copy_chunk(stream))
+
+    async def _copy_chunk(self, stream: str) -> bool:
+        async with self._copying:
+            if chunk := await self.read(stream, self.copied(stream)):
+                await asyncio.to_thread(_append, self._file(stream), chunk)
+                self.watched.discard(stream)
+                self.context.listener.output_written(self.job)
+            return len(chunk) == CHUNK_BYTES
+
+
+def _append(path: str, chunk: bytes) -> None:
+    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as file:
+        file.write(chunk)
+
+
+def sync(paths: Sequence[str | os.PathLike[str]]) -> None:
+    for path in filter(os.path.exists, paths):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+class RemoteBackend(Backend):
+    def __init__(self, context: BackendContext) -> None:
+        super().__init__(context)
+        self.attempts: dict[int, RemoteAttempt] = {}
+
+    @abstractmethod
+    def follow(self, order: Order, is_new: bool) -> RemoteAttempt:
+        """Raises JsimError if the configuration gives the job nowhere to go."""
+
+    async def recover(self, started: Sequence[Order]) -> None:
+        for order in started:
+            try:
+                self.attempts[order.job.id] = self.follow(order, is_new=False)
+            except JsimError as error:
+                self.attempts[order.job.id] = _Stranded(order, self.context, str(error))
+
+    def launch(self, order: Order) -> None:
+        self.attempts[order.job.id] = self.follow(order, is_new=True)
+
+    def _set_paused(self, job: Job, paused: bool) -> None:
+        if attempt := self.attempts.get(job.id):
+            attempt.paused = paused
+            attempt.nudge.set()
+
+    def pause(self, job: Job) -> None:
+        self._set_paused(job, True)
+
+    def resume(self, job: Job) -> None:
+        self._set_paused(job, False)
+
+    def stop(self, job: Job) -> None:
+        if attempt := self.attempts.get(job.id):
+            attempt.stop = job.stop
+            attempt.nudge.set()
+
+    def forget(self, job: Job) -> None:
+        attempt = self.attempts.get(job.id)
+        if attempt and attempt.job.started_at == job.started_at:
+            self.attempts.pop(job.id).release()
+
+    def usage(self, job: Job) -> Usage:
+        return attempt.usage if (attempt := self.attempts.get(job.id)) else Usage()
+
+    async def refresh_output(self, job: Job) -> None:
+        attempt = self.attempts.get(job.id)
+        if attempt and not attempt.task.done() and attempt.where.state is not State.UNKNOWN:
+            with suppress(JsimError, TimeoutError):
+                await asyncio.wait_for(attempt.copy_output(STREAMS), _REFRESH_SECONDS)
+
+    def watch_output(self, job: Job, stream: str, offset: int) -> None:
+        if attempt := self.attempts.get(job.id):
+            if attempt.copied(stream) > offset:
+                asyncio.get_running_loop().call_soon(self.listener.output_written, job)
+            else:
+                attempt.watched.add(stream)
+                attempt.nudge.set()
+
+    async def close(self) -> None:
+        await cancel([attempt.task for attempt in self.attempts.values()])
+
+
+async def cancel(tasks: Collection[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class _Stranded(RemoteAttempt):
+    """Its host or account has been taken out of the configuration, and may be put back."""
+
+    def __init__(self, order: Order, context: BackendContext, problem: str) -> None:
+        super().__init__(order, context, is_new=False)
+        self._problem = problem
+
+    async def advance(self) -> Outcome | None:
+        raise OutOfReachError(self._problem)
+
+    async def read(self, stream: str, offset: int) -> bytes:
+        return b""

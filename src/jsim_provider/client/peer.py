@@ -1,0 +1,149 @@
+"""The calls that one server makes to another that it forwards to. `backends.forward.peer` describes them."""
+
+import base64
+import os
+import shutil
+import tarfile
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import IO
+from xml.etree.ElementTree import ParseError
+
+from msgspec.structs import replace
+
+from jsim_provider.backends.forward.peer import Ending, Sighting
+from jsim_provider.backends.remote import CHUNK_BYTES, OutOfReachError
+from jsim_provider.batch.job import Outcome
+from jsim_provider.batch.reasons import describe_outcome
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.cim.values import ObjectPath
+from jsim_provider.client.client import Client
+from jsim_provider.client.connection import UnreachableError
+from jsim_provider.client.files import FileConnection
+from jsim_provider.client.jobs import SERVICE, UNFINISHED
+from jsim_provider.client.records import Job
+from jsim_provider.config.hosts import OtherServer
+from jsim_provider.errors import DeniedError, JsimError
+from jsim_provider.languages.jsdl.writer import write_jsdl
+from jsim_provider.state_folder import Address
+
+_SILENCE_SECONDS = 20
+_SIGHTED = ("id", "state", "status", "execution_host", "started_at", "cpu_time_used", "peak_memory")
+
+
+class _ImpatientConnection(FileConnection):
+    """No call here is a long poll, so silence means that the server is lost."""
+
+    def _ensure_open(self) -> None:
+        super()._ensure_open()
+        self._http.sock.settimeout(_SILENCE_SECONDS)
+
+
+class _Client(Client):
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self.connection = _ImpatientConnection(address)
+
+    def _file_connection(self) -> "closing[FileConnection]":
+        return closing(_ImpatientConnection(self.address))
+
+
+@contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except (JsimError, ParseError) as error:
+        # What is not one of our refusals may come from a proxy in between.
+        if type(error) in (UnreachableError, JsimError, ParseError):
+            raise OutOfReachError(str(error)) from error
+        raise
+
+
+def _sighting(job: Job) -> Sighting:
+    since = job.started_at and job.started_at.timestamp()
+    return Sighting(job.state, job.status, job.execution_host, since, round(job.cpu_time_used * 1000), job.peak_memory)
+
+
+class ServerPeer:
+    def __init__(self, server: OtherServer, owner: str) -> None:
+        account = server.accounts[owner]
+        try:
+            password = Path(account.password_file).expanduser().read_text().strip()
+        except (OSError, UnicodeDecodeError):
+            raise DeniedError(f"The password_file for {owner} can't be read") from None
+        self._client = _Client(Address(server.url, account.user or owner, password, server.ca_file))
+
+    def close(self) -> None:
+        self._client.close()
+
+    @_reaching()
+    def check_route(self, queue: str | None, via: Sequence[str]) -> str:
+        outputs = self._client.connection.invoke(
+            ObjectPath("JSIM_Backend"), "CheckRoute", QueueName=queue, Via=list(via)
+        )
+        return str(outputs["Identity"])
+
+    @_reaching()
+    def submit(self, spec: JobSpec, request_id: str, files: IO[bytes] | None, scratch: Path) -> str:
+        if files is None:
+            return self._client.submit_document(write_jsdl(spec), request_id=request_id).id
+        with tempfile.TemporaryDirectory(dir=scratch) as folder, tarfile.open(fileobj=files) as archive:
+            inputs = {}
+            for number, member in enumerate(archive):
+                if (member.isfile() or member.islnk()) and (content := archive.extractfile(member)):
+                    inputs[os.path.normpath(member.name)] = copy = Path(folder, str(number))
+                    with copy.open("wb") as file:
+                        shutil.copyfileobj(content, file)
+                    copy.chmod(0o600 | member.mode & 0o100)
+            return self._client.submit_document(write_jsdl(spec), inputs=inputs, request_id=request_id).id
+
+    @_reaching()
+    def is_closed(self, queue: str) -> bool:
+        statuses = [each.status.lower() for each in self._client.queues() if each.name == queue]
+        return any(status.startswith("full") or "not accepting" in status for status in statuses)
+
+    @_reaching()
+    def unfinished(self) -> dict[str, Sighting]:
+        jobs = self._client.jobs(owner=self._client.address.user, states=UNFINISHED, fields=_SIGHTED)
+        return {job.id: _sighting(job) for job in jobs}
+
+    @_reaching()
+    def look(self, job_id: str) -> Sighting | Ending:
+        job = self._client.job(job_id)
+        seen = _sighting(job)
+        if job.state in UNFINISHED:
+            return seen
+        finished = job.finished_at.timestamp() if job.finished_at else time.time()
+        outcome = Outcome(seen.running_since or finished, finished, job.exit_code, job.exit_signal)
+        is_plain = job.state == "succeeded" or job.status == describe_outcome(outcome)
+        return Ending(
+            replace(
+                outcome,
+                cpu_milliseconds=seen.cpu_milliseconds,
+                peak_memory=seen.peak_memory,
+                wall_seconds=job.elapsed or 0,
+                cause=None if is_plain else job.status,
+                host=seen.host,
+            ),
+            was_cancelled=job.state == "cancelled",
+        )
+
+    @_reaching()
+    def control(self, job_id: str, action: str) -> None:
+        self._client.connection.invoke(SERVICE, "ControlJobs", JobID=job_id, Action=action)
+
+    @_reaching()
+    def read(self, job_id: str, stream: str, offset: int) -> bytes:
+        outputs = self._client.connection.invoke(
+            SERVICE, "ReadOutput", JobID=job_id, Stream=stream, Offset=offset, MaxBytes=CHUNK_BYTES, Base64=True
+        )
+        return base64.b64decode(outputs["Data"] or "")
+
+    @_reaching()
+    def fetch(self, job_id: str, files: IO[bytes], scratch: Path) -> None:
+        with tempfile.TemporaryDirectory(dir=scratch) as folder, tarfile.open(fileobj=files, mode="w") as archive:
+            self._client.fetch(job_id, self._client.files(job_id, inputs=True), folder)
+            archive.add(folder, ".")

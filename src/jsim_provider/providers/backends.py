@@ -1,0 +1,97 @@
+"""Backends, and the other servers that queues forward to."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from jsim_provider.backends.forward.route import FORWARD, target_of
+from jsim_provider.backends.remote import server_identity
+from jsim_provider.cim.association import Pair
+from jsim_provider.cim.provider import Method, Request, Values
+from jsim_provider.engine.queues import QueueView
+from jsim_provider.errors import InvalidError, RefusedError
+from jsim_provider.providers.base import HEALTHY, SYSTEM_CLASS, EngineAssociation, EngineProvider
+
+_ERROR = 6  # OperationalStatus
+_OTHER_PROTOCOL = 1
+
+
+class _Declaration(NamedTuple):
+    name: str
+    description: str
+    features: list[str]
+    is_loaded: bool
+
+
+class BackendProvider(EngineProvider[_Declaration]):
+    def rows(self, request: Request) -> Iterable[_Declaration]:
+        return map(self._declaration, self.engine.core.backends.available)
+
+    def _declaration(self, name: str) -> _Declaration:
+        try:
+            backend = self.engine.core.backends[name]
+            return _Declaration(name, backend.description, sorted(backend.features), True)
+        except Exception as error:  # anyone's code has run
+            return _Declaration(name, str(error), [], False)
+
+    def columns(self) -> Mapping[str, Any]:
+        return {
+            "Name": lambda row: row.name,
+            "ElementName": lambda row: row.name,
+            "Description": lambda row: row.description,
+            "Features": lambda row: row.features,
+            "OperationalStatus": lambda row: HEALTHY["OperationalStatus"] if row.is_loaded else [_ERROR],
+        }
+
+    def methods(self) -> Mapping[str, Method[_Declaration]]:
+        return {"CheckRoute": self._check_route}
+
+    async def _check_route(self, request: Request, row: _Declaration, arguments: Values) -> Values:
+        await self.engine.queues.check_route(request.caller, arguments.get("QueueName"), arguments.get("Via", ()))
+        return {"Identity": server_identity(self.engine.core.folder)}
+
+
+class BackendOfQueueProvider(EngineAssociation):
+    def joins(self, first: _Declaration, second: QueueView) -> bool:
+        return first.name == second.settings.backend
+
+
+class RemoteAccessPointProvider(EngineProvider[str]):
+    def rows(self, request: Request) -> Iterable[str]:
+        return self.engine.core.config.hosts.servers
+
+    def columns(self) -> Mapping[str, Any]:
+        servers = self.engine.core.config.hosts.servers
+        return {
+            "SystemCreationClassName": SYSTEM_CLASS,
+            "SystemName": lambda name: urlsplit(servers[name].url).hostname,
+            "CreationClassName": self.cim_class.name,
+            "Name": str,
+            "ElementName": str,
+            "BatchProtocol": [_OTHER_PROTOCOL],
+            "BatchProtocolInfo": ["CIM-XML"],
+            "URL": lambda name: servers[name].url,
+        }
+
+
+class ForwardingProvider(EngineAssociation):
+    """The other server, then the queue."""
+
+    def joins(self, first: str, second: QueueView) -> bool:
+        return second.settings.backend == FORWARD and target_of(second.settings).server == first
+
+    def columns(self) -> Mapping[str, Any]:
+        return {**super().columns(), "RemoteQueueName": lambda pair: target_of(pair[1].settings).queue}
+
+    async def create(self, request: Request, values: Values) -> Pair:
+        server, queue = values.get("Antecedent"), values.get("Dependent")
+        if server and server.provider.cim_class.isa("JSIM_BatchSAP"):
+            raise RefusedError("Forwarding to this server's own access point would make a loop")
+        if not (server and queue) or (server.provider, queue.provider) != self.ends:
+            raise InvalidError("Forwarding needs a JSIM_RemoteBatchSAP as Antecedent, and a queue as Dependent")
+        name = queue.row.settings.name
+        await self.engine.queues.forward(request.caller, name, server.row, values.get("RemoteQueueName"))
+        return server.row, self.engine.queues.get(name) or queue.row
+
+    async def delete(self, request: Request, row: Pair) -> None:
+        await self.engine.queues.stop_forwarding(request.caller, row[1].settings.name)
