@@ -4,4 +4,11 @@ from jsim_provider.config.section import Section
 
 
 class SoapConfig(Section, frozen=True):
-    pass
+    ca_file: str | None = None
+    grid_mapfile: str | None = None
+    crl_file: str | None = None
+    allow_sha1: bool = False
+
+    def __post_init__(self) -> None:
+        if any((self.ca_file, self.grid_mapfile, self.crl_file)) and not (self.ca_file and self.grid_mapfile):
+            raise ValueError("signed messages need both `ca_file` and `grid_mapfile`")

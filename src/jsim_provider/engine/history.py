@@ -1,0 +1,51 @@
+"""The states that each job has been in, saved in the commit that changes them."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from jsim_provider.batch.job import WAITING, Job, State
+from jsim_provider.batch.roster import Change
+from jsim_provider.engine.core import Core
+from jsim_provider.store.store import json_list
+
+
+class Step(NamedTuple):
+    state: State
+    since: float
+
+
+_decoder = msgspec.json.Decoder(list[Step])
+
+
+def _goes_without_saying(left: Job, entered: Job) -> bool:
+    """Most jobs are pending from their submission until they start or end, which takes no row to know."""
+    return (
+        left.state is State.PENDING and left.changed_at == left.submission.submitted_at and entered.state not in WAITING
+    )
+
+
+class History:
+    """Make it before the engine starts."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        core.on_change.append(self._record)
+
+    def _record(self, changes: list[Change]) -> None:
+        if steps := [
+            (before.id, (before.state, before.changed_at))
+            for before, after in changes
+            if before and after and before.state is not after.state and not _goes_without_saying(before, after)
+        ]:
+            self._core.journal.write("extend_histories", json_list(steps))
+
+    async def of(self, job: Job) -> list[Step]:
+        """Oldest first, and up to the state of this snapshot."""
+        await self._core.caught_up()
+        present = Step(job.state, job.changed_at)
+        steps = _decoder.decode(f"[{self._core.store.value('history', job.id) or ''}]")
+        if (steps or [present])[0].state not in WAITING:
+            steps.insert(0, Step(State.PENDING, job.submission.submitted_at))
+        steps.append(present)
+        return steps[: steps.index(present) + 1]

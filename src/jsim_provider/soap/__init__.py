@@ -1,0 +1,1 @@
+"""WS-JDML: submitting and monitoring jobs over SOAP 1.1."""

@@ -1,0 +1,37 @@
+"""The service's CIM_BatchSAP. It is made at start-up, so it holds what must run before the first SOAP request."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from jsim_provider.cim.provider import Context, Request
+from jsim_provider.engine.history import History
+from jsim_provider.providers.service import AccessPointProvider
+from jsim_provider.soap.job_uris import JobUris
+from jsim_provider.soap.notifications import Notifier
+
+
+class SoapAccessPoint(AccessPointProvider):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        core = self.engine.core
+        if core.config.soap.ca_file:
+            from jsim_provider.soap.trust import read_files
+
+            read_files(core.config.soap)  # so that a mistake in them stops the start
+        self.url = f"{context.services.url}/ws-jdml"
+        self.uris = JobUris(core.store)
+        self.history = History(core)
+        self.notifier = Notifier(context.services, self.uris)
+
+    def rows(self, request: Request) -> Iterable[str]:
+        return ["ws-jdml"]
+
+    def columns(self) -> Mapping[str, Any]:
+        return {
+            **super().columns(),
+            "Name": "ws-jdml",
+            "ElementName": "jsim over SOAP",
+            "BatchProtocolInfo": ["WS-JDML"],
+            "URL": self.url,
+            "WSDL": f"{self.url}?wsdl",
+        }

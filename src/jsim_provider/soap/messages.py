@@ -1,0 +1,175 @@
+"""From an HTTP request to a SOAP envelope, and from its body to a call that fits the schema."""
+
+import asyncio
+import base64
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from lxml import etree
+
+from jsim_provider.engine.access import Caller
+from jsim_provider.errors import InvalidError
+from jsim_provider.languages.reading import Element, local_name
+from jsim_provider.safe_xml import parse_xml
+from jsim_provider.server.exchange import Exchange, HttpError
+from jsim_provider.soap.faults import FaultError
+from jsim_provider.soap.mime import Package, gathered, parse_headers
+from jsim_provider.soap.writing import SERVICE, SOAP, WSSE, XOP
+from jsim_provider.soap.wsdl import SCHEMA
+
+MAX_ENVELOPE_BYTES = 9 << 20  # room for the largest job document, and below libxml2's limit on a text
+MAX_TAGS = 500_000  # a tree takes many times the memory of its text
+BODY, HEADER = f"{{{SOAP}}}Body", f"{{{SOAP}}}Header"
+INCLUDE = f"{{{XOP}}}Include"
+_QUICK_BYTES = 32 << 10
+_TOO_LARGE = f"An envelope may have at most {MAX_ENVELOPE_BYTES >> 20} MiB; send large files as MTOM attachments"
+_FOR_US = (None, "http://schemas.xmlsoap.org/soap/actor/next")
+_schema = etree.XMLSchema(parse_xml(SCHEMA))
+
+
+class Message(NamedTuple):
+    envelope: Element
+    security: Element | None
+    body: Element
+    package: Package | None  # read as far as the end of the envelope
+
+
+class Call(NamedTuple):
+    caller: Caller
+    origin: str
+    element: Element
+    attached: dict[Element, str]  # the Content-ID of each element whose content is still to come
+    package: Package | None
+
+    def text(self, name: str) -> str | None:
+        return text_in(self.element, name)
+
+    def number(self, name: str) -> int | None:
+        text = self.text(name)
+        return None if text is None else int(text)
+
+    def all(self, name: str) -> list[Element]:
+        return list(self.element.iterchildren(f"{{{SERVICE}}}{name}"))
+
+
+def text_in(parent: Element, name: str) -> str | None:
+    for child in parent.iterchildren(f"{{{SERVICE}}}{name}"):
+        return child.text or ""
+    return None
+
+
+def is_true(text: str | None) -> bool:
+    return text is not None and text.strip() in ("true", "1")
+
+
+async def receive(exchange: Exchange) -> Message:
+    content_type = exchange.headers.get(b"content-type", b"")
+    media_type = content_type.partition(b";")[0].strip().lower()
+    package = None
+    if media_type == b"multipart/related":
+        header = parse_headers(b"Content-Type: " + content_type)
+        if not (boundary := header.get_boundary()):
+            raise InvalidError("The Content-Type names no boundary")
+        package = Package(exchange, boundary)
+        first, start = await package.next_part(), header.get_param("start")
+        if first is None or (start and str(start).strip("<>") != first):
+            raise InvalidError("The envelope must be the first part of the MIME package")
+        data = await gathered(package.content(), MAX_ENVELOPE_BYTES, _TOO_LARGE)
+    elif media_type in (b"text/xml", b"application/xml", b"application/soap+xml"):
+        try:
+            data = await exchange.body(MAX_ENVELOPE_BYTES)
+        except HttpError:
+            raise InvalidError(_TOO_LARGE) from None
+    else:
+        raise InvalidError("The Content-Type must be text/xml, or multipart/related for MTOM")
+    return _parse(data, package) if len(data) < _QUICK_BYTES else await asyncio.to_thread(_parse, data, package)
+
+
+def _parse(data: bytes, package: Package | None) -> Message:
+    if data.count(b"<") > MAX_TAGS:
+        raise InvalidError(f"An envelope may have at most {MAX_TAGS:,} tags")
+    try:
+        envelope = parse_xml(data)
+    except etree.XMLSyntaxError as error:
+        raise InvalidError(f"The message is not well-formed XML: {error.msg}") from None
+    if envelope.getroottree().docinfo.doctype:
+        raise InvalidError("A SOAP message may not have a DOCTYPE")
+    if local_name(envelope) != "Envelope":
+        raise InvalidError(f"The message must be a SOAP Envelope, not {local_name(envelope)[:80]}")
+    if envelope.tag != f"{{{SOAP}}}Envelope":
+        raise FaultError("soap:VersionMismatch", f"This service speaks SOAP 1.1, whose namespace is {SOAP}")
+    parts = envelope[:3]
+    if [part.tag for part in parts] not in ([HEADER, BODY], [BODY]):
+        raise InvalidError("An Envelope holds a Header and then one Body, and nothing else")
+    return Message(envelope, _security(parts[0]) if len(parts) == 2 else None, parts[-1], package)
+
+
+def _security(header: Element) -> Element | None:
+    security = None
+    for entry in header:
+        if entry.get(f"{{{SOAP}}}actor") not in _FOR_US:
+            continue
+        if entry.tag == f"{{{WSSE}}}Security":
+            if security is not None:
+                raise FaultError("wsse:InvalidSecurity", "The message has more than one Security header")
+            security = entry
+        elif is_true(entry.get(f"{{{SOAP}}}mustUnderstand")):
+            raise FaultError("soap:MustUnderstand", f"The header {str(entry.tag)[:200]} is not understood")
+    return security
+
+
+def take_includes(root: Element) -> dict[Element, str]:
+    """Empties each element that holds an xop:Include, and gives the Content-ID that it named."""
+    attached = {}
+    for include in list(root.iterdescendants(INCLUDE)):
+        holder, href = include.getparent(), include.get("href", "")
+        if holder is None or len(holder) > 1 or not href.startswith("cid:"):
+            raise InvalidError("An xop:Include must be alone in its element, and have an href that begins with cid:")
+        holder.remove(include)
+        attached[holder] = unquote(href.removeprefix("cid:"))
+    if len(set(attached.values())) < len(attached):
+        raise InvalidError("Two xop:Include elements name the same attachment")
+    return attached
+
+
+class Attachments:
+    """What is awaited under each Content-ID, in the order in which the parts arrive."""
+
+    def __init__(self, package: Package | None, awaited: dict[Element, str]) -> None:
+        self._package = package
+        self._awaited = {content_id: holder for holder, content_id in awaited.items()}
+
+    def __aiter__(self) -> "Attachments":
+        return self
+
+    async def __anext__(self) -> tuple[Element, Package]:
+        if self._package is None or (content_id := await self._package.next_part()) is None:
+            if self._awaited:
+                raise InvalidError(f"The attachment {next(iter(self._awaited))[:200]!r} is missing")
+            raise StopAsyncIteration
+        if content_id not in self._awaited:
+            raise InvalidError(f"No xop:Include names the attachment {content_id[:200]!r}, or it came twice")
+        return self._awaited.pop(content_id), self._package
+
+
+async def inlined(message: Message) -> Message:
+    """With the attachments back in the envelope as base64, which is the form that an MTOM sender signs."""
+    room = MAX_ENVELOPE_BYTES * 3 // 4
+    complaint = f"A signed message's attachments may have {room} bytes in all, unless each has its sha256 in the body"
+    async for holder, package in Attachments(message.package, take_includes(message.envelope)):
+        content = await gathered(package.content(), room, complaint)
+        holder.text = base64.b64encode(content).decode()
+        room -= len(content)
+    return message._replace(package=None)
+
+
+def call_in(body: Element, caller: Caller, origin: str, package: Package | None) -> Call:
+    if len(body) != 1:
+        raise InvalidError("The Body must hold exactly one element")
+    attached = take_includes(element := body[0])
+    if not _schema.validate(element):
+        complaint = str(_schema.error_log[0].message).replace(f"{{{SERVICE}}}", "")
+        raise InvalidError(f"The request does not fit the WSDL: {complaint[:500]}")
+    if attached and not set(element.iterfind(f"{{{SERVICE}}}inputFile/{{{SERVICE}}}content")).issuperset(attached):
+        raise InvalidError("Only the content of an inputFile can be an attachment")
+    return Call(caller, origin, element, attached, package)

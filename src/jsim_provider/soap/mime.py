@@ -1,0 +1,122 @@
+"""MTOM's multipart/related packages (RFC 2387), read and written as streams."""
+
+import asyncio
+import os
+import secrets
+from collections.abc import AsyncIterator
+from email.message import Message
+from email.parser import BytesHeaderParser
+from typing import BinaryIO, NamedTuple
+
+from jsim_provider.errors import InvalidError
+from jsim_provider.server.exchange import ClientGoneError, Exchange
+from jsim_provider.soap.writing import XOP
+
+MAX_HEAD_BYTES = 16 * 1024
+INCLUDE_DATA = f'<xop:Include xmlns:xop="{XOP}" href="cid:data@jsim"/>'
+_PIECE_BYTES = 1 << 20
+
+
+def parse_headers(block: bytes) -> Message:
+    return BytesHeaderParser().parsebytes(block)
+
+
+async def gathered(pieces: AsyncIterator[bytes], limit: int, complaint: str) -> bytes:
+    whole = bytearray()
+    async for piece in pieces:
+        whole += piece
+        if len(whole) > limit:
+            raise InvalidError(complaint)
+    return bytes(whole)
+
+
+class Package:
+    """Call `next_part`, read its `content` to the end, and so on."""
+
+    def __init__(self, exchange: Exchange, boundary: str) -> None:
+        self._exchange = exchange
+        self._delimiter = b"\r\n--" + boundary.encode(errors="replace")
+        self._buffer = b"\r\n"  # the first boundary needs no line before it
+        self._has_more = True
+        self._has_begun = False
+
+    async def next_part(self) -> str | None:
+        """Its Content-ID, without the brackets. None after the last."""
+        complaint = f"A MIME preamble, or the headers of a part, may have at most {MAX_HEAD_BYTES} bytes"
+        if not self._has_begun:
+            self._has_begun = True
+            await gathered(self.content(), MAX_HEAD_BYTES, complaint)
+        while len(self._buffer) < 2:
+            await self._receive()
+        if self._buffer.startswith(b"--"):
+            return None
+        headers = parse_headers((await gathered(self._until(b"\r\n\r\n"), MAX_HEAD_BYTES, complaint)).lstrip())
+        encoding = str(headers.get("Content-Transfer-Encoding", "binary")).strip().lower()
+        if encoding not in ("binary", "8bit", "7bit"):
+            raise InvalidError(f"A MIME part must be sent as binary, not as {encoding[:80]!r}")
+        return str(headers.get("Content-ID", "")).strip().strip("<>")
+
+    def content(self) -> AsyncIterator[bytes]:
+        return self._until(self._delimiter)
+
+    async def _until(self, mark: bytes) -> AsyncIterator[bytes]:
+        while (at := self._buffer.find(mark)) < 0:
+            piece, self._buffer = self._buffer[: -len(mark)], self._buffer[-len(mark) :]
+            yield piece
+            await self._receive()
+        piece, self._buffer = self._buffer[:at], self._buffer[at + len(mark) :]
+        yield piece
+
+    async def _receive(self) -> None:
+        if not self._has_more:
+            raise InvalidError("The MIME package ends before its closing boundary")
+        message = await self._exchange.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientGoneError
+        self._buffer += message["body"]
+        self._has_more = message["more_body"]
+
+
+class Attached(NamedTuple):
+    """An answer whose XML holds INCLUDE_DATA, which stands for these bytes of an open file."""
+
+    xml: str
+    file: BinaryIO
+    span: range
+
+
+async def send_package(exchange: Exchange, envelope: bytes, attached: Attached) -> None:
+    """If the file shrinks meanwhile, the connection is cut."""
+    boundary = secrets.token_hex(16)
+    kind = (
+        f'multipart/related; boundary="{boundary}"; type="application/xop+xml"; '
+        'start="<envelope@jsim>"; start-info="text/xml"'
+    )
+
+    def part(name: str, media_type: str) -> bytes:
+        # The capital is legal, and keeps zeep from stripping the line ends off a part that says "binary".
+        headers = f"Content-Type: {media_type}\r\nContent-Transfer-Encoding: Binary\r\nContent-ID: <{name}@jsim>"
+        return f"--{boundary}\r\n{headers}\r\n\r\n".encode()
+
+    root = part("envelope", 'application/xop+xml; charset=utf-8; type="text/xml"') + envelope
+    head, tail = root + b"\r\n" + part("data", "application/octet-stream"), f"\r\n--{boundary}--\r\n".encode()
+    _, file, span = attached
+    headers = [(b"content-type", kind.encode()), (b"content-length", b"%d" % (len(head) + len(span) + len(tail)))]
+    gone = asyncio.ensure_future(_disconnection(exchange))
+    try:
+        await exchange.send({"type": "http.response.start", "status": 200, "headers": headers})
+        await exchange.send({"type": "http.response.body", "body": head, "more_body": True})
+        while span:
+            piece = await asyncio.to_thread(os.pread, file.fileno(), min(len(span), _PIECE_BYTES), span.start)
+            if gone.done() or not piece:
+                raise ClientGoneError
+            span = span[len(piece) :]
+            await exchange.send({"type": "http.response.body", "body": piece, "more_body": True})
+        await exchange.send({"type": "http.response.body", "body": tail})
+    finally:
+        gone.cancel()
+
+
+async def _disconnection(exchange: Exchange) -> None:
+    while (await exchange.receive())["type"] != "http.disconnect":
+        pass

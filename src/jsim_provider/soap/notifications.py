@@ -1,0 +1,127 @@
+"""Telling sinks of changes of state. A subscription is a channel of the outbox, and the jobs that it follows."""
+
+import math
+from functools import partial
+from typing import Any
+
+from msgspec import Struct
+
+from jsim_provider.batch.job import FINISHED, Job, State
+from jsim_provider.batch.notation import Target
+from jsim_provider.batch.reasons import describe_ending
+from jsim_provider.batch.roster import Change
+from jsim_provider.batch.spec import Dependency
+from jsim_provider.engine.access import Caller, as_seen_by
+from jsim_provider.engine.delivery.channel import Channel
+from jsim_provider.engine.delivery.posting import Post
+from jsim_provider.errors import NotFoundError
+from jsim_provider.providers.base import Services
+from jsim_provider.soap.job_uris import JobUris
+from jsim_provider.soap.states import STATE_FIELDS, URIS
+from jsim_provider.soap.writing import CONTENT_TYPE, SERVICE, date_time, envelope, fields, ours
+
+_KIND = "soap"
+_DOCUMENT = "soap subscription"
+_HEADERS = {"Content-Type": CONTENT_TYPE, "SOAPAction": f'"{SERVICE}:jobStateChanged"'}
+
+
+class Subscription(Struct, frozen=True):
+    id: str  # its channel's
+    target: Target | None  # None is every job
+
+    def follows(self, job: Job) -> bool:
+        target = self.target
+        return target is None or target.id == (job.submission.id if target.whole_array else job.id)
+
+
+def _news(viewer: Caller, before: Job | None, job: Job) -> list[Any]:
+    ending = None
+    if job.state in FINISHED:
+        ending = job.outcomes[-1].exit_code if job.outcomes else None, describe_ending(as_seen_by(viewer, job))
+    return [job.id, before and before.state, job.state, job.changed_at, ending]
+
+
+class Notifier:
+    """Make it as the server starts."""
+
+    def __init__(self, services: Services, uris: JobUris) -> None:
+        self._core = core = services.engine.core
+        self._jobs = services.engine.jobs
+        self._outbox = services.outbox
+        self._uris = uris
+        self._subscriptions = {each.id: each for each in core.store.documents(_DOCUMENT, Subscription)}
+        self._outbox.serve(_KIND, self)
+        core.on_change.append(self._changed)
+        core.alarms.append(self._end_spent)
+
+    async def subscribe(self, caller: Caller, sink: str, target: Target | None) -> str:
+        """One job's sink first hears of its present state, so that an end which came before is not missed."""
+        self._core.record_changes()
+        job = self._jobs.require(target.id) if target and not target.whole_array else None
+        if target and target.whole_array and not self._jobs.array(target.id):
+            raise NotFoundError(f"There is no {target}")
+        channel = self._outbox.open(caller, _KIND, sink)
+        subscription = self._subscriptions[channel.record.id] = Subscription(channel.record.id, target)
+        self._core.journal.put_document(_DOCUMENT, subscription.id, subscription)
+        if job:
+            channel.post([partial(_news, caller, None, job)])
+        await self._core.journal.saved()
+        return subscription.id
+
+    def visible(self, caller: Caller) -> list[tuple[Subscription, Channel]]:
+        every = ((each, self._outbox.channels[each.id]) for each in self._subscriptions.values())
+        return [each for each in every if caller.is_administrator or each[1].record.owner == caller.name]
+
+    async def unsubscribe(self, caller: Caller, name: str) -> None:
+        channel = next((channel for each, channel in self.visible(caller) if each.id == name), None)
+        if channel is None:
+            raise NotFoundError(f"There is no subscription {name[:80]!r}")
+        self._core.journal.require_writable()
+        self._end(channel, caller.name)
+        await self._core.journal.saved()
+
+    def _end(self, channel: Channel, by: str) -> None:
+        self._outbox.close(channel, by)
+        self.revoked(channel)
+
+    def _changed(self, changes: list[Change]) -> None:
+        if not self._subscriptions:
+            return
+        moves = [(old, new) for old, new in changes if new and (not old or URIS[old.state] != URIS[new.state])]
+        for subscription in self._subscriptions.values():
+            channel = self._outbox.channels[subscription.id]
+            viewer = channel.viewer
+            channel.post(partial(_news, viewer, old, new) for old, new in moves if subscription.follows(new))
+
+    def _end_spent(self, now: float) -> float:
+        """Those whose jobs have finished, once the sink knows."""
+        if self._subscriptions:
+            self._core.record_changes()
+        for each in list(self._subscriptions.values()):
+            channel = self._outbox.channels[each.id]
+            if (
+                each.target
+                and not channel.undelivered
+                and not self._core.system.is_unfinished(Dependency(*each.target))
+            ):
+                self._end(channel, channel.record.owner)
+        return math.inf
+
+    # As the outbox's courier
+
+    def wrap(self, channel: Channel, number: int, message: Any) -> Post:
+        job_id, previous, state, time, ending = message
+        exit_code, reason = ending or (None, None)
+        content = (
+            fields(subscriptionID=channel.record.id, sequenceNumber=number, jobURI=self._uris.of(job_id))
+            + STATE_FIELDS[State(state)]
+            + fields(time=date_time(time), previousState=URIS.get(previous), exitCode=exit_code, reason=reason)
+        )
+        return Post(_HEADERS, envelope(ours("jobStateChanged", content)))
+
+    def check_reply(self, body: bytes) -> None:
+        """The operation is one-way, so the HTTP status says all."""
+
+    def revoked(self, channel: Channel) -> None:
+        del self._subscriptions[channel.record.id]
+        self._core.journal.delete_document(_DOCUMENT, channel.record.id)

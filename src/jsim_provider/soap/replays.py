@@ -1,0 +1,30 @@
+"""The messages that have been accepted, for as long as they could be again. A restart forgets none."""
+
+import hashlib
+import time
+
+from jsim_provider.engine.core import Core
+from jsim_provider.soap.faults import FaultError
+
+_PRUNE_SECONDS = 60
+_KEPT_SECONDS = 600  # past their expiry, in case the clock is set back
+
+
+class Replays:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._unsaved: set[bytes] = set()
+        self._pruned_at = 0.0
+
+    async def admit_once(self, identity: bytes, expires_at: float) -> None:
+        journal, digest = self._core.journal, hashlib.sha256(identity).digest()
+        if digest in self._unsaved or self._core.store.value("seen_message", digest):
+            raise FaultError("wsse:InvalidSecurity", "The message is a replay of one that was accepted before")
+        journal.require_writable()
+        if abs((now := time.time()) - self._pruned_at) > _PRUNE_SECONDS:
+            self._pruned_at = now
+            journal.write("forget_seen_messages", now - _KEPT_SECONDS)
+        self._unsaved.add(digest)
+        journal.write("put_seen_message", digest, expires_at)
+        journal.after_commit(lambda: self._unsaved.discard(digest))
+        await journal.saved()

@@ -1,0 +1,82 @@
+"""SOAP's mapping to HTTP, at /ws-jdml."""
+
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from importlib import resources
+from typing import cast
+
+from jsim_provider.errors import InvalidError, JsimError
+from jsim_provider.languages.reading import local_name
+from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError
+from jsim_provider.server.parts import Parts
+from jsim_provider.soap.access_point import SoapAccessPoint
+from jsim_provider.soap.faults import FaultError, fault
+from jsim_provider.soap.messages import Call, call_in, receive
+from jsim_provider.soap.mime import Attached, send_package
+from jsim_provider.soap.monitoring import Monitoring
+from jsim_provider.soap.security import Security
+from jsim_provider.soap.submission import Submission
+from jsim_provider.soap.writing import CONTENT_TYPE, envelope, ours
+from jsim_provider.soap.wsdl import PORTS, wsdl
+
+logger = logging.getLogger(__name__)
+
+_XML = [(b"content-type", CONTENT_TYPE.encode())]
+
+
+class SoapRoute:
+    def __init__(self, parts: Parts) -> None:
+        point = cast(SoapAccessPoint, parts.broker.provider_of("root/cimv2", "JSIM_SoapSAP"))
+        ports = {"JobSubmission": Submission(point), "JobMonitoring": Monitoring(point)}
+        self._operations: dict[str, Callable[[Call], Awaitable[str | Attached]]] = {
+            name: getattr(ports[port], re.sub("(?=[A-Z])", "_", name).lower())
+            for port, names in PORTS.items()
+            for name in names
+        }
+        self._documents = {
+            b"wsdl": wsdl(point.url),
+            b"xsd=jdml": (resources.files("jsim_provider.languages.jdml") / "jdml.xsd").read_bytes(),
+        }
+        self._authenticator = parts.authenticator
+        self._security = Security(parts)
+
+    async def __call__(self, exchange: Exchange) -> None:
+        if b"origin" in exchange.headers:
+            raise HttpError(403, "SOAP is not served to web pages")
+        if exchange.scope["method"] != "POST":
+            return await self._describe(exchange)
+        try:
+            name, answer = await self._answer(exchange)
+        except JsimError as error:
+            return await _refuse(exchange, error)
+        except ClientGoneError:
+            raise
+        except Exception:
+            logger.exception("A SOAP request failed")
+            return await _refuse(exchange, FaultError("soap:Server", "The server failed; its log says why"))
+        if isinstance(answer, str):
+            return await exchange.respond(200, _XML, envelope(ours(name, answer)))
+        with answer.file:
+            return await send_package(exchange, envelope(ours(name, answer.xml)), answer)
+
+    async def _describe(self, exchange: Exchange) -> None:
+        await self._authenticator.caller(exchange)
+        if exchange.scope["method"] != "GET":
+            raise HttpError(405, "SOAP takes POST, and its WSDL GET", [(b"allow", b"GET, POST")])
+        if not (document := self._documents.get(exchange.scope["query_string"].lower())):
+            raise HttpError(404, "The WSDL is at /ws-jdml?wsdl, and JDML's schema at /ws-jdml?xsd=jdml")
+        await exchange.respond(200, _XML, document)
+
+    async def _answer(self, exchange: Exchange) -> tuple[str, str | Attached]:
+        caller, body, package = await self._security.authenticate(exchange, await receive(exchange))
+        call = call_in(body, caller, f"WS-JDML from {exchange.scope['client'][0]}", package)
+        if (name := local_name(call.element)) not in self._operations:
+            raise InvalidError(f"{name} is not an operation of this service")
+        return f"{name}Response", await self._operations[name](call)
+
+
+async def _refuse(exchange: Exchange, error: JsimError) -> None:
+    # The client may never send the body that it announced.
+    closing = [(b"connection", b"close")] if b"expect" in exchange.headers else []
+    await exchange.respond(500, _XML + closing, fault(error))

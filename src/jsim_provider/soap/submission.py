@@ -1,0 +1,124 @@
+"""The submission port type."""
+
+import asyncio
+import base64
+import hashlib
+import secrets
+from collections.abc import AsyncIterator
+from functools import cache
+
+from lxml import etree
+from msgspec.structs import replace
+
+from jsim_provider.backends.features import required_features
+from jsim_provider.batch.expansion import client_files
+from jsim_provider.batch.queue import DEFAULT_QUEUE
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.batch.transfers import StagedFile
+from jsim_provider.errors import InvalidError, NotFoundError, UnsupportedError
+from jsim_provider.languages.errors import InvalidTermError
+from jsim_provider.languages.jdml.terms import JDML_TERMS
+from jsim_provider.languages.jsdl.terms import JSDL_TERMS
+from jsim_provider.languages.reading import Element
+from jsim_provider.soap.access_point import SoapAccessPoint
+from jsim_provider.soap.messages import Attachments, Call, is_true, text_in
+from jsim_provider.soap.writing import fields
+
+
+class Submission:
+    def __init__(self, point: SoapAccessPoint) -> None:
+        self._engine = point.engine
+        self._uris = point.uris
+
+    async def submit_job(self, call: Call) -> str:
+        spec, warnings = await self._engine.submitter.descriptions.read(call.caller, _document(call))
+        if (queue := call.text("queue")) is not None:
+            spec = replace(spec, queue=queue)
+        if is_true(call.text("hold")):
+            spec = replace(spec, hold=True)
+        files = call.all("inputFile")
+        ids = await (self._submit_with(files, call, spec) if files or call.package else self._submit(call, spec))
+        answer = fields(jobURI=self._uris.of(ids[0]), jobID=str(ids[0]))
+        if spec.array:
+            members = "".join([f"<jobURI>{self._uris.of(job_id)}</jobURI>" for job_id in ids])
+            answer += f"<sweep>{fields(arrayURI=self._uris.of(ids[0], whole_array=True))}{members}</sweep>"
+        return answer + "".join(fields(warning=warning) for warning in warnings)
+
+    async def _submit(self, call: Call, spec: JobSpec, upload: str | None = None) -> range:
+        try:
+            return await self._engine.submitter.submit(call.caller, spec, call.origin, call.text("requestID"), upload)
+        except (NotFoundError, UnsupportedError) as error:
+            if term := self._term_at_fault(spec):
+                raise InvalidTermError(str(error), None, term, term) from None
+            raise
+
+    def _term_at_fault(self, spec: JobSpec) -> str | None:
+        """The paper counts a value that this site can't honour, such as a way to transfer, as an invalid term."""
+        view = self._engine.queues.get(DEFAULT_QUEUE if spec.queue is None else spec.queue)
+        if view is None:
+            return "Queue"
+        offered = self._engine.core.backends[view.settings.backend].features
+        return next((name for name in required_features(spec, view.settings) if name not in offered), None)
+
+    async def _submit_with(self, files: list[Element], call: Call, spec: JobSpec) -> range:
+        names = [text_in(file, "name") or "" for file in files]
+        if len(set(names)) < len(names):
+            raise InvalidError("Two inputFile elements have the same name")
+        named = await asyncio.to_thread(client_files, spec)
+        added = (StagedFile(name, sources=("",)) for name in names if name not in named)
+        spec = replace(spec, transfers=(*spec.transfers, *added))
+        upload = f"soap-{secrets.token_hex(12)}"
+        try:
+            async for content, package in Attachments(call.package, call.attached):
+                await self._store(call, upload, next(content.iterancestors()), package.content())
+            for file in files:
+                if file[-1] not in call.attached:
+                    await self._store(call, upload, file, _decoded(file[-1]))
+            return await self._submit(call, spec, upload)
+        finally:
+            await self._engine.control.files.discard_upload(call.caller, upload)  # unless the job has taken it
+
+    async def _store(self, call: Call, upload: str, file: Element, pieces: AsyncIterator[bytes]) -> None:
+        name = text_in(file, "name") or ""
+        if (digest := text_in(file, "sha256")) is not None:
+            pieces = _checked(pieces, digest, name)
+        executable = is_true(text_in(file, "executable"))
+        await self._engine.control.files.upload(call.caller, upload, name, pieces, executable=executable)
+
+    async def get_job_terms(self, call: Call) -> str:
+        wanted = call.text("language")
+        return "".join(_terms(language) for language in ("JDML", "JSDL") if wanted in (None, language))
+
+
+def _document(call: Call) -> bytes | str:
+    for holder in call.all("document"):
+        return etree.tostring(holder[0], encoding="utf-8", with_tail=False)
+    return (call.text("documentText") or "").lstrip()
+
+
+async def _decoded(content: Element) -> AsyncIterator[bytes]:
+    try:
+        yield await asyncio.to_thread(base64.b64decode, "".join((content.text or "").split()), validate=True)
+    except ValueError:
+        raise InvalidError("The content of an inputFile is not base64") from None
+
+
+async def _checked(pieces: AsyncIterator[bytes], expected: str, name: str) -> AsyncIterator[bytes]:
+    digest = hashlib.sha256()
+    async for piece in pieces:
+        digest.update(piece)
+        yield piece
+    if digest.hexdigest() != expected.strip().lower():
+        raise InvalidError(f"The content of {name[:200]!r} does not match its sha256")
+
+
+@cache
+def _terms(language: str) -> str:
+    return "".join(
+        "<term>{}</term>".format(
+            fields(language=language, section=section, name=term.name, type=term.type, unit=term.unit)
+            + fields(repeats=term.repeats, meaning=term.meaning)
+        )
+        for section, terms in (JDML_TERMS if language == "JDML" else JSDL_TERMS).items()
+        for term in terms
+    )

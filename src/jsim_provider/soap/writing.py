@@ -1,0 +1,39 @@
+"""The namespaces, and XML on its way out."""
+
+from datetime import UTC, datetime
+
+from jsim_provider.cimxml.text import escape
+
+SERVICE = "urn:jsim:ws-jdml:1"
+SOAP = "http://schemas.xmlsoap.org/soap/envelope/"
+XOP = "http://www.w3.org/2004/08/xop/include"
+WSS = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-"
+WSSE = f"{WSS}wssecurity-secext-1.0.xsd"
+WSU = f"{WSS}wssecurity-utility-1.0.xsd"
+CONTENT_TYPE = "text/xml; charset=utf-8"
+
+
+def fields(**values: str | int | bool | None) -> str:
+    """An element for each value that is not None."""
+    return "".join(
+        [
+            f"<{name}>{escape(value) if isinstance(value, str) else str(value).lower()}</{name}>"
+            for name, value in values.items()
+            if value is not None
+        ]
+    )
+
+
+def date_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat()
+
+
+def ours(name: str, content: str) -> str:
+    return f'<{name} xmlns="{SERVICE}">{content}</{name}>'
+
+
+def envelope(body: str) -> bytes:
+    return (
+        f'<?xml version="1.0" encoding="UTF-8"?><soap:Envelope xmlns:soap="{SOAP}">'
+        f"<soap:Body>{body}</soap:Body></soap:Envelope>"
+    ).encode()
