@@ -1,35 +1,45 @@
-"""The model in each representation. No server is needed."""
+"""The model in each representation. Only its instances need a server."""
 
+import sys
+from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from jsim_provider.cli.common import command, options, state_folder
 
+if TYPE_CHECKING:
+    from jsim_provider.config import Config
+
+_config_option = click.option(
+    "--config",
+    "config_file",
+    type=click.Path(path_type=Path),
+    help="The configuration whose schema and providers count. Default: the state folder's.",
+)
 _model_options = options(
-    click.option(
-        "--config",
-        "config_file",
-        type=click.Path(path_type=Path),
-        help="The configuration whose schema and providers count. Default: the state folder's.",
-    ),
-    click.option("--without-base", is_flag=True, help="Leave out DMTF's qualifiers and base classes."),
+    _config_option, click.option("--without-base", is_flag=True, help="Leave out DMTF's qualifiers and base classes.")
 )
 
 
 @click.group()
 def export() -> None:
-    """Print the model as MOF or as CIM-XML."""
+    """Print the model as MOF, as CIM-XML or for LDAP."""
+
+
+def _config(config_file: Path | None) -> "Config":
+    from jsim_provider.config import folder_config, load_config
+
+    return load_config(config_file) if config_file else folder_config(state_folder())
 
 
 def _print_model(as_xml: bool, config_file: Path | None, without_base: bool) -> None:
     from jsim_provider.cim.mof import as_mof
     from jsim_provider.cimxml.classes import declarations_xml
-    from jsim_provider.config import folder_config, load_config
     from jsim_provider.providers.assembly import base_class_names, configured_schema
 
-    config = load_config(config_file) if config_file else folder_config(state_folder())
-    schema = configured_schema(config.cim)
+    schema = configured_schema(_config(config_file).cim)
     left_out = set(base_class_names()) if without_base else set()
     classes = [each for each in schema.in_dependency_order() if each.name not in left_out]
     qualifiers = [] if without_base else list(schema.qualifiers.values())
@@ -48,3 +58,32 @@ def mof(config_file: Path | None, without_base: bool) -> None:
 def cimxml(config_file: Path | None, without_base: bool) -> None:
     """Print the qualifiers and classes as a CIM-XML declaration."""
     _print_model(True, config_file, without_base)
+
+
+@command("ldap-schema", parent=export)
+@_config_option
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["ldif", "conf"]),
+    default="ldif",
+    help="An entry for cn=config (the default), or a file to include in slapd.conf.",
+)
+def ldap_schema(config_file: Path | None, form: str) -> None:
+    """Print the classes as an LDAP schema, with OIDs under the setting ldap.oid_arc."""
+    from jsim_provider.ldap.schema import as_config_entry, as_slapd_conf
+    from jsim_provider.providers.assembly import configured_schema
+
+    config, write = _config(config_file), as_config_entry if form == "ldif" else as_slapd_conf
+    click.echo(write(configured_schema(config.cim), config.ldap.oid_arc), nl=False)
+
+
+@command(parent=export)
+@click.option("--base", metavar="DN", help="The entry to put them under. Default: ldap.base, or dc=example,dc=org.")
+def ldif(base: str | None) -> None:
+    """Print the server's instances and associations as LDIF, as a viewer sees them."""
+    from jsim_provider.client.connection import find_address
+    from jsim_provider.client.ldif import LdifConnection
+
+    with closing(LdifConnection(find_address(state_folder()))) as connection:
+        sys.stdout.buffer.writelines(connection.ldif(base))

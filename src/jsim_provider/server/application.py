@@ -17,6 +17,7 @@ Route = Callable[[Exchange], Awaitable[None]]
 _ROUTES = {
     "cimom": "jsim_provider.server.cimom:Cimom",
     "files": "jsim_provider.server.files:Files",
+    "ldif": "jsim_provider.server.ldif:Ldif",
     "ws-jdml": "jsim_provider.soap.route:SoapRoute",
     "": "jsim_provider.web.route:Console",
     "console": "jsim_provider.web.route:Console",
@@ -30,6 +31,10 @@ class Application:
         engine = services.engine
         self.parts = Parts(services, assemble(services), Authenticator(engine.accounts, engine.core.config.users))
         self._routes: dict[str, Route] = {}
+        if engine.core.config.ldap.url:
+            from jsim_provider.ldap.mirror import Mirror
+
+            Mirror(services, self.parts.broker)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         exchange = Exchange(scope, receive, send)

@@ -1,0 +1,39 @@
+"""The live instances as LDIF. Whoever asks gets what a viewer may see, for it is meant for a directory."""
+
+from urllib.parse import parse_qs
+
+from msgspec.structs import asdict
+
+from jsim_provider.config.ldap import LdapConfig
+from jsim_provider.ldap.tree import Tree
+from jsim_provider.server.exchange import Exchange, HttpError
+from jsim_provider.server.parts import Parts
+
+_HEADERS = (
+    (b"content-type", b"text/plain; charset=us-ascii"),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cache-control", b"no-store"),
+)
+
+
+class Ldif:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+
+    async def __call__(self, exchange: Exchange) -> None:
+        if b"origin" in exchange.headers:
+            raise HttpError(403, "LDIF is not served to web pages")
+        await self._parts.authenticator.caller(exchange)
+        if exchange.scope["method"] != "GET":
+            raise HttpError(405, "This path takes GET", [(b"allow", b"GET")])
+        await exchange.body(0)
+        core = self._parts.services.engine.core
+        config = core.config.ldap
+        if bases := parse_qs(exchange.scope["query_string"].decode("latin-1")).get("base"):
+            try:
+                config = LdapConfig(**asdict(config) | {"base": bases[0]})
+            except ValueError as error:
+                raise HttpError(400, str(error)) from None
+        await core.caught_up()
+        pages = ("".join(page).encode() for page in Tree(self._parts.broker, config).everything())
+        await exchange.stream(_HEADERS, pages)
