@@ -105,6 +105,8 @@ class Backends:
     def launch(self, job: Job, queue: Queue) -> str | None:
         """Why it could not start, if that is known at once. The queue may have changed since the job was checked."""
         try:
+            if job.submission.spec.sweep:  # admission saw only the first job
+                check_spec(job.spec)
             spec = with_output_names(self._checked(job.spec, job.owner, queue), job)
             self[queue.backend].launch(Order(job, spec, queue))
         except JsimError as error:

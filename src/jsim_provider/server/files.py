@@ -12,7 +12,7 @@ import msgspec
 
 from jsim_provider.engine.access import Caller
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError
-from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError
+from jsim_provider.server.exchange import ClientGoneError, Exchange, Headers, HttpError
 from jsim_provider.server.parts import Parts
 from jsim_provider.staging.uploads import TooLargeError
 
@@ -58,7 +58,7 @@ class Files:
             await exchange.respond(200, [], b"")
         elif name:
             with await self._files.open(caller, int(job), name) as file:
-                await _send_file(exchange, file)
+                await send_file(exchange, file, _INERT)
         else:
             listed = json.dumps(msgspec.to_builtins(await self._files.list_files(caller, int(job))))
             await exchange.respond(200, [(b"content-type", b"application/json"), *_INERT], listed.encode())
@@ -72,11 +72,11 @@ async def _pieces(exchange: Exchange) -> AsyncIterator[bytes]:
     raise ClientGoneError
 
 
-async def _send_file(exchange: Exchange, file: BinaryIO) -> None:
+async def send_file(exchange: Exchange, file: BinaryIO, headers: Headers) -> None:
     """As long as it is now. If it shrinks meanwhile, the connection is cut."""
     left = os.fstat(file.fileno()).st_size
-    headers = [(b"content-type", b"application/octet-stream"), (b"content-length", b"%d" % left), *_INERT]
-    await exchange.receive()  # the empty body, after which only a disconnection can come
+    headers = [(b"content-type", b"application/octet-stream"), (b"content-length", b"%d" % left), *headers]
+    await exchange.body(0)  # after which only a disconnection can come
     gone = asyncio.ensure_future(exchange.receive())
     try:
         await exchange.send({"type": "http.response.start", "status": 200, "headers": headers})

@@ -44,6 +44,7 @@ class Sandboxes:
         else:
             entry.symlink_to(self._reachable_folder(job_id))
         sandbox, inner = entry.resolve(), Path(os.fsdecode(spec.working_directory or b"."))
+        assert ".." not in inner.parts  # admission refuses it, and what follows has the server's rights
         (sandbox / inner).mkdir(parents=True, exist_ok=True)
         if not user.is_self:
             for folder in (inner, *inner.parents):  # the top last, so that nothing changes under us

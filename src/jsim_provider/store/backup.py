@@ -35,7 +35,7 @@ def back_up(source: StateFolder, destination: Path) -> None:
         _copy_if_present(source.config, copy.config)
         os.sync()
         draft.rename(copy.database)
-    except (OSError, sqlite3.Error) as error:
+    except (OSError, sqlite3.Error, RecursionError) as error:
         raise RefusedError(
             f"The backup to {destination} failed: {getattr(error, 'strerror', None) or error}"
         ) from error

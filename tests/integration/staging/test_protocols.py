@@ -193,3 +193,11 @@ def test_another_user_s_upload_and_sandbox_survive_a_backup(site, start_server, 
     assert (target / "out").read_text() == "uploaded"
     restored.client.release(waiting)
     assert restored.first_output(waiting) == b"uploaded"
+
+
+def test_by_default_another_user_s_sandbox_is_in_the_spool(site, server):
+    job = run(server, "pwd; stat -c '%U %a' .", client=server.client_as(site.ada.name, site.ada.password))
+    sandbox, access = server.client.output(job.id).decode().splitlines()
+    assert (os.path.dirname(sandbox), access) == ("/var/spool/jsim", f"{site.ada.name} 700")
+    server.client.delete(job.id)
+    assert not os.path.exists(sandbox)

@@ -48,6 +48,14 @@ def status_becomes(server, job_id, words):
     eventually(lambda: words in server.client.job(job_id).status)
 
 
+def swept(element, *values):
+    """The end of a document."""
+    match = f'<Match xmlns:j="http://schemas.ggf.org/jsdl/2005/11/jsdl">//j:{element}</Match>'
+    listed = "".join(f"<Value>{value}</Value>" for value in values)
+    assignment = f"<Assignment><DocumentNode>{match}</DocumentNode><Values>{listed}</Values></Assignment>"
+    return f"<Sweep>{assignment}</Sweep></JobDefinition>"
+
+
 def stagers(server):
     found = psutil.Process(server.process.pid).children()
     return [each.pid for each in found if "staging.worker" in " ".join(each.cmdline())]
@@ -103,9 +111,7 @@ def test_an_upload_needs_a_login_and_has_a_limit(quick, tmp_path):
 
 
 def test_a_sweep_uploads_each_job_s_own_file(quick, tmp_path):
-    sweep = """<Sweep><Assignment><DocumentNode><Match xmlns:j="http://schemas.ggf.org/jsdl/2005/11/jsdl">//j:URI</Match>
-        </DocumentNode>
-        <Values><Value>one</Value><Value>two</Value></Values></Assignment></Sweep></JobDefinition>"""
+    sweep = swept("URI", "one", "two")
     (tmp_path / "job.xml").write_text(shell_job("cat a", staged("a", "one")).replace("</JobDefinition>", sweep))
     for name in ("one", "two"):
         (tmp_path / name).write_text(name)
@@ -254,3 +260,12 @@ def test_a_plain_command_has_no_sandbox(server):
     job = server.finished(server.shell("true"))
     assert not server.folder.sandboxes.exists()
     assert "has no sandbox" in server.jsim("fetch", job.id, code=1).stderr
+
+
+def test_no_job_of_a_sweep_has_a_folder_outside_its_sandbox(quick):
+    sweep = swept("WorkingDirectory", "inner/most", "../../escaped")
+    document = shell_job("true", posix="<WorkingDirectory>a</WorkingDirectory>").replace("</JobDefinition>", sweep)
+    first, second = map(quick.finished, quick.client.submit_document(document).job_ids)
+    assert first.status == "Completed"
+    assert "out of the sandbox" in second.status
+    assert not (quick.folder.sandboxes / "escaped").exists()
