@@ -47,7 +47,7 @@ def test_dependencies_decide_across_a_restart_and_show_as_associations(server, t
 
 def test_an_array_has_indexes_separate_output_and_a_cap(start_server, tmp_path):
     server = start_server(slots=8)
-    script = f"echo $JSIM_ARRAY_INDEX; {until_exists(tmp_path / 'go')}; [ $JSIM_ARRAY_INDEX != 20 ]"
+    script = f"echo $JSIM_ARRAY_INDEX; {until_exists(tmp_path / 'go')}; [ $SLURM_ARRAY_TASK_ID != 20 ]"
     array = server.client.submit(["sh", "-c", script], array="0-40:10%2")
     on_success, on_any = (server.shell("true", after=[f"{array.id}:{how}"]) for how in ("success", "any"))
     assert [job.state for job in server.client.jobs(array.id)] == ["running"] * 2 + ["blocked"] * 3

@@ -42,6 +42,7 @@ def variables_of(order: Order) -> dict[bytes, bytes]:
     }
     if job.submission.spec.array:
         about.update(JSIM_ARRAY_ID=array_name(job.submission.id), JSIM_ARRAY_INDEX=job.array_index)
+        about["SLURM_ARRAY_TASK_ID"] = job.array_index  # for a script with #SBATCH --array
     variables = dict(entry.partition(b"=")[::2] for entry in order.spec.environment)
     variables.update((name.encode(), str(value).encode()) for name, value in about.items())
     return variables

@@ -14,10 +14,13 @@ _MODULES = {
     "documents": "validate jsdl fetch stage-out",
     "watching": "jobs show why logs wait",
     "controlling": "cancel hold release suspend resume move priority rm",
+    "interactive": "attach exec",
+    "confinement": "checkpoint doctor",
     "queues": "queue",
     "recurring": "recur",
     "accounts": "user login logout env",
     "serving": "serve stop status drain backup audit",
+    "console": "console",
     "exporting": "export",
     "shell": "completion",
 }

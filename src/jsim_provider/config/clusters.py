@@ -1,12 +1,8 @@
 """Slurm and HTCondor."""
 
-from typing import Annotated
+from msgspec import field
 
-from msgspec import Meta, field
-
-from jsim_provider.config.section import Duration, Section
-
-AbsolutePath = Annotated[str, Meta(pattern="^/")]
+from jsim_provider.config.section import AbsolutePath, Duration, Section
 
 
 class ToolsConfig(Section, frozen=True):

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+AbsolutePath = Annotated[str, Meta(pattern="^/")]
 Positive = Annotated[int, Meta(ge=1)]
 
 

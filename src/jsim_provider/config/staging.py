@@ -4,9 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from jsim_provider.config.section import Duration, Section, Size
-
-AbsolutePath = Annotated[str, Meta(pattern="^/")]
+from jsim_provider.config.section import AbsolutePath, Duration, Section, Size
 
 
 class StagingConfig(Section, frozen=True):

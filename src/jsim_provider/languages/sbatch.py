@@ -41,8 +41,6 @@ def sbatch_settings(script: bytes) -> tuple[dict[str, Any], list[str]]:
         else:
             problems = _read_line(os.fsdecode(line.removeprefix(_DIRECTIVE)), options)
             warnings.extend(f"line {number}: #SBATCH {problem}" for problem in problems)
-    if "array" in options and b"SLURM_ARRAY_TASK_ID" in script:
-        warnings.append("SLURM_ARRAY_TASK_ID is not set: a job finds its index in JSIM_ARRAY_INDEX")
     return _settings(options), warnings
 
 

@@ -76,8 +76,3 @@ def test_any_line_is_read_or_warned_of(option, rest):
     settings, warnings = sbatch_settings(b"#SBATCH " + option + rest)
     JobSpec(executable=b"x", **settings)
     assert all(warning.isprintable() for warning in warnings)
-
-
-def test_slurms_index_variable_gets_a_warning():
-    _, [warning] = sbatch_settings(b"#SBATCH -a 1-2\necho $SLURM_ARRAY_TASK_ID")
-    assert "JSIM_ARRAY_INDEX" in warning
