@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jsim_provider.backends.features import CONTROLS
+from jsim_provider.backends.interactive.address import socket_path
 from jsim_provider.backends.local import process_tree
 from jsim_provider.backends.local.command import check_command, describe_launch
 from jsim_provider.backends.local.facts import Facts
@@ -31,7 +32,9 @@ _RELAUNCH_AFTER_SECONDS = 1
 
 class LocalBackend(Backend):
     description = "Processes on this host"
-    features = frozenset({*CONTROLS, "redirection", "rlimits", "requirements"})
+    features = frozenset(
+        {*CONTROLS, "redirection", "rlimits", "requirements", "delegation", "opensession", "inout", "x11"}
+    )
 
     def __init__(self, context: BackendContext) -> None:
         super().__init__(context)
@@ -130,6 +133,8 @@ class LocalBackend(Backend):
 
     def forget(self, job: Job) -> None:
         """Only now may the runner overwrite its record with another job."""
+        if job.spec.inout or job.spec.open_session or job.spec.x11:
+            Path(socket_path(self._runners.path, job.id, job.attempt)).unlink(missing_ok=True)
         link = self._busy.pop(job.id, None)
         if link is None:
             return

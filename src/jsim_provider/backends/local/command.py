@@ -7,7 +7,8 @@ import stat
 from pathlib import PurePosixPath
 
 from jsim_provider.backends.attempt import limits_of, variables_of
-from jsim_provider.backends.local.messages import MARKER_VARIABLE, Launch
+from jsim_provider.backends.interactive.address import socket_path
+from jsim_provider.backends.local.messages import MARKER_VARIABLE, Interaction, Launch
 from jsim_provider.backends.protocol import STREAMS, BackendContext, Order
 from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.spec import JobSpec
@@ -41,7 +42,16 @@ def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> La
         memory=limits.memory,
         warning=limits.warning,
         grace=float(context.config.jobs.grace),
+        interaction=_interaction(order, context),
     )
+
+
+def _interaction(order: Order, context: BackendContext) -> Interaction | None:
+    job, spec = order.job, order.spec
+    if not (spec.inout or spec.open_session or spec.x11):
+        return None
+    path = socket_path(context.folder.runners, job.id, job.attempt)
+    return Interaction(socket=path, inout=spec.inout, open_session=spec.open_session, x11=spec.x11)
 
 
 def job_limits(spec: JobSpec, user: UnixUser) -> list[tuple[int, int]]:

@@ -14,6 +14,13 @@ RECORD_SIZE = 4096
 MARKER_VARIABLE = b"JSIM_LAUNCH_ID"
 
 
+class Interaction(TypedDict):
+    socket: str  # where the job's daemon listens
+    inout: str | None
+    open_session: bool
+    x11: bool
+
+
 class Launch(TypedDict):
     key: tuple[int, int]  # job and attempt
     argv: list[bytes]
@@ -29,6 +36,7 @@ class Launch(TypedDict):
     memory: tuple[int, str] | None
     warning: tuple[int, float] | None  # a signal, and the wall seconds at which to send it
     grace: float
+    interaction: NotRequired[Interaction | None]
 
 
 class Record(TypedDict):

@@ -7,11 +7,14 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jsim_provider.backends.local import process_tree
 from jsim_provider.backends.local.capture import Capture
 from jsim_provider.backends.local.messages import MARKER_VARIABLE, Launch, Record
+
+if TYPE_CHECKING:
+    from jsim_provider.backends.interactive.daemon import Daemon
 
 _FIRST_SAMPLE_SECONDS = 0.02
 _KILL_AGAIN_SECONDS = 0.05
@@ -45,6 +48,7 @@ class Supervision:
         self._sample_at = self._began + _FIRST_SAMPLE_SECONDS
         self._sampled_cpu = 0.0
         self._largest_resident = 0
+        self._daemon: Daemon | None = None
         save(self.record)
         self._process = self._spawn()
         self.has_processes = self._process is not None
@@ -55,6 +59,11 @@ class Supervision:
         # Without a function to run in the child, Popen uses vfork.
         plain = not (launch["identity"] or launch["limits"] or launch["job_limits"] or launch["redirections"])
         try:
+            if launch.get("interaction"):
+                # Loaded here, while we are privileged, and by no runner that has only plain jobs.
+                from jsim_provider.backends.interactive import daemon
+
+                self._daemon, plain = daemon.Daemon(launch), False
             return subprocess.Popen(
                 launch["argv"],
                 env=launch["environment"],
@@ -74,6 +83,8 @@ class Supervision:
         finally:
             os.close(stdout)
             os.close(stderr)
+            if self._daemon:
+                self._daemon.close()
         self._cause = f"Could not start: {problem}"[:_MAX_CAUSE_LENGTH]
         return None
 
@@ -102,6 +113,9 @@ class Supervision:
                 os.dup2(descriptor, number)
             for kind, value in launch["job_limits"]:
                 resource.setrlimit(kind, (value, value))
+            if self._daemon:
+                step = "the job daemon"
+                self._daemon.run()  # last, and in place of the exec: it starts the program and ends as that does
         except Exception as error:
             # Popen reports only that this function failed.
             os.write(2, f"{step}: {getattr(error, 'strerror', error)}".encode())
