@@ -32,6 +32,7 @@ rootpw admin
 directory {folder}/data
 maxsize 1073741824
 dbnosync
+{index}
 limits dn.exact={writer} size={size_limit}
 access to * by dn.exact={writer} write by * read
 """
@@ -90,7 +91,8 @@ class Slapd(Daemons):
         (folder / "jsim.schema").write_text(_default_schema())
         names = {"suffix": SUFFIX, "administrator": _ADMINISTRATOR, "writer": WRITER, "size_limit": size_limit}
         include = f"include {folder}/jsim.schema" * has_schema
-        (folder / "slapd.conf").write_text(_CONFIG.format(folder=folder, include=include, **names))
+        index = "index objectClass,jsimQueueName,jsimBatchJobStatus,jsimAntecedent,jsimDependent eq" * has_schema
+        (folder / "slapd.conf").write_text(_CONFIG.format(folder=folder, include=include, index=index, **names))
         self.erase()
 
     def erase(self):

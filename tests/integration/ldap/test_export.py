@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -11,7 +12,7 @@ import requests
 from jsim_provider.config import load_config
 from jsim_provider.config.ldap import DEFAULT_ARC
 from jsim_provider.errors import InvalidError
-from support import ROOT, reference_dir
+from support import BIN, ROOT, reference_dir
 from support.slapd import BASE, export_schema, literal, parse
 
 NAMES = [
@@ -101,6 +102,16 @@ def test_a_long_export_is_whole_and_the_route_is_guarded(server):
         assert http.get(url).status_code == 401
         assert http.get(url, auth=login, headers={"Origin": "null"}).status_code == 403
         assert http.post(url, auth=login).status_code == 405
+
+
+def test_an_export_that_is_cut_short_fails(server):
+    server.client.submit(["true"], array="1-20000", hold=True)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([BIN / "jsim", "export", "ldif"], env=server.environment, **pipes) as export:
+        assert export.stdout.readline().startswith(b"dn: ")
+        server.kill()
+        assert b"did not answer" in export.communicate()[1]
+    assert export.returncode == 1
 
 
 def test_oids_stay_as_the_mof_grows_and_move_with_the_arc(tmp_path, start_slapd):

@@ -8,7 +8,7 @@ import pytest
 
 from jsim_provider.client.ldif import LdifConnection
 from jsim_provider.ldap.mirror import MAX_NOTED
-from support import eventually, is_alive
+from support import eventually, is_alive, program
 from support.slapd import BASE, WRITER, literal, parse
 
 JOBS = "(objectClass=CIM-BatchJob)"
@@ -115,6 +115,18 @@ def test_it_catches_up_after_outages_and_restarts(slapd, start_server):
     writer_of(server).kill()
     server.shell("true", hold=True)
     comes_into_step(slapd, server)
+
+
+def test_a_directory_filled_by_slapadd_is_taken_over_as_it_is(slapd, server):
+    job = server.shell("true", hold=True)
+    slapd.stop("slapd")
+    slapd.run(program("slapadd"), "-f", "slapd.conf", input=server.jsim("export", "ldif", "--base", BASE).stdout)
+    server.stop()
+    server.folder.config.write_text(slapd.up().settings())
+    later = server.start().shell("true", hold=True)
+    comes_into_step(slapd, server)
+    assert states(slapd).keys() == {job, later}
+    assert re.findall(r'(?:ADD|MOD) dn="jsim-keys=JSIM_BatchJob.JobID\\3D(\d+)', slapd.log()) == [later]
 
 
 def test_sweeps_refresh_gauges_refill_a_lost_directory_and_spare_what_is_not_ours(slapd, start_server):
