@@ -12,11 +12,13 @@ from jsim_provider.engine.accounts import Accounts
 from jsim_provider.engine.control import Control
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.directory import Directory
+from jsim_provider.engine.listing import Listing
 from jsim_provider.engine.maintenance import Maintenance
 from jsim_provider.engine.output import Output
 from jsim_provider.engine.queues import Queues
 from jsim_provider.engine.recurring import Recurring
 from jsim_provider.engine.submitting import Submitter
+from jsim_provider.engine.trends import Trends
 from jsim_provider.state_folder import StateFolder
 from jsim_provider.store.database import unreadable
 from jsim_provider.store.store import Store
@@ -33,6 +35,8 @@ class Engine:
         self.recurring = Recurring(core, self.submitter)
         self.accounts = Accounts(core)
         self.maintenance = Maintenance(core, self.control)
+        self.listing = Listing(core)
+        self.trends = Trends(core)
 
     async def start(self) -> None:
         """Take up the stored jobs. Observers are added before this, so that they hear what recovery finds."""
@@ -42,6 +46,7 @@ class Engine:
             raise unreadable(self.core.folder.database, error) from error
         self.jobs.count_restored(jobs)
         await self.core.start(jobs)
+        self.trends.sample()
 
 
 @asynccontextmanager

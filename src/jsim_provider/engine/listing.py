@@ -1,0 +1,157 @@
+"""Jobs filtered, sorted and paged for people, at a cost that does not grow with their number."""
+
+import asyncio
+import json
+import re
+from collections import Counter
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from jsim_provider.batch.job import Job, State
+from jsim_provider.batch.notation import Target
+from jsim_provider.batch.roster import Change
+from jsim_provider.engine.access import Caller, as_seen_by
+from jsim_provider.engine.core import Core
+from jsim_provider.engine.maintenance import AuditEntry
+from jsim_provider.errors import InvalidError
+from jsim_provider.store.database import SQL, connect
+
+_FEW = 3000  # so many jobs are sorted in less time than an index takes to pass over the others
+_LAST_LABEL, _LAST_POSITION = "\U0010ffff", 2**63 - 1
+
+
+class _Order(NamedTuple):
+    label: str  # jobs are sorted by this text, and then by the number
+    position: str = "id"
+    group_index: str = "jobs_by_group"
+
+
+_ORDERS = {
+    "id": _Order("''"),
+    "name": _Order("folded"),
+    "state": _Order("printf('%02d', job.state)"),
+    "queue": _Order("job.queue"),
+    "owner": _Order("job.owner"),
+    "changed": _Order("''", "recency", "jobs_by_group_and_recency"),
+}
+
+
+class Filter(NamedTuple):
+    states: frozenset[State] = frozenset(State)
+    queue: str | None = None
+    owner: str | None = None
+    text: str = ""  # part of a name in either case, or an array's ID
+
+
+class Place(NamedTuple):
+    """Where a job stands in an order. It stays good after that job has gone."""
+
+    label: str
+    position: int
+
+
+class JobPage(NamedTuple):
+    jobs: list[Job]
+    earlier: Place | None  # where the page before ends, if there is one
+    later: Place | None
+
+
+class Listing:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        rows = core.store.rows("group_sizes")
+        self._sizes = Counter({(State(state), queue, owner): size for state, queue, owner, size in rows})
+        core.on_change.append(self._save_names)
+        core.on_saved.append(self._count)
+
+    def _save_names(self, changes: list[Change]) -> None:
+        for before, after in changes:
+            if before is None and after and after.id == after.submission.id:
+                name = after.name.rpartition("[")[0] if after.spec.array else after.name
+                self._core.journal.write("put_name", after.id, _folded(name))
+
+    def _count(self, changes: list[Change]) -> None:
+        sizes = self._sizes
+        for before, after in changes:
+            if before:
+                sizes[before.state, before.queue, before.submission.owner] -= 1
+            if after:
+                sizes[after.state, after.queue, after.submission.owner] += 1
+
+    def sizes(self, queue: str | None = None, owner: str | None = None) -> Counter[tuple[State, str, str]]:
+        """How many saved jobs there are of each state, queue and owner."""
+        self._sizes = +self._sizes
+        return Counter(
+            {key: n for key, n in self._sizes.items() if queue in (None, key[1]) and owner in (None, key[2])}
+        )
+
+    async def page(
+        self,
+        caller: Caller,
+        wanted: Filter,
+        size: int,
+        order: str = "id",
+        descending: bool = True,
+        start: Place | None = None,
+        backwards: bool = False,
+    ) -> JobPage:
+        """The jobs that follow `start` in the order, or those that come before it."""
+        if order not in _ORDERS:
+            raise InvalidError(f"Jobs can be sorted by {', '.join(_ORDERS)}, not by {order[:80]!r}")
+        if start and not 0 <= start.position < _LAST_POSITION:
+            raise InvalidError("There is no such page")
+        sizes = self.sizes(wanted.queue, wanted.owner)
+        # Empty groups too, for a job may enter one while the query runs.
+        groups = [(state, *pair) for pair in {key[1:] for key in sizes} for state in wanted.states]
+        is_few = sum(sizes[group] for group in groups) <= _FEW
+        array = re.fullmatch(r"[Aa]([0-9]{1,14})", wanted.text)
+        falling = descending != backwards
+        outset = Place(_LAST_LABEL, _LAST_POSITION) if falling else Place("", 0)
+        parameters = (start or outset)._asdict() | {
+            "start": outset.position,
+            "groups": json.dumps(groups),
+            "text": _folded(wanted.text),
+            "array": array and int(array[1]),
+            "few": _FEW,
+            "limit": size + 1,
+        }
+        found = await asyncio.to_thread(self._find, order, falling, is_few, parameters)
+        rows = sorted(found, reverse=falling)[:size]
+        if backwards and len(found) <= size:
+            return await self.page(caller, wanted, size, order, descending)
+        rows.sort(reverse=descending)
+        jobs = {job.id: as_seen_by(caller, job) for job in self._core.store.jobs_by_id(row[2] for row in rows)}
+        return JobPage(
+            [jobs[row[2]] for row in rows if row[2] in jobs],
+            start and (Place(*rows[0][:2]) if rows else start),
+            Place(*rows[-1][:2]) if backwards or len(found) > size else None,
+        )
+
+    def _find(self, order: str, falling: bool, is_few: bool, parameters: dict[str, Any]) -> list[list[Any]]:
+        with closing(connect(self._core.store.path)) as connection:
+            if parameters["text"] and connection.execute(SQL["named_count"], parameters).fetchone()[0] <= _FEW:
+                query = "page_from_few_named"
+            elif order == "name":
+                query = "page_from_few_by_name" if is_few else "page_from_names"
+            else:
+                query = "page_from_groups"
+            statement = SQL[query].format(
+                label=_ORDERS[order].label,
+                position=_ORDERS[order].position,
+                index=_ORDERS[order].group_index,
+                groups=SQL["groups"].removesuffix(";"),
+                beyond="<" if falling else ">",
+                direction="DESC" if falling else "ASC",
+            )
+            rows: list[list[Any]] = json.loads(connection.execute(statement, parameters).fetchone()[0])
+            return rows
+
+    def actions_on(self, caller: Caller, job: Job) -> list[AuditEntry]:
+        """The latest that people did to a job or its array. Only administrators see the audit log."""
+        targets = str(Target(job.id)), str(Target(job.submission.id, whole_array=True))
+        rows = self._core.store.rows("actions_on", *targets) if caller.is_administrator else []
+        return [AuditEntry(*row) for row in reversed(rows)]
+
+
+def _folded(name: str) -> str:
+    return name.casefold().replace("\0", "").encode(errors="replace").decode()

@@ -1,0 +1,98 @@
+"""What has happened since the server started. It is noted as changes are saved, so an idle server does nothing."""
+
+import time
+from bisect import bisect_left
+from collections import Counter, defaultdict, deque
+from typing import NamedTuple
+
+from jsim_provider.batch.job import FINISHED, Job, State
+from jsim_provider.batch.roster import Change
+from jsim_provider.engine.core import Core
+
+DURATION_BOUNDS = (0.01, 0.1, 1, 10, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 86400, 7 * 86400)
+SPANS = (600, 3600, 6 * 3600, 86400, 7 * 86400)  # seconds of history, each kept in STEPS steps
+STEPS = 120
+
+
+class Histogram:
+    def __init__(self) -> None:
+        self.counts = [0] * (len(DURATION_BOUNDS) + 1)  # up to each bound from the one before; last, the rest
+        self.total = 0.0
+
+    def add(self, seconds: float) -> None:
+        self.counts[bisect_left(DURATION_BOUNDS, seconds)] += 1
+        self.total += max(seconds, 0)
+
+
+class Load(NamedTuple):
+    running: int
+    waiting: int
+
+    def peak(self, other: "Load") -> "Load":
+        return Load(max(self.running, other.running), max(self.waiting, other.waiting))
+
+
+class _Step(NamedTuple):
+    number: int
+    peak: Load
+    last: Load  # which lasts until the next step that is noted
+
+
+class Trends:
+    def __init__(self, core: Core) -> None:
+        self._lineups = core.system.roster.lineups
+        self.outcomes: Counter[tuple[str, State]] = Counter()  # these three are by queue
+        self.waits: defaultdict[str, Histogram] = defaultdict(Histogram)
+        self.runs: defaultdict[str, Histogram] = defaultdict(Histogram)
+        self._steps: dict[int, deque[_Step]] = {span: deque(maxlen=STEPS + 1) for span in SPANS}
+        self._pending: _Step | None = None  # of the shortest span; every other span's steps are made of whole ones
+        core.on_saved.append(self._note)
+
+    def _note(self, changes: list[Change]) -> None:
+        for before, after in changes:
+            if before and after and before.state not in FINISHED:
+                self._note_job(before, after)
+        self.sample()
+
+    def _note_job(self, before: Job, after: Job) -> None:
+        ended = after.outcomes[-1] if len(after.outcomes) > len(before.outcomes) else None
+        if ended:
+            self.runs[after.queue].add(ended.wall_seconds)
+        # On another system a short job may end before it is ever seen to run.
+        began = ended.started_at if ended else after.running_since
+        if began is not None and before.running_since is None and not before.outcomes:
+            self.waits[after.queue].add(began - after.submission.submitted_at)
+        if after.state in FINISHED:
+            self.outcomes[after.queue, after.state] += 1
+
+    def sample(self) -> None:
+        running = sum([len(lineup.running) for lineup in self._lineups.values()])
+        load = Load(running, sum([lineup.unfinished for lineup in self._lineups.values()]) - running)
+        number, pending = int(time.time() * STEPS / SPANS[0]), self._pending
+        if pending and pending.number >= number:  # also after the clock was set back
+            self._pending = _Step(pending.number, pending.peak.peak(load), load)
+        else:
+            self._spread()
+            self._pending = _Step(number, pending.last.peak(load) if pending else load, load)
+
+    def _spread(self) -> None:
+        if self._pending is None:
+            return
+        for span, steps in self._steps.items():
+            step = self._pending._replace(number=self._pending.number * SPANS[0] // span)
+            if steps and steps[-1].number == step.number:
+                step = step._replace(peak=step.peak.peak(steps.pop().peak))
+            steps.append(step)
+
+    def history(self, span: int, now: float) -> list[tuple[float, Load | None]]:
+        """When each step began, and its highest load; None from before the server started."""
+        self._spread()
+        steps, newest = deque(self._steps[span]), int(now * STEPS / span)
+        points, lasting = [], None
+        for number in range(newest - STEPS + 1, newest + 1):
+            load = lasting
+            while steps and steps[0].number <= number:
+                step = steps.popleft()
+                load, lasting = step.peak if step.number == number else step.last, step.last
+            points.append((number * span / STEPS, load))
+        return points

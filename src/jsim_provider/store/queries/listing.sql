@@ -1,0 +1,62 @@
+-- Each page_ query gives one row, for a thread must take the GIL back for every row. The words in
+-- braces come from the table of orders in engine/listing.py, never from a request.
+
+-- name: put_name
+INSERT OR IGNORE INTO names (first, last, folded) SELECT id, id + count - 1, ?2 FROM submissions WHERE id = ?1;
+
+-- name: group_sizes
+SELECT state, queue, owner, count(*) FROM jobs INDEXED BY jobs_by_group GROUP BY state, queue, owner;
+
+-- name: named_count
+SELECT total(last - first + 1) FROM (
+    SELECT first, last FROM names NOT INDEXED WHERE instr(folded, :text) OR first = :array LIMIT :few + 1
+);
+
+-- name: groups
+SELECT json_extract(value, '$[0]') AS state, json_extract(value, '$[1]') AS queue, json_extract(value, '$[2]') AS owner
+FROM json_each(:groups);
+
+-- name: page_from_groups
+SELECT json_group_array(json_array(label, position, id)) FROM (
+    SELECT {label} AS label, jobs.{position} AS position, jobs.id FROM ({groups}) AS job CROSS JOIN jobs
+    WHERE {label} {beyond}= :label AND jobs.id IN (
+        SELECT id FROM jobs INDEXED BY {index}
+        WHERE state = job.state AND queue = job.queue AND owner = job.owner
+          AND {position} {beyond} iif({label} = :label, :position, :start)
+          AND (:text = '' OR submission = :array OR (SELECT instr(folded, :text) FROM names WHERE first = submission))
+        ORDER BY {position} {direction} LIMIT :limit
+    )
+    ORDER BY label {direction}, position {direction} LIMIT :limit
+);
+
+-- name: page_from_few_named
+SELECT json_group_array(json_array(label, position, id)) FROM (
+    SELECT {label} AS label, job.{position} AS position, id
+    FROM names NOT INDEXED CROSS JOIN jobs AS job NOT INDEXED ON id BETWEEN first AND last
+    WHERE (instr(folded, :text) OR first = :array) AND (state, queue, owner) IN ({groups})
+      AND (label, position) {beyond} (:label, :position)
+    ORDER BY label {direction}, position {direction} LIMIT :limit
+);
+
+-- name: page_from_few_by_name
+SELECT json_group_array(json_array(folded, id, id)) FROM (
+    SELECT folded, id
+    FROM ({groups}) CROSS JOIN jobs INDEXED BY jobs_by_group USING (state, queue, owner)
+    CROSS JOIN names ON first = submission
+    WHERE (instr(folded, :text) OR first = :array) AND (folded, id) {beyond} (:label, :position)
+    ORDER BY folded {direction}, id {direction} LIMIT :limit
+);
+
+-- name: page_from_names
+SELECT json_group_array(json_array(folded, id, id)) FROM (
+    SELECT folded, id
+    FROM names INDEXED BY names_in_order CROSS JOIN jobs NOT INDEXED
+    ON id BETWEEN iif(folded = :label AND :start = 0, max(first, :position + 1), first)
+              AND iif(folded = :label AND :start > 0, min(last, :position - 1), last)
+    WHERE (folded, first) {beyond}= (:label, coalesce((SELECT max(first) FROM names WHERE first <= :position), 0))
+      AND (instr(folded, :text) OR first = :array) AND (state, queue, owner) IN ({groups})
+    ORDER BY folded {direction}, first {direction}, id {direction} LIMIT :limit
+);
+
+-- name: actions_on
+SELECT id, time, user, action, target FROM audit WHERE target IN (?, ?) AND action <> 'submit' ORDER BY id DESC LIMIT 50;

@@ -1,0 +1,84 @@
+"""CIM instances as the model browser names and shows them."""
+
+import json
+import shlex
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+import pywbem
+
+from jsim_provider.cim.provider import Reference
+from jsim_provider.cim.schema import Member
+from jsim_provider.cim.values import ObjectPath, format_datetime
+from jsim_provider.errors import InvalidError
+
+_MAX_SHOWN = 2000  # characters of one value
+
+
+class Shown(NamedTuple):
+    member: Member
+    value: Reference | str | None
+
+
+def path_text(instance: Reference) -> str:
+    """For a URL."""
+    return json.dumps(instance.path(), separators=(",", ":"))
+
+
+def _path(parts: Any) -> ObjectPath:
+    match parts:
+        case [str(class_name), dict(keys), str(namespace)]:
+            values = {name: _path(key) if isinstance(key, list) else str(key) for name, key in keys.items()}
+            return ObjectPath(class_name, values, namespace)
+    raise ValueError
+
+
+def parse_path(text: str) -> ObjectPath:
+    try:
+        return _path(json.loads(text))
+    except (ValueError, RecursionError):
+        raise InvalidError("This is not the path of an instance") from None
+
+
+def _instance_name(path: ObjectPath) -> Any:
+    keys = {
+        name: _instance_name(key) if isinstance(key, ObjectPath) else key for name, key in (path.keys or {}).items()
+    }
+    return pywbem.CIMInstanceName(path.class_name, keys, namespace=path.namespace)
+
+
+def pywbemcli(operation: str, instance: Reference, *options: str) -> str:
+    return shlex.join(["pywbemcli", "instance", operation, _instance_name(instance.path()).to_wbem_uri(), *options])
+
+
+def label(instance: Reference) -> str:
+    provider, row = instance
+    if ends := [provider.read(row, each.name) for each in provider.cim_class.references]:
+        return " and ".join(label(end) for end in ends if isinstance(end, Reference))
+    names = ("ElementName", "Name", *(key.name for key in provider.cim_class.keys.values()))
+    name = next((str(value) for each in names if (value := provider.read(row, each))), provider.cim_class.name)
+    job_id = provider.read(row, "JobID")
+    return f"{name} (job {job_id})" if job_id else name
+
+
+def _scalar(member: Member, value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if member.type == "datetime" and isinstance(value, float | int | timedelta):
+        return format_datetime(value)
+    meanings = dict(zip(member.qualifier("valuemap", ()), member.qualifier("values", ()), strict=False))
+    return f"{value} ({meanings[str(value)]})" if str(value) in meanings else str(value)
+
+
+def properties(instance: Reference) -> list[Shown]:
+    """Keys first."""
+    shown = []
+    for member in sorted(
+        instance.provider.cim_class.properties.values(), key=lambda each: (not each.qualifier("key"), each.name)
+    ):
+        value = instance.provider.read(instance.row, member.name)
+        if value is not None and not isinstance(value, Reference):
+            text = "\n".join(_scalar(member, each) for each in (value if member.is_array else [value]))
+            value = text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}…"
+        shown.append(Shown(member, value))
+    return shown

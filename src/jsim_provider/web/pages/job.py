@@ -1,0 +1,95 @@
+"""One job's page."""
+
+import io
+from itertools import chain, islice
+from typing import NamedTuple
+
+from jsim_provider.batch.job import FINISHED, Job
+from jsim_provider.batch.notation import Target
+from jsim_provider.batch.reasons import describe_outcome
+from jsim_provider.batch.transfers import KeptFile
+from jsim_provider.cim.provider import Reference
+from jsim_provider.engine.access import as_seen_by
+from jsim_provider.errors import JsimError
+from jsim_provider.providers.job_columns import SHOWN
+from jsim_provider.providers.jobs import JOB_CLASS
+from jsim_provider.web.job_fields import PRIORITY, queue_field
+from jsim_provider.web.pages import model, output
+from jsim_provider.web.replies import Download, Reply
+from jsim_provider.web.visit import Visit, parse_form
+
+_MAX_RELATIVES = 20
+_NAMESPACE = "root/cimv2"
+
+
+class Event(NamedTuple):
+    time: float
+    what: str
+    detail: str = ""
+    tone: str = ""  # the state whose colour it has
+
+
+def _timeline(visit: Visit, job: Job) -> list[Event]:
+    def start(number: int, moment: float, host: str | None) -> Event:
+        return Event(moment, f"Attempt {number} started" if job.spec.retries else "Started", host or "", "running")
+
+    events = [Event(job.submission.submitted_at, "Submitted", job.submission.origin)]
+    for number, outcome in enumerate(job.outcomes, 1):
+        tone = "succeeded" if outcome.exit_code == 0 and not outcome.cause else "failed"
+        events += [
+            start(number, outcome.started_at, outcome.host),
+            Event(outcome.finished_at, describe_outcome(outcome), tone=tone),
+        ]
+    if job.running_since is not None:
+        events.append(start(job.attempt, job.running_since, job.where.host if job.where else None))
+    for entry in visit.engine.listing.actions_on(visit.caller, job):
+        events.append(
+            Event(entry.time, f"{entry.action[:1].upper()}{entry.action[1:]}".removesuffix(" of"), f"by {entry.user}")
+        )
+    if job.state in FINISHED and job.cause and not (job.outcomes and job.outcomes[-1].cause == job.cause):
+        events.append(Event(job.changed_at, job.cause, tone=SHOWN[job.state].state))
+    return sorted(events, key=lambda event: event.time)
+
+
+async def _files(visit: Visit, job: Job) -> list[KeptFile] | str:
+    """Or why there are none."""
+    try:
+        return await visit.engine.control.files.list_files(visit.caller, job.id)
+    except JsimError as error:
+        return str(error)
+
+
+async def show(visit: Visit, job_id: int) -> Reply:
+    engine, caller = visit.engine, visit.caller
+    job = as_seen_by(caller, engine.jobs.require(job_id))
+    may_manage = caller.may_manage(job.owner)
+    dependents = engine.jobs.dependents(job)
+    followers = (engine.jobs.get(caller, each) for each in islice(chain(*dependents), _MAX_RELATIVES))
+    return visit.page(
+        "job",
+        job=job,
+        may_manage=may_manage,
+        queue=engine.core.system.queue(job.queue),
+        status=engine.jobs.explain(job),
+        position=engine.jobs.position(job),
+        usage=engine.jobs.usage(job),
+        timeline=_timeline(visit, job),
+        awaited=[(each, engine.jobs.get(caller, each.target)) for each in job.spec.after[:_MAX_RELATIVES]],
+        followers=list(filter(None, followers)),
+        follower_count=sum(map(len, dependents)),
+        model_link=model.link(Reference(visit.parts.broker.provider_of(_NAMESPACE, JOB_CLASS), job)),
+        move_field=queue_field(visit),
+        priority_field=PRIORITY,
+        output=await output.view(visit, job) if may_manage else None,
+        files=await _files(visit, job) if may_manage else None,
+    )
+
+
+async def download_file(visit: Visit, job_id: int) -> Download:
+    name = parse_form(visit.exchange.scope["query_string"], "surrogateescape").get("name", "")
+    return Download(name, await visit.engine.control.files.open(visit.caller, job_id, name))
+
+
+async def download_description(visit: Visit, job_id: int) -> Download:
+    document = await visit.engine.submitter.descriptions.export(visit.caller, Target(job_id))
+    return Download(f"job-{job_id}.jsdl", io.BytesIO(document))

@@ -1,0 +1,141 @@
+"""The model browser: classes, their live instances, and the associations between them."""
+
+import json
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any, NamedTuple
+
+from jsim_provider.cim.association import Association
+from jsim_provider.cim.provider import Provider, Reference, Request, Scan
+from jsim_provider.cim.traversal import Route, traverse
+from jsim_provider.errors import InvalidError, JsimError
+from jsim_provider.web import instances
+from jsim_provider.web.rendering import url
+from jsim_provider.web.replies import Reply
+from jsim_provider.web.visit import Visit
+
+_PAGE_SIZE = 50
+_PREVIEW_SIZE = 5
+
+
+class Found(NamedTuple):
+    instances: list[Reference]
+    later: str | None  # where the next page starts
+
+
+class Walk(NamedTuple):
+    association: Association
+    role: str
+    far_role: str
+    found: Found
+    command: str
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def _rows(scans: Sequence[Scan], first_scan: int, after: Any) -> Iterator[tuple[int, Any, Reference]]:
+    for number in range(first_scan, len(scans)):
+        for page in scans[number](after):
+            for position, row in page.load().items():
+                if after is None or position > after:
+                    yield number, position, Reference(page.provider, row)
+        after = None
+
+
+def _find(scans: Sequence[Scan], size: int, start: str = "") -> Found:
+    try:
+        first_scan, after = _tuples(json.loads(start)) if start else (0, None)
+        rows = list(islice(_rows(scans, max(first_scan, 0), after), size + 1))
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        if not start:
+            raise
+        raise InvalidError("There is no such page") from None
+    return Found([row[2] for row in rows[:size]], json.dumps(rows[size - 1][:2]) if len(rows) > size else None)
+
+
+def link(instance: Reference, page: str = "instance", **query: str) -> str:
+    return url(f"/console/model/{page}", path=instances.path_text(instance), **query)
+
+
+def _page(visit: Visit, template: str, **values: Any) -> Reply:
+    return visit.page(template, link=link, label=instances.label, **values)
+
+
+def _instance(visit: Visit) -> Reference:
+    broker, path = visit.parts.broker, instances.parse_path(visit.query.get("path", ""))
+    return broker.require(Request(visit.caller), broker.namespace(path.namespace or ""), path)
+
+
+def _associators(visit: Visit, source: Reference, association: str, role: str) -> tuple[list[Scan], str]:
+    route, namespace = Route(association, role), source.provider.namespace
+    scans = traverse(visit.parts.broker, Request(visit.caller), namespace, source.path(), route, to_far_end=True)
+    return scans, instances.pywbemcli("associators", source, "--assoc-class", association, "--role", role)
+
+
+async def show_classes(visit: Visit) -> Reply:
+    namespaces: defaultdict[str, dict[str, Provider[Any]]] = defaultdict(dict)
+    for provider in visit.parts.broker.providers:
+        namespaces[provider.namespace][provider.cim_class.name] = provider
+    return _page(visit, "model", namespaces=namespaces)
+
+
+async def show_instances(visit: Visit) -> Reply:
+    broker = visit.parts.broker
+    namespace, cim_class = (
+        broker.namespace(visit.query.get("namespace", "")),
+        broker.schema.require(visit.query.get("name", "")),
+    )
+    found = _find(broker.scans(Request(visit.caller), namespace, cim_class), _PAGE_SIZE, visit.query.get("start", ""))
+    return _page(
+        visit,
+        "instances",
+        title=cim_class.name,
+        description=cim_class.qualifier("description"),
+        source=None,
+        found=found,
+        later=found.later and url("/console/model/class", namespace=namespace, name=cim_class.name, start=found.later),
+        command=shlex.join(["pywbemcli", "instance", "enumerate", cim_class.name, "--namespace", namespace]),
+    )
+
+
+async def show_associators(visit: Visit) -> Reply:
+    source, role = _instance(visit), visit.query.get("role", "")
+    association = visit.parts.broker.schema.require(visit.query.get("association", ""))
+    scans, command = _associators(visit, source, association.name, role)
+    found = _find(scans, _PAGE_SIZE, visit.query.get("start", ""))
+    return _page(
+        visit,
+        "instances",
+        title=association.name,
+        description=association.qualifier("description"),
+        source=source,
+        found=found,
+        later=found.later and link(source, "associators", association=association.name, role=role, start=found.later),
+        command=command,
+    )
+
+
+async def show_instance(visit: Visit) -> Reply:
+    instance = _instance(visit)
+    walks: dict[tuple[str, str], Walk] = {}
+    for provider in visit.parts.broker.providers:
+        if not isinstance(provider, Association) or provider.namespace != instance.provider.namespace:
+            continue
+        for side, role in enumerate(provider.roles):
+            if provider.ends[side] is instance.provider and (key := (provider.cim_class.name, role)) not in walks:
+                with suppress(JsimError):  # what the caller may not follow is not shown
+                    scans, command = _associators(visit, instance, *key)
+                    walks[key] = Walk(provider, role, provider.roles[1 - side], _find(scans, _PREVIEW_SIZE), command)
+    return _page(
+        visit,
+        "instance",
+        instance=instance,
+        properties=instances.properties(instance),
+        walks=sorted(walks.values(), key=lambda walk: not walk.found.instances),
+        command=instances.pywbemcli("get", instance),
+    )

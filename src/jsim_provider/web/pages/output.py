@@ -1,0 +1,77 @@
+"""A job's output: its end on the page, what follows as it is written, and the whole to download."""
+
+import codecs
+import io
+import os
+import re
+from typing import NamedTuple
+
+from jsim_provider.backends.protocol import STREAMS
+from jsim_provider.batch.job import Job
+from jsim_provider.web.replies import Download, Reply, data
+from jsim_provider.web.visit import Visit
+
+TAIL_BYTES = 64 * 1024
+_WAIT_SECONDS = 5  # short, for a browser has only six connections to a server
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f]")
+
+
+class Piece(NamedTuple):
+    text: str
+    skipped: int  # bytes before it that were passed over
+    offset: int  # where to go on
+    at_end: bool
+    is_last_attempt: bool
+
+
+class View(NamedTuple):
+    stream: str
+    attempt: int
+    sizes: dict[str, int]
+    piece: Piece | None
+
+
+def _size(visit: Visit, job_id: int, attempt: int, stream: str) -> int:
+    try:
+        return os.stat(visit.engine.core.folder.output_file(job_id, attempt, stream)).st_size
+    except FileNotFoundError:
+        return 0
+
+
+async def _attempt(visit: Visit, job_id: int, stream: str) -> int:
+    """The one asked for, or the latest. An empty read has the engine check the request and fetch remote output."""
+    return (await visit.engine.output.read(visit.caller, job_id, stream, visit.number("attempt"), 0, 0, 0)).attempt
+
+
+async def _piece(visit: Visit, job_id: int, stream: str, attempt: int, offset: int, timeout: float) -> Piece:
+    """A reader who has fallen far behind is taken to the end."""
+    start = max(offset, _size(visit, job_id, attempt, stream) - TAIL_BYTES)
+    chunk = await visit.engine.output.read(visit.caller, job_id, stream, attempt, start, TAIL_BYTES, timeout)
+    text, used = codecs.utf_8_decode(chunk.data, "replace", chunk.at_end)  # half a character waits for its rest
+    text = re.sub(r"\r\n?", "\n", _TERMINAL_CODES.sub("", text))
+    return Piece(text, start - offset, start + used, chunk.at_end, chunk.is_last_attempt)
+
+
+async def view(visit: Visit, job: Job) -> View:
+    stream = visit.query.get("stream")
+    attempt = await _attempt(visit, job.id, stream or "stdout")
+    sizes = {each: _size(visit, job.id, attempt, each) for each in STREAMS}
+    stream = stream or ("stderr" if sizes["stderr"] and not sizes["stdout"] else "stdout")
+    return View(
+        stream, attempt, sizes, None if visit.is_refresh else await _piece(visit, job.id, stream, attempt, 0, 0)
+    )
+
+
+async def more(visit: Visit, job_id: int) -> Reply:
+    stream = visit.query.get("stream", "stdout")
+    attempt, offset = await _attempt(visit, job_id, stream), visit.number("offset") or 0
+    return data((await _piece(visit, job_id, stream, attempt, offset, _WAIT_SECONDS))._asdict())
+
+
+async def download(visit: Visit, job_id: int) -> Download:
+    stream = visit.query.get("stream", "stdout")
+    attempt, name = await _attempt(visit, job_id, stream), f"job-{job_id}-{stream}.txt"
+    try:
+        return Download(name, open(visit.engine.core.folder.output_file(job_id, attempt, stream), "rb"))
+    except FileNotFoundError:
+        return Download(name, io.BytesIO())

@@ -1,0 +1,154 @@
+"""The console's paths, signing in, and the checks that every request passes."""
+
+import re
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from jsim_provider.engine.accounts import Accounts
+from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError
+from jsim_provider.server.exchange import Exchange, HttpError
+from jsim_provider.server.parts import Parts
+from jsim_provider.web.forms import FormError
+from jsim_provider.web.pages import job, jobs, model, output, overview, queues, recurring, submitting
+from jsim_provider.web.rendering import render
+from jsim_provider.web.replies import Download, Reply, data
+from jsim_provider.web.sessions import Login, Session, Sessions, cookie_header
+from jsim_provider.web.visit import Visit, parse_form
+
+Handler = Callable[..., Awaitable[Reply | Download]]
+
+# Below /console. Each # is a number, which the handler is given.
+_HANDLERS: dict[str, Handler] = {
+    "GET ": overview.show,
+    "POST /drain": overview.drain,
+    "GET /jobs": jobs.show,
+    "POST /jobs": jobs.control,
+    "GET /jobs/#": job.show,
+    "GET /jobs/#/file": job.download_file,
+    "GET /jobs/#/jsdl": job.download_description,
+    "GET /jobs/#/output": output.more,
+    "GET /jobs/#/output/download": output.download,
+    "GET /submit": submitting.show_command,
+    "POST /submit": submitting.submit_command,
+    "GET /submit/file": submitting.show_document,
+    "POST /submit/file": submitting.submit_document,
+    "POST /uploads": submitting.upload,
+    "POST /uploads/discard": submitting.discard_upload,
+    "GET /queues": queues.show,
+    "GET /queues/new": queues.show_new,
+    "POST /queues/new": queues.create,
+    "GET /queues/edit": queues.show_settings,
+    "POST /queues/edit": queues.modify,
+    "POST /queues/delete": queues.delete,
+    "GET /recurring": recurring.show,
+    "GET /recurring/new": recurring.show_new,
+    "POST /recurring/new": recurring.create,
+    "GET /recurring/#": recurring.show_settings,
+    "POST /recurring/#": recurring.modify,
+    "POST /recurring/#/delete": recurring.delete,
+    "GET /model": model.show_classes,
+    "GET /model/class": model.show_instances,
+    "GET /model/instance": model.show_instance,
+    "GET /model/associators": model.show_associators,
+}
+_NUMBER = re.compile(r"(?<=/)[0-9]{1,14}(?=/|$)")
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_STATIC = {
+    f"GET /{file.name}": Reply(file.read_bytes(), f"{kind}; charset=utf-8")
+    for suffix, kind in _TYPES.items()
+    for file in Path(__file__).with_name("static").glob(f"*{suffix}")
+}
+_STATUSES = ((InvalidError, 400), (DeniedError, 403), (NotFoundError, 404), (JsimError, 409))
+_MAX_LOGIN_BYTES = 8192
+# `/` and `/console` have a Console each, and share their server's sessions.
+_SESSIONS: dict[Accounts, Sessions] = {}
+
+
+def _status(error: JsimError | HttpError) -> int:
+    if isinstance(error, HttpError):
+        return error.status
+    return next(status for kind, status in _STATUSES if isinstance(error, kind))
+
+
+def _require_own_origin(exchange: Exchange) -> None:
+    """Another port of this host is the same site to a browser, but not the same origin."""
+    headers = exchange.headers
+    if b"sec-fetch-site" in headers:
+        is_own = headers[b"sec-fetch-site"] == b"same-origin"
+    else:
+        is_own = b"origin" not in headers or headers[b"origin"].partition(b"://")[2] == headers.get(b"host")
+    if not is_own:
+        raise DeniedError("The console takes forms only from its own pages")
+
+
+class Console:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        accounts = parts.services.engine.accounts
+        if accounts not in _SESSIONS:
+            _SESSIONS[accounts] = Sessions(accounts)
+            parts.services.cleanup.callback(_SESSIONS.pop, accounts)
+        self._sessions = _SESSIONS[accounts]
+
+    async def __call__(self, exchange: Exchange) -> None:
+        try:
+            reply = await self._answer(exchange)
+        except (JsimError, HttpError) as error:  # without an HttpError's headers, so never a Basic challenge
+            errors = error.by_field if isinstance(error, FormError) else {"": str(error)}
+            reply = data({"errors": errors}, _status(error))
+        await reply.send(exchange)
+
+    async def _answer(self, exchange: Exchange) -> Reply | Download:
+        method, path = exchange.scope["method"], exchange.scope["path"].removeprefix("/console").rstrip("/")
+        if method not in ("GET", "POST"):
+            return data({"errors": {"": "The console takes GET and POST"}}, 405, [(b"allow", b"GET, POST")])
+        if method == "POST":
+            _require_own_origin(exchange)
+        match request := f"{method} {path.replace('#', '%23')}":
+            case "POST /link":
+                return data({"path": f"/console/enter?code={self._sessions.new_link(await self._login(exchange))}"})
+            case "GET /enter":
+                return await self._enter(exchange)
+            case "GET /sign-in":
+                return render("sign_in", problem=None)
+            case "POST /sign-in":
+                session = await self._sessions.begin(exchange, await self._login(exchange))
+                return data({"key": session.key}, headers=[cookie_header(exchange, session)])
+        return _STATIC.get(request) or await self._serve(exchange, request, await self._sessions.find(exchange))
+
+    async def _login(self, exchange: Exchange) -> Login:
+        form, scope = parse_form(await exchange.body(_MAX_LOGIN_BYTES)), exchange.scope
+        name, password = form.get("name", ""), form.get("password", "")
+        await self._parts.authenticator.sign_in(name, password, scope["client"], scope["server"][1])
+        return self._sessions.login(name, password)
+
+    async def _enter(self, exchange: Exchange) -> Reply:
+        login = self._sessions.redeem(parse_form(exchange.scope["query_string"]).get("code", ""))
+        if login is None:
+            return render("sign_in", 401, problem="This link has been used, or has expired.")
+        session = await self._sessions.begin(exchange, login)
+        onward = (b"location", f"/#key={session.key}".encode())
+        return Reply(b"", status=303, headers=[onward, cookie_header(exchange, session)])
+
+    async def _serve(self, exchange: Exchange, request: str, session: Session | None) -> Reply | Download:
+        is_read = request.startswith("GET")
+        caller = self._sessions.caller(session) if session else None
+        if not is_read and not (caller and session and session.has_key(exchange)):
+            raise HttpError(403 if caller else 401, "Sign in again to make changes")
+        if not caller and b"authorization" in exchange.headers:
+            caller = await self._parts.authenticator.caller(exchange)
+        if not caller:
+            return render("sign_in", 401, problem=None)
+        if session and request == "POST /sign-out":
+            self._sessions.end(session)
+            return data({"next": "/"}, headers=[cookie_header(exchange, None)])
+        visit = Visit(self._parts, exchange, caller, session is not None)
+        try:
+            if (handler := _HANDLERS.get(_NUMBER.sub("#", request))) is None:
+                raise NotFoundError("The console has no such page")
+            await visit.engine.core.caught_up()
+            return await handler(visit, *map(int, _NUMBER.findall(request)))
+        except JsimError as error:
+            if not is_read:
+                raise
+            return visit.page("refusal", _status(error), status=_status(error), message=str(error))

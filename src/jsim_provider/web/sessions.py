@@ -1,0 +1,128 @@
+"""Who is signed in to the console.
+
+A browser sends a host's cookies to every port, so another user's web server on this host may learn
+ours. Hence a cookie is good only from the local account that signed in, and only for reading. A
+change also needs the session's key, which the page keeps in storage that no other port can read.
+"""
+
+import asyncio
+import hmac
+import secrets
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+from jsim_provider.engine.access import Caller
+from jsim_provider.engine.accounts import Accounts
+from jsim_provider.server.exchange import Exchange
+from jsim_provider.web.peers import Endpoint, local_user
+
+LINK_SECONDS = 300
+IDLE_SECONDS = 12 * 3600
+MAX_A_USER = 100  # sessions, and links
+
+
+class Login(NamedTuple):
+    name: str
+    token: str | None  # None for a Unix password, which is not kept
+
+
+@dataclass
+class Grant:
+    login: Login
+    expires_at: float
+
+
+@dataclass
+class Session(Grant):
+    local_user: int | None
+    cookie: str = field(default_factory=secrets.token_urlsafe)
+    key: str = field(default_factory=secrets.token_urlsafe)
+    # Each connection has one endpoint object for life, so the same object needs no second look at /proc.
+    checked: deque[Endpoint] = field(default_factory=lambda: deque(maxlen=32))
+
+    def has_key(self, exchange: Exchange) -> bool:
+        return hmac.compare_digest(exchange.headers.get(b"x-console-key", b""), self.key.encode())
+
+
+G = TypeVar("G", bound=Grant)
+
+
+def _add(grants: dict[str, G], secret: str, grant: G) -> None:
+    """Drops those that have expired, and the user's oldest if there are too many."""
+    own = [each for each, other in grants.items() if other.login.name == grant.login.name]
+    expired = [each for each, other in grants.items() if other.expires_at < time.time()]
+    for each in {*own[: 1 - MAX_A_USER], *expired}:
+        del grants[each]
+    grants[secret] = grant
+
+
+def _cookie_name(exchange: Exchange) -> str:
+    return f"jsim-{exchange.scope['server'][1]}"
+
+
+def cookie_header(exchange: Exchange, session: Session | None) -> tuple[bytes, bytes]:
+    value = session.cookie if session else "; Max-Age=0"
+    secure = "; Secure" * (exchange.scope["scheme"] == "https")
+    return b"set-cookie", f"{_cookie_name(exchange)}={value}; Path=/; HttpOnly; SameSite=Lax{secure}".encode()
+
+
+async def _local_user(exchange: Exchange) -> int | None:
+    return await asyncio.to_thread(local_user, exchange.scope["client"], exchange.scope["server"])
+
+
+class Sessions:
+    def __init__(self, accounts: Accounts) -> None:
+        self._accounts = accounts
+        self._links: dict[str, Grant] = {}
+        self._sessions: dict[str, Session] = {}
+
+    def login(self, name: str, accepted_password: str) -> Login:
+        return Login(name, accepted_password if self._accounts.authenticate(name, accepted_password) else None)
+
+    def caller(self, grant: Grant) -> Caller | None:
+        """With the present role. None once the account has gone or its token was replaced."""
+        name, token = grant.login
+        if grant.expires_at < time.time():
+            return None
+        if token:
+            return self._accounts.authenticate(name, token)
+        role = self._accounts.unix_role(name)
+        return Caller(name, role) if role else None
+
+    def new_link(self, login: Login) -> str:
+        _add(self._links, code := secrets.token_urlsafe(), Grant(login, time.time() + LINK_SECONDS))
+        return code
+
+    def redeem(self, code: str) -> Login | None:
+        link = self._links.pop(code, None)
+        return link.login if link and self.caller(link) else None
+
+    async def begin(self, exchange: Exchange, login: Login) -> Session:
+        session = Session(login, time.time() + IDLE_SECONDS, await _local_user(exchange))
+        _add(self._sessions, session.cookie, session)
+        return session
+
+    def end(self, session: Session) -> None:
+        self._sessions.pop(session.cookie, None)
+
+    async def find(self, exchange: Exchange) -> Session | None:
+        # Not http.cookies, which gives up at the first malformed cookie of any other server on this host.
+        for cookie in exchange.headers.get(b"cookie", b"").decode("latin-1").split(";"):
+            name, _, value = cookie.strip().partition("=")
+            session = self._sessions.get(value) if name == _cookie_name(exchange) else None
+            if session and not self.caller(session):
+                self.end(session)
+            elif session and await self._comes_from_its_user(exchange, session):
+                session.expires_at = time.time() + IDLE_SECONDS
+                return session
+        return None
+
+    async def _comes_from_its_user(self, exchange: Exchange, session: Session) -> bool:
+        client = exchange.scope["client"]
+        if not any(client is each for each in session.checked):
+            if await _local_user(exchange) != session.local_user:
+                return False
+            session.checked.append(client)
+        return True
