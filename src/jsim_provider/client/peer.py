@@ -63,7 +63,7 @@ def _reaching() -> Iterator[None]:
 
 
 def _sighting(job: Job) -> Sighting:
-    since = job.started_at and job.started_at.timestamp()
+    since = job.started_at.timestamp() if job.started_at else None
     return Sighting(job.state, job.status, job.execution_host, since, round(job.cpu_time_used * 1000), job.peak_memory)
 
 

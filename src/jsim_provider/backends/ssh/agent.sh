@@ -10,6 +10,7 @@ exec 4>&2
 
 has_proc() { [ -r "$proc/self/stat" ]; }
 nap() { sleep 0.1 || sleep 1; }
+own_pid() { if has_proc; then read -r pid _ <"$proc/self/stat"; else pid=$(exec sh -c 'echo $PPID'); fi; }
 create() { (set -C && echo "$2" >"$1"); }
 
 # settle FOLDER: from now on no earlier agent launches anything. Prints the full path, then the attempts in it.
@@ -37,21 +38,28 @@ is_supervised() {
     case $line in *"$starter"*) ;; *) return 1 ;; esac
 } 2>/dev/null
 
-# Sets `members`, `ticks` (of CPU time) and `pages` (resident). A process belongs to the job if it has the job's mark
-# in its environment, holds its descriptor 9, is in its session, or descends from one that belongs.
+# survey [PID...]: sets `members`, `ticks` (of CPU time) and `pages` (resident), among these processes or all. A process
+# belongs to the job if it has the job's mark in its environment, holds its descriptor 9, is in its session, or descends
+# from one that belongs.
 survey() {
     leader=0
     ! is_supervised || read -r leader <leader
     set -- $({
         if has_proc; then
-            grep -lF "JSIM_SSH_MARK=$name;" "$proc"/[0-9]*/environ
-            for held in "$proc"/[0-9]*/fd/9; do [ "$held" -ef script ] && echo "$held"; done
-            cat "$proc"/[0-9]*/stat
+            here=$PWD environments= statuses=
+            cd "$proc"
+            [ $# -gt 0 ] || set -- [0-9]*
+            for pid; do
+                environments="$environments $pid/environ" statuses="$statuses $pid/stat"
+                [ "$pid/fd/9" -ef "$here/script" ] && echo "$pid/fd"
+            done
+            grep -lF "JSIM_SSH_MARK=$name;" $environments
+            cat $statuses
         else
             ps -A -o pid= -o ppid= -o pgid= | awk '{ print $1, "(ps) S", $2, $3, $3 }'
         fi
     } | awk -v leader="$leader" '
-        /^\// { split($0, part, "/"); ours[part[3]] = 1; next }
+        /^[0-9]+\// { ours[$0 + 0] = 1; next }
         { pid = $1; sub(/^.*\) /, "") }
         $1 != "Z" {
             parent[pid] = $2; used[pid] = $12 + $13 + $14 + $15; size[pid] = $22
@@ -132,14 +140,24 @@ guard() {
     done
 }
 
+# Looking at every process costs more than a short job does, and all that such a job started have IDs close to its own.
+may_have_leftovers() {
+    has_proc && read -r next <leader && clock && [ $((now - began)) -lt 100 ] || return 0
+    newest=$(own_pid && echo "$pid")
+    [ $((newest > next && newest - next < 500)) = 1 ] || return 0
+    set --
+    while [ $((next += 1)) -lt "$newest" ]; do [ ! -e "$proc/$next" ] || set -- "$@" "$next"; done
+    [ $# -gt 0 ] && survey "$@" && [ -n "$members" ]
+}
+
 # Output goes through pipes, so that `>/dev/stderr` in the job can't truncate what came before.
 supervise() {
-    trap - INT QUIT
+    clock && began=$now
     [ $((wall || cpu || memory)) = 0 ] || guard 4>&- &
     {
         {
-            JSIM_SSH_MARK="$name;" $detach sh ./script 2>&1 >&5 4>&- 5>&- 9<script
-            finish "$grace" >/dev/null 2>&1
+            JSIM_SSH_MARK="$name;" $detach sh ./script 2>&1 >&5 4>&- 5>&-
+            { may_have_leftovers && finish "$grace"; } >/dev/null 2>&1
             true >over
         } | cat >stderr
     } 5>&1 | cat >stdout
@@ -158,9 +176,14 @@ launch() (
     true >supervisor || exit
     # In this order, a later agent that finds no supervisor can be sure that there will be none.
     read -r current <../.agent && [ "$current" = "$agent" ] || { rm supervisor; echo "it was connected to twice"; exit 1; }
-    printf 'echo $$ >leader\n%s' "$6" >script || exit
-    supervise >/dev/null 2>&1 &
-    echo "$! $agent" >supervisor
+    printf 'exec 9<script; echo $$ >leader\n%s' "$6" >script || exit
+    # What `&` starts ignores SIGINT for good, so the supervisor gets free by killing the shell that waits for it.
+    (
+        own_pid && waiter=$pid
+        (own_pid && echo "$pid $agent" >supervisor && kill -s KILL "$waiter" && supervise)
+        true
+    ) >/dev/null 2>&1
+    [ -s supervisor ]
 )
 
 # Prints the state, why it was halted, and the streams that have output; then any record.

@@ -96,7 +96,7 @@ class Session:
             try:
                 async with await self._connect() as self.connection:
                     await self._serve(self.connection)
-            except (OSError, asyncssh.Error, JsimError) as error:
+            except (OSError, ValueError, asyncssh.Error, JsimError) as error:
                 self.is_refused = isinstance(error, asyncssh.PermissionDenied | RefusedError)
                 self.problem = str(error) or "no answer"
             self.agent = None

@@ -1,0 +1,227 @@
+"""What is particular to forwarding. The contract suite has the rest."""
+
+import json
+import os
+import shutil
+import socket
+import threading
+from contextlib import ExitStack, suppress
+
+import pytest
+import pywbem
+
+from jsim_provider.errors import DeniedError, InvalidError, NotFoundError, RefusedError
+from support import eventually, is_alive, until_exists
+from support.accounts import unix_account
+from support.backends import group
+from support.backends.forward import System, server_section
+from support.daemons import USER
+
+pytestmark = group("forward")
+
+
+@pytest.fixture
+def other(systems):
+    return systems("forward")
+
+
+@pytest.fixture
+def pair(tmp_path):
+    """Two servers, which each know both as `a` and `b`."""
+    with ExitStack() as stack:
+        servers = []
+        for name in "ab":
+            (tmp_path / name).mkdir()
+            servers.append(System(tmp_path / name))
+            stack.callback(servers[-1].stop)
+        for server in servers:
+            server.start(servers[0].section("a") + servers[1].section("b"))
+        yield servers
+
+
+def forwarding(start_server, other, config=None, to=None):
+    server = start_server(config=config or other.config)
+    server.client.create_queue("out")
+    server.client.forward("out", "other", to)
+    return server
+
+
+def there(other, job):
+    return other.client.job(job.backend_job_id.partition("@")[0])
+
+
+def test_a_cim_client_creates_and_removes_forwarding(start_server, other):
+    server = start_server(config=other.config)
+    wbem = server.wbem()
+    (queue,) = wbem.EnumerateInstanceNames("CIM_BatchQueue")
+    points = {path["Name"]: path for path in wbem.EnumerateInstanceNames("CIM_BatchSAP")}
+
+    def link_to(name):
+        ends = {"Antecedent": points[name], "Dependent": queue}
+        return wbem.CreateInstance(pywbem.CIMInstance("CIM_QueueForwardsToBatchSAP", ends))
+
+    with pytest.raises(pywbem.CIMError, match="loop"):
+        link_to("cim-xml")
+    link = link_to("other")
+    with pytest.raises(pywbem.CIMError, match="ALREADY_EXISTS"):
+        link_to("other")
+    assert wbem.GetInstance(link)["RemoteQueueName"] == "default"
+    (point,) = wbem.Associators(queue, AssocClass="CIM_QueueForwardsToBatchSAP")
+    assert point["URL"] == f"http://127.0.0.1:{other.port}"
+    assert server.finished(server.shell("true", name="by CIM")).state == "succeeded"
+    shown = str([each.tomof() for each in wbem.EnumerateInstances("CIM_ManagedElement")])
+    assert other.state.credential.read_text() not in shown
+    assert str(other.state.credential) not in shown
+    wbem.DeleteInstance(link)
+    assert wbem.EnumerateInstances("CIM_QueueForwardsToBatchSAP") == []
+    server.finished(server.shell("true", name="by CIM"))
+    assert [job.name for job in other.client.jobs()].count("by CIM") == 1
+
+
+def test_the_command_line_forwards_and_the_job_keeps_its_terms(start_server, other, tmp_path):
+    other.client.create_queue("named")
+    server = start_server(config=other.config)
+    server.jsim("queue", "create", "out", "--max-wall-time", "10m")
+    assert (
+        "no queue named 'absent'"
+        in server.jsim("queue", "forward", "out", "other", "--to-queue", "absent", code=1).stderr
+    )
+    server.jsim("queue", "forward", "out", "other", "--to-queue", "named")
+    job = server.reaches(server.shell("sleep 300", queue="out", name="mine", cpus=2), "running")
+    remote = there(other, job)
+    assert (remote.queue, remote.name, remote.cpus, remote.wall_time) == ("named", "mine", 2, 600)
+    assert server.wbem().EnumerateInstanceNames("CIM_OSServicingJob") == []
+    with pytest.raises(RefusedError, match="has started jobs"):
+        server.client.stop_forwarding("out")
+    other.client.cancel(remote.id)
+    assert server.finished(job.id).status == f"Cancelled by {USER} on other"
+    assert "other: The job can never run" in server.finished(server.shell("true", queue="out", cpus=99)).status
+    server.jsim("queue", "unforward", "out")
+    assert json.loads(server.jsim("queue", "show", "out", "--json").stdout)["backend"] == "local"
+    with pytest.raises(NotFoundError, match="no server named 'nobody'"):
+        server.client.forward("out", "nobody")
+    with pytest.raises(InvalidError, match="no option 'password=x'"):
+        server.client.create_queue("bad", backend="forward", backend_options=["server=other", "password=x"])
+
+
+def test_files_go_there_and_come_back(start_server, other, tmp_path):
+    server = forwarding(start_server, other)
+    (tmp_path / "run").write_text("#!/bin/sh\ncat in/data; mkdir out; cp in/data out/copy; pwd >where\n")
+    (tmp_path / "run").chmod(0o755)
+    (tmp_path / "data").write_bytes(data := os.urandom(1_500_000))
+    job = server.client.submit(
+        ["./run"], inputs={"run": tmp_path / "run", "in/data": tmp_path / "data"}, queue="out"
+    ).id
+    assert server.finished(job).status == "Completed"
+    server.client.fetch(job, folder=tmp_path)
+    assert (tmp_path / "out/copy").read_bytes() == server.client.output(job) == data
+    assert (tmp_path / "where").read_text().startswith(str(other.state.path))
+
+
+def test_jobs_wait_here_while_the_queue_there_is_closed(start_server, other):
+    other.client.create_queue("closed", accepting=False)
+    server = forwarding(start_server, other, to="closed")
+    array = server.shell("true", queue="out", array="1-12")
+    eventually(lambda: "not accepting" in server.client.job("1").status)
+    server.client.cancel("1")
+    assert server.finished("1").state == "cancelled"
+    other.client.modify_queue("closed", accepting=True)
+    assert server.client.wait(array, timeout=60) == (12, 0, 1)
+    assert len(other.client.jobs(queue="closed")) == 11
+
+
+class LosingProxy:
+    """Passes everything on, but drops the connection in place of each answer to a submission, until told not to."""
+
+    def __init__(self, port):
+        self.target, self.is_losing, self.lost = port, True, 0
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        threading.Thread(target=self.accept, daemon=True).start()
+
+    def accept(self):
+        with suppress(OSError):
+            while True:
+                near, far = self.listener.accept()[0], socket.create_connection(("127.0.0.1", self.target))
+                for ends in ((near, far), (far, near)):
+                    threading.Thread(target=self.copy, args=ends, daemon=True).start()
+
+    def copy(self, source, sink):
+        with source, suppress(OSError):
+            while data := source.recv(1 << 16):
+                if self.is_losing and b'<METHODRESPONSE NAME="SubmitDocument"' in data:
+                    self.lost += 1
+                    break
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_RDWR)
+
+    def close(self):
+        self.listener.shutdown(socket.SHUT_RDWR)
+        self.listener.close()
+
+
+def test_a_lost_answer_neither_doubles_a_job_nor_hides_it_from_cancel(start_server, other, tmp_path, request):
+    request.addfinalizer((proxy := LosingProxy(other.port)).close)
+    url = f"http://127.0.0.1:{proxy.listener.getsockname()[1]}"
+    server = forwarding(start_server, other, server_section("other", url, other.state.credential))
+    job = server.shell(f"echo $$ >> {tmp_path}/ran; exec sleep 300", queue="out")
+    eventually(lambda: proxy.lost >= 2 and (tmp_path / "ran").exists())
+    assert server.client.job(job).state == "unknown"
+    server.client.cancel(job)
+    server.kill()
+    proxy.is_losing = False
+    assert server.start().finished(job).state == "cancelled"
+    (pid,) = (tmp_path / "ran").read_text().split()
+    assert not is_alive(int(pid))
+
+
+def test_loops_are_refused(pair):
+    a, b = pair
+    for server in pair:
+        server.client.create_queue("out")
+    with pytest.raises(RefusedError, match="loop"):
+        a.client.forward("out", "a")
+    a.client.forward("out", "b", "out")
+    with pytest.raises(RefusedError, match="loop"):
+        b.client.forward("out", "a", "out")
+    b.client.create_queue("back")
+    b.client.forward("back", "a", "default")  # no job of a's gets into this queue
+    with pytest.raises(RefusedError, match="loop"):
+        b.client.modify_queue("out", backend="forward", backend_options=["server=a", "queue=out"])
+    # A loop that could not be seen when it was made is found by the first job.
+    a.interrupt()
+    b.client.forward("out", "a", "out")
+    a.restore()
+    job = a.client.submit(["true"], queue="out").id
+    a.client.wait(job, timeout=60)
+    assert "loop" in a.client.job(job).status
+    assert [len(server.client.jobs()) for server in pair] == [1, 1]
+
+
+def test_a_server_that_was_set_up_anew_is_not_taken_for_the_old_one(pair, tmp_path):
+    a, b = pair
+    a.client.forward("default", "b")
+    job = a.client.submit(["sh", "-c", until_exists(tmp_path / "end")]).id
+    eventually(lambda: a.client.job(job).state == "running")
+    a.interrupt()
+    b.stop()
+    shutil.rmtree(b.state.path)
+    b.start()
+    assert b.client.submit(["sleep", "300"]).id == "1"
+    a.restore()
+    a.client.wait(job, timeout=60)
+    assert "b no longer has the job" in a.client.job(job).status
+    assert b.client.job("1").state == "running"
+
+
+def test_a_job_runs_only_in_the_account_that_its_owner_is_given(start_server, other, tmp_path):
+    with unix_account() as ann, unix_account() as bob:
+        (token := tmp_path / "token").write_text(other.client.add_account(ann.name, "user"))
+        config = f'{other.config}accounts.{ann.name}.password_file = "{token}"'
+        server = forwarding(start_server, other, config)
+        as_ann, as_bob = (server.client_as(u.name, server.client.add_account(u.name, "user")) for u in (ann, bob))
+        with pytest.raises(DeniedError, match=f"{bob.name} has no account on other"):
+            as_bob.submit(["true"], queue="out")
+        with pytest.raises(DeniedError, match="administrator"):
+            as_ann.stop_forwarding("out")
+        job = as_ann.submit(["id", "-un"], queue="out").id
+        assert (server.finished(job).state, as_ann.output(job)) == ("succeeded", f"{ann.name}\n".encode())
