@@ -4,6 +4,7 @@ import signal
 
 from jsim_provider.batch.calendar import DAY, LATEST_TIME, time_zone
 from jsim_provider.batch.features import has_sandbox
+from jsim_provider.batch.network import Rules, check_rule
 from jsim_provider.batch.spec import Array, JobSpec, Window
 from jsim_provider.batch.transfers import APPENDING_SCHEMES, StagedFile, scheme_of
 from jsim_provider.batch.values import LARGEST_INTEGER, PARSERS
@@ -13,6 +14,7 @@ MAX_ARRAY_JOBS = 1_000_000
 MAX_RETRIES = 100
 MAX_DEPENDENCIES = 10_000
 MAX_WINDOWS = 100
+MAX_NETWORK_COMBINATIONS = 1000
 MAX_STAGED_FILES = 10_000
 MAX_JOB_NAME_LENGTH = 1024
 # What execve(2) takes: MAX_ARG_STRLEN for each string, and a quarter of the usual stack for all.
@@ -54,6 +56,10 @@ def check_spec(spec: JobSpec) -> None:
         _check_array(spec.array)
     if spec.transfers:
         _check_transfers(spec.transfers)
+    if spec.network:
+        _check_network(spec.network)
+    if spec.fault_tolerance:
+        _check_range("The checkpoint period in seconds", spec.fault_tolerance.period_seconds, 0, UINT32_MAX)
     for limit in spec.rlimits:
         _check_range(f"The limit {limit.name}", limit.value, 0, LARGEST_INTEGER)
 
@@ -88,6 +94,13 @@ def _check_transfers(files: tuple[StagedFile, ...]) -> None:
             raise InvalidError(f"The staged file {file.name[:80]!r} {error}") from None
         if file.creation == "append" and (unable := set(map(scheme_of, file.targets)) - APPENDING_SCHEMES):
             raise UnsupportedError(f"The CreationFlag of {file.name[:80]!r} is append, which {min(unable)} can't do")
+
+
+def _check_network(rules: Rules) -> None:
+    size = sum(max(len(rule.netmasks), 1) * max(len(rule.ports), 1) * max(len(rule.protocols), 1) for rule in rules)
+    _check_range("The number of combinations of netmask, ports and protocol", size, 0, MAX_NETWORK_COMBINATIONS)
+    for rule in rules:
+        check_rule(rule)
 
 
 def _check_window(window: Window) -> None:

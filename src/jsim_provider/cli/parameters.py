@@ -60,6 +60,7 @@ def or_none(kind: click.ParamType) -> Parsed:
 DURATION = Parsed("duration", parse_duration)
 SIZE = Parsed("size", parse_size)
 TIME = Parsed("time", parse_time)
+WORDS = Parsed("list", lambda text: text.replace(",", " ").split())
 
 run_options = options(
     click.option("-q", "--queue", metavar="NAME", help="Default: default."),
@@ -78,6 +79,15 @@ run_options = options(
     click.option("--retries", type=int, help="How often to run it again after a failure."),
     click.option("--retry-delay", type=DURATION, help="Before the first retry; it doubles. Default: 10s."),
     click.option("--array", metavar="RANGE", help="1-100, 0-90:10 (in steps), or 1-100%4 (4 at once)."),
+    click.option(
+        "--network", multiple=True, metavar="RULE", help="All it may connect to: '192.0.2.0/24 tcp 443', or none."
+    ),
+    click.option("--namespaces", type=WORDS, help="Its own, from network,pid,ipc,uts."),
+    click.option("--container", "container_type", metavar="TYPE", help="cgroup: the kernel holds it to -c and -m."),
+    click.option("--checkpointer", metavar="NAME", help="criu, or signal if it saves its own state."),
+    click.option("--checkpoint-every", "checkpoint_period", type=DURATION, help="Take checkpoints periodically."),
+    click.option("--checkpoint-by", "checkpoint_initiators", type=WORDS, help="From user,system,application."),
+    click.option("--checkpoint-mode", "checkpoint_modes", metavar="MODE", help="full or incremental."),
     click.option("-e", "--env", multiple=True, metavar="NAME=VALUE", help="Set a variable."),
     click.option("--clean-env", is_flag=True, help="Don't pass on your environment."),
     click.option("-C", "--cwd", metavar="DIR", help="The working directory. Default: this one."),

@@ -25,6 +25,11 @@ _job_options = options(
     click.option("--at", "start_at", type=TIME, help="Don't start before: 18:00, +2h or 2030-01-31T18:00."),
     click.option("--deadline", type=TIME, help="Fail if not finished by then."),
     click.option("--request-id", metavar="TEXT", help="Repeating a request with the same one submits nothing new."),
+    click.option("--delegate", "delegation", is_flag=True, help="Let it submit and manage child jobs as you."),
+    click.option("--open-session", is_flag=True, help="Allow `jsim exec` in it."),
+    click.option("--tty", "inout", flag_value="tty", help="Give it a terminal to attach to."),
+    click.option("--raw", "inout", flag_value="raw", help="Give it input and output to attach to, with no terminal."),
+    click.option("--x11", is_flag=True, help="Forward its windows to your display."),
     click.option(
         "-i",
         "--input",
@@ -87,6 +92,10 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     submitted = _submit(client, request, file or words[0])
     try:
+        if typed["inout"]:
+            from jsim_provider.cli.interactive import attach_to
+
+            sys.exit(attach_to(client, submitted.job_ids[0]) or _exit_code(client, submitted.job_ids[0]))
         codes = []
         for job_id in submitted.job_ids:
             copy_output(client.address, job_id, ("stdout", "stderr"), None, follow=True)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from jsim_provider.cim.values import ObjectPath
 from jsim_provider.client.connection import Connection, any_of
 from jsim_provider.client.records import (
+    Capability,
     Job,
     JobOptions,
     Progress,
@@ -200,6 +201,15 @@ class JobCalls:
     def cancel(self, job_id: str, kill: bool = False) -> None:
         """TERM, then KILL after the grace period; or KILL at once."""
         self._control(job_id, "kill" if kill else "cancel")
+
+    def checkpoint(self, job_id: str) -> int:
+        """Save a running job's state. Gives the checkpoint's number once it is on disk."""
+        return int(self.connection.invoke(SERVICE, "CheckpointJob", JobID=job_id)["Number"])
+
+    def capabilities(self) -> list[Capability]:
+        """What the server's host can do to confine and checkpoint jobs."""
+        read = reader(Capability)
+        return [read(each.properties) for each in self.connection.instances("JSIM_HostCapability")]
 
     def move(self, job_id: str, queue: str) -> None:
         self._control(job_id, "move", QueueName=queue)

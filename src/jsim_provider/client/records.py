@@ -101,6 +101,13 @@ class Service(NamedTuple):
     time_zone: str
 
 
+class Capability(NamedTuple):
+    name: str
+    available: bool
+    description: str
+    remedy: str | None
+
+
 class Account(NamedTuple):
     name: str
     role: str
@@ -145,6 +152,13 @@ class RunOptions(TypedDict, total=False):
     retries: int | None
     retry_delay: float | None
     array: str | None
+    network: Sequence[str] | None
+    namespaces: Sequence[str] | None
+    container_type: str | None
+    checkpointer: str | None
+    checkpoint_initiators: Sequence[str] | None
+    checkpoint_period: float | None
+    checkpoint_modes: Sequence[str] | None
 
 
 class JobOptions(RunOptions, total=False):
@@ -154,6 +168,10 @@ class JobOptions(RunOptions, total=False):
     deadline: datetime | None
     after: Sequence[str] | None
     request_id: str | None
+    delegation: bool | None
+    open_session: bool | None
+    inout: str | None
+    x11: bool | None
 
 
 class RecurringOptions(RunOptions, total=False):
@@ -201,11 +219,12 @@ _TIME = Unit(datetime.timestamp, time_of)
 _INTERVAL = Unit(lambda seconds: timedelta(seconds=seconds), timedelta.total_seconds)
 _LIST = Unit(lambda values: [values] if isinstance(values, str) else [str(value) for value in values])
 _UNITS = {
-    **dict.fromkeys(("wall_time", "warning_time", "retry_delay", "max_wall_time"), _SECONDS),
+    **dict.fromkeys(("wall_time", "warning_time", "retry_delay", "max_wall_time", "checkpoint_period"), _SECONDS),
     **dict.fromkeys(("cpu_time", "cpu_time_used", "max_cpu_time"), _MILLISECONDS),
     **dict.fromkeys(("submitted_at", "started_at", "finished_at", "start_at", "deadline", "until", "first_at"), _TIME),
     **dict.fromkeys(("elapsed", "every"), _INTERVAL),
     **dict.fromkeys(("resources", "windows", "after", "backend_options"), _LIST),
+    **dict.fromkeys(("network", "namespaces", "checkpoint_initiators", "checkpoint_modes"), _LIST),
     "next_times": Unit(list, lambda times: list(map(time_of, times))),
     "working_directory": Unit(text_of),
     "environment": Unit(lambda variables: [f"{text_of(name)}={text_of(value)}" for name, value in variables.items()]),
@@ -227,6 +246,7 @@ _NAMES = {
     "memory": "MaxMemory",
     "total_memory": "Memory",
     "cpus": "CPUs",
+    "inout": "InOut",
     "start_at": "ScheduledStartTime",
     "deadline": "UntilTime",
     "until": "UntilTime",

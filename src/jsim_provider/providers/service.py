@@ -7,10 +7,12 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from jsim_provider import __version__
+from jsim_provider.batch.checkpoints import substitution_warnings
 from jsim_provider.batch.job import array_name
 from jsim_provider.batch.notation import Target, format_resource
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.cim.provider import Method, Request, Values
+from jsim_provider.engine.checkpoints import take_checkpoint
 from jsim_provider.errors import InvalidError
 from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider
 from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, wait_seconds
@@ -56,6 +58,7 @@ class ServiceProvider(EngineProvider[str]):
             "SubmitDocument": self._submit_document,
             "ExportJSDL": self._export,
             "StageOut": self._stage_out,
+            "CheckpointJob": self._checkpoint,
             "ControlJobs": self._control,
             "WaitForJobs": self._wait,
             "ReadOutput": self._read_output,
@@ -100,7 +103,8 @@ class ServiceProvider(EngineProvider[str]):
             arguments.get("RequestID"),
             arguments.get("Upload"),
         )
-        outputs: Values = {"Warnings": list(warnings)} if warnings else {}
+        warnings = [*warnings, *substitution_warnings(spec.fault_tolerance)]
+        outputs: Values = {"Warnings": warnings} if warnings else {}
         return ids, outputs | {"ArrayID": array_name(ids[0])} if spec.array else outputs
 
     async def _export(self, request: Request, row: str, arguments: Values) -> Values:
@@ -114,6 +118,9 @@ class ServiceProvider(EngineProvider[str]):
         await self.engine.control.files.stage_out(
             request.caller, target.id, arguments.get("FileName"), arguments.get("Target")
         )
+
+    async def _checkpoint(self, request: Request, row: str, arguments: Values) -> Values:
+        return {"Number": await take_checkpoint(self.engine, request.caller, Target.parse(arguments["JobID"]))}
 
     async def _control(self, request: Request, row: str, arguments: Values) -> None:
         control, subject = self.engine.control, (request.caller, Target.parse(arguments["JobID"]))

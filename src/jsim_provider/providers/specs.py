@@ -1,11 +1,13 @@
 """A job's description under its CIM names: as SubmitJob's parameters, and as properties."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from msgspec.structs import replace
 
 from jsim_provider.batch import notation
+from jsim_provider.batch.confinement import CheckpointMode, FaultTolerance, Initiator, Namespace
+from jsim_provider.batch.network import format_rules, parse_rules
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.transfers import StagedFile
 from jsim_provider.cim.provider import Values
@@ -29,14 +31,30 @@ def _absolute(path: str) -> bytes | None:
     return to_bytes(path) or None
 
 
+def _one_of(what: str, words: tuple[str, ...]) -> Convert:
+    def convert(word: str) -> str:
+        if word.lower() not in words:
+            raise InvalidError(f"{what} must be one of {', '.join(words)}, not {word[:80]!r}")
+        return word.lower()
+
+    return convert
+
+
 class Term(NamedTuple):
     field: str
     from_cim: Convert = _same
     to_cim: Convert = _same
+    part: str | None = None  # of the field, which is then the fault tolerance
 
     def read(self, spec: JobSpec | None) -> Any:
         value = spec and getattr(spec, self.field)
+        if value and self.part:
+            value = getattr(value, self.part)
         return None if value is None else self.to_cim(value)
+
+
+def _tolerance(part: str, from_cim: Convert) -> Term:
+    return Term("fault_tolerance", from_cim, part=part)
 
 
 TERMS = {
@@ -64,18 +82,34 @@ TERMS = {
     "Retries": Term("retries"),
     "RetryDelay": Term("retry_seconds", float, round),
     "Array": Term("array", notation.parse_array, notation.format_array),
+    "Network": Term("network", parse_rules, format_rules),
+    "Namespaces": _tolerance("namespaces", _each(_one_of("A namespace", get_args(Namespace)))),
+    "ContainerType": _tolerance("container", lambda name: readable(name).lower().replace("cgroups", "cgroup")),
+    "Checkpointer": _tolerance("checkpointer", readable),
+    "CheckpointInitiators": _tolerance("initiators", _each(_one_of("An initiator", get_args(Initiator)))),
+    "CheckpointPeriod": _tolerance("period_seconds", _same),
+    "CheckpointModes": _tolerance("modes", _each(_one_of("A checkpoint mode", get_args(CheckpointMode)))),
+    "Delegation": Term("delegation"),
+    "OpenSession": Term("open_session"),
+    "InOut": Term("inout", _one_of("InOut", ("raw", "tty"))),
+    "X11": Term("x11"),
 }
 _BLANK = JobSpec(executable=b"")
+_INTOLERANT = FaultTolerance()
 
 
 def spec_from(values: Values, base: JobSpec | None = None) -> JobSpec:
     """Other names in `values` are passed over. NULL gives a term its default."""
-    fields = {
-        term.field: getattr(_BLANK, term.field) if value is None else term.from_cim(value)
-        for name, value in values.items()
-        if (term := TERMS.get(name))
-    }
-    return replace(base or _BLANK, **fields)
+    base, fields, parts = base or _BLANK, dict[str, Any](), dict[str, Any]()
+    for name, value in values.items():
+        if (term := TERMS.get(name)) and term.part:
+            parts[term.part] = getattr(_INTOLERANT, term.part) if value is None else term.from_cim(value)
+        elif term:
+            fields[term.field] = getattr(_BLANK, term.field) if value is None else term.from_cim(value)
+    if parts:
+        tolerance = replace(base.fault_tolerance or _INTOLERANT, **parts)
+        fields["fault_tolerance"] = None if tolerance == _INTOLERANT else tolerance
+    return replace(base, **fields)
 
 
 def amended(document: JobSpec, values: Values) -> JobSpec:

@@ -1,0 +1,35 @@
+"""`jsim doctor` and `jsim checkpoint`."""
+
+import click
+
+from jsim_provider.cli.common import command, connect, for_each, json_option, print_json, print_table, state_folder
+from jsim_provider.client import NoServerError
+
+
+@command()
+@json_option
+def doctor(as_json: bool) -> None:
+    """List what this host can do for jobs, and how to get the rest.
+
+    Asks the server. Without one, it shows what a server that you started could do.
+    """
+    try:
+        found = connect().capabilities()
+    except NoServerError:
+        from jsim_provider.backends.local.capabilities import Capabilities
+        from jsim_provider.client.records import Capability
+        from jsim_provider.config import folder_config
+
+        found = [Capability(*each) for each in Capabilities(folder_config(state_folder()).confinement)]
+    if as_json:
+        print_json(found)
+    else:
+        print_table(("CAPABILITY", "AVAILABLE", "DETAIL", "REMEDY"), found)
+
+
+@command()
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+def checkpoint(ids: tuple[str, ...]) -> None:
+    """Save the state of running jobs. They go on, and return to it after a crash."""
+    client = connect()
+    for_each(ids, lambda each: click.echo(f"Job {each}: checkpoint {client.checkpoint(each)} is on disk"))

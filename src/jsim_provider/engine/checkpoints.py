@@ -1,0 +1,29 @@
+"""Checkpoints that a user asks for."""
+
+from typing import cast
+
+from jsim_provider.backends.local.backend import LocalBackend
+from jsim_provider.batch.checkpoints import initiators_of
+from jsim_provider.batch.job import STARTED
+from jsim_provider.batch.notation import Target
+from jsim_provider.engine.access import Caller
+from jsim_provider.engine.engine import Engine
+from jsim_provider.errors import InvalidError, RefusedError
+
+
+async def take_checkpoint(engine: Engine, caller: Caller, target: Target) -> int:
+    """Gives its number once it is on disk."""
+    if target.whole_array:
+        raise InvalidError("A checkpoint is of one job, not of an array")
+    job, core = engine.jobs.require(target.id), engine.core
+    caller.require_manager(job.owner, str(target))
+    if not (initiators := initiators_of(job.spec.fault_tolerance)):
+        raise RefusedError(f"Job {job.id} takes no checkpoints; submit it with --checkpointer or JobFaultTolerance")
+    if "user" not in initiators:
+        raise RefusedError(f"The Initiator of job {job.id} does not let a user start a checkpoint")
+    if job.state not in STARTED or not core.system.queue(job.queue).is_local:
+        raise RefusedError(f"Job {job.id} is not running on this host")
+    core.journal.require_writable()
+    core.journal.audit(caller.name, "checkpoint", str(target))
+    await core.journal.saved()
+    return await cast(LocalBackend, core.backend_of(job)).checkpoint(job)
