@@ -46,7 +46,7 @@ class Call(NamedTuple):
 
     def number(self, name: str) -> int | None:
         text = self.text(name)
-        return None if text is None else int(text)
+        return None if text is None else int(text.strip().lstrip("+-0") or 0)  # int() has a limit on digits
 
     def all(self, name: str) -> list[Element]:
         return list(self.element.iterchildren(f"{{{SERVICE}}}{name}"))

@@ -29,10 +29,6 @@ class Subscription(Struct, frozen=True):
     id: str  # its channel's
     target: Target | None  # None is every job
 
-    def follows(self, job: Job) -> bool:
-        target = self.target
-        return target is None or target.id == (job.submission.id if target.whole_array else job.id)
-
 
 def _news(viewer: Caller, before: Job | None, job: Job) -> list[Any]:
     ending = None
@@ -87,11 +83,18 @@ class Notifier:
     def _changed(self, changes: list[Change]) -> None:
         if not self._subscriptions:
             return
-        moves = [(old, new) for old, new in changes if new and (not old or URIS[old.state] != URIS[new.state])]
+        # One pass, however many subscriptions there are: an array may bring a million changes.
+        wanted: dict[object, list[tuple[Job | None, Job]]] = {each.target: [] for each in self._subscriptions.values()}
+        for old, new in changes:
+            if new and (not old or URIS[old.state] != URIS[new.state]):
+                for target in (None, (new.id, False), (new.submission.id, True)):
+                    if target in wanted:
+                        wanted[target].append((old, new))
         for subscription in self._subscriptions.values():
-            channel = self._outbox.channels[subscription.id]
-            viewer = channel.viewer
-            channel.post(partial(_news, viewer, old, new) for old, new in moves if subscription.follows(new))
+            if moves := wanted[subscription.target]:
+                channel = self._outbox.channels[subscription.id]
+                viewer = channel.viewer
+                channel.post(partial(_news, viewer, old, new) for old, new in moves)
 
     def _end_spent(self, now: float) -> float:
         """Those whose jobs have finished, once the sink knows."""

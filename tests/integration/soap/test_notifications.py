@@ -68,6 +68,16 @@ def test_a_subscription_to_one_job_begins_with_its_state_and_ends_with_it(shared
     assert states(heard(soap, sink, 4))[3:] == ["done"]
 
 
+def test_a_subscription_to_an_array_survives_a_restart(server, sink):
+    array = server.client.submit(["true"], array="1-3", hold=True).id
+    Soap(server).monitoring.subscribe(sink.url, array)
+    server.stop()
+    soap = Soap(server.start())
+    soap.monitoring.cancelJob(array)
+    eventually(lambda: not soap.monitoring.listSubscriptions())
+    assert states(heard(soap, sink, 3)) == ["exit"] * 3
+
+
 def test_the_rules_of_indications_apply(shared_server, start_server, sink):
     with fault("http or https"):
         Soap(shared_server).monitoring.subscribe("file:///tmp/sink")

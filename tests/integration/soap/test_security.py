@@ -14,7 +14,7 @@ from zeep.wsse.signature import BinarySignature, Signature
 from zeep.wsse.username import UsernameToken
 
 from jsim_provider.unix_users import own_name
-from support import BIN
+from support import BIN, ROOT, program
 from support.accounts import unix_account
 from support.servers import Server
 from support.soap import OURS, Holder, Signer, Soap, add_timestamp, fault, jdml, optimise
@@ -57,6 +57,15 @@ def test_a_signed_message_acts_as_the_mapped_user(site, kind):
     uri = soap.submission.submitJob(document={"_value_1": document}).jobURI
     assert soap.reaches(uri, "done").owner == own_name()
     assert soap.monitoring.getOutput(uri).data == b"signed\n"
+
+
+def test_the_manuals_signer_and_its_line_for_the_grid_mapfile_work(site):
+    command = [program("openssl"), "x509", "-in", site.ann.file, "-noout", "-subject", "-nameopt", "compat"]
+    subject = subprocess.check_output(command, text=True).strip().removeprefix("subject=")
+    site.mapfile.write_text(f'"{subject}" {own_name()}')
+    exec((ROOT / "docs/soap.md").read_text().split("```python\n")[2].split("```")[0], manual := {})
+    soap = Soap(site.server, manual["Signer"](site.ann.key_file, site.ann.file))
+    assert soap.reaches(soap.shell("true").jobURI, "done").owner == own_name()
 
 
 def test_signing_over_tls_and_with_sha1_where_it_is_allowed(site, start_server):
@@ -191,6 +200,25 @@ def test_an_attachment_is_covered_by_the_signature(site, by_digest):
     assert soap.monitoring.getOutput(soap.reaches(send(b"genuine"), "done").jobURI).data == b"genuine"
     with fault("sha256") if by_digest else fault("altered", "wsse:FailedCheck"):
         send(b"swapped")
+
+
+@pytest.mark.parametrize("is_signed", [False, True])
+def test_no_mangled_message_makes_the_server_fail(site, is_signed):
+    soap = Soap(site.server, Signer(site.ann, Signature) if is_signed else None)
+    sound = soap.message("getOutput", jobURI=site.server.shell("true"), attempt=1, offset=0)
+    manglings = [
+        lambda element: element.getparent().remove(element),
+        lambda element: element.addnext(copy.deepcopy(element)),
+        lambda element: element.clear(),
+        lambda element: setattr(element, "text", "é"),
+        lambda element: setattr(element, "text", "0" * 5000),
+        lambda element: element.attrib.update(dict.fromkeys(element.attrib, "#é")),
+    ]
+    for index in range(len(sound.findall(".//*"))):
+        for mangle in manglings:
+            mangle((message := copy.deepcopy(sound)).findall(".//*")[index])
+            answer = soap.session.post(soap.url, etree.tostring(message), headers={"Content-Type": "text/xml"})
+            assert b"soap:Server" not in answer.content, etree.tostring(message)
 
 
 def test_username_tokens(site):
