@@ -1,10 +1,12 @@
 """The service's CIM_BatchSAP. It is made at start-up, so it holds what must run before the first SOAP request."""
 
+import importlib.util
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jsim_provider.cim.provider import Context, Request
 from jsim_provider.engine.history import History
+from jsim_provider.errors import UnsupportedError
 from jsim_provider.providers.service import AccessPointProvider
 from jsim_provider.soap.job_uris import JobUris
 from jsim_provider.soap.notifications import Notifier
@@ -15,6 +17,8 @@ class SoapAccessPoint(AccessPointProvider):
         super().__init__(context)
         core = self.engine.core
         if core.config.soap.ca_file:
+            if importlib.util.find_spec("signxml") is None:
+                raise UnsupportedError("soap.ca_file needs the extra `soap`: pip install 'jsim-provider[soap]'")
             from jsim_provider.soap.trust import read_files
 
             read_files(core.config.soap)  # so that a mistake in them stops the start
