@@ -261,7 +261,7 @@ def test_a_null_instance_is_of_no_class():
         ("Ownr = 'ada'", "unknown property 'Ownr'"),
         ("CIM_Job::Ownr IS NULL", "unknown property 'Ownr' in 'CIM_Job::Ownr'"),
         ("TRUE OR Ownr = 1", "unknown property 'Ownr'"),
-        ("Owner = 1", "cannot compare 'Owner' (string) with '1' (number)"),
+        ("Owner = 1", "cannot compare 'Owner' (string) with '1' (number); a string goes in quotes"),
         ("Held = 0", "cannot compare 'Held' (boolean)"),
         ("Owner", "cannot compare 'Owner' (string)"),
         ("StartTime > 5", "cannot compare 'StartTime' (datetime)"),

@@ -1,23 +1,23 @@
 """Job files without a server, and what goes back to the user: `jsim validate`, `fetch`, `stage-out` and `jsdl`."""
 
 import json
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from jsim_provider.cli.common import command, connect, for_each, json_option, print_table, printable
-from jsim_provider.errors import InvalidError, UnsupportedError
+from jsim_provider.errors import DeniedError, InvalidError, NotFoundError, RefusedError, UnsupportedError
 from jsim_provider.units import format_size
 
 if TYPE_CHECKING:
     from jsim_provider.languages.document import Document
 
 _BAR_FROM_BYTES = 8 << 20
+_PROBLEMS_SHOWN = 10
 
 
 def read_file(path: str) -> bytes:
@@ -79,18 +79,31 @@ def validate(file: str, as_json: bool) -> None:
         "count": document.count,
         "warnings": document.warnings,
         "name": spec.name,
-        "executable": os.fsdecode(spec.executable) or None,
+        "executable": _text(spec.executable) or None,
         "application": spec.application and spec.application.name,
-        "arguments": list(map(os.fsdecode, spec.arguments)),
-        "environment": dict(os.fsdecode(entry).partition("=")[::2] for entry in spec.environment),
+        "arguments": list(map(_text, spec.arguments)),
+        "environment": dict(_text(entry).partition("=")[::2] for entry in spec.environment),
     }
     return click.echo(json.dumps(facts))
+
+
+def _text(word: bytes) -> str:
+    """A document's words are UTF-8, whatever the locale."""
+    return word.decode(errors="surrogateescape")
 
 
 @command()
 @click.argument("job_id", metavar="ID")
 @click.argument("names", metavar="[NAME]...", nargs=-1)
-@click.option("-o", "--output", "folder", default=".", metavar="DIR", help="Where to put them. Default: here.")
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    type=click.Path(file_okay=False, readable=False),
+    default=".",
+    metavar="DIR",
+    help="Where to put them. Default: here.",
+)
 @click.option("-l", "--list", "only_list", is_flag=True, help="List the files instead.")
 @json_option
 def fetch(job_id: str, names: tuple[str, ...], folder: str, only_list: bool, as_json: bool) -> None:
@@ -100,23 +113,42 @@ def fetch(job_id: str, names: tuple[str, ...], folder: str, only_list: bool, as_
     """
     import msgspec
 
+    from jsim_provider.client.files import FileConnection
+
     client = connect()
+    jobs = client.jobs(job_id, fields=("id", "started_at")) if job_id[:1] in ("A", "a") else []
+    members = [job.id for job in jobs]
     if only_list or as_json:
-        files = client.files(job_id, *names, inputs=True)
+        listed = [] if members else client.files(job_id, *names, inputs=True)
+        for each in (job.id for job in jobs if job.started_at):
+            listed += (
+                msgspec.structs.replace(file, name=f"{each}/{file.name}", save_as=f"{each}/{file.save_as}")
+                for file in client.files(each, *names, inputs=True)
+            )
         if as_json:
-            return click.echo(json.dumps(msgspec.to_builtins(files)))
+            return click.echo(json.dumps(msgspec.to_builtins(listed)))
         return print_table(
-            ["NAME", "SIZE", "INPUT"], [(each.name, format_size(each.size), each.is_input) for each in files]
+            ["NAME", "SIZE", "INPUT"], [(file.name, format_size(file.size), file.is_input) for file in listed]
         )
 
     def fetch_job(each: str) -> None:
-        files = client.files(each, *names)
-        with transfer_bar("Fetching", sum(file.size for file in files)) as moved:
-            saved = client.fetch(each, files, Path(folder, each) if each != job_id else folder, moved)
+        files, place = client.files(each, *names), str(Path(folder, each)) if members else folder
+        saved, problems = [], []
+        with (
+            transfer_bar("Fetching", sum(file.size for file in files)) as moved,
+            closing(FileConnection(client.connection.address)) as link,
+        ):
+            for file in files:
+                try:
+                    saved.append(link.save(each, file, place, moved))
+                except (DeniedError, NotFoundError, RefusedError) as error:
+                    problems.append(str(error))
         for path in saved:
-            click.echo(printable(str(path)))
+            click.echo(printable(path))
+        if problems:
+            more = len(problems) - _PROBLEMS_SHOWN
+            raise RefusedError("; ".join(problems[:_PROBLEMS_SHOWN]) + f"; and {more:,} more" * (more > 0))
 
-    members = [job.id for job in client.jobs(job_id, fields=("id",))] if job_id[:1] in ("A", "a") else []
     return for_each(members or [job_id], fetch_job)
 
 
@@ -126,6 +158,12 @@ def fetch(job_id: str, names: tuple[str, ...], folder: str, only_list: bool, as_
 @click.option("--to", "target", metavar="URI", help="Where to send that file. Default: its own targets.")
 def stage_out(ids: tuple[str, ...], name: str | None, target: str | None) -> None:
     """Try again to deliver the files that finished jobs could not."""
+    from jsim_provider.batch.transfers import scheme_of
+
+    if target is not None and scheme_of(target) == "client":
+        raise click.UsageError(
+            "--to takes a URI, such as file:///path on the server's host; `jsim fetch` brings a file here"
+        )
     client = connect()
 
     def deliver(job_id: str) -> None:

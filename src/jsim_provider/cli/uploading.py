@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 import click
 
@@ -27,9 +28,10 @@ def request_with_files(
         # Only what was typed is added: a document means the same from any shell and folder.
         settings = job_settings(typed, is_new=False, inherits=False)
         for name, is_needed in client_files(parse_file(file, content).spec).items():
-            path = os.path.join(os.path.dirname(file), name)
-            path = path if os.path.exists(path) else name
+            path = _client_file(os.path.dirname(file), name)
             if name not in uploads and (is_needed or os.path.exists(path)):
+                if os.path.isdir(path):
+                    raise InvalidError(f"{file}: {name} is a folder; name its files, or give it with --input instead")
                 named[name] = path
         submit = partial(Client.submit_document, document=content, files=named)
     else:
@@ -47,15 +49,31 @@ def request_with_files(
     return request
 
 
+def _client_file(folder: str, name: str) -> str:
+    """A name is a file's own, or a URI in which a space is %20."""
+    paths = (os.path.join(base, each) for each in (name, unquote(name)) for base in (folder, ""))
+    return next(filter(os.path.exists, paths), name)
+
+
 def _inputs(paths: tuple[str, ...]) -> dict[str, str]:
     """Each goes by the last part of its path, as with `cp`."""
     found: dict[str, str] = {}
     for path in paths:
         top = os.path.basename(os.path.abspath(path))
-        below = (
-            {f"{top}/{name}": f"{path}/{name}" for name in names_below(path)} if os.path.isdir(path) else {top: path}
-        )
+        below = _folder(path, top) if os.path.isdir(path) else {top: path}
         for name, source in below.items():
             if found.setdefault(name, source) != source:
                 raise InvalidError(f"Two inputs would both be called {name}")
     return found
+
+
+def _folder(path: str, top: str) -> dict[str, str]:
+    try:
+        below = {f"{top}/{name}": os.path.join(path, name) for name in names_below(path)}
+    except OSError as error:
+        raise InvalidError(f"{error.filename}: {error.strerror}") from None
+    if not below:  # with nothing to upload, the job would get no sandbox and run here
+        raise InvalidError(f"{path}: The folder holds no file")
+    if link := next(filter(os.path.isdir, below.values()), None):
+        raise InvalidError(f"{link}: A link to a folder is followed only when --input names it")
+    return below

@@ -17,7 +17,7 @@ from jsim_provider.server.parts import Parts
 from jsim_provider.staging.uploads import TooLargeError
 
 _STATUSES = {InvalidError: 400, DeniedError: 403, NotFoundError: 404, TooLargeError: 413}
-_PATH = re.compile(r"/files/(?:uploads/(?P<upload>[^/]+)|jobs/(?P<job>[0-9]{1,14}))(?:/(?P<name>.*))?", re.DOTALL)
+_PATH = re.compile(r"/files/(?:uploads/(?P<upload>[^/]+)|jobs/(?P<job>[^/]+))(?:/(?P<name>.*))?", re.DOTALL)
 _PIECE_BYTES = 1 << 20
 # A browser must never show a job's file as a page of this server.
 _INERT = (
@@ -56,6 +56,8 @@ class Files:
         elif upload:
             await self._files.discard_upload(caller, upload)
             await exchange.respond(200, [], b"")
+        elif not re.fullmatch("[0-9]{1,14}", job):
+            raise NotFoundError(f"There is no job {job[:40]!r}")
         elif name:
             with await self._files.open(caller, int(job), name) as file:
                 await send_file(exchange, file, _INERT)

@@ -81,7 +81,8 @@ def _comparison(subject: Operand, symbol: str, other: Operand) -> _ValueTest:
     kinds = {subject.kind, other.kind} - {Kind.NULL}
     shapes = {subject.is_array, other.is_array} - {None}
     if len(kinds) > 1 or len(shapes) > 1 or kinds & {Kind.REFERENCE, Kind.INSTANCE}:
-        raise BadQueryError(f"cannot compare {subject} with {other}")
+        hint = "; a string goes in quotes, and a number does not" * (kinds == {Kind.STRING, Kind.NUMBER})
+        raise BadQueryError(f"cannot compare {subject} with {other}{hint}")
     of_arrays = True in shapes
     if symbol not in ("=", "<>") and (of_arrays or Kind.BOOLEAN in kinds):
         raise BadQueryError(f"{subject} has no order, so {symbol} does not apply")
