@@ -153,6 +153,7 @@ def test_a_saved_login_reaches_someone_else_s_server(server, tmp_path):
         ("[resources]\nslots = 0", "resources.slots"),
         ("[resources]\nslot = 2", "unknown field `slot`"),
         ('[retention]\nmax_age = "a while"', "retention.max_age"),
+        ("[resources]\ngpus = [0, 0]", "resources.gpus"),
         ("[jobs\n", "line 1"),
         ('[jobs]\ntime_zone = "Nowhere"', "jobs.time_zone"),
     ],

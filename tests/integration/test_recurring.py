@@ -34,6 +34,13 @@ def test_runs_come_until_paused_and_outlast_their_schedule(server):
     assert (server.client.recurring_jobs(), len(server.client.jobs())) == ([], runs + 1)
 
 
+def test_a_change_keeps_the_environment_and_counts_a_new_interval_from_now(server):
+    server.jsim("recur", "add", "r", "--every", "1h", "-e", "A=1", "--", "sh", "-c", "echo $A $B $C", env={"C": "3"})
+    server.jsim("recur", "set", "r", "--every", "1s", "-e", "B=2", env={"C": "other"})
+    server.finished(job := eventually(lambda: only(server).last_job))
+    assert server.client.output(job) == b"1 2 3\n"
+
+
 def test_runs_overlap_only_when_allowed(server):
     server.client.create_recurring("slow", ["sleep", "600"], every=1)
     assert "had not finished" in eventually(lambda: only(server).last_skip_reason)

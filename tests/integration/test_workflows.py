@@ -149,3 +149,14 @@ def test_retention(start_server, setting, kept):
     expected = [held, *finished[4 - kept :]]
     eventually(lambda: [job.id for job in server.client.jobs()] == expected)
     eventually(lambda: len(list(server.folder.output.glob("*/*"))) == kept)
+
+
+def test_retention_keeps_an_array_whole(start_server):
+    server = start_server(config="[retention]\nmax_count = 2")
+    old = server.finished(server.shell("true")).id
+    script = "echo $JSIM_ARRAY_INDEX; [ $JSIM_ARRAY_INDEX != 1 ] || sleep 2.5"
+    assert server.jsim("run", "--array", "1-9", "sh", "-c", script).stdout.split() == list("123456789")
+    eventually(lambda: not server.client.jobs(old))
+    assert server.jsim("logs", "A2").stdout.split() == list("123456789")
+    server.shell("true", array="1-2")
+    eventually(lambda: len(server.client.jobs()) == 2)

@@ -73,6 +73,8 @@ def parse_window(text: str) -> Window:
             sum(int(part or 0) * unit for part, unit in zip(clock, (3600, 60, 1), strict=True))
             for clock in (match.group(2, 3, 4), match.group(5, 6, 7))
         )
+    if start >= DAY or end > DAY:
+        raise InvalidError(f"{text[:80]!r} has a time of day past 24:00")
     days: set[int] = set()
     for stretch in (match[1] or "daily").split(","):
         first, _, last = _DAY_GROUPS.get(stretch, stretch).partition("-")

@@ -63,7 +63,10 @@ def jobs(
 ) -> None:
     """List jobs."""
     fields = Job._fields if as_json else _LISTED
-    found = connect().jobs(*ids, queue=queue, owner=owner, states=states + UNFINISHED * unfinished, fields=fields)
+    client = connect()
+    found = client.jobs(*ids, queue=queue, owner=owner, states=states + UNFINISHED * unfinished, fields=fields)
+    if queue and not found and queue not in [each.name for each in client.queues()]:
+        raise NotFoundError(f"There is no queue named {queue!r}")
     if as_json:
         return print_json(found)
     rows = ((job.id, job.name, job.queue, job.owner, job.state, _duration(job.elapsed), job.status) for job in found)
@@ -157,8 +160,10 @@ def copy_output(address: Address, job_id: str, streams: Sequence[str], attempt: 
 @click.option("--stderr", "stream", flag_value="stderr", help="Only its standard error.")
 @click.option("--attempt", type=click.IntRange(1), help="Default: the latest.")
 def logs(job_id: str, follow: bool, stream: str | None, attempt: int | None) -> None:
-    """Print a job's output: standard output to ours, and standard error to ours."""
-    copy_output(connect().address, job_id, [stream] if stream else ["stdout", "stderr"], attempt, follow)
+    """Print a job's output: standard output to ours, and standard error to ours. An array's jobs come in turn."""
+    client = connect()
+    for job in _named_jobs(client, [job_id], ["id"]):
+        copy_output(client.address, job.id, [stream] if stream else ["stdout", "stderr"], attempt, follow)
 
 
 @command()

@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from jsim_provider.batch.calendar import time_zone
+from jsim_provider.batch.resources import GPU
 from jsim_provider.config.section import Duration, Positive, Section, Size
 from jsim_provider.errors import InvalidError
 
@@ -15,6 +16,10 @@ class ResourcesConfig(Section, frozen=True):
     memory: Size = field(default_factory=lambda: Size(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")))
     gpus: tuple[str | int, ...] = ()
     countable: dict[str, Positive] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if len(set(map(str, self.gpus))) < len(self.gpus) or GPU in self.countable:
+            raise ValueError("resources.gpus must list each GPU once, and is the only place to list them")
 
 
 class JobsConfig(Section, frozen=True):

@@ -6,7 +6,7 @@ import math
 import time
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jsim_provider.batch.job import FINISHED, State
 from jsim_provider.batch.roster import Change
@@ -16,6 +16,7 @@ from jsim_provider.engine.core import Core
 from jsim_provider.errors import JsimError
 from jsim_provider.store.backup import back_up
 from jsim_provider.store.database import SQL, connect
+from jsim_provider.store.store import json_list
 
 logger = logging.getLogger(__name__)
 
@@ -69,9 +70,9 @@ class Maintenance:
 
     async def back_up(self, caller: Caller, destination: str) -> None:
         caller.require_server_owner("make a backup")
-        self._core.journal.audit(caller.name, "back up to", repr(destination))
         await self._core.caught_up()
         await asyncio.to_thread(back_up, self._core.folder, Path(destination))
+        self._core.journal.audit(caller.name, "back up to", repr(destination))
 
     def audit_log(self, caller: Caller, after: int, limit: int) -> list[AuditEntry]:
         caller.require_administrator("read the audit log")
@@ -111,10 +112,15 @@ class Maintenance:
             self._core.journal.schedule()
 
     def _expired(self, now: float) -> list[int]:
-        retention, rows = self._core.config.retention, list[Any]()
+        """An array goes as a whole, once all its jobs have expired, so that it never looks smaller than it was."""
+        retention, expired = self._core.config.retention, set[int]()
         with closing(connect(self._core.folder.database)) as database:
+
+            def ids(query: str, *parameters: object) -> list[int]:
+                return [job_id for (job_id,) in database.execute(SQL[query], parameters)]
+
             if retention.max_age is not None:
-                rows += database.execute(SQL["finished_before"], (State.SUCCEEDED, now - retention.max_age))
+                expired.update(ids("finished_before", State.SUCCEEDED, now - retention.max_age))
             if retention.max_count is not None:
-                rows += database.execute(SQL["finished_beyond_count"], (State.SUCCEEDED, retention.max_count))
-        return sorted({job_id for (job_id,) in rows})
+                expired.update(ids("finished_beyond_count", State.SUCCEEDED, retention.max_count))
+            return ids("of_whole_submissions", json_list(expired))

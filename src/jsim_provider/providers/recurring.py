@@ -11,7 +11,7 @@ from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.batch.schedule import Calendar, Cron, Interval, Schedule
 from jsim_provider.cim.association import Pair
 from jsim_provider.cim.provider import Request, Values
-from jsim_provider.cim.values import interval_seconds, readable, timestamp
+from jsim_provider.cim.values import interval_seconds, readable, timestamp, to_text
 from jsim_provider.cim.writing import refuse_unused
 from jsim_provider.engine.directory import Selection
 from jsim_provider.errors import InvalidError, RefusedError
@@ -126,6 +126,10 @@ class RecurringJobProvider(EngineProvider[Recurrence]):
             in_utc = values.get("LocalOrUtcTime") == _UTC
             settings["time_zone"] = values.get("TimeZone") or ("UTC" if in_utc else server_zone)
         if job_terms := {name: values[name] for name in _JOB_TERMS & values.keys()}:
+            if job_terms.get("Environment") and current and current.spec:
+                # It can't be read back, so setting it adds to it. An empty one clears it.
+                entries = [*map(to_text, current.spec.environment), *job_terms["Environment"]]
+                job_terms["Environment"] = list({entry.partition("=")[0]: entry for entry in entries}.values())
             settings["spec"] = spec_from(job_terms, current.spec if current else None)
         if current is None or any(kind & values.keys() for kind in _SCHEDULE_KINDS):
             settings["schedule"] = _schedule(self._schedule_values(values, current))
@@ -137,6 +141,7 @@ class RecurringJobProvider(EngineProvider[Recurrence]):
         for kind in _SCHEDULE_KINDS:
             given = {name: values[name] for name in kind & values.keys()}
             kept = {name: self.read(current, name) for name in kind} if current and given else {}
+            kept.pop("FirstRunTime", None)  # a new interval counts from now
             merged |= kept | given
         return {name: value for name, value in merged.items() if value is not None}
 
