@@ -19,9 +19,27 @@ _PUBLIC_FIELDS = (
 )
 
 
+class Delegation(NamedTuple):
+    """What a job's credential stands for."""
+
+    job: int
+    owner: str
+
+    @property
+    def origin(self) -> str:
+        """Of its children. Only the server writes origins, so this is what makes a job its child."""
+        return f"Job {self.job}"
+
+    @property
+    def caller(self) -> "Caller":
+        """A viewer with a name that no account can have, so that all is closed to it that is not opened by name."""
+        return Caller(f"job:{self.job}", "viewer", self)
+
+
 class Caller(NamedTuple):
     name: str
     role: Role
+    delegation: Delegation | None = None
 
     @property
     def is_administrator(self) -> bool:
@@ -30,6 +48,15 @@ class Caller(NamedTuple):
     def may_manage(self, owner: str) -> bool:
         """Whether the caller may control this owner's jobs, and read what is private about them."""
         return self.role == "administrator" or (self.role == "user" and self.name == owner)
+
+    def as_submitter(self) -> "Caller":
+        """The user for whom this caller prepares and submits jobs."""
+        return Caller(self.delegation.owner, "user") if self.delegation else self
+
+    def towards(self, submission: Submission) -> "Caller":
+        """A job stands for its owner towards its own children, and no others."""
+        is_parent = self.delegation and submission.origin == self.delegation.origin
+        return self.as_submitter() if is_parent else self
 
     def require_administrator(self, action: str) -> None:
         if not self.is_administrator:
@@ -40,15 +67,27 @@ class Caller(NamedTuple):
         if self.name != own_name() or not self.is_administrator:
             raise DeniedError(f"Only {own_name()}, who runs the server, may {action}")
 
+    def require_account(self) -> None:
+        if self.delegation:
+            raise DeniedError(f"The credential of job {self.delegation.job} is only for that job's own child jobs")
+
     def require_submitter(self) -> None:
+        self.require_account()
         if self.role == "viewer":
             raise DeniedError(f"{self.name} has a read-only account, and may not submit jobs")
 
     def require_manager(self, owner: str, subject: str) -> None:
+        self.require_account()
         if self.role == "viewer":
             raise DeniedError(f"{self.name} has a read-only account, and may not control or read into {subject}")
         if not self.may_manage(owner):
             raise DeniedError(f"{subject.capitalize()} belongs to {owner}")
+
+    def require_owner(self, owner: str, subject: str) -> None:
+        """For what amounts to acting as the owner, which an administrator may not."""
+        self.require_manager(owner, subject)
+        if self.name != owner:
+            raise DeniedError(f"Only {owner}, its owner, may enter {subject}")
 
 
 class Withheld(Submission):
@@ -68,7 +107,7 @@ def public_cause(cause: str | None) -> str | None:
 
 def as_seen_by(caller: Caller, job: Job) -> Job:
     whole = job.submission
-    if caller.may_manage(whole.owner):
+    if caller.towards(whole).may_manage(whole.owner):
         return job
     spec = public_spec(job.spec)
     return replace(

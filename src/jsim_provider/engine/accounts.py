@@ -11,6 +11,7 @@ from msgspec import Struct
 from jsim_provider.batch.queue import check_name
 from jsim_provider.engine.access import Caller, Role
 from jsim_provider.engine.core import Core
+from jsim_provider.engine.delegation import JobCredentials
 from jsim_provider.errors import AlreadyExistsError, InvalidError, NotFoundError, RefusedError
 from jsim_provider.state_folder import write_private
 from jsim_provider.unix_users import is_unix_account, own_name, unix_user
@@ -57,12 +58,19 @@ class Accounts:
             raise RefusedError(f"{core.folder.credential} is empty; delete it to have a new credential made")
         self._accounts = {account.name: account for account in core.store.documents("account", Account)}
         self._accounts[own_name()] = Account(own_name(), "administrator", _digest(self.owner_token))
+        self.job_credentials = JobCredentials(core, self.owner_token)
+        core.backends.credential_of = self.job_credentials.variables
 
     def authenticate(self, name: str, token: str) -> Caller | None:
         account = self._accounts.get(name)
         if account and hmac.compare_digest(account.token_digest, _digest(token)):
             return Caller(account.name, account.role)
         return None
+
+    def authenticate_job(self, name: str, token: str) -> Caller | None:
+        """A job's credential is worth nothing once its owner may no longer submit."""
+        delegation = self.job_credentials.authenticate(name, token)
+        return delegation.caller if delegation and self.role_of(name) not in (None, "viewer") else None
 
     def role_of(self, name: str) -> Role | None:
         """For someone who has proved their name in another way. An issued account comes first."""

@@ -3,11 +3,13 @@
 import grp
 import os
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import entry_points
 from typing import cast
+
+from msgspec.structs import replace
 
 from jsim_provider.backends.features import required_features
 from jsim_provider.backends.protocol import Backend, BackendContext, Listener, Order
@@ -19,7 +21,7 @@ from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.site import Site, is_plain, resolve
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
-from jsim_provider.errors import DeniedError, JsimError, UnsupportedError
+from jsim_provider.errors import DeniedError, InvalidError, JsimError, UnsupportedError
 from jsim_provider.staging.backend import StagedBackend
 from jsim_provider.staging.staging import Staging
 from jsim_provider.state_folder import StateFolder
@@ -36,6 +38,8 @@ _BUILT_IN = {
 
 
 class Backends:
+    credential_of: Callable[[Job], tuple[bytes, ...]]  # as variables; given by the accounts
+
     def __init__(self, listener: Listener, folder: StateFolder, config: Config) -> None:
         self._listener = listener
         self._folder = folder
@@ -88,6 +92,8 @@ class Backends:
             _check_identity(spec, owner)
             check_spec(spec := self._resolved(spec, owner))
         self._check_features(spec, queue)
+        if spec.inout or spec.open_session or spec.x11:
+            _check_interactive(spec)
         return spec
 
     def _check_features(self, spec: JobSpec, queue: Queue) -> None:
@@ -108,6 +114,8 @@ class Backends:
             if job.submission.spec.sweep:  # admission saw only the first job
                 check_spec(job.spec)
             spec = with_output_names(self._checked(job.spec, job.owner, queue), job)
+            if spec.delegation:
+                spec = replace(spec, environment=(*spec.environment, *self.credential_of(job)))
             self[queue.backend].launch(Order(job, spec, queue))
         except JsimError as error:
             return str(error)
@@ -118,6 +126,13 @@ class Backends:
 
     def reserve(self, job: Job, queue: Queue) -> str | Busy | None:
         return self[queue.backend].reserve(job, queue)
+
+
+def _check_interactive(spec: JobSpec) -> None:
+    if spec.fault_tolerance:
+        raise UnsupportedError("A job with inout, opensession or x11 can't have checkpoints (JobFaultTolerance)")
+    if spec.inout and (spec.stdin or spec.stdout or spec.stderr):
+        raise InvalidError("A job with inout has its streams attached, so it can't name files for them")
 
 
 def _check_identity(spec: JobSpec, owner: str) -> None:

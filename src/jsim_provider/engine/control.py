@@ -9,12 +9,12 @@ from os import unlink
 from typing import NamedTuple
 
 from jsim_provider.backends.protocol import STREAMS
-from jsim_provider.batch.job import FINISHED, STARTED, WAITING, Job, State, Stop, array_name
+from jsim_provider.batch.job import FINISHED, STARTED, WAITING, Job, State, Stop, Submission, array_name
 from jsim_provider.batch.notation import Target
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
+from jsim_provider.engine.delegation import DelegatedFiles
 from jsim_provider.engine.directory import Directory
-from jsim_provider.engine.files import JobFiles
 from jsim_provider.errors import NotFoundError, RefusedError
 
 _UNFINISHED = WAITING | STARTED
@@ -31,7 +31,7 @@ class Control:
         self._core = core
         self._system = core.system
         self._directory = directory
-        self.files = JobFiles(core, directory)
+        self.files = DelegatedFiles(core, directory)
 
     async def hold(self, caller: Caller, target: Target) -> None:
         """Keep a waiting job from starting, or suspend a started one."""
@@ -85,15 +85,15 @@ class Control:
         await self._core.journal.saved()
 
     def _managed_ids(self, caller: Caller, target: Target) -> range:
-        owner, ids = self._resolve(target)
-        caller.require_manager(owner, str(target))
+        submission, ids = self._resolve(target)
+        caller.towards(submission).require_manager(submission.owner, str(target))
         return ids
 
-    def _resolve(self, target: Target) -> tuple[str, range]:
+    def _resolve(self, target: Target) -> tuple[Submission, range]:
         if not target.whole_array:
-            return self._directory.require(target.id).owner, range(target.id, target.id + 1)
+            return self._directory.require(target.id).submission, range(target.id, target.id + 1)
         if array := self._directory.array(target.id):
-            return array.owner, array.job_ids
+            return array, array.job_ids
         raise NotFoundError(f"There is no {target}")
 
     async def delete(self, caller: Caller, target: Target) -> None:

@@ -41,7 +41,7 @@ class Output:
             raise InvalidError(f"The stream must be stdout or stderr, not {stream[:80]!r}")
         until = time.monotonic() + timeout
         job = self._directory.require(job_id)
-        caller.require_manager(job.owner, f"job {job_id}")
+        caller.towards(job.submission).require_manager(job.owner, f"job {job_id}")
         attempt = attempt or max(job.attempt, 1)
         if attempt > job.spec.retries + 1:
             raise NotFoundError(f"Job {job_id} has no attempt {attempt}")

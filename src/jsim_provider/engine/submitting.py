@@ -7,23 +7,33 @@ from msgspec.structs import replace
 
 from jsim_provider.batch.dependencies import describe_target, why_never_met
 from jsim_provider.batch.expansion import client_files
-from jsim_provider.batch.job import STARTED, State, Stop, Submission, array_name
+from jsim_provider.batch.job import STARTED, Job, State, Stop, Submission, array_name
 from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
-from jsim_provider.engine.descriptions import Descriptions
+from jsim_provider.engine.delegation import DelegatedDescriptions
 from jsim_provider.engine.directory import Directory
-from jsim_provider.errors import InvalidError, JsimError, NotFoundError
+from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError
 from jsim_provider.store.database import StoreError
 
 MAX_REQUEST_ID_LENGTH = 256
+
+
+def _as_child(spec: JobSpec, parent: Job) -> JobSpec:
+    """A job must not get round its firewall by having another connect for it."""
+    allowed = parent.spec.network
+    if allowed is None:
+        return spec
+    if any(rule not in allowed for rule in spec.network or ()):
+        raise DeniedError(f"A child of job {parent.id} may have only Network rules that job {parent.id} has")
+    return replace(spec, network=allowed) if spec.network is None else spec
 
 
 class Submitter:
     def __init__(self, core: Core, directory: Directory) -> None:
         self._core = core
         self._directory = directory
-        self.descriptions = Descriptions(core, directory)
+        self.descriptions = DelegatedDescriptions(core, directory)
         self._next_id: int = (core.store.value("last_job_id") or 0) + 1
         self._unsaved_requests: dict[tuple[str, bytes], range] = {}
 
@@ -34,6 +44,12 @@ class Submitter:
 
         `upload` holds the client's files that the spec names.
         """
+        if parent := caller.delegation:
+            spec, origin, caller = (
+                _as_child(spec, self._directory.require(parent.job)),
+                parent.origin,
+                caller.as_submitter(),
+            )
         caller.require_submitter()
         if request_id and len(request_id) > MAX_REQUEST_ID_LENGTH:
             raise InvalidError(f"RequestID may have at most {MAX_REQUEST_ID_LENGTH} characters")

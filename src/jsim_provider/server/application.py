@@ -17,6 +17,7 @@ Route = Callable[[Exchange], Awaitable[None]]
 _ROUTES = {
     "cimom": "jsim_provider.server.cimom:Cimom",
     "files": "jsim_provider.server.files:Files",
+    "terminal": "jsim_provider.server.terminal:Terminal",
     "ldif": "jsim_provider.server.ldif:Ldif",
     "ws-jdml": "jsim_provider.soap.route:SoapRoute",
     "": "jsim_provider.web.route:Console",

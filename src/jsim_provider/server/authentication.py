@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 # PAM takes tens of milliseconds, so its answer is kept this long.
 PAM_TRUST_SECONDS = 60
+_OPEN_TO_JOBS = ("/cimom", "/files/")  # elsewhere a job's credential is a wrong password
 _WRONG = "The user name or the password is wrong"
 _CHALLENGE = [(b"www-authenticate", b'Basic realm="jsim", charset="UTF-8"')]
 
@@ -51,6 +52,10 @@ class Authenticator:
             name = password = ""
         if scheme.lower() != b"basic" or not name:
             raise HttpError(401, "This server needs a user name and a password", _CHALLENGE)
+        if exchange.scope["path"].startswith(_OPEN_TO_JOBS) and (
+            job := self._accounts.authenticate_job(name, password)
+        ):
+            return job
         return await self.sign_in(name, password, exchange.scope["client"], exchange.scope["server"][1])
 
     async def sign_in(self, name: str, password: str, client: tuple[str, int], server_port: int) -> Caller:

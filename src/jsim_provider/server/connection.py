@@ -7,6 +7,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_HEAD_BYTES = 64 * 1024
 STALL_SECONDS = 60
+MAY_STALL = "jsim.may_stall"  # a route sets this in the scope of a client that may stop reading for long
 _M_POST = b"M-POST "
 
 
@@ -57,7 +58,8 @@ class Connection(HttpToolsProtocol):
         super().on_message_complete()
 
     def pause_writing(self) -> None:
-        self._blocked_since = time.monotonic()
+        if not (self.scope and self.scope.get(MAY_STALL)):
+            self._blocked_since = time.monotonic()
         super().pause_writing()
 
     def resume_writing(self) -> None:

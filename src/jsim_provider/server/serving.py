@@ -4,16 +4,19 @@ import asyncio
 import ssl
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, contextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
 
 import uvicorn
+from msgspec.structs import replace
 
 from jsim_provider.config import Config
+from jsim_provider.config.server import ServerConfig
 from jsim_provider.engine.engine import Engine, open_engine
+from jsim_provider.errors import RefusedError
 from jsim_provider.providers.base import Services
 from jsim_provider.server.application import Application
 from jsim_provider.server.connection import Connection
-from jsim_provider.server.listening import listen
+from jsim_provider.server.listening import Listening, listen
 from jsim_provider.server.proxies import Asgi, BehindProxies
 from jsim_provider.state_folder import Address, StateFolder
 from jsim_provider.unix_users import own_name
@@ -64,10 +67,26 @@ class _HttpServer(uvicorn.Server):
         self._engine.core.stop_waiting()
 
 
+@contextmanager
+def _listen(config: ServerConfig, folder: StateFolder, earlier_port: int) -> Iterator[Listening]:
+    """Where any port will do, the one that jobs have been told of comes first."""
+    with ExitStack() as stack:
+        try:
+            listening = stack.enter_context(listen(replace(config, port=config.port or earlier_port), folder))
+        except RefusedError:
+            listening = stack.enter_context(listen(config, folder))
+        yield listening
+
+
 async def serve(folder: StateFolder, config: Config, on_ready: Callable[[Engine, Address], None]) -> None:
     """Until `engine.maintenance.stop_requested` is set."""
     async with open_engine(folder, config) as engine, AsyncExitStack() as cleanup:
-        with listen(config.server, folder) as listening:
+        credentials = engine.accounts.job_credentials
+        with _listen(config.server, folder, credentials.earlier_port()) as listening:
+            # Behind a proxy the local URL may have a port that the next server will not have.
+            is_proxied = config.server.tls_proxies and config.server.public_url and not listening.tls
+            url = listening.public_url if is_proxied else listening.local_url
+            credentials.serve_at(url, listening.sockets[0].getsockname()[1], listening.ca_file)
             address = Address(listening.local_url, own_name(), engine.accounts.owner_token, listening.ca_file)
             application: Asgi = Application(Services(engine, listening.public_url, cleanup))
             if config.server.tls_proxies:

@@ -1,0 +1,33 @@
+"""The daemon's end of its connection to one terminal."""
+
+import asyncio
+from contextlib import suppress
+
+from jsim_provider.backends.interactive.frames import HEAD, MAX_FRAME_BYTES, Frame
+
+
+class Peer:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader = reader
+        self._writer = writer
+
+    async def receive(self) -> Frame | None:
+        """None once it has gone."""
+        with suppress(EOFError, ConnectionError):
+            kind, number, length = HEAD.unpack(await self._reader.readexactly(HEAD.size))
+            if length <= MAX_FRAME_BYTES:
+                return Frame(kind, number, await self._reader.readexactly(length))
+        return None
+
+    def post(self, frame: Frame) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(frame.packed())
+
+    async def send(self, frame: Frame) -> None:
+        """Waits for a terminal that reads slowly."""
+        self.post(frame)
+        with suppress(ConnectionError):
+            await self._writer.drain()
+
+    def close(self) -> None:
+        self._writer.close()

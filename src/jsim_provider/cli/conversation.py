@@ -1,0 +1,263 @@
+"""This process's terminal and streams, in conversation with a job's daemon.
+
+The main thread owns the terminal's mode and the signals. Each stream has a thread, since any of them may block.
+"""
+
+import base64
+import os
+import queue
+import secrets
+import signal
+import termios
+import threading
+import time
+import tty
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from jsim_provider.backends.interactive.frames import PIECE_BYTES, SIZE, Frame, Greeting, Kind
+from jsim_provider.cli.common import printable, state_folder
+from jsim_provider.client.connection import Connection, UnreachableError, find_address
+from jsim_provider.client.jobs import SERVICE
+from jsim_provider.client.screen import Screen
+from jsim_provider.client.terminal import Input, Line
+from jsim_provider.errors import RefusedError
+from jsim_provider.state_folder import Address
+
+T = TypeVar("T")
+
+_DETACH_KEY = b"\x1d"  # Ctrl-]
+_REPLAYED_BYTES = 64 * 1024
+_SERVER_AWAITED_SECONDS = 300
+_TRY_AGAIN_SECONDS = 0.2
+_POLL_MILLISECONDS = 60_000
+
+
+def _write(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
+def _say(words: str) -> None:
+    """On a line of its own, whatever the terminal's mode."""
+    end = "\r\n" if os.isatty(2) else "\n"
+    with suppress(OSError):
+        _write(2, f"{end * os.isatty(2)}jsim: {printable(words)}{end}".encode())
+
+
+def _window_size() -> tuple[int, int] | None:
+    return next((termios.tcgetwinsize(each) for each in (0, 1, 2) if os.isatty(each)), None)
+
+
+class _Conversation(ABC):
+    def __init__(self, address: Address, job_id: str) -> None:
+        self.address = address
+        self._job_id = job_id
+        self._name = secrets.token_hex(8)
+        self._line: Line | None = None
+        self._input = Input()
+        self._for_main: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._cleanup = ExitStack()
+        self._code: int | None = None
+
+    @abstractmethod
+    def _converse(self) -> None: ...
+
+    @abstractmethod
+    def _hear(self, frame: Frame) -> None: ...
+
+    def hold(self) -> int | None:
+        """Until it is over. The terminal is left as it was found."""
+        with self._cleanup:
+            self._handle(signal.SIGTERM, signal.default_int_handler)
+            self._start(self._converse)
+            while step := self._for_main.get():
+                step()
+        return self._code
+
+    def _end(self, code: int | None) -> None:
+        self._code = code
+        self._for_main.put(None)
+
+    def _start(self, work: Callable[..., None], *arguments: Any) -> threading.Thread:
+        def fail(error: Exception) -> None:
+            raise error
+
+        def run() -> None:
+            # Or a signal could come to this thread, and leave the main one asleep.
+            signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGWINCH))
+            try:
+                work(*arguments)
+            except Exception as error:
+                self._for_main.put(partial(fail, error))
+
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        return thread
+
+    def _handle(self, number: int, handler: Callable[..., Any]) -> None:
+        self._cleanup.callback(signal.signal, number, signal.signal(number, handler))
+
+    def _send(self, frame: Frame) -> None:
+        if self._line:
+            self._line.send(frame)
+
+    def _send_size(self) -> None:
+        if size := _window_size():
+            self._send(Frame(Kind.RESIZE, data=SIZE.pack(*size)))
+
+    def _take_keyboard(self, has_tty: bool, may_detach: bool) -> None:
+        self._handle(signal.SIGINT, lambda *_: self._send(Frame(Kind.INTERRUPT)))
+        if has_tty:
+            self._handle(signal.SIGWINCH, lambda *_: self._send_size())
+            self._send_size()
+        if has_tty and os.isatty(0):
+            self._cleanup.callback(_restore_mode, termios.tcgetattr(0))
+            tty.setraw(0, termios.TCSANOW)
+        # A keyboard is always read, so that the user can detach from a job that takes no input.
+        pieces: queue.Queue[bytes] = queue.Queue(0 if os.isatty(0) else 1)
+        self._start(self._read_input, pieces, may_detach)
+        self._start(self._send_input, pieces)
+
+    def _read_input(self, pieces: queue.Queue[bytes], may_detach: bool) -> None:
+        is_keyboard = os.isatty(0)
+        with suppress(OSError):
+            while data := os.read(0, PIECE_BYTES):
+                if may_detach and is_keyboard and _DETACH_KEY in data:
+                    _say(f"Detached; `jsim attach {self._job_id}` joins the job again")
+                    return self._end(0)
+                pieces.put(data)
+        if is_keyboard and not os.isatty(0):  # it was hung up, which is no reason to end the job's input
+            return self._end(128 + signal.SIGHUP)
+        return pieces.put(b"")
+
+    def _send_input(self, pieces: queue.Queue[bytes]) -> None:
+        while data := pieces.get():
+            self._input.send(data)
+        self._input.send(b"")
+
+    def _greeting(self) -> Greeting:
+        return Greeting(self._name, _window_size(), os.environ.get("TERM"), bool(os.environ.get("DISPLAY")))
+
+    def _listen(self, line: Line) -> None:
+        """Until the line closes."""
+        self._line = line
+        self._input.use(line)
+        with closing(line), ExitStack() as stack:
+            screen = None
+            if line.x11 and (display := os.environ.get("DISPLAY")):
+                screen = stack.enter_context(closing(Screen(display, line.send, _say)))
+            for frame in line.frames():
+                if frame.kind == Kind.TAKEN:
+                    self._input.taken(frame.number)
+                elif screen and frame.kind in (Kind.X_OPEN, Kind.X_DATA):
+                    screen.take(frame)
+                else:
+                    self._hear(frame)
+
+
+def _restore_mode(mode: list[Any]) -> None:
+    with suppress(termios.error):  # the terminal has gone
+        termios.tcsetattr(0, termios.TCSADRAIN, mode)
+
+
+class Execution(_Conversation):
+    def __init__(self, address: Address, job_id: str, words: Sequence[str], has_tty: bool) -> None:
+        super().__init__(address, job_id)
+        self._words = tuple(os.fsencode(word).decode("latin-1") for word in words)
+        self._has_tty = has_tty
+
+    def _converse(self) -> None:
+        line = Line(
+            self.address, self._job_id, "exec", self._greeting()._replace(command=self._words, tty=self._has_tty)
+        )
+        self._for_main.put(partial(self._take_keyboard, self._has_tty, may_detach=False))
+        self._listen(line)
+        raise UnreachableError(f"The command was cut off: job {self._job_id} ended, or the server stopped")
+
+    def _hear(self, frame: Frame) -> None:
+        if frame.kind == Kind.EXITED:
+            self._end(frame.number)
+        elif frame.kind == Kind.OUTPUT:
+            try:
+                _write(2 if frame.number == 2 else 1, frame.data)
+            except BrokenPipeError:
+                self._end(128 + signal.SIGPIPE)
+
+
+class Attachment(_Conversation):
+    """Outlasts restarts of the server, and retries of the job."""
+
+    def __init__(self, address: Address, job_id: str, from_start: bool) -> None:
+        super().__init__(address, job_id)
+        self._folder = state_folder()
+        self._from_start = from_start
+
+    def _converse(self) -> None:
+        line = self._open()
+        if line and line.x11 and not os.environ.get("DISPLAY"):
+            _say("DISPLAY is not set, so the job's windows wait for a terminal that has one")
+        if line and line.inout:
+            self._for_main.put(partial(self._take_keyboard, line.inout == "tty", may_detach=True))
+        attempt, sizes = (line.attempt, line.output_sizes) if line and not self._from_start else (1, (0, 0))
+        followers = [
+            self._start(self._follow, number, stream, attempt, max(size - _REPLAYED_BYTES, 0))
+            for number, stream, size in zip((1, 2), ("stdout", "stderr"), sizes, strict=True)
+        ]
+        while line:
+            self._listen(line)
+            line = self._open() if self._code is None else None
+        for follower in followers:
+            follower.join()
+        self._end(self._code)
+
+    def _open(self) -> Line | None:
+        """None once the job has finished."""
+        with suppress(RefusedError):
+            return self._patiently(lambda: Line(self.address, self._job_id, "attach", self._greeting()))
+        return None
+
+    def _hear(self, frame: Frame) -> None:
+        if frame.kind == Kind.DISPLACED:
+            _say("Detached, because another terminal attached")
+            self._end(1)
+
+    def _patiently(self, request: Callable[[], T]) -> T:
+        give_up_at = None
+        while True:
+            try:
+                return request()
+            except UnreachableError:
+                give_up_at = give_up_at or time.monotonic() + _SERVER_AWAITED_SECONDS
+                self._await_server(give_up_at)
+
+    def _await_server(self, give_up_at: float) -> None:
+        """A local server may come back on another port, and a stranger may take the old one meanwhile."""
+        while time.monotonic() < give_up_at:
+            time.sleep(_TRY_AGAIN_SECONDS)
+            with suppress(UnreachableError):
+                address = find_address(self._folder)
+                if address.password == self.address.password:
+                    self.address = address
+                    return
+        raise UnreachableError(f"The server has not come back; job {self._job_id} goes on without this terminal")
+
+    def _follow(self, descriptor: int, stream: str, attempt: int, offset: int) -> None:
+        connection = Connection(self.address)
+
+        def read() -> dict[str, Any]:
+            nonlocal connection
+            if connection.address != self.address:
+                connection = Connection(self.address)
+            place = {"JobID": self._job_id, "Stream": stream, "Attempt": attempt, "Offset": offset}
+            return connection.invoke(SERVICE, "ReadOutput", **place, Timeout=_POLL_MILLISECONDS, Base64=True)
+
+        while True:
+            chunk = self._patiently(read)
+            _write(descriptor, base64.b64decode(chunk["Data"] or ""))
+            if chunk["EndOfOutput"] and chunk["LastAttempt"]:
+                return
+            attempt, offset = (attempt + 1, 0) if chunk["EndOfOutput"] else (attempt, chunk["NextOffset"])

@@ -1,0 +1,115 @@
+"""A line to the daemon of an interactive job, and the input that is sent over it."""
+
+import http.client
+import json
+import queue
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+from jsim_provider.backends.interactive.frames import HEAD, MAX_FRAME_BYTES, PIECE_BYTES, Frame, Greeting, Kind
+from jsim_provider.client.connection import Connection, UnreachableError
+from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError, UnsupportedError
+from jsim_provider.state_folder import Address
+
+_ERRORS = {404: NotFoundError, 409: RefusedError, 422: UnsupportedError, 400: InvalidError, 413: InvalidError}
+
+
+class _Connection(Connection):
+    def post(self, path: str, body: bytes) -> http.client.HTTPResponse:
+        try:
+            self._ensure_open()
+            self._http.request("POST", f"/terminal/{path}", body, {"Authorization": self._authorization})
+            response = self._http.getresponse()
+            if response.status == 200:
+                return response
+            refusal = UnreachableError if response.status >= 500 else _ERRORS.get(response.status, DeniedError)
+            raise refusal(response.read().decode(errors="replace").strip()[:500])
+        except (OSError, http.client.HTTPException) as error:
+            raise UnreachableError(f"The server at {self.address.url} did not answer: {error}") from error
+
+    def hang_up(self) -> None:
+        """Wakes the thread that reads."""
+        if link := self._http.sock:
+            with suppress(OSError):
+                socket.socket.shutdown(link, socket.SHUT_RDWR)  # beneath TLS, which that thread is using
+
+
+class Line:
+    """Opening one waits for the job to start. One thread receives, and any may send."""
+
+    def __init__(self, address: Address, job_id: str, verb: str, greeting: Greeting) -> None:
+        if not (job_id.isascii() and job_id.isdigit()):
+            raise NotFoundError(f"There is no job {job_id}")
+        self._down = _Connection(address)
+        try:
+            self._response = self._down.post(f"jobs/{job_id}/{verb}", json.dumps(greeting).encode())
+        except BaseException:
+            self._down.close()
+            raise
+        name, self.attempt, self.inout, self.x11, self.output_sizes = json.loads(self._response.headers["jsim-line"])
+        self._outbox: queue.SimpleQueue[Frame | None] = queue.SimpleQueue()
+        threading.Thread(target=self._send_all, args=(_Connection(address), name), daemon=True).start()
+
+    def send(self, frame: Frame) -> None:
+        """Never waits, so a signal handler may call it."""
+        self._outbox.put(frame)
+
+    def _send_all(self, up: _Connection, name: str) -> None:
+        with closing(up):
+            try:
+                while frame := self._outbox.get():
+                    batch = frame.packed()
+                    while not self._outbox.empty() and len(batch) < MAX_FRAME_BYTES - 2 * PIECE_BYTES:
+                        if not (frame := self._outbox.get()):
+                            return
+                        batch += frame.packed()
+                    up.post(f"lines/{name}", batch).read()
+            except NotFoundError:  # the daemon has gone, and what it said last is still to be received
+                return
+            except (JsimError, OSError, http.client.HTTPException):
+                self._down.hang_up()
+
+    def frames(self) -> Iterator[Frame]:
+        """Until the daemon or the server has gone."""
+        with suppress(OSError, http.client.HTTPException):
+            while len(head := self._response.read(HEAD.size)) == HEAD.size:
+                kind, number, length = HEAD.unpack(head)
+                if length > MAX_FRAME_BYTES or len(data := self._response.read(length) if length else b"") < length:
+                    return
+                yield Frame(kind, number, data)
+
+    def close(self) -> None:
+        self._outbox.put(None)
+        self._down.close()
+
+
+class Input:
+    """Sends each piece until the daemon has taken it, so that none is lost or doubled when a line breaks."""
+
+    def __init__(self) -> None:
+        self._line: Line | None = None
+        self._last = Frame(Kind.INPUT)
+        self._is_taken = True
+        self._news = threading.Condition()
+
+    def use(self, line: Line) -> None:
+        with self._news:
+            self._line = line
+            has_ended = self._last.number and not self._last.data  # which a further attempt must hear too
+            if has_ended or not self._is_taken:
+                line.send(self._last)
+
+    def send(self, data: bytes) -> None:
+        """An empty piece ends the input."""
+        with self._news:
+            self._last, self._is_taken = Frame(Kind.INPUT, self._last.number + 1, data), False
+            if self._line:
+                self._line.send(self._last)
+            self._news.wait_for(lambda: self._is_taken)
+
+    def taken(self, number: int) -> None:
+        with self._news:
+            self._is_taken |= number == self._last.number
+            self._news.notify()

@@ -1,0 +1,116 @@
+"""Credentials for jobs that submit jobs. What one opens is decided in `access`.
+
+A credential is computed from the attempt, so nothing is stored, and it holds for as long as that attempt runs.
+"""
+
+import hmac
+import os
+import re
+import tempfile
+from collections.abc import AsyncIterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from jsim_provider.batch.job import STARTED, Job
+from jsim_provider.batch.notation import Target
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.engine.access import Caller, Delegation
+from jsim_provider.engine.core import Core
+from jsim_provider.engine.descriptions import Descriptions
+from jsim_provider.engine.files import JobFiles
+from jsim_provider.errors import RefusedError
+from jsim_provider.unix_users import own_name
+
+_TOKEN = re.compile(r"jsim_job_([0-9]{1,15})_[0-9a-f]{48}")
+
+
+class JobCredentials:
+    def __init__(self, core: Core, secret: str) -> None:
+        self._jobs = core.system.jobs
+        self._secret = secret.encode()
+        self._port_file = core.folder.path / "delegated-port"
+        self._url = ""
+        self._port = 0
+        self._ca_file: str | None = None
+
+    def earlier_port(self) -> int:
+        """Where jobs were told to find the server; 0 if none was."""
+        try:
+            return int(self._port_file.read_text())
+        except (FileNotFoundError, ValueError):
+            return 0
+
+    def serve_at(self, url: str, port: int, ca_file: str | None) -> None:
+        self._url, self._port, self._ca_file = url, port, ca_file
+
+    def _token(self, job: Job) -> str:
+        attempt = f"{job.id} {job.attempt} {job.submission.submitted_at!r} {job.owner}"
+        return f"jsim_job_{job.id}_{hmac.digest(self._secret, attempt.encode(), 'sha256').hex()[:48]}"
+
+    def variables(self, job: Job) -> tuple[bytes, ...]:
+        """For an attempt that is about to start."""
+        variables = {"JSIM_URL": self._url, "JSIM_USER": job.owner, "JSIM_PASSWORD": self._token(job)}
+        try:
+            if self.earlier_port() != self._port:
+                self._port_file.write_text(str(self._port))
+            if self._ca_file:
+                variables["JSIM_CA_FILE"] = self._ca_file if job.owner == own_name() else self._public_ca_file
+        except OSError as error:
+            raise RefusedError(f"its credential: {error.strerror}") from None
+        return tuple(os.fsencode(f"{name}={value}") for name, value in variables.items())
+
+    @cached_property
+    def _public_ca_file(self) -> str:
+        """Other users can't read the state folder. Only certificates are copied, never a key that lies beside them."""
+        assert self._ca_file
+        pattern = rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----"
+        certificates = re.findall(pattern, Path(self._ca_file).read_bytes(), re.DOTALL)
+        descriptor, path = tempfile.mkstemp(".pem", "jsim-ca-", "/tmp")
+        with open(descriptor, "wb") as file:
+            os.fchmod(descriptor, 0o644)
+            file.write(b"\n".join([*certificates, b""]))
+        return path
+
+    def authenticate(self, name: str, token: str) -> Delegation | None:
+        named = _TOKEN.fullmatch(token)
+        job = self._jobs.get(int(named[1])) if named else None
+        if job and job.state in STARTED and job.owner == name and hmac.compare_digest(token, self._token(job)):
+            return Delegation(job.id, job.owner)
+        return None
+
+
+class DelegatedDescriptions(Descriptions):
+    """Open to a job's credential too."""
+
+    async def read(self, caller: Caller, data: bytes | str) -> tuple[JobSpec, tuple[str, ...]]:
+        return await super().read(caller.as_submitter(), data)
+
+    async def export(self, caller: Caller, target: Target) -> bytes:
+        return await super().export(caller.towards(self._directory.require(target.id).submission), target)
+
+    async def script_defaults(
+        self, caller: Caller, command: JobSpec, upload: str | None
+    ) -> tuple[dict[str, Any], list[str]]:
+        return await super().script_defaults(caller.as_submitter(), command, upload)
+
+
+class DelegatedFiles(JobFiles):
+    """Open to a job's credential too."""
+
+    async def upload(
+        self,
+        caller: Caller,
+        upload: str,
+        name: str,
+        pieces: AsyncIterable[bytes],
+        size: int = 0,
+        executable: bool = False,
+    ) -> None:
+        await super().upload(caller.as_submitter(), upload, name, pieces, size, executable)
+
+    async def discard_upload(self, caller: Caller, upload: str) -> None:
+        await super().discard_upload(caller.as_submitter(), upload)
+
+    def _staged(self, caller: Caller, job_id: int) -> tuple[Job, JobSpec]:
+        return super()._staged(caller.towards(self._directory.require(job_id).submission), job_id)

@@ -1,0 +1,87 @@
+"""Reaching the daemon of an interactive job, for its owner."""
+
+import asyncio
+import os
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from jsim_provider.backends.interactive.address import shortened, socket_path
+from jsim_provider.backends.interactive.frames import Frame, Greeting, Kind
+from jsim_provider.backends.protocol import STREAMS
+from jsim_provider.batch.job import FINISHED, PAUSED, STARTED, Job
+from jsim_provider.engine.access import Caller
+from jsim_provider.engine.core import Core
+from jsim_provider.engine.directory import Directory
+from jsim_provider.errors import InvalidError, RefusedError, UnsupportedError
+
+_FIRST_LOOK_SECONDS = 0.005
+_LONGEST_LOOK_SECONDS = 0.5
+
+
+class Line(NamedTuple):
+    job: Job
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+    output_sizes: list[int]  # before the daemon heard of this terminal
+
+
+class Terminals:
+    def __init__(self, core: Core, directory: Directory) -> None:
+        self._core = core
+        self._directory = directory
+
+    async def open(self, caller: Caller, job_id: int, kind: Kind, greeting: Greeting) -> Line | None:
+        """Waits for the job to start. None if the server is stopping."""
+        job = self._directory.require(job_id)
+        caller.require_owner(job.owner, f"job {job_id}")
+        _check(job, kind, greeting)
+        pause = _FIRST_LOOK_SECONDS
+        while job.state not in FINISHED:
+            if kind is Kind.EXEC and job.state in PAUSED:
+                raise RefusedError(f"Job {job_id} is suspended")
+            if job.state in STARTED and (line := await self._connect(job)):
+                verb = "run a command in" if kind is Kind.EXEC else "attach to"
+                self._core.journal.audit(caller.name, verb, f"job {job_id}")
+                self._core.journal.schedule()
+                line.writer.write(Frame(kind, 0, msgspec.json.encode(greeting)).packed())
+                return line
+            # Nothing tells when a started job's daemon begins to listen.
+            pause = min(pause * 1.5, _LONGEST_LOOK_SECONDS) if job.state in STARTED else _FIRST_LOOK_SECONDS
+            await self._core.next_news(job_id, until=time.monotonic() + (pause if job.state in STARTED else 60))
+            if self._core.closing:
+                return None
+            job = self._directory.require(job_id)
+        raise RefusedError(f"Job {job_id} has finished")
+
+    async def _connect(self, job: Job) -> Line | None:
+        folder = self._core.folder
+        sizes = [_size(folder.output_file(job.id, job.attempt, stream)) for stream in STREAMS]
+        with (
+            suppress(FileNotFoundError, ConnectionError, BlockingIOError),
+            shortened(socket_path(folder.runners, job.id, job.attempt)) as path,
+        ):
+            return Line(job, *await asyncio.open_unix_connection(path), sizes)
+        return None
+
+
+def _check(job: Job, kind: Kind, greeting: Greeting) -> None:
+    spec = job.spec
+    if kind is Kind.EXEC and not spec.open_session:
+        raise UnsupportedError(f"Job {job.id} takes no commands: it was not submitted with --open-session")
+    if kind is Kind.ATTACH and not (spec.inout or spec.x11):
+        raise UnsupportedError(f"Job {job.id} is not interactive: it was not submitted with --tty, --raw or --x11")
+    if kind is Kind.EXEC and not greeting.command:
+        raise InvalidError("Give a command to run")
+    texts = "".join([*greeting.command, greeting.term or ""])
+    if "\0" in texts or max(texts, default="") > "\xff" or not all(0 <= each < 1 << 16 for each in greeting.size or ()):
+        raise InvalidError("The command, the terminal's type or its size can't be given to a process")
+
+
+def _size(path: str) -> int:
+    try:
+        return os.stat(path).st_size
+    except FileNotFoundError:
+        return 0

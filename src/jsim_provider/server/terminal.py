@@ -1,0 +1,115 @@
+"""The relay between a user's terminal and a job's daemon.
+
+One request opens a line, and its response carries all that the daemon says. Each further request
+carries frames to the daemon, and is authenticated anew.
+"""
+
+import asyncio
+import json
+import re
+import secrets
+from collections.abc import Awaitable
+from contextlib import suppress
+
+import msgspec
+
+from jsim_provider.backends.interactive.frames import MAX_FRAME_BYTES, PIECE_BYTES, Greeting, Kind
+from jsim_provider.engine.access import Caller
+from jsim_provider.engine.terminals import Line, Terminals
+from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, UnsupportedError
+from jsim_provider.server.connection import MAY_STALL
+from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError
+from jsim_provider.server.parts import Parts
+
+MAX_LINES_A_USER = 64
+_STATUSES = {InvalidError: 400, DeniedError: 403, NotFoundError: 404, UnsupportedError: 422}
+_PATH = re.compile(r"/terminal/(?:jobs/(?P<job>[0-9]{1,14})/(?P<verb>attach|exec)|lines/(?P<line>[0-9a-f]{32}))")
+_UNBUFFERED = (
+    (b"content-type", b"application/octet-stream"),
+    (b"cache-control", b"no-store"),
+    (b"x-accel-buffering", b"no"),
+)
+
+
+class Terminal:
+    def __init__(self, parts: Parts) -> None:
+        engine = parts.services.engine
+        self._terminals = Terminals(engine.core, engine.jobs)
+        self._stop = engine.maintenance.stop_requested
+        self._authenticator = parts.authenticator
+        self._lines: dict[str, dict[str, Line | None]] = {}  # by user and name; None while the job is awaited
+
+    async def __call__(self, exchange: Exchange) -> None:
+        if b"origin" in exchange.headers:
+            raise HttpError(403, "Terminals are not served to web pages")
+        caller = await self._authenticator.caller(exchange)
+        path = _PATH.fullmatch(exchange.scope["path"])
+        if path is None:
+            raise HttpError(404, "Terminals are at /terminal/jobs/ID/attach and /terminal/jobs/ID/exec")
+        if exchange.scope["method"] != "POST":
+            raise HttpError(405, "This path takes POST", [(b"allow", b"POST")])
+        body = await exchange.body(MAX_FRAME_BYTES)
+        try:
+            if path["line"]:
+                await self._pass_on(caller, path["line"], body)
+                await exchange.respond(200, [], b"")
+            else:
+                greeting = msgspec.json.decode(body, type=Greeting)
+                await self._while_wanted(
+                    exchange, self._serve(exchange, caller, int(path["job"]), Kind[path["verb"].upper()], greeting)
+                )
+        except msgspec.DecodeError as error:
+            raise HttpError(400, f"The greeting is wrong: {error}") from None
+        except JsimError as error:
+            raise HttpError(_STATUSES.get(type(error), 409), str(error)) from None
+
+    async def _pass_on(self, caller: Caller, name: str, frames: bytes) -> None:
+        line = self._lines.get(caller.name, {}).get(name)
+        if line is None or line.writer.is_closing():
+            raise NotFoundError("That line is closed")
+        caller.require_owner(line.job.owner, f"job {line.job.id}")
+        with suppress(ConnectionError):  # the line's response ends too
+            line.writer.write(frames)
+            await line.writer.drain()
+
+    async def _while_wanted(self, exchange: Exchange, work: Awaitable[None]) -> None:
+        """Until the client leaves or the server stops."""
+        serving = asyncio.ensure_future(work)
+        tasks = [serving, asyncio.ensure_future(exchange.receive()), asyncio.ensure_future(self._stop.wait())]
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+        if serving.done():
+            serving.result()
+        elif not self._stop.is_set():
+            raise ClientGoneError
+        if not exchange.started:
+            raise HttpError(503, "The server is stopping")
+        await exchange.send({"type": "http.response.body", "body": b""})
+
+    async def _serve(self, exchange: Exchange, caller: Caller, job_id: int, kind: Kind, greeting: Greeting) -> None:
+        lines, name = self._lines.setdefault(caller.name, {}), secrets.token_hex(16)
+        if len(lines) >= MAX_LINES_A_USER:
+            raise HttpError(429, f"A user may have at most {MAX_LINES_A_USER} terminals open")
+        lines[name] = None
+        try:
+            if line := await self._terminals.open(caller, job_id, kind, greeting):
+                lines[name] = line
+                await _relay(exchange, name, line)
+        finally:
+            if line := lines.pop(name):
+                line.writer.close()
+
+
+async def _relay(exchange: Exchange, name: str, line: Line) -> None:
+    job = line.job
+    about = json.dumps([name, job.attempt, job.spec.inout, job.spec.x11, line.output_sizes]).encode()
+    exchange.started = exchange.scope[MAY_STALL] = True  # its output may go to a pager
+    await exchange.send(
+        {"type": "http.response.start", "status": 200, "headers": [*_UNBUFFERED, (b"jsim-line", about)]}
+    )
+    with suppress(ConnectionError):
+        while data := await line.reader.read(PIECE_BYTES):
+            await exchange.send({"type": "http.response.body", "body": data, "more_body": True})
