@@ -135,14 +135,10 @@ class Listing:
                 query = "page_from_few_by_name" if is_few else "page_from_names"
             else:
                 query = "page_from_groups"
-            statement = SQL[query].format(
-                label=_ORDERS[order].label,
-                position=_ORDERS[order].position,
-                index=_ORDERS[order].group_index,
-                groups=SQL["groups"].removesuffix(";"),
-                beyond="<" if falling else ">",
-                direction="DESC" if falling else "ASC",
-            )
+            words = _ORDERS[order]._asdict()
+            words |= {"beyond": "<", "direction": "DESC"} if falling else {"beyond": ">", "direction": "ASC"}
+            fragments = {name: SQL[name].format(**words).removesuffix(";") for name in ("groups", "rest_of_group")}
+            statement = SQL[query].format(**words, **fragments)
             rows: list[list[Any]] = json.loads(connection.execute(statement, parameters).fetchone()[0])
             return rows
 

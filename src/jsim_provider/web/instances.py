@@ -4,13 +4,16 @@ import json
 import shlex
 from datetime import timedelta
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import pywbem
 
+from jsim_provider.batch.calendar import format_time
 from jsim_provider.cim.provider import Reference
 from jsim_provider.cim.schema import Member
-from jsim_provider.cim.values import ObjectPath, format_datetime
+from jsim_provider.cim.values import ObjectPath
 from jsim_provider.errors import InvalidError
+from jsim_provider.units import format_duration
 
 _MAX_SHOWN = 2000  # characters of one value
 
@@ -61,16 +64,18 @@ def label(instance: Reference) -> str:
     return f"{name} (job {job_id})" if job_id else name
 
 
-def _scalar(member: Member, value: Any) -> str:
+def _scalar(member: Member, value: Any, zone: ZoneInfo) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    if member.type == "datetime" and isinstance(value, float | int | timedelta):
-        return format_datetime(value)
+    if isinstance(value, timedelta):
+        return format_duration(value.total_seconds())
+    if member.type == "datetime":
+        return format_time(value, zone)
     meanings = dict(zip(member.qualifier("valuemap", ()), member.qualifier("values", ()), strict=False))
     return f"{value} ({meanings[str(value)]})" if str(value) in meanings else str(value)
 
 
-def properties(instance: Reference) -> list[Shown]:
+def properties(instance: Reference, zone: ZoneInfo) -> list[Shown]:
     """Keys first."""
     shown = []
     for member in sorted(
@@ -78,7 +83,7 @@ def properties(instance: Reference) -> list[Shown]:
     ):
         value = instance.provider.read(instance.row, member.name)
         if value is not None and not isinstance(value, Reference):
-            text = "\n".join(_scalar(member, each) for each in (value if member.is_array else [value]))
+            text = "\n".join(_scalar(member, each, zone) for each in (value if member.is_array else [value]))
             value = text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}…"
         shown.append(Shown(member, value))
     return shown

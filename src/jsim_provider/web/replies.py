@@ -1,12 +1,11 @@
 """What the console answers with, and the headers that keep users' text inert."""
 
-import asyncio
 import json
-import os
 from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import quote
 
-from jsim_provider.server.exchange import ClientGoneError, Exchange, Headers
+from jsim_provider.server.exchange import Exchange, Headers
+from jsim_provider.server.files import send_file
 
 _POLICY = (
     b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -20,7 +19,6 @@ _GUARDS = (
     (b"cross-origin-opener-policy", b"same-origin"),
     (b"cache-control", b"no-store"),
 )
-_PIECE_BYTES = 1 << 20
 
 
 class Reply(NamedTuple):
@@ -43,31 +41,20 @@ def done(notice: str, then: str | None = None) -> Reply:
     return data({"notice": notice, "next": then})
 
 
+def _as_attachment(name: str) -> Headers:
+    """A browser saves it, and never shows it."""
+    encoded = quote(name.rpartition("/")[2], safe="", errors="replace")
+    return [(b"content-disposition", f"attachment; filename*=UTF-8''{encoded}".encode())]
+
+
+def attachment(name: str, content: bytes) -> Reply:
+    return Reply(content, "application/octet-stream", headers=_as_attachment(name))
+
+
 class Download(NamedTuple):
     name: str
     file: BinaryIO
 
     async def send(self, exchange: Exchange) -> None:
-        """As much as the file holds now. A browser saves it, and never shows it."""
         with self.file as file:
-            left = file.seek(0, os.SEEK_END)
-            file.seek(0)
-            name = quote(self.name.rpartition("/")[2], safe="", errors="replace")
-            headers = [
-                (b"content-type", b"application/octet-stream"),
-                (b"content-disposition", f"attachment; filename*=UTF-8''{name}".encode()),
-                (b"content-length", b"%d" % left),
-                *_GUARDS,
-            ]
-            await exchange.body(0)
-            gone = asyncio.ensure_future(exchange.receive())
-            try:
-                await exchange.send({"type": "http.response.start", "status": 200, "headers": headers})
-                while left and (piece := await asyncio.to_thread(file.read, min(left, _PIECE_BYTES))):
-                    if gone.done():
-                        raise ClientGoneError
-                    left -= len(piece)
-                    await exchange.send({"type": "http.response.body", "body": piece, "more_body": True})
-                await exchange.send({"type": "http.response.body", "body": b""})
-            finally:
-                gone.cancel()
+            await send_file(exchange, file, [*_as_attachment(self.name), *_GUARDS])

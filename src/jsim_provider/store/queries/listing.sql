@@ -1,5 +1,5 @@
 -- Each page_ query gives one row, for a thread must take the GIL back for every row. The words in
--- braces come from the table of orders in engine/listing.py, never from a request.
+-- braces are the fragments here, or come from the table of orders in engine/listing.py.
 
 -- name: put_name
 INSERT OR IGNORE INTO names (first, last, folded) SELECT id, id + count - 1, ?2 FROM submissions WHERE id = ?1;
@@ -16,16 +16,24 @@ SELECT total(last - first + 1) FROM (
 SELECT json_extract(value, '$[0]') AS state, json_extract(value, '$[1]') AS queue, json_extract(value, '$[2]') AS owner
 FROM json_each(:groups);
 
+-- name: rest_of_group
+FROM jobs INDEXED BY {group_index}
+WHERE state = job.state AND queue = job.queue AND owner = job.owner
+  AND {position} {beyond} iif({label} = :label, :position, :start)
+  AND (:text = '' OR submission = :array OR (SELECT instr(folded, :text) FROM names WHERE first = submission))
+ORDER BY {position} {direction};
+
 -- name: page_from_groups
+-- A page of N jobs comes from the N groups whose next jobs are the nearest.
+WITH heads AS MATERIALIZED (
+    SELECT *, {label} AS label, (SELECT {position} {rest_of_group} LIMIT 1) AS head
+    FROM ({groups}) AS job WHERE label {beyond}= :label
+), nearest AS MATERIALIZED (
+    SELECT * FROM heads WHERE head IS NOT NULL ORDER BY label {direction}, head {direction} LIMIT :limit
+)
 SELECT json_group_array(json_array(label, position, id)) FROM (
-    SELECT {label} AS label, jobs.{position} AS position, jobs.id FROM ({groups}) AS job CROSS JOIN jobs
-    WHERE {label} {beyond}= :label AND jobs.id IN (
-        SELECT id FROM jobs INDEXED BY {index}
-        WHERE state = job.state AND queue = job.queue AND owner = job.owner
-          AND {position} {beyond} iif({label} = :label, :position, :start)
-          AND (:text = '' OR submission = :array OR (SELECT instr(folded, :text) FROM names WHERE first = submission))
-        ORDER BY {position} {direction} LIMIT :limit
-    )
+    SELECT label, {position} AS position, id
+    FROM nearest AS job CROSS JOIN jobs ON id IN (SELECT id {rest_of_group} LIMIT :limit)
     ORDER BY label {direction}, position {direction} LIMIT :limit
 );
 

@@ -1,6 +1,5 @@
 """One job's page."""
 
-import io
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from jsim_provider.providers.job_columns import SHOWN
 from jsim_provider.providers.jobs import JOB_CLASS
 from jsim_provider.web.job_fields import PRIORITY, queue_field
 from jsim_provider.web.pages import model, output
-from jsim_provider.web.replies import Download, Reply
+from jsim_provider.web.replies import Download, Reply, attachment
 from jsim_provider.web.visit import Visit, parse_form
 
 _MAX_RELATIVES = 20
@@ -35,7 +34,8 @@ def _timeline(visit: Visit, job: Job) -> list[Event]:
 
     events = [Event(job.submission.submitted_at, "Submitted", job.submission.origin)]
     for number, outcome in enumerate(job.outcomes, 1):
-        tone = "succeeded" if outcome.exit_code == 0 and not outcome.cause else "failed"
+        is_last = job.state in FINISHED and number == job.attempt and job.cause == outcome.cause
+        tone = SHOWN[job.state].state if is_last else "failed"
         events += [
             start(number, outcome.started_at, outcome.host),
             Event(outcome.finished_at, describe_outcome(outcome), tone=tone),
@@ -90,6 +90,6 @@ async def download_file(visit: Visit, job_id: int) -> Download:
     return Download(name, await visit.engine.control.files.open(visit.caller, job_id, name))
 
 
-async def download_description(visit: Visit, job_id: int) -> Download:
+async def download_description(visit: Visit, job_id: int) -> Reply:
     document = await visit.engine.submitter.descriptions.export(visit.caller, Target(job_id))
-    return Download(f"job-{job_id}.jsdl", io.BytesIO(document))
+    return attachment(f"job-{job_id}.jsdl", document)

@@ -135,7 +135,7 @@ async def show_instance(visit: Visit) -> Reply:
         visit,
         "instance",
         instance=instance,
-        properties=instances.properties(instance),
+        properties=instances.properties(instance, visit.zone),
         walks=sorted(walks.values(), key=lambda walk: not walk.found.instances),
         command=instances.pywbemcli("get", instance),
     )

@@ -1,14 +1,13 @@
 """A job's output: its end on the page, what follows as it is written, and the whole to download."""
 
 import codecs
-import io
 import os
 import re
 from typing import NamedTuple
 
 from jsim_provider.backends.protocol import STREAMS
 from jsim_provider.batch.job import Job
-from jsim_provider.web.replies import Download, Reply, data
+from jsim_provider.web.replies import Download, Reply, attachment, data
 from jsim_provider.web.visit import Visit
 
 TAIL_BYTES = 64 * 1024
@@ -68,10 +67,10 @@ async def more(visit: Visit, job_id: int) -> Reply:
     return data((await _piece(visit, job_id, stream, attempt, offset, _WAIT_SECONDS))._asdict())
 
 
-async def download(visit: Visit, job_id: int) -> Download:
+async def download(visit: Visit, job_id: int) -> Download | Reply:
     stream = visit.query.get("stream", "stdout")
     attempt, name = await _attempt(visit, job_id, stream), f"job-{job_id}-{stream}.txt"
     try:
         return Download(name, open(visit.engine.core.folder.output_file(job_id, attempt, stream), "rb"))
     except FileNotFoundError:
-        return Download(name, io.BytesIO())
+        return attachment(name, b"")

@@ -40,7 +40,7 @@ async def show(visit: Visit) -> Reply:
         spans=SPANS,
         span=span,
         step=span / STEPS,
-        ticks=[datetime.fromtimestamp(moment, visit.zone).strftime(clock) for moment, _ in history[:: STEPS // 4]],
+        ticks=[datetime.fromtimestamp(moment, visit.zone).strftime(clock) for moment, _ in history[:: STEPS // 5]],
         plots={
             "running": plot([load.running if load else None for _, load in history], resources.total[0]),
             "waiting": plot([load.waiting if load else None for _, load in history]),

@@ -17,7 +17,11 @@ def _sections(visit: Visit) -> dict[str, Sequence[Field]]:
     defaults = Queue(name="")
     return {
         "": (Field("description", "Description"),),
-        "Gates": (checkbox("accepting", "Accept new jobs"), checkbox("enabled", "Start waiting jobs")),
+        "Gates": (
+            checkbox("accepting", "Accept new jobs"),
+            checkbox("accepting_from_service", "Accept them from this service"),
+            checkbox("enabled", "Start waiting jobs"),
+        ),
         "Limits": (
             Field("max_running_jobs", "Running jobs", whole_number, hint="Blank is no limit"),
             Field("max_total_jobs", "Unfinished jobs", whole_number, hint="Blank is no limit"),

@@ -34,7 +34,7 @@ def _schedule_text(schedule: Schedule) -> str:
 
 
 def _own_fields(visit: Visit) -> dict[str, Sequence[Field]]:
-    hint, zone = "Such as 30 2 * * mon-fri, @daily or every 15m", visit.zone
+    hint, zone = "30 2 * * mon, @daily or every 15m", visit.zone
     return {
         "Schedule": (
             Field("name", "Name", refusals="job's name|job named", required=True),
@@ -44,8 +44,8 @@ def _own_fields(visit: Visit) -> dict[str, Sequence[Field]]:
             Field("max_runs", "Runs in all", whole_number, hint="Blank is no limit"),
         ),
         "": (
-            checkbox("catch_up", "Make up for missed runs with one"),
-            checkbox("allow_overlap", "Run while the last run is unfinished"),
+            checkbox("catch_up", "Make up for a missed run"),
+            checkbox("allow_overlap", "Let runs overlap"),
             checkbox("paused", "Paused"),
         ),
     }
