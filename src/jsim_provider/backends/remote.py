@@ -118,7 +118,8 @@ class RemoteAttempt(ABC):
         outcome = await self.advance()
         if outcome:
             await self.copy_output(STREAMS)
-            await asyncio.to_thread(sync, [self._file(stream) for stream in STREAMS])
+            if files := [self._file(stream) for stream in STREAMS if self.copied(stream)]:
+                await asyncio.to_thread(sync, files)
         elif self.watched:
             await self.copy_output(tuple(self.watched))
         return outcome
@@ -160,7 +161,7 @@ def _append(path: str, chunk: bytes) -> None:
 
 
 def sync(paths: Sequence[str | os.PathLike[str]]) -> None:
-    for path in filter(os.path.exists, paths):
+    for path in paths:
         descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)

@@ -140,13 +140,19 @@ guard() {
     done
 }
 
+# read_session PID: sets `session`, or fails if there is no such process.
+read_session() { read -r line <"$proc/$1/stat" && set -- ${line##*) } && session=$4; }
+
 # Looking at every process costs more than a short job does, and all that such a job started have IDs close to its own.
 may_have_leftovers() {
     has_proc && read -r next <leader && clock && [ $((now - began)) -lt 100 ] || return 0
     newest=$(own_pid && echo "$pid")
     [ $((newest > next && newest - next < 500)) = 1 ] || return 0
     set --
-    while [ $((next += 1)) -lt "$newest" ]; do [ ! -e "$proc/$next" ] || set -- "$@" "$next"; done
+    read_session self && outside=${detach:+$session} # that of every supervisor's helpers, which no job can join
+    while [ $((next += 1)) -lt "$newest" ]; do
+        [ -e "$proc/$next" ] && read_session "$next" && [ "$session" != "$outside" ] && set -- "$@" "$next"
+    done
     [ $# -gt 0 ] && survey "$@" && [ -n "$members" ]
 }
 
