@@ -8,6 +8,9 @@ import json
 import random
 import statistics
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from urllib.parse import urlencode, urlsplit
 
 import psutil
@@ -112,26 +115,28 @@ def watch(browser, path, delay, closed):
         delay = REFRESH_SECONDS
 
 
+@contextmanager
+def watching(browsers):
+    """Each asks for what an open page does, as often."""
+    paths = itertools.cycle(["/", "/console/jobs", "/console/jobs?sort=changed", "/console/jobs/1"])
+    closed = threading.Event()
+    with ThreadPoolExecutor(CONSOLES) as threads:
+        watchers = [
+            threads.submit(watch, browser, next(paths), REFRESH_SECONDS * number / CONSOLES, closed)
+            for number, browser in enumerate(browsers)
+        ]
+        try:
+            yield
+        finally:
+            closed.set()
+    for watcher in watchers:
+        watcher.result()
+
+
 def run_jobs(server, jobs, browsers):
-    """Jobs a second, and the server's CPU seconds for each, while these consoles ask for what an open page does."""
-    closed, paths = (
-        threading.Event(),
-        itertools.cycle(["/", "/console/jobs", "/console/jobs?sort=changed", "/console/jobs/1"]),
-    )
-    threads = [
-        threading.Thread(target=watch, args=(browser, next(paths), REFRESH_SECONDS * number / CONSOLES, closed))
-        for number, browser in enumerate(browsers)
-    ]
-    for thread in threads:
-        thread.start()
-    process = psutil.Process(server.process.pid)
-    before = sum(process.cpu_times()[:2])
-    taken = seconds(lambda: server.client.wait(server.client.submit(["/bin/true"], array=f"1-{jobs}").id))
-    used = sum(process.cpu_times()[:2]) - before
-    closed.set()
-    for thread in threads:
-        thread.join()
-    return jobs / taken, used / jobs
+    """Jobs a second."""
+    with watching(browsers):
+        return jobs / seconds(lambda: server.client.wait(server.client.submit(["/bin/true"], array=f"1-{jobs}").id))
 
 
 def time_throughput(jobs, rounds):
@@ -140,18 +145,25 @@ def time_throughput(jobs, rounds):
         run_jobs(server, 100, [])
         for browser, path in itertools.product(browsers, ("/", "/console/jobs", "/console/jobs/1")):
             browser.get(path)
-        runs = [(*run_jobs(server, jobs, []), *run_jobs(server, jobs, browsers)) for _ in range(rounds)]
-        alone, alone_cpu, watched, watched_cpu = map(statistics.median, zip(*runs, strict=True))
-        report("Jobs with no console", f"{alone:,.0f}/s", f"{alone_cpu * 1e6:.0f} µs of the server's CPU each")
-        report(f"Jobs with {CONSOLES} open consoles", f"{watched:,.0f}/s", f"{watched_cpu * 1e6:.0f} µs each")
-        report("Throughput lost", f"{1 - watched / alone:.1%}", "target: under 10%")
+        runs = [(run_jobs(server, jobs, []), run_jobs(server, jobs, browsers)) for _ in range(rounds)]
+        alone, watched = map(statistics.median, zip(*runs, strict=True))
+        losses = sorted(1 - after / before for before, after in runs)
+        report("Jobs with no console", f"{alone:,.0f}/s")
+        report(f"Jobs with {CONSOLES} open consoles", f"{watched:,.0f}/s")
+        spread = f"rounds from {losses[0]:.0%} to {losses[-1]:.0%}"
+        report("Throughput lost", f"{statistics.median(losses):.1%}", f"target: under 10%; {spread}")
+        process = psutil.Process(server.process.pid)
+        before = sum(process.cpu_times()[:2])
+        with watching(browsers):
+            taken = seconds(lambda: time.sleep(3 * REFRESH_SECONDS))
+        report("Share of one core that the consoles take", f"{(sum(process.cpu_times()[:2]) - before) / taken:.1%}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stored", type=int, default=100_000, help="jobs in the store while pages are timed")
-    parser.add_argument("--jobs", type=int, default=5000, help="jobs in each round of the throughput test")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--jobs", type=int, default=2000, help="jobs in each round of the throughput test")
+    parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     if options.stored:
         time_pages(options.stored)

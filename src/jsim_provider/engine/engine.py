@@ -62,5 +62,6 @@ async def open_engine(folder: StateFolder, config: Config) -> AsyncIterator[Engi
             engine = Engine(core)
         except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
             raise unreadable(folder.database, error) from error
+        stack.callback(engine.listing.close)
         stack.push_async_callback(engine.maintenance.close)
         yield engine

@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 from collections import Counter
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from jsim_provider.batch.job import Job, State
@@ -63,6 +63,12 @@ class Listing:
         self._sizes = Counter({(State(state), queue, owner): size for state, queue, owner, size in rows})
         core.on_change.append(self._save_names)
         core.on_saved.append(self._count)
+        self._connection = connect(core.store.path)
+        self._thread = ThreadPoolExecutor(1, "jsim-listing")
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+        self._connection.close()
 
     def _save_names(self, changes: list[Change]) -> None:
         for before, after in changes:
@@ -115,7 +121,9 @@ class Listing:
             "few": _FEW,
             "limit": size + 1,
         }
-        found = await asyncio.to_thread(self._find, order, falling, is_few, parameters)
+        found = await asyncio.get_running_loop().run_in_executor(
+            self._thread, self._find, order, falling, is_few, parameters
+        )
         rows = sorted(found, reverse=falling)[:size]
         if backwards and len(found) <= size:
             return await self.page(caller, wanted, size, order, descending)
@@ -128,19 +136,18 @@ class Listing:
         )
 
     def _find(self, order: str, falling: bool, is_few: bool, parameters: dict[str, Any]) -> list[list[Any]]:
-        with closing(connect(self._core.store.path)) as connection:
-            if parameters["text"] and connection.execute(SQL["named_count"], parameters).fetchone()[0] <= _FEW:
-                query = "page_from_few_named"
-            elif order == "name":
-                query = "page_from_few_by_name" if is_few else "page_from_names"
-            else:
-                query = "page_from_groups"
-            words = _ORDERS[order]._asdict()
-            words |= {"beyond": "<", "direction": "DESC"} if falling else {"beyond": ">", "direction": "ASC"}
-            fragments = {name: SQL[name].format(**words).removesuffix(";") for name in ("groups", "rest_of_group")}
-            statement = SQL[query].format(**words, **fragments)
-            rows: list[list[Any]] = json.loads(connection.execute(statement, parameters).fetchone()[0])
-            return rows
+        if parameters["text"] and self._connection.execute(SQL["named_count"], parameters).fetchall()[0][0] <= _FEW:
+            query = "page_from_few_named"
+        elif order == "name":
+            query = "page_from_few_by_name" if is_few else "page_from_names"
+        else:
+            query = "page_from_groups"
+        words = _ORDERS[order]._asdict()
+        words |= {"beyond": "<", "direction": "DESC"} if falling else {"beyond": ">", "direction": "ASC"}
+        fragments = {name: SQL[name].format(**words).removesuffix(";") for name in ("groups", "rest_of_group")}
+        statement = SQL[query].format(**words, **fragments)
+        rows: list[list[Any]] = json.loads(self._connection.execute(statement, parameters).fetchall()[0][0])
+        return rows
 
     def actions_on(self, caller: Caller, job: Job) -> list[AuditEntry]:
         """The latest that people did to a job or its array. Only administrators see the audit log."""

@@ -3,6 +3,7 @@
 import shlex
 import time
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -34,7 +35,12 @@ def command_line(spec: JobSpec) -> str:
 
 
 def short_time(moment: float, zone: ZoneInfo) -> str:
-    then, now = datetime.fromtimestamp(moment, zone), datetime.now(zone)
+    return _short_time(int(moment), zone, int(time.time()))
+
+
+@lru_cache(maxsize=256)  # the jobs of a busy server change in the same few seconds
+def _short_time(second: int, zone: ZoneInfo, present_second: int) -> str:
+    then, now = datetime.fromtimestamp(second, zone), datetime.fromtimestamp(present_second, zone)
     if then.date() == now.date():
         return f"{then:%H:%M:%S}"
     return f"{then:%b} {then.day}, {then:%H:%M}" if then.year == now.year else f"{then:%Y-%m-%d %H:%M}"

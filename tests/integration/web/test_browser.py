@@ -54,6 +54,7 @@ def test_a_job_is_submitted_watched_and_cancelled_by_keyboard_alone(page, tmp_pa
     tab_to(page, "Submit a job")
     with page.expect_navigation():
         page.keyboard.press("Enter")
+    tab_to(page, "Job file")
     tab_to(page, "Command")
     page.keyboard.insert_text(f"echo first; {until_exists(tmp_path / 'go')}; echo '{HOSTILE}'; sleep 100")
     tab_to(page, "Memory")
