@@ -14,7 +14,7 @@ ECHO = ["sh", "-c", "stty raw -echo; printf +; exec cat"]  # the program echoes,
 def echo_milliseconds(server, *arguments):
     master, slave = os.openpty()
     command = ["setsid", "--ctty", JSIM, "--state-dir", server.folder.path, *arguments]
-    with subprocess.Popen(command, stdin=slave, stdout=slave) as client:
+    with subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave) as client:
         while os.read(master, 1) != b"+":
             pass
 

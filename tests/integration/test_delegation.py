@@ -3,13 +3,16 @@
 import base64
 import http.client
 from contextlib import closing
+from urllib.parse import urlencode
 
 import pytest
 import pywbem
+from zeep.wsse import UsernameToken
 
 from jsim_provider.errors import DeniedError
 from support import BIN, eventually, program, until_exists
 from support.accounts import unix_account
+from support.soap import Soap, fault
 
 SHOW = 'echo "$JSIM_URL $JSIM_USER $JSIM_PASSWORD"'
 
@@ -59,6 +62,14 @@ def test_the_credential_manages_only_that_job_s_children(shared_server):
         server.client.cancel(job)
 
 
+def test_a_child_is_no_way_round_its_parent_s_firewall(server):
+    _, login = parent_job(server, network=["127.0.0.1"])
+    client = server.client_as(*login)
+    assert "127.0.0.1" in client.export_jsdl(client.submit(["true"], hold=True).id)
+    with pytest.raises(DeniedError, match="only Network rules"):
+        client.submit(["true"], network=["127.0.0.2"], hold=True)
+
+
 def status(server, login, method, path, body=None, **headers):
     headers["Authorization"] = b"Basic " + base64.b64encode(":".join(login).encode())
     with closing(http.client.HTTPConnection(server.address.url.removeprefix("http://"))) as connection:
@@ -94,6 +105,11 @@ def test_an_administrator_s_job_gets_nothing_else(server):
     assert status(server, login, "POST", f"/terminal/jobs/{parent}/exec") == 401
     assert status(server, login, "GET", "/ldif") == 401
     assert status(server, login, "GET", "/console/jobs") == 401
+    for name_and_password, expected in ((server.address[1:3], 200), (login, 401)):
+        form = urlencode(dict(zip(("name", "password"), name_and_password, strict=True)))
+        assert status(server, login, "POST", "/console/sign-in", form) == expected
+    with fault("password is wrong", "wsse:FailedAuthentication"):
+        Soap(server, UsernameToken(*login)).shell("true")
 
 
 def test_the_credential_ends_with_its_attempt(server, tmp_path):

@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 
 from jsim_provider.errors import InvalidError
-from support import BIN, eventually, is_alive, program, until_exists
+from support import BIN, ROOT, eventually, is_alive, program, until_exists
 from support.accounts import unix_account
-from support.jsdl import jsdl
+from support.jsdl import shell_job
 from support.terminals import Terminal
 
 SHELL = ["env", "PS1=ready> ", "bash", "--norc"]
@@ -101,6 +101,17 @@ def test_raw_streams_lose_and_double_nothing_when_the_server_dies(server, backgr
     assert run.wait(30) == 3
 
 
+def test_a_terminal_follows_a_retry_over_tls(start_server, terminal):
+    server = start_server(config="[server]\ntls = true")
+    script = "echo attempt $JSIM_ATTEMPT; read code; exit $code"
+    screen = terminal(server, "attach", server.shell(script, inout="tty", retries=1, retry_delay=0))
+    screen.expect("attempt 1")
+    screen.type("5\r")
+    screen.expect("attempt 2")
+    screen.type("6\r")
+    assert screen.exit_code() == 6
+
+
 def test_piped_input_ends_at_a_job_s_terminal_too(shared_server):
     assert shared_server.jsim("run", "--tty", "--", "wc", "-c", input="abc").stdout.endswith("3\n")
 
@@ -166,7 +177,7 @@ def test_what_a_job_did_not_ask_for_is_refused(shared_server):
     assert server.jsim("attach", raw, input="still here").stdout == "still here"
     assert "has finished" in server.jsim("attach", raw, code=1).stderr
     with pytest.raises(InvalidError, match="can't name files"):
-        server.client.submit_document(jsdl("<Executable>/bin/cat</Executable><Output>out</Output>"), inout="tty")
+        server.client.submit_document(shell_job("cat", posix="<Output>out</Output>"), inout="tty")
     server.client.cancel(plain)
 
 
@@ -182,9 +193,9 @@ def test_only_the_owner_enters_a_job_and_does_so_with_their_own_rights(server):
         }
         client = server.client_as(ada.name, logins[ada]["JSIM_PASSWORD"])
         job = client.submit(["cat"], open_session=True, inout="tty", x11=True).id
-        script = 'id -u; stat -c %u "$(tty)" $XAUTHORITY; ls -1 /proc/$$/fd'
+        script = 'id -u; stat -c %u "$(tty)" $XAUTHORITY; ls -1 /proc/$$/fd; stat -c %u /proc/$PPID/mem'
         seen = server.jsim("exec", "-t", job, "--", "sh", "-c", script, env=logins[ada], input="").stdout
-        assert seen.split() == [str(ada.uid)] * 3 + ["0", "1", "2"]
+        assert seen.split() == [str(ada.uid)] * 3 + ["0", "1", "2"] + ["0"]  # the daemon has its runner's memory
         for words in (["attach", job], ["exec", job, "--", "true"]):
             assert f"belongs to {ada.name}" in server.jsim(*words, env=logins[bob], code=1).stderr
             assert f"Only {ada.name}" in server.jsim(*words, code=1).stderr
@@ -227,7 +238,24 @@ def test_x_clients_reach_the_user_s_display_with_the_job_s_cookie_alone(shared_s
     server.client.cancel(job)
 
 
-def test_windows_wait_for_a_terminal(shared_server, display, tmp_path):
+def test_commands_terminals_and_windows_are_inside_the_job_s_container(shared_server, display):
+    server, kinds = shared_server, "readlink /proc/self/ns/pid /proc/self/ns/net /proc/self/ns/ipc"
+    options = {"namespaces": ["pid", "network", "ipc"], "inout": "tty", "open_session": True, "x11": True}
+    job = server.shell(f"{kinds}; read word; echo heard $word", **options)
+    script = f"{kinds}; {program('xdpyinfo')} | grep dimensions"
+    *inside, size = server.jsim("exec", job, "--", "sh", "-c", script, env=display[0], input="").stdout.splitlines()
+    assert "321x123" in size
+    assert os.readlink("/proc/self/ns/pid") not in inside
+    shown = server.jsim("attach", job, env=display[0], input="this\n").stdout.splitlines()
+    assert {*inside, "heard this"} <= set(shown)
+
+
+def test_the_jsdl_example_gets_a_terminal(shared_server):
+    job = shared_server.jsim("submit", "-f", ROOT / "examples/jsdl/interactive.xml").stdout.strip()
+    assert shared_server.first_output(job).startswith(b"/dev/pts/")
+
+
+def test_windows_wait_for_a_terminal(shared_server, display):
     script = f"echo opening; {program('xdpyinfo')} | grep dimensions"
     job = shared_server.shell(script, x11=True)
     shared_server.first_output(job)

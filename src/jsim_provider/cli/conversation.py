@@ -7,6 +7,7 @@ import base64
 import os
 import queue
 import secrets
+import select
 import signal
 import termios
 import threading
@@ -125,7 +126,7 @@ class _Conversation(ABC):
     def _read_input(self, pieces: queue.Queue[bytes], may_detach: bool) -> None:
         is_keyboard = os.isatty(0)
         with suppress(OSError):
-            while data := os.read(0, PIECE_BYTES):
+            while select.select([0], [], []) and (data := os.read(0, PIECE_BYTES)):  # it may be non-blocking
                 if may_detach and is_keyboard and _DETACH_KEY in data:
                     _say(f"Detached; `jsim attach {self._job_id}` joins the job again")
                     return self._end(0)

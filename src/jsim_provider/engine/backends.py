@@ -92,8 +92,8 @@ class Backends:
             _check_identity(spec, owner)
             check_spec(spec := self._resolved(spec, owner))
         self._check_features(spec, queue)
-        if spec.inout or spec.open_session or spec.x11:
-            _check_interactive(spec)
+        if spec.inout and (spec.stdin or spec.stdout or spec.stderr):
+            raise InvalidError("A job with inout has its streams attached, so it can't name files for them")
         return spec
 
     def _check_features(self, spec: JobSpec, queue: Queue) -> None:
@@ -126,13 +126,6 @@ class Backends:
 
     def reserve(self, job: Job, queue: Queue) -> str | Busy | None:
         return self[queue.backend].reserve(job, queue)
-
-
-def _check_interactive(spec: JobSpec) -> None:
-    if spec.fault_tolerance:
-        raise UnsupportedError("A job with inout, opensession or x11 can't have checkpoints (JobFaultTolerance)")
-    if spec.inout and (spec.stdin or spec.stdout or spec.stderr):
-        raise InvalidError("A job with inout has its streams attached, so it can't name files for them")
 
 
 def _check_identity(spec: JobSpec, owner: str) -> None:

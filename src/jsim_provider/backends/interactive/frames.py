@@ -24,9 +24,10 @@ class Kind(IntEnum):
     OUTPUT = 7  # of a command, with the descriptor as its number
     EXITED = 8  # with the code that a shell would give as its number
     DISPLACED = 9
+    ALIVE = 10
     # With the number of a connection to the display
-    X_OPEN = 10
-    X_DATA = 11  # both ways; empty when the connection closes
+    X_OPEN = 11
+    X_DATA = 12  # both ways; empty when the connection closes
 
 
 class Frame(NamedTuple):

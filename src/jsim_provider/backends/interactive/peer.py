@@ -3,13 +3,21 @@
 import asyncio
 from contextlib import suppress
 
-from jsim_provider.backends.interactive.frames import HEAD, MAX_FRAME_BYTES, Frame
+from jsim_provider.backends.interactive.frames import HEAD, MAX_FRAME_BYTES, Frame, Kind
+
+_ALIVE_SECONDS = 30  # proxies drop a response that stays silent
 
 
 class Peer:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
+        self._show_life()
+
+    def _show_life(self) -> None:
+        if not self._writer.is_closing():
+            self.post(Frame(Kind.ALIVE))
+            asyncio.get_running_loop().call_later(_ALIVE_SECONDS, self._show_life)
 
     async def receive(self) -> Frame | None:
         """None once it has gone."""

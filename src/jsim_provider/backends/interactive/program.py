@@ -96,7 +96,12 @@ class Program:
         """Or until the process has ended."""
         loop, ready = self._loop, self._loop.create_future()
         add, remove = (loop.add_writer, loop.remove_writer) if to_write else (loop.add_reader, loop.remove_reader)
-        add(descriptor, lambda: ready.done() or ready.set_result(None))
+
+        def wake() -> None:
+            if not ready.done():
+                ready.set_result(None)
+
+        add(descriptor, wake)
         try:
             await asyncio.wait([ready, self.status], return_when=asyncio.FIRST_COMPLETED)
         finally:
