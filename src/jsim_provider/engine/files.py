@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from jsim_provider.batch.features import is_staged
 from jsim_provider.batch.job import FINISHED, Job
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.batch.transfers import KeptFile, StagedFile
+from jsim_provider.batch.transfers import KeptFile, StagedFile, scheme_of
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.directory import Directory
@@ -97,7 +97,9 @@ class JobFiles:
 
     async def _send(self, caller: Caller, job: Job, spec: JobSpec, name: str, target: str | None) -> None:
         declared = next((file for file in spec.transfers if file.name == name), StagedFile(name))
-        if target:
+        if target is not None:
+            if scheme_of(target) == "client":
+                raise InvalidError("A target must be a URI with a scheme, such as file:///path on the server's host")
             declared = StagedFile(name, targets=(target,), file_system=declared.file_system)
         if not declared.targets:
             raise InvalidError(f"Job {job.id} has no target for {name[:200]!r}")

@@ -4,6 +4,7 @@ import os
 
 from jsim_provider.batch.job import FINISHED
 from jsim_provider.batch.notation import Target
+from jsim_provider.cimxml.text import from_wire
 from jsim_provider.engine.access import as_seen_by
 from jsim_provider.engine.streams import open_stream
 from jsim_provider.errors import InvalidError, NotFoundError
@@ -75,7 +76,7 @@ class Monitoring:
         elif stream or attempt:
             raise InvalidError("A fileName goes without a stream and an attempt")
         else:
-            file = await self._engine.control.files.open(call.caller, job.id, name)
+            file = await self._engine.control.files.open(call.caller, job.id, from_wire(name))
         size = os.fstat(file.fileno()).st_size
         span = range(size)[offset:][:length]
         facts = fields(offset=span.start, length=len(span), size=size, final=job.state in FINISHED)
@@ -86,7 +87,7 @@ class Monitoring:
         if not (files := call.all("file")):
             await stage_out(call.caller, job_id)
         for file in files:
-            await stage_out(call.caller, job_id, text_in(file, "name"), text_in(file, "target"))
+            await stage_out(call.caller, job_id, from_wire(text_in(file, "name") or ""), text_in(file, "target"))
         return ""
 
     async def describe_queues(self, call: Call) -> str:

@@ -22,8 +22,27 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MIN_RSA_BITS = 2048
-_MAPPING = re.compile(rb'(?:"((?:[^"\\]|\\.)+)"|([^"\s]+))\s+([^\s,]+)(?:\s*,.*)?')
-_LABELS = {NameOID.EMAIL_ADDRESS: "emailAddress", NameOID.SERIAL_NUMBER: "serialNumber"}
+# OpenSSL escapes no quote or backslash in a subject, so one runs to the line's last quote.
+_MAPPING = re.compile(rb'(?:"(.+)"|([^"\s]+))\s+([^\s,"]+)(?:\s*,[^"]*)?')
+# OpenSSL's names, where RFC 4514 has none or another.
+_LABELS = {
+    NameOID.BUSINESS_CATEGORY: "businessCategory",
+    NameOID.DN_QUALIFIER: "dnQualifier",
+    NameOID.EMAIL_ADDRESS: "emailAddress",
+    NameOID.GENERATION_QUALIFIER: "generationQualifier",
+    NameOID.GIVEN_NAME: "GN",
+    NameOID.INITIALS: "initials",
+    NameOID.ORGANIZATION_IDENTIFIER: "organizationIdentifier",
+    NameOID.POSTAL_CODE: "postalCode",
+    NameOID.PSEUDONYM: "pseudonym",
+    NameOID.SERIAL_NUMBER: "serialNumber",
+    NameOID.STREET_ADDRESS: "street",
+    NameOID.SURNAME: "SN",
+    NameOID.TITLE: "title",
+    NameOID.UNSTRUCTURED_NAME: "unstructuredName",
+    x509.ObjectIdentifier("2.5.4.13"): "description",
+    x509.ObjectIdentifier("2.5.4.41"): "name",
+}
 
 
 def _may_sign(policy: object, certificate: x509.Certificate, usage: x509.KeyUsage | None) -> None:
@@ -67,7 +86,7 @@ def _grid_map(text: bytes) -> dict[str, str]:
             continue
         if not (found := _MAPPING.fullmatch(line)):
             raise ValueError(f'line {number} is not like "/O=Example/CN=Ann Smith" ann')
-        subject = re.sub(rb"\\(?:x([0-9a-fA-F]{2})|(.))", _unescaped, found[1] or found[2]).decode()
+        subject = re.sub(rb'\\(?:x([0-9a-fA-F]{2})|([/+"\\]))', _unescaped, found[1] or found[2]).decode()
         users.setdefault(re.sub("/(?:Email|E)=", "/emailAddress=", subject), found[3].decode())
     return users
 
@@ -115,7 +134,7 @@ def user_of(certificates: list[x509.Certificate], config: SoapConfig) -> str:
             if revoked.next_update_utc and revoked.next_update_utc < datetime.now(UTC):
                 raise _refusal(f"The server's revocation list for {_slashed(issuer.subject)} is out of date")
     subject = chain[0].subject
-    if any(re.search(r"/[\w.]+=", str(each.value)) for each in subject):
+    if any(re.search(r"[/+][\w.]+=", str(each.value)) for each in subject):
         raise _refusal("The certificate's subject has a part that would read as several in a grid-mapfile")
     if (name := _slashed(subject)) not in users:
         raise _refusal(f"{name} is not in the grid-mapfile")
@@ -123,4 +142,7 @@ def user_of(certificates: list[x509.Certificate], config: SoapConfig) -> str:
 
 
 def _slashed(name: x509.Name) -> str:
-    return "".join(f"/{_LABELS.get(each.oid, each.rfc4514_attribute_name)}={each.value!s}" for each in name)
+    return "".join(
+        "/" + "+".join(f"{_LABELS.get(each.oid, each.rfc4514_attribute_name)}={each.value!s}" for each in part)
+        for part in name.rdns
+    )

@@ -169,6 +169,15 @@ def test_any_range_of_a_file_or_stream_comes_as_an_attachment_while_the_job_runs
     assert get(uri, "out.bin", length=1).final
 
 
+def test_a_listed_file_can_be_read_and_sent_though_xml_cannot_hold_its_name(soap, tmp_path):
+    uri = soap.shell(r'cp in "$(printf "café\033")"', inputFile=[{"name": "in", "content": b"text"}]).jobURI
+    soap.reaches(uri, "done")
+    (file,) = soap.monitoring.listOutput(uri)
+    assert soap.monitoring.getOutput(uri, file.name).data == b"text"
+    soap.monitoring.transferOutput(uri, [{"name": file.name, "target": f"file://{tmp_path}/copy"}])
+    assert (tmp_path / "copy").read_bytes() == b"text"
+
+
 def test_input_files_come_as_attachments_however_the_bytes_are_split(soap):
     files = [
         {"name": "run", "executable": True, "content": b"#!/bin/sh\ncat data/noise empty"},

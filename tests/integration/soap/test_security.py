@@ -59,12 +59,28 @@ def test_a_signed_message_acts_as_the_mapped_user(site, kind):
     assert soap.monitoring.getOutput(uri).data == b"signed\n"
 
 
-def test_the_manuals_signer_and_its_line_for_the_grid_mapfile_work(site):
-    command = [program("openssl"), "x509", "-in", site.ann.file, "-noout", "-subject", "-nameopt", "compat"]
+@pytest.mark.parametrize(
+    "subject",
+    [
+        f"{GRID}Ann Lée",
+        '/CN=Ann "Nan" Lee/O=The "Grid"',
+        r"/O=A\+B, Inc./OU=host\/a.example.org/CN=GRID\\ann",
+        "/DC=org/UID=ann+CN=Ann Lee",
+        "/street=a/postalCode=b/businessCategory=c/organizationIdentifier=d/description=e/name=f/unstructuredName=g"
+        "/title=Dr/GN=Ann/initials=B/SN=Lee/generationQualifier=Jr/pseudonym=h/dnQualifier=i/serialNumber=1",
+    ],
+    ids=["accents", "quotes", "escapes", "several values", "labels"],
+)
+def test_the_manuals_signer_and_its_line_for_the_grid_mapfile_work(site, tmp_path, subject):
+    file, authority = tmp_path / "ann.pem", site.authority
+    issue = ["req", "-x509", "-utf8", "-key", site.ann.key_file, "-CA", authority.file, "-CAkey", authority.key_file]
+    issue += ["-config", "/dev/null", "-addext", "basicConstraints=CA:FALSE", "-subj", subject, "-out", file]
+    subprocess.run([program("openssl"), *issue], check=True)
+    command = [program("openssl"), "x509", "-in", file, "-noout", "-subject", "-nameopt", "compat"]
     subject = subprocess.check_output(command, text=True).strip().removeprefix("subject=")
     site.mapfile.write_text(f'"{subject}" {own_name()}')
     exec((ROOT / "docs/soap.md").read_text().split("```python\n")[2].split("```")[0], manual := {})
-    soap = Soap(site.server, manual["Signer"](site.ann.key_file, site.ann.file))
+    soap = Soap(site.server, manual["Signer"](site.ann.key_file, file))
     assert soap.reaches(soap.shell("true").jobURI, "done").owner == own_name()
 
 
@@ -104,7 +120,8 @@ def test_certificates_that_are_not_accepted(site, tmp_path):
     refuse(Holder(tmp_path, "Ann Lée", site.authority, days=-1, key=key), "not trusted")
     refuse(Holder(tmp_path, "Ann Lée", site.authority, key=rsa.generate_private_key(65537, 1024)), "2048 bits")
     refuse(Holder(tmp_path, "Bob", site.authority, key=key), f"{GRID}Bob is not in the grid-mapfile")
-    refuse(Holder(tmp_path, "Bob/CN=Ann", site.authority, key=key), "would read as several")
+    for name in ("Bob/CN=Ann", r"Bob\+UID=ann"):
+        refuse(Holder(tmp_path, name, site.authority, key=key), "would read as several")
 
     def add_her_issuer(message):
         (own := message.find(".//{*}X509Certificate")).addnext(issuer := copy.copy(own))

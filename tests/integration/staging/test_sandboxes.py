@@ -184,6 +184,13 @@ def test_a_failed_stage_out_keeps_the_files_and_can_be_retried(quick, web, tmp_p
     assert names(quick, job.id) == ["b"]
 
 
+@pytest.mark.parametrize("target", ["copy", "/tmp/copy", ""])
+def test_a_stage_out_to_a_target_without_a_scheme_is_refused(quick, tmp_path, target):
+    job = run(quick, "echo a > a", staged("a", target=f"file://{tmp_path}/a"))
+    with pytest.raises(InvalidError, match="URI with a scheme"):
+        quick.client.stage_out(job.id, "a", target)
+
+
 def test_a_retry_after_a_failed_stage_out_does_not_run_the_program_again(quick, web, tmp_path):
     web.script.append(403)
     job = run(
