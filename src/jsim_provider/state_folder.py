@@ -35,6 +35,7 @@ class StateFolder:
         self.path = Path(chosen).absolute()
         self.database = self.path / "jsim.db"
         self.credential = self.path / "credential"
+        self.identity = self.path / "identity"
         self.config = self.path / "jsim.toml"
         self.log = self.path / "server.log"
         self.runners = self.path / "runners"

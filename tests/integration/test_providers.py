@@ -347,11 +347,11 @@ def test_property_lists_deep_inheritance_and_polymorphism(conn, queue):
 @pytest.mark.parametrize(
     ("filters", "expected"),
     [
-        ({}, {"JSIM_BatchJob", "JSIM_BatchService", "CIM_OperatingSystem", "CIM_ComputerSystem"}),
+        ({}, {"JSIM_BatchJob", "JSIM_BatchService", "CIM_OperatingSystem", "CIM_ComputerSystem", "JSIM_Backend"}),
         ({"AssocClass": "CIM_JobDestinationJobs"}, {"JSIM_BatchJob"}),
         ({"ResultClass": "CIM_Service"}, {"JSIM_BatchService"}),
         ({"Role": "antecedent"}, {"JSIM_BatchJob", "JSIM_BatchService"}),
-        ({"ResultRole": "Antecedent"}, {"CIM_OperatingSystem", "CIM_ComputerSystem"}),
+        ({"ResultRole": "Antecedent"}, {"CIM_OperatingSystem", "CIM_ComputerSystem", "JSIM_Backend"}),
         ({"Role": "Antecedent", "ResultRole": "Antecedent"}, set()),
     ],
 )

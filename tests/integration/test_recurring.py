@@ -41,6 +41,12 @@ def test_a_change_keeps_the_environment_and_counts_a_new_interval_from_now(serve
     assert server.client.output(job) == b"1 2 3\n"
 
 
+def test_its_queue_can_t_be_deleted_from_under_it(server):
+    server.client.create_queue("nightly")
+    server.client.create_recurring("r", ["true"], cron="@yearly", queue="nightly")
+    assert "/r submits to queue" in server.jsim("queue", "rm", "nightly", code=1).stderr
+
+
 def test_runs_overlap_only_when_allowed(server):
     server.client.create_recurring("slow", ["sleep", "600"], every=1)
     assert "had not finished" in eventually(lambda: only(server).last_skip_reason)

@@ -36,7 +36,7 @@ class NeverSentError(Exception):
 
 def server_identity(folder: StateFolder) -> str:
     """Tells this server from every other, whatever its address."""
-    file = folder.path / "identity"
+    file = folder.identity
     if not file.exists():
         write_private(file, secrets.token_hex(8).encode())
     return file.read_text()

@@ -126,5 +126,5 @@ def shell_words(executable: str | None, arguments: Sequence[str] | None) -> str 
 
 def submitter_environment() -> dict[str, str]:
     """Without the credentials that reach this server, and without what describes a job that we may be running in."""
-    withheld = re.compile(r"(JSIM|PYWBEMCLI)_(PASSWORD|USER|URL|SERVER)|JSIM_ARRAY_(ID|INDEX)")
+    withheld = re.compile(r"(JSIM|PYWBEMCLI)_(PASSWORD|USER|URL|SERVER)|JSIM_(ARRAY_ID|ARRAY_INDEX|SSH_MARK)")
     return {name: value for name, value in os.environ.items() if name and not withheld.fullmatch(name)}

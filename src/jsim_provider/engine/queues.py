@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from jsim_provider.backends.forward.route import FORWARD, check_route, forwarding_options
 from jsim_provider.batch.lineup import Lineup
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
+from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.errors import AlreadyExistsError, RefusedError
@@ -114,6 +115,9 @@ class Queues:
         unsaved = any(job.queue == name for each in core.journal.unsaved() for job in each.jobs.values())
         if unsaved or self._lineups[name].unfinished or core.store.value("next_job_by_queue", name, 0):
             raise RefusedError(f"Queue {name!r} still holds jobs; move or delete them first, finished ones too")
+        for recurrence in core.store.documents("recurrence", Recurrence):
+            if recurrence.spec and recurrence.spec.queue == name:
+                raise RefusedError(f"The recurring job {recurrence.owner}/{recurrence.name} submits to queue {name!r}")
         core.journal.require_writable()
         self._announce(_view(self._lineups.pop(name)), None)
         core.journal.delete_document("queue", name)

@@ -33,6 +33,7 @@ def back_up(source: StateFolder, destination: Path) -> None:
             with suppress(FileNotFoundError):
                 _copy_sandbox((holder / "files").resolve(), copied / "files")
         _copy_if_present(source.config, copy.config)
+        _copy_if_present(source.identity, copy.identity)  # other hosts know its jobs by it
         os.sync()
         draft.rename(copy.database)
     except (OSError, sqlite3.Error, RecursionError) as error:
