@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
-from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.exposition import generate_latest
 from prometheus_client.registry import Collector
 
 from jsim_provider import __version__
@@ -39,7 +39,10 @@ class Metrics(Collector):
         if exchange.scope["method"] not in ("GET", "HEAD"):
             raise HttpError(405, "Metrics are read with GET", [(b"allow", b"GET, HEAD")])
         await self._engine.core.caught_up()
-        headers = (b"content-type", CONTENT_TYPE_PLAIN_0_0_4.encode()), (b"x-content-type-options", b"nosniff")
+        headers = (
+            (b"content-type", b"text/plain; version=0.0.4; charset=utf-8"),
+            (b"x-content-type-options", b"nosniff"),
+        )
         await exchange.respond(200, headers, generate_latest(self))
 
     def collect(self) -> Iterator[Metric]:

@@ -117,3 +117,11 @@ def test_a_session_follows_its_account(shared_server):
         client.remove_account(account.name)
         assert visitor.get("/").status_code == 401
         assert Visitor(shared_server, account.name, account.password).get("/console/submit").ok
+
+
+def test_over_tls_the_cookie_stays_on_tls(start_server):
+    server = start_server(config="[server]\ntls = true")
+    link = server.jsim("console").stdout.strip()
+    answer = requests.get(link, verify=server.address.ca_file)
+    assert "Overview" in answer.text
+    assert answer.history[0].headers["set-cookie"].endswith("HttpOnly; SameSite=Lax; Secure")

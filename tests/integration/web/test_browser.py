@@ -2,6 +2,9 @@
 
 import re
 from contextlib import closing
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -172,16 +175,19 @@ def test_queues_and_recurring_jobs_are_managed(page, shared_server):
     expect(page.get_by_text("There are no recurring jobs.")).to_be_visible()
 
 
-def test_a_page_on_another_port_can_not_send_a_form(page, shared_server):
+def test_a_page_on_another_port_can_not_send_a_form(page, shared_server, tmp_path):
     job = shared_server.shell("true", hold=True)
     form = f"<form method=post action={shared_server.address.url}/console/jobs><input name=job value={job}>"
-    page.route(
-        "http://127.0.0.1:8/",
-        lambda route: route.fulfill(body=f"{form}<button name=action value=cancel>", content_type="text/html"),
-    )
-    page.goto("http://127.0.0.1:8/")
-    with page.expect_response("**/console/jobs") as answer:
-        page.click("button")
+    (tmp_path / "index.html").write_text(f"{form}<button name=action value=cancel>")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as other:
+        Thread(target=other.serve_forever).start()
+        try:
+            page.goto(f"http://127.0.0.1:{other.server_port}/")
+            assert page.evaluate("localStorage.length") == 0
+            with page.expect_response("**/console/jobs") as answer:
+                page.click("button")
+        finally:
+            other.shutdown()
     assert answer.value.status == 403
     assert shared_server.client.job(job).state == "held"
 
