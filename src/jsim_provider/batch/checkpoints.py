@@ -51,5 +51,5 @@ def check_tolerance(spec: JobSpec, wanted: FaultTolerance) -> None:
         raise UnsupportedError("A Concurrent checkpoint is not possible, for the job stops while it is saved")
     if wanted.period_seconds and "system" not in initiators_of(wanted):
         raise InvalidError("Periodic checkpoints need the system among their initiators")
-    if initiators_of(wanted) and (spec.inout or spec.x11):
-        raise UnsupportedError("A checkpoint can't hold a terminal or a display; drop inout and x11")
+    if initiators_of(wanted) and (spec.inout or spec.x11 or spec.open_session):
+        raise UnsupportedError("A checkpoint can't hold a terminal or a display; drop inout, x11 and opensession")

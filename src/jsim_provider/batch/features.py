@@ -11,11 +11,12 @@ def needed_features(spec: JobSpec) -> list[str]:
     """What any job of the spec needs beyond running a command. Empty for a plain one."""
     wanted = spec.requirements
     templated = spec.substitutions or (spec.sweep and any(tokens_of(spec.sweep)))
+    in_cgroup = spec.fault_tolerance and spec.fault_tolerance.container == "cgroup"
     needs = {
         "redirection": (spec.stdin, spec.stdout, spec.stderr) != (None, None, None),
         "rlimits": spec.rlimits,
         "PipeSizeLimit": any(limit.name == "PIPE" for limit in spec.rlimits),
-        "ThreadCountLimit": any(limit.name == "THREADS" for limit in spec.rlimits),
+        "ThreadCountLimit": any(limit.name == "THREADS" for limit in spec.rlimits) and not in_cgroup,
         "SPMD": spec.parallel,
         "multiple hosts": spec.host_count > 1,
         "requirements": wanted and wanted.rules_out_hosts,

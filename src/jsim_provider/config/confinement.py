@@ -1,7 +1,15 @@
 """Firewalls, containers and checkpoints."""
 
-from jsim_provider.config.section import Section
+from typing import Annotated
+
+from msgspec import Meta
+
+from jsim_provider.config.section import Duration, Section
+from jsim_provider.config.staging import AbsolutePath
 
 
 class ConfinementConfig(Section, frozen=True):
-    pass
+    cgroup: AbsolutePath | None = None  # a delegated cgroup v2 folder, to make the jobs' own in
+    criu: str = "criu"
+    checkpoint_timeout: Duration = Duration(300)
+    max_restarts: Annotated[int, Meta(ge=0)] = 10

@@ -15,6 +15,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import jsim_provider
 from jsim_provider import errors
+from jsim_provider.batch.network import Rules
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.staging.places import Places
 from jsim_provider.unix_users import UnixUser
@@ -34,6 +35,7 @@ class Transfers(NamedTuple):
     retry_delay: float
     ca_files: list[str]
     known_hosts: str | None
+    network: Rules | None  # all that may be reached, under a queue's policy
 
 
 @asynccontextmanager

@@ -12,7 +12,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import replace
 
@@ -48,6 +48,7 @@ class StagedBackend:
         self._context = context
         self._engine = context.listener
         self._staging = staging
+        staging.queue_named = lambda name: cast(Any, context.listener).system.queue(name)
         self._attempts: dict[int, _Attempt] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._closing = False

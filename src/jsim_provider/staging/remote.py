@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import socket
 import string
 import subprocess
 import tempfile
@@ -15,8 +16,9 @@ from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 import pycurl  # type: ignore[import-untyped]
 
+from jsim_provider.batch.network import Rules, permits_tcp
 from jsim_provider.batch.transfers import Creation, Credential, scheme_of, shown_uri
-from jsim_provider.errors import InvalidError, JsimError, RefusedError, UnsupportedError
+from jsim_provider.errors import DeniedError, InvalidError, JsimError, RefusedError, UnsupportedError
 
 Progress = Callable[[int, int], None]  # bytes so far, and in all (0 if unknown)
 
@@ -51,6 +53,7 @@ class Terms(NamedTuple):
     timeout: float
     authorities: bytes
     known_hosts: bytes
+    network: Rules | None = None
 
     @classmethod
     def read(cls, timeout: float, ca_files: list[str], known_hosts: str | None) -> "Terms":
@@ -74,6 +77,7 @@ class Remote:
         self._credential = credential
         self._terms = terms
         self._progress = progress
+        self._denied: str | None = None
 
     def get(self, file: BinaryIO) -> None:
         file.seek(0)
@@ -135,6 +139,8 @@ class Remote:
             **({pycurl.CAINFO_BLOB: self._terms.authorities} if self._terms.authorities else {}),
             **options,
         }
+        if self._terms.network is not None:
+            options[pycurl.OPENSOCKETFUNCTION] = self._open_socket
         if self._credential:
             options |= {
                 pycurl.USERNAME: self._credential.user.encode(),
@@ -146,6 +152,14 @@ class Remote:
         if parts.password is not None:
             options.setdefault(pycurl.PASSWORD, unquote_to_bytes(parts.password))
         return self._sftp(options)
+
+    def _open_socket(self, purpose: int, peer: Any) -> socket.socket | int:
+        """Every connection comes through here with its address resolved: redirects, proxies and FTP's data too."""
+        host, port = peer.addr[:2] if isinstance(peer.addr, tuple) else (None, None)
+        if host and port and permits_tcp(self._terms.network or (), host, port):
+            return socket.socket(peer.family, peer.socktype, peer.protocol)
+        self._denied = f"{host} port {port}"
+        return int(pycurl.SOCKET_BAD)
 
     def _sftp(self, options: dict[int, Any]) -> None:
         home = os.environ["HOME"]
@@ -187,6 +201,8 @@ class Remote:
             raise RefusedError(f"The server answered with status {status}")
 
     def _failure(self, code: int, words: str, status: int) -> JsimError:
+        if self._denied and code in (pycurl.E_COULDNT_CONNECT, pycurl.E_FTP_CANT_GET_HOST):
+            return DeniedError(f"The queue's network policy does not allow {self._denied}")
         if code == pycurl.E_PEER_FAILED_VERIFICATION and self._scheme == "sftp":
             return RefusedError("Its host key is not in known_hosts, or differs from the one there")
         if code == pycurl.E_LOGIN_DENIED:
@@ -198,6 +214,8 @@ class Remote:
 
     def _globus(self, source: str, target: str, file: BinaryIO, *options: str) -> None:
         """The program works on our own open file, whose offset is its progress."""
+        if self._terms.network is not None:
+            raise UnsupportedError("gsiftp can't be held to the queue's network policy; use another scheme or queue")
         program = shutil.which("globus-url-copy")
         if program is None:
             raise UnsupportedError("gsiftp needs globus-url-copy, which is not installed")

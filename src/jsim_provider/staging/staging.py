@@ -8,6 +8,8 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from jsim_provider.batch.job import Job
+from jsim_provider.batch.network import staging_rules
+from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.transfers import StagedFile
 from jsim_provider.config.staging import StagingConfig
@@ -26,6 +28,8 @@ Report = Callable[[str], None]
 
 class Staging:
     """A `spec` here is the job's own, with the site's names resolved. Failures are JsimError or OSError."""
+
+    queue_named: Callable[[str], Queue]  # set with the first backend; a transfer obeys its queue's present policy
 
     def __init__(self, folder: StateFolder, config: StagingConfig) -> None:
         self._config = config
@@ -46,29 +50,33 @@ class Staging:
             program = os.path.join(
                 places.folder, os.fsdecode(job.spec.executable if job.spec.parallel else spec.executable)
             )
-            await run_task(user, "stage_in", self._transfers(spec, places), upload, program, progress=report)
+            await run_task(user, "stage_in", self._transfers(job, spec, places), upload, program, progress=report)
         return places
 
     async def stage_out(self, job: Job, spec: JobSpec, report: Report = lambda words: None) -> None:
         if any(file.targets or file.delete_on_termination for file in spec.transfers):
-            transfers, log = self._transfers(spec, await self.places(job, spec)), self.sandboxes.delivery_log(job.id)
+            transfers, log = (
+                self._transfers(job, spec, await self.places(job, spec)),
+                self.sandboxes.delivery_log(job.id),
+            )
             await run_task(unix_user(job.owner), "stage_out", transfers, log, progress=report)
 
     async def send(self, job: Job, spec: JobSpec, file: StagedFile) -> None:
         """One file, which stage-out will still deliver."""
-        transfers = self._transfers(replace(spec, transfers=(file,)), await self.places(job, spec))
+        transfers = self._transfers(job, replace(spec, transfers=(file,)), await self.places(job, spec))
         await run_task(unix_user(job.owner), "stage_out", transfers, os.devnull)
 
     async def tidy(self, job: Job, spec: JobSpec) -> None:
         """After an attempt whose files are not delivered."""
         if any(file.delete_on_termination for file in spec.transfers):
-            await run_task(unix_user(job.owner), "tidy", self._transfers(spec, await self.places(job, spec)))
+            await run_task(unix_user(job.owner), "tidy", self._transfers(job, spec, await self.places(job, spec)))
 
-    def _transfers(self, spec: JobSpec, places: Places) -> Transfers:
+    def _transfers(self, job: Job, spec: JobSpec, places: Places) -> Transfers:
         config = self._config
         ca_files = list(filter(None, [ssl.get_default_verify_paths().cafile, config.ca_file]))
         timeout, delay = float(config.timeout), float(config.retry_delay)
-        return Transfers(spec, places, timeout, config.retries, delay, ca_files, config.known_hosts)
+        network = staging_rules(spec.network, self.queue_named(job.queue))
+        return Transfers(spec, places, timeout, config.retries, delay, ca_files, config.known_hosts, network)
 
 
 def upload_key(spec: JobSpec) -> str | None:

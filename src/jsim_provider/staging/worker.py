@@ -53,7 +53,7 @@ class Worker:
             socket.send_fds(self._server, [b"\n"], [file.fileno()])
 
     def _stager(self, job: Transfers) -> Stager:
-        terms = Terms.read(job.timeout, job.ca_files, job.known_hosts)
+        terms = Terms.read(job.timeout, job.ca_files, job.known_hosts)._replace(network=job.network)
         self._become_owner()
         for name, _, value in (entry.partition(b"=") for entry in job.spec.environment):
             if name.startswith((b"X509_", b"GLOBUS_")) or name.lower().endswith(b"_proxy"):

@@ -3,11 +3,16 @@
 import asyncio
 import logging
 import os
+import shutil
 import time
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from jsim_provider.backends.checkpoints.images import MANIFEST
+from jsim_provider.backends.confinement.container import remove_cgroups
+from jsim_provider.backends.confinement.plan import Planner, is_confined
 from jsim_provider.backends.features import CONTROLS
 from jsim_provider.backends.interactive.address import socket_path
 from jsim_provider.backends.local import process_tree
@@ -15,8 +20,11 @@ from jsim_provider.backends.local.command import check_command, describe_launch
 from jsim_provider.backends.local.facts import Facts
 from jsim_provider.backends.local.link import Link, RunnerFolder
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
-from jsim_provider.batch.job import Job, Outcome
+from jsim_provider.batch.checkpoints import checkpointer_of
+from jsim_provider.batch.features import is_staged
+from jsim_provider.batch.job import Job, Outcome, State
 from jsim_provider.batch.matching import Fit, Verdict, judge
+from jsim_provider.batch.network import policy_of
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import JsimError, RefusedError, UnsupportedError
@@ -34,6 +42,7 @@ class LocalBackend(Backend):
     description = "Processes on this host"
     features = frozenset(
         {*CONTROLS, "redirection", "rlimits", "requirements", "delegation", "opensession", "inout", "x11"}
+        | {"Network", "JobFaultTolerance"}
     )
 
     def __init__(self, context: BackendContext) -> None:
@@ -43,6 +52,9 @@ class LocalBackend(Backend):
         self._loop = asyncio.get_running_loop()
         self._runners = RunnerFolder(context.folder.runners, self._on_message)
         self._facts = Facts(context.config, context.folder.path)
+        self.planner = Planner(context)
+        self._checkpoints: dict[int, asyncio.Future[tuple[int | None, str]]] = {}  # that users wait for
+        self._revivals = Counter[int]()
         self._busy: dict[int, Link] = {}
         self._idle: list[Link] = []
         self._leftovers: list[Link] = []
@@ -69,7 +81,7 @@ class LocalBackend(Backend):
             if same_boot:
                 self.listener.never_started(job)
             else:
-                self.listener.ended(job, _lost(job, same_boot))
+                self._lose(job, same_boot)
 
     def recovered(self) -> None:
         while self._leftovers:
@@ -77,8 +89,13 @@ class LocalBackend(Backend):
         if not self._boot_file.exists() or self._boot_file.read_bytes() != self._boot:
             write_private(self._boot_file, self._boot)
 
+    def check_queue(self, queue: Queue) -> None:
+        policy_of(queue)
+
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
         check_command(spec, unix_user(owner))
+        if is_confined(spec, queue):
+            self.planner.confinement(spec, queue)
         if spec.requirements and (verdict := self._judge(spec, owner)).fit is Fit.NEVER:
             raise RefusedError(f"The job can never run: {verdict.reason}")
 
@@ -96,6 +113,9 @@ class LocalBackend(Backend):
     def launch(self, order: Order) -> None:
         job = order.job
         launch = describe_launch(order, unix_user(job.owner), self.context)
+        if is_confined(order.spec, order.queue):
+            launch["confinement"] = self.planner.confinement(order.spec, order.queue)
+            launch["checkpoints"] = self.planner.checkpoints(job, order.spec)
         try:
             link = self._idle.pop() if self._idle else self._runners.create()
         except OSError as error:
@@ -111,7 +131,7 @@ class LocalBackend(Backend):
             link.send(*message)
 
     def pause(self, job: Job) -> None:
-        self._send(job, "pause")
+        self._send(job, "park" if job.state is State.PARKED and job.spec.fault_tolerance else "pause")
 
     def resume(self, job: Job) -> None:
         self._send(job, "resume")
@@ -119,6 +139,27 @@ class LocalBackend(Backend):
     def stop(self, job: Job) -> None:
         assert job.stop
         self._send(job, "stop", job.stop.cause, job.stop.kill)
+
+    async def checkpoint(self, job: Job) -> int:
+        """Gives its number once it is on disk. Requests that overlap get the same one."""
+        if job.id not in self._busy or self._busy[job.id].reported:
+            raise RefusedError(f"The program of job {job.id} is not running")
+        if job.id not in self._checkpoints:
+            self._checkpoints[job.id] = self._loop.create_future()
+            self._send(job, "checkpoint")
+        number, words = await asyncio.shield(self._checkpoints[job.id])
+        if number is None:
+            raise RefusedError(f"Job {job.id} has no new checkpoint. {words}")
+        return number
+
+    def _checkpointed(self, job: Job, number: int | None = None, words: str = "It has ended") -> None:
+        if waiting := self._checkpoints.pop(job.id, None):
+            waiting.set_result((number, words))
+
+    def activity(self, job: Job) -> str | None:
+        record = self._busy[job.id].record() if job.spec.fault_tolerance and job.id in self._busy else None
+        is_current = record and record["key"] == (job.id, job.attempt)
+        return f"Running. {record['checkpoint']}" if record and is_current and "checkpoint" in record else None
 
     def watch_output(self, job: Job, stream: str, offset: int) -> None:
         self._send(job, "watch", STREAMS.index(stream), offset)
@@ -135,6 +176,7 @@ class LocalBackend(Backend):
         """Only now may the runner overwrite its record with another job."""
         if job.spec.inout or job.spec.open_session or job.spec.x11:
             Path(socket_path(self._runners.path, job.id, job.attempt)).unlink(missing_ok=True)
+        self._checkpointed(job)
         link = self._busy.pop(job.id, None)
         if link is None:
             return
@@ -163,6 +205,8 @@ class LocalBackend(Backend):
             self.listener.ended(link.job, Outcome(*arguments[0]))
         elif verb == "output":
             self.listener.output_written(link.job)
+        elif verb == "checkpointed":
+            self._checkpointed(link.job, *arguments)
         elif verb == "gone":
             self._settle(link, link.job, same_boot=True)
 
@@ -177,7 +221,20 @@ class LocalBackend(Backend):
         else:
             if same_boot:
                 process_tree.kill_strays(record["marker"], record.get("leader"))
-            self.listener.ended(job, _lost(job, same_boot))
+                self._loop.call_later(_RELAUNCH_AFTER_SECONDS, remove_cgroups, record.get("cgroups", []))
+            self._lose(job, same_boot)
+
+    def _lose(self, job: Job, same_boot: bool) -> None:
+        """A job with a checkpoint goes on from it, unless starting again would empty its sandbox."""
+        if checkpointer_of(job.spec.fault_tolerance):
+            images = self.planner.image_folder(job)
+            self._revivals[job.id] += 1
+            may_go_on = self._revivals[job.id] <= self.context.config.confinement.max_restarts
+            if may_go_on and Path(images, MANIFEST).exists() and not (job.stop or is_staged(job.spec)):
+                self._loop.call_later(_RELAUNCH_AFTER_SECONDS, self.listener.never_started, job)
+                return
+            self._loop.run_in_executor(None, shutil.rmtree, images, True)
+        self.listener.ended(job, _lost(job, same_boot))
 
     async def close(self) -> None:
         if self._retiring:

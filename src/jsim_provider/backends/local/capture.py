@@ -11,12 +11,41 @@ class Capture:
     def __init__(self, path: str, owner: tuple[int, int] | None) -> None:
         self._path = path
         self._file: int | None = None
+        self._owner = owner
         self.size = 0
-        self.at_end = False
         self.stalled = False  # the file can't be written, so the job waits rather than lose output
+        self._make_pipe()
+
+    def _make_pipe(self) -> None:
         self.pipe, self.job_end = os.pipe()
-        if owner:
-            os.fchown(self.job_end, *owner)  # lets the job reopen it as /dev/stdout
+        self.at_end = False
+        if self._owner:
+            os.fchown(self.job_end, *self._owner)  # lets the job reopen it as /dev/stdout
+
+    def close_job_end(self) -> None:
+        if self.job_end >= 0:
+            os.close(self.job_end)
+            self.job_end = -1
+
+    def renew_pipe(self) -> None:
+        """For a job that starts over, once its processes have gone."""
+        self.drain()
+        self.close_job_end()
+        os.close(self.pipe)
+        self._make_pipe()
+
+    def rewind(self, size: int) -> None:
+        """Drop what came after a checkpoint, for the job will write it again."""
+        if size and self._file is None:
+            self._file = os.open(self._path, os.O_WRONLY)
+        if self._file is not None:
+            os.ftruncate(self._file, size)
+            os.lseek(self._file, size, os.SEEK_SET)
+        self.size = size
+
+    def sync(self) -> None:
+        if self._file is not None:
+            os.fsync(self._file)
 
     def pump(self, events: int) -> None:
         if not events & select.POLLIN:
@@ -34,12 +63,11 @@ class Capture:
         """Take what is in the pipe now. A process outside the job may hold it open for ever."""
         poller = select.poll()
         poller.register(self.pipe, select.POLLIN)
-        while not (self.at_end or self.stalled):
-            ready = poller.poll(0)
-            self.pump(ready[0][1] if ready else 0)
+        while not (self.at_end or self.stalled) and (ready := poller.poll(0)):
+            self.pump(ready[0][1])
 
     def close(self) -> None:
         os.close(self.pipe)
         if self._file is not None:
-            os.fsync(self._file)
+            self.sync()
             os.close(self._file)

@@ -58,6 +58,8 @@ def job_limits(spec: JobSpec, user: UnixUser) -> list[tuple[int, int]]:
     """A job can lower its owner's limits, and never raise them."""
     limits = []
     for limit in spec.rlimits:
+        if limit.name == "THREADS":  # its cgroup holds it to that
+            continue
         kind = getattr(resource, f"RLIMIT_{limit.name}")
         ceiling = next((hard for each, _, hard in user.limits if each == kind), resource.getrlimit(kind)[1])
         if ceiling != resource.RLIM_INFINITY and limit.value > ceiling:

@@ -21,6 +21,31 @@ class Interaction(TypedDict):
     x11: bool
 
 
+class Firewall(TypedDict):
+    nft: str  # the programs' paths
+    ip: str
+    slirp: list[str]
+    rules: str  # for nft
+    routes: str  # for ip
+    sysctls: dict[str, str]  # below /proc/sys/net
+
+
+class Confinement(TypedDict):
+    namespaces: list[str]  # as in /proc/PID/ns
+    firewall: Firewall | None
+    cgroups: dict[str, dict[str, str]]  # each folder to make, and what to write in it
+
+
+class CheckpointPlan(TypedDict):
+    folder: str
+    criu: str | None  # its path; None for the signal protocol
+    initiators: list[str]
+    period: int | None
+    incremental: bool
+    timeout: float
+    max_restarts: int
+
+
 class Launch(TypedDict):
     key: tuple[int, int]  # job and attempt
     argv: list[bytes]
@@ -37,6 +62,8 @@ class Launch(TypedDict):
     warning: tuple[int, float] | None  # a signal, and the wall seconds at which to send it
     grace: float
     interaction: NotRequired[Interaction | None]
+    confinement: NotRequired[Confinement | None]  # these two come together, or not at all
+    checkpoints: NotRequired[CheckpointPlan | None]
 
 
 class Record(TypedDict):
@@ -48,6 +75,8 @@ class Record(TypedDict):
     reaped_cpu: float
     peak_memory: int | None
     leader: NotRequired[tuple[int, int]]  # process ID and start time
+    cgroups: NotRequired[list[str]]
+    checkpoint: NotRequired[str]  # the latest news of them
     outcome: NotRequired[tuple[Any, ...]]  # the fields of an Outcome
 
 

@@ -9,6 +9,9 @@ from typing import NamedTuple
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 _PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
 
+# In a runner: its processes that serve the job without being part of it, such as a container's init.
+helpers: set[int] = set()
+
 
 class Stat(NamedTuple):
     cpu_seconds: float  # with that of the children it has waited for
@@ -32,7 +35,7 @@ def descendants(root: int) -> list[int]:
         with suppress(OSError):
             for thread in os.listdir(f"/proc/{pid}/task"):
                 found.extend(map(int, _read(f"/proc/{pid}/task/{thread}/children").split()))
-    return found[1:]
+    return [pid for pid in found[1:] if pid not in helpers]
 
 
 def stat(pid: int) -> Stat | None:
@@ -71,6 +74,11 @@ def freeze(roots: Iterable[int]) -> list[int]:
         send(fresh, signal.SIGSTOP)
         stopped.update(dict.fromkeys(fresh))
     return list(stopped)
+
+
+def thaw(root: int) -> None:
+    """Children first, so that no parent wakes to find its child stopped."""
+    send(reversed(descendants(root)), signal.SIGCONT)
 
 
 def kill_strays(marker: bytes, leader: tuple[int, int] | None) -> None:

@@ -45,7 +45,11 @@ class Runner:
         captures = {each.pipe: each for each in (job.captures if job else ()) if not (each.at_end or each.stalled)}
         for pipe in captures:
             poller.register(pipe, select.POLLIN)
+        if doorbell := job and job.doorbell:
+            poller.register(doorbell, select.POLLIN)
         for descriptor, events in poller.poll(None if timeout == math.inf else max(timeout, 0) * 1000):
+            if descriptor == doorbell:
+                continue
             if descriptor in captures:
                 captures[descriptor].pump(events)
             elif descriptor == self._signals:
@@ -69,6 +73,8 @@ class Runner:
             if job.captures[stream].size > offset:
                 del self._watches[stream]
                 self._send("output")
+        while job.news:
+            self._send(*job.news.pop(0))
         if outcome := job.finish():
             self._job = None
             self._watches.clear()
@@ -94,12 +100,16 @@ class Runner:
             self._server = None
         self._inbox += data
         for verb, *arguments in unpack(self._inbox):
-            if verb == "launch":
+            if verb == "launch" and "confinement" in arguments[0]:
+                from jsim_provider.backends.confinement.supervision import ConfinedSupervision
+
+                self._job = ConfinedSupervision(arguments[0], self._save)
+            elif verb == "launch":
                 self._job = Supervision(arguments[0], self._save)
             elif self._job and verb == "watch":
                 stream, offset = arguments
                 self._watches[stream] = min(offset, self._watches.get(stream, offset))
-            elif self._job and verb in ("pause", "resume", "stop"):
+            elif self._job and verb in ("pause", "resume", "stop", "park", "checkpoint"):
                 getattr(self._job, verb)(*arguments)
 
     def _save(self, record: Record) -> None:

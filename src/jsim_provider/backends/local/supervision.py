@@ -19,15 +19,17 @@ if TYPE_CHECKING:
 _FIRST_SAMPLE_SECONDS = 0.02
 _KILL_AGAIN_SECONDS = 0.05
 _WRITE_AGAIN_SECONDS = 1.0
-_MAX_CAUSE_LENGTH = 800  # keeps the record within its file
+MAX_CAUSE_LENGTH = 800  # keeps the record within its file
 _CORES = os.cpu_count() or 1
 
 
-def _open_stream(path: bytes, number: int) -> int:
+def _open_stream(path: bytes, number: int, continues: bool) -> int:
     """Without waiting for the other end of a pipe, which would hold up the runner."""
-    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC if number else os.O_RDONLY
+    flags = os.O_WRONLY | os.O_CREAT | (0 if continues else os.O_TRUNC) if number else os.O_RDONLY
     descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
     os.set_blocking(descriptor, True)
+    if number and continues and os.path.isfile(path):
+        os.lseek(descriptor, 0, os.SEEK_END)
     return descriptor
 
 
@@ -49,9 +51,22 @@ class Supervision:
         self._sampled_cpu = 0.0
         self._largest_resident = 0
         self._daemon: Daemon | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+        self._leader: int | None = None
+        self._continues_files = False  # as a job does that is restarted from a checkpoint
+        self.has_processes = False
+        self.news: list[tuple[Any, ...]] = []  # messages for the server
+        self.doorbell: int | None = None  # call `attend` when this can be read
         save(self.record)
+        self._start()
+
+    def _start(self) -> None:
         self._process = self._spawn()
+        self._leader = self._process.pid if self._process else None
         self.has_processes = self._process is not None
+
+    def _popen(self, argv: list[bytes], **options: Any) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(argv, **options)
 
     def _spawn(self) -> subprocess.Popen[bytes] | None:
         launch = self._launch
@@ -64,7 +79,7 @@ class Supervision:
                 from jsim_provider.backends.interactive import daemon
 
                 self._daemon, plain = daemon.Daemon(launch), False
-            return subprocess.Popen(
+            return self._popen(
                 launch["argv"],
                 env=launch["environment"],
                 cwd=launch["directory"] if plain else None,
@@ -81,11 +96,11 @@ class Supervision:
         except subprocess.SubprocessError:
             problem = os.read(self.captures[1].pipe, 4096).decode(errors="replace")
         finally:
-            os.close(stdout)
-            os.close(stderr)
+            for capture in self.captures:
+                capture.close_job_end()
             if self._daemon:
                 self._daemon.close()
-        self._cause = f"Could not start: {problem}"[:_MAX_CAUSE_LENGTH]
+        self._cause = f"Could not start: {problem}"[:MAX_CAUSE_LENGTH]
         return None
 
     def _prepare_child(self) -> None:
@@ -106,7 +121,7 @@ class Supervision:
             opened = {}
             for number, path in launch["redirections"].items():
                 step = path.decode(errors="replace")
-                opened[number] = _open_stream(path, number)
+                opened[number] = _open_stream(path, number, self._continues_files)
             if 1 in opened and 2 in opened and os.path.sameopenfile(opened[1], opened[2]):
                 opened[2] = opened[1]
             for number, descriptor in opened.items():
@@ -133,8 +148,7 @@ class Supervision:
         if self._paused_at is not None:
             self._began += time.monotonic() - self._paused_at
             self._paused_at = None
-        # Children first, so that no parent wakes to find its child stopped.
-        process_tree.send(reversed(process_tree.descendants(os.getpid())), signal.SIGCONT)
+        process_tree.thaw(os.getpid())
 
     def stop(self, cause: str | None, kill: bool = False) -> None:
         """TERM, then KILL after the grace period."""
@@ -160,8 +174,10 @@ class Supervision:
                 reaped = True
                 self.record["reaped_cpu"] += usage.ru_utime + usage.ru_stime
                 self._largest_resident = max(self._largest_resident, usage.ru_maxrss * 1024)
-                if self._process and pid == self._process.pid and self._status is None:
-                    self._status = self._process.returncode = os.waitstatus_to_exitcode(status)
+                if pid == self._leader and self._status is None:
+                    self._status = os.waitstatus_to_exitcode(status)
+                    if self._process:
+                        self._process.returncode = self._status
         except ChildProcessError:
             self.has_processes = False
             return
@@ -191,9 +207,9 @@ class Supervision:
         if now >= self._sample_at:
             self._sample_at = now + self._sample()
         due, wall = self._sample_at, self._launch["wall"]
-        if self._warning and self._process and self._status is None:
+        if self._warning and self._leader and self._status is None:
             if self._wall_seconds() >= self._warning[1]:
-                process_tree.send([self._process.pid], self._warning[0])
+                process_tree.send([self._leader], self._warning[0])
                 self._warning = None
             else:
                 due = min(due, self._began + self._warning[1])
@@ -203,18 +219,21 @@ class Supervision:
             due = min(due, self._began + wall[0])
         return due
 
+    def _ended_cpu(self) -> float:
+        return self.record["reaped_cpu"]
+
     def _sample(self) -> float:
         """Measure the tree against the CPU and memory limits. Returns the seconds until the next sample."""
         record, cpu_limit, memory_limit = self.record, self._launch["cpu"], self._launch["memory"]
         pids = process_tree.descendants(os.getpid())
         cpu, memory = process_tree.measure(pids)
-        cpu += record["reaped_cpu"]
+        cpu += self._ended_cpu()
         if memory > (record["peak_memory"] or 0):
             if len(pids) > 1:
                 memory = process_tree.proportional_bytes(pids)
             record["peak_memory"] = max(memory, record["peak_memory"] or 0)
-            if self._process and self._status is None and (leader := process_tree.stat(self._process.pid)):
-                record["leader"] = (self._process.pid, leader.start_ticks)
+            if self._leader and self._status is None and (leader := process_tree.stat(self._leader)):
+                record["leader"] = (self._leader, leader.start_ticks)
             self._save(record)
         busy, self._sampled_cpu = cpu != self._sampled_cpu, cpu
         # Memory grows only while the job uses CPU, so a sleeping job needs few looks.

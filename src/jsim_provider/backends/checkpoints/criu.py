@@ -1,0 +1,79 @@
+"""Saving and restoring a tree of stopped processes with CRIU, which runs inside the job's container."""
+
+import marshal
+import os
+import shlex
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from jsim_provider.backends.checkpoints import open_files
+from jsim_provider.backends.confinement.container import Container
+from jsim_provider.backends.confinement.linux import python_calling
+from jsim_provider.backends.local import process_tree
+
+# Locking connections would change the rules of the namespace that CRIU is in, which may be the host's.
+_COMMON = ("--no-default-config", "--manage-cgroups=ignore", "--file-locks", "--network-lock=skip")
+
+
+def _inner_pid(pid: int | str) -> int:
+    return int(open_files.status_of(pid)["NSpid"][-1])
+
+
+class Criu:
+    """Failures are OSError."""
+
+    def __init__(self, program: str, container: Container, timeout: float) -> None:
+        self._program = program
+        self._container = container
+        self._timeout = timeout
+
+    def dump(self, leader: int, pids: list[int], pipes: list[int], folder: Path, is_trusted: bool) -> int:
+        """Gives the highest ID that a restore will need. `pipes` are our ends of the job's output."""
+        if set(pids) != {leader, *process_tree.descendants(leader)}:
+            raise OSError(0, "a process has outlived its parent, so the job is no longer one tree")
+        held = {_inner_pid(pid): open_files.holdings(pid) for pid in pids}
+        if not is_trusted:  # root would make these again, wherever their paths then lead
+            deleted = (path for files in held.values() for _, path, inode, _ in files if inode < 0)
+            for path in (*deleted, *(path for pid in pids for path in open_files.named_sockets(pid))):
+                raise OSError(0, f"it holds {os.fsdecode(path)}, and a deleted file or named socket can't be restored")
+        self._run("dump", folder, [f"--tree={_inner_pid(leader)}", "--leave-running"])
+        (folder / "holdings").write_bytes(marshal.dumps(held))
+        (folder / "pipes").write_text(" ".join(str(os.fstat(pipe).st_ino) for pipe in pipes))
+        return max(_inner_pid(f"{pid}/task/{task}") for pid in pids for task in os.listdir(f"/proc/{pid}/task"))
+
+    def restore(self, folder: Path, pipes: list[int]) -> int:
+        """Gives the leader, which is our child and still stopped. `pipes` are the job's ends of its new output."""
+        script = folder.parent / "verify"
+        check = shlex.join([*python_calling(open_files.verify), str(folder / "holdings")])
+        script.write_text(f'#!/bin/sh\n[ "$CRTOOLS_SCRIPT_ACTION" != post-restore ] || exec {check}\n')
+        script.chmod(0o700)
+        inodes = (folder / "pipes").read_text().split()
+        inherited = [f"--inherit-fd=fd[{pipe}]:pipe:[{inode}]" for pipe, inode in zip(pipes, inodes, strict=True)]
+        options = ["--restore-detached", "--restore-sibling", f"--action-script={script}", *inherited]
+        self._run("restore", folder, options, pipes)
+        return process_tree.descendants(os.getpid())[0]
+
+    def _run(self, verb: str, folder: Path, options: list[str], descriptors: list[int] | None = None) -> None:
+        log = folder.parent / f"{verb}.log"
+        with log.open("wb") as output:
+            process = self._container.spawn_checkpointer(
+                [self._program, verb, f"--images-dir={folder}", f"--work-dir={folder.parent}", *_COMMON, *options],
+                restores=verb == "restore",
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=descriptors or (),
+                env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
+            )
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(self._timeout)
+        if process.returncode is None:
+            process.send_signal(signal.SIGKILL)
+            process.wait()
+            raise OSError(0, f"CRIU took more than {self._timeout:g} seconds")
+        if process.returncode:
+            lines = log.read_text(errors="replace").splitlines()
+            errors = [line for line in lines if "Error" in line and "RLIMIT_NOFILE" not in line]  # that is harmless
+            raise OSError(0, f"CRIU: {' '.join(errors[:2])[:400] or f'exit code {process.returncode}'}")

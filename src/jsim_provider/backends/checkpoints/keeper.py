@@ -1,0 +1,197 @@
+"""When a job's checkpoints are taken, and how it returns to the latest. The job's output is part of each."""
+
+import math
+import os
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from jsim_provider.backends.checkpoints import open_files
+from jsim_provider.backends.checkpoints.criu import Criu
+from jsim_provider.backends.checkpoints.exchange import Exchange
+from jsim_provider.backends.checkpoints.images import Images, Manifest, Written
+from jsim_provider.backends.confinement.container import Container
+from jsim_provider.backends.local import process_tree
+from jsim_provider.backends.local.capture import Capture
+from jsim_provider.backends.local.messages import CheckpointPlan, Launch
+
+_CRASHES = (signal.SIGKILL, signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
+_TRIES_TO_STOP = 60
+
+Report = Callable[[int | None, str], None]  # a checkpoint's number if it was taken, and words for the job's status
+
+
+class Keeper:
+    def __init__(
+        self, launch: Launch, plan: CheckpointPlan, container: Container | None, captures: list[Capture], report: Report
+    ) -> None:
+        self._launch = launch
+        self._plan = plan
+        self._captures = captures
+        self._report = report
+        self._criu = Criu(plan["criu"], container, plan["timeout"]) if plan["criu"] and container else None
+        self._images = Images(plan["folder"])
+        self._restarts = 0
+        self._is_wanted = False
+        self._answer_by = math.inf  # of a program that has been signalled
+        self._due = time.monotonic() + (plan["period"] or math.inf)
+        self.exchange: Exchange | None = None
+        if not self._criu or "application" in plan["initiators"]:
+            owner = launch["identity"][:2] if launch["identity"] else None
+            self.exchange = Exchange(owner, self.latest["exchange"] if self.latest else None)
+            launch["environment"][b"JSIM_CHECKPOINT_DIR"] = os.fsencode(self.exchange.path)
+
+    @property
+    def latest(self) -> Manifest | None:
+        return self._images.latest
+
+    def ask(self) -> None:
+        self._is_wanted = True
+
+    def window_closed(self) -> None:
+        """A program that saves its own state would need time that it may no longer have."""
+        self._is_wanted |= bool(self._criu) and "system" in self._plan["initiators"]
+
+    def attend(self, leader: int, is_paused: bool) -> float:
+        """Do what is due. Returns when something next is."""
+        now = time.monotonic()
+        is_wanted, self._is_wanted = self._is_wanted or (now >= self._due and not is_paused), False
+        is_awaited = bool(self.exchange and self.exchange.take_request())
+        is_signalled = self._answer_by < math.inf
+        if self.exchange and is_awaited and not (is_signalled or "application" in self._plan["initiators"]):
+            self.exchange.answer("refused")
+            is_awaited = False
+        if is_awaited or (is_wanted and self._criu):
+            self._take(leader, is_paused, is_awaited)
+        elif now >= self._answer_by:
+            self._conclude(f"the program did not answer within {self._plan['timeout']:g} seconds")
+        elif is_wanted and not is_signalled:
+            self._signal(leader, is_paused)
+        return min(math.inf if is_paused else self._due, self._answer_by)
+
+    def _signal(self, leader: int, is_paused: bool) -> None:
+        status = open_files.status_of(leader)
+        if is_paused:
+            self._conclude("a suspended program can't save its state")
+        elif not (int(status["SigCgt"][0], 16) | int(status["SigBlk"][0], 16)) >> (signal.SIGUSR1 - 1) & 1:
+            self._conclude("the program has no handler for USR1")
+        else:
+            process_tree.send([leader], signal.SIGUSR1)
+            self._due, self._answer_by = math.inf, time.monotonic() + self._plan["timeout"]
+
+    def _conclude(self, problem: str | None) -> None:
+        self._due, self._answer_by = time.monotonic() + (self._plan["period"] or math.inf), math.inf
+        if problem or not self.latest:
+            self._report(None, f"Its last checkpoint failed: {problem}")
+        else:
+            self._report(self.latest["number"], f"Checkpoint {self.latest['number']} is on disk")
+
+    def _take(self, leader: int, is_paused: bool, is_awaited: bool) -> None:
+        problem = None
+        try:
+            with self._images.scratch() as draft:
+                try:
+                    manifest = self._save(leader, _brought_to_rest(), draft)
+                    is_awaited |= bool(self.exchange and self.exchange.take_request())
+                finally:
+                    if is_paused:
+                        process_tree.freeze([os.getpid()])
+                    else:
+                        process_tree.thaw(os.getpid())
+                manifest["is_awaited"] = is_awaited
+                for capture in self._captures:
+                    capture.sync()
+                self._images.commit(draft, manifest, self._plan["incremental"])
+        except (OSError, subprocess.SubprocessError) as error:
+            problem = explained(error)
+        self._conclude(problem)
+        if self.exchange and is_awaited:
+            self.exchange.answer("failed" if problem else "saved")
+
+    def _save(self, leader: int, pids: list[int], draft: Path) -> Manifest:
+        """The job is stopped, so its state, its output and its files belong to one moment."""
+        last_pid, written = 0, []
+        if self._criu:
+            pipes = [capture.pipe for capture in self._captures]
+            last_pid = self._criu.dump(leader, pids, pipes, draft, is_trusted=not self._launch["identity"])
+            written = open_files.written_files(pids)
+        elif self.exchange:
+            shutil.copyfile(self.exchange.state, draft / "state")
+            names = {os.path.basename(path) for number, path in self._launch["redirections"].items() if number}
+            written = [file for file in open_files.written_files([leader]) if os.path.basename(file.path) in names]
+        for capture in self._captures:
+            capture.drain()
+            if capture.stalled:
+                raise OSError(0, "its output can't be written")
+        return Manifest(
+            number=self.latest["number"] + 1 if self.latest else 1,
+            output=[capture.size for capture in self._captures],
+            written=[(file.path, file.inode, file.owner, file.size) for file in written],
+            is_awaited=False,
+            last_pid=last_pid,
+            exchange=self.exchange.path if self.exchange else None,
+        )
+
+    def would_restart(self, status: int) -> bool:
+        """A shell reports the signal that ended its command as 128 more."""
+        is_crash = -status in _CRASHES or status - 128 in _CRASHES
+        return is_crash and bool(self.latest) and self._restarts < self._plan["max_restarts"]
+
+    def restart(self, manifest: Manifest) -> int | None:
+        """Gives the restored leader, stopped; or None if the program is to be started, to read its state."""
+        self._restarts += 1
+        if self._answer_by < math.inf:
+            self._conclude("the program crashed")
+        for file in manifest["written"]:
+            open_files.cut_back(Written(*file))
+        for capture in self._captures:
+            capture.renew_pipe()
+        leader = None
+        with self._images.opened(manifest) as folder:
+            if self.exchange:
+                self.exchange.clear()
+            if self._criu:
+                try:
+                    leader = self._criu.restore(folder, [capture.job_end for capture in self._captures])
+                finally:
+                    for capture in self._captures:
+                        capture.close_job_end()
+                if self.exchange and manifest["is_awaited"]:
+                    self.exchange.answer("restored")
+            elif self.exchange:
+                shutil.copyfile(folder / "state", self.exchange.state)
+        for capture, size in zip(self._captures, manifest["output"], strict=True):
+            capture.rewind(size)
+        self._due = time.monotonic() + (self._plan["period"] or math.inf)
+        self._report(None, f"Restarted from checkpoint {manifest['number']}")
+        return leader
+
+    def close(self) -> None:
+        if self.exchange:
+            self.exchange.remove()
+        self._images.remove()
+
+
+def _brought_to_rest() -> list[int]:
+    """The job's processes, once all have stopped. A parent in vfork can't until its child has run a little more."""
+    for tries in range(1, _TRIES_TO_STOP + 1):
+        pids = process_tree.freeze([os.getpid()])
+        time.sleep(tries * 0.002)
+        with suppress(FileNotFoundError, ProcessLookupError):
+            tasks = [f"{pid}/task/{task}" for pid in pids for task in os.listdir(f"/proc/{pid}/task")]
+            states = {open_files.status_of(task)["State"][0] for task in tasks}
+            if states <= {"T", "Z"} and set(pids) == set(process_tree.descendants(os.getpid())):
+                return pids
+            if "D" in states:
+                process_tree.thaw(os.getpid())
+                time.sleep(0.002)
+    raise OSError(0, "its processes did not stop")
+
+
+def explained(error: Exception) -> str:
+    name = getattr(error, "filename", None)
+    return f"{f'{os.fsdecode(name)}: ' if name else ''}{getattr(error, 'strerror', None) or error}"

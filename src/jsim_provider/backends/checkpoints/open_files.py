@@ -1,0 +1,83 @@
+"""The files that a job's processes hold, as /proc shows them."""
+
+import marshal
+import os
+import stat
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from jsim_provider.backends.checkpoints.images import Written
+
+Holding = tuple[int, bytes, int, int]  # the rights that it was opened with, its path, inode and owner
+_ANONYMOUS = (b"/dev/zero (deleted)", b"/SYSV", b"/memfd:")
+
+
+def status_of(pid: int | str) -> dict[str, list[str]]:
+    lines = (line.partition(":") for line in Path(f"/proc/{pid}/status").read_text(errors="replace").split("\n"))
+    return {name: values.split() for name, _, values in lines}
+
+
+def _links(pid: int, *folders: str) -> Iterator[bytes]:
+    for folder in folders:
+        yield from (os.fsencode(f"/proc/{pid}/{folder}/{name}") for name in os.listdir(f"/proc/{pid}/{folder}"))
+
+
+def holdings(pid: int) -> set[Holding]:
+    """All that CRIU would open by its path. A deleted file has the inode -1."""
+    found: set[Holding] = set()
+    for link in (*_links(pid, "fd", "map_files"), b"/proc/%d/cwd" % pid, b"/proc/%d/exe" % pid):
+        with suppress(FileNotFoundError):  # a zombie holds nothing
+            if not (path := os.readlink(link)).startswith(b"/"):
+                continue
+            target = os.stat(link)
+            if path.startswith(_ANONYMOUS) and path.endswith(b" (deleted)"):
+                continue
+            inode = -1 if path.endswith(b" (deleted)") else 0 if path.startswith(b"/proc/") else target.st_ino
+            found.add((os.lstat(link).st_mode, path, inode, target.st_uid if inode else 0))
+    return found
+
+
+def named_sockets(pid: int) -> Iterator[bytes]:
+    held = set(map(os.readlink, _links(pid, "fd")))
+    with suppress(OSError):  # a zombie has no network
+        for fields in map(bytes.split, Path(f"/proc/{pid}/net/unix").read_bytes().splitlines()):
+            if len(fields) > 7 and b"socket:[%s]" % fields[6] in held and not fields[7].startswith(b"@"):
+                yield fields[7]
+
+
+def verify() -> None:
+    """CRIU runs this while the restored processes are still root's.
+
+    It opens files by path as root, so an owner who swapped one for a link would otherwise be handed any file.
+    """
+    expected: dict[int, set[Holding]] = marshal.loads(Path(sys.argv[2]).read_bytes())
+    for pid, before in expected.items():
+        for _, path, _, _ in holdings(pid) - before:
+            sys.exit(f"Error: {os.fsdecode(path)} is not the file that the job had open")
+
+
+def written_files(pids: Iterable[int]) -> list[Written]:
+    """Without those opened to append, which others may be writing too."""
+    found = []
+    for link in (link for pid in pids for link in _links(pid, "fd")):
+        status = os.stat(link)
+        flags = int(Path(os.fsdecode(link.replace(b"/fd/", b"/fdinfo/"))).read_text().split()[3], 8)
+        if stat.S_ISREG(status.st_mode) and status.st_nlink and flags & os.O_ACCMODE and not flags & os.O_APPEND:
+            found.append(Written(os.readlink(link), status.st_ino, status.st_uid, status.st_size))
+    return found
+
+
+def cut_back(file: Written) -> None:
+    """To its size at the checkpoint, for the job will write the rest again."""
+    descriptor = os.open(file.path, os.O_PATH | os.O_NOFOLLOW)
+    try:
+        status = os.fstat(descriptor)
+        if (status.st_ino, status.st_uid) != (file.inode, file.owner) or not stat.S_ISREG(status.st_mode):
+            raise OSError(0, f"{os.fsdecode(file.path)} is not the file that the job had open")
+        if status.st_size < file.size:
+            raise OSError(0, f"{os.fsdecode(file.path)} has lost part of what the job had written")
+        os.truncate(f"/proc/self/fd/{descriptor}", file.size)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,106 @@
+"""What this host can do for a job. Each answer comes from trying it, when first needed."""
+
+import marshal
+import os
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from jsim_provider.backends.confinement import cgroups
+from jsim_provider.backends.confinement.container import try_out
+from jsim_provider.backends.confinement.firewall import firewall_for, system_program
+from jsim_provider.backends.confinement.linux import python_calling
+from jsim_provider.backends.local.messages import Confinement, Firewall
+from jsim_provider.batch.network import parse_rules
+from jsim_provider.config.confinement import ConfinementConfig
+from jsim_provider.errors import UnsupportedError
+
+_TRY_AGAIN_SECONDS = 10
+_TRIAL_SECONDS = 20
+
+
+class Capability(NamedTuple):
+    name: str
+    available: bool
+    description: str  # or why it is not available
+    remedy: str | None = None
+
+
+def namespace_kinds(wanted: set[str]) -> list[str]:
+    """With those that they need: a /proc to match the PIDs, and privileges for whoever is not root."""
+    return sorted(wanted) + ["mnt"] * ("pid" in wanted) + ["user"] * bool(wanted and os.geteuid())
+
+
+def _run(command: list[str], given: bytes = b"") -> str:
+    done = subprocess.run(command, input=given, capture_output=True, timeout=_TRIAL_SECONDS, check=False)
+    if done.returncode:
+        raise UnsupportedError(" ".join(done.stderr.decode(errors="replace").split())[-300:] or "Its trial failed")
+    return done.stdout.decode(errors="replace")
+
+
+def _try_out(
+    kinds: set[str], firewall: Firewall | None = None, groups: dict[str, dict[str, str]] | None = None
+) -> None:
+    plan = Confinement(namespaces=namespace_kinds(kinds), firewall=firewall, cgroups=groups or {})
+    _run(python_calling(try_out), marshal.dumps(plan))
+
+
+def _require_root() -> None:
+    if os.geteuid():
+        raise UnsupportedError("The server is not run by root")
+
+
+class Capabilities:
+    def __init__(self, config: ConfinementConfig) -> None:
+        self._config = config
+        self._known: dict[str, tuple[Capability, float]] = {}
+        self._trials: dict[str, tuple[Callable[[], str], str]] = {
+            "namespaces": (self._namespaces, "Run the server as root, or allow unprivileged user namespaces"),
+            "cgroup": (self._cgroup, "Run the server as root, or set confinement.cgroup to a delegated cgroup"),
+            "firewall": (self._firewall, "Install nftables, slirp4netns and iproute2, and run the server as root"),
+            "criu": (self._criu, "Install CRIU 4 and run the server as root, or use the checkpointer 'signal'"),
+            "signal": (lambda: "Checkpoints of programs that save their own state", ""),
+        }
+
+    def __iter__(self) -> Iterator[Capability]:
+        return map(self._tried, self._trials)
+
+    def require(self, name: str) -> None:
+        if not (found := self._tried(name)).available:
+            raise UnsupportedError(f"This host can't give the job its {name}: {found.description}. {found.remedy}")
+
+    def _tried(self, name: str) -> Capability:
+        known, since = self._known.get(name, (None, 0))
+        if known is None or (not known.available and time.monotonic() - since > _TRY_AGAIN_SECONDS):
+            trial, remedy = self._trials[name]
+            try:
+                known = Capability(name, True, trial())
+            except (UnsupportedError, OSError, subprocess.TimeoutExpired) as error:
+                known = Capability(name, False, str(error).rstrip("."), remedy)
+            self._known[name] = known, time.monotonic()
+        return known
+
+    def _namespaces(self) -> str:
+        _try_out({"net", "pid", "ipc", "uts"})
+        return "Network, PID, IPC and UTS namespaces"
+
+    def _cgroup(self) -> str:
+        if parent := cgroups.unified_parent(self._config.cgroup):
+            cgroups.enable_controllers(parent)
+        _try_out(set(), groups=cgroups.cgroups_for(parent, 1, 1 << 30, 100))
+        return f"CPU, memory and thread limits with cgroup v{2 if parent else 1}"
+
+    def _firewall(self) -> str:
+        _require_root()
+        _try_out({"net", "pid"}, firewall_for(parse_rules(["127.0.0.1 ::1 tcp 1"])))
+        return "Rules for outgoing IPv4 and IPv6, with nftables and slirp4netns"
+
+    def _criu(self) -> str:
+        _require_root()
+        program = system_program(self._config.criu)
+        version = _run([program, "--version"]).split()[1]
+        if int(version.partition(".")[0]) < 4:  # older ones pass their own check, and then fail on recent kernels
+            raise UnsupportedError(f"CRIU {version} is too old")
+        _run([program, "check"])
+        return f"Checkpoints of unmodified programs, with CRIU {version}"

@@ -1,0 +1,48 @@
+"""Where a job's cgroups go, and what is written into them, on v2 and v1."""
+
+import secrets
+from pathlib import Path
+
+from jsim_provider.errors import UnsupportedError
+
+_MOUNT = Path("/sys/fs/cgroup")
+_PERIOD_MICROSECONDS = 100_000
+_MOST_TASKS = 1 << 22  # PID_MAX_LIMIT
+
+
+def unified_parent(configured: str | None) -> Path | None:
+    """None on a host whose controllers are v1."""
+    if configured:
+        return Path(configured)
+    return _MOUNT / "jsim" if (_MOUNT / "cgroup.controllers").exists() else None
+
+
+def enable_controllers(parent: Path) -> None:
+    parent.mkdir(exist_ok=True)
+    (parent / "cgroup.subtree_control").write_text("+cpu +memory +pids")
+
+
+def cgroups_for(
+    parent: Path | None, cpus: int | None, memory: int | None, tasks: int | None
+) -> dict[str, dict[str, str]]:
+    """Each folder to make, with its settings in order."""
+    name, quota = f"jsim-{secrets.token_hex(8)}", cpus and cpus * _PERIOD_MICROSECONDS
+    pids = {"pids.max": "max" if tasks is None else str(min(tasks, _MOST_TASKS))}
+    if parent:
+        held = {"memory.max": str(memory), "memory.swap.max": "0", "memory.oom.group": "1"} if memory else {}
+        return {str(parent / name): {"cpu.max": f"{quota or 'max'} {_PERIOD_MICROSECONDS}", **held, **pids}}
+    settings = {
+        "cpu": {"cpu.cfs_period_us": str(_PERIOD_MICROSECONDS), "cpu.cfs_quota_us": str(quota or -1)},
+        "memory": dict.fromkeys(("memory.limit_in_bytes", "memory.memsw.limit_in_bytes"), str(memory or -1)),
+        "pids": pids,
+    }
+    return {str(_own_cgroup(controller) / name): values for controller, values in settings.items()}
+
+
+def _own_cgroup(controller: str) -> Path:
+    """A job goes below the server, so that the server's own limits hold for it too."""
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controller in controllers.split(",") and (folder := _MOUNT / controller / path.lstrip("/")).is_dir():
+            return folder
+    raise UnsupportedError(f"The cgroup controller {controller} is not mounted")

@@ -1,0 +1,230 @@
+"""One job's namespaces, firewall and cgroups, inside its runner.
+
+A PID namespace gets an init of ours, so that the program takes signals as it would anywhere. The program is still
+the runner's own child, which keeps its exit status and accounting true.
+"""
+
+import marshal
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from jsim_provider.backends.confinement import linux
+from jsim_provider.backends.local import process_tree
+from jsim_provider.backends.local.messages import Confinement, Firewall
+
+_TOOL_SECONDS = 20
+
+
+class Container:
+    """`open` raises OSError. Call `close` whatever happens."""
+
+    def __init__(self, plan: Confinement) -> None:
+        self._plan = plan
+        self._namespaces: dict[str, int] = {}
+        self._slirp: subprocess.Popen[bytes] | None = None
+        self.init: int | None = None
+        # Our helpers end when this pipe closes, so they can't outlive a runner that dies.
+        self._lifeline, self._our_end = os.pipe()
+
+    def open(self, last_pid: int = 0) -> None:
+        """The job's processes are numbered after `last_pid`."""
+        for folder, settings in self._plan["cgroups"].items():
+            os.makedirs(folder, exist_ok=True)
+            for name, value in settings.items():
+                if "sw" not in name or Path(folder, name).exists():  # a kernel may not count swap
+                    Path(folder, name).write_text(value)
+        if kinds := self._plan["namespaces"]:
+            self._make_namespaces(kinds, last_pid)
+        if firewall := self._plan["firewall"]:
+            self._connect(firewall)
+
+    def _make_namespaces(self, kinds: list[str], last_pid: int) -> None:
+        problems, their_end = os.pipe()
+        if (maker := os.fork()) == 0:
+            try:
+                linux.unshare(kinds)
+                if os.fork() == 0:
+                    self._be_init(kinds, last_pid)
+            except OSError as error:
+                os.write(their_end, str(error.strerror).encode())
+            finally:
+                os._exit(0)
+        os.close(their_end)
+        with open(problems) as file:
+            problem = file.read()
+        os.waitpid(maker, 0)
+        for self.init in process_tree.descendants(os.getpid()):
+            process_tree.helpers.add(self.init)
+        if problem:
+            raise OSError(0, problem)
+        for kind in filter(kinds.__contains__, linux.CLONE_FLAGS):
+            self._namespaces[kind] = os.open(f"/proc/{self.init}/ns/{kind}", os.O_RDONLY)
+
+    def _be_init(self, kinds: list[str], last_pid: int) -> NoReturn:
+        def reap(*_: object) -> None:
+            with suppress(ChildProcessError):
+                while os.waitpid(-1, os.WNOHANG)[0]:
+                    pass
+
+        if "pid" in kinds:
+            linux.mount_own_proc()
+        if last_pid:
+            Path("/proc/sys/kernel/ns_last_pid").write_text(str(last_pid))
+        if firewall := self._plan["firewall"]:
+            for name, value in firewall["sysctls"].items():
+                Path("/proc/sys/net", name).write_text(value)
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGCHLD, reap)
+        os.dup2(self._lifeline, 0)
+        os.closerange(1, os.sysconf("SC_OPEN_MAX"))
+        os.read(0, 1)
+        os._exit(0)
+
+    def _connect(self, firewall: Firewall) -> None:
+        """The rules come first. slirp4netns then carries what they let out, as ordinary connections of the host."""
+        self._configure([firewall["nft"], "-f", "-"], firewall["rules"])
+        ready, their_end = os.pipe()
+        with open(ready, "rb", buffering=0) as file, open(os.memfd_create("log"), "rb") as log:
+            try:
+                self._slirp = subprocess.Popen(
+                    [
+                        *firewall["slirp"],
+                        f"--ready-fd={their_end}",
+                        f"--exit-fd={self._lifeline}",
+                        str(self.init),
+                        "tap0",
+                    ],
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=(their_end, self._lifeline),
+                )
+            finally:
+                os.close(their_end)
+            process_tree.helpers.add(self._slirp.pid)
+            if not file.read(1):
+                raise OSError(0, f"slirp4netns: {_gist(os.pread(log.fileno(), 4096, 0))}")
+        self._configure([firewall["ip"], "-batch", "-"], firewall["routes"])
+
+    def _configure(self, command: list[str], script: str) -> None:
+        try:
+            subprocess.run(
+                command,
+                input=script.encode(),
+                capture_output=True,
+                check=True,
+                timeout=_TOOL_SECONDS,
+                preexec_fn=lambda: linux.join(self._namespaces["net"]),
+            )
+        except subprocess.SubprocessError as error:
+            raise OSError(0, f"{command[0]}: {_gist(getattr(error, 'stderr', None) or str(error).encode())}") from None
+
+    def spawn(self, argv: list[Any], preexec_fn: Callable[[], None], **options: Any) -> subprocess.Popen[bytes]:
+        """Like Popen, for the job's program."""
+
+        def prepare() -> None:
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # CRIU takes no file from another mount namespace
+            self.join_cgroups()
+            if "net" in self._namespaces:
+                linux.give_up_the_network()
+
+        return self._start(argv, [], prepare, preexec_fn, options)
+
+    def spawn_checkpointer(self, argv: list[str], restores: bool, **options: Any) -> subprocess.Popen[bytes]:
+        """With all privileges. CRIU saves the namespaces that it does not share, and IPC objects only with theirs."""
+        return self._start(argv, ["ipc", "uts"], self.join_cgroups if restores else lambda: None, lambda: None, options)
+
+    def _start(
+        self,
+        argv: list[Any],
+        left_out: list[str],
+        prepare: Callable[[], None],
+        finish: Callable[[], None],
+        options: dict[str, Any],
+    ) -> subprocess.Popen[bytes]:
+        forks = "pid" in self._namespaces  # joining one moves only our children
+        pid_pipe, their_end = os.pipe()
+
+        def enter() -> None:
+            try:
+                for kind, namespace in self._namespaces.items():
+                    if kind not in left_out:
+                        linux.join(namespace)
+                if forks:
+                    if pid := os.fork():
+                        os.write(their_end, str(pid).encode())
+                        os._exit(0)
+                    os.setsid()
+                prepare()
+            except OSError as error:
+                os.write(2, f"its container: {error.strerror}".encode())  # Popen reports only that we failed
+                raise
+            finish()
+
+        try:
+            process = subprocess.Popen(argv, preexec_fn=enter, **options)
+            if forks:
+                os.waitpid(process.pid, 0)
+                process.pid = int(os.read(pid_pipe, 20))  # ours now, as subreaper
+        finally:
+            os.close(pid_pipe)
+            os.close(their_end)
+        return process
+
+    def join_cgroups(self) -> None:
+        for folder in self._plan["cgroups"]:
+            Path(folder, "cgroup.procs").write_text("0")
+
+    def ran_out_of_memory(self) -> bool:
+        names = ("memory.events", "memory.oom_control")
+        files = (Path(folder, name) for folder in self._plan["cgroups"] for name in names)
+        lines = (line.split() for file in files if file.exists() for line in file.read_text().splitlines())
+        return any(name == "oom_kill" and count != "0" for name, count in lines)
+
+    def orphans_cpu(self) -> float:
+        """The seconds used by the processes that init has waited for."""
+        return process_tree.measure([self.init] if self.init else [])[0]
+
+    def close(self) -> None:
+        """Whatever is left inside is killed."""
+        process_tree.helpers.clear()
+        process_tree.send(process_tree.freeze([os.getpid()]), signal.SIGKILL)
+        with suppress(ChildProcessError):
+            while os.wait():
+                pass
+        if self._slirp:
+            self._slirp.poll()
+        for descriptor in (self._lifeline, self._our_end, *self._namespaces.values()):
+            os.close(descriptor)
+        remove_cgroups(list(self._plan["cgroups"]))
+
+
+def remove_cgroups(folders: list[str]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            os.rmdir(folder)
+
+
+def _gist(output: bytes) -> str:
+    return " ".join(output.decode(errors="replace").split())[:300]
+
+
+def try_out() -> None:
+    """A process's whole task: run `true` in the container that standard input describes, or exit with the reason."""
+    linux.become_subreaper()
+    container = Container(marshal.load(sys.stdin.buffer))
+    try:
+        container.open()
+        container.spawn(["/bin/true"], lambda: None).wait()
+    except OSError as error:
+        sys.exit(" ".join(filter(None, [error.strerror, error.filename])))
+    except subprocess.SubprocessError:
+        sys.exit(1)
+    finally:
+        container.close()

@@ -1,0 +1,73 @@
+"""From what a job asks for, and its queue's policy, to what its runner is to set up."""
+
+import signal
+
+from jsim_provider.backends.confinement import cgroups
+from jsim_provider.backends.confinement.capabilities import Capabilities, namespace_kinds
+from jsim_provider.backends.confinement.firewall import firewall_for, system_program
+from jsim_provider.backends.local.messages import CheckpointPlan, Confinement
+from jsim_provider.backends.protocol import BackendContext
+from jsim_provider.batch.checkpoints import CRIU, SIGNAL, check_tolerance, checkpointer_of, initiators_of, uses_ipc
+from jsim_provider.batch.confinement import FaultTolerance
+from jsim_provider.batch.job import Job
+from jsim_provider.batch.network import job_rules
+from jsim_provider.batch.queue import Queue
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.errors import InvalidError
+
+
+def is_confined(spec: JobSpec, queue: Queue) -> bool:
+    return bool(spec.fault_tolerance or spec.network is not None or queue.backend_options)
+
+
+class Planner:
+    def __init__(self, context: BackendContext) -> None:
+        self._config = context.config.confinement
+        self._images = context.folder.path / "checkpoints"
+        self.capabilities = Capabilities(self._config)
+
+    def confinement(self, spec: JobSpec, queue: Queue) -> Confinement | None:
+        """Refuses a job that this host or queue can't give all it asks for."""
+        wanted, rules = spec.fault_tolerance or FaultTolerance(), job_rules(spec.network, queue)
+        check_tolerance(spec, wanted)
+        kinds = {name.replace("network", "net") for name in wanted.namespaces}
+        if rules is not None:
+            kinds |= {"net", "pid"}  # or it could have one of its owner's other processes connect for it
+        if rules:
+            self.capabilities.require("firewall")
+        if (checkpointer := checkpointer_of(wanted)) == CRIU:
+            self.capabilities.require("criu")
+            kinds |= {"pid", "ipc"} if uses_ipc(wanted) else {"pid"}  # where its PIDs are free to be restored
+        elif checkpointer == SIGNAL and spec.warning_signal == signal.SIGUSR1:
+            raise InvalidError("USR1 asks for a checkpoint, so it can't also be the warning signal")
+        if kinds:
+            self.capabilities.require("namespaces")
+        groups = self._cgroups(spec) if wanted.container == "cgroup" else {}
+        if not (kinds or groups):
+            return None
+        firewall = firewall_for(rules) if rules else None
+        return Confinement(namespaces=namespace_kinds(kinds), firewall=firewall, cgroups=groups)
+
+    def _cgroups(self, spec: JobSpec) -> dict[str, dict[str, str]]:
+        self.capabilities.require("cgroup")
+        threads = next((limit.value for limit in spec.rlimits if limit.name == "THREADS"), None)
+        parent = cgroups.unified_parent(self._config.cgroup)
+        return cgroups.cgroups_for(parent, None if spec.exclusive else spec.cpus, spec.memory_bytes, threads)
+
+    def checkpoints(self, job: Job, spec: JobSpec) -> CheckpointPlan | None:
+        wanted = spec.fault_tolerance
+        if not (wanted and (checkpointer := checkpointer_of(wanted))):
+            return None
+        return CheckpointPlan(
+            folder=self.image_folder(job),
+            criu=system_program(self._config.criu) if checkpointer == CRIU else None,
+            initiators=list(initiators_of(wanted)),
+            period=wanted.period_seconds,
+            incremental="incremental" in wanted.modes,
+            timeout=float(self._config.checkpoint_timeout),
+            max_restarts=self._config.max_restarts,
+        )
+
+    def image_folder(self, job: Job) -> str:
+        """With the time, because a store that was restored from a backup gives IDs out again."""
+        return f"{self._images}/{job.id}.{job.attempt}.{job.submission.submitted_at:.6f}"

@@ -1,0 +1,243 @@
+"""Real programs that count, are killed, and go on from their checkpoints."""
+
+import sys
+import time
+
+import pytest
+
+from jsim_provider.errors import DeniedError, InvalidError, RefusedError, UnsupportedError
+from support import ROOT, eventually, until_exists
+from support.accounts import unix_account
+from support.confinement import criu_config, processes_of, traced
+from support.jsdl import shell_job
+from support.servers import Server
+
+# The token differs with each start, so a program that merely began again would show. It ends once `stop` exists.
+COUNT = """
+token=$(od -An -N4 -tx4 /dev/urandom); i=0
+until [ -e stop ]; do i=$((i + 1)); echo $i $token; echo $i >&2; sleep 0.02; done
+"""
+SAVING = ROOT / "examples/count_with_checkpoints.sh"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    config = criu_config() + 'checkpoint_timeout = "20s"\nmax_restarts = 3'
+    server = Server(tmp_path_factory.mktemp("checkpoints") / "state", slots=4, config=config).start()
+    yield server
+    server.close()
+
+
+def lines(server, job):
+    return server.client.output(job).count(b"\n")
+
+
+def counts_on(server, job, measure=lines):
+    start = measure(server, job)
+    eventually(lambda: measure(server, job) > start + 5)
+
+
+def start(server, folder, script=COUNT, client=None, **options):
+    options = {"checkpointer": "criu", "environment": traced(server), "working_directory": folder} | options
+    job = (client or server.client).submit(["sh", "-c", script], **options).id
+    server.first_output(job)
+    return job
+
+
+def leader(server, job):
+    return eventually(lambda: processes_of(server, job))[0]
+
+
+def crash(server, job):
+    """Returns when another leader has taken its place."""
+    (victim := leader(server, job)).kill()
+    eventually(lambda: not victim.is_running() and (processes_of(server, job) or server.client.job(job).is_finished))
+
+
+def assert_unbroken(text):
+    numbers, tokens = zip(*([*line.split(), ""][:2] for line in text.decode().splitlines()), strict=True)
+    assert list(map(int, numbers)) == list(range(1, len(numbers) + 1))
+    assert len(set(tokens)) == 1
+
+
+def assert_completes(server, job, folder):
+    counts_on(server, job)
+    (folder / "stop").touch()
+    finished = server.finished(job)
+    assert (finished.status, finished.attempts) == ("Completed", 1)
+    assert_unbroken(server.client.output(job))
+    eventually(lambda: not list(server.state.glob(f"checkpoints/{job}.*")))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"checkpoint_modes": "incremental"},
+        {"namespaces": ["network", "ipc", "uts"], "container_type": "cgroup", "network": "192.0.2.0/24"},
+    ],
+)
+def test_an_unmodified_program_resumes_in_mid_count(server, tmp_path, options):
+    job = start(server, tmp_path, **options)
+    followed = server.client_as(*server.address[1:3]).read_output(job, follow=True)
+    seen = b""
+    for number in (1, 2):
+        assert f"checkpoint {number} " in server.jsim("checkpoint", job).stdout
+        counts_on(server, job)
+        seen += next(followed)
+        crash(server, job)
+        eventually(lambda: "Restarted" in server.client.job(job).status)
+    assert_completes(server, job, tmp_path)
+    assert_unbroken(server.client.output(job, "stderr"))
+    assert seen + b"".join(followed) == server.client.output(job)
+
+
+def test_a_tree_with_a_pipe_and_a_file_is_saved_periodically(server, tmp_path):
+    job = start(server, tmp_path, f"({COUNT}) | tee copy", checkpoint_period=1)
+    eventually(lambda: "Checkpoint 1" in server.client.job(job).status)
+    counts_on(server, job)
+    crash(server, job)
+    assert_completes(server, job, tmp_path)
+    assert (tmp_path / "copy").read_bytes() == server.client.output(job)
+
+
+def test_a_failed_checkpoint_leaves_the_job_and_the_previous_one(server, tmp_path):
+    job = start(server, tmp_path, COUNT.replace("do i=", "do [ -e stray ] && (sleep 60 &) && rm stray; i="))
+    assert server.client.checkpoint(job) == 1
+    (tmp_path / "stray").touch()
+    eventually(lambda: not (tmp_path / "stray").exists())
+    with pytest.raises(RefusedError, match="no longer one tree"):
+        server.client.checkpoint(job)
+    counts_on(server, job)
+    for each in processes_of(server, job):
+        if each.name() == "sh":
+            each.kill()
+            break
+    eventually(lambda: "Restarted from checkpoint 1" in server.client.job(job).status)
+    assert_completes(server, job, tmp_path)
+
+
+def test_it_goes_on_after_its_runner_dies(server, tmp_path):
+    job = start(server, tmp_path)
+    server.client.checkpoint(job)
+    counts_on(server, job)
+    leader(server, job).parent().kill()
+    eventually(lambda: "Restarted" in server.client.job(job).status)
+    assert_completes(server, job, tmp_path)
+
+
+def test_a_closing_window_takes_one_and_the_job_returns_to_it(server, tmp_path):
+    def clock(offset):
+        return time.strftime("%H:%M:%S", time.gmtime(now + offset))
+
+    now = time.time()
+    windows = [f"{clock(-60)}-{clock(3)}", f"{clock(6)}-{clock(600)}"]
+    job = start(server, tmp_path, windows=windows, time_zone="UTC")
+    eventually(lambda: list(server.state.glob(f"checkpoints/{job}.*/latest")))
+    crash(server, job)
+    eventually(lambda: "Restarted from checkpoint 1" in server.client.job(job).status)
+    assert_completes(server, job, tmp_path)
+
+
+def test_a_program_asks_for_one_and_keeps_its_shared_memory(server):
+    script = """
+import ctypes, os
+libc = ctypes.CDLL(None); libc.shmat.restype = ctypes.c_void_p
+cell = ctypes.c_int.from_address(libc.shmat(libc.shmget(7, 4096, 0o1600), None, 0)); cell.value = 41
+folder = os.environ["JSIM_CHECKPOINT_DIR"]
+with open(folder + "/request", "w") as request: request.write("\\n")
+if open(folder + "/reply").readline() == "saved\\n":
+    cell.value = 0; print("lost", flush=True); os.abort()
+print(cell.value + 1)
+"""
+    tolerance = """<JobFaultTolerance><Initiator><Application>yes</Application></Initiator>
+        <Checkpointer>BLCR</Checkpointer><CheckpointProtocol>Coordinated</CheckpointProtocol>
+        <ApplicationSoftwareResources><Sysipcshm>yes</Sysipcshm></ApplicationSoftwareResources></JobFaultTolerance>"""
+    document = shell_job(f'exec {sys.executable} -S -c "$SCRIPT"', tolerance)
+    submitted = server.client.submit_document(document, environment={"SCRIPT": script}, working_directory="/tmp")
+    assert "gets CRIU" in submitted.warnings[0]
+    assert server.finished(submitted.id).status == "Completed"
+    assert server.client.output(submitted.id) == b"42\n"
+
+
+def test_a_job_that_keeps_crashing_fails_in_the_end(server, tmp_path):
+    job = start(server, tmp_path, f"echo up; {until_exists('stop')}; echo >> crashes; kill -KILL $$")
+    server.client.checkpoint(job)
+    (tmp_path / "stop").touch()
+    assert server.finished(job).exit_signal == 9
+    assert (tmp_path / "crashes").read_text() == "\n" * 4
+
+
+def test_a_cancelled_job_stays_dead(server, tmp_path):
+    job = start(server, tmp_path)
+    server.client.checkpoint(job)
+    server.client.cancel(job, kill=True)
+    assert server.finished(job).state == "cancelled"
+    assert not processes_of(server, job)
+
+
+def test_another_users_job_is_restored_as_theirs_and_with_its_own_files_only(server, tmp_path):
+    with unix_account() as account:
+        client = server.client_as(account.name, server.client.add_account(account.name, "user"))
+        with pytest.raises(DeniedError):
+            client.checkpoint(theirs := start(server, tmp_path))
+        server.client.cancel(theirs)
+        job = start(server, account.home, f"echo mine > input; exec 7< input; {COUNT}", client)
+        client.checkpoint(job)
+        (images,) = server.state.glob(f"checkpoints/{job}.*")
+        assert {path.stat().st_uid for path in images.rglob("*")} == {0}
+        assert images.parent.stat().st_mode & 0o077 == 0
+        crash(server, job)
+        counts_on(server, job)
+        assert set(leader(server, job).uids()) == {account.uid}
+        (other := tmp_path / "other").write_text("ours\n")
+        (account.home / "input").unlink()
+        (account.home / "input").symlink_to(other)
+        leader(server, job).kill()
+        assert "is not the file that the job had open" in server.finished(job).status
+
+
+@pytest.mark.parametrize("mode", ["full", "incremental"])
+def test_a_program_saves_its_own_state_on_a_signal(server, tmp_path, mode):
+    job = start(server, tmp_path, f"exec sh {SAVING} 150", checkpointer="signal", checkpoint_modes=mode)
+    for number in (1, 2):
+        assert server.client.checkpoint(job) == number
+        counts_on(server, job)
+        crash(server, job)
+        counts_on(server, job)
+    assert server.finished(job).status == "Completed"
+    assert server.client.output(job).split() == [b"%d" % each for each in range(1, 151)]
+
+
+def test_its_redirected_output_is_cut_back_too(server, tmp_path):
+    def size(*_):
+        return out.exists() and out.stat().st_size // 3
+
+    out, tolerance = tmp_path / "out", "<JobFaultTolerance><Checkpointer>signal</Checkpointer></JobFaultTolerance>"
+    document = shell_job(f"exec sh {SAVING} 100", tolerance, posix="<Output>out</Output>")
+    job = server.client.submit_document(document, working_directory=tmp_path, environment=traced(server)).id
+    counts_on(server, job, size)
+    server.client.checkpoint(job)
+    counts_on(server, job, size)
+    crash(server, job)
+    assert server.finished(job).status == "Completed"
+    assert out.read_text().split() == [str(each) for each in range(1, 101)]
+
+
+def test_refusals_name_their_cause(server, tmp_path):
+    for options, cause in (
+        ({"checkpointer": "signal"}, "no handler for USR1"),
+        ({"checkpointer": None}, "takes no checkpoints"),
+        ({"checkpoint_initiators": "system"}, "Initiator"),
+    ):
+        with pytest.raises(RefusedError, match=cause):
+            server.client.checkpoint(job := start(server, tmp_path, **options))
+        counts_on(server, job)
+        server.client.cancel(job)
+    logging = "<JobFaultTolerance><CheckpointProtocol>Pessimistic</CheckpointProtocol></JobFaultTolerance>"
+    with pytest.raises(UnsupportedError, match="'pessimistic' needs message logging"):
+        server.client.submit_document(shell_job("true", logging))
+    with pytest.raises(UnsupportedError, match="Concurrent"):
+        server.shell("true", checkpoint_modes="concurrent")
+    with pytest.raises(InvalidError, match="system among"):
+        server.shell("true", checkpoint_period=5, checkpoint_initiators="user")
