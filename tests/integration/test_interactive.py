@@ -10,6 +10,7 @@ import subprocess
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import psutil
 import pytest
 
 from jsim_provider.errors import InvalidError
@@ -125,6 +126,13 @@ def test_exec_runs_in_the_job_s_environment_and_ends_with_it(shared_server, term
     assert "No such file" in server.jsim("exec", job, "--", "no-such-program", input="", code=127).stderr
     assert len(server.jsim("exec", job, "--", "head", "-c", "5000000", "/dev/zero", input="").stdout) == 5_000_000
 
+    # Neither a reader that leaves nor a command that stops reading harms the job.
+    endless = background(server, "exec", job, "--", "yes")
+    endless.stdout.readline()
+    endless.stdout.close()
+    assert endless.wait(30) == 128 + signal.SIGPIPE
+    server.jsim("exec", job, "--", "sh", "-c", "exec <&-; sleep 0.2", input="x" * 1_000_000)
+
     screen = terminal(server, "exec", job, "--", "sh", "-c", "stty size; exec sleep 1000")
     screen.expect("30 100")
     screen.type("\x03")
@@ -142,6 +150,16 @@ def test_exec_runs_in_the_job_s_environment_and_ends_with_it(shared_server, term
     assert cancelled.wait(30) != 0
     assert not is_alive(pids[2])
     assert server.client.output(job) == b""
+
+
+def test_the_server_stops_cleanly_under_a_reader_that_has_stalled(server, background):
+    job = server.shell("sleep 1000", open_session=True)
+    stalled = background(server, "exec", job, "--", "sh", "-c", "echo $$; exec yes")
+    writer = psutil.Process(int(stalled.stdout.readline()))
+    eventually(lambda: not writer.cpu_percent(0.5))
+    server.stop()
+    eventually(lambda: not is_alive(writer.pid))
+    assert server.start().client.job(job).state == "running"
 
 
 def test_the_daemon_is_transparent_to_signals_and_statuses(shared_server):

@@ -66,6 +66,11 @@ class Connection(HttpToolsProtocol):
         self._blocked_since = None
         super().resume_writing()
 
+    def drop_if_blocked(self) -> None:
+        """As the server stops, which must not wait for a client that may stall."""
+        if self.scope and self.scope.get(MAY_STALL) and self.flow.write_paused:
+            self.transport.abort()
+
     def drop_if_stalled(self, now: float) -> None:
         if any(since and now - since > STALL_SECONDS for since in (self._waiting_since, self._blocked_since)):
             self.transport.abort()

@@ -63,6 +63,8 @@ class _HttpServer(uvicorn.Server):
             for connection in list(self.server_state.connections):
                 if isinstance(connection, Connection):
                     connection.drop_if_stalled(time.monotonic())
+                    if stop.is_set():
+                        connection.drop_if_blocked()
         self._engine.core.folder.withdraw_address()
         self._engine.core.stop_waiting()
 

@@ -59,6 +59,7 @@ class Daemon:
         """Raises only while the runner still waits to hear whether the job could start."""
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # until there are handlers
         signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # Popen has restored it, for the program that it expects here
         kept = [self._listener.fileno()]
         if self._interaction["x11"]:
             self._display = Display()
