@@ -136,7 +136,11 @@ class Listing:
         )
 
     def _find(self, order: str, falling: bool, is_few: bool, parameters: dict[str, Any]) -> list[list[Any]]:
-        if parameters["text"] and self._connection.execute(SQL["named_count"], parameters).fetchall()[0][0] <= _FEW:
+        named = lowest = highest = None
+        if parameters["text"]:
+            ((named, lowest, highest),) = self._connection.execute(SQL["named_extent"], parameters)
+        parameters |= {"lowest": lowest, "highest": highest}
+        if named is not None and named <= _FEW:
             query = "page_from_few_named"
         elif order == "name":
             query = "page_from_few_by_name" if is_few else "page_from_names"

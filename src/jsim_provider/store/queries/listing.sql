@@ -7,9 +7,10 @@ INSERT OR IGNORE INTO names (first, last, folded) SELECT id, id + count - 1, ?2 
 -- name: group_sizes
 SELECT state, queue, owner, count(*) FROM jobs INDEXED BY jobs_by_group GROUP BY state, queue, owner;
 
--- name: named_count
-SELECT total(last - first + 1) FROM (
-    SELECT first, last FROM names NOT INDEXED WHERE instr(folded, :text) OR first = :array LIMIT :few + 1
+-- name: named_extent
+-- How many jobs match, up to just over a few, and IDs between which they all lie.
+SELECT total(last - first + 1), min(first), iif(count(*) > :few, (SELECT max(id) FROM jobs), max(last)) FROM (
+    SELECT first, last FROM names NOT INDEXED WHERE instr(folded, :text) OR first = :array ORDER BY first LIMIT :few + 1
 );
 
 -- name: groups
@@ -20,7 +21,8 @@ FROM json_each(:groups);
 FROM jobs INDEXED BY {group_index}
 WHERE state = job.state AND queue = job.queue AND owner = job.owner
   AND {position} {beyond} iif({label} = :label, :position, :start)
-  AND (:text = '' OR submission = :array OR (SELECT instr(folded, :text) FROM names WHERE first = submission))
+  AND (:text = '' OR +id BETWEEN :lowest AND :highest
+       AND (SELECT instr(folded, :text) OR first = :array FROM names WHERE first = submission))
 ORDER BY {position} {direction};
 
 -- name: page_from_groups
