@@ -1,6 +1,7 @@
 """What the tests of containers, firewalls and checkpoints share."""
 
 import os
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -21,7 +22,6 @@ def criu_config():
 
 
 def processes_of(server, job_id):
-    """Parents first."""
     found = []
     for process in psutil.process_iter():
         try:
@@ -30,8 +30,16 @@ def processes_of(server, job_id):
             continue
         if variables.get("JSIM_JOB_ID") == job_id and variables.get("TESTED_BY") == str(server.state):
             found.append(process)
-    pids = {each.pid for each in found}
-    return sorted(found, key=lambda each: each.is_running() and each.ppid() in pids)
+    return found
+
+
+def leaders_of(server, job_id):
+    """The job's first process, if it has one just now."""
+    found = []
+    for process in processes_of(server, job_id):
+        with suppress(ProcessLookupError):
+            found += [process] * (os.getsid(process.pid) == process.pid)
+    return found
 
 
 def traced(server):

@@ -4,8 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from jsim_provider.config.section import Duration, Section
-from jsim_provider.config.staging import AbsolutePath
+from jsim_provider.config.section import AbsolutePath, Duration, Section
 
 
 class ConfinementConfig(Section, frozen=True):

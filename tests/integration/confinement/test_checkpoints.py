@@ -1,14 +1,19 @@
 """Real programs that count, are killed, and go on from their checkpoints."""
 
+import signal
+import subprocess
 import sys
+import tempfile
 import time
 
 import pytest
 
+from jsim_provider.backends.checkpoints import open_files
+from jsim_provider.backends.confinement.linux import python_calling
 from jsim_provider.errors import DeniedError, InvalidError, RefusedError, UnsupportedError
-from support import ROOT, eventually, until_exists
+from support import ROOT, eventually, program, until_exists
 from support.accounts import unix_account
-from support.confinement import criu_config, processes_of, traced
+from support.confinement import criu_config, leaders_of, processes_of, traced
 from support.jsdl import shell_job
 from support.servers import Server
 
@@ -45,7 +50,7 @@ def start(server, folder, script=COUNT, client=None, **options):
 
 
 def leader(server, job):
-    return eventually(lambda: processes_of(server, job))[0]
+    return eventually(lambda: leaders_of(server, job))[0]
 
 
 def crash(server, job):
@@ -87,6 +92,7 @@ def test_an_unmodified_program_resumes_in_mid_count(server, tmp_path, options):
         seen += next(followed)
         crash(server, job)
         eventually(lambda: "Restarted" in server.client.job(job).status)
+    eventually(lambda: len(server.client.output(job)) > len(seen))
     assert_completes(server, job, tmp_path)
     assert_unbroken(server.client.output(job, "stderr"))
     assert seen + b"".join(followed) == server.client.output(job)
@@ -109,20 +115,30 @@ def test_a_failed_checkpoint_leaves_the_job_and_the_previous_one(server, tmp_pat
     with pytest.raises(RefusedError, match="no longer one tree"):
         server.client.checkpoint(job)
     counts_on(server, job)
-    for each in processes_of(server, job):
-        if each.name() == "sh":
-            each.kill()
-            break
+    crash(server, job)
     eventually(lambda: "Restarted from checkpoint 1" in server.client.job(job).status)
     assert_completes(server, job, tmp_path)
 
 
-def test_it_goes_on_after_its_runner_dies(server, tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_it_goes_on_after_its_runner_dies(server, tmp_path, number):
     job = start(server, tmp_path)
     server.client.checkpoint(job)
     counts_on(server, job)
-    leader(server, job).parent().kill()
+    leader(server, job).parent().send_signal(number)
     eventually(lambda: "Restarted" in server.client.job(job).status)
+    assert_completes(server, job, tmp_path)
+
+
+def test_a_new_server_takes_checkpoints_of_the_jobs_that_it_adopts(start_server, tmp_path):
+    server = start_server(config=criu_config())
+    job = start(server, tmp_path)
+    server.client.checkpoint(job)
+    server.kill()
+    leader(server, job).kill()
+    server.start()
+    eventually(lambda: "Restarted" in server.client.job(job).status)
+    assert server.client.checkpoint(job) == 2
     assert_completes(server, job, tmp_path)
 
 
@@ -176,25 +192,40 @@ def test_a_cancelled_job_stays_dead(server, tmp_path):
     assert not processes_of(server, job)
 
 
-def test_another_users_job_is_restored_as_theirs_and_with_its_own_files_only(server, tmp_path):
+def test_a_restore_hands_over_no_file_that_the_job_did_not_have(server, tmp_path):
+    job = start(server, tmp_path, f"echo mine > input; exec 7< input; {COUNT}")
+    server.client.checkpoint(job)
+    (tmp_path / "other").write_text("ours\n")
+    (tmp_path / "input").unlink()
+    (tmp_path / "input").symlink_to("other")
+    leader(server, job).kill()
+    assert "other is not the file that the job had open" in server.finished(job).status
+
+
+def test_a_deleted_file_is_saved_only_for_root(tmp_path):
+    with tempfile.TemporaryFile() as file, subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=file) as holder:
+        hook = [*python_calling(open_files.record), tmp_path / "holdings", str(holder.pid)]
+        for is_root, problem in (("True", b""), ("False", b"no deleted file")):
+            done = subprocess.run([*hook, is_root], capture_output=True)
+            assert (bool(done.returncode), problem in done.stderr) == (bool(problem), True)
+
+
+def test_another_user_has_the_signal_protocol_and_no_hold_on_its_images(start_server, tmp_path):
+    server = start_server(config=criu_config(), prefix=[program("setpriv"), "--bounding-set=-sys_resource"])
     with unix_account() as account:
         client = server.client_as(account.name, server.client.add_account(account.name, "user"))
+        with pytest.raises(UnsupportedError, match="CAP_SYS_RESOURCE"):
+            client.submit(["true"], checkpointer="criu")
         with pytest.raises(DeniedError):
-            client.checkpoint(theirs := start(server, tmp_path))
-        server.client.cancel(theirs)
-        job = start(server, account.home, f"echo mine > input; exec 7< input; {COUNT}", client)
+            client.checkpoint(start(server, tmp_path))
+        job = start(server, account.home, f"set 100\n{SAVING.read_text()}", client, checkpointer="signal")
         client.checkpoint(job)
         (images,) = server.state.glob(f"checkpoints/{job}.*")
         assert {path.stat().st_uid for path in images.rglob("*")} == {0}
         assert images.parent.stat().st_mode & 0o077 == 0
         crash(server, job)
-        counts_on(server, job)
-        assert set(leader(server, job).uids()) == {account.uid}
-        (other := tmp_path / "other").write_text("ours\n")
-        (account.home / "input").unlink()
-        (account.home / "input").symlink_to(other)
-        leader(server, job).kill()
-        assert "is not the file that the job had open" in server.finished(job).status
+        assert server.finished(job).status == "Completed"
+        assert_unbroken(client.output(job))
 
 
 @pytest.mark.parametrize("mode", ["full", "incremental"])

@@ -59,6 +59,15 @@ def test_suspending_and_cancelling_reach_an_orphan_inside(server):
     assert not any(is_alive(each.pid) for each in inside)
 
 
+def test_exec_runs_in_the_same_namespaces(server):
+    job = server.shell(f"{SHOW}; exec sleep 60", namespaces=ALL, open_session=True)
+    inside = server.first_output(job).decode()
+    assert own_namespaces(inside) == ALL
+    assert server.jsim("exec", job, "--", "sh", "-c", SHOW, stdin=subprocess.DEVNULL).stdout == inside
+    server.client.cancel(job)
+    assert server.finished(job).state == "cancelled"
+
+
 def test_the_cpu_of_orphans_counts(server):
     spin = f"{sys.executable} -S -c 'import time\nwhile time.process_time() < 0.2: pass'"
     job = server.finished(server.shell(f"({spin} &) | cat", namespaces=["pid"]))
@@ -113,7 +122,7 @@ def test_a_host_that_lacks_something_says_so_everywhere(start_server):
     require_root()
     server = start_server(prefix=[program("setpriv"), "--bounding-set=-sys_admin"], config='[confinement]\ncriu = "no"')
     listed = {each["name"]: each for each in json.loads(server.jsim("doctor", "--json").stdout)}
-    assert {name for name, each in listed.items() if not each["available"]} == {"namespaces", "firewall", "criu"}
+    assert {name for name, each in listed.items() if each["available"]} == {"cgroup", "signal"}
     modelled = server.wbem().EnumerateInstances("JSIM_HostCapability")
     assert {each["Name"]: each["Remedy"] for each in modelled} == {key: listed[key]["remedy"] for key in listed}
     for name, option in (("namespaces", "--network=none"), ("criu", "--checkpointer=criu")):

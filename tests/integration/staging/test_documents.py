@@ -13,6 +13,7 @@ import pywbem
 from jsim_provider.errors import DeniedError, InvalidError, RefusedError, UnsupportedError
 from jsim_provider.languages.document import read_document
 from support import ROOT, eventually, program
+from support.confinement import criu_config
 from support.jsdl import run, shell_job, staged
 from support.servers import Server
 
@@ -44,7 +45,7 @@ RESULTS = {
     "jdml/requirements.xml": (f".*{time.gmtime().tm_year}\n", {}),
     "jdml/sandboxes.xml": ("", {"sorted.txt": SORTED}),
 }
-CONFINED = {"checkpoint.xml": "JobFaultTolerance", "firewall.xml": "Network", "interactive.xml": "inout"}
+CONFINED = {"checkpoint.xml": "", "firewall.xml": "walled in\n", "interactive.xml": r"/dev/pts/\d+\s+"}
 
 
 @pytest.fixture(scope="module")
@@ -82,10 +83,12 @@ def test_the_lifetime_example_runs_only_in_its_windows(server):
         assert server.client.job(noon).state == "scheduled"
 
 
-@pytest.mark.parametrize(("example", "feature"), CONFINED.items())
-def test_a_feature_that_the_backend_lacks_is_refused_by_name(server, example, feature):
-    assert feature in server.jsim("submit", "-f", EXAMPLES / "jsdl" / example, code=1).stderr
-    server.jsim("validate", EXAMPLES / "jsdl" / example)
+@pytest.mark.parametrize(("example", "printed"), CONFINED.items())
+def test_a_confined_example_runs(start_server, example, printed):
+    server = start_server(config=criu_config())
+    job = server.finished(server.jsim("submit", "-f", EXAMPLES / "jsdl" / example).stdout.strip())
+    assert job.status == "Completed"
+    assert re.fullmatch(printed, server.client.output(job.id).decode())
 
 
 def test_validate_needs_no_server_and_names_the_line(server, tmp_path):

@@ -1,10 +1,10 @@
 """Saving and restoring a tree of stopped processes with CRIU, which runs inside the job's container."""
 
-import marshal
 import os
 import shlex
 import signal
 import subprocess
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,6 +21,15 @@ def _inner_pid(pid: int | str) -> int:
     return int(open_files.status_of(pid)["NSpid"][-1])
 
 
+def _hook(folder: Path, moment: str, function: Callable[[], None], *arguments: str) -> str:
+    """The option that has CRIU call the function, and fail if that does."""
+    command = shlex.join([*python_calling(function), str(folder / "holdings"), *arguments])
+    script = folder.parent / moment
+    script.write_text(f'#!/bin/sh\n[ "$CRTOOLS_SCRIPT_ACTION" != {moment} ] || exec {command}\n')
+    script.chmod(0o700)
+    return f"--action-script={script}"
+
+
 class Criu:
     """Failures are OSError."""
 
@@ -33,38 +42,32 @@ class Criu:
         """Gives the highest ID that a restore will need. `pipes` are our ends of the job's output."""
         if set(pids) != {leader, *process_tree.descendants(leader)}:
             raise OSError(0, "a process has outlived its parent, so the job is no longer one tree")
-        held = {_inner_pid(pid): open_files.holdings(pid) for pid in pids}
-        if not is_trusted:  # root would make these again, wherever their paths then lead
-            deleted = (path for files in held.values() for _, path, inode, _ in files if inode < 0)
-            for path in (*deleted, *(path for pid in pids for path in open_files.named_sockets(pid))):
-                raise OSError(0, f"it holds {os.fsdecode(path)}, and a deleted file or named socket can't be restored")
-        self._run("dump", folder, [f"--tree={_inner_pid(leader)}", "--leave-running"])
-        (folder / "holdings").write_bytes(marshal.dumps(held))
+        root = str(_inner_pid(leader))
+        hook = _hook(folder, "post-dump", open_files.record, root, str(is_trusted))
+        self._run("dump", folder, [f"--tree={root}", "--leave-running", hook], lambda: None)
         (folder / "pipes").write_text(" ".join(str(os.fstat(pipe).st_ino) for pipe in pipes))
         return max(_inner_pid(f"{pid}/task/{task}") for pid in pids for task in os.listdir(f"/proc/{pid}/task"))
 
     def restore(self, folder: Path, pipes: list[int]) -> int:
         """Gives the leader, which is our child and still stopped. `pipes` are the job's ends of its new output."""
-        script = folder.parent / "verify"
-        check = shlex.join([*python_calling(open_files.verify), str(folder / "holdings")])
-        script.write_text(f'#!/bin/sh\n[ "$CRTOOLS_SCRIPT_ACTION" != post-restore ] || exec {check}\n')
-        script.chmod(0o700)
         inodes = (folder / "pipes").read_text().split()
         inherited = [f"--inherit-fd=fd[{pipe}]:pipe:[{inode}]" for pipe, inode in zip(pipes, inodes, strict=True)]
-        options = ["--restore-detached", "--restore-sibling", f"--action-script={script}", *inherited]
-        self._run("restore", folder, options, pipes)
+        options = ["--restore-detached", "--restore-sibling", _hook(folder, "post-restore", open_files.verify)]
+        self._run("restore", folder, options + inherited, self._container.join_cgroups, pipes)
         return process_tree.descendants(os.getpid())[0]
 
-    def _run(self, verb: str, folder: Path, options: list[str], descriptors: list[int] | None = None) -> None:
+    def _run(
+        self, verb: str, folder: Path, options: list[str], prepare: Callable[[], None], descriptors: Sequence[int] = ()
+    ) -> None:
         log = folder.parent / f"{verb}.log"
         with log.open("wb") as output:
             process = self._container.spawn_checkpointer(
                 [self._program, verb, f"--images-dir={folder}", f"--work-dir={folder.parent}", *_COMMON, *options],
-                restores=verb == "restore",
+                prepare,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                pass_fds=descriptors or (),
+                pass_fds=descriptors,
                 env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
             )
         with suppress(subprocess.TimeoutExpired):

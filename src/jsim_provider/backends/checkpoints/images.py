@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
 MANIFEST = "latest"
 _PIECE_BYTES = 1 << 18
@@ -71,7 +71,7 @@ class Images:
             shutil.rmtree(self.folder / str(number), ignore_errors=True)  # of a commit that failed
             draft.rename(self.folder / str(number))
         _sync(self.folder)
-        self._write(self.folder / MANIFEST, marshal.dumps(manifest))
+        self._write(self.folder / MANIFEST, marshal.dumps(cast(Any, manifest)))
         self.latest = manifest
         for folder in (self.folder, self.folder.parent):
             _sync(folder)

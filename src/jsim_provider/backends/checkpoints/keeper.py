@@ -30,6 +30,7 @@ class Keeper:
         self, launch: Launch, plan: CheckpointPlan, container: Container | None, captures: list[Capture], report: Report
     ) -> None:
         self._launch = launch
+        self._owner = launch["identity"][:2] if launch["identity"] else None
         self._plan = plan
         self._captures = captures
         self._report = report
@@ -41,8 +42,7 @@ class Keeper:
         self._due = time.monotonic() + (plan["period"] or math.inf)
         self.exchange: Exchange | None = None
         if not self._criu or "application" in plan["initiators"]:
-            owner = launch["identity"][:2] if launch["identity"] else None
-            self.exchange = Exchange(owner, self.latest["exchange"] if self.latest else None)
+            self.exchange = Exchange(self._owner, self.latest["exchange"] if self.latest else None)
             launch["environment"][b"JSIM_CHECKPOINT_DIR"] = os.fsencode(self.exchange.path)
 
     @property
@@ -98,7 +98,7 @@ class Keeper:
                     manifest = self._save(leader, _brought_to_rest(), draft)
                     is_awaited |= bool(self.exchange and self.exchange.take_request())
                 finally:
-                    if is_paused:
+                    if is_paused:  # it may have been thawed on the way
                         process_tree.freeze([os.getpid()])
                     else:
                         process_tree.thaw(os.getpid())
@@ -117,7 +117,7 @@ class Keeper:
         last_pid, written = 0, []
         if self._criu:
             pipes = [capture.pipe for capture in self._captures]
-            last_pid = self._criu.dump(leader, pids, pipes, draft, is_trusted=not self._launch["identity"])
+            last_pid = self._criu.dump(leader, pids, pipes, draft, is_trusted=self._owner is None)
             written = open_files.written_files(pids)
         elif self.exchange:
             shutil.copyfile(self.exchange.state, draft / "state")
@@ -178,6 +178,7 @@ class Keeper:
 
 def _brought_to_rest() -> list[int]:
     """The job's processes, once all have stopped. A parent in vfork can't until its child has run a little more."""
+    process_tree.thaw(os.getpid())  # a second STOP would stay pending, which trips CRIU
     for tries in range(1, _TRIES_TO_STOP + 1):
         pids = process_tree.freeze([os.getpid()])
         time.sleep(tries * 0.002)
@@ -186,9 +187,8 @@ def _brought_to_rest() -> list[int]:
             states = {open_files.status_of(task)["State"][0] for task in tasks}
             if states <= {"T", "Z"} and set(pids) == set(process_tree.descendants(os.getpid())):
                 return pids
-            if "D" in states:
-                process_tree.thaw(os.getpid())
-                time.sleep(0.002)
+        process_tree.thaw(os.getpid())
+        time.sleep(0.002)
     raise OSError(0, "its processes did not stop")
 
 

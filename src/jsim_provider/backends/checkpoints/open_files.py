@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from jsim_provider.backends.checkpoints.images import Written
+from jsim_provider.backends.local import process_tree
 
 Holding = tuple[int, bytes, int, int]  # the rights that it was opened with, its path, inode and owner
 _ANONYMOUS = (b"/dev/zero (deleted)", b"/SYSV", b"/memfd:")
@@ -19,15 +20,15 @@ def status_of(pid: int | str) -> dict[str, list[str]]:
     return {name: values.split() for name, _, values in lines}
 
 
-def _links(pid: int, *folders: str) -> Iterator[bytes]:
-    for folder in folders:
-        yield from (os.fsencode(f"/proc/{pid}/{folder}/{name}") for name in os.listdir(f"/proc/{pid}/{folder}"))
+def _links(pid: int, folder: str) -> Iterator[bytes]:
+    return (os.fsencode(f"/proc/{pid}/{folder}/{name}") for name in os.listdir(f"/proc/{pid}/{folder}"))
 
 
-def holdings(pid: int) -> set[Holding]:
+def _holdings(pid: int, numbers: list[str]) -> set[Holding]:
     """All that CRIU would open by its path. A deleted file has the inode -1."""
     found: set[Holding] = set()
-    for link in (*_links(pid, "fd", "map_files"), b"/proc/%d/cwd" % pid, b"/proc/%d/exe" % pid):
+    names = ["cwd", "root", "exe", *(f"fd/{number}" for number in numbers)]
+    for link in (*_links(pid, "map_files"), *(os.fsencode(f"/proc/{pid}/{name}") for name in names)):
         with suppress(FileNotFoundError):  # a zombie holds nothing
             if not (path := os.readlink(link)).startswith(b"/"):
                 continue
@@ -39,7 +40,7 @@ def holdings(pid: int) -> set[Holding]:
     return found
 
 
-def named_sockets(pid: int) -> Iterator[bytes]:
+def _named_sockets(pid: int) -> Iterator[bytes]:
     held = set(map(os.readlink, _links(pid, "fd")))
     with suppress(OSError):  # a zombie has no network
         for fields in map(bytes.split, Path(f"/proc/{pid}/net/unix").read_bytes().splitlines()):
@@ -47,14 +48,27 @@ def named_sockets(pid: int) -> Iterator[bytes]:
                 yield fields[7]
 
 
+def record() -> None:
+    """CRIU runs this while it holds the processes still, which not even their owner can undo."""
+    destination, leader, is_trusted = Path(sys.argv[2]), int(sys.argv[3]), sys.argv[4] == "True"
+    held = {}
+    for pid in (leader, *process_tree.descendants(leader)):
+        numbers = os.listdir(f"/proc/{pid}/fd")
+        held[pid] = numbers, (files := _holdings(pid, numbers))
+        if not is_trusted:  # root would make these again, wherever their paths then lead
+            for path in (*(path for _, path, inode, _ in files if inode < 0), *_named_sockets(pid)):
+                sys.exit(f"Error: it holds {os.fsdecode(path)}, and no deleted file or named socket is restored")
+    destination.write_bytes(marshal.dumps(held))
+
+
 def verify() -> None:
     """CRIU runs this while the restored processes are still root's.
 
     It opens files by path as root, so an owner who swapped one for a link would otherwise be handed any file.
     """
-    expected: dict[int, set[Holding]] = marshal.loads(Path(sys.argv[2]).read_bytes())
-    for pid, before in expected.items():
-        for _, path, _, _ in holdings(pid) - before:
+    expected: dict[int, tuple[list[str], set[Holding]]] = marshal.loads(Path(sys.argv[2]).read_bytes())
+    for pid, (numbers, before) in expected.items():  # any other descriptors are CRIU's own, and about to close
+        for _, path, _, _ in _holdings(pid, numbers) - before:
             sys.exit(f"Error: {os.fsdecode(path)} is not the file that the job had open")
 
 

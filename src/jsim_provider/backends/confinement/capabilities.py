@@ -5,8 +5,9 @@ import os
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
+from jsim_provider.backends.checkpoints.open_files import status_of
 from jsim_provider.backends.confinement import cgroups
 from jsim_provider.backends.confinement.container import try_out
 from jsim_provider.backends.confinement.firewall import firewall_for, system_program
@@ -18,6 +19,7 @@ from jsim_provider.errors import UnsupportedError
 
 _TRY_AGAIN_SECONDS = 10
 _TRIAL_SECONDS = 20
+_CAP_SYS_RESOURCE = 24
 
 
 class Capability(NamedTuple):
@@ -43,7 +45,7 @@ def _try_out(
     kinds: set[str], firewall: Firewall | None = None, groups: dict[str, dict[str, str]] | None = None
 ) -> None:
     plan = Confinement(namespaces=namespace_kinds(kinds), firewall=firewall, cgroups=groups or {})
-    _run(python_calling(try_out), marshal.dumps(plan))
+    _run(python_calling(try_out), marshal.dumps(cast(Any, plan)))
 
 
 def _require_root() -> None:
@@ -60,6 +62,10 @@ class Capabilities:
             "cgroup": (self._cgroup, "Run the server as root, or set confinement.cgroup to a delegated cgroup"),
             "firewall": (self._firewall, "Install nftables, slirp4netns and iproute2, and run the server as root"),
             "criu": (self._criu, "Install CRIU 4 and run the server as root, or use the checkpointer 'signal'"),
+            "criu for other users": (
+                self._criu_for_others,
+                "Give the server CRIU and CAP_SYS_RESOURCE, or use 'signal'",
+            ),
             "signal": (lambda: "Checkpoints of programs that save their own state", ""),
         }
 
@@ -68,7 +74,7 @@ class Capabilities:
 
     def require(self, name: str) -> None:
         if not (found := self._tried(name)).available:
-            raise UnsupportedError(f"This host can't give the job its {name}: {found.description}. {found.remedy}")
+            raise UnsupportedError(f"This host lacks the capability {name!r}: {found.description}. {found.remedy}")
 
     def _tried(self, name: str) -> Capability:
         known, since = self._known.get(name, (None, 0))
@@ -104,3 +110,10 @@ class Capabilities:
             raise UnsupportedError(f"CRIU {version} is too old")
         _run([program, "check"])
         return f"Checkpoints of unmodified programs, with CRIU {version}"
+
+    def _criu_for_others(self) -> str:
+        if not (criu := self._tried("criu")).available:
+            raise UnsupportedError(criu.description)
+        if not int(status_of("self")["CapEff"][0], 16) >> _CAP_SYS_RESOURCE & 1:
+            raise UnsupportedError("Without CAP_SYS_RESOURCE, CRIU can't read the limits of another user's process")
+        return "The same for jobs that are not root's"

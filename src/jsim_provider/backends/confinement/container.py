@@ -136,9 +136,11 @@ class Container:
 
         return self._start(argv, [], prepare, preexec_fn, options)
 
-    def spawn_checkpointer(self, argv: list[str], restores: bool, **options: Any) -> subprocess.Popen[bytes]:
+    def spawn_checkpointer(
+        self, argv: list[str], prepare: Callable[[], None], **options: Any
+    ) -> subprocess.Popen[bytes]:
         """With all privileges. CRIU saves the namespaces that it does not share, and IPC objects only with theirs."""
-        return self._start(argv, ["ipc", "uts"], self.join_cgroups if restores else lambda: None, lambda: None, options)
+        return self._start(argv, ["ipc", "uts"], prepare, lambda: None, options)
 
     def _start(
         self,

@@ -14,6 +14,7 @@ from jsim_provider.batch.network import job_rules
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError
+from jsim_provider.unix_users import unix_user
 
 
 def is_confined(spec: JobSpec, queue: Queue) -> bool:
@@ -26,17 +27,19 @@ class Planner:
         self._images = context.folder.path / "checkpoints"
         self.capabilities = Capabilities(self._config)
 
-    def confinement(self, spec: JobSpec, queue: Queue) -> Confinement | None:
+    def confinement(self, spec: JobSpec, owner: str, queue: Queue) -> Confinement | None:
         """Refuses a job that this host or queue can't give all it asks for."""
         wanted, rules = spec.fault_tolerance or FaultTolerance(), job_rules(spec.network, queue)
         check_tolerance(spec, wanted)
         kinds = {name.replace("network", "net") for name in wanted.namespaces}
         if rules is not None:
             kinds |= {"net", "pid"}  # or it could have one of its owner's other processes connect for it
+        if spec.delegation and "net" in kinds and not rules:
+            raise InvalidError("A job with delegation needs a Network rule that lets it reach this server")
         if rules:
             self.capabilities.require("firewall")
         if (checkpointer := checkpointer_of(wanted)) == CRIU:
-            self.capabilities.require("criu")
+            self.capabilities.require("criu" if unix_user(owner).is_self else "criu for other users")
             kinds |= {"pid", "ipc"} if uses_ipc(wanted) else {"pid"}  # where its PIDs are free to be restored
         elif checkpointer == SIGNAL and spec.warning_signal == signal.SIGUSR1:
             raise InvalidError("USR1 asks for a checkpoint, so it can't also be the warning signal")

@@ -2,6 +2,7 @@
 
 import math
 import os
+import signal
 import subprocess
 import time
 from collections.abc import Callable
@@ -49,7 +50,8 @@ class ConfinedSupervision(Supervision):
         if self._container is None:
             return super()._popen(argv, **options)
         # The directory is entered afterwards, for joining a mount namespace changes it.
-        return self._container.spawn(argv, **options | {"cwd": None, "preexec_fn": self._prepare_child})
+        options.update(cwd=None, preexec_fn=self._prepare_child)
+        return self._container.spawn(argv, **options)
 
     def _restart(self, keeper: Keeper, manifest: Manifest) -> None:
         self._kill_at, self._continues_files = math.inf, True
@@ -95,6 +97,15 @@ class ConfinedSupervision(Supervision):
         if self._keeper and self._status is not None and self._keeper.would_restart(self._status):
             self._cause = self._cause or cause
         super().stop(cause, kill)
+
+    def retire(self) -> None:
+        """As when the host shuts down. With no outcome on record, a server has the job go on from its checkpoint."""
+        if not (self._keeper and self._keeper.latest and self._is_running):
+            return super().retire()
+        process_tree.send(process_tree.freeze([os.getpid()]), signal.SIGKILL)
+        if self._container:
+            self._container.close()
+        os._exit(0)
 
     def _will_restart(self) -> bool:
         is_free = not (self._is_stopped or self._cause)

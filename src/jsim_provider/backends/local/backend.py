@@ -95,7 +95,7 @@ class LocalBackend(Backend):
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
         check_command(spec, unix_user(owner))
         if is_confined(spec, queue):
-            self.planner.confinement(spec, queue)
+            self.planner.confinement(spec, owner, queue)
         if spec.requirements and (verdict := self._judge(spec, owner)).fit is Fit.NEVER:
             raise RefusedError(f"The job can never run: {verdict.reason}")
 
@@ -114,7 +114,7 @@ class LocalBackend(Backend):
         job = order.job
         launch = describe_launch(order, unix_user(job.owner), self.context)
         if is_confined(order.spec, order.queue):
-            launch["confinement"] = self.planner.confinement(order.spec, order.queue)
+            launch["confinement"] = self.planner.confinement(order.spec, job.owner, order.queue)
             launch["checkpoints"] = self.planner.checkpoints(job, order.spec)
         try:
             link = self._idle.pop() if self._idle else self._runners.create()

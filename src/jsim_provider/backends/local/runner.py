@@ -64,7 +64,7 @@ class Runner:
     def _take_signals(self) -> None:
         self._retiring |= signal.SIGTERM in os.read(self._signals, 4096)
         if self._job and self._retiring:
-            self._job.stop("Its runner was told to terminate")
+            self._job.retire()
         elif self._job:
             self._job.reap()
 

@@ -157,6 +157,9 @@ class Supervision:
             self._cause = cause
         self._end_processes(kill)
 
+    def retire(self) -> None:
+        self.stop("Its runner was told to terminate")
+
     def _end_processes(self, kill: bool) -> None:
         if kill:
             self._kill_at = time.monotonic()
