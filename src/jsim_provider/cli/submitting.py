@@ -92,7 +92,7 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     submitted = _submit(client, request, file or words[0])
     try:
-        if typed["inout"]:
+        if submitted.inout:
             from jsim_provider.cli.interactive import attach_to
 
             sys.exit(attach_to(client, submitted.job_ids[0]) or _exit_code(client, submitted.job_ids[0]))

@@ -42,6 +42,10 @@ def _ignore(size: int) -> None:
     pass
 
 
+def _submitted(job_ids: list[str], outputs: dict[str, Any]) -> Submitted:
+    return Submitted(outputs.get("ArrayID", job_ids[0]), job_ids, outputs.get("Warnings", ()), outputs.get("InOut"))
+
+
 def command_terms(command: Sequence[Text]) -> dict[str, Any]:
     if not command or isinstance(command, str | bytes):
         raise InvalidError("A command is a list: the executable, then its arguments")
@@ -60,7 +64,7 @@ class JobCalls:
         outputs = self._submit("SubmitJob", command_terms(command) | to_cim(options), inputs, _NONE, moved)
         first = int(outputs["JobID"])
         job_ids = list(map(str, range(first, first + outputs.get("JobCount", 1))))
-        return Submitted(outputs.get("ArrayID", job_ids[0]), job_ids, outputs.get("Warnings", ()))
+        return _submitted(job_ids, outputs)
 
     def submit_document(
         self,
@@ -77,7 +81,7 @@ class JobCalls:
 
             document = decoded(document)
         outputs = self._submit("SubmitDocument", {"Document": document, **to_cim(options)}, inputs, files, moved)
-        return Submitted(outputs.get("ArrayID", outputs["JobIDs"][0]), outputs["JobIDs"], outputs.get("Warnings", ()))
+        return _submitted(outputs["JobIDs"], outputs)
 
     def _submit(self, method: str, terms: dict[str, Any], inputs: Files, files: Files, moved: Moved) -> dict[str, Any]:
         if not (inputs or files):

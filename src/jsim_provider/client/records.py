@@ -124,6 +124,7 @@ class Submitted(NamedTuple):
     id: str  # of the job, or of the whole array
     job_ids: list[str]
     warnings: Sequence[str] = ()
+    inout: str | None = None  # raw or tty, if it is there to be attached to
 
 
 class Progress(NamedTuple):

@@ -105,6 +105,8 @@ class ServiceProvider(EngineProvider[str]):
         )
         warnings = [*warnings, *substitution_warnings(spec.fault_tolerance)]
         outputs: Values = {"Warnings": warnings} if warnings else {}
+        if spec.inout:
+            outputs["InOut"] = spec.inout
         return ids, outputs | {"ArrayID": array_name(ids[0])} if spec.array else outputs
 
     async def _export(self, request: Request, row: str, arguments: Values) -> Values:

@@ -176,6 +176,24 @@ print(cell.value + 1)
     assert server.client.output(submitted.id) == b"42\n"
 
 
+def test_threads_and_sockets_come_back(server, tmp_path):
+    script = """
+import itertools, os, socket, threading, time
+listener = socket.create_server(("127.0.0.1", 0)); ours, theirs = socket.socketpair(); token = os.urandom(4).hex()
+threading.Thread(target=lambda: [theirs.send(theirs.recv(9)) for _ in itertools.count()], daemon=True).start()
+for i in itertools.takewhile(lambda _: not os.path.exists("stop"), itertools.count(1)):
+    ours.send(b"%d" % i); os.write(1, f"{ours.recv(9).decode()} {token}\\n".encode()); time.sleep(0.02)
+socket.create_connection(listener.getsockname())
+"""
+    environment = traced(server) | {"SCRIPT": script}
+    job = start(server, tmp_path, f'exec {sys.executable} -S -c "$SCRIPT"', environment=environment)
+    server.client.checkpoint(job)
+    counts_on(server, job)
+    crash(server, job)
+    eventually(lambda: "Restarted" in server.client.job(job).status)
+    assert_completes(server, job, tmp_path)
+
+
 def test_a_job_that_keeps_crashing_fails_in_the_end(server, tmp_path):
     job = start(server, tmp_path, f"echo up; {until_exists('stop')}; echo >> crashes; kill -KILL $$")
     server.client.checkpoint(job)

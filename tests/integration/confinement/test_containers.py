@@ -132,4 +132,5 @@ def test_a_host_that_lacks_something_says_so_everywhere(start_server):
 
 
 def test_doctor_needs_no_server(server, tmp_path):
-    assert "namespaces  yes" in server.jsim("doctor", env={"JSIM_STATE_DIR": str(tmp_path / "none")}).stdout
+    table = server.jsim("doctor", env={"JSIM_STATE_DIR": str(tmp_path / "none")}).stdout
+    assert table.splitlines()[1].split()[:2] == ["namespaces", "yes"]

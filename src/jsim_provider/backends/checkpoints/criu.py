@@ -64,6 +64,7 @@ class Criu:
             process = self._container.spawn_checkpointer(
                 [self._program, verb, f"--images-dir={folder}", f"--work-dir={folder.parent}", *_COMMON, *options],
                 prepare,
+                start_new_session=True,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -10,7 +10,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -27,6 +27,8 @@ class Container:
     def __init__(self, plan: Confinement) -> None:
         self._plan = plan
         self._namespaces: dict[str, int] = {}
+        # Only children enter a PID namespace. Without privileges a child must enter the user namespace first.
+        self._forks_twice = {"pid", "user"} <= set(plan["namespaces"])
         self._slirp: subprocess.Popen[bytes] | None = None
         self.init: int | None = None
         # Our helpers end when this pipe closes, so they can't outlive a runner that dies.
@@ -46,25 +48,36 @@ class Container:
 
     def _make_namespaces(self, kinds: list[str], last_pid: int) -> None:
         problems, their_end = os.pipe()
-        if (maker := os.fork()) == 0:
-            try:
-                linux.unshare(kinds)
-                if os.fork() == 0:
-                    self._be_init(kinds, last_pid)
-            except OSError as error:
-                os.write(their_end, str(error.strerror).encode())
-            finally:
-                os._exit(0)
-        os.close(their_end)
         with open(problems) as file:
+            try:
+                with self._forking():
+                    if (maker := os.fork()) == 0:
+                        self._make_and_hold(kinds, last_pid, their_end)
+            finally:
+                os.close(their_end)
             problem = file.read()
-        os.waitpid(maker, 0)
+        if self._forks_twice:
+            os.waitpid(maker, 0)
         for self.init in process_tree.descendants(os.getpid()):
             process_tree.helpers.add(self.init)
         if problem:
             raise OSError(0, problem)
         for kind in filter(kinds.__contains__, linux.CLONE_FLAGS):
             self._namespaces[kind] = os.open(f"/proc/{self.init}/ns/{kind}", os.O_RDONLY)
+
+    def _make_and_hold(self, kinds: list[str], last_pid: int, problems: int) -> NoReturn:
+        try:
+            linux.unshare([kind for kind in kinds if kind != "pid" or self._forks_twice])
+            if not (self._forks_twice and os.fork()):
+                self._be_init(kinds, last_pid)
+        except OSError as error:
+            os.write(problems, str(error.strerror).encode())
+        finally:
+            os._exit(0)
+
+    def _forking(self) -> AbstractContextManager[None]:
+        is_direct = "pid" in self._plan["namespaces"] and not self._forks_twice
+        return linux.children_in(self._namespaces.get("pid")) if is_direct else nullcontext()
 
     def _be_init(self, kinds: list[str], last_pid: int) -> NoReturn:
         def reap(*_: object) -> None:
@@ -150,7 +163,6 @@ class Container:
         finish: Callable[[], None],
         options: dict[str, Any],
     ) -> subprocess.Popen[bytes]:
-        forks = "pid" in self._namespaces  # joining one moves only our children
         pid_pipe, their_end = os.pipe()
 
         def enter() -> None:
@@ -158,7 +170,7 @@ class Container:
                 for kind, namespace in self._namespaces.items():
                     if kind not in left_out:
                         linux.join(namespace)
-                if forks:
+                if self._forks_twice:
                     if pid := os.fork():
                         os.write(their_end, str(pid).encode())
                         os._exit(0)
@@ -170,8 +182,9 @@ class Container:
             finish()
 
         try:
-            process = subprocess.Popen(argv, preexec_fn=enter, **options)
-            if forks:
+            with self._forking():
+                process = subprocess.Popen(argv, preexec_fn=enter, **options)
+            if self._forks_twice:
                 os.waitpid(process.pid, 0)
                 process.pid = int(os.read(pid_pipe, 20))  # ours now, as subreaper
         finally:

@@ -6,7 +6,8 @@ import os
 import socket
 import struct
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import jsim_provider
@@ -53,6 +54,23 @@ def unshare(kinds: list[str]) -> None:
 
 def join(namespace: int) -> None:
     _call("setns", namespace, 0)
+
+
+@contextmanager
+def children_in(pid_namespace: int | None) -> Iterator[None]:
+    """Processes forked in the block start in this PID namespace, or a new one. Only root can come back from that.
+
+    A child must never leave the block.
+    """
+    with open("/proc/self/ns/pid") as ours:
+        if pid_namespace is None:
+            unshare(["pid"])
+        else:
+            join(pid_namespace)
+        try:
+            yield
+        finally:
+            join(ours.fileno())
 
 
 def mount_own_proc() -> None:
