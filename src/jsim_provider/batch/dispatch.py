@@ -21,10 +21,18 @@ class Dispatcher:
         # Each started job's holdings, with the time by which its wall limit frees them.
         self.holdings: dict[int, tuple[float, Amounts]] = {}
         self.reserved_for: int | None = None
+        self.max_local_jobs = math.inf  # that the server can keep track of at once, however many slots there are
+
+    @property
+    def at_job_limit(self) -> bool:
+        if len(self.holdings) < self.max_local_jobs:
+            return False
+        local = (lineup for lineup in self._lineups.values() if lineup.queue.is_local)
+        return sum(len(lineup.running) + len(lineup.paused) for lineup in local) >= self.max_local_jobs
 
     def next_job(self, now: float) -> Job | None:
         free = self._resources.free
-        if free[0] <= 0:
+        if free[0] <= 0 or self.at_job_limit:
             return None
         lineups = [lineup for lineup in self._lineups.values() if lineup.can_dispatch and lineup.queue.is_local]
         if not lineups:

@@ -127,7 +127,7 @@ class BatchSystem:
         for job in list(self.jobs.values()):
             # The host may have grown or shrunk, and the clock may have been set back.
             if job.state in (State.UNFIT, State.PARKED) or job.wake_at or self.too_large(job):
-                self._review(job, now)
+                self._review_afresh(job, now)
 
     def is_unfinished(self, dependency: Dependency) -> bool:
         return dependency.target in (self.roster.arrays if dependency.whole_array else self.jobs)
@@ -192,9 +192,7 @@ class BatchSystem:
         elif job.stop or len(job.outcomes) > job.spec.retries:
             self._finish(replace(job, state=State.FAILED, cause=outcome.cause), now)
         else:
-            first_delay = job.spec.retry_seconds
-            delay = min(first_delay * 2 ** (len(job.outcomes) - 1), max(first_delay, MAX_RETRY_SECONDS))
-            self.roster.put(self._placed(replace(job, not_before=now + delay), now))
+            self.roster.put(self._placed(replace(job, not_before=now + _retry_delay(job)), now))
 
     def never_started(self, job_id: int, now: float) -> None:
         """A recorded launch did not take place, so the job waits again."""
@@ -213,6 +211,17 @@ class BatchSystem:
     @property
     def next_wakeup(self) -> float:
         return self.roster.timers[0][0] if self.roster.timers else math.inf
+
+    def clock_set_back(self, now: float) -> None:
+        for _, job_id in list(self.roster.timers):
+            self._review_afresh(self.jobs[job_id], now)
+
+    def _review_afresh(self, job: Job, now: float) -> None:
+        """A start time is a time of day, but a retry's delay is a duration, which no clock makes longer."""
+        if job.outcomes and job.not_before is not None:
+            self._review(job, now, not_before=min(job.not_before, now + _retry_delay(job)))
+        else:
+            self._review(job, now)
 
     def advance(self, now: float) -> None:
         """Draw the consequences of the events so far and of the time, then start what can start."""
@@ -350,6 +359,11 @@ class BatchSystem:
                 self.stop(job_id, Stop(doom, State.FAILED), now)
             else:
                 self._review(self.jobs[job_id], now)
+
+
+def _retry_delay(job: Job) -> float:
+    first_delay = job.spec.retry_seconds
+    return min(first_delay * 2.0 ** min(len(job.outcomes) - 1, 64), max(first_delay, MAX_RETRY_SECONDS))
 
 
 def _unpaused(job: Job) -> State:

@@ -24,9 +24,12 @@ class ResourcesConfig(Section, frozen=True):
 
 class JobsConfig(Section, frozen=True):
     grace: Duration = Duration(10)
+    max_output: Size = Size(4 << 30)
     time_zone: str | None = None
 
     def __post_init__(self) -> None:
+        if self.max_output < 1:
+            raise ValueError("jobs.max_output must be above 0")
         try:
             time_zone(self.time_zone or "UTC")
         except InvalidError as error:

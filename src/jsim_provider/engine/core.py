@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import resource
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable
@@ -25,6 +26,7 @@ from jsim_provider.store.store import Store
 
 # Timers run on the monotonic clock and jobs on the wall clock, which may jump.
 _LONGEST_SLEEP_SECONDS = 5
+_CLOCK_JUMP_SECONDS = 1
 
 
 class Core:
@@ -38,6 +40,8 @@ class Core:
         self.backends = Backends(self, folder, config)
         zone = time_zone(config.jobs.time_zone or tzlocal.get_localzone_name() or "UTC")
         self.system = BatchSystem(resources, zone, self.backends)
+        # Each local job takes a descriptor. The other half is for clients and the store.
+        self.system.roster.dispatcher.max_local_jobs = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
         self.journal = Journal(store, self.advance)
         # Called with changes as they enter the open transaction, which they may add to.
         self.on_change: list[Callable[[list[Change]], None]] = []
@@ -49,12 +53,13 @@ class Core:
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._timer_due = math.inf
+        self._clock_offset = time.time() - time.monotonic()
         self._watchers: defaultdict[Hashable, set[asyncio.Future[None]]] = defaultdict(set)
 
     async def start(self, jobs: list[Job]) -> None:
-        started = [job for job in jobs if job.state in STARTED]
         queues = {name: lineup.queue for name, lineup in self.system.roster.lineups.items()}
         self.system.restore(jobs, time.time())
+        started = [self.system.jobs[job.id] for job in jobs if job.state in STARTED]
         for name in {queue.backend for queue in queues.values()}:
             own = [job for job in started if queues[job.queue].backend == name]
             await self.backends[name].recover([self.backends.order(job, queues[job.queue]) for job in own])
@@ -95,6 +100,9 @@ class Core:
         if not self._running:
             return
         system, now = self.system, time.time()
+        earlier_offset, self._clock_offset = self._clock_offset, now - time.monotonic()
+        if self._clock_offset < earlier_offset - _CLOCK_JUMP_SECONDS:
+            system.clock_set_back(now)
         due = math.inf if self.closing else min([alarm(now) for alarm in self.alarms], default=math.inf)
         system.advance(now)
         self.record_changes()

@@ -38,7 +38,7 @@ class Maintenance:
         self._control = control
         self.stop_requested = asyncio.Event()
         core.system.draining = any(core.store.documents("draining", bool))
-        self._sweep_at = 0.0
+        self._sweep_at = 0.0  # both on the monotonic clock
         self._rest_until = 0.0
         self._sweeping: asyncio.Task[None] | None = None
         if core.config.retention.max_age is not None or core.config.retention.max_count is not None:
@@ -89,18 +89,20 @@ class Maintenance:
             self._sweep_at = min(self._sweep_at, self._rest_until)
 
     def _sweep_when_due(self, now: float) -> float:
-        if self._sweeping is None and now >= self._sweep_at:
+        uptime = time.monotonic()
+        if self._sweeping is None and uptime >= self._sweep_at:
             max_age = self._core.config.retention.max_age
-            self._sweep_at = now + (_SWEEP_SECONDS if max_age is None else min(max(max_age / 2, 1), _SWEEP_SECONDS))
-            self._rest_until = now + 1
+            self._sweep_at = uptime + (_SWEEP_SECONDS if max_age is None else min(max(max_age / 2, 1), _SWEEP_SECONDS))
+            self._rest_until = uptime + 1
             self._sweeping = asyncio.create_task(self._sweep(now))
-        return math.inf if self._sweeping else self._sweep_at
+        return math.inf if self._sweeping else now + self._sweep_at - uptime
 
     async def _sweep(self, now: float) -> None:
+        began = time.monotonic()
         try:
             expired = await asyncio.to_thread(self._expired, now)
             # The search reads every finished job, so it may take only a small share of the time.
-            self._rest_until = max(self._rest_until, now + 20 * (time.time() - now))
+            self._rest_until = max(self._rest_until, began + 20 * (time.monotonic() - began))
             self._sweep_at = max(self._sweep_at, self._rest_until)
             if expired:
                 self._core.journal.audit("jsim", "delete", f"{len(expired)} finished jobs, by the retention settings")

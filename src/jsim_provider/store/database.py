@@ -3,6 +3,7 @@
 import os
 import re
 import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 from jsim_provider.errors import RefusedError
@@ -36,9 +37,10 @@ def open_database(path: Path, migrations: list[Path] = MIGRATIONS) -> sqlite3.Co
     if not path.exists():
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
     try:
+        version = _inspect(path, len(migrations))
         connection = connect(path)
         try:
-            _migrate(connection, path, migrations)
+            _migrate(connection, version, migrations)
         except BaseException:
             connection.close()
             raise
@@ -47,19 +49,28 @@ def open_database(path: Path, migrations: list[Path] = MIGRATIONS) -> sqlite3.Co
     return connection
 
 
-def unreadable(path: Path, error: Exception) -> StoreError:
-    return StoreError(f"The store {path} can't be opened ({error}). If it is damaged, restore it from a backup.")
+def unreadable(path: Path, error: Exception | str) -> StoreError:
+    return StoreError(f"The store {path} can't be read ({error}). If it is damaged, restore it from a backup.")
 
 
-def _migrate(connection: sqlite3.Connection, path: Path, migrations: list[Path]) -> None:
-    (version,) = connection.execute("PRAGMA user_version").fetchone()
-    (application,) = connection.execute("PRAGMA application_id").fetchone()
-    if application != APPLICATION_ID and connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-        raise StoreError(f"{path} is not a jsim store")
-    if version > len(migrations):
-        raise StoreError(
-            f"The store {path} has format {version}, from a newer jsim; this one reads up to {len(migrations)}"
-        )
+def _inspect(path: Path, newest: int) -> int:
+    """The format version of a store that is ours to write to. One that is refused stays as it is."""
+    # A writer, on closing, would move what a killed server left in the log into the file.
+    mode = "ro" if os.path.exists(f"{path}-wal") else "rw"
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", uri=True, timeout=30)) as connection:
+        version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+        (application,) = connection.execute("PRAGMA application_id").fetchone()
+        if application != APPLICATION_ID and connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+            raise StoreError(f"{path} is not a jsim store")
+        if version > newest:
+            raise StoreError(f"The store {path} has format {version}, from a newer jsim; this one reads up to {newest}")
+        # Writing to a damaged file spreads the damage.
+        if (finding := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise unreadable(path, finding.splitlines()[-1])
+    return version
+
+
+def _migrate(connection: sqlite3.Connection, version: int, migrations: list[Path]) -> None:
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA journal_size_limit = 67108864")
     if version < len(migrations):

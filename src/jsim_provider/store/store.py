@@ -13,7 +13,7 @@ from msgspec.structs import force_setattr, replace
 
 from jsim_provider.batch.job import Job, State, Submission
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.store.database import SQL, StoreError, connect, open_database
+from jsim_provider.store.database import SQL, StoreError, connect, open_database, unreadable
 
 T = TypeVar("T")
 Statement = tuple[str, Sequence[Any]]  # a name in queries/, and its parameters
@@ -92,7 +92,10 @@ class Store:
             self._writer.execute(SQL["put_dependencies"], (submission.id, json_list(spec.after)))
 
     def rows(self, query: str, *parameters: object) -> list[Any]:
-        return self._reader.execute(SQL[query], parameters).fetchall()
+        try:
+            return self._reader.execute(SQL[query], parameters).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise unreadable(self.path, error) from error
 
     def value(self, query: str, *parameters: object) -> Any:
         rows = self.rows(query, *parameters)
@@ -108,9 +111,11 @@ class Store:
             rows = self.rows(query, *parameters)
             self._submissions = self.submissions({row[0] for row in rows})
             return self._job_decoder.decode(f"[{','.join([row[1] for row in rows])}]")
+        except msgspec.DecodeError as error:
+            raise unreadable(self.path, error) from error
         finally:
             self._submissions = {}
-            self._reader.execute("COMMIT")
+            self._reader.rollback()
 
     def jobs_by_id(self, ids: Iterable[int]) -> list[Job]:
         return self.jobs("jobs_by_id", json_list(ids))

@@ -19,6 +19,7 @@ from jsim_provider.backends.local import process_tree
 from jsim_provider.backends.local.command import check_command, describe_launch
 from jsim_provider.backends.local.facts import Facts
 from jsim_provider.backends.local.link import Link, RunnerFolder
+from jsim_provider.backends.local.messages import Record
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.batch.checkpoints import checkpointer_of
 from jsim_provider.batch.features import is_staged
@@ -36,6 +37,7 @@ logger = logging.getLogger(__name__)
 _IDLE_RUNNERS_KEPT = 2
 _RETIRE_AFTER_SECONDS = 10
 _RELAUNCH_AFTER_SECONDS = 1
+_SWEEP_AGAIN_SECONDS = 0.25
 
 
 class LocalBackend(Backend):
@@ -125,6 +127,7 @@ class LocalBackend(Backend):
             link.job, link.reported = job, False
             self._busy[job.id] = link
             link.send("launch", launch)
+            self._tell_window(job)
 
     def _send(self, job: Job, *message: Any) -> None:
         if link := self._busy.get(job.id):
@@ -135,6 +138,11 @@ class LocalBackend(Backend):
 
     def resume(self, job: Job) -> None:
         self._send(job, "resume")
+        self._tell_window(job)
+
+    def _tell_window(self, job: Job) -> None:
+        if job.spec.windows and job.wake_at:
+            self._send(job, "window", job.wake_at, "park" if job.spec.fault_tolerance else "pause")
 
     def stop(self, job: Job) -> None:
         assert job.stop
@@ -218,11 +226,17 @@ class LocalBackend(Backend):
             self._loop.call_later(_RELAUNCH_AFTER_SECONDS, self.listener.never_started, job)
         elif "outcome" in record:
             self.listener.ended(job, Outcome(*record["outcome"]))
+        elif same_boot:
+            process_tree.kill_strays(record["marker"], record.get("leader"))
+            self._loop.call_later(_SWEEP_AGAIN_SECONDS, self._sweep_again, job, record)
         else:
-            if same_boot:
-                process_tree.kill_strays(record["marker"], record.get("leader"))
-                self._loop.call_later(_RELAUNCH_AFTER_SECONDS, remove_cgroups, record.get("cgroups", []))
             self._lose(job, same_boot)
+
+    def _sweep_again(self, job: Job, record: Record) -> None:
+        """A process in the middle of an exec shows no environment, so one search can miss it."""
+        process_tree.kill_strays(record["marker"], record.get("leader"))
+        self._loop.call_later(_RELAUNCH_AFTER_SECONDS, remove_cgroups, record.get("cgroups", []))
+        self._lose(job, same_boot=True)
 
     def _lose(self, job: Job, same_boot: bool) -> None:
         """A job with a checkpoint goes on from it, unless starting again would empty its sandbox."""

@@ -13,6 +13,7 @@ from jsim_provider.backends.protocol import STREAMS, BackendContext, Order
 from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError
+from jsim_provider.units import format_size
 from jsim_provider.unix_users import UnixUser
 
 
@@ -27,6 +28,7 @@ def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> La
     environment[MARKER_VARIABLE] = secrets.token_hex(12).encode()
     if context.config.resources.gpus:
         environment[b"CUDA_VISIBLE_DEVICES"] = ",".join(job.devices).encode()
+    max_output = int(context.config.jobs.max_output)
     return Launch(
         key=(job.id, job.attempt),
         argv=[spec.executable, *spec.arguments],
@@ -40,6 +42,7 @@ def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> La
         wall=limits.wall,
         cpu=limits.cpu,
         memory=limits.memory,
+        max_output=(max_output, f"Exceeded the output limit of {format_size(max_output)} (jobs.max_output)"),
         warning=limits.warning,
         grace=float(context.config.jobs.grace),
         interaction=_interaction(order, context),

@@ -59,6 +59,7 @@ class Launch(TypedDict):
     wall: tuple[float, str] | None  # each limit comes with the cause to report
     cpu: tuple[float, str] | None
     memory: tuple[int, str] | None
+    max_output: tuple[int, str]  # bytes, of both streams together
     warning: tuple[int, float] | None  # a signal, and the wall seconds at which to send it
     grace: float
     interaction: NotRequired[Interaction | None]

@@ -9,11 +9,14 @@ import os
 import select
 import signal
 import socket
+import time
 from contextlib import suppress
 from typing import Any
 
 from jsim_provider.backends.local.messages import Record, pack, unpack
 from jsim_provider.backends.local.supervision import Supervision
+
+_LOOK_AT_CLOCK_SECONDS = 5  # for it may jump
 
 
 class Runner:
@@ -25,6 +28,7 @@ class Runner:
         self._job: Supervision | None = None
         self._watches: dict[int, int] = {}  # stream number to offset
         self._retiring = False
+        self._window_end = math.inf, "pause"  # when the job's window closes, and what to do then
         self._signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGTERM):
@@ -38,7 +42,7 @@ class Runner:
 
     def _step(self) -> None:
         job, control = self._job, self._server or self._listener
-        timeout = job.attend() if job else math.inf
+        timeout = min(self._mind_window(job), job.attend()) if job else math.inf
         poller = select.poll()
         poller.register(control, select.POLLIN)
         poller.register(self._signals, select.POLLIN)
@@ -61,6 +65,17 @@ class Runner:
         if self._job:
             self._report(self._job)
 
+    def _mind_window(self, job: Supervision) -> float:
+        """Only while there is no server to do it. Returns the seconds until the next look."""
+        closes_at, verb = self._window_end
+        if self._server or closes_at == math.inf:
+            return math.inf
+        if (remaining := closes_at - time.time()) > 0:
+            return min(remaining, _LOOK_AT_CLOCK_SECONDS)
+        self._window_end = math.inf, verb
+        getattr(job, verb)()
+        return math.inf
+
     def _take_signals(self) -> None:
         self._retiring |= signal.SIGTERM in os.read(self._signals, 4096)
         if self._job and self._retiring:
@@ -78,6 +93,7 @@ class Runner:
         if outcome := job.finish():
             self._job = None
             self._watches.clear()
+            self._window_end = math.inf, "pause"
             self._send("ended", outcome)
 
     def _accept(self) -> None:
@@ -106,6 +122,8 @@ class Runner:
                 self._job = ConfinedSupervision(arguments[0], self._save)
             elif verb == "launch":
                 self._job = Supervision(arguments[0], self._save)
+            elif self._job and verb == "window":
+                self._window_end = arguments[0], arguments[1]
             elif self._job and verb == "watch":
                 stream, offset = arguments
                 self._watches[stream] = min(offset, self._watches.get(stream, offset))

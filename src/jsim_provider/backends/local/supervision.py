@@ -44,6 +44,7 @@ class Supervision:
         self._status: int | None = None
         self._cause: str | None = None
         self._warning = launch["warning"]
+        self._has_flooded = False
         self._began = time.monotonic()  # moves forward by each pause
         self._paused_at: float | None = None
         self._kill_at = self._write_again_at = math.inf
@@ -209,6 +210,10 @@ class Supervision:
     def _enforce_limits(self, now: float) -> float:
         if now >= self._sample_at:
             self._sample_at = now + self._sample()
+        most, cause = self._launch["max_output"]
+        if not self._has_flooded and sum(capture.size for capture in self.captures) > most:
+            self._has_flooded = True
+            self.stop(cause, kill=True)
         due, wall = self._sample_at, self._launch["wall"]
         if self._warning and self._leader and self._status is None:
             if self._wall_seconds() >= self._warning[1]:
