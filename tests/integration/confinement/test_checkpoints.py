@@ -176,14 +176,28 @@ print(cell.value + 1)
     assert server.client.output(submitted.id) == b"42\n"
 
 
-def test_threads_and_sockets_come_back(server, tmp_path):
+def test_sockets_are_refused_at_once_exactly_where_they_could_not_be_saved(server, tmp_path):
+    def works(action):
+        try:
+            return bool(action())
+        except (RefusedError, UnsupportedError):
+            return False
+
+    holder = "import socket, time; held = socket.create_server(('127.0.0.1', 0)); print(flush=True); time.sleep(60)"
+    job = start(server, tmp_path, f'exec {sys.executable} -S -c "{holder}"')
+    declared = "<ApplicationSoftwareResources><Sockets>yes</Sockets></ApplicationSoftwareResources>"
+    document = shell_job("true", f"<JobFaultTolerance>{declared}</JobFaultTolerance>")
+    assert works(lambda: server.client.submit_document(document)) == works(lambda: server.client.checkpoint(job))
+    server.client.cancel(job)
+
+
+def test_threads_and_socket_pairs_come_back(server, tmp_path):
     script = """
 import itertools, os, socket, threading, time
-listener = socket.create_server(("127.0.0.1", 0)); ours, theirs = socket.socketpair(); token = os.urandom(4).hex()
+ours, theirs = socket.socketpair(); token = os.urandom(4).hex()
 threading.Thread(target=lambda: [theirs.send(theirs.recv(9)) for _ in itertools.count()], daemon=True).start()
 for i in itertools.takewhile(lambda _: not os.path.exists("stop"), itertools.count(1)):
     ours.send(b"%d" % i); os.write(1, f"{ours.recv(9).decode()} {token}\\n".encode()); time.sleep(0.02)
-socket.create_connection(listener.getsockname())
 """
     environment = traced(server) | {"SCRIPT": script}
     job = start(server, tmp_path, f'exec {sys.executable} -S -c "$SCRIPT"', environment=environment)

@@ -2,6 +2,8 @@
 
 import marshal
 import os
+import re
+import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -56,6 +58,7 @@ def _require_root() -> None:
 class Capabilities:
     def __init__(self, config: ConfinementConfig) -> None:
         self._config = config
+        self._criu_version: tuple[int, ...] = ()
         self._known: dict[str, tuple[Capability, float]] = {}
         self._trials: dict[str, tuple[Callable[[], str], str]] = {
             "namespaces": (self._namespaces, "Run the server as root, or allow unprivileged user namespaces"),
@@ -66,6 +69,7 @@ class Capabilities:
                 self._criu_for_others,
                 "Give the server CRIU and CAP_SYS_RESOURCE, or use 'signal'",
             ),
+            "criu with sockets": (self._criu_with_sockets, "Install CRIU 4.2, or use the checkpointer 'signal'"),
             "signal": (lambda: "Checkpoints of programs that save their own state", ""),
         }
 
@@ -106,14 +110,28 @@ class Capabilities:
         _require_root()
         program = system_program(self._config.criu)
         version = _run([program, "--version"]).split()[1]
-        if int(version.partition(".")[0]) < 4:  # older ones pass their own check, and then fail on recent kernels
+        self._criu_version = tuple(map(int, re.findall("[0-9]+", version)))
+        if self._criu_version < (4,):  # older ones pass their own check, and then fail on recent kernels
             raise UnsupportedError(f"CRIU {version} is too old")
         _run([program, "check"])
         return f"Checkpoints of unmodified programs, with CRIU {version}"
 
-    def _criu_for_others(self) -> str:
+    def _require_criu(self) -> None:
         if not (criu := self._tried("criu")).available:
             raise UnsupportedError(criu.description)
+
+    def _criu_with_sockets(self) -> str:
+        self._require_criu()
+        if self._criu_version < (4, 2):  # it reads this option of every socket, which newer kernels refuse
+            with socket.socket() as any_socket:
+                try:
+                    any_socket.getsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED)
+                except OSError:
+                    raise UnsupportedError("This CRIU can't save an IP socket on this kernel") from None
+        return "The same for jobs that declare Sockets"
+
+    def _criu_for_others(self) -> str:
+        self._require_criu()
         if not int(status_of("self")["CapEff"][0], 16) >> _CAP_SYS_RESOURCE & 1:
             raise UnsupportedError("Without CAP_SYS_RESOURCE, CRIU can't read the limits of another user's process")
         return "The same for jobs that are not root's"

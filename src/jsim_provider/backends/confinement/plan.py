@@ -40,6 +40,8 @@ class Planner:
             self.capabilities.require("firewall")
         if (checkpointer := checkpointer_of(wanted)) == CRIU:
             self.capabilities.require("criu" if unix_user(owner).is_self else "criu for other users")
+            if "sockets" in wanted.software_resources:
+                self.capabilities.require("criu with sockets")
             kinds |= {"pid", "ipc"} if uses_ipc(wanted) else {"pid"}  # where its PIDs are free to be restored
         elif checkpointer == SIGNAL and spec.warning_signal == signal.SIGUSR1:
             raise InvalidError("USR1 asks for a checkpoint, so it can't also be the warning signal")
