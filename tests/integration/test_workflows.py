@@ -57,6 +57,7 @@ def test_an_array_has_indexes_separate_output_and_a_cap(start_server, tmp_path):
     assert [server.client.output(job) for job in array.job_ids] == [b"%d\n" % index for index in range(0, 41, 10)]
     assert [server.finished(job).state for job in (on_success, on_any)] == ["failed", "succeeded"]
     server.client.delete(array.job_ids[2])
+    assert server.client.wait(array.id).unsuccessful == 1
     assert server.finished(server.shell("true", after=[array.id])).state == "failed"
 
 
@@ -160,3 +161,8 @@ def test_retention_keeps_an_array_whole(start_server):
     assert server.jsim("logs", "A2").stdout.split() == list("123456789")
     server.shell("true", array="1-2")
     eventually(lambda: len(server.client.jobs()) == 2)
+
+
+def test_retention_does_not_hide_a_failure_from_a_wait(start_server):
+    server = start_server(config="[retention]\nmax_count = 0")
+    assert server.client.wait(server.shell("sleep 1; exit 1"), server.shell("sleep 3.5")) == (2, 0, 1)

@@ -112,9 +112,10 @@ class Server:
             return
         if self.process.poll() is not None:
             self.start()
-        self.client.kill_all()
+        unfinished = self.client.kill_all(timeout=60).unfinished
         for client in self._clients:
             client.close()
         self.stop()
         for log in (self.log, self.folder.runners / "log"):
             assert "Traceback" not in log.read_text(), log.read_text()
+        assert not unfinished

@@ -39,12 +39,12 @@ def attach(job_id: str) -> None:
 
     Ctrl-] detaches, and leaves the job running.
     """
-    from jsim_provider.cli.submitting import _exit_code
+    from jsim_provider.cli.submitting import exit_code_of
 
     client = connect()
     _say_if_waiting(client, job_id)
     code = attach_to(client, job_id, from_start=False)
-    sys.exit(_exit_code(client, job_id) if code is None else code)
+    sys.exit(exit_code_of(client, job_id) if code is None else code)
 
 
 @command()

@@ -95,11 +95,11 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
         if submitted.inout:
             from jsim_provider.cli.interactive import attach_to
 
-            sys.exit(attach_to(client, submitted.job_ids[0]) or _exit_code(client, submitted.job_ids[0]))
+            sys.exit(attach_to(client, submitted.job_ids[0]) or exit_code_of(client, submitted.job_ids[0]))
         codes = []
         for job_id in submitted.job_ids:
             copy_output(client.address, job_id, ("stdout", "stderr"), None, follow=True)
-            codes.append(_exit_code(client, job_id))
+            codes.append(exit_code_of(client, job_id))
     except (KeyboardInterrupt, BrokenPipeError) as interruption:
         with suppress(RefusedError):  # it has just finished
             client.cancel(submitted.id)
@@ -107,7 +107,7 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
     sys.exit(next(filter(None, codes), 0))
 
 
-def _exit_code(client: Client, job_id: str) -> int:
+def exit_code_of(client: Client, job_id: str) -> int:
     """As a shell would give it."""
     job = client.job(job_id)
     if job.state == "succeeded":

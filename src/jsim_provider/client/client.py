@@ -11,6 +11,7 @@ from jsim_provider.client.jobs import SERVICE, JobCalls, command_terms
 from jsim_provider.client.records import (
     Account,
     AuditEntry,
+    Progress,
     Queue,
     QueueOptions,
     RecurringJob,
@@ -157,14 +158,14 @@ class Client(JobCalls):
             self._path(SERVICE.class_name, "There is no batch service", bool), {"Draining": draining}
         )
 
-    def kill_all(self) -> None:
+    def kill_all(self, timeout: float | None = None) -> Progress:
         """Drain the server, kill every job, and wait until they are gone."""
         self.drain()
         ids = self.unfinished_ids()
         for job_id in ids:
             with suppress(RefusedError):  # it has just finished
                 self.cancel(job_id, kill=True)
-        self.wait(*ids)
+        return self.wait(*ids, timeout=timeout)
 
     def audit_log(self) -> Iterator[AuditEntry]:
         """Oldest first."""

@@ -133,7 +133,7 @@ class JobCalls:
         filters = {"QueueName": [queue] if queue else [], "Owner": [owner] if owner else [], "State": states}
         conditions = [any_of(name, values) for name, values in filters.items() if values]
         named = [
-            any_of("ArrayID", [each.upper()]) if each[:1] in ("A", "a") else any_of("JobID", [each]) for each in ids
+            any_of("ArrayID" if each[:1] == "A" else "JobID", [each]) for each in (str(given).upper() for given in ids)
         ]
         select, read = (
             f"SELECT {', '.join(cim_name(field, Job) for field in fields)} FROM JSIM_BatchJob",
@@ -145,7 +145,7 @@ class JobCalls:
         return found
 
     def job(self, job_id: str) -> Job:
-        for found in self.jobs(job_id) if job_id.isdigit() else ():
+        for found in self.jobs(job_id) if str(job_id).isdigit() else ():
             return found
         raise NotFoundError(f"There is no job {job_id}")
 

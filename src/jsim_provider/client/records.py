@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, TypedDict
 
 from jsim_provider.cim.values import to_text
+from jsim_provider.errors import InvalidError
 
 Text = str | bytes | os.PathLike[str]
 
@@ -210,6 +211,13 @@ def text_of(value: Text) -> str:
     return to_text(os.fsencode(value))
 
 
+def _entries(variables: Mapping[str, str]) -> list[str]:
+    for name in variables:
+        if "=" in name:
+            raise InvalidError(f"A variable's name can't hold '=', as {name!r} does")
+    return [f"{text_of(name)}={text_of(value)}" for name, value in variables.items()]
+
+
 def time_of(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
@@ -228,7 +236,7 @@ _UNITS = {
     **dict.fromkeys(("network", "namespaces", "checkpoint_initiators", "checkpoint_modes"), _LIST),
     "next_times": Unit(list, lambda times: list(map(time_of, times))),
     "working_directory": Unit(text_of),
-    "environment": Unit(lambda variables: [f"{text_of(name)}={text_of(value)}" for name, value in variables.items()]),
+    "environment": Unit(_entries),
 }
 
 # Fields whose CIM name is not simply theirs in CamelCase.

@@ -5,8 +5,7 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from jsim_provider.batch.site import SiteApplication
-from jsim_provider.config.section import Positive, Section
-from jsim_provider.config.staging import AbsolutePath
+from jsim_provider.config.section import AbsolutePath, Positive, Section
 
 
 class SiteConfig(Section, frozen=True):

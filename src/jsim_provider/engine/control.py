@@ -8,16 +8,20 @@ from functools import partial
 from os import unlink
 from typing import NamedTuple
 
+from sortedcontainers import SortedList
+
 from jsim_provider.backends.protocol import STREAMS
 from jsim_provider.batch.job import FINISHED, STARTED, WAITING, Job, State, Stop, Submission, array_name
 from jsim_provider.batch.notation import Target
+from jsim_provider.batch.roster import Change
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
-from jsim_provider.engine.delegation import DelegatedFiles
 from jsim_provider.engine.directory import Directory
+from jsim_provider.engine.files import JobFiles
 from jsim_provider.errors import NotFoundError, RefusedError
 
 _UNFINISHED = WAITING | STARTED
+_UNSUCCESSFUL = FINISHED - {State.SUCCEEDED}
 
 
 class Progress(NamedTuple):
@@ -31,7 +35,7 @@ class Control:
         self._core = core
         self._system = core.system
         self._directory = directory
-        self.files = DelegatedFiles(core, directory)
+        self.files = JobFiles(core, directory)
 
     async def hold(self, caller: Caller, target: Target) -> None:
         """Keep a waiting job from starting, or suspend a started one."""
@@ -74,7 +78,7 @@ class Control:
         jobs = [job for job in map(self._system.jobs.get, ids) if job and job.state in states]
         if not jobs:
             started = any(job_id in self._system.jobs for job_id in ids)
-            raise RefusedError(f"Can't {verb} {target}: it has {'started' if started else 'finished'}")
+            raise RefusedError(f"Too late: {target} has {'started' if started else 'finished'}")
         if check:
             check(jobs)
         self._core.journal.require_writable()
@@ -125,23 +129,35 @@ class Control:
                 yield from (self._core.folder.output_file(job.id, attempt, stream) for stream in STREAMS)
 
     async def wait(self, targets: list[Target], timeout: float) -> Progress:
-        """Until all have finished, or the seconds have passed."""
+        """Until all have finished, or the seconds have passed. Deleting a job does not hide its failure."""
         until = time.monotonic() + timeout
-        spans = [self._resolve(target)[1] for target in targets]
-        for target in targets:
-            key = array_name(target.id) if target.whole_array else target.id
-            while self._unfinished(target) and await self._core.next_news(key, until=until):
-                pass
-        # Counted before the store catches up, so that every job counted as finished is there.
-        unfinished = sum(map(self._unfinished, targets))
-        await self._core.caught_up()
-        count = self._core.store.value
-        unsuccessful = sum(
-            count("count_in_state_between", state, span.start, span.stop - 1)
-            for span in spans
-            for state in FINISHED - {State.SUCCEEDED}
-        )
-        return Progress(sum(map(len, spans)), unfinished, unsuccessful)
+        resolved = list(map(self._resolve, targets))
+        deleted_failures: SortedList[int] = SortedList()
+
+        def note_deletions(changes: list[Change]) -> None:
+            deleted_failures.update(
+                job.id for job, after in changes if job and not after and job.state in _UNSUCCESSFUL
+            )
+
+        self._core.on_saved.append(note_deletions)
+        try:
+            for target in targets:
+                key = array_name(target.id) if target.whole_array else target.id
+                while self._unfinished(target) and await self._core.next_news(key, until=until):
+                    pass
+            # Counted before the store catches up, so that every job counted as finished is there.
+            unfinished = sum(map(self._unfinished, targets))
+            await self._core.caught_up()
+        finally:
+            self._core.on_saved.remove(note_deletions)
+        unsuccessful = 0
+        for target, (submission, ids) in zip(targets, resolved, strict=True):
+            count = sum(
+                self._core.store.value("count_in_state_between", state, ids[0], ids[-1]) for state in _UNSUCCESSFUL
+            )
+            count += deleted_failures.bisect_right(ids[-1]) - deleted_failures.bisect_left(ids[0])
+            unsuccessful += max(count, target.whole_array and submission.failed)
+        return Progress(sum(len(ids) for _, ids in resolved), unfinished, unsuccessful)
 
     def _unfinished(self, target: Target) -> int:
         if not target.whole_array:

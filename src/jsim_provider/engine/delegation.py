@@ -7,18 +7,12 @@ import hmac
 import os
 import re
 import tempfile
-from collections.abc import AsyncIterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from jsim_provider.batch.job import STARTED, Job
-from jsim_provider.batch.notation import Target
-from jsim_provider.batch.spec import JobSpec
-from jsim_provider.engine.access import Caller, Delegation
+from jsim_provider.engine.access import Delegation
 from jsim_provider.engine.core import Core
-from jsim_provider.engine.descriptions import Descriptions
-from jsim_provider.engine.files import JobFiles
 from jsim_provider.errors import RefusedError
 from jsim_provider.unix_users import own_name
 
@@ -78,39 +72,3 @@ class JobCredentials:
         if job and job.state in STARTED and job.owner == name and hmac.compare_digest(token, self._token(job)):
             return Delegation(job.id, job.owner)
         return None
-
-
-class DelegatedDescriptions(Descriptions):
-    """Open to a job's credential too."""
-
-    async def read(self, caller: Caller, data: bytes | str) -> tuple[JobSpec, tuple[str, ...]]:
-        return await super().read(caller.as_submitter(), data)
-
-    async def export(self, caller: Caller, target: Target) -> bytes:
-        return await super().export(caller.towards(self._directory.require(target.id).submission), target)
-
-    async def script_defaults(
-        self, caller: Caller, command: JobSpec, upload: str | None
-    ) -> tuple[dict[str, Any], list[str]]:
-        return await super().script_defaults(caller.as_submitter(), command, upload)
-
-
-class DelegatedFiles(JobFiles):
-    """Open to a job's credential too."""
-
-    async def upload(
-        self,
-        caller: Caller,
-        upload: str,
-        name: str,
-        pieces: AsyncIterable[bytes],
-        size: int = 0,
-        executable: bool = False,
-    ) -> None:
-        await super().upload(caller.as_submitter(), upload, name, pieces, size, executable)
-
-    async def discard_upload(self, caller: Caller, upload: str) -> None:
-        await super().discard_upload(caller.as_submitter(), upload)
-
-    def _staged(self, caller: Caller, job_id: int) -> tuple[Job, JobSpec]:
-        return super()._staged(caller.towards(self._directory.require(job_id).submission), job_id)

@@ -38,7 +38,7 @@ class Descriptions:
         """A JSDL or JDML document's job, ready to be submitted, and the warnings."""
         from jsim_provider.languages.document import read_document
 
-        caller.require_submitter()
+        caller.as_submitter().require_submitter()
         zone = self._core.system.zone
         if len(data) < _QUICK_BYTES:
             document = read_document(data, zone=zone)
@@ -51,7 +51,7 @@ class Descriptions:
         from jsim_provider.languages.jsdl.writer import write_jsdl
 
         job = self._directory.require(target.id)
-        caller.require_manager(job.owner, str(target))
+        caller.towards(job.submission).require_manager(job.owner, str(target))
         if target.whole_array and not (job.submission.spec.array and job.submission.id == job.id):
             raise NotFoundError(f"There is no {target}")
         spec = job.submission.spec if target.whole_array else job.spec
@@ -68,6 +68,7 @@ class Descriptions:
         """The fields that the #SBATCH lines of the command's script set, and the warnings."""
         if b"/" not in command.executable and not command.transfers:
             return {}, []
+        caller = caller.as_submitter()
         caller.require_submitter()
         staging, user = self._core.backends.staging, unix_user(caller.name)
         name = os.path.normpath(os.fsdecode(command.executable))

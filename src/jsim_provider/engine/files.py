@@ -42,15 +42,16 @@ class JobFiles:
         executable: bool = False,
     ) -> None:
         """Add a file to the caller's upload of this name, for a submission to take. It is on disk on return."""
+        caller = caller.as_submitter()
         caller.require_submitter()
         await self._staging.uploads.add(caller.name, upload, name, pieces, size, executable)
 
     async def discard_upload(self, caller: Caller, upload: str) -> None:
-        await asyncio.to_thread(self._staging.uploads.discard, caller.name, upload)
+        await asyncio.to_thread(self._staging.uploads.discard, caller.as_submitter().name, upload)
 
     def _staged(self, caller: Caller, job_id: int) -> tuple[Job, JobSpec]:
         job = self._directory.require(job_id)
-        caller.require_manager(job.owner, f"job {job_id}")
+        caller.towards(job.submission).require_manager(job.owner, f"job {job_id}")
         spec = self._core.backends.order(job, self._core.system.queue(job.queue)).spec
         if not is_staged(spec):
             raise NotFoundError(f"Job {job_id} has no sandbox; its files are in its working directory")

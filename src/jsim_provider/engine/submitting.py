@@ -11,7 +11,7 @@ from jsim_provider.batch.job import STARTED, Job, State, Stop, Submission, array
 from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
-from jsim_provider.engine.delegation import DelegatedDescriptions
+from jsim_provider.engine.descriptions import Descriptions
 from jsim_provider.engine.directory import Directory
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError
 from jsim_provider.store.database import StoreError
@@ -33,7 +33,7 @@ class Submitter:
     def __init__(self, core: Core, directory: Directory) -> None:
         self._core = core
         self._directory = directory
-        self.descriptions = DelegatedDescriptions(core, directory)
+        self.descriptions = Descriptions(core, directory)
         self._next_id: int = (core.store.value("last_job_id") or 0) + 1
         self._unsaved_requests: dict[tuple[str, bytes], range] = {}
 
@@ -131,7 +131,7 @@ class Submitter:
         for job_id in filter(system.jobs.__contains__, submission.job_ids):
             system.stop(job_id, Stop("It could not be saved"), now)
             if job_id in system.jobs and system.jobs[job_id].state in STARTED:
-                system.never_started(job_id, now)
+                core.never_started(system.jobs[job_id])
         core.record_changes()
         del transaction.submissions[submission.id]
         for job_id in submission.job_ids:

@@ -15,6 +15,7 @@ from jsim_provider.config.batch import UsersConfig
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.accounts import TOKEN_PREFIX, Accounts
 from jsim_provider.server.exchange import Exchange, HttpError
+from jsim_provider.server.peers import Endpoint
 from jsim_provider.server.throttle import Throttle
 
 logger = logging.getLogger(__name__)
@@ -56,15 +57,15 @@ class Authenticator:
             job := self._accounts.authenticate_job(name, password)
         ):
             return job
-        return await self.sign_in(name, password, exchange.scope["client"], exchange.scope["server"][1])
+        return await self.sign_in(name, password, exchange.scope["client"], exchange.scope["server"])
 
-    async def sign_in(self, name: str, password: str, client: tuple[str, int], server_port: int) -> Caller:
+    async def sign_in(self, name: str, password: str, client: Endpoint, server: Endpoint) -> Caller:
         # A token can't be guessed, so the right one never waits.
         if caller := self._accounts.authenticate(name, password):
             return caller
         if self._throttle.is_calm and self._was_verified(name, password):
             return self._unix_caller(name)
-        attempts = self._throttle.attempts_from(client, server_port)
+        attempts = self._throttle.attempts_from(client, server)
         async with attempts.take_turn():
             if self._was_verified(name, password) or await self._verify(name, password):
                 return self._unix_caller(name)

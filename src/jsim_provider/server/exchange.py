@@ -1,7 +1,7 @@
 """One HTTP request and its response, directly on ASGI."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 Headers = Sequence[tuple[bytes, bytes]]
@@ -45,6 +45,14 @@ class Exchange:
             if not message["more_body"] and received <= limit:
                 return b"".join(pieces)
         raise HttpError(413, f"A request may have at most {limit} bytes")
+
+    async def pieces(self) -> AsyncIterator[bytes]:
+        """A body of any length, as it arrives."""
+        while (message := await self.receive())["type"] != "http.disconnect":
+            yield message["body"]
+            if not message["more_body"]:
+                return
+        raise ClientGoneError
 
     async def _start(self, status: int, headers: Headers) -> None:
         self.started = True

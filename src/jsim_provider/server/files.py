@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import re
-from collections.abc import AsyncIterator
 from typing import BinaryIO
 from urllib.parse import parse_qs, unquote
 
@@ -51,7 +50,7 @@ class Files:
         if upload and name:
             size = int(exchange.headers.get(b"content-length", 0))
             executable = parse_qs(exchange.scope["query_string"]).get(b"executable") == [b"true"]
-            await self._files.upload(caller, upload, name, _pieces(exchange), size, executable)
+            await self._files.upload(caller, upload, name, exchange.pieces(), size, executable)
             await exchange.respond(201, [], b"")
         elif upload:
             await self._files.discard_upload(caller, upload)
@@ -64,14 +63,6 @@ class Files:
         else:
             listed = json.dumps(msgspec.to_builtins(await self._files.list_files(caller, int(job))))
             await exchange.respond(200, [(b"content-type", b"application/json"), *_INERT], listed.encode())
-
-
-async def _pieces(exchange: Exchange) -> AsyncIterator[bytes]:
-    while (message := await exchange.receive())["type"] != "http.disconnect":
-        yield message["body"]
-        if not message["more_body"]:
-            return
-    raise ClientGoneError
 
 
 async def send_file(exchange: Exchange, file: BinaryIO, headers: Headers) -> None:

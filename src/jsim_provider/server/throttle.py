@@ -11,9 +11,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
 
 from jsim_provider.server.exchange import HttpError
+from jsim_provider.server.peers import Endpoint, local_user
 
 FREE_FAILURES = 3
 LONGEST_PAUSE_SECONDS = 4
@@ -65,8 +65,8 @@ class Throttle:
         """No source is suspect, so there is no need to find out which one a request is from."""
         return time.monotonic() - self._last_failure >= FORGET_AFTER_SECONDS
 
-    def attempts_from(self, client: tuple[str, int], server_port: int) -> Attempts:
-        return self._attempts(_source(client, server_port))
+    def attempts_from(self, client: Endpoint, server: Endpoint) -> Attempts:
+        return self._attempts(_source(client, server))
 
     def failed(self, attempts: Attempts) -> None:
         attempts.fail()
@@ -74,15 +74,10 @@ class Throttle:
             self._last_failure = attempts.last_failure
 
 
-def _source(client: tuple[str, int], server_port: int) -> str:
+def _source(client: Endpoint, server: Endpoint) -> str:
     """An address, an IPv6 network, or on loopback the Unix user, for all local users share its addresses."""
     address = ipaddress.ip_address(client[0])
     address = getattr(address, "ipv4_mapped", None) or address
     if not address.is_loopback:
         return str(ipaddress.ip_network((address, 64 if address.version == 6 else 32), strict=False))
-    ports = f":{client[1]:04X}", f":{server_port:04X}"
-    for table in Path("/proc/net").glob("tcp*"):
-        for fields in map(str.split, table.read_text().splitlines()):
-            if fields[1].endswith(ports[0]) and fields[2].endswith(ports[1]) and fields[3] == "01":  # established
-                return f"uid {fields[7]}"
-    return "a closed connection"
+    return f"uid {local_user(client, server)}"

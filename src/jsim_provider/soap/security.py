@@ -101,7 +101,7 @@ class Security:
             raise FaultError("wsse:UnsupportedSecurityToken", cause)
         name, password, scope = (token[_USERNAME].text or "").strip(), token[_PASSWORD].text or "", exchange.scope
         try:
-            caller = await self._authenticator.sign_in(name, password, scope["client"], scope["server"][1])
+            caller = await self._authenticator.sign_in(name, password, scope["client"], scope["server"])
         except HttpError as error:
             raise FaultError("wsse:FailedAuthentication", str(error)) from None
         if _NONCE in token:

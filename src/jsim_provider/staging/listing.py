@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import BinaryIO
+from urllib.parse import unquote
 
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.batch.transfers import KeptFile, StagedFile
+from jsim_provider.batch.transfers import KeptFile, StagedFile, scheme_of
 from jsim_provider.errors import DeniedError, NotFoundError, RefusedError
 from jsim_provider.staging.places import Places, names_below, open_regular
 
@@ -18,10 +19,14 @@ MAX_LISTED = 100_000
 
 def list_files(spec: JobSpec, places: Places) -> list[KeptFile]:
     """All that a sandbox holds, and elsewhere the files that the job names."""
-    found = {each.name: each for each in islice(_files(spec, places), MAX_LISTED + 1)}
-    if len(found) > MAX_LISTED:
+    listed = list(islice(_files(spec, places), MAX_LISTED + 1))
+    if len(listed) > MAX_LISTED:
         raise RefusedError(f"The job has more than {MAX_LISTED:,} files; ask for them by name")
-    return sorted(found.values(), key=lambda each: each.name)
+    latest = {kept.name: entry for entry, kept in listed}
+    chosen = {
+        (kept.name, kept.save_as): kept for entry, kept in listed if entry.client_target or latest[kept.name] is entry
+    }
+    return sorted(chosen.values(), key=lambda each: each.name)
 
 
 def open_file(spec: JobSpec, places: Places, name: str) -> BinaryIO:
@@ -45,21 +50,29 @@ def _named(spec: JobSpec, places: Places) -> list[StagedFile]:
     return [StagedFile(".")] * bool(places.sandbox) + inputs + streams + others
 
 
-def _files(spec: JobSpec, places: Places) -> Iterator[KeptFile]:
+def _files(spec: JobSpec, places: Places) -> Iterator[tuple[StagedFile, KeptFile]]:
     for file in _named(spec, places):
         top = posixpath.normpath(file.name)
         try:
             path = places.path(top, file.file_system)
         except DeniedError:
             continue
-        target = posixpath.normpath(file.client_target or top)
-        if target.startswith("/") or ".." in target.split("/"):
-            target = top
         creation = "overwrite" if file.client_target is None else file.creation
-        for inner in names_below(path) if os.path.isdir(path) else ["."]:
-            name, save_as = (posixpath.normpath(f"{folder}/{inner}") for folder in (top, target))
+        for inner in names_below(path, skip_unreadable=True) if os.path.isdir(path) else ["."]:
+            name = posixpath.normpath(f"{top}/{inner}")
             with suppress(DeniedError, OSError):
                 status = os.stat(places.path(name, file.file_system))
                 if stat.S_ISREG(status.st_mode):
                     is_input = file.is_input and not file.targets
-                    yield KeptFile(name, status.st_size, is_input, bool(status.st_mode & 0o100), save_as, creation)
+                    for target in _local_names(file, top, is_folder=inner != "."):
+                        save_as = posixpath.normpath(f"{target}/{inner}")
+                        is_runnable = bool(status.st_mode & 0o100)
+                        yield file, KeptFile(name, status.st_size, is_input, is_runnable, save_as, creation)
+
+
+def _local_names(file: StagedFile, top: str, is_folder: bool) -> Iterator[str]:
+    """Where the client is to save it: below its own folder, whatever the job says."""
+    for uri in [uri for uri in file.targets if scheme_of(uri) == "client"] or [""]:
+        inside = posixpath.basename(top) if uri.endswith("/") and not is_folder else ""
+        target = posixpath.normpath(unquote(uri, errors="surrogateescape") + inside or top)
+        yield top if target.startswith("/") or ".." in target.split("/") else target

@@ -38,13 +38,13 @@ def open_regular(path: str) -> BinaryIO:
     return open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0)
 
 
-def names_below(folder: str) -> Iterator[str]:
+def names_below(folder: str, skip_unreadable: bool = False) -> Iterator[str]:
     """Of all that is not a folder, relative to this one. Links are not followed."""
 
     def fail(error: OSError) -> None:
         raise error
 
-    for parent, folders, files in os.walk(folder, onerror=fail):
+    for parent, folders, files in os.walk(folder, onerror=None if skip_unreadable else fail):
         for name in sorted(files + [each for each in folders if os.path.islink(os.path.join(parent, each))]):
             if not name.startswith(DRAFT_PREFIX):
                 yield os.path.relpath(os.path.join(parent, name), folder)

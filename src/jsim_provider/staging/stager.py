@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import BinaryIO, TypeVar
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
 
 from jsim_provider.batch.transfers import StagedFile, fill_template, scheme_of, shown_uri, stored_name
 from jsim_provider.errors import InvalidError, JsimError, RefusedError
@@ -122,6 +122,8 @@ class Stager:
         elif scheme == "file":
             with open_regular(_local_path(uri)) as source:
                 self._copy(source, path, file)
+        elif scheme in ("ftp", "sftp") and urlsplit(uri).path.endswith("/"):
+            raise RefusedError("It is a folder, and only a file: source may be one")  # curl would give its listing
         else:
             with receiving(path, file.creation) as draft:
                 self._retried(partial(Remote(uri, file.credential, self._terms, self._progress).get, draft))
@@ -134,7 +136,7 @@ class Stager:
             return
         address, mark, query = uri.partition("?")
         if not os.path.isdir(path):
-            name = quote(posixpath.basename(file.name)) * address.endswith("/")
+            name = quote(os.fsencode(posixpath.basename(file.name))) * address.endswith("/")
             self._send(file, path, address + name + mark + query)
             return
         for name in list(names_below(path)):

@@ -119,7 +119,7 @@ class Console:
     async def _login(self, exchange: Exchange) -> Login:
         form, scope = parse_form(await exchange.body(_MAX_LOGIN_BYTES)), exchange.scope
         name, password = form.get("name", ""), form.get("password", "")
-        await self._parts.authenticator.sign_in(name, password, scope["client"], scope["server"][1])
+        await self._parts.authenticator.sign_in(name, password, scope["client"], scope["server"])
         return self._sessions.login(name, password)
 
     async def _enter(self, exchange: Exchange) -> Reply:

@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeVar
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.accounts import Accounts
 from jsim_provider.server.exchange import Exchange
-from jsim_provider.web.peers import Endpoint, local_user
+from jsim_provider.server.peers import Endpoint, local_user
 
 LINK_SECONDS = 300
 IDLE_SECONDS = 12 * 3600

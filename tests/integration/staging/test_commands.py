@@ -76,3 +76,16 @@ def test_validate_prints_the_same_words_in_an_ascii_locale(server, tmp_path):
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     facts = json.loads(server.jsim("validate", "--json", path, env=ascii_only).stdout)
     assert (facts["arguments"], facts["environment"]) == (["-c", "é"], {"A": "ü"})
+
+
+def test_fetch_saves_a_file_at_each_of_its_client_targets(server, tmp_path):
+    outputs = (staged("log", target=uri) for uri in ("logs/", "a%20b.txt"))
+    (tmp_path / "job.xml").write_text(shell_job("echo made > log", *outputs))
+    server.finished(job := server.jsim("submit", "-f", tmp_path / "job.xml").stdout.strip())
+    server.jsim("fetch", job, cwd=tmp_path)
+    assert [(tmp_path / name).read_text() for name in ("logs/log", "a b.txt")] == ["made\n"] * 2
+
+
+def test_a_remote_folder_is_not_staged_as_its_listing(server, tmp_path):
+    (tmp_path / "job.xml").write_text(shell_job("true", staged("data", "ftp://127.0.0.1:9/folder/")))
+    assert "It is a folder" in server.jsim("run", "-f", tmp_path / "job.xml", code=1).stderr

@@ -46,6 +46,7 @@ class Outbox:
 
     def require_subscriber(self, caller: Caller, what: str, owned: int) -> None:
         """Whether the caller may have one more destination, filter or subscription than the `owned`."""
+        caller.require_account()
         if _RANKS[caller.role] < _RANKS[self._config.least_role]:
             raise DeniedError(f"To create a {what} takes the role {self._config.least_role} (indications.least_role)")
         if owned >= self._config.max_per_user:

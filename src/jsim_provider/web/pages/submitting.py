@@ -1,12 +1,11 @@
 """Submitting a command or a job file, each with files to stage in."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from itertools import chain
 
 from jsim_provider.batch.job import array_name
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.providers.specs import TERMS, amended, with_inputs
-from jsim_provider.server.exchange import ClientGoneError, Exchange
 from jsim_provider.web import job_fields
 from jsim_provider.web.forms import Field, blaming, read_fields
 from jsim_provider.web.rendering import url
@@ -71,21 +70,12 @@ async def _submit(visit: Visit, spec: JobSpec, form: dict[str, str], warnings: S
     return done("\n".join([f"Submitted {subject}", *warnings]), then)
 
 
-async def _pieces(exchange: Exchange) -> AsyncIterator[bytes]:
-    has_more = True
-    while has_more:
-        if (message := await exchange.receive())["type"] == "http.disconnect":
-            raise ClientGoneError
-        has_more = message["more_body"]
-        yield message["body"]
-
-
 async def upload(visit: Visit) -> Reply:
     exchange, name = visit.exchange, visit.query.get("name", "")
     size = int(exchange.headers.get(b"content-length", 0))
     with blaming([], _INPUTS.name):
         await visit.engine.control.files.upload(
-            visit.caller, visit.query.get("upload", ""), name, _pieces(exchange), size
+            visit.caller, visit.query.get("upload", ""), name, exchange.pieces(), size
         )
     return done(f"Uploaded {name}")
 
