@@ -3,6 +3,7 @@
 import base64
 import os
 import shutil
+import ssl
 import tarfile
 import tempfile
 import time
@@ -14,7 +15,7 @@ from xml.etree.ElementTree import ParseError
 
 from msgspec.structs import replace
 
-from jsim_provider.backends.forward.peer import Ending, Sighting
+from jsim_provider.backends.forward.peer import Ending, Sighting, UntrustedError
 from jsim_provider.backends.remote import CHUNK_BYTES, OutOfReachError
 from jsim_provider.batch.job import Outcome
 from jsim_provider.batch.reasons import describe_outcome
@@ -56,6 +57,9 @@ def _reaching() -> Iterator[None]:
     try:
         yield
     except (JsimError, ParseError) as error:
+        if isinstance(cause := error.__cause__, ssl.SSLCertVerificationError):
+            problem = f"Its certificate is not trusted ({cause.verify_message}); check the settings url and ca_file"
+            raise UntrustedError(problem) from error
         # What is not one of our refusals may come from a proxy in between.
         if type(error) in (UnreachableError, JsimError, ParseError):
             raise OutOfReachError(str(error)) from error
@@ -74,7 +78,8 @@ class ServerPeer:
             password = Path(account.password_file).expanduser().read_text().strip()
         except (OSError, UnicodeDecodeError):
             raise DeniedError(f"The password_file for {owner} can't be read") from None
-        self._client = _Client(Address(server.url, account.user or owner, password, server.ca_file))
+        ca_file = server.ca_file and os.path.expanduser(server.ca_file)
+        self._client = _Client(Address(server.url, account.user or owner, password, ca_file))
 
     def close(self) -> None:
         self._client.close()

@@ -104,6 +104,7 @@ def test_htcondor_gets_settings_and_controls_of_a_waiting_job(name, serve, syste
         return system.run("condor_q", "-all", foreign_id, "-af", *fields).strip()
 
     assert shown("JobBatchName", "RequestCpus", "RequestMemory", "RequestGPUs", "JobPrio") == "a_b 2 300 1 -10"
+    eventually(lambda: "no slot has taken it" in server.client.job(job).status)
     server.client.reprioritize(job, 3)
     server.client.hold(job)
     eventually(lambda: shown("JobPrio", "JobStatus") == "-2 5")
@@ -261,3 +262,11 @@ def test_a_job_that_htcondor_gives_up_on_fails_and_leaves_its_queue(name, serve,
     system.run("condor_qedit", foreign_id, "PeriodicHold=true")
     assert "HTCondor gave up on it: The job attribute PeriodicHold" in server.finished(job).status
     assert not is_listed(name, system, foreign_id)
+
+
+@both
+def test_a_job_ignores_no_signal(serve):
+    server = serve()
+    job = server.shell("grep SigIgn /proc/self/status", queue="open")
+    server.finished(job)
+    assert int(server.client.output(job).split()[1], 16) == 0

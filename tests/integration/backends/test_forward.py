@@ -225,3 +225,36 @@ def test_a_job_runs_only_in_the_account_that_its_owner_is_given(start_server, ot
             as_ann.stop_forwarding("out")
         job = as_ann.submit(["id", "-un"], queue="out").id
         assert (server.finished(job).state, as_ann.output(job)) == ("succeeded", f"{ann.name}\n".encode())
+
+
+@pytest.fixture
+def secure(tmp_path):
+    """A server with a generated certificate."""
+    (tmp_path / "secure").mkdir()
+    system = System(tmp_path / "secure")
+    system.start("[server]\ntls = true")
+    system.config = system.config.replace("http:", "https:")
+    yield system
+    system.stop()
+
+
+def test_forwarding_to_a_server_that_is_not_trusted_is_refused(start_server, secure):
+    with pytest.raises(RefusedError, match=r"other: Its certificate is not trusted \(self.signed.*ca_file"):
+        forwarding(start_server, secure)
+
+
+def test_jobs_carry_on_once_a_renewed_certificate_is_copied(start_server, secure, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    certificate = secure.state.address().ca_file
+    shutil.copy(certificate, tmp_path / "ca.pem")
+    server = forwarding(start_server, secure, secure.config + 'ca_file = "~/ca.pem"\n')
+    job = server.shell(f"{until_exists(tmp_path / 'end')}; echo kept", queue="out")
+    server.reaches(job, "running")
+    secure.interrupt()
+    os.remove(certificate)
+    secure.restore()
+    eventually(lambda: "not trusted" in server.client.job(job).status)
+    shutil.copy(certificate, tmp_path / "ca.pem")
+    (tmp_path / "end").touch()
+    assert server.finished(job).state == "succeeded"
+    assert server.client.output(job) == b"kept\n"

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from jsim_provider.backends.forward.peer import Peer, Sighting, connect
+from jsim_provider.backends.forward.peer import Peer, Sighting, UntrustedError, connect
 from jsim_provider.backends.remote import OutOfReachError, cancel
 from jsim_provider.config.hosts import OtherServer
 from jsim_provider.errors import DeniedError, JsimError
@@ -47,8 +47,8 @@ class Link:
             self._peers[thread] = connect(self._server, self._owner)
         try:
             return action(self._peers[thread])
-        except DeniedError:
-            self._peers.pop(thread).close()  # the next one reads the password anew
+        except (DeniedError, UntrustedError):
+            self._peers.pop(thread).close()  # the next one reads the password and the CA file anew
             raise
 
     def keep_polling(self) -> None:

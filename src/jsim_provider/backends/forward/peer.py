@@ -5,9 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Literal, NamedTuple, Protocol
 
+from jsim_provider.backends.remote import OutOfReachError
 from jsim_provider.batch.job import Outcome
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config.hosts import OtherServer
+
+
+class UntrustedError(OutOfReachError):
+    """An outage for jobs, but one that lasts until somebody mends a certificate or the settings."""
 
 
 class Sighting(NamedTuple):

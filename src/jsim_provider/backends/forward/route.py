@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import NamedTuple
 
-from jsim_provider.backends.forward.peer import connect
+from jsim_provider.backends.forward.peer import UntrustedError, connect
 from jsim_provider.backends.remote import OutOfReachError, queue_options, server_identity
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
 from jsim_provider.config import Config
@@ -54,10 +54,11 @@ async def check_route(config: Config, folder: StateFolder, queue: Queue | None, 
         raise InvalidError(f"Nobody has an account on {target.server} (hosts.servers.{target.server}.accounts)")
 
     def ask() -> None:
-        with suppress(OutOfReachError), closing(connect(server, next(iter(server.accounts)))) as peer:
+        with closing(connect(server, next(iter(server.accounts)))) as peer:
             peer.check_route(target.queue, [*via, identity])
 
     try:
         await asyncio.to_thread(ask)
     except JsimError as error:
-        raise RefusedError(f"{target.server}: {error}") from error
+        if isinstance(error, UntrustedError) or not isinstance(error, OutOfReachError):
+            raise RefusedError(f"{target.server}: {error}") from error

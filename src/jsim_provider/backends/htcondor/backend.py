@@ -32,10 +32,12 @@ _TOOLS = {
 }
 _WALL_MARGIN_SECONDS = 30
 # HTCondor sends TERM to the first process alone, and empties the output files when it restarts an evicted job.
+# It leaves PIPE ignored, as dash does INT and QUIT after `&`; only a recent GNU env can undo that.
 _LAUNCHER = b"""\
 #!/bin/sh
 trap 'trap "" TERM; kill -TERM -$$; wait' TERM
-( trap - INT QUIT; exec /bin/sh ./script >>stdout 2>>stderr ) &
+env --default-signal true 2>/dev/null && set -- env --default-signal
+( trap - INT QUIT; exec "$@" /bin/sh ./script >>stdout 2>>stderr ) &
 wait $!
 """
 
@@ -120,7 +122,7 @@ def _sighting(text: msgspec.Raw) -> Sighting | None:
     if phase in (Phase.RUNNING, Phase.SUSPENDED):
         since = ad.job_current_start_executing_date or ad.job_current_start_date
         return seen._replace(host=ad.remote_host.rpartition("@")[2] or None, running_since=since)
-    return seen._replace(detail=ad.hold_reason if phase is Phase.HELD else None)
+    return seen._replace(detail={Phase.HELD: ad.hold_reason, Phase.WAITING: "no slot has taken it yet"}.get(phase))
 
 
 class HtcondorBackend(ClusterBackend):
