@@ -2,20 +2,8 @@
 # Debian 12 has no HTCondor. This unpacks Debian 13's, with the libraries it needs, into a folder of its own.
 set -euo pipefail
 prefix=/opt/jsim-htcondor
-[ -e "$prefix/ready" ] && exit
-
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-chmod 755 "$work"
-mkdir -p "$work"/{lists,archives}/partial "$prefix"
-touch "$work/status"
-# shellcheck disable=SC2016
-mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Identifier: Packages' | sed -n 1p)
-echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" > "$work/sources.list"
-apt=(apt-get -qq -o "Dir::Etc::SourceList=$work/sources.list" -o Dir::Etc::SourceParts=- -o "Dir::Cache=$work"
-     -o "Dir::State=$work" -o "Dir::State::status=$work/status")
-"${apt[@]}" update
-"${apt[@]}" install --download-only --no-install-recommends --yes condor
+package=condor
+source "$(dirname "$0")/debian13.inc"
 printf '%s\0' "$work"/archives/{condor,lib,zlib}*.deb | xargs -0 -P 2 -I{} dpkg-deb --extract {} "$prefix"
 
 # Its programs start one another, so each must find the newer C library by itself.

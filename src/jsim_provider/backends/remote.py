@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.batch.job import PAUSED, Job, Outcome, State, Whereabouts
 from jsim_provider.batch.queue import Queue
+from jsim_provider.disk import sync
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.state_folder import StateFolder, write_private
 
@@ -119,7 +120,7 @@ class RemoteAttempt(ABC):
         if outcome:
             await self.copy_output(STREAMS)
             if files := [self._file(stream) for stream in STREAMS if self.copied(stream)]:
-                await asyncio.to_thread(sync, files)
+                await asyncio.to_thread(sync, *files)
         elif self.watched:
             await self.copy_output(tuple(self.watched))
         return outcome
@@ -158,15 +159,6 @@ def _append(path: str, chunk: bytes) -> None:
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as file:
         file.write(chunk)
-
-
-def sync(paths: Sequence[str | os.PathLike[str]]) -> None:
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 class RemoteBackend(Backend):

@@ -73,6 +73,8 @@ def _explain_started(job: Job, system: BatchSystem) -> str:
         return f"Waiting in its backend: {where.detail}" if where.detail else "Being handed to its backend"
     if job.state is State.UNKNOWN:
         return f"Its backend can't be reached: {where.detail}"
+    if job.held and job.running_since is None:
+        return "Held in its backend until it is released"
     if job.held:
         return "Suspended until it is resumed"
     if job.id in system.resuming:

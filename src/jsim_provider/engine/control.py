@@ -78,7 +78,9 @@ class Control:
         jobs = [job for job in map(self._system.jobs.get, ids) if job and job.state in states]
         if not jobs:
             started = any(job_id in self._system.jobs for job_id in ids)
-            raise RefusedError(f"Too late: {target} has {'started' if started else 'finished'}")
+            raise RefusedError(
+                f"Too late: {target} has {'started, or been handed to its backend' if started else 'finished'}"
+            )
         if check:
             check(jobs)
         self._core.journal.require_writable()

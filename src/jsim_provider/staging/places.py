@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO, NamedTuple
 
 from jsim_provider.batch.transfers import Creation
+from jsim_provider.disk import sync
 from jsim_provider.errors import DeniedError, InvalidError
 
 DRAFT_PREFIX = ".jsim-part-"
@@ -77,15 +78,6 @@ def receiving(path: str, creation: Creation = "overwrite", durable: bool = False
         with suppress(FileNotFoundError):
             os.unlink(draft)
         drafts.discard(draft)
-
-
-def sync(*paths: str | os.PathLike[str]) -> None:
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def make_runnable(file: str | int) -> None:

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from jsim_provider.batch.transfers import stored_name
 from jsim_provider.config.staging import StagingConfig
+from jsim_provider.disk import sync
 from jsim_provider.errors import InvalidError, RefusedError
-from jsim_provider.staging.places import explained, receiving, sync
+from jsim_provider.staging.places import explained, receiving
 from jsim_provider.state_folder import StateFolder
 from jsim_provider.units import format_size
 

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
+from jsim_provider.disk import sync
+
 MANIFEST = "latest"
 _PIECE_BYTES = 1 << 18
 
@@ -30,14 +32,6 @@ class Manifest(TypedDict):
     last_pid: int
     exchange: str | None
     pieces: NotRequired[dict[str, list[str]]]  # of an incremental one: each file's, by their hashes
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 class Images:
@@ -64,17 +58,17 @@ class Images:
         if incremental:
             self._pieces.mkdir(exist_ok=True)
             manifest["pieces"] = {file.name: list(self._keep_pieces(file)) for file in list(draft.iterdir())}
-            _sync(self._pieces)
+            sync(self._pieces)
         else:
             for path in (*draft.iterdir(), draft):
-                _sync(path)
+                sync(path)
             shutil.rmtree(self.folder / str(number), ignore_errors=True)  # of a commit that failed
             draft.rename(self.folder / str(number))
-        _sync(self.folder)
+        sync(self.folder)
         self._write(self.folder / MANIFEST, marshal.dumps(cast(Any, manifest)))
         self.latest = manifest
         for folder in (self.folder, self.folder.parent):
-            _sync(folder)
+            sync(folder)
         shutil.rmtree(self.folder / str(number - 1), ignore_errors=True)
         if incremental:
             for name in set(os.listdir(self._pieces)).difference(*manifest["pieces"].values()):
@@ -91,7 +85,7 @@ class Images:
     def _write(self, path: Path, content: bytes) -> None:
         draft = self.folder / "draft"
         draft.write_bytes(content)
-        _sync(draft)
+        sync(draft)
         draft.replace(path)
 
     @contextmanager

@@ -15,9 +15,10 @@ from jsim_provider.backends.forward.link import Link
 from jsim_provider.backends.forward.peer import Ending, Peer, Sighting
 from jsim_provider.backends.forward.route import target_of
 from jsim_provider.backends.protocol import BackendContext, Order, Usage
-from jsim_provider.backends.remote import NeverSentError, OutOfReachError, RemoteAttempt, server_identity, sync
+from jsim_provider.backends.remote import NeverSentError, OutOfReachError, RemoteAttempt, server_identity
 from jsim_provider.batch.job import Outcome, State, Stop
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.disk import sync
 from jsim_provider.errors import DeniedError, JsimError, NotFoundError, RefusedError
 
 _VIA = "Forwarded by jsim server "  # begins an annotation for each server that the job has passed
@@ -86,7 +87,7 @@ class ForwardAttempt(RemoteAttempt):
             if was_unsure:
                 raise NeverSentError
             self._staged_file.touch()
-            await asyncio.to_thread(sync, [self._staged_file.parent])
+            await asyncio.to_thread(sync, self._staged_file.parent)
         via = [each.removeprefix(_VIA) for each in self._spec.annotations if each.startswith(_VIA)]
         try:
             async with link.turn:
