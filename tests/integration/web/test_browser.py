@@ -80,6 +80,13 @@ def test_a_job_is_submitted_watched_and_cancelled_by_keyboard_alone(page, tmp_pa
     expect(page.locator("#notice")).to_contain_text("Deleted job")
 
 
+def test_a_fields_hint_stays_beside_its_error(page):
+    page.goto("/console/recurring/new")
+    press(page, "Create")
+    expect(page.locator("#field-schedule-error")).to_contain_text("empty")
+    expect(page.locator("#field-schedule-hint")).to_be_visible()
+
+
 def test_output_goes_on_through_a_retry(page, shared_server, tmp_path):
     mark = tmp_path / "tried"
     job = shared_server.shell(

@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from support.confinement import require_root
 from support.console import Visitor
 
 
@@ -103,6 +104,41 @@ def test_long_output_is_cut_to_its_end_and_downloads_whole(shared_server, visito
     assert download.content == shared_server.client.output(job)
     assert download.headers["content-disposition"].startswith("attachment")
     assert download.headers["content-type"] == "application/octet-stream"
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        (r"\033]0;me@host: ~\007$ ls\r\n\033[?2004l\ra\r\n", "$ ls\na\n"),  # bash at an xterm
+        (r"\033[1mbold\033(B\033[m \033[38:5:1m\033]8;;file:///a\033\\link\033]8;;\033\\", "bold link"),
+        (r"1 of 2\r2 of 2\r\r\n\r\nend", "1 of 2\n2 of 2\n\nend"),
+    ],
+)
+def test_terminal_codes_leave_nothing_in_the_output(shared_server, visitor, written, shown):
+    job = shared_server.finished(shared_server.shell(f"printf '{written}'")).id
+    assert visitor.get(f"/console/jobs/{job}/output").json()["text"] == shown
+
+
+@pytest.mark.parametrize(
+    ("options", "facts"),
+    [
+        ({}, {}),
+        (
+            {"checkpointer": "signal", "checkpoint_period": 600, "network": ["none"], "namespaces": ["pid"]},
+            {"Checkpoints": "signal, every 10m", "Network": "none", "Namespaces": "pid"},
+        ),
+        (
+            {"inout": "tty", "open_session": True, "delegation": True},
+            {"Interactive": "tty, open session", "Delegation": "may submit child jobs"},
+        ),
+    ],
+)
+def test_a_jobs_page_says_how_it_is_confined_and_reached(shared_server, visitor, options, facts):
+    if "namespaces" in options:
+        require_root()
+    page = visitor.page(f"/console/jobs/{shared_server.shell('true', hold=True, **options)}")
+    shown = {term.text: term.getnext().text_content() for term in page.xpath("//dt")}
+    assert {name: shown[name] for name in shown.keys() - {"Command", "Directory", "Queue", "Owner", "CPUs"}} == facts
 
 
 def test_a_character_that_is_half_written_waits_for_its_rest(shared_server, visitor):

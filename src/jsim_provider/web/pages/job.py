@@ -3,7 +3,9 @@
 from itertools import chain, islice
 from typing import NamedTuple
 
+from jsim_provider.batch.checkpoints import checkpointer_of
 from jsim_provider.batch.job import FINISHED, Job
+from jsim_provider.batch.network import format_rules
 from jsim_provider.batch.notation import Target
 from jsim_provider.batch.reasons import describe_outcome
 from jsim_provider.batch.transfers import KeptFile
@@ -74,6 +76,8 @@ async def show(visit: Visit, job_id: int) -> Reply:
         position=engine.jobs.position(job),
         usage=engine.jobs.usage(job),
         timeline=_timeline(visit, job),
+        network=[] if job.spec.network is None else format_rules(job.spec.network),
+        checkpointer=checkpointer_of(job.spec.fault_tolerance),
         awaited=[(each, engine.jobs.get(caller, each.target)) for each in job.spec.after[:_MAX_RELATIVES]],
         followers=list(filter(None, followers)),
         follower_count=sum(map(len, dependents)),

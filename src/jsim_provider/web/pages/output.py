@@ -12,7 +12,14 @@ from jsim_provider.web.visit import Visit
 
 TAIL_BYTES = 64 * 1024
 _WAIT_SECONDS = 5  # short, for a browser has only six connections to a server
-_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_TERMINAL_CODES = re.compile(
+    r"""\x1b\[ [0-?]{0,40} [ -/]? [@-~]          # colours and cursor moves
+      | \x1b\] [^\x07\x1b\n]* (?:\x07|\x1b\\)    # window titles and links
+      | \x1b (?:[()][0-9A-Z] | [=>78M])          # character sets and modes
+      | [\x00-\x08\x0b\x0c\x0e-\x1f]""",
+    re.VERBOSE,
+)
+_LINE_END = re.compile(r"\r*\n\r*|\r+")  # a return beside a line feed starts no further line
 
 
 class Piece(NamedTuple):
@@ -47,7 +54,7 @@ async def _piece(visit: Visit, job_id: int, stream: str, attempt: int, offset: i
     start = max(offset, _size(visit, job_id, attempt, stream) - TAIL_BYTES)
     chunk = await visit.engine.output.read(visit.caller, job_id, stream, attempt, start, TAIL_BYTES, timeout)
     text, used = codecs.utf_8_decode(chunk.data, "replace", chunk.at_end)  # half a character waits for its rest
-    text = re.sub(r"\r\n?", "\n", _TERMINAL_CODES.sub("", text))
+    text = _LINE_END.sub("\n", _TERMINAL_CODES.sub("", text))
     return Piece(text, start - offset, start + used, chunk.at_end, chunk.is_last_attempt)
 
 
