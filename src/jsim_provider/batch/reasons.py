@@ -44,7 +44,7 @@ def circumstances(system: BatchSystem) -> Hashable:
         )
         for lineup in system.roster.lineups.values()
     )
-    reservation = system.roster.dispatcher.reserved_for, bool(system.resuming)
+    reservation = system.roster.dispatcher.reserved_for, system.roster.dispatcher.at_job_limit, bool(system.resuming)
     return system.draining, gates, system.resources.free, reservation, system.dependencies.settled
 
 
@@ -116,6 +116,8 @@ def _explain_pending(job: Job, system: BatchSystem) -> str:
         return f"Waiting: {lineup.busy}" if lineup and lineup.busy else "Waiting for its turn"
     if lacking := system.resources.lacking(system.roster.demand(job)):
         return f"Waiting for {lacking}"
+    if system.roster.dispatcher.at_job_limit:
+        return "Waiting: the server's limit on open files allows no more jobs at once"
     if system.resuming:
         return "Waiting: free slots are kept for a suspended job whose window has opened"
     if (reserved := system.roster.dispatcher.reserved_for) not in (None, job.id):

@@ -35,6 +35,7 @@ class Recurring:
         self._all = {each.id: each for each in core.store.documents("recurrence", Recurrence)}
         self._last_id = max(core.store.documents("last recurrence", int), default=0)
         self._earliest = 0.0
+        self._last_looked = math.inf
         core.alarms.append(self._fire_due)
 
     def all(self, caller: Caller) -> list[Recurrence]:
@@ -129,6 +130,15 @@ class Recurring:
     def _fire_due(self, now: float) -> float:
         if self._core.journal.failure:
             return math.inf  # the journal's next try comes by here again
+        if now < self._last_looked:  # at start, or after the clock was set back, a time that lies ahead may be too late
+            for recurrence in list(self._all.values()):
+                if (
+                    recurrence.next_due
+                    and recurrence.next_due > now
+                    and (sooner := recurrence.rescheduled(now)) != recurrence
+                ):
+                    self._put(sooner)
+        self._last_looked = now
         if now >= self._earliest:
             for recurrence in list(self._all.values()):
                 if recurrence.next_due is not None and recurrence.next_due <= now:
