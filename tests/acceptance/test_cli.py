@@ -6,6 +6,7 @@ import pty
 import signal
 import subprocess
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
@@ -36,7 +37,8 @@ def test_run_starts_a_server_streams_and_exits_with_the_job_s_code(tmp_path):
 
 
 def test_ctrl_c_cancels_a_run(server):
-    with start(server, "run", "sh", "-c", "echo $JSIM_JOB_ID; sleep 600") as run:
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # tests run in the background ignore it
+    with start(server, "run", "sh", "-c", "echo $JSIM_JOB_ID; sleep 600", preexec_fn=heed_ctrl_c) as run:
         job = run.stdout.readline().strip().decode()
         run.send_signal(signal.SIGINT)
     assert (run.returncode, server.finished(job).state) == (130, "cancelled")

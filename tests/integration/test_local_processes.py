@@ -41,7 +41,8 @@ def test_a_job_gets_nothing_of_the_server_s(server):
     lines = server.client.output(job).decode().splitlines()
     assert f"JSIM_JOB_ID={job}" in lines
     assert not [line for line in lines if line.startswith(("JSIM_STATE_DIR", "PYTEST"))]
-    assert lines[-5:] == ["0", "1", "2", "3", "SigIgn:\t0000000000000000"]
+    assert lines[-5:-1] == ["0", "1", "2", "3"]
+    assert int(lines[-1].split()[1], 16) % 2**31 == 0  # those above 31 are the C library's own
 
 
 def test_cancel_ends_the_whole_tree_after_the_grace_period(server):

@@ -23,6 +23,7 @@ from jsim_provider.errors import DeniedError, JsimError, NotFoundError, RefusedE
 
 _VIA = "Forwarded by jsim server "  # begins an annotation for each server that the job has passed
 _CLOSED_RETRY_SECONDS = 2
+_REFUSALS_TO_BELIEVE = 3
 
 
 def _forwarded(order: Order, identity: str) -> JobSpec:
@@ -57,6 +58,7 @@ class ForwardAttempt(RemoteAttempt):
         self._stop_sent: Stop | None = None
         self._held_there: bool | None = None
         self._has_output = True
+        self._refusals_while_open = 0
         # Exists once stage-in is over. Without it, a crash there would have us send half of the files.
         is_staged = order.sandbox or self.job.spec.transfers or self.job.spec.substitutions
         self._staged_file = context.folder.path / f"forwarded-{self.name}" if is_staged else None
@@ -104,7 +106,7 @@ class ForwardAttempt(RemoteAttempt):
             if was_unsure and isinstance(error, DeniedError):  # it has not said whether it has the job
                 raise OutOfReachError(f"{link.name}: {error}") from error
             self.may_be_there = False
-            if isinstance(error, RefusedError) and await link.call(lambda peer: peer.is_closed(self._spec.queue or "")):
+            if isinstance(error, RefusedError) and await self._may_pass(link):
                 self.poll_seconds = _CLOSED_RETRY_SECONDS
                 self.report(state=State.HANDED_OVER, detail=f"{link.name}: {error}")
                 return None
@@ -113,6 +115,12 @@ class ForwardAttempt(RemoteAttempt):
         self.report(state=State.HANDED_OVER, foreign_id=f"{job_id}@{identity}", detail=None)
         self._on_sent()
         return None
+
+    async def _may_pass(self, link: Link) -> bool:
+        """Whether a refusal is worth waiting out. A queue that is open now may have opened only since."""
+        is_closed = await link.call(lambda peer: peer.is_closed(self._spec.queue or ""))
+        self._refusals_while_open = 0 if is_closed else self._refusals_while_open + 1
+        return self._refusals_while_open < _REFUSALS_TO_BELIEVE
 
     def _submit(self, peer: Peer, held: bool) -> str:
         spec, scratch = replace(self._spec, hold=held), self.context.folder.path
