@@ -1,9 +1,11 @@
 """Who may do and see what."""
 
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from jsim_provider.batch.expansion import job_spec
 from jsim_provider.batch.job import Job, Submission
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import DeniedError
@@ -105,14 +107,19 @@ def public_cause(cause: str | None) -> str | None:
     return cause and cause.partition(": ")[0]
 
 
+@lru_cache(maxsize=16)  # the jobs of an array, which are listed together, share one
+def _withheld(whole: Submission, sweep_index: int | None) -> Withheld:
+    spec = public_spec(whole.spec if sweep_index is None else job_spec(whole.spec, sweep_index))
+    return Withheld(whole.id, whole.owner, whole.submitted_at, spec, whole.origin, whole.recurrence)
+
+
 def as_seen_by(caller: Caller, job: Job) -> Job:
     whole = job.submission
     if caller.towards(whole).may_manage(whole.owner):
         return job
-    spec = public_spec(job.spec)
     return replace(
         job,
-        submission=Withheld(whole.id, whole.owner, whole.submitted_at, spec, whole.origin, whole.recurrence),
+        submission=_withheld(whole, job.array_index if whole.spec.sweep else None),
         cause=public_cause(job.cause),
         obstacle=job.obstacle and "only its owner may see them",
         outcomes=tuple(replace(outcome, cause=public_cause(outcome.cause)) for outcome in job.outcomes),

@@ -269,4 +269,4 @@ def test_a_job_ignores_no_signal(serve):
     server = serve()
     job = server.shell("grep SigIgn /proc/self/status", queue="open")
     server.finished(job)
-    assert int(server.client.output(job).split()[1], 16) == 0
+    assert int(server.client.output(job).split()[1], 16) % 2**31 == 0  # those above 31 are the C library's own
