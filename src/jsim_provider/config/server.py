@@ -18,6 +18,8 @@ class ServerConfig(Section, frozen=True):
     ca_file: str | None = None
     tls_proxies: tuple[str, ...] = ()
     public_url: str | None = None
+    client_timeout: Annotated[float, Meta(gt=0, le=86_400)] = 60.0
+    max_connections: Annotated[int, Meta(ge=1, le=1_000_000)] = 1024
 
     def __post_init__(self) -> None:
         if (self.key or self.ca_file) and not self.certificate:
