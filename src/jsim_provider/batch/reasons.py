@@ -10,6 +10,7 @@ from jsim_provider.batch.job import FINISHED, STARTED, Job, Outcome, State, Wher
 from jsim_provider.batch.system import BatchSystem
 
 _SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
+CIRCUMSTANTIAL = frozenset({State.PENDING, State.DEPENDENT})  # other waiting jobs explain themselves
 _VERBS = {"success": "succeed", "failure": "fail", "any": "end"}
 
 

@@ -105,6 +105,10 @@ class Provider(Generic[Row]):
         """Rows among which is the one with these keys, if it exists. A reference key is a Reference."""
         return self.rows(request)
 
+    def watch(self, row: Row) -> Callable[[], bool] | None:
+        """A quick test of whether all that is shown of a row just got is still so. With one, answers are cached."""
+        return None
+
     async def create(self, request: Request, values: Values) -> Row:
         raise UnsupportedError(f"Instances of {self.cim_class.name} can't be created")
 

@@ -10,8 +10,9 @@ from jsim_provider.cim.provider import Reference, Request, Scan
 from jsim_provider.cim.schema import CimClass
 from jsim_provider.cim.traversal import Route
 from jsim_provider.cim.values import ObjectPath, coerce
+from jsim_provider.cimxml.cache import Cache
 from jsim_provider.cimxml.classes import ClassView
-from jsim_provider.cimxml.cursor import Cursor, PageCache
+from jsim_provider.cimxml.cursor import Cursor
 from jsim_provider.cimxml.enumerations import Enumerations
 from jsim_provider.cimxml.instances import Form, Shape
 from jsim_provider.errors import InvalidError, UnsupportedError
@@ -41,13 +42,15 @@ _SCHEMA_CHANGES = {"createclass", "modifyclass", "deleteclass", "setqualifier", 
 @dataclass(slots=True)
 class Invocation:
     broker: Broker
-    cache: PageCache
+    cache: Cache
     enumerations: Enumerations
     request: Request
     namespace: str
     host: str
     name: str  # in lower case, as the keys of `arguments` are
     arguments: dict[str, Any]
+    # An operation sets this where its reply may be given again, for as long as this says so.
+    is_current: Callable[[], bool] | None = None
 
     def get(self, name: str, default: Any = None) -> Any:
         value = self.arguments.get(name)

@@ -6,15 +6,17 @@ from contextlib import closing
 
 from jsim_provider.cim.broker import Broker
 from jsim_provider.cim.errors import Status, status_of
-from jsim_provider.cim.provider import Request
+from jsim_provider.cim.provider import Request, Values
+from jsim_provider.cim.values import ObjectPath
 from jsim_provider.cim.writing import invoke_method
 from jsim_provider.cimxml import operations, pulling  # noqa: F401  (they fill the table of operations)
+from jsim_provider.cimxml.cache import Cache
 from jsim_provider.cimxml.call import Call, not_valid
-from jsim_provider.cimxml.cursor import PageCache
 from jsim_provider.cimxml.enumerations import Enumerations
 from jsim_provider.cimxml.instances import member_xml
 from jsim_provider.cimxml.invocation import Invocation, Reply, find_operation, typed_arguments
 from jsim_provider.cimxml.reading import NotCimXmlError, read_named
+from jsim_provider.cimxml.repeats import Repeat
 from jsim_provider.cimxml.text import attribute
 from jsim_provider.cimxml.writing import MESSAGE_END, message_start
 from jsim_provider.errors import JsimError
@@ -27,39 +29,40 @@ PROVIDER_FAULTS = (Exception, SystemExit)
 class Responder:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
-        self._cache = PageCache()
+        self.cache = Cache()
         self._enumerations = Enumerations()
 
-    async def respond(self, request: Request, host: str, call: Call) -> bytes | Generator[bytes, None, None]:
+    async def respond(
+        self, request: Request, host: str, call: Call, repeat: Repeat
+    ) -> bytes | Generator[bytes, None, None]:
         """A generator may raise: see `failure`."""
+        is_current = None
         try:
-            reply = await self._perform(request, host, call)
+            raw, namespace = read_named(call.parameters), self._broker.namespace(call.namespace)
+            if call.target is None:
+                called = find_operation(call.name)
+                services = self._broker, self.cache, self._enumerations
+                invocation = Invocation(
+                    *services, request, namespace, host, call.name.lower(), typed_arguments(called, raw)
+                )
+                reply: Reply = await called.handler(invocation)
+                is_current = invocation.is_current
+            else:
+                reply = await self._invoke(request, namespace, call.target, call.name, raw)
         except NotCimXmlError as error:
             raise not_valid(error) from None
         except PROVIDER_FAULTS as error:
             return failure(call, error)
         start, end = _envelope(call)
-        return f"{start}{reply}{end}".encode() if isinstance(reply, str) else _streamed(start, reply, end)
+        if not isinstance(reply, str):
+            return _streamed(start, reply, end)
+        response = f"{start}{reply}{end}".encode()
+        if is_current:
+            repeat.keep(response, is_current)
+        return response
 
-    async def _perform(self, request: Request, host: str, call: Call) -> Reply:
-        broker, raw = self._broker, read_named(call.parameters)
-        namespace = broker.namespace(call.namespace)
-        if call.target is None:
-            called = find_operation(call.name)
-            arguments = typed_arguments(called, raw)
-            return await called.handler(
-                Invocation(
-                    broker,
-                    self._cache,
-                    self._enumerations,
-                    request,
-                    namespace,
-                    host,
-                    call.name.lower(),
-                    arguments,
-                )
-            )
-        method, value, outputs = await invoke_method(broker, request, namespace, call.target, call.name, raw)
+    async def _invoke(self, request: Request, namespace: str, target: ObjectPath, name: str, raw: Values) -> str:
+        method, value, outputs = await invoke_method(self._broker, request, namespace, target, name, raw)
         reply = f'<RETURNVALUE PARAMTYPE="{method.type}">{member_xml(value, method)}</RETURNVALUE>'
         for name, output in outputs.items():
             member = method.parameters[name.lower()]

@@ -6,8 +6,8 @@ from functools import partial
 from typing import NamedTuple
 
 from jsim_provider.backends.protocol import Usage
-from jsim_provider.batch.job import FINISHED, STARTED, Job, State, Submission
-from jsim_provider.batch.reasons import circumstances, explain
+from jsim_provider.batch.job import STARTED, Job, State, Submission
+from jsim_provider.batch.reasons import CIRCUMSTANTIAL, circumstances, explain
 from jsim_provider.batch.roster import BLOCK, Change
 from jsim_provider.engine.access import Caller, Withheld, as_seen_by, public_cause
 from jsim_provider.engine.core import Core
@@ -42,25 +42,34 @@ class Directory:
         self._store = core.store
         self._system = core.system
         self._revisions: Counter[int] = Counter()
-        self._unfinished: Counter[int] = Counter()
+        self._explained: Counter[int] = Counter()  # by block: jobs whose status is told by the circumstances
         core.on_saved.append(self._note)
 
     def count_restored(self, jobs: list[Job]) -> None:
-        self._unfinished.update(job.id // BLOCK for job in jobs)
+        self._explained.update(job.id // BLOCK for job in jobs if job.state in CIRCUMSTANTIAL)
 
     def _note(self, changes: list[Change]) -> None:
-        revisions, unfinished = self._revisions, self._unfinished
+        revisions, explained = self._revisions, self._explained
         for before, after in changes:
-            if after is None:
-                assert before
-                revisions[before.id // BLOCK] += 1
-                continue
-            block = after.id // BLOCK
+            if before:
+                block = before.id // BLOCK
+                explained[block] -= before.state in CIRCUMSTANTIAL
+            if after:
+                block = after.id // BLOCK
+                explained[block] += after.state in CIRCUMSTANTIAL
             revisions[block] += 1
-            if before is None:
-                unfinished[block] += 1
-            elif after.state in FINISHED:
-                unfinished[block] -= 1
+
+    def watch(self, job_id: int) -> Callable[[], bool] | None:
+        """Tells whether all that is shown of the job is as it is now. None for a started job, whose usage grows."""
+        system, revisions, block = self._system, self._revisions, job_id // BLOCK
+        job = system.jobs.get(job_id)
+        if job is None:
+            revision = revisions[block]
+            return lambda: revisions[block] == revision
+        if job.state in CIRCUMSTANTIAL:
+            then = circumstances(system)
+            return lambda: system.jobs.get(job_id) is job and circumstances(system) == then
+        return None if job.state in STARTED else lambda: system.jobs.get(job_id) is job
 
     def lookup(self, job_id: int) -> Job | None:
         """The job with all that is private about it: for the engine's own use."""
@@ -121,9 +130,10 @@ class Directory:
         start = after + 1
         while (block := self._next_block(selection, start)) is not None:
             version: Hashable = self._revisions[block]
-            if self._unfinished[block]:
-                is_live = self._system.roster.started_in_block[block]
-                version = None if is_live else (version, circumstances(self._system))
+            if self._system.roster.started_in_block[block]:
+                version = None
+            elif self._explained[block]:
+                version = version, circumstances(self._system)
             yield Block((selection, viewer, block), version, partial(self._load, caller, selection, block))
             start = (block + 1) * BLOCK
 

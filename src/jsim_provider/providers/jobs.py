@@ -1,7 +1,7 @@
 """Jobs."""
 
 import base64
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -75,6 +75,9 @@ class JobProvider(EngineProvider[Job]):
 
     def get(self, request: Request, keys: Values) -> Iterable[Job]:
         return filter(None, [self.engine.jobs.get(request.caller, job_number(keys["JobID"]) or 0)])
+
+    def watch(self, row: Job) -> Callable[[], bool] | None:
+        return self.engine.jobs.watch(row.id)
 
     def reference(self, request: Request, job_id: int) -> Reference | None:
         job = self.engine.jobs.get(request.caller, job_id)

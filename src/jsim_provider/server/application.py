@@ -1,17 +1,13 @@
-"""The ASGI application: which path goes where."""
+"""Which path goes where."""
 
 import pkgutil
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from typing import Any
+from collections.abc import Awaitable
 
 from jsim_provider.providers.assembly import assemble
 from jsim_provider.providers.base import Services
 from jsim_provider.server.authentication import Authenticator
-from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError
+from jsim_provider.server.exchange import Exchange, HttpError, Route
 from jsim_provider.server.parts import Parts
-
-Route = Callable[[Exchange], Awaitable[None]]
 
 # By a path's first segment. Each is made from the Parts, and imported only when it is first asked for.
 _ROUTES = {
@@ -37,18 +33,11 @@ class Application:
 
             Mirror(services, self.parts.broker)
 
-    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        exchange = Exchange(scope, receive, send)
-        with suppress(ClientGoneError):
-            try:
-                await self._route(scope["path"])(exchange)
-            except HttpError as error:
-                await exchange.respond_text(error.status, str(error), error.headers)
-
-    def _route(self, path: str) -> Route:
-        segment = "cimom" if path == "*" else path[1:].partition("/")[0]  # `OPTIONS *` asks where CIM-XML is
+    def route(self, exchange: Exchange) -> Awaitable[None]:
+        # `OPTIONS *` asks where CIM-XML is.
+        segment = "cimom" if exchange.path == "*" else exchange.path[1:].partition("/")[0]
         if segment not in self._routes:
             if segment not in _ROUTES:
                 raise HttpError(404, "There is nothing at this path; CIM-XML is at /cimom")
             self._routes[segment] = pkgutil.resolve_name(_ROUTES[segment])(self.parts)
-        return self._routes[segment]
+        return self._routes[segment](exchange)

@@ -53,11 +53,9 @@ class Authenticator:
             name = password = ""
         if scheme.lower() != b"basic" or not name:
             raise HttpError(401, "This server needs a user name and a password", _CHALLENGE)
-        if exchange.scope["path"].startswith(_OPEN_TO_JOBS) and (
-            job := self._accounts.authenticate_job(name, password)
-        ):
+        if exchange.path.startswith(_OPEN_TO_JOBS) and (job := self._accounts.authenticate_job(name, password)):
             return job
-        return await self.sign_in(name, password, exchange.scope["client"], exchange.scope["server"])
+        return await self.sign_in(name, password, exchange.client, exchange.server)
 
     async def sign_in(self, name: str, password: str, client: Endpoint, server: Endpoint) -> Caller:
         # A token can't be guessed, so the right one never waits.

@@ -3,12 +3,15 @@
 import re
 import time
 from contextlib import closing
+from functools import lru_cache
 from urllib.parse import quote
 
 from jsim_provider.cim.provider import Request
 from jsim_provider.cimxml.call import Call, ProtocolError, parse_call
 from jsim_provider.cimxml.invocation import counted_name
+from jsim_provider.cimxml.repeats import Repeat
 from jsim_provider.cimxml.responder import PROVIDER_FAULTS, Responder, failure
+from jsim_provider.engine.access import Caller
 from jsim_provider.server.exchange import ClientGoneError, Exchange, Headers, HttpError
 from jsim_provider.server.parts import Parts
 
@@ -29,8 +32,6 @@ _CAPABILITIES = {
 
 def _extension_prefix(exchange: Exchange) -> bytes:
     """An M-POST declares a number that its CIM headers begin with. They are made to read as a POST's."""
-    if b"man" not in exchange.headers:
-        return b""
     declared = _DECLARATION.fullmatch(exchange.headers[b"man"])
     if not declared:
         raise HttpError(510, f"The only extension that M-POST may declare is {_MAPPING.decode()}")
@@ -50,6 +51,18 @@ def _cim_headers(prefix: bytes, *headers: tuple[bytes, bytes]) -> Headers:
     return [*declaration, *((prefix + name, value) for name, value in headers)]
 
 
+@lru_cache(maxsize=16)
+def _response_headers(prefix: bytes) -> Headers:
+    return _XML, *_cim_headers(prefix, (b"cimoperation", b"MethodResponse"))
+
+
+async def _answer_other_method(exchange: Exchange) -> None:
+    if exchange.method != "OPTIONS":
+        raise HttpError(405, "CIM-XML takes POST or M-POST", [(b"allow", b"POST, M-POST, OPTIONS")])
+    capabilities = [(b"73-" + name, value) for name, value in _CAPABILITIES.items()]
+    await exchange.respond(200, [(b"opt", _MAPPING + b";ns=73"), *capabilities], b"")
+
+
 class Cimom:
     def __init__(self, parts: Parts) -> None:
         self._core = parts.services.engine.core
@@ -61,15 +74,23 @@ class Cimom:
         if b"origin" in exchange.headers:
             raise HttpError(403, "CIM-XML is not served to web pages")
         caller = await self._authenticator.caller(exchange)
-        method = exchange.scope["method"]
-        if method == "OPTIONS":
-            capabilities = [(b"73-" + name, value) for name, value in _CAPABILITIES.items()]
-            return await exchange.respond(200, [(b"opt", _MAPPING + b";ns=73"), *capabilities], b"")
-        if method != "POST":
-            raise HttpError(405, "CIM-XML takes POST or M-POST", [(b"allow", b"POST, M-POST, OPTIONS")])
-        prefix = _extension_prefix(exchange)
+        if exchange.method != "POST":
+            return await _answer_other_method(exchange)
+        prefix = _extension_prefix(exchange) if b"man" in exchange.headers else b""
+        body = await exchange.body(MAX_REQUEST_BYTES)
+        received_at = time.perf_counter()
+        repeat = Repeat(self._responder.cache, caller, exchange.headers, body)
+        if response := repeat.earlier_response():
+            self._statistics.record("GetInstance", 0, time.perf_counter() - received_at, len(body), len(response))
+            return await exchange.respond(200, _response_headers(prefix), response)
         try:
-            await self._serve(exchange, Request(caller, f"CIM-XML from {exchange.scope['client'][0]}"), prefix)
+            call = parse_call(exchange.headers, body)
+            parsed_at = time.perf_counter()
+            try:
+                await self._answer(exchange, caller, prefix, call, repeat)
+            finally:
+                name, answering = counted_name(call.name, call.target is not None), time.perf_counter() - parsed_at
+                self._statistics.record(name, parsed_at - received_at, answering, len(body), exchange.sent_bytes)
         except ProtocolError as error:
             # pywbem shows the detail of OpenPegasus's header to its user.
             named = (
@@ -78,23 +99,12 @@ class Cimom:
             )
             raise HttpError(error.status, str(error), _cim_headers(prefix, *named)) from None
 
-    async def _serve(self, exchange: Exchange, request: Request, prefix: bytes) -> None:
-        body = await exchange.body(MAX_REQUEST_BYTES)
-        received_at = time.perf_counter()
-        call = parse_call(exchange.headers, body)
-        parsed_at = time.perf_counter()
-        try:
-            await self._answer(exchange, request, prefix, call)
-        finally:
-            name, answering = counted_name(call.name, call.target is not None), time.perf_counter() - parsed_at
-            self._statistics.record(name, parsed_at - received_at, answering, len(body), exchange.sent_bytes)
-
-    async def _answer(self, exchange: Exchange, request: Request, prefix: bytes, call: Call) -> None:
+    async def _answer(self, exchange: Exchange, caller: Caller, prefix: bytes, call: Call, repeat: Repeat) -> None:
         if call.target is None:
             await self._core.caught_up()
-        host = exchange.headers.get(b"host", b"localhost")[:260].decode("latin-1")
-        headers = [_XML, *_cim_headers(prefix, (b"cimoperation", b"MethodResponse"))]
-        response = await self._responder.respond(request, host, call)
+        host, headers = exchange.headers.get(b"host", b"localhost")[:260].decode("latin-1"), _response_headers(prefix)
+        request = Request(caller, f"CIM-XML from {exchange.client[0]}")
+        response = await self._responder.respond(request, host, call, repeat)
         if isinstance(response, bytes):
             return await exchange.respond(200, headers, response)
         try:

@@ -1,29 +1,75 @@
-"""uvicorn's HTTP/1.1 connection, with M-POST and with bounds on slow or endless clients."""
+"""One HTTP/1.1 connection: httptools parses, and requests are answered in turn by one task.
+
+It is ours and not an ASGI server's because that server's work for each request took longer than a GetInstance does.
+"""
 
 import asyncio
-import time
+import logging
+import math
+from collections import deque
+from typing import TYPE_CHECKING, cast
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+import httptools
+
+from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError, closing_response
+
+if TYPE_CHECKING:
+    from jsim_provider.server.http_server import HttpServer
+
+logger = logging.getLogger(__name__)
 
 MAX_HEAD_BYTES = 64 * 1024
-STALL_SECONDS = 60
-MAY_STALL = "jsim.may_stall"  # a route sets this in the scope of a client that may stop reading for long
+_READ_AHEAD_BYTES = 256 * 1024
 _M_POST = b"M-POST "
 
 
-class Connection(HttpToolsProtocol):
-    _between_requests = True
-    _held = b""  # too little to tell the method by
-    _head_bytes = 0  # of the head, or of the trailers that may follow a chunked body
-    _waiting_since: float | None = None  # for the client to send
-    _blocked_since: float | None = None  # for it to read
+class Connection(asyncio.Protocol):
+    transport: asyncio.Transport
+    client: tuple[str, int]
+    server: tuple[str, int]
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._waiting_since = time.monotonic()
+    def __init__(self, server: "HttpServer") -> None:
+        self._server = server
+        self._loop = asyncio.get_running_loop()
+        self._parser = httptools.HttpRequestParser(self)
+        self._held = b""  # too little to tell the method by
+        self._target = b""
+        self._fields: dict[bytes, bytes] = {}
+        self._head_bytes = 0  # of the head, or of the trailers that may follow a chunked body
+        self._arriving: Exchange | None = None  # whose body is being parsed
+        self._queued: deque[Exchange] = deque()
+        self._news: asyncio.Future[None] | None = None
+        self.timeout = server.client_timeout
+        self.answering: Exchange | None = None
+        self.gone: asyncio.Future[None] = self._loop.create_future()
+        self.is_blocked = False  # the client does not read as fast as we write
+        self.deadline = math.inf  # on the loop's clock; past it the server cuts the connection
+
+    # From the transport
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self.scheme = "https" if transport.get_extra_info("sslcontext") else "http"
+        peer, own = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
+        if peer and self._server.admit(self):
+            self.client, self.server = peer[:2], own[:2]
+            self.task = self._loop.create_task(self._answer_all())
+        else:
+            self._refuse(503, "The server has as many connections as it may (server.max_connections)")
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.gone.set_result(None)
+        self._wake()
+
+    def pause_writing(self) -> None:
+        self.is_blocked = True
+
+    def resume_writing(self) -> None:
+        self.is_blocked = False
+        self._wake()
 
     def data_received(self, data: bytes) -> None:
-        if self._between_requests:
+        if not (self._head_bytes or self._arriving) and (self._held or data[0] == _M_POST[0]):
             # llhttp knows no M-POST. Its Man header says all that the method does (RFC 2774).
             data, self._held = self._held + data, b""
             if _M_POST.startswith(data):
@@ -34,43 +80,129 @@ class Connection(HttpToolsProtocol):
         while data and not self.transport.is_closing():
             room = MAX_HEAD_BYTES - self._head_bytes
             if not room:
-                self.send_400_response(f"A request's head may have at most {MAX_HEAD_BYTES} bytes.")
+                self._refuse(400, f"A request's head may have at most {MAX_HEAD_BYTES} bytes")
                 return
             piece, data = data[:room], data[room:]
             self._head_bytes += len(piece)
-            super().data_received(piece)
+            try:
+                self._parser.feed_data(piece)
+            except httptools.HttpParserUpgrade as upgrade:
+                data = self._without_upgrade() + piece[upgrade.args[0] :] + data
+            except httptools.HttpParserError as error:
+                self._refuse(400, f"This is not an HTTP request: {error}")
 
-    def on_message_begin(self) -> None:
-        self._between_requests = False
-        self._waiting_since = time.monotonic()
-        super().on_message_begin()
+    def _without_upgrade(self) -> bytes:
+        """The head again, for llhttp passes over the body of a request that offers HTTP/2, as Java's do."""
+        if self._fields.pop(b"upgrade", None) is None:
+            self._refuse(400, "This server is not a proxy")
+        fields = b"".join(b"%b: %b\r\n" % each for each in self._fields.items())
+        head = b"%b %b HTTP/1.1\r\n%b\r\n" % (self._parser.get_method(), self._target, fields)
+        self._parser, self._target, self._fields = httptools.HttpRequestParser(self), b"", {}
+        self._head_bytes = 0
+        return head
+
+    def _refuse(self, status: int, reason: str) -> None:
+        if not (self.answering and self.answering.started):
+            self.transport.write(closing_response(status, reason))
+        self._queued.clear()
+        self.transport.close()
+
+    # From the parser
+
+    def on_url(self, piece: bytes) -> None:
+        self._target += piece
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        name = name.lower()
+        if name in self._fields:
+            value = self._fields[name] + (b"; " if name == b"cookie" else b", ") + value
+        self._fields[name] = value
 
     def on_headers_complete(self) -> None:
-        self._head_bytes = 0
-        super().on_headers_complete()
+        parser = self._parser
+        if parser.should_upgrade():
+            return
+        is_modern = parser.get_http_version() == "1.1"
+        self._arriving = Exchange(
+            self, parser.get_method(), self._target, self._fields, is_modern, is_modern and parser.should_keep_alive()
+        )
+        self._target, self._fields, self._head_bytes = b"", {}, 0
+        if self.answering or self._queued:
+            self.transport.pause_reading()
+        self._queued.append(self._arriving)
+        self._wake()
 
-    def on_body(self, body: bytes) -> None:
-        self._head_bytes, self._waiting_since = 0, time.monotonic()
-        super().on_body(body)
+    def on_body(self, piece: bytes) -> None:
+        self._head_bytes = 0
+        if (exchange := self._arriving) and not exchange.ended:
+            exchange.unread += piece
+            if len(exchange.unread) > _READ_AHEAD_BYTES:
+                self.transport.pause_reading()
+            if self._news:
+                self._wake()
 
     def on_message_complete(self) -> None:
-        self._between_requests, self._head_bytes, self._waiting_since = True, 0, None
-        super().on_message_complete()
+        if exchange := self._arriving:
+            exchange.is_received = True
+            self._arriving, self._head_bytes = None, 0
+            self._fields.clear()  # of trailers
+            if self._news:
+                self._wake()
 
-    def pause_writing(self) -> None:
-        if not (self.scope and self.scope.get(MAY_STALL)):
-            self._blocked_since = time.monotonic()
-        super().pause_writing()
+    # Answering
 
-    def resume_writing(self) -> None:
-        self._blocked_since = None
-        super().resume_writing()
+    def _wake(self) -> None:
+        if self._news and not self._news.done():
+            self._news.set_result(None)
+        self._news = None
 
-    def drop_if_blocked(self) -> None:
-        """As the server stops, which must not wait for a client that may stall."""
-        if self.scope and self.scope.get(MAY_STALL) and self.flow.write_paused:
+    async def wait(self, seconds: float) -> None:
+        """Until the client has sent or read something. If that takes longer than this, it is cut off."""
+        if not self.gone.done():
+            self._news, self.deadline = self._loop.create_future(), self._loop.time() + seconds
+            try:
+                await self._news
+            finally:
+                self.deadline = math.inf
+        if self.gone.done():
+            raise ClientGoneError
+
+    async def wait_for_body(self, seconds: float) -> float:
+        """Returns how long that took."""
+        began = self._loop.time()
+        self.transport.resume_reading()
+        await self.wait(seconds)
+        return self._loop.time() - began
+
+    async def _answer_all(self) -> None:
+        try:
+            while True:
+                while not self._queued:
+                    self.transport.resume_reading()
+                    await self.wait(self.timeout)
+                self.answering = exchange = self._queued.popleft()
+                try:
+                    await self._server.route(exchange)
+                except ClientGoneError:
+                    return
+                except Exception as error:
+                    await _answer_failure(exchange, error)
+                if not exchange.ended:
+                    return
+                self.answering = None
+                if not exchange.keeps_alive or self._server.is_stopping:
+                    self.transport.close()  # once the client has read what is left
+                    self._queued.clear()
+        except ClientGoneError:
+            pass
+        finally:
             self.transport.abort()
+            self._server.connections.discard(self)
 
-    def drop_if_stalled(self, now: float) -> None:
-        if any(since and now - since > STALL_SECONDS for since in (self._waiting_since, self._blocked_since)):
-            self.transport.abort()
+
+async def _answer_failure(exchange: Exchange, error: Exception) -> None:
+    if not isinstance(error, HttpError):
+        logger.error("A request for %r failed", exchange.path[:200], exc_info=error)
+        error = HttpError(500, "The request failed; the server's log has more")
+    if not exchange.started:
+        await exchange.respond_text(error.status, str(error), error.headers)

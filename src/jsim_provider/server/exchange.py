@@ -1,12 +1,25 @@
-"""One HTTP request and its response, directly on ASGI."""
+"""One HTTP request and its response."""
 
 import asyncio
+import math
+import os
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
-from typing import Any
+from functools import lru_cache
+from http import HTTPStatus
+from typing import TYPE_CHECKING, BinaryIO
+from urllib.parse import unquote, urlsplit
+from wsgiref.handlers import format_date_time
+
+if TYPE_CHECKING:
+    from jsim_provider.server.connection import Connection
 
 Headers = Sequence[tuple[bytes, bytes]]
 
+SLOWEST_BYTES_A_SECOND = 1000  # of a request's body, on average
 _CHUNK_BYTES = 128 * 1024
+_FILE_PIECE_BYTES = 1 << 20
+_PLAIN_TEXT = (b"content-type", b"text/plain; charset=utf-8"), (b"x-content-type-options", b"nosniff")
 
 
 class HttpError(Exception):
@@ -20,83 +33,183 @@ class ClientGoneError(Exception):
     pass
 
 
+@lru_cache(maxsize=16)
+def _head(status: int, headers: tuple[tuple[bytes, bytes], ...], second: int) -> bytes:
+    """Without the lines that frame the body."""
+    lines = [b"HTTP/1.1 %d %b" % (status, HTTPStatus(status).phrase.encode())]
+    lines += (b"%b: %b" % each for each in ((b"date", format_date_time(second).encode()), *headers))
+    if any(line.splitlines() != [line] for line in lines):
+        raise ValueError("A header holds a line break")
+    return b"\r\n".join([*lines, b""])
+
+
+def closing_response(status: int, reason: str) -> bytes:
+    """For where there is no request to answer."""
+    text = f"{reason}\n".encode()
+    head = _head(status, _PLAIN_TEXT, int(time.time()))
+    return b"%bconnection: close\r\ncontent-length: %d\r\n\r\n%b" % (head, len(text), text)
+
+
 class Exchange:
-    __slots__ = ("headers", "receive", "scope", "send", "sent_bytes", "started")
+    is_received = False  # the whole request
+    started = False
+    ended = False
+    may_stall = False  # a route sets this for a client that may stop reading for long
+    sent_bytes = 0
+    _is_chunked = False
 
     def __init__(
-        self, scope: Any, receive: Callable[[], Awaitable[Any]], send: Callable[[Any], Awaitable[None]]
+        self,
+        connection: "Connection",
+        method: bytes,
+        target: bytes,
+        headers: dict[bytes, bytes],
+        is_modern: bool,
+        keeps_alive: bool,
     ) -> None:
-        self.scope = scope
-        self.receive = receive
-        self.send = send
-        self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        self.started = False
-        self.sent_bytes = 0
+        self._connection = connection
+        self._is_modern = is_modern  # HTTP/1.1, not 1.0
+        self.keeps_alive = keeps_alive
+        self.method = method.decode()
+        self.headers = headers
+        self.unread = bytearray()  # of the body
+        self.raw_path, self.path, self.query = _parts_of(target)
+        # Behind a proxy, these two become what the proxy says.
+        self.client = connection.client
+        self.scheme = connection.scheme
+
+    @property
+    def server(self) -> tuple[str, int]:
+        return self._connection.server
+
+    @property
+    def gone(self) -> asyncio.Future[None]:
+        """Done once the client has left. Never cancel it."""
+        return self._connection.gone
+
+    # The request's body
 
     async def body(self, limit: int) -> bytes:
-        pieces, size = [], int(self.headers.get(b"content-length", 0))
-        received = 0
-        while max(size, received) <= limit:
-            message = await self.receive()
-            if message["type"] == "http.disconnect":
-                raise ClientGoneError
-            pieces.append(message["body"])
-            received += len(pieces[-1])
-            if not message["more_body"] and received <= limit:
-                return b"".join(pieces)
+        if self.is_received and len(self.unread) <= limit:
+            return bytes(self.unread)
+        whole, announced = bytearray(), int(self.headers.get(b"content-length", 0))
+        if announced <= limit:
+            async for piece in self.pieces():
+                whole += piece
+                if len(whole) > limit:
+                    break
+            else:
+                return bytes(whole)
         raise HttpError(413, f"A request may have at most {limit} bytes")
 
     async def pieces(self) -> AsyncIterator[bytes]:
-        """A body of any length, as it arrives."""
-        while (message := await self.receive())["type"] != "http.disconnect":
-            yield message["body"]
-            if not message["more_body"]:
-                return
-        raise ClientGoneError
+        """A body of any length, as it arrives. Each byte earns the client a little more time."""
+        connection = self._connection
+        if self.headers.pop(b"expect", b"").lower() == b"100-continue" and not self.is_received:
+            self._send(b"HTTP/1.1 100 Continue\r\n\r\n")
+        patience = connection.timeout
+        while self.unread or not self.is_received:
+            piece, self.unread = bytes(self.unread), bytearray()
+            if piece:
+                patience = min(patience + len(piece) / SLOWEST_BYTES_A_SECOND, connection.timeout)
+                yield piece
+            elif patience > 0:
+                patience -= await connection.wait_for_body(patience)
+            else:
+                raise ClientGoneError
 
-    async def _start(self, status: int, headers: Headers) -> None:
-        self.started = True
-        await self.send({"type": "http.response.start", "status": status, "headers": headers})
+    # The response
+
+    def _send(self, *pieces: bytes) -> None:
+        if self._connection.transport.is_closing():
+            raise ClientGoneError
+        self._connection.transport.writelines(pieces)
+
+    async def _drain(self) -> None:
+        while self._connection.is_blocked:
+            await self._connection.wait(math.inf if self.may_stall else self._connection.timeout)
+
+    def _start(self, status: int, headers: Headers, length: int | None) -> bytes:
+        self.started, self._is_chunked = True, length is None and self._is_modern
+        if not self.is_received and b"expect" in self.headers:
+            self.keeps_alive = False  # the client may never send the body that it announced
+        framing = (
+            b"transfer-encoding: chunked\r\n" * self._is_chunked
+            if length is None
+            else b"content-length: %d\r\n" % length
+        )
+        closing = b"" if self.keeps_alive else b"connection: close\r\n"
+        return b"%b%b%b\r\n" % (_head(status, tuple(headers), int(time.time())), framing, closing)
 
     async def respond(self, status: int, headers: Headers, body: bytes) -> None:
-        await self._start(status, [*headers, (b"content-length", b"%d" % len(body))])
-        self.sent_bytes = len(body)
-        await self.send({"type": "http.response.body", "body": body})
+        self._send(self._start(status, headers, len(body)) + (b"" if self.method == "HEAD" else body))
+        self.sent_bytes, self.ended = len(body), True
+        if self._connection.is_blocked:
+            await self._drain()
 
     async def respond_text(self, status: int, text: str, headers: Headers = ()) -> None:
-        plain = (b"content-type", b"text/plain; charset=utf-8"), (b"x-content-type-options", b"nosniff")
-        if b"expect" in self.headers:  # the client may never send the body that it announced
-            headers = [*headers, (b"connection", b"close")]
-        await self.respond(status, [*plain, *headers], f"{text}\n".encode(errors="replace"))
+        await self.respond(status, [*_PLAIN_TEXT, *headers], f"{text}\n".encode(errors="replace"))
+
+    def begin(self, headers: Headers, length: int | None = None) -> None:
+        """A response that is written piece by piece. Unless it is brought to its `end`, the connection is cut."""
+        self._send(self._start(200, headers, length))
+
+    async def write(self, piece: bytes) -> None:
+        if piece and self.method != "HEAD":
+            self._send(*((b"%x\r\n" % len(piece), piece, b"\r\n") if self._is_chunked else (piece,)))
+            self.sent_bytes += len(piece)
+        await self._drain()
+
+    async def write_file(self, file: BinaryIO, span: range) -> None:
+        """If it has shrunk meanwhile, the connection is cut."""
+        while span:
+            piece = await asyncio.to_thread(os.pread, file.fileno(), min(len(span), _FILE_PIECE_BYTES), span.start)
+            if not piece:
+                raise ClientGoneError
+            span = span[len(piece) :]
+            await self.write(piece)
+
+    def end(self) -> None:
+        if self._is_chunked and self.method != "HEAD":
+            self._send(b"0\r\n\r\n")
+        self.ended = True
 
     async def stream(self, headers: Headers, pieces: Iterable[bytes]) -> None:
         """A short response goes whole. If `pieces` raises after a long one began, the connection is cut."""
         remaining = iter(pieces)
-        chunk, is_last = await _gather(remaining)
+        chunk, is_last = await self._gather(remaining)
         if is_last:
             return await self.respond(200, headers, chunk)
-        await self._start(200, headers)
-        gone = asyncio.ensure_future(self.receive())
-        try:
-            while not gone.done():
-                self.sent_bytes += len(chunk)
-                await self.send({"type": "http.response.body", "body": chunk, "more_body": not is_last})
-                if is_last:
-                    return None
-                await asyncio.sleep(0)
-                chunk, is_last = await _gather(remaining)
-            raise ClientGoneError
-        finally:
-            gone.cancel()
+        self.begin(headers)
+        await self.write(chunk)
+        while not is_last:
+            await asyncio.sleep(0)
+            chunk, is_last = await self._gather(remaining)
+            await self.write(chunk)
+        return self.end()
+
+    async def _gather(self, pieces: Iterator[bytes]) -> tuple[bytes, bool]:
+        gathered, size = [], 0
+        for piece in pieces:
+            gathered.append(piece)
+            size += len(piece)
+            if size >= _CHUNK_BYTES:
+                return b"".join(gathered), False
+            if len(gathered) % 4 == 0:
+                await asyncio.sleep(0)  # a filter may pass over many pages without a match
+                if self.gone.done():
+                    raise ClientGoneError
+        return b"".join(gathered), True
 
 
-async def _gather(pieces: Iterator[bytes]) -> tuple[bytes, bool]:
-    gathered, size = [], 0
-    for piece in pieces:
-        gathered.append(piece)
-        size += len(piece)
-        if size >= _CHUNK_BYTES:
-            return b"".join(gathered), False
-        if len(gathered) % 4 == 0:
-            await asyncio.sleep(0)  # a filter may pass over many pages without a match
-    return b"".join(gathered), True
+Route = Callable[[Exchange], Awaitable[None]]
+
+
+@lru_cache(maxsize=16)
+def _parts_of(target: bytes) -> tuple[bytes, str, bytes]:
+    """The path as sent and decoded, and the query."""
+    if target.startswith(b"/"):
+        path, _, query = target.partition(b"?")
+    else:  # a whole URL, or `*`
+        _, _, path, query, _ = urlsplit(target)
+    return path, unquote(path), query

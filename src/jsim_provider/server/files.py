@@ -1,6 +1,5 @@
 """Bulk bytes beside CIM-XML: uploads for jobs to come, and the files of jobs that have run."""
 
-import asyncio
 import json
 import os
 import re
@@ -11,13 +10,12 @@ import msgspec
 
 from jsim_provider.engine.access import Caller
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError
-from jsim_provider.server.exchange import ClientGoneError, Exchange, Headers, HttpError
+from jsim_provider.server.exchange import Exchange, Headers, HttpError
 from jsim_provider.server.parts import Parts
 from jsim_provider.staging.uploads import TooLargeError
 
 _STATUSES = {InvalidError: 400, DeniedError: 403, NotFoundError: 404, TooLargeError: 413}
 _PATH = re.compile(r"/files/(?:uploads/(?P<upload>[^/]+)|jobs/(?P<job>[^/]+))(?:/(?P<name>.*))?", re.DOTALL)
-_PIECE_BYTES = 1 << 20
 # A browser must never show a job's file as a page of this server.
 _INERT = (
     (b"x-content-type-options", b"nosniff"),
@@ -35,7 +33,7 @@ class Files:
         if b"origin" in exchange.headers:
             raise HttpError(403, "Files are not served to web pages")
         caller = await self._authenticator.caller(exchange)
-        path = _PATH.fullmatch(unquote(exchange.scope["raw_path"], errors="surrogateescape"))
+        path = _PATH.fullmatch(unquote(exchange.raw_path, errors="surrogateescape"))
         if path is None:
             raise HttpError(404, "Files are at /files/uploads/UPLOAD/NAME and /files/jobs/ID/NAME")
         try:
@@ -45,11 +43,11 @@ class Files:
 
     async def _serve(self, exchange: Exchange, caller: Caller, upload: str | None, job: str, name: str | None) -> None:
         allowed = ("PUT" if name else "DELETE") if upload else "GET"
-        if exchange.scope["method"] != allowed:
+        if exchange.method != allowed:
             raise HttpError(405, f"This path takes {allowed}", [(b"allow", allowed.encode())])
         if upload and name:
             size = int(exchange.headers.get(b"content-length", 0))
-            executable = parse_qs(exchange.scope["query_string"]).get(b"executable") == [b"true"]
+            executable = parse_qs(exchange.query).get(b"executable") == [b"true"]
             await self._files.upload(caller, upload, name, exchange.pieces(), size, executable)
             await exchange.respond(201, [], b"")
         elif upload:
@@ -66,19 +64,8 @@ class Files:
 
 
 async def send_file(exchange: Exchange, file: BinaryIO, headers: Headers) -> None:
-    """As long as it is now. If it shrinks meanwhile, the connection is cut."""
-    left = os.fstat(file.fileno()).st_size
-    headers = [(b"content-type", b"application/octet-stream"), (b"content-length", b"%d" % left), *headers]
-    await exchange.body(0)  # after which only a disconnection can come
-    gone = asyncio.ensure_future(exchange.receive())
-    try:
-        await exchange.send({"type": "http.response.start", "status": 200, "headers": headers})
-        while left:
-            piece = await asyncio.to_thread(file.read, min(left, _PIECE_BYTES))
-            if gone.done() or not piece:
-                raise ClientGoneError
-            left -= len(piece)
-            await exchange.send({"type": "http.response.body", "body": piece, "more_body": True})
-        await exchange.send({"type": "http.response.body", "body": b""})
-    finally:
-        gone.cancel()
+    """As long as it is now."""
+    size = os.fstat(file.fileno()).st_size
+    exchange.begin([(b"content-type", b"application/octet-stream"), *headers], size)
+    await exchange.write_file(file, range(size))
+    exchange.end()

@@ -1,5 +1,6 @@
 """The live instances as LDIF. Whoever asks gets what a viewer may see, for it is meant for a directory."""
 
+from typing import Any
 from urllib.parse import parse_qs
 
 from msgspec.structs import asdict
@@ -24,14 +25,15 @@ class Ldif:
         if b"origin" in exchange.headers:
             raise HttpError(403, "LDIF is not served to web pages")
         await self._parts.authenticator.caller(exchange)
-        if exchange.scope["method"] != "GET":
+        if exchange.method != "GET":
             raise HttpError(405, "This path takes GET", [(b"allow", b"GET")])
         await exchange.body(0)
         core = self._parts.services.engine.core
         config = core.config.ldap
-        if bases := parse_qs(exchange.scope["query_string"].decode("latin-1")).get("base"):
+        if bases := parse_qs(exchange.query.decode("latin-1")).get("base"):
             try:
-                config = LdapConfig(**asdict(config) | {"base": bases[0]})
+                settings: dict[str, Any] = asdict(config) | {"base": bases[0]}
+                config = LdapConfig(**settings)
             except ValueError as error:
                 raise HttpError(400, str(error)) from None
         await core.caught_up()

@@ -12,7 +12,7 @@ from jsim_provider.config.server import ServerConfig
 from jsim_provider.errors import RefusedError
 from jsim_provider.state_folder import StateFolder
 
-_BACKLOG = 1024
+BACKLOG = 1024
 
 
 class Listening(NamedTuple):
@@ -46,7 +46,7 @@ def _bind(config: ServerConfig) -> socket.socket:
                 f"{config.host} is not a loopback address, and plain HTTP would show passwords. "
                 "Use --tls, or set server.tls_proxies if a proxy ends TLS."
             )
-        return socket.create_server(address, family=family, backlog=_BACKLOG, dualstack_ipv6=address[0] == "::")
+        return socket.create_server(address, family=family, backlog=BACKLOG, dualstack_ipv6=address[0] == "::")
     except OSError as error:
         raise RefusedError(f"Can't listen on {config.host} port {config.port}: {error.strerror}") from None
 

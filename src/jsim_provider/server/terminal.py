@@ -10,6 +10,7 @@ import re
 import secrets
 from collections.abc import Awaitable
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 
@@ -17,7 +18,6 @@ from jsim_provider.backends.interactive.frames import MAX_FRAME_BYTES, PIECE_BYT
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.terminals import Line, Terminals
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, UnsupportedError
-from jsim_provider.server.connection import MAY_STALL
 from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError
 from jsim_provider.server.parts import Parts
 
@@ -43,10 +43,10 @@ class Terminal:
         if b"origin" in exchange.headers:
             raise HttpError(403, "Terminals are not served to web pages")
         caller = await self._authenticator.caller(exchange)
-        path = _PATH.fullmatch(exchange.scope["path"])
+        path = _PATH.fullmatch(exchange.path)
         if path is None:
             raise HttpError(404, "Terminals are at /terminal/jobs/ID/attach and /terminal/jobs/ID/exec")
-        if exchange.scope["method"] != "POST":
+        if exchange.method != "POST":
             raise HttpError(405, "This path takes POST", [(b"allow", b"POST")])
         body = await exchange.body(MAX_FRAME_BYTES)
         try:
@@ -75,9 +75,9 @@ class Terminal:
     async def _while_wanted(self, exchange: Exchange, work: Awaitable[None]) -> None:
         """Until the client leaves or the server stops."""
         serving = asyncio.ensure_future(work)
-        tasks = [serving, asyncio.ensure_future(exchange.receive()), asyncio.ensure_future(self._stop.wait())]
+        tasks: list[asyncio.Future[Any]] = [serving, asyncio.ensure_future(self._stop.wait())]
         try:
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([*tasks, exchange.gone], return_when=asyncio.FIRST_COMPLETED)
         finally:
             for task in tasks:
                 task.cancel()
@@ -87,7 +87,7 @@ class Terminal:
             raise ClientGoneError
         if not exchange.started:
             raise HttpError(503, "The server is stopping")
-        await exchange.send({"type": "http.response.body", "body": b""})
+        exchange.end()
 
     async def _serve(self, exchange: Exchange, caller: Caller, job_id: int, kind: Kind, greeting: Greeting) -> None:
         lines, name = self._lines.setdefault(caller.name, {}), secrets.token_hex(16)
@@ -106,10 +106,8 @@ class Terminal:
 async def _relay(exchange: Exchange, name: str, line: Line) -> None:
     job = line.job
     about = json.dumps([name, job.attempt, job.spec.inout, job.spec.x11, line.output_sizes]).encode()
-    exchange.started = exchange.scope[MAY_STALL] = True  # its output may go to a pager
-    await exchange.send(
-        {"type": "http.response.start", "status": 200, "headers": [*_UNBUFFERED, (b"jsim-line", about)]}
-    )
+    exchange.may_stall = True  # its output may go to a pager
+    exchange.begin([*_UNBUFFERED, (b"jsim-line", about)])
     with suppress(ConnectionError):
         while data := await line.reader.read(PIECE_BYTES):
-            await exchange.send({"type": "http.response.body", "body": data, "more_body": True})
+            await exchange.write(data)

@@ -1,7 +1,5 @@
 """MTOM's multipart/related packages (RFC 2387), read and written as streams."""
 
-import asyncio
-import os
 import secrets
 from collections.abc import AsyncIterator
 from email.message import Message
@@ -9,12 +7,11 @@ from email.parser import BytesHeaderParser
 from typing import BinaryIO, NamedTuple
 
 from jsim_provider.errors import InvalidError
-from jsim_provider.server.exchange import ClientGoneError, Exchange
+from jsim_provider.server.exchange import Exchange
 from jsim_provider.soap.writing import XOP
 
 MAX_HEAD_BYTES = 16 * 1024
 INCLUDE_DATA = f'<xop:Include xmlns:xop="{XOP}" href="cid:data@jsim"/>'
-_PIECE_BYTES = 1 << 20
 
 
 def parse_headers(block: bytes) -> Message:
@@ -34,10 +31,9 @@ class Package:
     """Call `next_part`, read its `content` to the end, and so on."""
 
     def __init__(self, exchange: Exchange, boundary: str) -> None:
-        self._exchange = exchange
+        self._pieces = exchange.pieces()
         self._delimiter = b"\r\n--" + boundary.encode(errors="replace")
         self._buffer = b"\r\n"  # the first boundary needs no line before it
-        self._has_more = True
         self._has_begun = False
 
     async def next_part(self) -> str | None:
@@ -68,13 +64,10 @@ class Package:
         yield piece
 
     async def _receive(self) -> None:
-        if not self._has_more:
+        piece = await anext(self._pieces, None)
+        if piece is None:
             raise InvalidError("The MIME package ends before its closing boundary")
-        message = await self._exchange.receive()
-        if message["type"] == "http.disconnect":
-            raise ClientGoneError
-        self._buffer += message["body"]
-        self._has_more = message["more_body"]
+        self._buffer += piece
 
 
 class Attached(NamedTuple):
@@ -101,22 +94,8 @@ async def send_package(exchange: Exchange, envelope: bytes, attached: Attached) 
     root = part("envelope", 'application/xop+xml; charset=utf-8; type="text/xml"') + envelope
     head, tail = root + b"\r\n" + part("data", "application/octet-stream"), f"\r\n--{boundary}--\r\n".encode()
     _, file, span = attached
-    headers = [(b"content-type", kind.encode()), (b"content-length", b"%d" % (len(head) + len(span) + len(tail)))]
-    gone = asyncio.ensure_future(_disconnection(exchange))
-    try:
-        await exchange.send({"type": "http.response.start", "status": 200, "headers": headers})
-        await exchange.send({"type": "http.response.body", "body": head, "more_body": True})
-        while span:
-            piece = await asyncio.to_thread(os.pread, file.fileno(), min(len(span), _PIECE_BYTES), span.start)
-            if gone.done() or not piece:
-                raise ClientGoneError
-            span = span[len(piece) :]
-            await exchange.send({"type": "http.response.body", "body": piece, "more_body": True})
-        await exchange.send({"type": "http.response.body", "body": tail})
-    finally:
-        gone.cancel()
-
-
-async def _disconnection(exchange: Exchange) -> None:
-    while (await exchange.receive())["type"] != "http.disconnect":
-        pass
+    exchange.begin([(b"content-type", kind.encode())], len(head) + len(span) + len(tail))
+    await exchange.write(head)
+    await exchange.write_file(file, span)
+    await exchange.write(tail)
+    exchange.end()

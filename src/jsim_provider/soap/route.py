@@ -44,7 +44,7 @@ class SoapRoute:
     async def __call__(self, exchange: Exchange) -> None:
         if b"origin" in exchange.headers:
             raise HttpError(403, "SOAP is not served to web pages")
-        if exchange.scope["method"] != "POST":
+        if exchange.method != "POST":
             return await self._describe(exchange)
         try:
             name, answer = await self._answer(exchange)
@@ -62,15 +62,15 @@ class SoapRoute:
 
     async def _describe(self, exchange: Exchange) -> None:
         await self._authenticator.caller(exchange)
-        if exchange.scope["method"] != "GET":
+        if exchange.method != "GET":
             raise HttpError(405, "SOAP takes POST, and its WSDL GET", [(b"allow", b"GET, POST")])
-        if not (document := self._documents.get(exchange.scope["query_string"].lower())):
+        if not (document := self._documents.get(exchange.query.lower())):
             raise HttpError(404, "The WSDL is at /ws-jdml?wsdl, and JDML's schema at /ws-jdml?xsd=jdml")
         await exchange.respond(200, _XML, document)
 
     async def _answer(self, exchange: Exchange) -> tuple[str, str | Attached]:
         caller, body, package = await self._security.authenticate(exchange, await receive(exchange))
-        call = call_in(body, caller, f"WS-JDML from {exchange.scope['client'][0]}", package)
+        call = call_in(body, caller, f"WS-JDML from {exchange.client[0]}", package)
         if (name := local_name(call.element)) not in self._operations:
             raise InvalidError(f"{name} is not an operation of this service")
         return f"{name}Response", await self._operations[name](call)

@@ -84,7 +84,7 @@ class Security:
             try:
                 return await self._by_signature(message, header[SIGNATURE])
             except FaultError as error:
-                logger.warning("Refused a signed message from %s: %r", exchange.scope["client"][0], str(error))
+                logger.warning("Refused a signed message from %s: %r", exchange.client[0], str(error))
                 raise
         if _USERNAME_TOKEN not in header:
             raise FaultError("wsse:InvalidSecurity", "The message needs a WS-Security UsernameToken or signature")
@@ -99,9 +99,9 @@ class Security:
         if not token[_PASSWORD].get("Type", "PasswordText").endswith("PasswordText"):
             cause = "The server keeps no password to check a digest against; send PasswordText"
             raise FaultError("wsse:UnsupportedSecurityToken", cause)
-        name, password, scope = (token[_USERNAME].text or "").strip(), token[_PASSWORD].text or "", exchange.scope
+        name, password = (token[_USERNAME].text or "").strip(), token[_PASSWORD].text or ""
         try:
-            caller = await self._authenticator.sign_in(name, password, scope["client"], scope["server"])
+            caller = await self._authenticator.sign_in(name, password, exchange.client, exchange.server)
         except HttpError as error:
             raise FaultError("wsse:FailedAuthentication", str(error)) from None
         if _NONCE in token:

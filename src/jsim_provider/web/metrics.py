@@ -36,7 +36,7 @@ class Metrics(Collector):
 
     async def __call__(self, exchange: Exchange) -> None:
         await self._parts.authenticator.caller(exchange)
-        if exchange.scope["method"] not in ("GET", "HEAD"):
+        if exchange.method not in ("GET", "HEAD"):
             raise HttpError(405, "Metrics are read with GET", [(b"allow", b"GET, HEAD")])
         await self._engine.core.caught_up()
         headers = (

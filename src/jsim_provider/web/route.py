@@ -99,7 +99,7 @@ class Console:
         await reply.send(exchange)
 
     async def _answer(self, exchange: Exchange) -> Reply | Download:
-        method, path = exchange.scope["method"], exchange.scope["path"].removeprefix("/console").rstrip("/")
+        method, path = exchange.method, exchange.path.removeprefix("/console").rstrip("/")
         if method not in ("GET", "POST"):
             return data({"errors": {"": "The console takes GET and POST"}}, 405, [(b"allow", b"GET, POST")])
         if method == "POST":
@@ -117,13 +117,13 @@ class Console:
         return _STATIC.get(request) or await self._serve(exchange, request, await self._sessions.find(exchange))
 
     async def _login(self, exchange: Exchange) -> Login:
-        form, scope = parse_form(await exchange.body(_MAX_LOGIN_BYTES)), exchange.scope
+        form = parse_form(await exchange.body(_MAX_LOGIN_BYTES))
         name, password = form.get("name", ""), form.get("password", "")
-        await self._parts.authenticator.sign_in(name, password, scope["client"], scope["server"])
+        await self._parts.authenticator.sign_in(name, password, exchange.client, exchange.server)
         return self._sessions.login(name, password)
 
     async def _enter(self, exchange: Exchange) -> Reply:
-        login = self._sessions.redeem(parse_form(exchange.scope["query_string"]).get("code", ""))
+        login = self._sessions.redeem(parse_form(exchange.query).get("code", ""))
         if login is None:
             return render("sign_in", 401, problem="This link has been used, or has expired.")
         session = await self._sessions.begin(exchange, login)

@@ -59,17 +59,17 @@ def _add(grants: dict[str, G], secret: str, grant: G) -> None:
 
 
 def _cookie_name(exchange: Exchange) -> str:
-    return f"jsim-{exchange.scope['server'][1]}"
+    return f"jsim-{exchange.server[1]}"
 
 
 def cookie_header(exchange: Exchange, session: Session | None) -> tuple[bytes, bytes]:
     value = session.cookie if session else "; Max-Age=0"
-    secure = "; Secure" * (exchange.scope["scheme"] == "https")
+    secure = "; Secure" * (exchange.scheme == "https")
     return b"set-cookie", f"{_cookie_name(exchange)}={value}; Path=/; HttpOnly; SameSite=Lax{secure}".encode()
 
 
 async def _local_user(exchange: Exchange) -> int | None:
-    return await asyncio.to_thread(local_user, exchange.scope["client"], exchange.scope["server"])
+    return await asyncio.to_thread(local_user, exchange.client, exchange.server)
 
 
 class Sessions:
@@ -120,7 +120,7 @@ class Sessions:
         return None
 
     async def _comes_from_its_user(self, exchange: Exchange, session: Session) -> bool:
-        client = exchange.scope["client"]
+        client = exchange.client
         if not any(client is each for each in session.checked):
             if await _local_user(exchange) != session.local_user:
                 return False

@@ -35,7 +35,7 @@ class Visit:
         self.exchange = exchange
         self.caller = caller
         self.has_session = has_session
-        self.query = parse_form(exchange.scope["query_string"])
+        self.query = parse_form(exchange.query)
         self.is_refresh = b"x-console-refresh" in exchange.headers  # only the live parts of the page are used
 
     async def form(self) -> dict[str, str]:

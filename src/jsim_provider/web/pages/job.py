@@ -90,7 +90,7 @@ async def show(visit: Visit, job_id: int) -> Reply:
 
 
 async def download_file(visit: Visit, job_id: int) -> Download:
-    name = parse_form(visit.exchange.scope["query_string"], "surrogateescape").get("name", "")
+    name = parse_form(visit.exchange.query, "surrogateescape").get("name", "")
     return Download(name, await visit.engine.control.files.open(visit.caller, job_id, name))
 
 

@@ -61,7 +61,7 @@ async def submit_document(visit: Visit) -> Reply:
 
 
 async def _submit(visit: Visit, spec: JobSpec, form: dict[str, str], warnings: Sequence[str]) -> Reply:
-    origin = f"Console from {visit.exchange.scope['client'][0]}"
+    origin = f"Console from {visit.exchange.client[0]}"
     ids = await visit.engine.submitter.submit(visit.caller, spec, origin, form.get("request"), form.get("upload"))
     if spec.array:
         subject, then = f"array {array_name(ids[0])}", url("/console/jobs", search=array_name(ids[0]), rising=1)
