@@ -6,7 +6,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from support import program
+from support import program, until_exists
 
 CRIU = "/opt/jsim-criu/usr/sbin/criu"  # where .ci/setup.d/criu.sh puts it
 
@@ -19,6 +19,16 @@ def require_root():
 def criu_config():
     require_root()
     return f'[confinement]\ncriu = "{program(CRIU)}"\n'
+
+
+def gated_criu_config(folder, gate):
+    """For a CRIU that starts only once the file `gate` exists, and says in `folder / "waiting"` that it was called."""
+    require_root()
+    (script := folder / "criu").write_text(
+        f'#!/bin/sh\ntouch {folder}/waiting\n{until_exists(gate)}\nexec {program(CRIU)} "$@"\n'
+    )
+    script.chmod(0o755)
+    return f'[confinement]\ncriu = "{script}"\n'
 
 
 def processes_of(server, job_id):

@@ -1,11 +1,15 @@
 """Files that are brought to a job, taken from it, or filled in for it."""
 
 import hashlib
+import posixpath
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
+
+from jsim_provider.errors import InvalidError
 
 # The schemes of a URI that staging is built for; "client" stands for a URI that has none.
 SCHEMES = frozenset({"client", "file", "ftp", "gsiftp", "http", "https", "sftp"})
@@ -80,6 +84,17 @@ class Substitution(Struct, frozen=True):
 def scheme_of(uri: str) -> str:
     found = re.match(r"[A-Za-z][A-Za-z0-9+.-]*(?=:)", uri)
     return found[0].lower() if found else "client"
+
+
+def check_inputs(files: Iterable[StagedFile]) -> None:
+    """Refuse an input that would lie inside another, unless the other may be a folder, as only a `file` source can."""
+    inputs = {
+        (file.file_system or "", *posixpath.normpath(file.name).split("/")): file for file in files if file.is_input
+    }
+    for outer, inner in pairwise(sorted(inputs)):  # in this order, what lies inside a name comes right after it
+        if inner[: len(outer)] == outer and "file" not in map(scheme_of, inputs[outer].sources):
+            file, inside = inputs[outer].name, inputs[inner].name
+            raise InvalidError(f"The input {file[:80]!r} is a file, so it can't hold the input {inside[:80]!r}")
 
 
 def stored_name(client_name: str) -> str:

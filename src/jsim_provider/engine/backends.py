@@ -20,8 +20,10 @@ from jsim_provider.batch.placement import Busy
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.site import Site, is_plain, resolve
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.batch.transfers import check_inputs
 from jsim_provider.config import Config
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, UnsupportedError
+from jsim_provider.findings import NotYetKnownError
 from jsim_provider.staging.backend import StagedBackend
 from jsim_provider.staging.staging import Staging
 from jsim_provider.state_folder import StateFolder
@@ -73,8 +75,12 @@ class Backends:
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
         """Refuse a job that the queue's backend could never run."""
         spec = self._checked(spec, owner, queue)
-        if spec.executable:
-            self[queue.backend].check(spec, owner, queue)
+        while spec.executable:
+            try:
+                return self[queue.backend].check(spec, owner, queue)
+            except NotYetKnownError as error:
+                error.search.result()
+        return None
 
     def check_transfers(self, spec: JobSpec, queue: Queue) -> None:
         check_spec(spec)
@@ -92,6 +98,8 @@ class Backends:
             _check_identity(spec, owner)
             check_spec(spec := self._resolved(spec, owner))
         self._check_features(spec, queue)
+        if spec.transfers:
+            check_inputs(spec.transfers)
         if spec.inout and (spec.stdin or spec.stdout or spec.stderr):
             raise InvalidError("A job with inout has its streams attached, so it can't name files for them")
         return spec

@@ -2,12 +2,15 @@
 
 import asyncio
 import logging
+import shutil
 from collections.abc import AsyncIterable
 from typing import BinaryIO
 
 import msgspec
 from msgspec.structs import replace
 
+from jsim_provider.backends.confinement.plan import image_folder
+from jsim_provider.backends.protocol import Order
 from jsim_provider.batch.features import is_staged
 from jsim_provider.batch.job import FINISHED, Job
 from jsim_provider.batch.spec import JobSpec
@@ -89,7 +92,7 @@ class JobFiles:
         self._audit(caller, job)
         self._retrying.add(job_id)
         try:
-            await self._staging.stage_out(job, spec)
+            await self._staging.stage_out(Order(job, spec, self._core.system.queue(job.queue)))
         except (JsimError, OSError) as error:
             raise RefusedError(failure_cause(STAGE_OUT_FAILED, error)) from None
         finally:
@@ -100,15 +103,18 @@ class JobFiles:
         declared = next((file for file in spec.transfers if file.name == name), StagedFile(name))
         if target is not None:
             if scheme_of(target) == "client":
-                raise InvalidError("A target must be a URI with a scheme, such as file:///path on the server's host")
+                raise InvalidError(
+                    "A target must be a URI with a scheme, such as file:///path on the server's host; "
+                    "`jsim fetch` brings a file to the client"
+                )
             declared = StagedFile(name, targets=(target,), file_system=declared.file_system)
         if not declared.targets:
             raise InvalidError(f"Job {job.id} has no target for {name[:200]!r}")
         one = replace(spec, transfers=(replace(declared, delete_on_termination=None),))
-        self._core.backends.check_transfers(one, self._core.system.queue(job.queue))
+        self._core.backends.check_transfers(one, queue := self._core.system.queue(job.queue))
         self._audit(caller, job)
         try:
-            await self._staging.send(job, spec, one.transfers[0])
+            await self._staging.send(Order(job, one, queue))
         except (JsimError, OSError) as error:
             raise RefusedError(failure_cause(STAGE_OUT_FAILED, error)) from None
 
@@ -122,6 +128,9 @@ class JobFiles:
         remaining = self._core.store.submissions(keys)
         for key in (key for submission, key in keys.items() if submission not in remaining):
             await asyncio.to_thread(self._staging.uploads.remove, key)
+        for job in jobs:
+            if job.spec.fault_tolerance:  # it may have been cancelled while it waited to go on from a checkpoint
+                await asyncio.to_thread(shutil.rmtree, image_folder(self._core.folder, job, job.attempt + 1), True)
         try:
             await asyncio.to_thread(self._staging.sandboxes.remove, [job.id for job in jobs])
         except (JsimError, OSError) as error:

@@ -17,6 +17,8 @@ import jsim_provider
 from jsim_provider import errors
 from jsim_provider.batch.network import Rules
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.findings import once_known
+from jsim_provider.login_limits import Limits, login_limits
 from jsim_provider.staging.places import Places
 from jsim_provider.unix_users import UnixUser
 
@@ -38,8 +40,14 @@ class Transfers(NamedTuple):
     network: Rules | None  # all that may be reached, under a queue's policy
 
 
+@once_known
+async def _limits_of(user: UnixUser) -> Limits:
+    return login_limits(os.fsdecode(user.login_environment[b"LOGNAME"]))
+
+
 @asynccontextmanager
 async def _worker(user: UnixUser, task: str, arguments: tuple[Any, ...]) -> AsyncIterator[socket.socket]:
+    limits = await _limits_of(user)
     ours, theirs = socket.socketpair()
     with ours:
         with theirs:
@@ -62,7 +70,7 @@ async def _worker(user: UnixUser, task: str, arguments: tuple[Any, ...]) -> Asyn
         ours.setblocking(False)
         ended = os.pidfd_open(process.pid)
         try:
-            await asyncio.get_running_loop().sock_sendall(ours, pickle.dumps((user, task, arguments)))
+            await asyncio.get_running_loop().sock_sendall(ours, pickle.dumps((user, limits, task, arguments)))
             yield ours
         finally:
             with suppress(OSError):

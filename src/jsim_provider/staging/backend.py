@@ -12,10 +12,11 @@ from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 from msgspec.structs import replace
 
+from jsim_provider.backends.confinement.plan import has_checkpoint
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.batch.features import is_staged
 from jsim_provider.batch.job import PAUSED, Job, Outcome, Stop, Whereabouts
@@ -48,7 +49,6 @@ class StagedBackend:
         self._context = context
         self._engine = context.listener
         self._staging = staging
-        staging.queue_named = lambda name: cast(Any, context.listener).system.queue(name)
         self._attempts: dict[int, _Attempt] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._closing = False
@@ -181,7 +181,7 @@ class StagedBackend:
         if attempt.stop:
             return None
         attempt.activity = doing
-        attempt.transfer = asyncio.create_task(action(attempt.order.job, attempt.order.spec, report))
+        attempt.transfer = asyncio.create_task(action(attempt.order, report))
         try:
             return await attempt.transfer
         except asyncio.CancelledError:
@@ -198,7 +198,10 @@ class StagedBackend:
                 # The program did its work, so a retry only delivers it.
                 await asyncio.to_thread(self._carry_output_over, job)
                 return await self._finish(attempt, replace(last, cause=None))
-            places = await self._transfer(attempt, "Staging in", self._staging.stage_in)
+            if has_checkpoint(self._context.folder, job):  # it goes on with its files as it left them
+                places = await self._staging.places(job, attempt.order.spec)
+            else:
+                places = await self._transfer(attempt, "Staging in", self._staging.stage_in)
             while not (attempt.may_start.is_set() or attempt.stop):
                 await attempt.may_start.wait()
             if attempt.stop:
@@ -225,7 +228,7 @@ class StagedBackend:
             if not attempt.stop and (succeeded or (ran and job.attempt > spec.retries)):
                 await self._transfer(attempt, "Staging out", self._staging.stage_out)
             else:
-                await self._staging.tidy(job, spec)
+                await self._staging.tidy(attempt.order)
         except (JsimError, OSError) as error:
             cause = failure_cause(STAGE_OUT_FAILED, error)
             if not succeeded:

@@ -11,6 +11,7 @@ from functools import partial
 from typing import BinaryIO, TypeVar
 from urllib.parse import quote, unquote, urlsplit
 
+from jsim_provider.batch.checkpoints import checkpointer_of
 from jsim_provider.batch.transfers import StagedFile, fill_template, scheme_of, shown_uri, stored_name
 from jsim_provider.errors import InvalidError, JsimError, RefusedError
 from jsim_provider.staging.as_owner import Transfers
@@ -31,6 +32,8 @@ class Stager:
         self._places = job.places
         self._terms = terms
         self._report = report
+        # A job that goes on from a checkpoint after the host has crashed is not staged in again.
+        self._bringing = partial(receiving, durable=bool(checkpointer_of(job.spec.fault_tolerance)))
         self._subject = ""
         self._reported_at = 0.0
 
@@ -46,7 +49,7 @@ class Stager:
                     if file.content is None:
                         _in_turn(file.sources, "from", partial(self._bring, file, path, upload))
                     else:
-                        with receiving(path, file.creation) as draft:
+                        with self._bringing(path, file.creation) as draft:
                             draft.write(file.content)
                     brought.append(file)
                     if program and path == os.path.realpath(program):
@@ -125,7 +128,7 @@ class Stager:
         elif scheme in ("ftp", "sftp") and urlsplit(uri).path.endswith("/"):
             raise RefusedError("It is a folder, and only a file: source may be one")  # curl would give its listing
         else:
-            with receiving(path, file.creation) as draft:
+            with self._bringing(path, file.creation) as draft:
                 self._retried(partial(Remote(uri, file.credential, self._terms, self._progress).get, draft))
 
     def _deliver(self, file: StagedFile, index: int, delivered: set[bytes], log: BinaryIO, uri: str) -> None:
@@ -149,16 +152,16 @@ class Stager:
     def _send(self, file: StagedFile, path: str, uri: str) -> None:
         with open_regular(path) as source:
             if scheme_of(uri) == "file":
-                self._copy(source, os.path.realpath(_local_path(uri)), file, durable=True)
+                self._copy(source, os.path.realpath(_local_path(uri)), file, is_delivery=True)
                 return
             remote = Remote(uri, file.credential, self._terms, self._progress)
             if file.creation == "dontOverwrite" and self._retried(remote.exists):
                 raise RefusedError("It exists, and its CreationFlag is dontOverwrite")
             self._retried(partial(remote.put, source, file.creation))
 
-    def _copy(self, source: BinaryIO, path: str, file: StagedFile, durable: bool = False) -> None:
+    def _copy(self, source: BinaryIO, path: str, file: StagedFile, is_delivery: bool = False) -> None:
         status = os.fstat(source.fileno())
-        with receiving(path, file.creation, durable) as draft:
+        with (partial(receiving, durable=True) if is_delivery else self._bringing)(path, file.creation) as draft:
             while piece := source.read(1 << 20):
                 draft.write(piece)
                 self._progress(draft.tell(), status.st_size)
@@ -182,7 +185,7 @@ class Stager:
                     content = file.read(MAX_TEMPLATE_BYTES + 1)
                 if len(content) > MAX_TEMPLATE_BYTES:
                     raise InvalidError(f"A TemplateFile may have at most {format_size(MAX_TEMPLATE_BYTES)}")
-                with receiving(path) as draft:
+                with self._bringing(path) as draft:
                     draft.write(fill_template(template, content, self._spec.substitutions))
 
 

@@ -5,13 +5,10 @@ import os
 import ssl
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
+from jsim_provider.backends.protocol import Order
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.network import staging_rules
-from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.batch.transfers import StagedFile
 from jsim_provider.config.staging import StagingConfig
 from jsim_provider.staging.as_owner import Errands, Transfers, run_task
 from jsim_provider.staging.places import Places
@@ -29,8 +26,6 @@ Report = Callable[[str], None]
 class Staging:
     """A `spec` here is the job's own, with the site's names resolved. Failures are JsimError or OSError."""
 
-    queue_named: Callable[[str], Queue]  # set with the first backend; a transfer obeys its queue's present policy
-
     def __init__(self, folder: StateFolder, config: StagingConfig) -> None:
         self._config = config
         self.sandboxes = Sandboxes(folder, config)
@@ -40,8 +35,8 @@ class Staging:
     async def places(self, job: Job, spec: JobSpec) -> Places:
         return await asyncio.to_thread(self.sandboxes.places, job.id, spec, unix_user(job.owner))
 
-    async def stage_in(self, job: Job, spec: JobSpec, report: Report) -> Places:
-        user = unix_user(job.owner)
+    async def stage_in(self, order: Order, report: Report) -> Places:
+        job, spec, user = order.job, order.spec, unix_user(order.job.owner)
         places = await asyncio.to_thread(self.sandboxes.renew, job.id, spec, user)
         if spec.substitutions or any(file.is_input for file in spec.transfers):
             key = upload_key(spec)
@@ -50,32 +45,31 @@ class Staging:
             program = os.path.join(
                 places.folder, os.fsdecode(job.spec.executable if job.spec.parallel else spec.executable)
             )
-            await run_task(user, "stage_in", self._transfers(job, spec, places), upload, program, progress=report)
+            await run_task(user, "stage_in", self._transfers(order, places), upload, program, progress=report)
         return places
 
-    async def stage_out(self, job: Job, spec: JobSpec, report: Report = lambda words: None) -> None:
-        if any(file.targets or file.delete_on_termination for file in spec.transfers):
-            transfers, log = (
-                self._transfers(job, spec, await self.places(job, spec)),
-                self.sandboxes.delivery_log(job.id),
-            )
-            await run_task(unix_user(job.owner), "stage_out", transfers, log, progress=report)
+    async def stage_out(self, order: Order, report: Report = lambda words: None) -> None:
+        if any(file.targets or file.delete_on_termination for file in order.spec.transfers):
+            await self._run(order, "stage_out", self.sandboxes.delivery_log(order.job.id), report=report)
 
-    async def send(self, job: Job, spec: JobSpec, file: StagedFile) -> None:
-        """One file, which stage-out will still deliver."""
-        transfers = self._transfers(job, replace(spec, transfers=(file,)), await self.places(job, spec))
-        await run_task(unix_user(job.owner), "stage_out", transfers, os.devnull)
+    async def send(self, order: Order) -> None:
+        """Files that stage-out will still deliver."""
+        await self._run(order, "stage_out", os.devnull)
 
-    async def tidy(self, job: Job, spec: JobSpec) -> None:
+    async def tidy(self, order: Order) -> None:
         """After an attempt whose files are not delivered."""
-        if any(file.delete_on_termination for file in spec.transfers):
-            await run_task(unix_user(job.owner), "tidy", self._transfers(job, spec, await self.places(job, spec)))
+        if any(file.delete_on_termination for file in order.spec.transfers):
+            await self._run(order, "tidy")
 
-    def _transfers(self, job: Job, spec: JobSpec, places: Places) -> Transfers:
-        config = self._config
+    async def _run(self, order: Order, task: str, *arguments: str, report: Report = lambda words: None) -> None:
+        transfers = self._transfers(order, await self.places(order.job, order.spec))
+        await run_task(unix_user(order.job.owner), task, transfers, *arguments, progress=report)
+
+    def _transfers(self, order: Order, places: Places) -> Transfers:
+        config, spec = self._config, order.spec
         ca_files = list(filter(None, [ssl.get_default_verify_paths().cafile, config.ca_file]))
         timeout, delay = float(config.timeout), float(config.retry_delay)
-        network = staging_rules(spec.network, self.queue_named(job.queue))
+        network = staging_rules(spec.network, order.queue)
         return Transfers(spec, places, timeout, config.retries, delay, ca_files, config.known_hosts, network)
 
 

@@ -18,6 +18,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from jsim_provider.errors import JsimError
+from jsim_provider.login_limits import Limits
 from jsim_provider.staging import places
 from jsim_provider.staging.as_owner import Transfers
 from jsim_provider.staging.remote import Terms
@@ -28,9 +29,10 @@ from jsim_provider.unix_users import UnixUser
 class Worker:
     """Each public method is a task. It opens what only the server may, and then becomes the owner."""
 
-    def __init__(self, server: socket.socket, user: UnixUser) -> None:
+    def __init__(self, server: socket.socket, user: UnixUser, limits: Limits) -> None:
         self._server = server
         self._user = user
+        self._limits = limits
 
     def stage_in(self, job: Transfers, upload: str | None, program: str | None) -> None:
         folder = os.open(upload, os.O_RDONLY | os.O_DIRECTORY) if upload else None
@@ -63,7 +65,7 @@ class Worker:
     def _become_owner(self) -> None:
         user = self._user
         if not user.is_self:
-            for kind, soft, hard in user.limits:
+            for kind, soft, hard in self._limits:
                 resource.setrlimit(kind, (soft, hard))
             os.setgroups(user.groups)
             os.setgid(user.gid)
@@ -92,12 +94,12 @@ def main() -> None:
     server.setblocking(True)
     try:
         with server.makefile("rb") as stream:
-            user, task, arguments = pickle.load(stream)
+            user, limits, task, arguments = pickle.load(stream)
     except (EOFError, pickle.UnpicklingError):  # the task was called off as it was sent
         return
     threading.Thread(target=_end_with, args=[server], daemon=True).start()
     try:
-        _send(server, "done", getattr(Worker(server, user), task)(*arguments))
+        _send(server, "done", getattr(Worker(server, user, limits), task)(*arguments))
     except (JsimError, OSError) as error:
         kinds: dict[type, str] = {FileNotFoundError: "NotFoundError", PermissionError: "DeniedError"}
         _send(server, kinds.get(type(error), type(error).__name__), places.explained(error))

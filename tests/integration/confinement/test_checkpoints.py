@@ -1,10 +1,13 @@
 """Real programs that count, are killed, and go on from their checkpoints."""
 
+import ctypes
+import mmap
 import signal
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import nullcontext
 
 import pytest
 
@@ -13,15 +16,11 @@ from jsim_provider.backends.confinement.linux import python_calling
 from jsim_provider.errors import DeniedError, InvalidError, RefusedError, UnsupportedError
 from support import ROOT, eventually, program, until_exists
 from support.accounts import unix_account
-from support.confinement import criu_config, leaders_of, processes_of, traced
-from support.jsdl import shell_job
+from support.confinement import criu_config, processes_of, traced
+from support.counting import COUNT, assert_completes, assert_unbroken, counts_on, crash, leader, start
+from support.jsdl import shell_job, staged
 from support.servers import Server
 
-# The token differs with each start, so a program that merely began again would show. It ends once `stop` exists.
-COUNT = """
-token=$(od -An -N4 -tx4 /dev/urandom); i=0
-until [ -e stop ]; do i=$((i + 1)); echo $i $token; echo $i >&2; sleep 0.02; done
-"""
 SAVING = ROOT / "examples/count_with_checkpoints.sh"
 
 
@@ -33,52 +32,10 @@ def server(tmp_path_factory):
     server.close()
 
 
-def lines(server, job):
-    return server.client.output(job).count(b"\n")
-
-
-def counts_on(server, job, measure=lines):
-    start = measure(server, job)
-    eventually(lambda: measure(server, job) > start + 5)
-
-
-def start(server, folder, script=COUNT, client=None, **options):
-    options = {"checkpointer": "criu", "environment": traced(server), "working_directory": folder} | options
-    job = (client or server.client).submit(["sh", "-c", script], **options).id
-    server.first_output(job)
-    return job
-
-
-def leader(server, job):
-    return eventually(lambda: leaders_of(server, job))[0]
-
-
-def crash(server, job):
-    """Returns when another leader has taken its place."""
-    (victim := leader(server, job)).kill()
-    eventually(lambda: not victim.is_running() and (processes_of(server, job) or server.client.job(job).is_finished))
-
-
-def assert_unbroken(text):
-    numbers, tokens = zip(*([*line.split(), ""][:2] for line in text.decode().splitlines()), strict=True)
-    assert list(map(int, numbers)) == list(range(1, len(numbers) + 1))
-    assert len(set(tokens)) == 1
-
-
-def assert_completes(server, job, folder):
-    counts_on(server, job)
-    (folder / "stop").touch()
-    finished = server.finished(job)
-    assert (finished.status, finished.attempts) == ("Completed", 1)
-    assert_unbroken(server.client.output(job))
-    eventually(lambda: not list(server.state.glob(f"checkpoints/{job}.*")))
-
-
 @pytest.mark.parametrize(
     "options",
     [
         {},
-        {"checkpoint_modes": "incremental"},
         {"namespaces": ["network", "ipc", "uts"], "container_type": "cgroup", "network": "192.0.2.0/24"},
     ],
 )
@@ -128,6 +85,22 @@ def test_it_goes_on_after_its_runner_dies(server, tmp_path, number):
     leader(server, job).parent().send_signal(number)
     eventually(lambda: "Restarted" in server.client.job(job).status)
     assert_completes(server, job, tmp_path)
+
+
+@pytest.mark.parametrize("checkpointer", ["criu", "signal"])
+def test_a_job_keeps_its_sandbox_when_its_runner_dies(server, tmp_path, checkpointer):
+    (tmp_path / "in").write_text("staged\n")
+    script = COUNT.replace("stop", f"{tmp_path}/stop") if checkpointer == "criu" else f"set 100\n{SAVING.read_text()}"
+    files = staged("log", f"file://{tmp_path}/in", f"file://{tmp_path}/out")
+    document = shell_job(f"grep -q started log || echo started >> log\n{script}", files)
+    job = server.client.submit_document(document, checkpointer=checkpointer, environment=traced(server)).id
+    server.first_output(job)
+    server.client.checkpoint(job)
+    (tmp_path / "in").unlink()
+    leader(server, job).parent().kill()
+    eventually(lambda: "Restarted" in server.client.job(job).status)
+    assert_completes(server, job, tmp_path)
+    assert (tmp_path / "out").read_text() == "staged\nstarted\n"
 
 
 def test_a_new_server_takes_checkpoints_of_the_jobs_that_it_adopts(start_server, tmp_path):
@@ -189,6 +162,17 @@ def test_sockets_are_refused_at_once_exactly_where_they_could_not_be_saved(serve
     document = shell_job("true", f"<JobFaultTolerance>{declared}</JobFaultTolerance>")
     assert works(lambda: server.client.submit_document(document)) == works(lambda: server.client.checkpoint(job))
     server.client.cancel(job)
+
+
+def test_incremental_ones_are_refused_exactly_where_the_kernel_tracks_no_changes(server):
+    # Bit 55 of a page's entry is set once it has been written to, on a kernel that keeps track.
+    with mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE) as page, open("/proc/self/pagemap", "rb", 0) as table:
+        page[0] = 1
+        table.seek(ctypes.addressof(ctypes.c_char.from_buffer(page)) // mmap.PAGESIZE * 8)
+        is_tracked = bool(int.from_bytes(table.read(8), sys.byteorder) >> 55 & 1)
+    assert {each.name: each.available for each in server.client.capabilities()}["criu incremental"] == is_tracked
+    with nullcontext() if is_tracked else pytest.raises(UnsupportedError, match="CONFIG_MEM_SOFT_DIRTY"):
+        server.shell("true", checkpoint_modes="incremental")
 
 
 def test_threads_and_socket_pairs_come_back(server, tmp_path):

@@ -11,7 +11,7 @@ import pytest
 
 from jsim_provider.errors import InvalidError, UnsupportedError
 from support import eventually, is_alive, program
-from support.confinement import processes_of, require_root, traced
+from support.confinement import gated_criu_config, processes_of, require_root, traced
 from support.jsdl import shell_job
 
 KINDS = {"network": "net", "pid": "pid", "ipc": "ipc", "uts": "uts"}
@@ -129,6 +129,22 @@ def test_a_host_that_lacks_something_says_so_everywhere(start_server):
         refusal = server.jsim("submit", option, "--", "true", code=1).stderr
         assert listed[name]["description"] in refusal
         assert listed[name]["remedy"] in refusal
+
+
+def test_a_launch_that_waits_for_a_trial_holds_up_no_other_job_and_can_be_cancelled(start_server, tmp_path):
+    (gate := tmp_path / "open").touch()
+    server = start_server(slots=3, config=gated_criu_config(tmp_path, gate))
+    kept, cancelled = (server.shell(script, checkpointer="criu", hold=True) for script in ("true", "sleep 60"))
+    server.stop()
+    gate.unlink()
+    server.start()
+    for job in (kept, cancelled):
+        server.client.release(job)
+    assert server.finished(server.shell("true")).state == "succeeded"
+    server.client.cancel(cancelled)
+    assert not server.client.job(kept).is_finished
+    gate.touch()
+    assert [server.finished(job).state for job in (kept, cancelled)] == ["succeeded", "cancelled"]
 
 
 def test_doctor_needs_no_server(server, tmp_path):

@@ -184,6 +184,17 @@ def test_a_failed_stage_out_keeps_the_files_and_can_be_retried(quick, web, tmp_p
     assert names(quick, job.id) == ["b"]
 
 
+def test_an_input_inside_another_is_refused_unless_that_may_be_a_folder(quick, web):
+    data, jobs = web.folder / "data", len(list(quick.client.jobs()))
+    with pytest.raises(InvalidError, match="'a' is a file, so it can't hold the input 'a/b/c'"):
+        quick.client.submit(["true"], inputs={"a/b/c": data, "a.b": data, "a": data})
+    with pytest.raises(InvalidError, match="can't hold"):
+        run(quick, "true", staged("a", f"{web.url}/data"), staged("./a/b", f"file://{data}"))
+    assert len(list(quick.client.jobs())) == jobs
+    files = staged("a", f"file://{web.folder}"), staged("a/b", f"{web.url}/data")
+    assert run(quick, "cmp a/data a/b", *files).status == "Completed"
+
+
 @pytest.mark.parametrize("target", ["copy", "/tmp/copy", ""])
 def test_a_stage_out_to_a_target_without_a_scheme_is_refused(quick, tmp_path, target):
     job = run(quick, "echo a > a", staged("a", target=f"file://{tmp_path}/a"))

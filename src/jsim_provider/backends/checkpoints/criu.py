@@ -33,18 +33,25 @@ def _hook(folder: Path, moment: str, function: Callable[[], None], *arguments: s
 class Criu:
     """Failures are OSError."""
 
-    def __init__(self, program: str, container: Container, timeout: float) -> None:
+    def __init__(self, program: str, container: Container, timeout: float, tracks_changes: bool) -> None:
         self._program = program
         self._container = container
         self._timeout = timeout
+        self._tracks_changes = tracks_changes
 
-    def dump(self, leader: int, pids: list[int], pipes: list[int], folder: Path, is_trusted: bool) -> int:
-        """Gives the highest ID that a restore will need. `pipes` are our ends of the job's output."""
+    def dump(
+        self, leader: int, pids: list[int], pipes: list[int], folder: Path, is_trusted: bool, parent: int | None
+    ) -> int:
+        """Gives the highest ID that a restore will need. `pipes` are our ends of the job's output.
+
+        With a `parent`, which names a folder beside this one, only the pages that changed since that dump are saved.
+        """
         if set(pids) != {leader, *process_tree.descendants(leader)}:
             raise OSError(0, "a process has outlived its parent, so the job is no longer one tree")
         root = str(_inner_pid(leader))
         hook = _hook(folder, "post-dump", open_files.record, root, str(is_trusted))
-        self._run("dump", folder, [f"--tree={root}", "--leave-running", hook], lambda: None)
+        tracking = ["--track-mem"] * self._tracks_changes + [f"--prev-images-dir=../{parent}"] * bool(parent)
+        self._run("dump", folder, [f"--tree={root}", "--leave-running", hook, *tracking], lambda: None)
         (folder / "pipes").write_text(" ".join(str(os.fstat(pipe).st_ino) for pipe in pipes))
         return max(_inner_pid(f"{pid}/task/{task}") for pid in pids for task in os.listdir(f"/proc/{pid}/task"))
 

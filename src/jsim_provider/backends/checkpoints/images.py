@@ -13,6 +13,7 @@ from jsim_provider.disk import sync
 
 MANIFEST = "latest"
 _PIECE_BYTES = 1 << 18
+_LONGEST_CHAIN = 16  # a restore opens each of its folders for every process
 
 
 class Written(NamedTuple):
@@ -31,7 +32,8 @@ class Manifest(TypedDict):
     is_awaited: bool  # the program was waiting for our answer
     last_pid: int
     exchange: str | None
-    pieces: NotRequired[dict[str, list[str]]]  # of an incremental one: each file's, by their hashes
+    base: NotRequired[int]  # of CRIU's incremental one: it needs every checkpoint from this full one on
+    pieces: NotRequired[dict[str, list[str]]]  # of a program's incremental one: each file's, by their hashes
 
 
 class Images:
@@ -52,10 +54,22 @@ class Images:
         finally:
             shutil.rmtree(path, ignore_errors=True)
 
-    def commit(self, draft: Path, manifest: Manifest, incremental: bool) -> None:
+    def chain(self) -> list[int]:
+        """The latest checkpoint and those that it builds on, oldest first."""
+        latest = self.latest
+        return list(range(latest.get("base", latest["number"]), latest["number"] + 1)) if latest else []
+
+    def has_room_in_chain(self) -> bool:
+        """Once the increments outweigh their base, a full checkpoint frees more than it costs."""
+        base, *increments = (
+            sum(file.lstat().st_size for file in (self.folder / str(number)).iterdir()) for number in self.chain()
+        )
+        return len(increments) + 1 < _LONGEST_CHAIN and sum(increments) < base
+
+    def commit(self, draft: Path, manifest: Manifest, in_pieces: bool) -> None:
         """The previous checkpoint stays whole until this one is on disk."""
-        number = manifest["number"]
-        if incremental:
+        number, earlier = manifest["number"], self.chain()
+        if in_pieces:
             self._pieces.mkdir(exist_ok=True)
             manifest["pieces"] = {file.name: list(self._keep_pieces(file)) for file in list(draft.iterdir())}
             sync(self._pieces)
@@ -69,8 +83,9 @@ class Images:
         self.latest = manifest
         for folder in (self.folder, self.folder.parent):
             sync(folder)
-        shutil.rmtree(self.folder / str(number - 1), ignore_errors=True)
-        if incremental:
+        for spent in set(earlier).difference(self.chain()):
+            shutil.rmtree(self.folder / str(spent), ignore_errors=True)
+        if in_pieces:
             for name in set(os.listdir(self._pieces)).difference(*manifest["pieces"].values()):
                 (self._pieces / name).unlink()
 

@@ -34,7 +34,11 @@ class Keeper:
         self._plan = plan
         self._captures = captures
         self._report = report
-        self._criu = Criu(plan["criu"], container, plan["timeout"]) if plan["criu"] and container else None
+        self._criu = None
+        if plan["criu"] and container:
+            self._criu = Criu(plan["criu"], container, plan["timeout"], plan["incremental"])
+        # Whether the kernel's marks on changed pages date from the latest checkpoint. A dump that fails wipes them too.
+        self._is_tracked = False
         self._images = Images(plan["folder"])
         self._restarts = 0
         self._is_wanted = False
@@ -105,7 +109,8 @@ class Keeper:
                 manifest["is_awaited"] = is_awaited
                 for capture in self._captures:
                     capture.sync()
-                self._images.commit(draft, manifest, self._plan["incremental"])
+                self._images.commit(draft, manifest, in_pieces=self._plan["incremental"] and not self._criu)
+                self._is_tracked = self._plan["incremental"]
         except (OSError, subprocess.SubprocessError) as error:
             problem = explained(error)
         self._conclude(problem)
@@ -114,10 +119,13 @@ class Keeper:
 
     def _save(self, leader: int, pids: list[int], draft: Path) -> Manifest:
         """The job is stopped, so its state, its output and its files belong to one moment."""
-        last_pid, written = 0, []
+        last_pid, written, chain = 0, [], []
         if self._criu:
             pipes = [capture.pipe for capture in self._captures]
-            last_pid = self._criu.dump(leader, pids, pipes, draft, is_trusted=self._owner is None)
+            if self._is_tracked and self._images.has_room_in_chain():
+                chain = self._images.chain()
+            self._is_tracked = False
+            last_pid = self._criu.dump(leader, pids, pipes, draft, self._owner is None, max(chain, default=None))
             written = open_files.written_files(pids)
         elif self.exchange:
             shutil.copyfile(self.exchange.state, draft / "state")
@@ -127,8 +135,10 @@ class Keeper:
             capture.drain()
             if capture.stalled:
                 raise OSError(0, "its output can't be written")
+        number = self.latest["number"] + 1 if self.latest else 1
         return Manifest(
-            number=self.latest["number"] + 1 if self.latest else 1,
+            number=number,
+            base=min(chain, default=number),
             output=[capture.size for capture in self._captures],
             written=[(file.path, file.inode, file.owner, file.size) for file in written],
             is_awaited=False,
@@ -144,6 +154,7 @@ class Keeper:
     def restart(self, manifest: Manifest) -> int | None:
         """Gives the restored leader, stopped; or None if the program is to be started, to read its state."""
         self._restarts += 1
+        self._is_tracked = False
         if self._answer_by < math.inf:
             self._conclude("the program crashed")
         for file in manifest["written"]:

@@ -1,11 +1,11 @@
 """What this host can do for a job. Each answer comes from trying it, when first needed."""
 
+import asyncio
 import marshal
 import os
 import re
 import socket
 import subprocess
-import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, cast
 
@@ -18,10 +18,12 @@ from jsim_provider.backends.local.messages import Confinement, Firewall
 from jsim_provider.batch.network import parse_rules
 from jsim_provider.config.confinement import ConfinementConfig
 from jsim_provider.errors import UnsupportedError
+from jsim_provider.findings import Findings
 
-_TRY_AGAIN_SECONDS = 10
 _TRIAL_SECONDS = 20
 _CAP_SYS_RESOURCE = 24
+_UNTRIED = "Its first trial is under way"
+_OTHER_KERNEL = "Use a kernel with CONFIG_MEM_SOFT_DIRTY, or take full checkpoints"
 
 
 class Capability(NamedTuple):
@@ -59,7 +61,7 @@ class Capabilities:
     def __init__(self, config: ConfinementConfig) -> None:
         self._config = config
         self._criu_version: tuple[int, ...] = ()
-        self._known: dict[str, tuple[Capability, float]] = {}
+        self._known = Findings(self._try, is_lasting=lambda found: found.available)
         self._trials: dict[str, tuple[Callable[[], str], str]] = {
             "namespaces": (self._namespaces, "Run the server as root, or allow unprivileged user namespaces"),
             "cgroup": (self._cgroup, "Run the server as root, or set confinement.cgroup to a delegated cgroup"),
@@ -70,26 +72,32 @@ class Capabilities:
                 "Give the server CRIU and CAP_SYS_RESOURCE, or use 'signal'",
             ),
             "criu with sockets": (self._criu_with_sockets, "Install CRIU 4.2, or use the checkpointer 'signal'"),
+            "criu incremental": (self._criu_incremental, _OTHER_KERNEL),
             "signal": (lambda: "Checkpoints of programs that save their own state", ""),
         }
 
     def __iter__(self) -> Iterator[Capability]:
-        return map(self._tried, self._trials)
+        """Waits for the trials, so it is not for the event loop."""
+        return map(self._known.wait_for, self._trials)
+
+    async def try_all(self) -> None:
+        await asyncio.to_thread(lambda: list(self))
+
+    def latest(self) -> list[Capability]:
+        """What the last trials found. Those that are due begin now."""
+        return [self._known.latest(name) or Capability(name, False, _UNTRIED) for name in self._trials]
 
     def require(self, name: str) -> None:
-        if not (found := self._tried(name)).available:
+        """Raises NotYetKnownError while it is being tried."""
+        if not (found := self._known.get(name)).available:
             raise UnsupportedError(f"This host lacks the capability {name!r}: {found.description}. {found.remedy}")
 
-    def _tried(self, name: str) -> Capability:
-        known, since = self._known.get(name, (None, 0))
-        if known is None or (not known.available and time.monotonic() - since > _TRY_AGAIN_SECONDS):
-            trial, remedy = self._trials[name]
-            try:
-                known = Capability(name, True, trial())
-            except (UnsupportedError, OSError, subprocess.TimeoutExpired) as error:
-                known = Capability(name, False, str(error).rstrip("."), remedy)
-            self._known[name] = known, time.monotonic()
-        return known
+    def _try(self, name: str) -> Capability:
+        trial, remedy = self._trials[name]
+        try:
+            return Capability(name, True, trial())
+        except (UnsupportedError, OSError, subprocess.TimeoutExpired) as error:
+            return Capability(name, False, str(error).rstrip("."), remedy)
 
     def _namespaces(self) -> str:
         _try_out({"net", "pid", "ipc", "uts"})
@@ -117,7 +125,7 @@ class Capabilities:
         return f"Checkpoints of unmodified programs, with CRIU {version}"
 
     def _require_criu(self) -> None:
-        if not (criu := self._tried("criu")).available:
+        if not (criu := self._known.wait_for("criu")).available:
             raise UnsupportedError(criu.description)
 
     def _criu_with_sockets(self) -> str:
@@ -129,6 +137,14 @@ class Capabilities:
                 except OSError:
                     raise UnsupportedError("This CRIU can't save an IP socket on this kernel") from None
         return "The same for jobs that declare Sockets"
+
+    def _criu_incremental(self) -> str:
+        self._require_criu()
+        try:
+            _run([system_program(self._config.criu), "check", "--feature", "mem_dirty_track"])
+        except UnsupportedError:
+            raise UnsupportedError("This kernel does not track which pages a process changes") from None
+        return "The same, saving only the pages that changed"
 
     def _criu_for_others(self) -> str:
         self._require_criu()

@@ -1,7 +1,9 @@
 """From what a job asks for, and its queue's policy, to what its runner is to set up."""
 
 import signal
+from pathlib import Path
 
+from jsim_provider.backends.checkpoints.images import MANIFEST
 from jsim_provider.backends.confinement import cgroups
 from jsim_provider.backends.confinement.capabilities import Capabilities, namespace_kinds
 from jsim_provider.backends.confinement.firewall import firewall_for, system_program
@@ -14,6 +16,7 @@ from jsim_provider.batch.network import job_rules
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError
+from jsim_provider.state_folder import StateFolder
 from jsim_provider.unix_users import unix_user
 
 
@@ -21,14 +24,24 @@ def is_confined(spec: JobSpec, queue: Queue) -> bool:
     return bool(spec.fault_tolerance or spec.network is not None or queue.backend_options)
 
 
+def image_folder(state: StateFolder, job: Job, attempt: int) -> Path:
+    """With the time, because a store that was restored from a backup gives IDs out again."""
+    return state.path / "checkpoints" / f"{job.id}.{attempt}.{job.submission.submitted_at:.6f}"
+
+
+def has_checkpoint(state: StateFolder, job: Job) -> bool:
+    """Whether this attempt has begun before, and would go on from where it was."""
+    return bool(job.spec.fault_tolerance) and (image_folder(state, job, job.attempt) / MANIFEST).exists()
+
+
 class Planner:
     def __init__(self, context: BackendContext) -> None:
         self._config = context.config.confinement
-        self._images = context.folder.path / "checkpoints"
+        self._state = context.folder
         self.capabilities = Capabilities(self._config)
 
     def confinement(self, spec: JobSpec, owner: str, queue: Queue) -> Confinement | None:
-        """Refuses a job that this host or queue can't give all it asks for."""
+        """Refuses a job that this host or queue can't give all it asks for. May raise NotYetKnownError."""
         wanted, rules = spec.fault_tolerance or FaultTolerance(), job_rules(spec.network, queue)
         check_tolerance(spec, wanted)
         kinds = {name.replace("network", "net") for name in wanted.namespaces}
@@ -42,6 +55,8 @@ class Planner:
             self.capabilities.require("criu" if unix_user(owner).is_self else "criu for other users")
             if "sockets" in wanted.software_resources:
                 self.capabilities.require("criu with sockets")
+            if "incremental" in wanted.modes:
+                self.capabilities.require("criu incremental")
             kinds |= {"pid", "ipc"} if uses_ipc(wanted) else {"pid"}  # where its PIDs are free to be restored
         elif checkpointer == SIGNAL and spec.warning_signal == signal.SIGUSR1:
             raise InvalidError("USR1 asks for a checkpoint, so it can't also be the warning signal")
@@ -64,7 +79,7 @@ class Planner:
         if not (wanted and (checkpointer := checkpointer_of(wanted))):
             return None
         return CheckpointPlan(
-            folder=self.image_folder(job),
+            folder=str(image_folder(self._state, job, job.attempt)),
             criu=system_program(self._config.criu) if checkpointer == CRIU else None,
             initiators=list(initiators_of(wanted)),
             period=wanted.period_seconds,
@@ -72,7 +87,3 @@ class Planner:
             timeout=float(self._config.checkpoint_timeout),
             max_restarts=self._config.max_restarts,
         )
-
-    def image_folder(self, job: Job) -> str:
-        """With the time, because a store that was restored from a backup gives IDs out again."""
-        return f"{self._images}/{job.id}.{job.attempt}.{job.submission.submitted_at:.6f}"

@@ -10,25 +10,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from jsim_provider.backends.checkpoints.images import MANIFEST
 from jsim_provider.backends.confinement.container import remove_cgroups
-from jsim_provider.backends.confinement.plan import Planner, is_confined
+from jsim_provider.backends.confinement.plan import Planner, has_checkpoint, image_folder, is_confined
 from jsim_provider.backends.features import CONTROLS
 from jsim_provider.backends.interactive.address import socket_path
 from jsim_provider.backends.local import process_tree
-from jsim_provider.backends.local.command import check_command, describe_launch
+from jsim_provider.backends.local.command import check_command, describe_launch, job_limits
 from jsim_provider.backends.local.facts import Facts
 from jsim_provider.backends.local.link import Link, RunnerFolder
 from jsim_provider.backends.local.messages import Record
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.batch.checkpoints import checkpointer_of
-from jsim_provider.batch.features import is_staged
 from jsim_provider.batch.job import Job, Outcome, State
 from jsim_provider.batch.matching import Fit, Verdict, judge
 from jsim_provider.batch.network import policy_of
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import JsimError, RefusedError, UnsupportedError
+from jsim_provider.findings import NotYetKnownError, once_known
 from jsim_provider.state_folder import write_private
 from jsim_provider.unix_users import unix_user
 
@@ -58,6 +57,8 @@ class LocalBackend(Backend):
         self._checkpoints: dict[int, asyncio.Future[tuple[int | None, str]]] = {}  # that users wait for
         self._revivals = Counter[int]()
         self._busy: dict[int, Link] = {}
+        self._delayed: dict[int, list[tuple[Any, ...]]] = {}  # messages for jobs whose launch waits for a finding
+        self._launching: set[asyncio.Task[None]] = set()
         self._idle: list[Link] = []
         self._leftovers: list[Link] = []
         self._retiring: asyncio.TimerHandle | None = None
@@ -96,10 +97,11 @@ class LocalBackend(Backend):
 
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
         check_command(spec, unix_user(owner))
-        if is_confined(spec, queue):
-            self.planner.confinement(spec, owner, queue)
         if spec.requirements and (verdict := self._judge(spec, owner)).fit is Fit.NEVER:
             raise RefusedError(f"The job can never run: {verdict.reason}")
+        job_limits(spec, owner)
+        if is_confined(spec, queue):
+            self.planner.confinement(spec, owner, queue)
 
     def obstacle(self, job: Job, queue: Queue) -> str | None:
         try:
@@ -113,6 +115,26 @@ class LocalBackend(Backend):
         return judge(spec, self._facts.now(os.fsdecode(unix_user(owner).home) if at_home else None), time.time())
 
     def launch(self, order: Order) -> None:
+        try:
+            self._launch(order)
+        except NotYetKnownError:
+            self._delayed[order.job.id] = []
+            self._launching.add(task := self._loop.create_task(self._launch_when_known(order)))
+            task.add_done_callback(self._launching.discard)
+
+    @once_known
+    async def _launch_when_known(self, order: Order) -> None:
+        job = order.job
+        try:
+            self._launch(order)
+        except NotYetKnownError:
+            raise
+        except JsimError as error:
+            self.listener.ended(job, Outcome(now := time.time(), now, cause=f"Could not start: {error}"))
+        for message in self._delayed.pop(job.id):
+            self._send(job, *message)
+
+    def _launch(self, order: Order) -> None:
         job = order.job
         launch = describe_launch(order, unix_user(job.owner), self.context)
         if is_confined(order.spec, order.queue):
@@ -132,6 +154,8 @@ class LocalBackend(Backend):
     def _send(self, job: Job, *message: Any) -> None:
         if link := self._busy.get(job.id):
             link.send(*message)
+        elif job.id in self._delayed:
+            self._delayed[job.id].append(message)
 
     def pause(self, job: Job) -> None:
         self._send(job, "park" if job.state is State.PARKED and job.spec.fault_tolerance else "pause")
@@ -239,18 +263,19 @@ class LocalBackend(Backend):
         self._lose(job, same_boot=True)
 
     def _lose(self, job: Job, same_boot: bool) -> None:
-        """A job with a checkpoint goes on from it, unless starting again would empty its sandbox."""
+        """A job with a checkpoint goes on from it."""
         if checkpointer_of(job.spec.fault_tolerance):
-            images = self.planner.image_folder(job)
             self._revivals[job.id] += 1
             may_go_on = self._revivals[job.id] <= self.context.config.confinement.max_restarts
-            if may_go_on and Path(images, MANIFEST).exists() and not (job.stop or is_staged(job.spec)):
+            if may_go_on and has_checkpoint(self.context.folder, job) and not job.stop:
                 self._loop.call_later(_RELAUNCH_AFTER_SECONDS, self.listener.never_started, job)
                 return
-            self._loop.run_in_executor(None, shutil.rmtree, images, True)
+            self._loop.run_in_executor(None, shutil.rmtree, image_folder(self.context.folder, job, job.attempt), True)
         self.listener.ended(job, _lost(job, same_boot))
 
     async def close(self) -> None:
+        for task in self._launching:  # the next server finds that they never started
+            task.cancel()
         if self._retiring:
             self._retiring.cancel()
         for link in self._idle:

@@ -13,6 +13,7 @@ from jsim_provider.backends.protocol import STREAMS, BackendContext, Order
 from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError
+from jsim_provider.login_limits import login_limits
 from jsim_provider.units import format_size
 from jsim_provider.unix_users import UnixUser
 
@@ -35,8 +36,8 @@ def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> La
         environment=environment,
         directory=spec.working_directory or user.home,
         identity=None if user.is_self else (user.uid, user.gid, list(user.groups)),
-        limits=list(user.limits),
-        job_limits=job_limits(spec, user),
+        limits=list(login_limits(job.owner)),
+        job_limits=job_limits(spec, job.owner),
         redirections={number: path for number, path in enumerate((spec.stdin, spec.stdout, spec.stderr)) if path},
         output=[context.folder.output_file(job.id, job.attempt, stream) for stream in STREAMS],
         wall=limits.wall,
@@ -57,14 +58,14 @@ def _interaction(order: Order, context: BackendContext) -> Interaction | None:
     return Interaction(socket=path, inout=spec.inout, open_session=spec.open_session, x11=spec.x11)
 
 
-def job_limits(spec: JobSpec, user: UnixUser) -> list[tuple[int, int]]:
+def job_limits(spec: JobSpec, owner: str) -> list[tuple[int, int]]:
     """A job can lower its owner's limits, and never raise them."""
     limits = []
     for limit in spec.rlimits:
         if limit.name == "THREADS":  # its cgroup holds it to that
             continue
         kind = getattr(resource, f"RLIMIT_{limit.name}")
-        ceiling = next((hard for each, _, hard in user.limits if each == kind), resource.getrlimit(kind)[1])
+        ceiling = next((hard for each, _, hard in login_limits(owner) if each == kind), resource.getrlimit(kind)[1])
         if ceiling != resource.RLIM_INFINITY and limit.value > ceiling:
             raise InvalidError(
                 f"The limit {limit.name} is {limit.value:,}, above its owner's hard limit of {ceiling:,}"
@@ -75,7 +76,6 @@ def job_limits(spec: JobSpec, user: UnixUser) -> list[tuple[int, int]]:
 
 def check_command(spec: JobSpec, user: UnixUser) -> None:
     """Refuse a command that is sure not to start. A job that waits for others may need what they make."""
-    job_limits(spec, user)
     if spec.after or _may_be_staged(spec):
         return
     directory = b"/" if has_sandbox(spec) else spec.working_directory or user.home
