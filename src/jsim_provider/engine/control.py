@@ -36,6 +36,8 @@ class Control:
         self._system = core.system
         self._directory = directory
         self.files = JobFiles(core, directory)
+        self._to_erase: set[int] = set()
+        self._erasing = asyncio.Lock()
 
     async def hold(self, caller: Caller, target: Target) -> None:
         """Keep a waiting job from starting, or suspend a started one."""
@@ -116,8 +118,20 @@ class Control:
         await self.erase(ids)
 
     async def erase(self, ids: Iterable[int]) -> None:
-        """Delete the saved, finished jobs among these, a share at a time so that other requests get a turn."""
-        core, remaining = self._core, list(ids)
+        """Delete the saved, finished jobs among these. One caller at a time does the work of all that wait."""
+        self._to_erase.update(ids)
+        await asyncio.sleep(0)
+        async with self._erasing:
+            gathered, self._to_erase = sorted(self._to_erase), set()
+            try:
+                await self._erase(gathered)
+            except BaseException:
+                self._to_erase.update(gathered)  # so that the next in line does not report them done
+                raise
+
+    async def _erase(self, remaining: list[int]) -> None:
+        """A share at a time, so that other requests get a turn."""
+        core = self._core
         for start in range(0, len(remaining), 2000):
             jobs = [job for job in core.store.jobs_by_id(remaining[start : start + 2000]) if job.state in FINISHED]
             core.system.roster.changes += [(job, None) for job in jobs]

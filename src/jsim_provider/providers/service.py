@@ -1,7 +1,8 @@
 """The batch service and its access point."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any, cast
 
 from msgspec.structs import replace
@@ -11,9 +12,11 @@ from jsim_provider.batch.checkpoints import substitution_warnings
 from jsim_provider.batch.job import array_name
 from jsim_provider.batch.notation import Target, format_resource
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.cim.errors import status_of
 from jsim_provider.cim.provider import Method, Request, Values
+from jsim_provider.engine.access import Caller
 from jsim_provider.engine.checkpoints import take_checkpoint
-from jsim_provider.errors import InvalidError
+from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider
 from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, wait_seconds
 from jsim_provider.providers.specs import amended, spec_from, with_inputs
@@ -21,6 +24,7 @@ from jsim_provider.unix_users import own_name
 
 _ENABLED, _DEFERRED = 2, 8
 _OTHER_PROTOCOL = 1
+_MAX_CONTROLLED = 1000
 
 
 class ServiceProvider(EngineProvider[str]):
@@ -124,21 +128,40 @@ class ServiceProvider(EngineProvider[str]):
     async def _checkpoint(self, request: Request, row: str, arguments: Values) -> Values:
         return {"Number": await take_checkpoint(self.engine, request.caller, Target.parse(arguments["JobID"]))}
 
-    async def _control(self, request: Request, row: str, arguments: Values) -> None:
-        control, subject = self.engine.control, (request.caller, Target.parse(arguments["JobID"]))
+    async def _control(self, request: Request, row: str, arguments: Values) -> Values:
+        act, ids = self._action(arguments), arguments.get("JobIDs")
+        if (ids is None) != ("JobID" in arguments) or len(ids or ()) > _MAX_CONTROLLED:
+            raise InvalidError(f"Give either JobID or up to {_MAX_CONTROLLED:,} JobIDs")
+        if ids is None:
+            await act(request.caller, Target.parse(arguments["JobID"]))
+            return {}
+
+        async def refusal(job_id: str) -> JsimError | None:
+            try:
+                await act(request.caller, Target.parse(job_id))
+            except JsimError as error:
+                return error
+            return None
+
+        # Side by side, so that they share a commit.
+        refusals = list(filter(None, await asyncio.gather(*map(refusal, ids))))
+        return {"Refusals": list(map(str, refusals)), "RefusalCodes": list(map(status_of, refusals))}
+
+    def _action(self, arguments: Values) -> Callable[[Caller, Target], Awaitable[None]]:
+        control = self.engine.control
         match arguments["Action"].lower(), arguments:
             case "hold" | "suspend", _:
-                await control.hold(*subject)
+                return control.hold
             case "release" | "resume", _:
-                await control.release(*subject)
+                return control.release
             case "cancel" | "kill" as action, _:
-                await control.cancel(*subject, kill=action == "kill")
+                return partial(control.cancel, kill=action == "kill")
             case "delete", _:
-                await control.delete(*subject)
+                return control.delete
             case "move", {"QueueName": queue}:
-                await control.move(*subject, queue)
+                return partial(control.move, queue=queue)
             case "reprioritize", {"Priority": priority}:
-                await control.reprioritize(*subject, priority)
+                return partial(control.reprioritize, priority=priority)
             case _:
                 raise InvalidError(
                     "Action must be hold, release, suspend, resume, cancel, kill, delete, "
