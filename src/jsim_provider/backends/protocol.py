@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct
+
 from jsim_provider.batch.job import Job, Outcome, Whereabouts
 from jsim_provider.batch.placement import Busy
 from jsim_provider.batch.queue import Queue
@@ -15,7 +17,7 @@ from jsim_provider.state_folder import StateFolder
 STREAMS = ("stdout", "stderr")
 
 
-class Usage(NamedTuple):
+class Usage(Struct, frozen=True, gc=False):
     cpu_milliseconds: int = 0
     peak_memory: int | None = None
 

@@ -33,7 +33,7 @@ def to_bytes(text: str) -> bytes:
 
 
 def to_text(data: bytes) -> str:
-    return data.decode(errors="surrogateescape")
+    return data.decode("utf-8", "surrogateescape")
 
 
 def readable(text: str) -> str:
@@ -47,9 +47,12 @@ def _minute(minutes: int) -> str:
 
 
 def format_datetime(value: float | timedelta) -> str:
+    # Padding by adding a power of ten is several times as fast as a format is.
     if isinstance(value, timedelta):
-        minutes, seconds = divmod(value.seconds, 60)
-        return f"{value.days:08}{minutes // 60:02}{minutes % 60:02}{seconds:02}.{value.microseconds:06}:000"
+        seconds = value.seconds
+        clock = seconds // 3600 * 10_000 + seconds // 60 % 60 * 100 + seconds % 60
+        digits = str(10**20 + (value.days * 10**6 + clock) * 10**6 + value.microseconds)
+        return f"{digits[1:15]}.{digits[15:]}:000"
     minutes, microseconds = divmod(round(value * 1e6), 60_000_000)
     digits = str(microseconds + 100_000_000)
     return f"{_minute(minutes)}{digits[1:3]}.{digits[3:]}+000"

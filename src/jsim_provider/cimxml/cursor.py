@@ -83,7 +83,7 @@ class Cursor:
             return kept.positions, lambda start, stop: kept.xml[kept.offsets[start] : kept.offsets[stop]]
         encode, loaded = encoder(page.provider, self._shape), page.load()
         rows = list(loaded.values())
-        return list(loaded), lambda start, stop: "".join(map(encode, rows[start:stop])).encode()
+        return list(loaded), lambda start, stop: b"".join(map(str.encode, map(encode, rows[start:stop])))
 
     def count_remaining(self) -> Iterator[int]:
         """Page by page, without moving."""

@@ -9,7 +9,7 @@ from jsim_provider.cim.provider import Provider, Reference
 from jsim_provider.cim.schema import Member
 from jsim_provider.cim.values import ObjectPath
 from jsim_provider.cimxml.classes import property_tags
-from jsim_provider.cimxml.text import markup_escape
+from jsim_provider.cimxml.text import escape, markup_escape
 from jsim_provider.cimxml.writing import formatter, key_value_start, namespace_xml, path_xml, value_xml
 
 
@@ -34,6 +34,8 @@ class Shape(NamedTuple):
 
 
 _AS_REFERENCE = Shape(Form.REFERENCE)
+_MAX_VALUES_KEPT = 1000
+_LONGEST_VALUE_KEPT = 200
 
 
 def member_xml(value: Any, member: Member) -> str:
@@ -57,6 +59,21 @@ def _reference(value: Reference | ObjectPath) -> str:
 
 def _embedded(value: Reference) -> str:
     return f"<VALUE>{markup_escape(encoder(value.provider, Shape(Form.INSTANCE))(value.row))}</VALUE>"
+
+
+class _StringValues(dict[str | None, str]):
+    """The XML of each string. Most of a listing's were in the rows just before, so short ones are kept."""
+
+    def __missing__(self, text: str | None) -> str:
+        xml = "" if text is None else f"<VALUE>{text if text.isalnum() else escape(text)}</VALUE>"
+        if len(self) > _MAX_VALUES_KEPT:
+            self.clear()
+        if len(xml) <= _LONGEST_VALUE_KEPT:
+            self[text] = xml
+        return xml
+
+
+_STRING_VALUES = _StringValues()
 
 
 class _Template:
@@ -132,10 +149,20 @@ def _write_properties(template: _Template, provider: Provider[Any], shape: Shape
         template.text(start)
         if not callable(column):
             template.text(member_xml(column, member))
-        elif member.is_array or member.type == "reference" or member.embedded:
-            template.expression(f"{template.name(member_xml)}({template.name(column)}(row), {template.name(member)})")
         else:
-            text = "{v:d}" if "int" in member.type else f"{{{template.name(formatter(member.type))}(v)}}"
-            template.expression(f"'' if (v := {template.name(column)}(row)) is None else f'<VALUE>{text}</VALUE>'")
+            template.expression(_value_source(template, member, f"{template.name(column)}(row)"))
         template.text(end)
     template.text("</INSTANCE>")
+
+
+def _value_source(template: _Template, member: Member, value: str) -> str:
+    """An expression for what `member_xml` gives, with the choices made now, and few calls."""
+    if member.type == "reference" or member.embedded:
+        return f"{template.name(member_xml)}({value}, {template.name(member)})"
+    if member.type == "string" and not member.is_array:
+        return f"{template.name(_STRING_VALUES)}[{value}]"
+    text = "v" if "int" in member.type else f"{template.name(formatter(member.type))}(v)"
+    if member.is_array:
+        values = f"''.join([f'<VALUE>{{{text}}}</VALUE>' for v in array])"
+        return f"'' if (array := {value}) is None else '<VALUE.ARRAY>' + {values} + '</VALUE.ARRAY>'"
+    return f"'' if (v := {value}) is None else f'<VALUE>{{{text}}}</VALUE>'"

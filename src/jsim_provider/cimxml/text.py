@@ -7,7 +7,6 @@ the private-use character U+10FE00 + byte, and so do the other characters that a
 import re
 
 _BYTE_BASE = 0x10FE00
-_PLAIN = re.compile(r"[ !#-%'-;=?-~]*").fullmatch
 _UNFIT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\U0010fe00-\U0010feff]")
 _CARRIED = re.compile(r"[\U0010fe00-\U0010feff]+")
 
@@ -34,7 +33,9 @@ def markup_escape(text: str) -> str:
 
 def escape(text: str) -> str:
     """For element content."""
-    return text if _PLAIN(text) else markup_escape(to_wire(text))
+    if not text.isprintable():  # nothing that is unfit is printable
+        return markup_escape(to_wire(text))
+    return markup_escape(text) if "&" in text or "<" in text or ">" in text else text
 
 
 def attribute(text: str) -> str:

@@ -110,6 +110,8 @@ class Directory:
         return job and as_seen_by(caller, job)
 
     def explain(self, job: Job) -> str:
+        if job.started_at is None:
+            return explain(job, self._system)
         is_active = job.state is State.RUNNING and not job.stop and job.id in self._system.jobs
         activity = self._core.backend_of(job).activity(job) if is_active else None
         words = activity or explain(job, self._system)

@@ -43,6 +43,7 @@ SHOWN = {
 }
 _SHUTTING_DOWN, _KILLED = 6, 9
 _MAX_DEPENDENCIES_SHOWN = 20
+_UNSUCCESSFUL = FINISHED - {State.SUCCEEDED}
 
 
 def _job_state(job: Job) -> int:
@@ -55,10 +56,10 @@ def _job_state(job: Job) -> int:
 
 def _elapsed(job: Job) -> timedelta | None:
     """Since the latest attempt began, pauses included."""
-    if (since := job.running_since) is not None:
-        return timedelta(seconds=max(time.time() - since, 0))
+    if job.started_at is not None and (since := job.running_since) is not None:
+        return timedelta(0, max(time.time() - since, 0))
     if job.outcomes:
-        return timedelta(seconds=max(job.outcomes[-1].finished_at - job.outcomes[-1].started_at, 0))
+        return timedelta(0, max(job.outcomes[-1].finished_at - job.outcomes[-1].started_at, 0))
     return None
 
 
@@ -114,7 +115,7 @@ def job_columns(jobs: Directory) -> Mapping[str, Any]:
         **ON_THIS_SYSTEM,
         "QueueCreationClassName": QUEUE_CLASS,
         "QueueName": attrgetter("queue"),
-        "JobID": lambda job: str(job.id),
+        "JobID": lambda job: f"{job.id}",
         "Name": _name,
         "ElementName": _name,
         "Owner": attrgetter("submission.owner"),
@@ -125,7 +126,7 @@ def job_columns(jobs: Directory) -> Mapping[str, Any]:
         "JobState": _job_state,
         "OperationalStatus": lambda job: SHOWN[job.state].operational_status,
         "JobStatus": jobs.explain,
-        "ErrorDescription": lambda job: describe_ending(job) if job.state > State.SUCCEEDED else None,
+        "ErrorDescription": lambda job: describe_ending(job) if job.state in _UNSUCCESSFUL else None,
         "SchedulingInformation": _scheduling_information,
         "TimeSubmitted": attrgetter("submission.submitted_at"),
         "ScheduledStartTime": attrgetter("submission.spec.start_at"),
