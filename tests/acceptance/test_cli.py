@@ -173,3 +173,34 @@ def test_bash_completes_commands(server):
     script = f'eval "$(jsim completion bash)"; {press_tab}; echo ${{COMPREPLY[@]}}'
     env = server.environment | {"PATH": f"{BIN}:{os.environ['PATH']}"}
     assert subprocess.check_output([program("bash"), "-c", script], env=env, text=True).split() == ["submit", "suspend"]
+
+
+HEAVY = {
+    *("asyncio", "dataclasses", "email", "http", "logging", "pkgutil", "random", "sqlite3", "ssl", "subprocess"),
+    *("tempfile", "tomllib", "cryptography", "jinja2", "lark", "lxml", "msgspec", "psutil", "pywbem", "rich"),
+    *(f"jsim_provider.{name}" for name in ("backends", "batch", "config", "engine", "languages", "server", "store")),
+}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "submit true",
+        "run true",
+        "show ID",
+        "jobs --json ID",
+        "logs ID",
+        "wait ID",
+        "rm ID",
+        "queue",
+        "recur list",
+        "status",
+        "env",
+    ],
+)
+def test_everyday_commands_import_nothing_heavy(server, line):
+    words = line.replace("ID", server.finished(server.shell("true")).id).split()
+    report = server.jsim(*words, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    imported = {each.rpartition("|")[2].strip() for each in report.splitlines()}
+    assert "jsim_provider.client" in imported
+    assert not imported & HEAVY

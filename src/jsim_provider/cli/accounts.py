@@ -7,7 +7,8 @@ import sys
 
 import click
 
-from jsim_provider.cli.common import command, connect, json_option, print_json, print_table, state_folder
+from jsim_provider.cli.common import command, connect, json_option, state_folder
+from jsim_provider.cli.printing import print_json, print_table
 from jsim_provider.client import Address, Client
 
 _ROLE = click.Choice(["viewer", "user", "administrator"])

@@ -1,15 +1,14 @@
-"""What the subcommands share: the state folder, the client, and printing."""
+"""What the subcommands share: options, the state folder and the client."""
 
-import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import click
 
+from jsim_provider.cli.printing import complain
 from jsim_provider.client import Client
 from jsim_provider.client.connection import find_address
 from jsim_provider.errors import JsimError
@@ -48,6 +47,7 @@ def options(*decorators: Callable[[F], F]) -> Callable[[F], F]:
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 
 
 def state_folder() -> StateFolder:
@@ -67,55 +67,20 @@ def given(settings: Mapping[str, Any]) -> Any:
 
 def for_each(ids: Iterable[str], action: Callable[[str], None]) -> None:
     """One refusal does not keep the others from being tried."""
-    failed = False
-    for each in ids:
-        try:
-            action(each)
-        except JsimError as error:
-            failed = True
-            click.echo(f"jsim: {printable(str(error))}", err=True)
-    if failed:
-        sys.exit(1)
+
+    def refusals() -> Iterator[JsimError]:
+        for each in ids:
+            try:
+                action(each)
+            except JsimError as error:
+                yield error
+
+    exit_if_any(refusals())
 
 
-def _escaped(character: str) -> str:
-    return f"\\x{ord(character) - 0xDC00:02x}" if "\udc80" <= character <= "\udcff" else ascii(character)[1:-1]
-
-
-def printable(text: str) -> str:
-    """Users' text with nothing in it that a terminal would obey."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else _escaped(each) for each in text)
-
-
-def cell(value: object) -> str:
-    if isinstance(value, str):
-        return printable(value)
-    if isinstance(value, list):
-        return ", ".join(map(cell, value)) or "-"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, datetime):
-        return value.astimezone().strftime("%Y-%m-%d %H:%M:%S")
-    return "-" if value is None else str(value)
-
-
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    lines = [list(headings), *(list(map(cell, row)) for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    layout = "".join(f"{{:{width + 2}}}" for width in widths[:-1]) + "{}"
-    click.echo("\n".join([layout.format(*line) for line in lines]))
-
-
-def print_fields(fields: Mapping[str, object]) -> None:
-    """Those that have a value, one a line."""
-    width = max(map(len, fields)) + 2
-    click.echo("\n".join(f"{f'{name}:':{width}}{cell(value)}" for name, value in fields.items() if value is not None))
-
-
-def print_json(content: Any) -> None:
-    """A record, or a list of them."""
-    plain = [each._asdict() for each in content] if isinstance(content, list) else content._asdict()
-    click.echo(json.dumps(plain, default=datetime.isoformat))
+def exit_if_any(refusals: Iterable[JsimError]) -> None:
+    if code := max(map(complain, refusals), default=0):
+        sys.exit(code)
 
 
 def shell_words(executable: str | None, arguments: Sequence[str] | None) -> str | None:

@@ -2,7 +2,8 @@
 
 import click
 
-from jsim_provider.cli.common import command, connect, for_each, json_option, print_json, print_table, state_folder
+from jsim_provider.cli.common import command, connect, for_each, ids_argument, json_option, state_folder
+from jsim_provider.cli.printing import print_json, print_table
 from jsim_provider.client import NoServerError
 
 
@@ -28,7 +29,7 @@ def doctor(as_json: bool) -> None:
 
 
 @command()
-@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@ids_argument
 def checkpoint(ids: tuple[str, ...]) -> None:
     """Save the state of running jobs. They go on, and return to it after a crash."""
     client = connect()

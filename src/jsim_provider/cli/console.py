@@ -1,28 +1,14 @@
 """`jsim console`."""
 
-import http.client
 import json
-from contextlib import closing
 from urllib.parse import urlencode
 
 import click
 
-from jsim_provider.cli.common import command, printable, state_folder
-from jsim_provider.client.connection import Connection, UnreachableError, find_address
+from jsim_provider.cli.common import command, connect
+from jsim_provider.cli.printing import printable
+from jsim_provider.client import UnreachableError
 from jsim_provider.errors import DeniedError
-
-
-class _ConsoleConnection(Connection):
-    def sign_in_link(self) -> str:
-        address = self.address
-        try:
-            self._http.request("POST", "/console/link", urlencode({"name": address.user, "password": address.password}))
-            answer = json.load(self._http.getresponse())
-        except (OSError, http.client.HTTPException, ValueError) as error:
-            raise UnreachableError(f"The console at {address.url} did not answer: {error}") from error
-        if "errors" in answer:
-            raise DeniedError(answer["errors"][""])
-        return f"{address.url.removesuffix('/')}{answer['path']}"
 
 
 @command()
@@ -31,6 +17,14 @@ def console() -> None:
 
     It works once, within five minutes.
     """
+    client = connect()
+    address = client.address
+    form = urlencode({"name": address.user, "password": address.password}).encode()
+    try:
+        answer = json.loads(client.connection.request("POST", "/console/link", form).read())
+    except ValueError as error:
+        raise UnreachableError(f"The console at {address.url} did not answer: {error}") from error
+    if "errors" in answer:
+        raise DeniedError(answer["errors"][""])
     # Printed and not opened: other users could read it in the browser's command line, and use it first.
-    with closing(_ConsoleConnection(find_address(state_folder()))) as connection:
-        click.echo(printable(connection.sign_in_link()))
+    click.echo(printable(f"{address.url.removesuffix('/')}{answer['path']}"))

@@ -1,10 +1,15 @@
 """The verbs that act on jobs. Each takes job IDs and array IDs."""
 
+from typing import Any
+
 import click
 
-from jsim_provider.cli.common import command, connect, for_each
-from jsim_provider.cli.watching import ids_argument
+from jsim_provider.cli.common import command, connect, exit_if_any, ids_argument
 from jsim_provider.client.jobs import FINISHED
+
+
+def _control(action: str, ids: tuple[str, ...], **arguments: Any) -> None:
+    exit_if_any(connect().control(action, ids, **arguments))
 
 
 @command()
@@ -12,36 +17,35 @@ from jsim_provider.client.jobs import FINISHED
 @click.option("--kill", is_flag=True, help="Send KILL at once.")
 def cancel(ids: tuple[str, ...], kill: bool) -> None:
     """End jobs: TERM, then KILL after the grace period."""
-    client = connect()
-    for_each(ids, lambda each: client.cancel(each, kill))
+    _control("kill" if kill else "cancel", ids)
 
 
 @command()
 @ids_argument
 def hold(ids: tuple[str, ...]) -> None:
     """Keep waiting jobs from starting."""
-    for_each(ids, connect().hold)
+    _control("hold", ids)
 
 
 @command()
 @ids_argument
 def release(ids: tuple[str, ...]) -> None:
     """Let held jobs start."""
-    for_each(ids, connect().release)
+    _control("release", ids)
 
 
 @command()
 @ids_argument
 def suspend(ids: tuple[str, ...]) -> None:
     """Pause running jobs. They keep their slots."""
-    for_each(ids, connect().suspend)
+    _control("suspend", ids)
 
 
 @command()
 @ids_argument
 def resume(ids: tuple[str, ...]) -> None:
     """Let suspended jobs go on."""
-    for_each(ids, connect().resume)
+    _control("resume", ids)
 
 
 @command()
@@ -49,8 +53,7 @@ def resume(ids: tuple[str, ...]) -> None:
 @click.argument("queue")
 def move(ids: tuple[str, ...], queue: str) -> None:
     """Move waiting jobs to another queue."""
-    client = connect()
-    for_each(ids, lambda each: client.move(each, queue))
+    _control("move", ids, queue=queue)
 
 
 @command()
@@ -58,8 +61,7 @@ def move(ids: tuple[str, ...], queue: str) -> None:
 @click.argument("value", metavar="PRIORITY", type=int)
 def priority(ids: tuple[str, ...], value: int) -> None:
     """Change the priority of jobs."""
-    client = connect()
-    for_each(ids, lambda each: client.reprioritize(each, value))
+    _control("reprioritize", ids, priority=value)
 
 
 @command()
@@ -70,5 +72,5 @@ def rm(ids: tuple[str, ...], finished: bool) -> None:
     if bool(ids) == finished:
         raise click.UsageError("Give either IDs or --finished.")
     client = connect()
-    chosen = ids or [job.id for job in client.jobs(owner=client.address.user, states=FINISHED, fields=["id"])]
-    for_each(chosen, client.delete)
+    chosen = ids or [job.id for job in client.iter_jobs(owner=client.address.user, states=FINISHED, fields=["id"])]
+    exit_if_any(client.control("delete", chosen))

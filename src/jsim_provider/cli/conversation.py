@@ -20,9 +20,11 @@ from functools import partial
 from typing import Any, TypeVar
 
 from jsim_provider.backends.interactive.frames import PIECE_BYTES, SIZE, Frame, Greeting, Kind
-from jsim_provider.cli.common import printable, state_folder
-from jsim_provider.client.connection import Connection, UnreachableError, find_address
+from jsim_provider.cli.common import state_folder
+from jsim_provider.cli.printing import printable
+from jsim_provider.client.connection import Connection, find_address
 from jsim_provider.client.jobs import SERVICE
+from jsim_provider.client.link import UnreachableError
 from jsim_provider.client.screen import Screen
 from jsim_provider.client.terminal import Input, Line
 from jsim_provider.errors import RefusedError

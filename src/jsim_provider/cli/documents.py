@@ -2,14 +2,15 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from jsim_provider.cli.common import command, connect, for_each, json_option, print_table, printable
+from jsim_provider.cli.common import command, connect, for_each, ids_argument, json_option
+from jsim_provider.cli.printing import print_table, printable, warn
 from jsim_provider.errors import DeniedError, InvalidError, NotFoundError, RefusedError, UnsupportedError
 from jsim_provider.units import format_size
 
@@ -43,11 +44,6 @@ def parse_file(path: str, content: bytes) -> "Document":
     except InvalidError as error:
         raise InvalidError(f"{path}: {error}") from None
     return document
-
-
-def warn(source: str, warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        click.echo(printable(f"jsim: warning: {source}: {warning}"), err=True)
 
 
 @contextmanager
@@ -113,8 +109,6 @@ def fetch(job_id: str, names: tuple[str, ...], folder: str, only_list: bool, as_
     """
     import msgspec
 
-    from jsim_provider.client.files import FileConnection
-
     client = connect()
     jobs = client.jobs(job_id, fields=("id", "started_at")) if job_id[:1] in ("A", "a") else []
     members = [job.id for job in jobs]
@@ -134,13 +128,10 @@ def fetch(job_id: str, names: tuple[str, ...], folder: str, only_list: bool, as_
     def fetch_job(each: str) -> None:
         files, place = client.files(each, *names), str(Path(folder, each)) if members else folder
         saved, problems = [], []
-        with (
-            transfer_bar("Fetching", sum(file.size for file in files)) as moved,
-            closing(FileConnection(client.connection.address)) as link,
-        ):
+        with transfer_bar("Fetching", sum(file.size for file in files)) as moved:
             for file in files:
                 try:
-                    saved.append(link.save(each, file, place, moved))
+                    saved += client.fetch(each, [file], place, moved)
                 except (DeniedError, NotFoundError, RefusedError) as error:
                     problems.append(str(error))
         for path in saved:
@@ -153,17 +144,11 @@ def fetch(job_id: str, names: tuple[str, ...], folder: str, only_list: bool, as_
 
 
 @command("stage-out")
-@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@ids_argument
 @click.option("--file", "name", metavar="NAME", help="Send only this file, also while the job runs.")
 @click.option("--to", "target", metavar="URI", help="Where to send that file. Default: its own targets.")
 def stage_out(ids: tuple[str, ...], name: str | None, target: str | None) -> None:
     """Try again to deliver the files that finished jobs could not."""
-    from jsim_provider.batch.transfers import scheme_of
-
-    if target is not None and scheme_of(target) == "client":
-        raise click.UsageError(
-            "--to takes a URI, such as file:///path on the server's host; `jsim fetch` brings a file here"
-        )
     client = connect()
 
     def deliver(job_id: str) -> None:

@@ -1,13 +1,15 @@
 """The command's entry point. A subcommand's module is imported only when it is used."""
 
-import pkgutil
+import gc
 import sys
+from importlib import import_module
 
 import click
 
 from jsim_provider import __version__
-from jsim_provider.cli.common import printable, state_dir_option
-from jsim_provider.errors import InvalidError, JsimError
+from jsim_provider.cli.common import state_dir_option
+from jsim_provider.cli.printing import complain
+from jsim_provider.errors import JsimError
 
 _MODULES = {
     "submitting": "submit run",
@@ -34,9 +36,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = pkgutil.resolve_name(
-            f"jsim_provider.cli.{_COMMANDS[cmd_name]}:{cmd_name.replace('-', '_')}"
-        )
+        module = import_module(f"jsim_provider.cli.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
 
@@ -51,5 +52,6 @@ def main() -> None:
     try:
         jsim(prog_name="jsim")
     except (JsimError, OSError) as error:
-        click.echo(f"jsim: {printable(str(error))}", err=True)
-        sys.exit(2 if isinstance(error, InvalidError) else 1)
+        sys.exit(complain(error))
+    finally:
+        gc.freeze()  # or the interpreter's exit would look for cycles in every module

@@ -4,17 +4,9 @@ from typing import Any
 
 import click
 
-from jsim_provider.cli.common import (
-    command,
-    connect,
-    given,
-    json_option,
-    options,
-    print_fields,
-    print_json,
-    print_table,
-)
+from jsim_provider.cli.common import command, connect, given, json_option, options
 from jsim_provider.cli.parameters import DURATION, or_none
+from jsim_provider.cli.printing import print_fields, print_json, print_table
 from jsim_provider.errors import NotFoundError
 from jsim_provider.units import format_duration
 

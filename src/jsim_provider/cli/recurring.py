@@ -5,17 +5,9 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from jsim_provider.cli.common import (
-    command,
-    connect,
-    json_option,
-    options,
-    print_fields,
-    print_json,
-    print_table,
-    shell_words,
-)
+from jsim_provider.cli.common import command, connect, json_option, options, shell_words
 from jsim_provider.cli.parameters import DURATION, TIME, job_settings, or_none, run_options
+from jsim_provider.cli.printing import print_fields, print_json, print_table
 from jsim_provider.client import Client, RecurringJob
 from jsim_provider.errors import NotFoundError
 from jsim_provider.units import format_duration

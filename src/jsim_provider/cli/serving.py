@@ -6,16 +6,8 @@ from typing import Any
 
 import click
 
-from jsim_provider.cli.common import (
-    command,
-    connect,
-    given,
-    json_option,
-    print_fields,
-    print_json,
-    print_table,
-    state_folder,
-)
+from jsim_provider.cli.common import command, connect, given, json_option, state_folder
+from jsim_provider.cli.printing import print_fields, print_json, print_table
 from jsim_provider.client import NoServerError
 from jsim_provider.units import format_size
 
@@ -98,5 +90,5 @@ def backup(destination: str) -> None:
 @json_option
 def audit(as_json: bool) -> None:
     """List who did what."""
-    entries = list(connect().audit_log())
+    entries = connect().audit_log()
     return print_json(entries) if as_json else print_table(["TIME", "USER", "ACTION", "TARGET"], entries)

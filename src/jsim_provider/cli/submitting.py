@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from jsim_provider.cli.common import command, connect, options, printable, state_folder
-from jsim_provider.cli.documents import warn
+from jsim_provider.cli.common import command, connect, options, state_folder
 from jsim_provider.cli.parameters import TIME, job_settings, run_options
+from jsim_provider.cli.printing import printable, warn
 from jsim_provider.client import Client, NoServerError, Submitted
 from jsim_provider.errors import RefusedError
 
@@ -80,13 +80,14 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
 
     Starts your local server if none runs. Ctrl-C cancels the job.
     """
-    from jsim_provider.cli.autostart import start_server
-    from jsim_provider.cli.watching import copy_output
+    from jsim_provider.cli.output import STREAMS, copy_output
 
     request = _request(words, file, inputs, typed)
     try:
         client = connect()
     except NoServerError:
+        from jsim_provider.cli.autostart import start_server
+
         start_server(state_folder())
         client = connect()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -98,7 +99,7 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
             sys.exit(attach_to(client, submitted.job_ids[0]) or exit_code_of(client, submitted.job_ids[0]))
         codes = []
         for job_id in submitted.job_ids:
-            copy_output(client.address, job_id, ("stdout", "stderr"), None, follow=True)
+            copy_output(client, job_id, STREAMS, None, follow=True)
             codes.append(exit_code_of(client, job_id))
     except (KeyboardInterrupt, BrokenPipeError) as interruption:
         with suppress(RefusedError):  # it has just finished

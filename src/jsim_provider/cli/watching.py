@@ -1,27 +1,17 @@
 """`jsim jobs`, `show`, `why`, `logs` and `wait`."""
 
 import sys
-import threading
 import time
 from collections import Counter
 from collections.abc import Sequence
-from queue import SimpleQueue
-from typing import BinaryIO
+from itertools import chain
 
 import click
 
-from jsim_provider.cli.common import (
-    command,
-    connect,
-    json_option,
-    print_fields,
-    print_json,
-    print_table,
-    printable,
-    shell_words,
-)
+from jsim_provider.cli.common import command, connect, ids_argument, json_option, shell_words
 from jsim_provider.cli.parameters import DURATION
-from jsim_provider.client import Address, Client, Job, Progress
+from jsim_provider.cli.printing import print_fields, print_json, print_table, printable
+from jsim_provider.client import Client, Job, Progress
 from jsim_provider.client.jobs import FINISHED, UNFINISHED
 from jsim_provider.errors import NotFoundError
 from jsim_provider.units import format_duration, format_size
@@ -30,19 +20,18 @@ _TIMED_OUT = 124  # as timeout(1)
 _BAR_SECONDS = 0.25
 _LISTED = ("id", "name", "queue", "owner", "state", "elapsed", "status")
 
-ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True)
-
 
 def _duration(seconds: float | None) -> str | None:
     return None if seconds is None else format_duration(seconds)
 
 
 def _named_jobs(client: Client, ids: Sequence[str], fields: Sequence[str] = Job._fields) -> list[Job]:
-    found = []
+    """`fields` must hold id and array_id."""
+    found = client.jobs(*ids, fields=fields)
+    known = {job.id for job in found} | {job.array_id for job in found}
     for each in ids:
-        if not (jobs := client.jobs(each, fields=fields)):
+        if each.upper() not in known:
             raise NotFoundError(f"There is no job {each}")
-        found += jobs
     return found
 
 
@@ -64,8 +53,10 @@ def jobs(
     """List jobs."""
     fields = Job._fields if as_json else _LISTED
     client = connect()
-    found = client.jobs(*ids, queue=queue, owner=owner, states=states + UNFINISHED * unfinished, fields=fields)
-    if queue and not found and queue not in [each.name for each in client.queues()]:
+    found = client.iter_jobs(*ids, queue=queue, owner=owner, states=states + UNFINISHED * unfinished, fields=fields)
+    if first := next(found, None):
+        found = chain([first], found)
+    elif queue and queue not in [each.name for each in client.queues()]:
         raise NotFoundError(f"There is no queue named {queue!r}")
     if as_json:
         return print_json(found)
@@ -122,35 +113,9 @@ def show(ids: tuple[str, ...], as_json: bool) -> None:
 @click.argument("job_id", metavar="ID")
 def why(job_id: str) -> None:
     """Say why a job waits, or how it ended."""
-    found = _named_jobs(connect(), [job_id], ("id", "status"))
+    found = _named_jobs(connect(), [job_id], ("id", "array_id", "status"))
     for status, count in Counter(job.status for job in found).most_common():
         click.echo(printable(status if found[0].id == job_id else f"{count} of {len(found)}: {status}"))
-
-
-def copy_output(address: Address, job_id: str, streams: Sequence[str], attempt: int | None, follow: bool) -> None:
-    """Each of the job's streams to ours of the same name, or a lone one to standard output."""
-    results: SimpleQueue[Exception | None] = SimpleQueue()
-
-    def copy(stream: str, sink: BinaryIO) -> None:
-        try:
-            with Client(address) as client:
-                for data in client.read_output(job_id, stream, attempt, follow):
-                    while data:
-                        data = data[sink.write(data) :]
-            results.put(None)
-        except Exception as error:
-            results.put(error)
-
-    for stream, descriptor in zip(streams, (1, 2), strict=False):
-        # Unbuffered, so that a thread that is still writing holds no lock at exit.
-        sink = open(descriptor, "wb", buffering=0, closefd=False)  # noqa: SIM115
-        thread = threading.Thread(target=copy, args=(stream, sink), daemon=True)
-        thread.start()
-        if not follow:
-            thread.join()
-    for _ in streams:
-        if error := results.get():
-            raise error
 
 
 @command()
@@ -161,9 +126,13 @@ def copy_output(address: Address, job_id: str, streams: Sequence[str], attempt: 
 @click.option("--attempt", type=click.IntRange(1), help="Default: the latest.")
 def logs(job_id: str, follow: bool, stream: str | None, attempt: int | None) -> None:
     """Print a job's output: standard output to ours, and standard error to ours. An array's jobs come in turn."""
+    from jsim_provider.cli.output import STREAMS, copy_output
+
     client = connect()
-    for job in _named_jobs(client, [job_id], ["id"]):
-        copy_output(client.address, job.id, [stream] if stream else ["stdout", "stderr"], attempt, follow)
+    for job in _named_jobs(client, [job_id], ("id", "array_id", "attempts", "finished_at")):
+        goes_on = follow and not job.is_finished
+        if job.attempts or goes_on or attempt or job.id == job_id:
+            copy_output(client, job.id, [stream] if stream else STREAMS, attempt, goes_on)
 
 
 @command()

@@ -1,7 +1,8 @@
 """A small typed client. It speaks CIM-XML, so whatever it can do, any CIM client can."""
 
 from jsim_provider.client.client import Client
-from jsim_provider.client.connection import NoServerError, UnreachableError
+from jsim_provider.client.connection import NoServerError
+from jsim_provider.client.link import UnreachableError
 from jsim_provider.client.records import (
     Account,
     AuditEntry,

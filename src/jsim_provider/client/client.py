@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple, Self, Unpack
+from typing import Any, Self, Unpack
 
 from jsim_provider.cim.values import Instance, ObjectPath
 from jsim_provider.client.connection import Connection, find_address
@@ -11,6 +10,7 @@ from jsim_provider.client.jobs import SERVICE, JobCalls, command_terms
 from jsim_provider.client.records import (
     Account,
     AuditEntry,
+    Backend,
     Progress,
     Queue,
     QueueOptions,
@@ -18,7 +18,6 @@ from jsim_provider.client.records import (
     RecurringOptions,
     Service,
     Text,
-    reader,
     text_of,
     time_of,
     to_cim,
@@ -28,12 +27,6 @@ from jsim_provider.state_folder import Address, StateFolder
 
 _QUEUE, _RECURRING, _ACCOUNT = "JSIM_BatchQueue", "JSIM_RecurringBatchJob", "JSIM_Account"
 _FORWARDS = "JSIM_QueueForwardsToBatchSAP"
-
-
-class Backend(NamedTuple):
-    name: str
-    description: str
-    features: list[str]
 
 
 class Client(JobCalls):
@@ -51,10 +44,6 @@ class Client(JobCalls):
 
     def close(self) -> None:
         self.connection.close()
-
-    def _records(self, class_name: str, record: type) -> list[Any]:
-        read = reader(record)
-        return [read(instance.properties) for instance in self.connection.instances(class_name)]
 
     def _path(self, class_name: str, missing: str, matches: Callable[[dict[str, Any]], bool]) -> ObjectPath:
         found: Instance | None = next(
@@ -89,8 +78,7 @@ class Client(JobCalls):
         self.connection.delete(self._queue_path(name))
 
     def backends(self) -> list[Backend]:
-        found = (each.properties for each in self.connection.instances("JSIM_Backend"))
-        return [Backend(each["Name"], each["Description"], each["Features"]) for each in found]
+        return self._records("JSIM_Backend", Backend)
 
     def forward(self, queue: str, server: str, remote_queue: str | None = None) -> None:
         """Hand the queue's jobs to a server that the configuration names; by default, to its default queue."""
@@ -149,8 +137,7 @@ class Client(JobCalls):
     # The server
 
     def service(self) -> Service:
-        found: Service = self._records(SERVICE.class_name, Service)[0]
-        return found
+        return self._records(SERVICE.class_name, Service)[0]
 
     def drain(self, draining: bool = True) -> None:
         """While draining, jobs are accepted and none starts."""
@@ -162,9 +149,9 @@ class Client(JobCalls):
         """Drain the server, kill every job, and wait until they are gone."""
         self.drain()
         ids = self.unfinished_ids()
-        for job_id in ids:
-            with suppress(RefusedError):  # it has just finished
-                self.cancel(job_id, kill=True)
+        for refusal in self.control("kill", ids):
+            if not isinstance(refusal, RefusedError):  # which means that it has just finished
+                raise refusal
         return self.wait(*ids, timeout=timeout)
 
     def audit_log(self) -> Iterator[AuditEntry]:

@@ -1,13 +1,9 @@
 """CIM operations over one kept HTTP connection, in plain Python values."""
 
-import base64
-import http.client
-import ipaddress
 import os
-import select
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 from xml.etree import ElementTree
 
 from jsim_provider.cim.errors import error_for
@@ -22,15 +18,13 @@ from jsim_provider.cimxml.writing import (
     type_of,
     value_xml,
 )
+from jsim_provider.client.link import DENIALS, Link, Response, UnreachableError
+from jsim_provider.client.tables import Table, read_tables
 from jsim_provider.errors import DeniedError, InvalidError, JsimError
 from jsim_provider.state_folder import Address, StateFolder
 
 NAMESPACE = "root/cimv2"
-_CONNECT_SECONDS = 10
-
-
-class UnreachableError(JsimError):
-    """The server did not answer. A request that was under way may or may not have been carried out."""
+_TAIL_BYTES = 1 << 17
 
 
 class NoServerError(UnreachableError):
@@ -48,13 +42,6 @@ def find_address(folder: StateFolder) -> Address:
     raise NoServerError(f"No server is running for the state folder {folder.path}; start one with `jsim serve`")
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 def _any_value(value: Any) -> str:
     return value_xml(value, type_of(value), isinstance(value, list))
 
@@ -67,79 +54,47 @@ def _instance_xml(class_name: str, properties: Mapping[str, Any]) -> str:
     return f'<INSTANCE CLASSNAME="{class_name}">{"".join(parts)}</INSTANCE>'
 
 
-class Connection:
-    def __init__(self, address: Address) -> None:
-        self.address = address
-        try:
-            url = urlsplit(address.url)
-            host, port = url.hostname or "", url.port
-        except ValueError:
-            host = ""
-        if not host or url.scheme not in ("http", "https"):
-            raise InvalidError(f"{address.url!r} is not an http or https address")
-        self._http: http.client.HTTPConnection
-        if url.scheme == "https":
-            import ssl
+def _reply(content: bytes) -> ElementTree.Element:
+    reply = ElementTree.fromstring(content)[0][0][0]
+    if (failure := reply.find("ERROR")) is not None:
+        raise error_for(int(failure.attrib["CODE"]), failure.get("DESCRIPTION", ""))
+    return reply
 
-            try:
-                context = ssl.create_default_context(cafile=address.ca_file)
-            except OSError as error:
-                raise InvalidError(f"The CA file {address.ca_file} can't be used: {error.strerror}") from None
-            self._http = http.client.HTTPSConnection(host, port, timeout=_CONNECT_SECONDS, context=context)
-        elif _is_loopback(host):
-            self._http = http.client.HTTPConnection(host, port, timeout=_CONNECT_SECONDS)
-        else:
-            raise InvalidError(f"{host} is not a loopback address, and plain HTTP would show the password; use https")
-        self._authorization = b"Basic " + base64.b64encode(f"{address.user}:{address.password}".encode())
 
-    def close(self) -> None:
-        self._http.close()
-
-    def _post(self, method: str, target: str, call: str) -> ElementTree.Element:
+class Connection(Link):
+    def _post(self, method: str, target: str, call: str) -> Response:
         body = f"{message_start('1')}<SIMPLEREQ>{call}</SIMPLEREQ>{MESSAGE_END}".encode()
-        headers: dict[str, str | bytes] = {
-            "Authorization": self._authorization,
+        headers = {
             "Content-Type": "application/xml; charset=utf-8",
             "CIMOperation": "MethodCall",
-            "CIMMethod": method,
+            "CIMMethod": quote(method),
             "CIMObject": quote(target),
         }
-        try:
-            self._ensure_open()
-            self._http.request("POST", "/cimom", body, headers)
-            response = self._http.getresponse()
-            content = response.read()
-        except (OSError, http.client.HTTPException) as error:
-            self.close()
-            raise UnreachableError(f"The server at {self.address.url} did not answer: {error}") from error
-        except BaseException:
-            self.close()  # interrupted in mid-request
-            raise
+        response = self.request("POST", "/cimom", body, headers)
         if response.status != 200:
-            refusal = DeniedError if response.status in (401, 403, 429) else JsimError
-            raise refusal(f"{content.decode(errors='replace').strip()[:500]} (HTTP {response.status})")
-        reply = ElementTree.fromstring(content)[0][0][0]
-        if (failure := reply.find("ERROR")) is not None:
-            raise error_for(int(failure.attrib["CODE"]), failure.get("DESCRIPTION", ""))
-        return reply
+            refusal = DeniedError if response.status in DENIALS else JsimError
+            raise refusal(f"{response.complaint()} (HTTP {response.status})")
+        return response
 
-    def _ensure_open(self) -> None:
-        """A request is never sent twice, so an idle connection that the server closed must be noticed first."""
-        if self._http.sock:
-            poller = select.poll()
-            poller.register(self._http.sock, select.POLLIN)
-            if poller.poll(0):
-                self.close()
-        if not self._http.sock:
-            self._http.connect()
-            self._http.sock.settimeout(None)  # long polls and large arrays take their time
-
-    def _intrinsic(self, name: str, **parameters: str) -> list[ElementTree.Element]:
+    def _post_intrinsic(self, name: str, **parameters: str) -> Response:
         given = "".join(f'<IPARAMVALUE NAME="{key}">{xml}</IPARAMVALUE>' for key, xml in parameters.items())
-        reply = self._post(
+        return self._post(
             name, NAMESPACE, f'<IMETHODCALL NAME="{name}">{namespace_xml(NAMESPACE)}{given}</IMETHODCALL>'
         )
-        return reply.findall("IRETURNVALUE/*")
+
+    def _intrinsic(self, name: str, **parameters: str) -> list[ElementTree.Element]:
+        return _reply(self._post_intrinsic(name, **parameters).read()).findall("IRETURNVALUE/*")
+
+    def _checked(self, response: Response) -> Iterator[bytes]:
+        """The pieces of a reply that may be too long to parse whole. An error is short, and comes alone."""
+        tail = b""
+        for piece in response.pieces():
+            tail = (tail + piece[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+            yield piece
+        if not tail.rstrip().endswith(b"</CIM>"):
+            raise UnreachableError(f"The server at {self.address.url} did not answer in full")
+        if b"</IRETURNVALUE>" not in tail:
+            _reply(tail)
 
     def invoke(self, target: ObjectPath, name: str, **arguments: Any) -> dict[str, Any]:
         """The output parameters."""
@@ -149,16 +104,21 @@ class Connection:
             if value is not None
         )
         call = f'<METHODCALL NAME="{name}">{path_xml(target._replace(namespace=NAMESPACE))}{given}</METHODCALL>'
-        return read_named(self._post(name, f"{NAMESPACE}:{target.class_name}", call).findall("PARAMVALUE"), "PARAMTYPE")
+        reply = _reply(self._post(name, f"{NAMESPACE}:{target.class_name}", call).read())
+        return read_named(reply.findall("PARAMVALUE"), "PARAMTYPE")
 
     def instances(self, class_name: str) -> list[Instance]:
         found = self._intrinsic("EnumerateInstances", ClassName=name_xml(ObjectPath(class_name)))
         return [read_instance(instance, typed=True)._replace(path=read_path(name)) for name, instance in found]
 
-    def query(self, text: str) -> Iterator[dict[str, Any]]:
-        """The properties of each instance that a WQL query finds."""
-        for _, instance in self._intrinsic("ExecQuery", QueryLanguage=_any_value("WQL"), Query=_any_value(text)):
-            yield read_instance(instance, typed=True).properties
+    def enumerate(self, class_name: str) -> Iterator[Table]:
+        response = self._post_intrinsic("EnumerateInstances", ClassName=name_xml(ObjectPath(class_name)))
+        return read_tables(self._checked(response))
+
+    def query(self, text: str) -> Iterator[Table]:
+        """What a WQL query finds."""
+        response = self._post_intrinsic("ExecQuery", QueryLanguage=_any_value("WQL"), Query=_any_value(text))
+        return read_tables(self._checked(response))
 
     def references(self, path: ObjectPath, association: str) -> list[Instance]:
         found = self._intrinsic("References", ObjectName=name_xml(path), ResultClass=name_xml(ObjectPath(association)))

@@ -1,40 +1,41 @@
 """The client's calls about jobs."""
 
-import base64
+import binascii
 import os
 import posixpath
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, Unpack
 
+from jsim_provider.cim.errors import error_for
 from jsim_provider.cim.values import ObjectPath
 from jsim_provider.client.connection import Connection, any_of
 from jsim_provider.client.records import (
     Capability,
+    Files,
     Job,
     JobOptions,
+    Moved,
     Progress,
+    Record,
     Submitted,
     Text,
     cim_name,
-    reader,
+    records,
     text_of,
     to_cim,
 )
-from jsim_provider.errors import InvalidError, NotFoundError
+from jsim_provider.errors import InvalidError, JsimError, NotFoundError
 
 if TYPE_CHECKING:
     from jsim_provider.batch.transfers import KeptFile
-    from jsim_provider.client.files import FileConnection
-
-Files = Mapping[str, Text]
-Moved = Callable[[int], None]  # is told the size of each piece that is transferred
 
 SERVICE = ObjectPath("JSIM_BatchService")
 UNFINISHED = ("pending", "held", "scheduled", "blocked", "running", "suspended", "unknown")
 FINISHED = ("succeeded", "failed", "cancelled")
 _POLL_SECONDS = 60  # the server answers at once when there is news
+_IDS_A_QUERY, _IDS_A_CONTROL = 100, 1000
 _NONE: Files = {}
 
 
@@ -44,6 +45,10 @@ def _ignore(size: int) -> None:
 
 def _submitted(job_ids: list[str], outputs: dict[str, Any]) -> Submitted:
     return Submitted(outputs.get("ArrayID", job_ids[0]), job_ids, outputs.get("Warnings", ()), outputs.get("InOut"))
+
+
+def _shares(ids: Sequence[str], size: int) -> Iterator[Sequence[str]]:
+    return (ids[start : start + size] for start in range(0, len(ids), size))
 
 
 def command_terms(command: Sequence[Text]) -> dict[str, Any]:
@@ -57,8 +62,16 @@ class JobCalls:
 
     connection: Connection
 
+    def _records(self, class_name: str, record: type[Record]) -> list[Record]:
+        return list(records(record, self.connection.enumerate(class_name)))
+
     def submit(
-        self, command: Sequence[Text], *, inputs: Files = _NONE, moved: Moved = _ignore, **options: Unpack[JobOptions]
+        self,
+        command: Sequence[Text],
+        *,
+        inputs: Files = _NONE,
+        moved: Moved = _ignore,
+        **options: Unpack[JobOptions],
     ) -> Submitted:
         """The job is on disk when this returns. `inputs` maps names in its sandbox to files here."""
         outputs = self._submit("SubmitJob", command_terms(command) | to_cim(options), inputs, _NONE, moved)
@@ -86,13 +99,10 @@ class JobCalls:
     def _submit(self, method: str, terms: dict[str, Any], inputs: Files, files: Files, moved: Moved) -> dict[str, Any]:
         if not (inputs or files):
             return self.connection.invoke(SERVICE, method, **terms)
-        with self._file_connection() as link, link.uploaded({**files, **inputs}, moved) as upload:
+        from jsim_provider.client.files import uploaded
+
+        with uploaded(self.connection, {**files, **inputs}, moved) as upload:
             return self.connection.invoke(SERVICE, method, **terms, Upload=upload, Inputs=list(inputs) or None)
-
-    def _file_connection(self) -> "closing[FileConnection]":
-        from jsim_provider.client.files import FileConnection
-
-        return closing(FileConnection(self.connection.address))
 
     def export_jsdl(self, job_id: str) -> str:
         """With the job's environment and passwords."""
@@ -100,8 +110,9 @@ class JobCalls:
 
     def files(self, job_id: str, *names: str, inputs: bool = False) -> "list[KeptFile]":
         """The job's files with these names, or in folders with these names. By default, all but its inputs."""
-        with self._file_connection() as link:
-            kept = link.listing(job_id)
+        from jsim_provider.client.files import listing
+
+        kept = listing(self.connection, job_id)
         chosen = [] if names else [file for file in kept if inputs or not file.is_input]
         for name in map(posixpath.normpath, names):
             if not (found := [file for file in kept if name == "." or f"{file.name}/".startswith(f"{name}/")]):
@@ -113,9 +124,10 @@ class JobCalls:
         self, job_id: str, files: "Sequence[KeptFile] | None" = None, folder: Text = ".", moved: Moved = _ignore
     ) -> list[str]:
         """Download what `files` lists into a folder, and give the paths."""
-        with self._file_connection() as link:
-            wanted = self.files(job_id) if files is None else files
-            return [link.save(job_id, file, os.fsdecode(folder), moved) for file in wanted]
+        from jsim_provider.client.files import save
+
+        wanted = self.files(job_id) if files is None else files
+        return [save(self.connection, job_id, file, os.fsdecode(folder), moved) for file in wanted]
 
     def stage_out(self, job_id: str, name: str | None = None, target: str | None = None) -> None:
         """Retry a finished job's stage-out; or send one file now, to its own targets or to this one."""
@@ -130,19 +142,35 @@ class JobCalls:
         fields: Sequence[str] = Job._fields,
     ) -> list[Job]:
         """In order of ID. Fields that are not asked for are None, which makes a long list quicker."""
+        return list(self.iter_jobs(*ids, queue=queue, owner=owner, states=states, fields=fields))
+
+    def iter_jobs(
+        self,
+        *ids: str,
+        queue: str | None = None,
+        owner: str | None = None,
+        states: Sequence[str] = (),
+        fields: Sequence[str] = Job._fields,
+    ) -> Iterator[Job]:
+        """As `jobs`, but as they arrive, so that memory does not grow with their number."""
         filters = {"QueueName": [queue] if queue else [], "Owner": [owner] if owner else [], "State": states}
         conditions = [any_of(name, values) for name, values in filters.items() if values]
-        named = [
-            any_of("ArrayID" if each[:1] == "A" else "JobID", [each]) for each in (str(given).upper() for given in ids)
-        ]
-        select, read = (
-            f"SELECT {', '.join(cim_name(field, Job) for field in fields)} FROM JSIM_BatchJob",
-            reader(Job),
-        )
-        found: list[Job] = []
-        for terms in [[*conditions, each] for each in named] or [conditions]:
-            found += map(read, self.connection.query(f"{select} WHERE {' AND '.join(terms)}" if terms else select))
-        return found
+        if not ids:
+            yield from self._select(fields, conditions)
+        for is_array, named in groupby((str(given).upper() for given in ids), lambda each: each[:1] == "A"):
+            if is_array:
+                for each in named:
+                    yield from self._select(fields, [*conditions, any_of("ArrayID", [each])])
+                continue
+            for some in _shares(list(named), _IDS_A_QUERY):
+                found = {job.id: job for job in self._select([*fields, "id"], [*conditions, any_of("JobID", some)])}
+                for job in filter(None, map(found.get, some)):
+                    yield job if "id" in fields else job._replace(id=None)  # type: ignore[arg-type]
+
+    def _select(self, fields: Sequence[str], conditions: list[str]) -> Iterator[Job]:
+        names = ", ".join(cim_name(field, Job) for field in dict.fromkeys(fields))
+        where = f" WHERE {' AND '.join(conditions)}" if conditions else ""
+        return records(Job, self.connection.query(f"SELECT {names} FROM JSIM_BatchJob{where}"))
 
     def job(self, job_id: str) -> Job:
         for found in self.jobs(job_id) if str(job_id).isdigit() else ():
@@ -181,7 +209,7 @@ class JobCalls:
             )
             attempt, offset = outputs["Attempt"], outputs["NextOffset"]
             if outputs["Data"]:
-                yield base64.b64decode(outputs["Data"])
+                yield binascii.a2b_base64(outputs["Data"])
             if not follow and (outputs["EndOfOutput"] or not outputs["Data"]):
                 return
             if outputs["EndOfOutput"]:
@@ -191,6 +219,18 @@ class JobCalls:
 
     def _control(self, job_id: str, action: str, **arguments: Any) -> None:
         self.connection.invoke(SERVICE, "ControlJobs", JobID=job_id, Action=action, **arguments)
+
+    def control(
+        self, action: str, ids: Sequence[str], *, queue: str | None = None, priority: int | None = None
+    ) -> list[JsimError]:
+        """hold, release, cancel, kill, delete, move or reprioritize many jobs. Gives each job's refusal, if any."""
+        refusals: list[JsimError] = []
+        for some in _shares(ids, _IDS_A_CONTROL):
+            outputs = self.connection.invoke(
+                SERVICE, "ControlJobs", JobIDs=list(some), Action=action, QueueName=queue, Priority=priority
+            )
+            refusals += map(error_for, outputs["RefusalCodes"], outputs["Refusals"])
+        return refusals
 
     def hold(self, job_id: str) -> None:
         """Keep a waiting job from starting, or suspend a running one."""
@@ -212,8 +252,7 @@ class JobCalls:
 
     def capabilities(self) -> list[Capability]:
         """What the server's host can do to confine and checkpoint jobs."""
-        read = reader(Capability)
-        return [read(each.properties) for each in self.connection.instances("JSIM_HostCapability")]
+        return self._records("JSIM_HostCapability", Capability)
 
     def move(self, job_id: str, queue: str) -> None:
         self._control(job_id, "move", QueueName=queue)
@@ -227,5 +266,5 @@ class JobCalls:
 
     def unfinished_ids(self, owner: str | None = None) -> list[str]:
         """With one ID for each array."""
-        jobs = self.jobs(owner=owner, states=UNFINISHED, fields=("id", "array_id"))
+        jobs = self.iter_jobs(owner=owner, states=UNFINISHED, fields=("id", "array_id"))
         return list(dict.fromkeys(job.array_id or job.id for job in jobs))

@@ -3,15 +3,11 @@
 from collections.abc import Iterator
 from urllib.parse import urlencode
 
-from jsim_provider.client.files import FileConnection
-
-_PIECE_BYTES = 1 << 18
+from jsim_provider.client.link import Link
 
 
-class LdifConnection(FileConnection):
+class LdifConnection(Link):
     def ldif(self, base: str | None = None) -> Iterator[bytes]:
         """Raises UnreachableError if it is cut short."""
-        response = self._request("GET", "/ldif?" + urlencode({"base": base or ""}, errors="surrogateescape"))
-        with self._reaching():
-            while piece := response.read(_PIECE_BYTES):
-                yield piece
+        path = "/ldif?" + urlencode({"base": base or ""}, errors="surrogateescape")
+        return self.request("GET", path).accepted().pieces()

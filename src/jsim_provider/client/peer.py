@@ -8,7 +8,7 @@ import tarfile
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 from xml.etree.ElementTree import ParseError
@@ -22,34 +22,16 @@ from jsim_provider.batch.reasons import describe_outcome
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.cim.values import ObjectPath
 from jsim_provider.client.client import Client
-from jsim_provider.client.connection import UnreachableError
-from jsim_provider.client.files import FileConnection
 from jsim_provider.client.jobs import SERVICE, UNFINISHED
+from jsim_provider.client.link import UnreachableError
 from jsim_provider.client.records import Job
 from jsim_provider.config.hosts import OtherServer
 from jsim_provider.errors import DeniedError, JsimError
 from jsim_provider.languages.jsdl.writer import write_jsdl
 from jsim_provider.state_folder import Address
 
-_SILENCE_SECONDS = 20
+_SILENCE_SECONDS = 20  # no call here is a long poll, so silence means that the server is lost
 _SIGHTED = ("id", "state", "status", "execution_host", "started_at", "cpu_time_used", "peak_memory")
-
-
-class _ImpatientConnection(FileConnection):
-    """No call here is a long poll, so silence means that the server is lost."""
-
-    def _ensure_open(self) -> None:
-        super()._ensure_open()
-        self._http.sock.settimeout(_SILENCE_SECONDS)
-
-
-class _Client(Client):
-    def __init__(self, address: Address) -> None:
-        self.address = address
-        self.connection = _ImpatientConnection(address)
-
-    def _file_connection(self) -> "closing[FileConnection]":
-        return closing(_ImpatientConnection(self.address))
 
 
 @contextmanager
@@ -79,7 +61,8 @@ class ServerPeer:
         except (OSError, UnicodeDecodeError):
             raise DeniedError(f"The password_file for {owner} can't be read") from None
         ca_file = server.ca_file and os.path.expanduser(server.ca_file)
-        self._client = _Client(Address(server.url, account.user or owner, password, ca_file))
+        self._client = Client(Address(server.url, account.user or owner, password, ca_file))
+        self._client.connection.silence_seconds = _SILENCE_SECONDS
 
     def close(self) -> None:
         self._client.close()

@@ -5,14 +5,19 @@ Durations are seconds and sizes bytes throughout, whatever unit CIM uses.
 
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple, TypedDict
+from functools import cache
+from itertools import repeat
+from typing import Any, NamedTuple, TypedDict, TypeVar
 
 from jsim_provider.cim.values import to_text
 from jsim_provider.errors import InvalidError
 
 Text = str | bytes | os.PathLike[str]
+Files = Mapping[str, Text]
+Moved = Callable[[int], None]  # is told the size of each piece that is transferred
+Record = TypeVar("Record", bound=NamedTuple)
 
 
 class Job(NamedTuple):
@@ -107,6 +112,12 @@ class Capability(NamedTuple):
     available: bool
     description: str
     remedy: str | None
+
+
+class Backend(NamedTuple):
+    name: str
+    description: str
+    features: list[str]
 
 
 class Account(NamedTuple):
@@ -204,7 +215,7 @@ class QueueOptions(TypedDict, total=False):
 
 class Unit(NamedTuple):
     to_cim: Callable[[Any], Any]
-    from_cim: Callable[[Any], Any] = lambda value: value
+    from_cim: Callable[[Any], Any] | None = None
 
 
 def text_of(value: Text) -> str:
@@ -224,7 +235,7 @@ def time_of(seconds: float) -> datetime:
 
 _SECONDS = Unit(math.ceil)
 _MILLISECONDS = Unit(lambda seconds: math.ceil(seconds * 1000), lambda milliseconds: milliseconds / 1000)
-_TIME = Unit(datetime.timestamp, time_of)
+_TIME = Unit(datetime.timestamp)
 _INTERVAL = Unit(lambda seconds: timedelta(seconds=seconds), timedelta.total_seconds)
 _LIST = Unit(lambda values: [values] if isinstance(values, str) else [str(value) for value in values])
 _UNITS = {
@@ -234,7 +245,6 @@ _UNITS = {
     **dict.fromkeys(("elapsed", "every"), _INTERVAL),
     **dict.fromkeys(("resources", "windows", "after", "backend_options"), _LIST),
     **dict.fromkeys(("network", "namespaces", "checkpoint_initiators", "checkpoint_modes"), _LIST),
-    "next_times": Unit(list, lambda times: list(map(time_of, times))),
     "working_directory": Unit(text_of),
     "environment": Unit(_entries),
 }
@@ -287,6 +297,7 @@ _NAMES_IN: dict[type | None, dict[str, str]] = {
 }
 
 
+@cache
 def cim_name(field: str, record: type | None = None) -> str:
     return _NAMES_IN.get(record, {}).get(field) or _NAMES.get(field) or field.title().replace("_", "")
 
@@ -298,16 +309,15 @@ def to_cim(options: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def reader(record: Any) -> Callable[[Mapping[str, Any]], Any]:
-    """Makes records from properties. One that was not asked for is None."""
-    names = [cim_name(field, record) for field in record._fields]
-    converted = [(index, _UNITS[field].from_cim) for index, field in enumerate(record._fields) if field in _UNITS]
+def records(record: type[Record], tables: Iterable[Mapping[str, list[Any]]]) -> Iterator[Record]:
+    """From columns of properties. A field that was not asked for is None."""
+    for table in tables:
+        nothing = [None] * len(next(iter(table.values())))
+        columns = [_from_cim(field, table.get(cim_name(field, record))) or nothing for field in record._fields]
+        yield from map(tuple.__new__, repeat(record), zip(*columns, strict=True))
 
-    def read(properties: Mapping[str, Any]) -> Any:
-        values = list(map(properties.get, names))
-        for index, convert in converted:
-            if values[index] is not None:
-                values[index] = convert(values[index])
-        return record._make(values)
 
-    return read
+def _from_cim(field: str, column: list[Any] | None) -> list[Any] | None:
+    if column and field in _UNITS and (convert := _UNITS[field].from_cim):
+        return [None if value is None else convert(value) for value in column]
+    return column

@@ -1,39 +1,25 @@
 """A line to the daemon of an interactive job, and the input that is sent over it."""
 
-import http.client
 import json
 import queue
-import socket
 import threading
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
 from jsim_provider.backends.interactive.frames import HEAD, MAX_FRAME_BYTES, PIECE_BYTES, Frame, Greeting, Kind
-from jsim_provider.client.connection import Connection, UnreachableError
+from jsim_provider.client.link import Link, Response, UnreachableError
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError, UnsupportedError
 from jsim_provider.state_folder import Address
 
 _ERRORS = {404: NotFoundError, 409: RefusedError, 422: UnsupportedError, 400: InvalidError, 413: InvalidError}
 
 
-class _Connection(Connection):
-    def post(self, path: str, body: bytes) -> http.client.HTTPResponse:
-        try:
-            self._ensure_open()
-            self._http.request("POST", f"/terminal/{path}", body, {"Authorization": self._authorization})
-            response = self._http.getresponse()
-            if response.status == 200:
-                return response
-            refusal = UnreachableError if response.status >= 500 else _ERRORS.get(response.status, DeniedError)
-            raise refusal(response.read().decode(errors="replace").strip()[:500])
-        except (OSError, http.client.HTTPException) as error:
-            raise UnreachableError(f"The server at {self.address.url} did not answer: {error}") from error
-
-    def hang_up(self) -> None:
-        """Wakes the thread that reads."""
-        if link := self._http.sock:
-            with suppress(OSError):
-                socket.socket.shutdown(link, socket.SHUT_RDWR)  # beneath TLS, which that thread is using
+def _post(link: Link, path: str, body: bytes) -> Response:
+    response = link.request("POST", f"/terminal/{path}", body)
+    if response.status != 200:
+        refusal = UnreachableError if response.status >= 500 else _ERRORS.get(response.status, DeniedError)
+        raise refusal(response.complaint())
+    return response
 
 
 class Line:
@@ -42,21 +28,21 @@ class Line:
     def __init__(self, address: Address, job_id: str, verb: str, greeting: Greeting) -> None:
         if not (job_id.isascii() and job_id.isdigit()):
             raise NotFoundError(f"There is no job {job_id}")
-        self._down = _Connection(address)
+        self._down = Link(address)
         try:
-            self._response = self._down.post(f"jobs/{job_id}/{verb}", json.dumps(greeting).encode())
+            self._response = _post(self._down, f"jobs/{job_id}/{verb}", json.dumps(greeting).encode())
         except BaseException:
             self._down.close()
             raise
-        name, self.attempt, self.inout, self.x11, self.output_sizes = json.loads(self._response.headers["jsim-line"])
+        name, self.attempt, self.inout, self.x11, self.output_sizes = json.loads(self._response.headers[b"jsim-line"])
         self._outbox: queue.SimpleQueue[Frame | None] = queue.SimpleQueue()
-        threading.Thread(target=self._send_all, args=(_Connection(address), name), daemon=True).start()
+        threading.Thread(target=self._send_all, args=(Link(address), name), daemon=True).start()
 
     def send(self, frame: Frame) -> None:
         """Never waits, so a signal handler may call it."""
         self._outbox.put(frame)
 
-    def _send_all(self, up: _Connection, name: str) -> None:
+    def _send_all(self, up: Link, name: str) -> None:
         with closing(up):
             try:
                 while frame := self._outbox.get():
@@ -65,23 +51,30 @@ class Line:
                         if not (frame := self._outbox.get()):
                             return
                         batch += frame.packed()
-                    up.post(f"lines/{name}", batch).read()
+                    _post(up, f"lines/{name}", batch).read()
             except NotFoundError:  # the daemon has gone, and what it said last is still to be received
                 return
-            except (JsimError, OSError, http.client.HTTPException):
-                self._down.hang_up()
+            except JsimError:
+                self._response.hang_up()
 
     def frames(self) -> Iterator[Frame]:
         """Until the daemon or the server has gone."""
-        with suppress(OSError, http.client.HTTPException):
-            while len(head := self._response.read(HEAD.size)) == HEAD.size:
-                kind, number, length = HEAD.unpack(head)
-                if length > MAX_FRAME_BYTES or len(data := self._response.read(length) if length else b"") < length:
-                    return
-                yield Frame(kind, number, data)
+        pending = bytearray()
+        with suppress(UnreachableError):
+            for piece in self._response.pieces():
+                pending += piece
+                while len(pending) >= HEAD.size:
+                    kind, number, length = HEAD.unpack_from(pending)
+                    if length > MAX_FRAME_BYTES:
+                        return
+                    if len(pending) < (end := HEAD.size + length):
+                        break
+                    yield Frame(kind, number, bytes(pending[HEAD.size : end]))
+                    del pending[:end]
 
     def close(self) -> None:
         self._outbox.put(None)
+        self._response.close()
         self._down.close()
 
 

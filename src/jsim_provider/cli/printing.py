@@ -1,0 +1,105 @@
+"""Tables, fields and JSON on standard output. Long listings are worked on a column of a batch at a time."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from itertools import islice
+from json.encoder import encode_basestring_ascii
+from typing import Any
+
+import click
+
+from jsim_provider.errors import InvalidError
+
+_ROWS_A_BATCH = 1000
+
+
+def _escaped(character: str) -> str:
+    return f"\\x{ord(character) - 0xDC00:02x}" if "\udc80" <= character <= "\udcff" else ascii(character)[1:-1]
+
+
+def printable(text: str) -> str:
+    """Users' text with nothing in it that a terminal would obey."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else _escaped(each) for each in text)
+
+
+def complain(error: Exception) -> int:
+    """Gives the exit code that it calls for."""
+    click.echo(f"jsim: {printable(str(error))}", err=True)
+    return 2 if isinstance(error, InvalidError) else 1
+
+
+def warn(source: str, warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        click.echo(printable(f"jsim: warning: {source}: {warning}"), err=True)
+
+
+def cell(value: object) -> str:
+    if isinstance(value, str):
+        return printable(value)
+    if isinstance(value, list):
+        return ", ".join(map(cell, value)) or "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, datetime):
+        return value.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+    return "-" if value is None else str(value)
+
+
+def _batches(rows: Iterable[Any]) -> Iterator[list[Any]]:
+    remaining = iter(rows)
+    return iter(lambda: list(islice(remaining, _ROWS_A_BATCH)), [])
+
+
+def _texts(column: Sequence[Any], to_text: Callable[[Any], str]) -> list[str]:
+    """Most columns have few different values. Those of one column have one type, or are None."""
+    if not {list, datetime}.isdisjoint(map(type, column)):  # no hash, and a slow one
+        return list(map(to_text, column))
+    texts = {value: to_text(value) for value in set(column)}
+    return list(map(texts.__getitem__, column))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """The widths depend on the last row too, so all are kept: as one string for each column of a batch."""
+    widths, kept = list(map(len, headings)), [list(headings)]
+    for batch in _batches(rows):
+        columns = [_texts(column, cell) for column in zip(*batch, strict=True)]
+        widths = [max(width, *map(len, column)) for width, column in zip(widths, columns, strict=True)]
+        kept.append(list(map("\n".join, columns)))
+    layout = "".join(f"%-{width + 2}s" for width in widths[:-1]) + "%s"
+    for joined in kept:
+        click.echo("\n".join(map(layout.__mod__, zip(*(column.split("\n") for column in joined), strict=True))))
+
+
+def print_fields(fields: Mapping[str, object]) -> None:
+    """Those that have a value, one a line."""
+    width = max(map(len, fields)) + 2
+    click.echo("\n".join(f"{f'{name}:':{width}}{cell(value)}" for name, value in fields.items() if value is not None))
+
+
+_encode = json.JSONEncoder(default=datetime.isoformat).encode
+# What `_encode` gives, without the time that it takes to start.
+_ENCODERS: dict[type, Callable[[Any], str]] = {
+    str: encode_basestring_ascii,
+    int: repr,
+    float: repr,
+    datetime: lambda moment: f'"{moment.isoformat()}"',
+    list: lambda values: f"[{', '.join(map(_json, values))}]",
+}
+
+
+def _json(value: Any) -> str:
+    return _ENCODERS.get(type(value), _encode)(value)
+
+
+def print_json(content: Any) -> None:
+    """A record, or any number of them, which are printed as they come."""
+    if hasattr(content, "_asdict"):
+        return click.echo(_encode(content._asdict()))
+    before = "["
+    for batch in _batches(content):
+        layout = "{" + ", ".join(f'"{field}": %s' for field in batch[0]._fields) + "}"
+        columns = [_texts(column, _json) for column in zip(*batch, strict=True)]
+        click.echo((before + ", ".join(map(layout.__mod__, zip(*columns, strict=True)))).encode(), nl=False)
+        before = ", "
+    return click.echo("[]" if before == "[" else "]")

@@ -1,0 +1,123 @@
+"""The instances of a reply as columns of values, a batch at a time.
+
+An XML parser spends its time on the tags, which are the same in every instance. So in a long reply a pattern made from
+the first instance cuts out the values. A batch that does not fit the pattern goes to the parser.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
+from functools import lru_cache, partial
+from itertools import chain
+from typing import Any
+from xml.etree import ElementTree
+
+from jsim_provider.cim.values import parse_datetime, parse_scalar
+from jsim_provider.cimxml.reading import read_instance, read_value
+from jsim_provider.cimxml.text import from_wire
+
+Table = dict[str, list[Any]]  # by property; a point in time is a datetime
+
+_START, _END = "<INSTANCE ", "</INSTANCE>"
+_BATCH_BYTES = 1 << 19
+_WORTH_A_PATTERN = 30  # instances
+_ITEMS = re.compile("<VALUE>([^<]*+)</VALUE>").findall
+_VALUES = {
+    "PROPERTY": "(?:<VALUE>([^<]*+)</VALUE>|)",
+    "PROPERTY.ARRAY": r"(?:<VALUE\.ARRAY>((?:<VALUE>[^<]*+</VALUE>)*)</VALUE\.ARRAY>|)",
+}
+
+
+def read_tables(pieces: Iterable[bytes]) -> Iterator[Table]:
+    pending, end = bytearray(), _END.encode()
+    for piece in pieces:
+        pending += piece
+        if len(pending) >= _BATCH_BYTES and (last := pending.rfind(end)) >= 0:
+            batch = pending[: last + len(end)].decode()
+            del pending[: last + len(end)]
+            yield _table(batch)
+    if end in pending:
+        yield _table(pending.decode())
+
+
+def _table(batch: str) -> Table:
+    count = batch.count(_END)
+    return (count >= _WORTH_A_PATTERN and _cut(batch, count)) or _parsed(batch)
+
+
+def _element(batch: str, end: int) -> ElementTree.Element:
+    return ElementTree.fromstring(batch[batch.rindex(_START, 0, end) : end] + _END)
+
+
+def _parsed(batch: str) -> Table:
+    instances = [_element(batch, found.start()) for found in re.finditer(_END, batch)]
+    types = {each.attrib["NAME"]: each.get("TYPE", "string") for instance in instances for each in instance}
+    rows = [read_instance(instance).properties for instance in instances]
+    return {name: [_typed(row.get(name), cim_type) for row in rows] for name, cim_type in types.items()}
+
+
+def _cut(batch: str, count: int) -> Table | None:
+    first = _element(batch, batch.index(_END))
+    if not all(each.tag in _VALUES for each in first):
+        return None
+    layout = tuple((each.tag, each.attrib["NAME"], each.attrib["TYPE"]) for each in first)
+    parts, step = _pattern(first.attrib["CLASSNAME"], layout).split(batch), len(layout) + 1
+    if len(parts) != count * step + 1:
+        return None
+    return {
+        name: (_scalars if tag == "PROPERTY" else _arrays)(parts[index::step], cim_type)
+        for index, (tag, name, cim_type) in enumerate(layout, 1)
+    }
+
+
+@lru_cache(maxsize=16)
+def _pattern(class_name: str, layout: tuple[tuple[str, str, str], ...]) -> re.Pattern[str]:
+    properties = (
+        re.escape(f'<{tag} NAME="{name}" TYPE="{cim_type}">') + _VALUES[tag] + re.escape(f"</{tag}>")
+        for tag, name, cim_type in layout
+    )
+    return re.compile(re.escape(f'{_START}CLASSNAME="{class_name}">') + "".join(properties) + _END)
+
+
+def _decoded(contents: list[str]) -> list[str]:
+    """The texts of VALUE elements."""
+    joined = "</VALUE><VALUE>".join(contents)
+    if "&" in joined:
+        joined = f"<VALUE.ARRAY><VALUE>{joined}</VALUE></VALUE.ARRAY>"
+        return list(read_value(ElementTree.fromstring(joined)))
+    return contents if joined.isascii() else list(map(from_wire, contents))
+
+
+def _values(contents: Iterable[Any], cim_type: str) -> Callable[[Any], Any]:
+    """Looks up the value for each of these. Each different one is read once."""
+    distinct = list({*contents} - {None})
+    return dict(zip(distinct, map(_parser(cim_type), _decoded(distinct)), strict=True)).get
+
+
+def _scalars(column: list[str | None], cim_type: str) -> list[Any]:
+    return list(map(_values(column, cim_type), column))
+
+
+def _arrays(column: list[str | None], cim_type: str) -> list[Any]:
+    arrays = [None if content is None else _ITEMS(content) for content in column]
+    value = _values(chain.from_iterable(filter(None, arrays)), cim_type)
+    return [array and list(map(value, array)) for array in arrays]
+
+
+def _typed(value: Any, cim_type: str) -> Any:
+    if isinstance(value, list):
+        return [_typed(each, cim_type) for each in value]
+    return _parser(cim_type)(value) if isinstance(value, str) else value
+
+
+def _parser(cim_type: str) -> Callable[[str], Any]:
+    return (
+        str if cim_type == "string" else _time if cim_type == "datetime" else partial(parse_scalar, cim_type=cim_type)
+    )
+
+
+def _time(text: str) -> Any:
+    if text[21:] == "+000":
+        return datetime.fromisoformat(f"{text[:8]}T{text[8:21]}Z")
+    value = parse_datetime(text)
+    return datetime.fromtimestamp(value, UTC) if isinstance(value, float) else value
