@@ -1,5 +1,6 @@
 """The Unix account that a job runs as: its IDs, login environment and resource limits."""
 
+import hashlib
 import os
 import pwd
 import resource
@@ -15,6 +16,8 @@ from jsim_provider.errors import DeniedError, RefusedError
 
 _DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
 _SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+_SHADOW, _SHADOW_COLONS = "/etc/shadow", 8
+_DAY = 86400
 _FRESH_SECONDS = 10
 _USUAL_OPEN_FILES = 1024  # the soft limit; init raises its own
 _LIMITS_COLUMN = 26  # where the numbers begin in /proc/self/limits, whose rows are in the kernel's order
@@ -43,6 +46,24 @@ def is_unix_account(name: str) -> bool:
         return pwd.getpwnam(name).pw_name == name  # some directories match names without regard to case
     except (KeyError, ValueError):
         return False
+
+
+def password_stamp(name: str) -> bytes:
+    """Changes when a local account's password is changed or locked, or the account expires or goes. For root."""
+    try:
+        status = os.stat(_SHADOW)
+    except FileNotFoundError:  # all accounts are in a directory
+        return b""
+    return _stamps(status.st_ino, status.st_ctime_ns, int(time.time() // _DAY)).get(os.fsencode(name), b"")
+
+
+@lru_cache(maxsize=1)
+def _stamps(inode: int, changed_at: int, today: int) -> dict[bytes, bytes]:
+    stamps = {}
+    for line in Path(_SHADOW).read_bytes().splitlines():
+        name, *_, expiry, _ = line.split(b":") if line.count(b":") == _SHADOW_COLONS else (b"", b"", b"")
+        stamps[name] = hashlib.sha256(line + b"!" * (expiry.isdigit() and int(expiry) <= today)).digest()
+    return stamps
 
 
 def unix_user(name: str) -> UnixUser:

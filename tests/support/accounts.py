@@ -23,7 +23,7 @@ class UnixAccount(NamedTuple):
     home: Path
 
 
-def _administer(tool, *arguments, **options):
+def administer(tool, *arguments, **options):
     """One at a time, for parallel tests would find /etc/passwd locked."""
     with open("/etc/login.defs") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
@@ -35,11 +35,11 @@ def unix_account(*groups):
     if os.geteuid() != 0:
         pytest.skip("making Unix accounts needs root")
     name, password, home = f"jsim{secrets.token_hex(4)}", secrets.token_urlsafe(), tempfile.mkdtemp(prefix="jsim-home-")
-    _administer("useradd", "--no-create-home", "--home-dir", home, "--groups", ",".join(groups), name)
+    administer("useradd", "--no-create-home", "--home-dir", home, "--groups", ",".join(groups), name)
     try:
-        _administer("chpasswd", input=f"{name}:{password}\n")
+        administer("chpasswd", input=f"{name}:{password}\n")
         shutil.chown(home, name, name)
         yield UnixAccount(name, password, pwd.getpwnam(name).pw_uid, Path(home))
     finally:
-        _administer("userdel", "--force", name)
+        administer("userdel", "--force", name)
         shutil.rmtree(home)

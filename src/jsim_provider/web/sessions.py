@@ -7,6 +7,7 @@ change also needs the session's key, which the page keeps in storage that no oth
 
 import asyncio
 import hmac
+import math
 import secrets
 import time
 from collections import deque
@@ -17,15 +18,19 @@ from jsim_provider.engine.access import Caller
 from jsim_provider.engine.accounts import Accounts
 from jsim_provider.server.exchange import Exchange
 from jsim_provider.server.peers import Endpoint, local_user
+from jsim_provider.unix_users import password_stamp
 
 LINK_SECONDS = 300
 IDLE_SECONDS = 12 * 3600
+PASSWORD_SECONDS = 12 * 3600  # a directory does not tell us when a password changes
 MAX_A_USER = 100  # sessions, and links
 
 
 class Login(NamedTuple):
     name: str
     token: str | None  # None for a Unix password, which is not kept
+    stamp: bytes = b""  # of that password
+    ends_at: float = math.inf
 
 
 @dataclass
@@ -79,17 +84,19 @@ class Sessions:
         self._sessions: dict[str, Session] = {}
 
     def login(self, name: str, accepted_password: str) -> Login:
-        return Login(name, accepted_password if self._accounts.authenticate(name, accepted_password) else None)
+        if self._accounts.authenticate(name, accepted_password):
+            return Login(name, accepted_password)
+        return Login(name, None, password_stamp(name), time.time() + PASSWORD_SECONDS)
 
     def caller(self, grant: Grant) -> Caller | None:
-        """With the present role. None once the account has gone or its token was replaced."""
-        name, token = grant.login
-        if grant.expires_at < time.time():
+        """With the present role. None once the account has gone or its token or password was replaced."""
+        name, token, stamp, ends_at = grant.login
+        if min(grant.expires_at, ends_at) < time.time():
             return None
         if token:
             return self._accounts.authenticate(name, token)
         role = self._accounts.unix_role(name)
-        return Caller(name, role) if role else None
+        return Caller(name, role) if role and stamp == password_stamp(name) else None
 
     def new_link(self, login: Login) -> str:
         _add(self._links, code := secrets.token_urlsafe(), Grant(login, time.time() + LINK_SECONDS))
