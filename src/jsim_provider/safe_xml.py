@@ -4,6 +4,8 @@ import threading
 
 from lxml import etree
 
+MAX_MARKUP = 1_000_000  # tags and attributes, for a tree takes many times the memory of its text
+
 
 class _Parsers(threading.local):
     """Making a parser takes as long as parsing a small request, and one parses for one thread at a time."""
@@ -25,8 +27,16 @@ class _Parsers(threading.local):
 _parsers = _Parsers()
 
 
+def markup_in(data: bytes) -> int:
+    """No fewer than the tags and attributes."""
+    return data.count(b"<") + data.count(b"=")
+
+
 def parse_xml(data: bytes | str) -> etree._Element:
-    """Raises XMLSyntaxError, also past libxml2's depth of 256. A str's declared encoding is ignored."""
+    """Raises XMLSyntaxError, also past MAX_MARKUP or libxml2's depth of 256. A str's declared encoding is ignored."""
+    parser = _parsers.of_bytes
     if isinstance(data, str):
-        return etree.fromstring(data.encode(errors="surrogatepass"), _parsers.of_text)
-    return etree.fromstring(data, _parsers.of_bytes)
+        data, parser = data.encode(errors="surrogatepass"), _parsers.of_text
+    if len(data) > MAX_MARKUP and markup_in(data) > MAX_MARKUP:
+        raise etree.XMLSyntaxError(f"it has more than {MAX_MARKUP:,} tags and attributes", 0, 1, 1)
+    return etree.fromstring(data, parser)

@@ -7,6 +7,7 @@ from jsim_provider.errors import InvalidError
 _NUMBER = r"\d{1,18}(?:\.\d{1,9})?"
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _DURATION_PART = re.compile(rf"({_NUMBER})\s*(ms|d|h|m|s)(?:ays?|ours?|in(?:ute)?s?|ec(?:ond)?s?)?\s*")
+_LONGEST_DURATION = 200  # characters
 _SIZE = re.compile(rf"({_NUMBER})\s*(?:([kmgt])i?)?b?")
 _SIZE_UNITS = "kmgt"
 
@@ -18,8 +19,8 @@ def parse_duration(text: str) -> float:
         return float(cleaned)
     if clock := re.fullmatch(r"(\d{1,9}):([0-5]\d):([0-5]\d)", cleaned):
         return int(clock[1]) * 3600.0 + int(clock[2]) * 60 + int(clock[3])
-    if not cleaned or _DURATION_PART.sub("", cleaned):
-        raise InvalidError(f"{text!r} is not a duration; write it like 90s, 15m, 1h30m, 2d or 1:30:00")
+    if not 0 < len(cleaned) <= _LONGEST_DURATION or _DURATION_PART.sub("", cleaned):
+        raise InvalidError(f"{text[:80]!r} is not a duration; write it like 90s, 15m, 1h30m, 2d or 1:30:00")
     return float(sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(cleaned)))
 
 
@@ -27,7 +28,7 @@ def parse_size(text: str) -> int:
     """Bytes in `512M`, `4G` or `1.5GiB`. Every multiple is 1024."""
     match = _SIZE.fullmatch(text.strip().lower())
     if not match:
-        raise InvalidError(f"{text!r} is not a size; write it like 512M or 4G")
+        raise InvalidError(f"{text[:80]!r} is not a size; write it like 512M or 4G")
     power = _SIZE_UNITS.index(match[2]) + 1 if match[2] else 0
     return int(float(match[1]) * 1024**power)
 

@@ -1,6 +1,8 @@
 """Time zones and weekly windows."""
 
 import math
+import re
+from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -10,13 +12,14 @@ from jsim_provider.errors import InvalidError
 
 DAY = 86400
 LATEST_TIME = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
+_ZONE_NAME = re.compile(r"(?:[\w+-]{1,40}/){0,3}[\w+-]{1,40}", re.ASCII)
 
 
 def time_zone(name: str) -> ZoneInfo:
-    try:
-        return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InvalidError(f"{name!r} is not a time zone; use a name such as Europe/Paris or UTC") from None
+    if _ZONE_NAME.fullmatch(name):  # zoneinfo would import each part of any other name as a package
+        with suppress(ZoneInfoNotFoundError, ValueError, OSError):
+            return ZoneInfo(name)
+    raise InvalidError(f"{name[:80]!r} is not a time zone; use a name such as Europe/Paris or UTC")
 
 
 def instant(local: datetime, zone: ZoneInfo) -> float:

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from enum import Enum
@@ -12,7 +13,8 @@ from typing import Any, Literal, NamedTuple
 from jsim_provider.batch.expressions import Attribute, Constant, Expression
 from jsim_provider.batch.values import LARGEST_INTEGER
 
-LONGEST_STRING = 1 << 20
+LONGEST_STRING = 1 << 16
+LONGEST_PATTERN = 255  # fnmatch takes the square of its length to compile one
 
 
 class Special(Enum):
@@ -142,8 +144,13 @@ def _moment(text: str) -> int:
     return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
 
 
-def _format_time(seconds: float, form: str = "%Y-%m-%dT%H:%M:%SZ") -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime(form)
+def _format_time(seconds: float, form: str = "%Y-%m-%dT%H:%M:%SZ") -> Value:
+    has_width = re.search(r"%[-_+^#]*[0-9]{3}", form)  # with which a few characters ask for megabytes
+    return ERROR if has_width else datetime.fromtimestamp(seconds, UTC).strftime(form)
+
+
+def _glob(pattern: str, text: str) -> Value:
+    return fnmatchcase(text, pattern) if len(pattern) <= LONGEST_PATTERN else ERROR
 
 
 def _time_part(part: Callable[[datetime], int]) -> Function:
@@ -191,7 +198,7 @@ FUNCTIONS: dict[str, Function] = {
     "strcmp": Function(_order, "number", _STRINGS),
     "stricmp": Function(lambda left, right: _order(left.lower(), right.lower()), "number", _STRINGS),
     "stringlistmember": Function(_is_listed, "boolean", _STRINGS),
-    "glob": Function(lambda pattern, text: fnmatchcase(text, pattern), "boolean", _STRINGS),
+    "glob": Function(_glob, "boolean", _STRINGS),
     "abstime": Function(_moment, "number", ("string",)),
     "formattime": Function(_format_time, "string", ("number", "string"), optional=1),
     "getyear": _time_part(lambda moment: moment.year),

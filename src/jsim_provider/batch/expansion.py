@@ -84,6 +84,20 @@ def telling_texts(sweep: Sweep, place: int) -> Iterator[str]:
             yield _spliced(text, [(part, each.values.at(positions[level])) for level, each, part in edits])
 
 
+def longest_text(sweep: Sweep, place: int) -> int:
+    """The length of the longest text that the place takes; for a loop, of the longer of its ends."""
+
+    def growth(assignment: Assignment, splice: Splice) -> int:
+        values = assignment.values
+        texts = (values.at(0), values.at(values.count - 1)) if isinstance(values, Loop) else values.values
+        return max(map(len, texts)) - (splice.end - splice.start)
+
+    return len(sweep.places[place].text) + max(
+        sum(growth(*each) for splices, _ in _telling_steps(sweep, place, branch) for each in splices)
+        for branch in branches(sweep.levels)
+    )
+
+
 def telling_count(sweep: Sweep, place: int) -> int:
     return sum(
         prod(len(positions) for _, positions in _telling_steps(sweep, place, branch))

@@ -10,6 +10,7 @@ from jsim_provider.errors import InvalidError
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DAY_GROUPS = {"daily": "mon-sun", "weekdays": "mon-fri", "weekends": "sat-sun"}
+_LONGEST = 200  # characters
 _CLOCK = r"([0-9]{1,2})(?::([0-5][0-9]))?(?::([0-5][0-9]))?"
 
 
@@ -28,7 +29,7 @@ class Target(NamedTuple):
 
 
 def _match(pattern: str, text: str, what: str) -> re.Match[str]:
-    if match := re.fullmatch(pattern, text.strip()):
+    if len(text) <= _LONGEST and (match := re.fullmatch(pattern, text.strip())):
         return match
     raise InvalidError(f"{text[:80]!r} is not {what}")
 

@@ -46,8 +46,10 @@ class Interval(Struct, frozen=True, tag="interval"):
     anchor: float  # one of the occurrences, or one interval before the first
 
     def after(self, moment: float, zone: ZoneInfo) -> float | None:
-        if self.seconds < 1:
-            raise InvalidError("The interval must be at least one second")
+        if not 1 <= self.seconds < LATEST_TIME:
+            raise InvalidError("The interval must be at least one second, and end before the year 9000")
+        if not abs(self.anchor) < LATEST_TIME:
+            raise InvalidError("The first run must be before the year 9000")
         steps = max(0, math.floor((moment - self.anchor) / self.seconds))
         while (due := self.anchor + steps * self.seconds) <= moment:
             steps += 1

@@ -48,7 +48,9 @@ def load_config(path: Path) -> Config:
         raise InvalidError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InvalidError(f"{path}: a TOML file must be saved as UTF-8") from None
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+    except RecursionError:
+        raise InvalidError(f"{path}: a value is nested too deeply") from None
+    except (ValueError, msgspec.ValidationError) as error:
         raise InvalidError(f"{path}: {str(error).replace('`$.', '`')}") from None
 
 

@@ -12,3 +12,6 @@ class ConfinementConfig(Section, frozen=True):
     criu: str = "criu"
     checkpoint_timeout: Duration = Duration(300)
     max_restarts: Annotated[int, Meta(ge=0)] = 10
+
+    def __post_init__(self) -> None:
+        self.require_above_zero("checkpoint_timeout")

@@ -14,6 +14,4 @@ class IndicationsConfig(Section, frozen=True):
     retry_interval: Duration = Duration(10)
 
     def __post_init__(self) -> None:
-        for name in ("max_backlog", "timeout", "retry_interval"):
-            if getattr(self, name) <= 0:
-                raise ValueError(f"`{name}` must be more than 0")
+        self.require_above_zero("max_backlog", "timeout", "retry_interval")

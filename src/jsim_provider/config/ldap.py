@@ -26,9 +26,7 @@ class LdapConfig(Section, frozen=True):
     retry_interval: Duration = Duration(5)
 
     def __post_init__(self) -> None:
-        for name in ("refresh", "timeout", "retry_interval"):
-            if getattr(self, name) <= 0:
-                raise ValueError(f"`{name}` must be more than 0")
+        self.require_above_zero("refresh", "timeout", "retry_interval")
         if not _OID.fullmatch(self.oid_arc):
             raise ValueError("`oid_arc` must be an OID in dotted numbers, such as 1.3.6.1.4.1.32473.1")
         if self.base is not None and (len(self.base) > _MAX_DN_LENGTH or not _DN.fullmatch(self.base)):

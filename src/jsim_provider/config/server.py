@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta
 
-from jsim_provider.config.section import Section
+from jsim_provider.config.section import Duration, Section
 
 
 class ServerConfig(Section, frozen=True):
@@ -18,10 +18,11 @@ class ServerConfig(Section, frozen=True):
     ca_file: str | None = None
     tls_proxies: tuple[str, ...] = ()
     public_url: str | None = None
-    client_timeout: Annotated[float, Meta(gt=0, le=86_400)] = 60.0
+    client_timeout: Duration = Duration(60)
     max_connections: Annotated[int, Meta(ge=1, le=1_000_000)] = 1024
 
     def __post_init__(self) -> None:
+        self.require_above_zero("client_timeout")
         if (self.key or self.ca_file) and not self.certificate:
             raise ValueError("`key` and `ca_file` go with a `certificate`")
         for proxy in self.tls_proxies:

@@ -15,3 +15,6 @@ class StagingConfig(Section, frozen=True):
     ca_file: AbsolutePath | None = None
     known_hosts: AbsolutePath | None = None
     max_upload: Size = Size(64 << 30)
+
+    def __post_init__(self) -> None:
+        self.require_above_zero("timeout")

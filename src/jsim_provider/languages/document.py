@@ -12,6 +12,7 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.languages.errors import DocumentError
 from jsim_provider.languages.jdml.reader import read_jdml
 from jsim_provider.languages.jsdl.reader import read_jsdl
+from jsim_provider.languages.limits import check_limits
 from jsim_provider.languages.reading import Element, Reading, local_name
 from jsim_provider.safe_xml import parse_xml
 
@@ -69,5 +70,6 @@ def read_element(root: Element, *, now: float | None = None, zone: tzinfo | None
         raise DocumentError(cause, root.sourceline, name)
     is_jsdl = name == "JobDefinition"
     spec = read_jsdl(root, reading) if is_jsdl else read_jdml(root, reading)
+    check_limits(spec)
     warnings = tuple(f"line {line}: {message}" for line, message in sorted(reading.warnings))
     return Document("JSDL" if is_jsdl else "JDML", spec, warnings)

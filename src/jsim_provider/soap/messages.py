@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+from collections.abc import AsyncIterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -11,14 +12,12 @@ from jsim_provider.engine.access import Caller
 from jsim_provider.errors import InvalidError
 from jsim_provider.languages.reading import Element, local_name
 from jsim_provider.safe_xml import parse_xml
-from jsim_provider.server.exchange import Exchange, HttpError
 from jsim_provider.soap.faults import FaultError
-from jsim_provider.soap.mime import Package, gathered, parse_headers
+from jsim_provider.soap.mime import Package, gathered, media_parameters
 from jsim_provider.soap.writing import SERVICE, SOAP, WSSE, XOP
 from jsim_provider.soap.wsdl import SCHEMA
 
 MAX_ENVELOPE_BYTES = 9 << 20  # room for the largest job document, and below libxml2's limit on a text
-MAX_TAGS = 500_000  # a tree takes many times the memory of its text
 BODY, HEADER = f"{{{SOAP}}}Body", f"{{{SOAP}}}Header"
 INCLUDE = f"{{{XOP}}}Include"
 _QUICK_BYTES = 32 << 10
@@ -62,32 +61,26 @@ def is_true(text: str | None) -> bool:
     return text is not None and text.strip() in ("true", "1")
 
 
-async def receive(exchange: Exchange) -> Message:
-    content_type = exchange.headers.get(b"content-type", b"")
+async def receive(content_type: bytes, pieces: AsyncIterator[bytes]) -> Message:
     media_type = content_type.partition(b";")[0].strip().lower()
     package = None
     if media_type == b"multipart/related":
-        header = parse_headers(b"Content-Type: " + content_type)
-        if not (boundary := header.get_boundary()):
+        parameters = media_parameters(content_type)
+        if not (boundary := parameters.get("boundary")):
             raise InvalidError("The Content-Type names no boundary")
-        package = Package(exchange, boundary)
-        first, start = await package.next_part(), header.get_param("start")
-        if first is None or (start and str(start).strip("<>") != first):
+        package = Package(pieces, boundary)
+        first, start = await package.next_part(), parameters.get("start")
+        if first is None or (start and start.strip("<>") != first):
             raise InvalidError("The envelope must be the first part of the MIME package")
         data = await gathered(package.content(), MAX_ENVELOPE_BYTES, _TOO_LARGE)
     elif media_type in (b"text/xml", b"application/xml", b"application/soap+xml"):
-        try:
-            data = await exchange.body(MAX_ENVELOPE_BYTES)
-        except HttpError:
-            raise InvalidError(_TOO_LARGE) from None
+        data = await gathered(pieces, MAX_ENVELOPE_BYTES, _TOO_LARGE)
     else:
         raise InvalidError("The Content-Type must be text/xml, or multipart/related for MTOM")
     return _parse(data, package) if len(data) < _QUICK_BYTES else await asyncio.to_thread(_parse, data, package)
 
 
 def _parse(data: bytes, package: Package | None) -> Message:
-    if data.count(b"<") > MAX_TAGS:
-        raise InvalidError(f"An envelope may have at most {MAX_TAGS:,} tags")
     try:
         envelope = parse_xml(data)
     except etree.XMLSyntaxError as error:

@@ -1,8 +1,8 @@
 """MTOM's multipart/related packages (RFC 2387), read and written as streams."""
 
+import re
 import secrets
 from collections.abc import AsyncIterator
-from email.message import Message
 from email.parser import BytesHeaderParser
 from typing import BinaryIO, NamedTuple
 
@@ -12,10 +12,15 @@ from jsim_provider.soap.writing import XOP
 
 MAX_HEAD_BYTES = 16 * 1024
 INCLUDE_DATA = f'<xop:Include xmlns:xop="{XOP}" href="cid:data@jsim"/>'
+_PARAMETER = re.compile(r';\s*+([^\s;="]++)\s*+=\s*+(?:"((?:[^"\\]|\\.)*+)"|([^\s;"]++))')
 
 
-def parse_headers(block: bytes) -> Message:
-    return BytesHeaderParser().parsebytes(block)
+def media_parameters(content_type: bytes) -> dict[str, str]:
+    """By HTTP's grammar (RFC 9110, 5.6.6). The email package's is mail's, and hangs or fails on some headers."""
+    return {
+        name.lower(): plain or re.sub(r"\\(.)", r"\1", quoted)
+        for name, quoted, plain in _PARAMETER.findall(content_type.decode("latin-1"))
+    }
 
 
 async def gathered(pieces: AsyncIterator[bytes], limit: int, complaint: str) -> bytes:
@@ -30,8 +35,8 @@ async def gathered(pieces: AsyncIterator[bytes], limit: int, complaint: str) -> 
 class Package:
     """Call `next_part`, read its `content` to the end, and so on."""
 
-    def __init__(self, exchange: Exchange, boundary: str) -> None:
-        self._pieces = exchange.pieces()
+    def __init__(self, pieces: AsyncIterator[bytes], boundary: str) -> None:
+        self._pieces = pieces
         self._delimiter = b"\r\n--" + boundary.encode(errors="replace")
         self._buffer = b"\r\n"  # the first boundary needs no line before it
         self._has_begun = False
@@ -46,7 +51,8 @@ class Package:
             await self._receive()
         if self._buffer.startswith(b"--"):
             return None
-        headers = parse_headers((await gathered(self._until(b"\r\n\r\n"), MAX_HEAD_BYTES, complaint)).lstrip())
+        head = await gathered(self._until(b"\r\n\r\n"), MAX_HEAD_BYTES, complaint)
+        headers = BytesHeaderParser().parsebytes(head.lstrip())
         encoding = str(headers.get("Content-Transfer-Encoding", "binary")).strip().lower()
         if encoding not in ("binary", "8bit", "7bit"):
             raise InvalidError(f"A MIME part must be sent as binary, not as {encoding[:80]!r}")

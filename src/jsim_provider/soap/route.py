@@ -12,6 +12,7 @@ from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError
 from jsim_provider.server.parts import Parts
 from jsim_provider.soap.access_point import SoapAccessPoint
 from jsim_provider.soap.faults import FaultError, fault
+from jsim_provider.soap.lobby import Lobby
 from jsim_provider.soap.messages import Call, call_in, receive
 from jsim_provider.soap.mime import Attached, send_package
 from jsim_provider.soap.monitoring import Monitoring
@@ -40,6 +41,7 @@ class SoapRoute:
         }
         self._authenticator = parts.authenticator
         self._security = Security(parts)
+        self._lobby = Lobby()
 
     async def __call__(self, exchange: Exchange) -> None:
         if b"origin" in exchange.headers:
@@ -69,7 +71,9 @@ class SoapRoute:
         await exchange.respond(200, _XML, document)
 
     async def _answer(self, exchange: Exchange) -> tuple[str, str | Attached]:
-        caller, body, package = await self._security.authenticate(exchange, await receive(exchange))
+        with self._lobby.metering(exchange.pieces()) as pieces:
+            message = await receive(exchange.headers.get(b"content-type", b""), pieces)
+            caller, body, package = await self._security.authenticate(exchange, message)
         call = call_in(body, caller, f"WS-JDML from {exchange.client[0]}", package)
         if (name := local_name(call.element)) not in self._operations:
             raise InvalidError(f"{name} is not an operation of this service")
@@ -77,6 +81,4 @@ class SoapRoute:
 
 
 async def _refuse(exchange: Exchange, error: JsimError) -> None:
-    # The client may never send the body that it announced.
-    closing = [(b"connection", b"close")] if b"expect" in exchange.headers else []
-    await exchange.respond(500, _XML + closing, fault(error))
+    await exchange.respond(500, _XML, fault(error))

@@ -78,7 +78,7 @@ def _revocations(pem: bytes) -> list[x509.CertificateRevocationList]:
 
 
 @lru_cache(maxsize=1)
-def _grid_map(text: bytes) -> dict[str, str]:
+def parse_grid_map(text: bytes) -> dict[str, str]:
     """A subject's first line counts, and the first user on it."""
     users: dict[str, str] = {}
     for number, line in enumerate(map(bytes.strip, text.splitlines()), 1):
@@ -105,7 +105,7 @@ def _read(config: SoapConfig, setting: str, parse: Callable[[bytes], T]) -> T:
 
 def read_files(config: SoapConfig) -> tuple[Store, dict[str, str], list[x509.CertificateRevocationList]]:
     lists = _read(config, "crl_file", _revocations) if config.crl_file else []
-    return _read(config, "ca_file", _authorities), _read(config, "grid_mapfile", _grid_map), lists
+    return _read(config, "ca_file", _authorities), _read(config, "grid_mapfile", parse_grid_map), lists
 
 
 def _refusal(cause: str) -> FaultError:

@@ -29,7 +29,7 @@ def soap(shared_server):
         (b">true<", b">perhaps<", "'hold': 'perhaps'", "Client"),
         (b"&lt;/SectionEquation&gt;<", b"<", "line 1: the XML is not well-formed", "Client"),
         (b">true<", b">" + b" " * (10 << 20) + b"<", "at most 9 MiB", "Client"),
-        (b">true<", b">" + b"<a/>" * 500_000 + b"<", "500,000 tags", "Client"),
+        (b">true<", b">" + b"<a/>" * 1_000_000 + b"<", "1,000,000 tags", "Client"),
         (b">true<", b">" + b"<a>" * 300 + b"</a>" * 300 + b"<", "depth", "Client"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

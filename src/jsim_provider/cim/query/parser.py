@@ -17,6 +17,7 @@ from jsim_provider.cim.query.patterns import CqlPattern, FqlPattern, PatternRead
 MAX_LENGTH = 16_384
 MAX_NESTING = 32
 MAX_PATTERNS = 32
+MAX_ITEMS_OF_PATTERNS = 512  # matching may take a step for each, at each character of a value
 
 # The languages share a grammar and differ in their LIKE patterns. CIM:CQL is an older name for CQL.
 _Languages = Mapping[str, type[PatternReader]]
@@ -83,6 +84,7 @@ class _TreeReader:
         self._pattern_reader = pattern_reader
         self._row_names = row_names
         self._patterns = 0
+        self._pattern_items = 0
 
     def condition(self, node: _Node, depth: int = 0) -> syntax.Condition:
         if depth > MAX_NESTING:
@@ -131,7 +133,12 @@ class _TreeReader:
         self._patterns += 1
         if self._patterns > MAX_PATTERNS:
             raise BadQueryError(f"the query has more than {MAX_PATTERNS} LIKE patterns")
-        return self._pattern_reader(read_string(pattern)).matcher()
+        reader = self._pattern_reader(read_string(pattern))
+        matcher = reader.matcher()
+        self._pattern_items += reader.items
+        if self._pattern_items > MAX_ITEMS_OF_PATTERNS:
+            raise BadQueryError(f"the query's LIKE patterns have more than {MAX_ITEMS_OF_PATTERNS} items together")
+        return matcher
 
     def _term(self, node: _Node) -> syntax.Term:
         if node.data == "path":

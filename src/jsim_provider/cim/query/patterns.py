@@ -18,7 +18,7 @@ class PatternReader(ABC):
     def __init__(self, pattern: str) -> None:
         self._pattern = pattern
         self._at = 0
-        self._items = 0
+        self.items = 0
         self._automaton = Automaton()
 
     def matcher(self) -> Callable[[str], bool]:
@@ -52,8 +52,8 @@ class PatternReader(ABC):
         return character
 
     def _count_item(self) -> None:
-        self._items += 1
-        if self._items > MAX_PATTERN_ITEMS:
+        self.items += 1
+        if self.items > MAX_PATTERN_ITEMS:
             raise self._error(f"has more than {MAX_PATTERN_ITEMS} items")
 
     def _character(self, takes: Callable[[str], bool]) -> Fragment:

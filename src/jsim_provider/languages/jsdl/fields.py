@@ -11,13 +11,13 @@ from typing import Any
 
 import msgspec
 
+from jsim_provider.batch.admission import MAX_ARRAY_JOBS
 from jsim_provider.batch.expansion import branches, job_spec
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.sweep import Path, Sweep, job_count
 from jsim_provider.batch.values import PARSERS
 from jsim_provider.languages.jsdl.section import Section, attribute
 from jsim_provider.languages.jsdl.sweep import MOST_PARAMETERS, check_sweep
-from jsim_provider.languages.jsdl.sweep_values import MOST_JOBS
 from jsim_provider.languages.jsdl.terms import JSDL_TERMS
 from jsim_provider.languages.reading import Element, invalid, namespace_of, parsed, unrecognised
 
@@ -89,8 +89,8 @@ def _pattern(path: Path) -> str:
 def _check_together(spec: JobSpec, element: Element) -> None:
     array = spec.array
     count = (array.last - array.first) // array.step + 1 if array and array.step > 0 else 0
-    if array and not 1 <= count <= MOST_JOBS:
-        raise invalid(element, f"must have 1 to {MOST_JOBS:,} jobs and a step of 1 or more", "array")
+    if array and not 1 <= count <= MAX_ARRAY_JOBS:
+        raise invalid(element, f"must have 1 to {MAX_ARRAY_JOBS:,} jobs and a step of 1 or more", "array")
     for anchor in spec.anchors:
         anchored = getattr(spec, anchor.field)
         if isinstance(anchored, tuple) and not 0 <= anchor.index < len(anchored):

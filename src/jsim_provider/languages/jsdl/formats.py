@@ -5,9 +5,9 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
+from jsim_provider.batch.calendar import DAY
 from jsim_provider.batch.values import PARSERS, between, choice, integer
 
-DAY_SECONDS = 86_400
 ARCHITECTURES = ("sparc", "powerpc", "x86", "x86_32", "x86_64", "parisc", "mips", "ia64", "arm", "other")
 
 
@@ -28,7 +28,7 @@ def _time_of_day(text: str) -> tuple[int, str | None]:
     if found:
         seconds = int(found[1]) * 3600 + int(found[2]) * 60 + int(found[3] or 0)
         hours_ahead = int(found[4][:3]) if found[4] and found[4] != "Z" else 0
-        if seconds <= DAY_SECONDS and -12 <= hours_ahead <= 14:
+        if seconds <= DAY and -12 <= hours_ahead <= 14:
             zone = f"Etc/GMT{-hours_ahead:+}" if hours_ahead else "UTC"  # these names invert the sign
             return seconds, zone if found[4] else None
     raise ValueError("must be a time from 0:00:00 to 24:00:00, with an offset in whole hours if any")

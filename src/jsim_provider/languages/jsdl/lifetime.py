@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from jsim_provider.batch.calendar import DAY
 from jsim_provider.batch.spec import Window
-from jsim_provider.languages.jsdl.formats import DAY_SECONDS
 from jsim_provider.languages.jsdl.section import Section
 from jsim_provider.languages.reading import invalid
 
@@ -14,13 +14,13 @@ def read_lifetime(lifetime: Section) -> dict[str, Any]:
     windows, zones = [], set()
     for days, intervals in _constraints(lifetime):
         if not intervals:
-            windows.append(Window(days, 0, DAY_SECONDS))
+            windows.append(Window(days, 0, DAY))
         for interval in intervals:
             (start, start_zone), (end, end_zone) = interval.required("Start"), interval.required("End")
             zones |= {start_zone, end_zone}
             if len(zones) > 1:
                 raise invalid(interval.element, "must use one time zone for all the times of a job")
-            if start == DAY_SECONDS:
+            if start == DAY:
                 raise invalid(interval.element, "cannot start at 24:00:00; use 0:00:00 on the next day")
             windows.append(Window(days, start, end))
     return {

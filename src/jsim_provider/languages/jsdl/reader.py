@@ -40,9 +40,10 @@ def read_jsdl(root: Element, reading: Reading) -> JobSpec:
     spec = with_fields(spec, description)
     if not spec.executable and not spec.application:
         _check_only_stages(spec, application)
+    first_uses = {scheme_of((each.text or "").strip()): each for each in reversed(list(root.iter("{*}URI")))}
     for scheme in sorted(transfer_schemes(spec) - SCHEMES):
-        uses = (each for each in root.iter("{*}URI") if scheme_of((each.text or "").strip()) == scheme)
-        reading.warn(next(uses, description.element), f"no file can be transferred by the URI scheme {scheme}")
+        use = first_uses.get(scheme, description.element)
+        reading.warn(use, f"no file can be transferred by the URI scheme {scheme}")
     return spec
 
 

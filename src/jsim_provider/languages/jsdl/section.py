@@ -148,9 +148,9 @@ class Section:
 
 def attribute(element: Element, name: str, type: str = "string", *, required: bool = False) -> Any:
     """The value of an attribute, qualified or not and in any case."""
-    for key, text in element.items():
+    for key in element.keys():  # noqa: SIM118 - and items() takes the square of their number
         if key.rpartition("}")[2].lower() == name.lower():
-            return parsed(JSDL_PARSERS[type], text.strip(), element, f"{local_name(element)}/@{name}")
+            return parsed(JSDL_PARSERS[type], element.attrib[key].strip(), element, f"{local_name(element)}/@{name}")
     if required:
         raise invalid(element, f"needs the attribute {name}")
     return None

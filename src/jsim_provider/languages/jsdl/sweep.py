@@ -8,17 +8,18 @@ from collections import defaultdict
 from itertools import pairwise
 from typing import NamedTuple
 
+from jsim_provider.batch.admission import MAX_ARRAY_JOBS
 from jsim_provider.batch.expansion import branches, first_texts, telling_count, telling_texts
 from jsim_provider.batch.sweep import Assignment, Level, Loop, Place, Splice, Sweep, Token, Values, job_count
 from jsim_provider.batch.transfers import TemplateFile, shown_uri
 from jsim_provider.batch.values import PARSERS
 from jsim_provider.languages.jsdl.section import Section, attribute
-from jsim_provider.languages.jsdl.sweep_match import Stretch, read_stretch
-from jsim_provider.languages.jsdl.sweep_values import MOST_JOBS, TOO_MANY_JOBS, read_values
+from jsim_provider.languages.jsdl.sweep_match import Searched, Stretch, read_stretch
+from jsim_provider.languages.jsdl.sweep_values import TOO_MANY_JOBS, read_values
 from jsim_provider.languages.reading import XML_SPACE, Element, invalid, text_of
 
 MOST_PARAMETERS = 200
-MOST_CHECKS = 2 * MOST_JOBS
+MOST_CHECKS = 2 * MAX_ARRAY_JOBS
 
 Targets = dict[Element, list[tuple[int, int]]]  # an element's places, each with the length of its prefix
 
@@ -38,6 +39,7 @@ class SweepReader:
     def __init__(self, definition: Section) -> None:
         """Read the sweeps, and turn the document into its first job."""
         self._definition = definition
+        self._searched = Searched(definition)
         self._parameters = 0
         self._texts: dict[Element, str] = {}
         self._levels = [self._level(section) for section in definition.sections("Sweep")]
@@ -84,7 +86,7 @@ class SweepReader:
         for section in assignment.sections("FileSweep"):
             self._count_parameters(len(section.all("TemplateFile")) * len(section.all("FileToken")), section)
             tokens += _tokens(section)
-        stretches = [read_stretch(node, self._definition.element) for node in nodes]
+        stretches = [read_stretch(node, self._searched) for node in nodes]
         self._texts |= {stretch.element: text_of(stretch.element) for stretch in stretches}
         return _Assignment(read_values(assignment), stretches, tuple(tokens))
 
@@ -130,7 +132,7 @@ def _compacted(levels: list[_Level], targets: Targets) -> tuple[Level, ...]:
 
 
 def _check_shape(sweep: Sweep, element: Element) -> None:
-    if job_count(sweep.levels) > MOST_JOBS:
+    if job_count(sweep.levels) > MAX_ARRAY_JOBS:
         raise invalid(element, TOO_MANY_JOBS)
     for branch in branches(sweep.levels):
         assignments = [assignment for level in branch for assignment in level.assignments]

@@ -2,13 +2,13 @@
 
 from decimal import Decimal
 
+from jsim_provider.batch.admission import MAX_ARRAY_JOBS
 from jsim_provider.batch.sweep import Loop, Values
 from jsim_provider.batch.values import PARSERS
 from jsim_provider.languages.jsdl.section import Section, attribute
 from jsim_provider.languages.reading import invalid, parsed, text_of
 
-MOST_JOBS = 1_000_000
-TOO_MANY_JOBS = f"makes more than {MOST_JOBS:,} jobs"
+TOO_MANY_JOBS = f"makes more than {MAX_ARRAY_JOBS:,} jobs"
 
 
 def read_values(assignment: Section) -> Values | Loop:
@@ -46,6 +46,6 @@ def _loop(loop: Section, *, real: bool) -> Loop:
             skipped.add(int(steps))
         else:
             loop.reading.warn(leaf.element, f"the Exception {leaf.value} is not a value of the loop")
-    if length - len(skipped) > MOST_JOBS:
+    if length - len(skipped) > MAX_ARRAY_JOBS:
         raise invalid(loop.element, TOO_MANY_JOBS)
     return Loop(start, step, length, tuple(sorted(skipped)), real)

@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime
 
+from jsim_provider.batch.calendar import DAY
 from jsim_provider.batch.confinement import FaultTolerance
 from jsim_provider.batch.requirements import Requirements
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.languages.jsdl.builder import Builder, drop_if_empty
-from jsim_provider.languages.jsdl.formats import DAY_SECONDS
 from jsim_provider.languages.jsdl.terms import FLAGS
 from jsim_provider.languages.reading import Element
 
@@ -33,7 +33,7 @@ def _lifetime(builder: Builder, description: Element, spec: JobSpec) -> None:
         constraint = builder.section(constraints, "jsim:Constraint")
         builder.put_each(constraint, "jsim:DayOfWeek", window.days)
         interval = builder.section(constraint, "jsim:TimeInterval")
-        for tag, seconds in (("jsim:Start", window.start % DAY_SECONDS), ("jsim:End", window.end)):
+        for tag, seconds in (("jsim:Start", window.start % DAY), ("jsim:End", window.end)):
             builder.put(interval, tag, f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}")
     drop_if_empty(constraints)
     drop_if_empty(element)
