@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench docs
 
 demo: $(VENV)/.all
 	$(BIN)/python examples/demo.py
@@ -16,8 +16,12 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
+# make bench ONLY="reads jobs" OPTIONS="--markdown --url http://127.0.0.1:5988"
 bench: $(VENV)/.bench
-	$(BIN)/python bench/everything.py
+	@$(BIN)/python bench/everything.py $(ONLY) $(OPTIONS)
+
+docs: $(VENV)/.dev
+	$(BIN)/python tools/class_reference.py > docs/classes.new && mv docs/classes.new docs/classes.md
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,10 +1,13 @@
-"""What a submission and a dispatch cost with many jobs waiting, and how fast an array is accepted."""
+"""Submitting and dispatching with many jobs waiting."""
 
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
-from harness import median_seconds, report, scratch_server, seconds
+from harness import expect, in_turns, scratch_server, seconds, timed
+from jobs import run_array
+from table import Peer, Row, ratio_under, under
 
-SAMPLE = 400
+SAMPLE = 200
 
 
 def add_backlog(client, count):
@@ -16,26 +19,34 @@ def add_backlog(client, count):
     client.submit(["sleep", "600"], array=share, priority=100, cpus=2)
 
 
-def costs(waiting):
+def _submission(client):
+    return seconds(client.submit, ["true"], hold=True) * 1000
+
+
+def _dispatch(client):
+    return 1000 / run_array(client, SAMPLE)
+
+
+def _costs():
     """One of three slots stays free of the backlog, which waits behind a job that holds the other two."""
-    with scratch_server(slots=3) as server:
-        client = server.client
-        add_backlog(client, waiting)
-        submission = median_seconds(lambda: client.submit(["true"], hold=True), SAMPLE)
-        dispatch = median_seconds(lambda: client.wait(client.submit(["true"], array=f"1-{SAMPLE}").id), 3) / SAMPLE
-        return submission, dispatch
+    with scratch_server(slots=3) as few, scratch_server(slots=3) as many:
+        add_backlog(few.client, 100)
+        add_backlog(many.client, 100_000)
+        for what, measure, rounds in (("One submission", _submission, SAMPLE), ("One dispatch", _dispatch, 3)):
+            medians = in_turns({"few": partial(measure, few.client), "many": partial(measure, many.client)}, rounds)
+            before = Peer("100 waiting", medians["few"])
+            yield Row(f"{what}, 100,000 waiting", medians["many"], "ms", ratio_under(2), before)
 
 
-def main():
-    for what, few, many in zip(("One submission", "One dispatch"), costs(100), costs(100_000), strict=True):
-        report(f"{what}, 100 waiting", f"{few * 1000:.2f} ms")
-        report(f"{what}, 100,000 waiting", f"{many * 1000:.2f} ms", f"{many / few:.2f}x; target: within 2x")
-    for count, target in ((100_000, "target: under 2 s"), (1_000_000, "")):
+def accepting_seconds(client, count):
+    taken, array = timed(client.submit, ["true"], array=f"1-{count}", hold=True)
+    expect("Jobs in the array", len(array.job_ids), count)
+    return taken
+
+
+def rows(options):
+    yield from _costs()
+    for count, target in ((100_000, under(2)), (1_000_000, None)):
         with scratch_server() as server:
-            taken = seconds(lambda count=count: server.client.submit(["true"], array=f"1-{count}", hold=True))
-            report(f"Accepting an array of {count:,}", f"{taken:.2f} s", target)
-            report("Memory with it waiting", f"{server.megabytes():.0f} MB")
-
-
-if __name__ == "__main__":
-    main()
+            yield Row(f"An array of {count:,} accepted", accepting_seconds(server.client, count), "s", target)
+            yield Row(f"Memory with an array of {count:,} waiting", server.megabytes(), "MB")

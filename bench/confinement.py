@@ -1,38 +1,29 @@
-"""What namespaces, cgroups and a firewall add to a job's start, and how long checkpoints take. Run it as root."""
+"""Confinement and checkpoints, which need root."""
 
 import statistics
 import sys
 import time
+from functools import partial
 
-import psutil
-from harness import median_seconds, report, scratch_server, seconds
+from harness import in_turns, median_seconds, scratch_server, seconds, wait_for
+from jobs import run_one
+from table import Row, under
 
 CRIU = "/opt/jsim-criu/usr/sbin/criu"  # where .ci/setup.d/criu.sh puts it
 MEGABYTES = 100
 HOLDER = f"import os, time; data = os.urandom({MEGABYTES} << 20); print('up', flush=True); time.sleep(600)"
 STARTS = {
-    "four namespaces": ({"namespaces": ["network", "pid", "ipc", "uts"]}, "under 20 ms"),
-    "a cgroup": ({"container_type": "cgroup"}, ""),
-    "no network": ({"network": "none"}, "under 20 ms"),
-    "a firewall with rules": ({"network": "192.0.2.0/24 tcp 443"}, ""),
+    "four namespaces": ({"namespaces": ["network", "pid", "ipc", "uts"]}, under(20)),
+    "a cgroup": ({"container_type": "cgroup"}, None),
+    "no network": ({"network": "none"}, under(20)),
+    "a firewall with rules": ({"network": "192.0.2.0/24 tcp 443"}, None),
 }
-
-
-def round_trips(client):
-    """Each kind in turn, so that a change in the machine's load falls on all alike."""
-    kinds = {"plain": {}} | {name: options for name, (options, _) in STARTS.items()}
-    taken = {name: [] for name in kinds}
-    for _ in range(25):
-        for name, options in kinds.items():
-            taken[name].append(seconds(lambda options=options: client.wait(client.submit(["true"], **options).id)))
-    return {name: statistics.median(each) * 1000 for name, each in taken.items()}
 
 
 def restore_seconds(server, job):
     """From the kill until the job's status says that it is back."""
     server.client.checkpoint(job)
-    family = psutil.Process(server.process.pid).children(recursive=True)
-    leader = max(family, key=lambda each: each.memory_info().rss)
+    leader = max(server.family()[1:], key=lambda each: each.memory_info().rss)
     began = time.perf_counter()
     leader.kill()
     while "Restarted" not in (found := server.client.job(job)).status:
@@ -45,26 +36,22 @@ def restore_seconds(server, job):
 def checkpoints(server, mode):
     client = server.client
     job = client.submit([sys.executable, "-S", "-c", HOLDER], checkpointer="criu", checkpoint_modes=mode).id
-    while not client.output(job):
-        time.sleep(0.05)
+    wait_for(lambda: client.output(job))
     client.checkpoint(job)
     taking = median_seconds(lambda: client.checkpoint(job), 3)
-    report(f"Checkpoint of {MEGABYTES} MB, {mode}, until it is on disk", f"{taking * 1000:.0f} ms")
+    yield Row(f"Checkpoint of {MEGABYTES} MB, {mode}, until it is on disk", taking * 1000, "ms")
     restoring = statistics.median(restore_seconds(server, job) for _ in range(3))
-    report(f"Restore of {MEGABYTES} MB, {mode}", f"{restoring * 1000:.0f} ms")
+    yield Row(f"Restore of {MEGABYTES} MB, {mode}", restoring * 1000, "ms")
     client.cancel(job, kill=True)
     client.wait(job)
 
 
-def main():
+def rows(options):
     with scratch_server(config=f'[confinement]\ncriu = "{CRIU}"') as server:
-        medians = round_trips(server.client)
-        report("A plain job, from submission to its end", f"{medians['plain']:.1f} ms")
+        kinds = {"plain": {}} | {name: settings for name, (settings, _) in STARTS.items()}
+        runs = {name: partial(seconds, run_one, server.client, **settings) for name, settings in kinds.items()}
+        medians = in_turns(runs, 25)
         for name, (_, target) in STARTS.items():
-            report(f"Added by {name}", f"{medians[name] - medians['plain']:.1f} ms", target)
+            yield Row(f"Added to a job by {name}", (medians[name] - medians["plain"]) * 1000, "ms", target)
         for mode in ("full", "incremental"):
-            checkpoints(server, mode)
-
-
-if __name__ == "__main__":
-    main()
+            yield from checkpoints(server, mode)

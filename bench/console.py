@@ -1,72 +1,23 @@
-"""How long the console's pages take with 100,000 jobs, and what 20 open consoles cost in job throughput."""
+"""The console."""
 
-import argparse
-import asyncio
-import http.client
 import itertools
-import json
-import random
-import statistics
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from urllib.parse import urlencode, urlsplit
+from functools import partial
+from urllib.parse import urlencode
 
-import psutil
-from harness import median_seconds, report, scratch_server, seconds
+import stores
+from browser import Browser
+from harness import in_turns, median_seconds, scratch_server, seconds
+from jobs import run_array
 from lxml import html
-from msgspec.structs import replace
+from table import Peer, Row, ratio_at_least, under
 
-from jsim_provider.batch.job import Job, Outcome, State, Submission
-from jsim_provider.batch.spec import JobSpec
-from jsim_provider.config import Config
-from jsim_provider.engine.access import Caller
-from jsim_provider.engine.engine import open_engine
-
+STORED, JOBS, ROUNDS = 100_000, 2000, 5
 CONSOLES = 20
 REFRESH_SECONDS = 2  # as in web/static/live.js
-QUEUES = ("default", "gpu", "nightly", "short")
-
-
-class Browser:
-    def __init__(self, address):
-        self._http = http.client.HTTPConnection(urlsplit(address.url).netloc)
-        self._http.request("POST", "/console/sign-in", urlencode({"name": address.user, "password": address.password}))
-        response = self._http.getresponse()
-        assert "key" in json.load(response)
-        self.headers = {"Cookie": response.headers["set-cookie"].partition(";")[0]}
-
-    def get(self, path):
-        self._http.request("GET", path, headers=self.headers)
-        response = self._http.getresponse()
-        assert response.status == 200, path
-        return response.read()
-
-
-async def store_jobs(folder, count):
-    """Straight into the store, which is quicker than running them. Each is a submission of its own."""
-    chance = random.Random(1)
-    async with open_engine(folder, Config()) as engine:
-        await engine.start()
-        for queue in QUEUES[1:]:
-            await engine.queues.create(Caller("bench", "administrator"), queue, {})
-        for number in range(1, count + 1):
-            name = f"{chance.choice(['align', 'render', 'índice', 'R&D fit'])}-{number}"
-            spec, began = JobSpec(executable=b"true", name=name, hold=True), engine.core.started_at - count + number
-            submission = Submission(number, f"user{chance.randrange(10)}", began, spec)
-            job = Job(number, submission, chance.choice(QUEUES), 50, State.HELD, began, held=True)
-            if number % 3:
-                code, ended = int(chance.random() < 0.1), began + chance.random() * 600
-                job = replace(
-                    job,
-                    state=(State.SUCCEEDED, State.FAILED)[code],
-                    changed_at=ended,
-                    outcomes=(Outcome(began, ended, code),),
-                )
-            engine.core.journal.transaction.submissions[number] = submission
-            engine.core.system.roster.changes.append((None, job))
-        await engine.core.journal.saved()
 
 
 def pages(browser, count):
@@ -96,19 +47,16 @@ def pages(browser, count):
     }
 
 
-def time_pages(count):
-    with scratch_server() as server:
-        server.stop()
-        asyncio.run(store_jobs(server.folder, count))
-        server.start()
+def _slowest_pages():
+    with scratch_server(store=stores.mixed(STORED)) as server:
         browser = Browser(server.address)
-        for what, paths in pages(browser, count).items():
-            slowest, path = max((median_seconds(lambda path=path: browser.get(path), 3), path) for path in paths)
-            verdict = f"; missed by {path[:70]}" if slowest > 0.1 else ""
-            report(f"{what}: the slowest, {count:,} jobs", f"{slowest * 1000:.1f} ms", f"target: under 100 ms{verdict}")
+        for what, paths in pages(browser, STORED).items():
+            slowest = max(median_seconds(partial(browser.get, path), 3) for path in paths)
+            yield Row(f"{what}: the slowest page, {STORED:,} jobs", slowest * 1000, "ms", under(100))
 
 
 def watch(browser, path, delay, closed):
+    browser.close()
     browser.headers["X-Console-Refresh"] = "1"
     while not closed.wait(delay):
         browser.get(path)
@@ -133,43 +81,28 @@ def watching(browsers):
         watcher.result()
 
 
-def run_jobs(server, jobs, browsers):
-    """Jobs a second."""
+def _run_jobs(server, browsers):
     with watching(browsers):
-        return jobs / seconds(lambda: server.client.wait(server.client.submit(["/bin/true"], array=f"1-{jobs}").id))
+        return run_array(server.client, JOBS)
 
 
-def time_throughput(jobs, rounds):
+def _cost_of_consoles():
     with scratch_server() as server:
         browsers = [Browser(server.address) for _ in range(CONSOLES)]
-        run_jobs(server, 100, [])
+        run_array(server.client, 100)
         for browser, path in itertools.product(browsers, ("/", "/console/jobs", "/console/jobs/1")):
             browser.get(path)
-        runs = [(run_jobs(server, jobs, []), run_jobs(server, jobs, browsers)) for _ in range(rounds)]
-        alone, watched = map(statistics.median, zip(*runs, strict=True))
-        losses = sorted(1 - after / before for before, after in runs)
-        report("Jobs with no console", f"{alone:,.0f}/s")
-        report(f"Jobs with {CONSOLES} open consoles", f"{watched:,.0f}/s")
-        spread = f"rounds from {losses[0]:.0%} to {losses[-1]:.0%}"
-        report("Throughput lost", f"{statistics.median(losses):.1%}", f"target: under 10%; {spread}")
-        process = psutil.Process(server.process.pid)
-        before = sum(process.cpu_times()[:2])
+        rates = in_turns(
+            {"alone": partial(_run_jobs, server, []), "watched": partial(_run_jobs, server, browsers)}, ROUNDS
+        )
+        alone = Peer("with none", rates["alone"])
+        yield Row(f"Short jobs, with {CONSOLES} open consoles", rates["watched"], "jobs/s", ratio_at_least(0.9), alone)
+        before = server.cpu_seconds()
         with watching(browsers):
-            taken = seconds(lambda: time.sleep(3 * REFRESH_SECONDS))
-        report("Share of one core that the consoles take", f"{(sum(process.cpu_times()[:2]) - before) / taken:.1%}")
+            taken = seconds(time.sleep, 2 * REFRESH_SECONDS)
+        yield Row(f"CPU, with {CONSOLES} open consoles", (server.cpu_seconds() - before) / taken * 100, "%")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--stored", type=int, default=100_000, help="jobs in the store while pages are timed")
-    parser.add_argument("--jobs", type=int, default=2000, help="jobs in each round of the throughput test")
-    parser.add_argument("--rounds", type=int, default=9)
-    options = parser.parse_args()
-    if options.stored:
-        time_pages(options.stored)
-    if options.rounds:
-        time_throughput(options.jobs, options.rounds)
-
-
-if __name__ == "__main__":
-    main()
+def rows(options):
+    yield from _slowest_pages()
+    yield from _cost_of_consoles()

@@ -1,11 +1,11 @@
-"""How fast job documents are read: `python bench/documents.py`."""
+"""Reading job documents."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from timeit import Timer
 
-from jsim_provider.batch.expansion import job_spec
+from harness import expect, median_seconds
+from table import Row, at_least, under
+
 from jsim_provider.languages.document import read_document
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -30,29 +30,16 @@ SWEEP = """\
 </JobDefinition>"""
 
 
-def seconds(work: Callable[[], object]) -> float:
-    timer = Timer(work, setup="gc.enable()")
-    number, _ = timer.autorange()
-    return min(timer.repeat(3, number)) / number
-
-
-def main() -> None:
+def rows(options):
     for language in ("jsdl", "jdml"):
-        documents = [path.read_bytes() for path in sorted((EXAMPLES / language).glob("*.xml"))]
-        total = sum(seconds(partial(read_document, data)) for data in documents)
-        print(f"{language.upper()} examples read: {len(documents) / total:,.0f} a second (target 2,000)")
-
+        documents = [path.read_bytes() for path in sorted((EXAMPLES / language).glob("*.xml"))] * 100
+        taken = median_seconds(lambda documents=documents: list(map(read_document, documents)))
+        yield Row(f"{language.upper()} examples read", len(documents) / taken, "/s", at_least(2000))
     listed = "".join(f"<f:Value>{number}</f:Value>" for number in range(1, JOBS + 1))
     for name, function in (
         ("a loop", f'<f:LoopInteger start="1" end="{JOBS}"/>'),
         ("listed values", f"<f:Values>{listed}</f:Values>"),
     ):
-        data = SWEEP.format(function=function).encode()
-        validating = seconds(partial(read_document, data))
-        expanding = seconds(partial(job_spec, read_document(data).spec, JOBS))
-        print(f"Sweep of {JOBS:,} from {name}: validated in {validating:.4f} s (target 1 s)", end="")
-        print(f", one job made in {expanding * 1e6:.0f} µs")
-
-
-if __name__ == "__main__":
-    main()
+        read = partial(read_document, SWEEP.format(function=function).encode())
+        expect("Jobs in the sweep", len(read().spec.array.indexes), JOBS)
+        yield Row(f"A sweep of {JOBS:,} validated, from {name}", median_seconds(read, 3) * 1000, "ms", under(1000))

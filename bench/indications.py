@@ -1,19 +1,19 @@
-"""Indications: the rate of delivery, and what subscriptions cost jobs."""
+"""Indications."""
 
 import asyncio
-import multiprocessing
 import socket
 import threading
 import time
 from contextlib import contextmanager
+from functools import partial
 
 import httptools
-import psutil
 import pywbem
 import uvloop
-from harness import report, scratch_server, seconds
-
-from jsim_provider.client import Client
+from backlog import accepting_seconds
+from harness import FORK, in_turns, scratch_server, seconds, wait_for
+from jobs import run_array
+from table import Peer, Row, at_least, under
 
 EVERYTHING = "SELECT * FROM CIM_InstIndication WHERE SourceInstance ISA CIM_BatchJob"
 _ACCEPTED = (
@@ -55,7 +55,7 @@ def pywbem_listener(port, heard):
 @contextmanager
 def subscribed(listen=None):
     """A server that sends every change of a job to a listener, which is dead unless it is given."""
-    heard = multiprocessing.RawValue("q")
+    heard = FORK.RawValue("q")
     with socket.socket() as reservation, scratch_server() as server:
         reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         reservation.bind(("127.0.0.1", 0))
@@ -65,7 +65,7 @@ def subscribed(listen=None):
         known = manager.add_server(pywbem.WBEMServer(wbem))
         manager.add_destination(known, f"http://127.0.0.1:{port}", destination_id="d")
         manager.add_subscriptions(known, manager.add_filter(known, "root/cimv2", EVERYTHING, filter_id="f").path)
-        listener = multiprocessing.Process(target=listen, args=(port, heard))
+        listener = FORK.Process(target=listen, args=(port, heard))
         listener.start()
         try:
             yield server, heard, lambda: wbem.EnumerateInstances("JSIM_DeliveryStatus", namespace="interop")[0]
@@ -74,54 +74,33 @@ def subscribed(listen=None):
             listener.join()
 
 
-def cpu_seconds(server):
-    return sum(psutil.Process(server.process.pid).cpu_times()[:2])
-
-
-def delivery(name, listen, count, target):
+def _delivery(name, listen, count, target):
     with subscribed(listen) as (server, heard, _):
 
         def hear(total):
             server.client.submit(["true"], hold=True, array=f"1-{total - heard.value}")
-            while heard.value < total:
-                time.sleep(0.01)
+            wait_for(lambda: heard.value >= total)
 
         hear(10)
-        cpu_before = cpu_seconds(server)
-        report(f"Indications a second, to {name}", f"{count / seconds(lambda: hear(10 + count)):,.0f}", target)
-        report("  the server's CPU time for each", f"{(cpu_seconds(server) - cpu_before) / count * 1e6:.0f} µs")
+        return Row(f"Delivered to {name}", count / seconds(hear, 10 + count), "/s", target)
 
 
-def short_jobs(server, count=1500):
-    def run(size):
-        server.client.wait(server.client.submit(["true"], array=f"1-{size}").id)
-
-    run(10)
-    return f"{count / seconds(lambda: run(count)):,.0f}"
-
-
-def large_array(server, is_done=lambda: True):
-    """The time to accept it, and the longest that a request then takes until all is published."""
-    accepted, waits = seconds(lambda: server.client.submit(["true"], hold=True, array="1-100000")), []
-    with Client(server.address) as client:
-        while not waits or not is_done():
-            waits.append(seconds(lambda: client.submit(["true"], hold=True)))
+def _dead_listener():
+    with scratch_server() as plain, subscribed() as (server, _, status):
+        runs = {each: partial(run_array, each.client, 500) for each in (plain, server)}
+        in_turns(runs, 1)
+        rates = in_turns(runs, 3)
+        yield Row("Short jobs, with a dead listener", rates[server], "jobs/s", peer=Peer("with none", rates[plain]))
+        published = status()["NextSequenceNumber"] + 100_000
+        accepted, waits = accepting_seconds(server.client, 100_000), []
+        yield Row("An array of 100,000 accepted, with a dead listener", accepted, "s", under(2))
+        while not waits or status()["NextSequenceNumber"] < published:
+            waits.append(seconds(server.client.submit, ["true"], hold=True))
             time.sleep(0.05)
-    return f"{accepted:.2f} s", f"{max(waits) * 1000:.0f} ms"
+        yield Row("The slowest submission while that array is published", max(waits) * 1000, "ms")
 
 
-def main():
-    delivery("a listener that parses nothing", bare_listener, 10_000, "target 1,000")
-    delivery("pywbem.WBEMListener", pywbem_listener, 1000, "the listener's own limit")
-    with scratch_server() as server:
-        report("Short jobs a second, with no subscription", short_jobs(server))
-        report("An array of 100,000 accepted, with no subscription", large_array(server)[0], "target 2 s")
-    with subscribed() as (server, _, status):
-        report("Short jobs a second, with a dead listener", short_jobs(server), "target: as with none")
-        accepted, longest = large_array(server, lambda: status()["NextSequenceNumber"] > 104_000)
-        report("An array of 100,000 accepted, with a dead listener", accepted, "target 2 s")
-        report("  the slowest submission while it is published", longest)
-
-
-if __name__ == "__main__":
-    main()
+def rows(options):
+    yield _delivery("a listener that parses nothing", bare_listener, 5000, at_least(1000))
+    yield _delivery("pywbem's listener, which is the limit", pywbem_listener, 500, at_least(1000))
+    yield from _dead_listener()

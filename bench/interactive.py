@@ -1,13 +1,16 @@
-"""Keystroke echo in an interactive job, from the user's terminal and back, and what its daemon costs."""
+"""Interactive jobs."""
 
 import os
 import statistics
 import subprocess
 import time
+from functools import partial
 
-from harness import JSIM, median_seconds, report, scratch_server, seconds
+from harness import JSIM, expect, in_turns, scratch_server, seconds
+from jobs import run_one
+from table import Peer, Row, under
 
-KEYS = 300
+KEYS = 150
 ECHO = ["sh", "-c", "stty raw -echo; printf +; exec cat"]  # the program echoes, not the job's terminal
 
 
@@ -20,7 +23,7 @@ def echo_milliseconds(server, *arguments):
 
         def press():
             os.write(master, b"k")
-            assert os.read(master, 1) == b"k"
+            expect("The echo", os.read(master, 1), b"k")
 
         times = []
         for _ in range(KEYS):
@@ -32,18 +35,14 @@ def echo_milliseconds(server, *arguments):
     return statistics.median(times), statistics.quantiles(times, n=20)[-1]
 
 
-def main():
+def rows(options):
     with scratch_server() as server:
-        client = server.client
-        for name, options in (("plain", {}), ("with a daemon", {"open_session": True})):
-            took = median_seconds(lambda options=options: client.wait(client.submit(["true"], **options).id), 21)
-            report(f"Submit `true` and wait, {name}", f"{took * 1000:.1f} ms")
-        job = client.submit(["sleep", "1000"], open_session=True).id
+        run = partial(seconds, run_one, server.client)
+        medians = in_turns({"plain": run, "daemon": partial(run, open_session=True)}, 21)
+        plain = Peer("without", medians["plain"] * 1000)
+        yield Row("Submit to finish, with a session daemon", medians["daemon"] * 1000, "ms", peer=plain)
+        job = server.client.submit(["sleep", "1000"], open_session=True).id
         for name, arguments in (("run --tty", ["run", "--tty"]), ("exec", ["exec", job])):
             median, slow = echo_milliseconds(server, *arguments, "--", *ECHO)
-            report(f"Keystroke echo in `jsim {name}`, median", f"{median:.1f} ms", "under 10 ms")
-            report(f"Keystroke echo in `jsim {name}`, 95th percentile", f"{slow:.1f} ms")
-
-
-if __name__ == "__main__":
-    main()
+            yield Row(f"Keystroke echo in `jsim {name}`", median, "ms", under(10))
+            yield Row(f"Keystroke echo in `jsim {name}`, 95th percentile", slow, "ms")

@@ -1,19 +1,17 @@
-"""Queries that pick a few jobs from many, and what abandoned enumerations cost."""
+"""Queries and abandoned enumerations, with 100,000 jobs."""
 
-import argparse
+import statistics
 
-from harness import report, scratch_server, seconds
-from raw_http import RawConnection
-from reads import class_name
+from harness import scratch_server
+from raw_http import class_name, value
+from single_job import answer_seconds
+from table import Row, under
 
 from jsim_provider.client import Client
 
+JOBS = 100_000
 PICKED = 10
 OTHER_USER = "nobody"
-
-
-def value(text):
-    return f"<VALUE>{text}</VALUE>"
 
 
 def fill(server, count):
@@ -28,64 +26,46 @@ def fill(server, count):
     return picked
 
 
-def measure_queries(connection, picked):
+def _queries(connection, picked):
     def query(condition):
-        text = f"SELECT * FROM CIM_BatchJob WHERE {condition}"
-        request = connection.intrinsic("ExecQuery", QueryLanguage=value("WQL"), Query=value(text))
-        return connection.ask(request, keep_all=True).count(b"<INSTANCE ")
+        request = connection.query(f"SELECT * FROM CIM_BatchJob WHERE {condition}")
+        return answer_seconds(connection, request, count=PICKED) * 1000
 
-    def time_query(condition):
-        found = []
-        taken = seconds(lambda: found.append(query(condition)))
-        if found != [PICKED]:
-            raise RuntimeError(f"{condition} found {found[0]} jobs")
-        return taken
-
-    first = seconds(lambda: query("JobID = '0'"))
-    report("The first query of all, which builds the parser", f"{first * 1e3:.1f} ms")
     conditions = {
         "queue": "QueueName = 'rare'",
         "status": "BatchJobStatus = 6",
         "owner": f"Owner = '{OTHER_USER}'",
         "ID": " OR ".join(f"JobID = '{each}'" for each in picked),
     }
+    yield Row("The first query after a start", query(conditions["queue"]), "ms")
     for what, condition in conditions.items():
         # Each has another text, so that no cache answers it.
-        taken = sorted(time_query(f"({condition}) AND Priority != {1000 + number}") for number in range(21))
-        report(f"{PICKED} jobs by {what}, median of 21", f"{taken[10] * 1e3:.1f} ms", "under 10 ms")
-    report("The same with no index", f"{time_query('TimeCompleted IS NOT NULL'):.2f} s")
+        taken = statistics.median(query(f"({condition}) AND Priority != {1000 + number}") for number in range(21))
+        yield Row(f"A query for {PICKED} jobs, by {what}", taken, "ms", under(10))
+    yield Row(f"A query for {PICKED} jobs, with no index", query("TimeCompleted IS NOT NULL"), "ms")
 
 
-def measure_abandoned(server, what, parameters):
-    server.stop()
-    server.start()
-    connection, before = RawConnection(*server.address[:3]), server.megabytes()
+def _abandoned(server, what, parameters):
+    server.restart()
+    connection, before = server.connect(), server.megabytes()
     for number in range(255):
-        connection.ask(
-            connection.intrinsic("OpenEnumerateInstances", ClassName=class_name("CIM_BatchJob"), **parameters(number))
+        request = connection.intrinsic(
+            "OpenEnumerateInstances",
+            ClassName=class_name("CIM_BatchJob"),
+            MaxObjectCount=value(100),
+            **parameters(number),
         )
-    report(f"255 abandoned enumerations, {what}", f"+{server.megabytes() - before:.1f} MB", "under 20 MB")
+        answer_seconds(connection, request, count=100)
+    return Row(f"Memory added by 255 abandoned enumerations, {what}", server.megabytes() - before, "MB", under(20))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", type=int, default=100_000)
-    count = parser.parse_args().jobs
+def _own_filter(number):
+    return {"FilterQueryLanguage": value("DMTF:FQL"), "FilterQuery": value(f"Priority != {1000 + number}")}
+
+
+def rows(options):
     with scratch_server() as server:
-        picked = fill(server, count)
-        print(f"{count:,} jobs")
-        measure_queries(RawConnection(*server.address[:3]), picked)
-        measure_abandoned(server, "after 100 jobs", lambda _: {"MaxObjectCount": value(100)})
-        measure_abandoned(
-            server,
-            "each with its own filter",
-            lambda number: {
-                "MaxObjectCount": value(100),
-                "FilterQueryLanguage": value("DMTF:FQL"),
-                "FilterQuery": value(f"Priority != {1000 + number}"),
-            },
-        )
-
-
-if __name__ == "__main__":
-    main()
+        picked = fill(server, JOBS)
+        yield from _queries(server.connect(), picked)
+        yield _abandoned(server, "unfiltered", lambda _: {})
+        yield _abandoned(server, "each filtered", _own_filter)

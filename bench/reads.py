@@ -1,99 +1,220 @@
-"""Reading jobs over CIM-XML, from a scratch jsim or from any server given by URL."""
+"""Reading 10,000 jobs over CIM-XML."""
 
-import argparse
 import itertools
 import random
 import re
+import shutil
 import time
+from contextlib import ExitStack, closing
+from functools import partial
 
-from harness import median_seconds, report, scratch_server, seconds, submit_varied
-from raw_http import RawConnection
+import nginx
+import pywbem
+import stores
+import wrk
+from harness import WrongAnswerError, expect, in_turns, meanwhile, scratch_server, timed
+from raw_http import INSTANCE, NAME, RawConnection, class_name, values
+from table import Peer, Row, ratio_at_least
 
-_THREE = "<VALUE.ARRAY><VALUE>JobID</VALUE><VALUE>Owner</VALUE><VALUE>BatchJobStatus</VALUE></VALUE.ARRAY>"
-_CONTEXT = re.compile(rb'"EnumerationContext"[^>]*>\s*(<VALUE>[^<]*</VALUE>)')
-_AT_END = re.compile(rb'"EndOfSequence"[^>]*>\s*<VALUE>TRUE', re.IGNORECASE)
+from jsim_provider.cim.values import ObjectPath
+from jsim_provider.cimxml.writing import name_xml
+from jsim_provider.client import Client
 
-
-def class_name(name):
-    return f'<CLASSNAME NAME="{name}"/>'
-
-
-def instance_names(connection, name):
-    listing = connection.ask(connection.intrinsic("EnumerateInstanceNames", ClassName=class_name(name)), True)
-    return re.findall(r"<INSTANCENAME.*?</INSTANCENAME>", listing.decode(), re.DOTALL)
-
-
-def pull_all(connection, name, page=1000):
-    size = f"<VALUE>{page}</VALUE>"
-    request = connection.intrinsic("OpenEnumerateInstances", ClassName=class_name(name), MaxObjectCount=size)
-    while not _AT_END.search(tail := connection.ask(request)[-2000:]):
-        context = _CONTEXT.search(tail)[1].decode()
-        request = connection.intrinsic("PullInstancesWithPath", EnumerationContext=context, MaxObjectCount=size)
+JOBS = 10_000
+CHANGES_A_SECOND = 100
+_THROUGH_PYWBEM = 1000
+_PASSING_JOBS = 10  # that a listing may meet while they run
+_KEY_VALUE = re.compile(r"<KEYVALUE[^>]*>([^<]*)<")
 
 
-def get_rate(connections, paths, duration=2):
-    """With one request in flight on each connection."""
-    chosen = random.Random(1).choices(paths, k=2000)
-    requests = itertools.cycle([connections[0].intrinsic("GetInstance", InstanceName=path) for path in chosen])
-    for connection in connections:
-        connection.send(next(requests))
-    done, began = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - began) < duration:
-        for connection in connections:
-            connection.receive()
-            connection.send(next(requests))
-        done += len(connections)
-    for connection in connections:
-        connection.receive()
-    return done / elapsed
+def add_options(parser):
+    peer = parser.add_argument_group("the CIM-XML server to compare reads with, which already holds its jobs")
+    peer.add_argument("--url", help="plain HTTP")
+    peer.add_argument("--peer-name", default="CIM-XML peer")
+    peer.add_argument("--user")
+    peer.add_argument("--password")
+    peer.add_argument("--namespace", default="root/cimv2")
+    peer.add_argument("--job-class", default="CIM_BatchJob")
+    peer.add_argument("--association", default="CIM_OwningBatchQueue", help="from a queue to its jobs")
+    peer.add_argument("--queue-path", help='as Class.Key="value",...; by default, the first CIM_BatchQueue')
+    peer.add_argument("--properties", nargs=3, default=["JobID", "Owner", "BatchJobStatus"], metavar="NAME")
 
 
-def measure(connect, job_class):
-    connection, jobs = connect(), class_name(job_class)
-    everything = connection.intrinsic("EnumerateInstances", ClassName=jobs)
-    first = seconds(lambda: connection.ask(everything))
-    paths = instance_names(connection, job_class)
-    size = len(connection.ask(everything, keep_all=True))
-    print(f"{len(paths):,} jobs of {size // len(paths):,} bytes")
-    report("EnumerateInstances, first read", f"{len(paths) / first:,.0f}/s")
-    requests = {
-        "EnumerateInstances": everything,
-        "EnumerateInstances, 3 properties": connection.intrinsic(
-            "EnumerateInstances", ClassName=jobs, PropertyList=_THREE
-        ),
-        "EnumerateInstanceNames": connection.intrinsic("EnumerateInstanceNames", ClassName=jobs),
+class Reader:
+    """The same measures for any server. Each gives a rate, and checks the replies once the clock has stopped."""
+
+    def __init__(self, url, user, password, options):
+        self._url, self._login, self._options = url, (user, password), options
+        self.connection = connection = RawConnection(url, user, password, options.namespace)
+        self._jobs = class_name(options.job_class)
+        paths = connection.instance_names(options.job_class)
+        self.count = len(paths)
+        random.Random(1).shuffle(paths)
+        self.gets = [connection.intrinsic("GetInstance", InstanceName=path) for path in paths]
+        for path, request in zip(paths[:100], self.gets, strict=False):
+            body = connection.ask(request).decode()
+            if not all(f"<VALUE>{key}</VALUE>" in body for key in _KEY_VALUE.findall(path)):
+                raise WrongAnswerError(f"{url} gave another instance than {path}")
+        if options.queue_path:
+            queue = pywbem.CIMInstanceName.from_wbem_uri(options.queue_path)
+            self._queue = name_xml(ObjectPath(queue.classname, dict(queue.keybindings)))
+        else:
+            self._queue = connection.instance_names("CIM_BatchQueue")[0]
+
+    def _rate(self, taken, replies, marker=INSTANCE):
+        found = sum(reply.body().count(marker) for reply in replies)
+        expect(f"Jobs listed by {self._url}", found, range(self.count, self.count + _PASSING_JOBS))
+        return found / taken
+
+    def _listing(self, name, marker=INSTANCE, **parameters):
+        self.connection.reconnect()
+        taken, reply = timed(self.connection.exchange, self.connection.intrinsic(name, **parameters))
+        return self._rate(taken, [reply], marker)
+
+    def listing(self):
+        return self.connection.ask(self.connection.intrinsic("EnumerateInstances", ClassName=self._jobs))
+
+    def set_properties(self):
+        """In the mean job."""
+        return len(re.findall(rb"<PROPERTY[^>]*>\s*<VALUE", self.listing())) / self.count
+
+    def instances(self, **parameters):
+        return self._listing("EnumerateInstances", ClassName=self._jobs, **parameters)
+
+    def unchunked(self):
+        return self.instances(chunked=False)
+
+    def three_properties(self):
+        return self.instances(PropertyList=values(*self._options.properties))
+
+    def names(self):
+        return self._listing("EnumerateInstanceNames", NAME, ClassName=self._jobs)
+
+    def associators(self):
+        return self._listing("Associators", ObjectName=self._queue, AssocClass=class_name(self._options.association))
+
+    def pulled(self):
+        self.connection.reconnect()
+        return self._rate(*timed(self.connection.pull, "OpenEnumerateInstances", ClassName=self._jobs))
+
+    def get(self, connections):
+        return wrk.requests_a_second(self._url, self.gets, connections, INSTANCE)
+
+    def through_pywbem(self):
+        login = self._login if all(self._login) else None
+        with pywbem.WBEMConnection(self._url, login, self._options.namespace) as wbem:
+            wbem.session.trust_env = False
+            with closing(wbem.IterEnumerateInstances(self._options.job_class, MaxObjectCount=_THROUGH_PYWBEM)) as jobs:
+                taken, found = timed(list, itertools.islice(jobs, _THROUGH_PYWBEM))
+        expect("Jobs listed through pywbem", len(found), _THROUGH_PYWBEM)
+        return len(found) / taken
+
+
+LISTINGS = {
+    "EnumerateInstances": (Reader.instances, 2),
+    "EnumerateInstances, no TE header": (Reader.unchunked, 2),
+    "Associators, queue to jobs": (Reader.associators, 2),
+    "Open and Pull, 1,000 a page": (Reader.pulled, 2),
+    "EnumerateInstances, 3 properties": (Reader.three_properties, 2),
+    "EnumerateInstanceNames": (Reader.names, 1),
+}
+GETS = {1: "GetInstance, 1 connection", 16: "GetInstance, 16 connections"}
+
+
+def _changes(address):
+    """Waiting jobs get new priorities, and every tenth change is a job that comes, runs and is deleted."""
+    client, chance, began = Client(address), random.Random(), time.monotonic()
+    for number in itertools.count(1):
+        if number % 10:
+            client.reprioritize(str(chance.randrange(3, JOBS, 3)), chance.randint(1, 100))
+        else:
+            job = client.submit(["true", *stores.varied_arguments(chance, number)]).id
+            client.wait(job)
+            client.delete(job)
+        if number >= 20:  # so that a read finds changes since the last
+            yield
+        time.sleep(max(0, began + number / CHANGES_A_SECOND - time.monotonic()))
+
+
+def _while_changing(server, measure):
+    with meanwhile(_changes(server.address)):
+        return measure()
+
+
+class Comparison:
+    def __init__(self, server, ours, theirs, options):
+        self.server, self.ours, self.theirs, self._name = server, ours, theirs, options.peer_name
+
+    def rounds(self, measure, count, **others):
+        peer = {"peer": partial(measure, self.theirs)} if self.theirs else {}
+        return in_turns({"ours": partial(measure, self.ours), **peer, **others}, count)
+
+    def peer(self, medians):
+        return Peer(self._name, medians.get("peer", "no --url"))
+
+    def rows(self, what, unit, measure, bound, rounds, limit=None):
+        """At rest, while our jobs change (the peer's never do), and beside nginx."""
+        changing = partial(_while_changing, self.server, partial(measure, self.ours))
+        limits = {"nginx": limit} if callable(limit) else {}
+        medians, target = self.rounds(measure, rounds, changing=changing, **limits), ratio_at_least(bound)
+        yield Row(what, medians["ours"], unit, target, self.peer(medians))
+        yield Row(f"{what}, jobs changing", medians["changing"], unit, target, self.peer(medians))
+        if limit:
+            yield Row(
+                f"{what}, against the limit", medians["ours"], unit, None, Peer("nginx", medians.get("nginx", limit))
+            )
+
+
+def _listing_from_file(connection):
+    connection.reconnect()
+    taken, reply = timed(connection.exchange, nginx.get("all"))
+    return reply.body().count(INSTANCE) / taken
+
+
+def _limits(stack, ours):
+    """How nginx is measured for a row, or why it is not."""
+    if not shutil.which("nginx"):
+        return dict.fromkeys(["EnumerateInstances", *GETS.values()], "not installed")
+    url = stack.enter_context(nginx.serving({"all": ours.listing(), "one": ours.connection.ask(ours.gets[0])}))
+    gets = {
+        what: partial(wrk.requests_a_second, url, [nginx.get("one")], count, INSTANCE) for count, what in GETS.items()
     }
-    for queue in instance_names(connection, "CIM_BatchQueue")[:1]:
-        owning = class_name("CIM_OwningBatchQueue")
-        request = connection.intrinsic("Associators", ObjectName=queue, AssocClass=owning)
-        if connection.ask(request, keep_all=True).count(b"<INSTANCE ") == len(paths):
-            requests["Associators, queue to jobs"] = request
-    for what, request in requests.items():
-        report(what, f"{len(paths) / median_seconds(lambda request=request: connection.ask(request)):,.0f}/s")
-    report(
-        "Open and Pull, 1,000 a page", f"{len(paths) / median_seconds(lambda: pull_all(connection, job_class)):,.0f}/s"
-    )
-    for count in (1, 16):
-        report(f"GetInstance on {count}", f"{get_rate([connect() for _ in range(count)], paths):,.0f}/s")
+    return {"EnumerateInstances": partial(_listing_from_file, RawConnection(url)), **gets}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--url", help="a server that already holds jobs; plain HTTP")
-    parser.add_argument("--user")
-    parser.add_argument("--password")
-    parser.add_argument("--namespace", default="root/cimv2")
-    parser.add_argument("--job-class", default="CIM_BatchJob")
-    parser.add_argument("--jobs", type=int, default=10_000, help="for the scratch server")
-    given = parser.parse_args()
-    if given.url:
-        return measure(lambda: RawConnection(given.url, given.user, given.password, given.namespace), given.job_class)
-    with scratch_server() as server:
-        submit_varied(server.client, given.jobs)
-        server.stop()
-        server.start()
-        return measure(lambda: RawConnection(*server.address[:3]), given.job_class)
+def _through_our_client(client):
+    taken, jobs = timed(client.jobs)
+    expect("Jobs listed by our client", len(jobs), JOBS)
+    return JOBS / taken
 
 
-if __name__ == "__main__":
-    main()
+def _after_restart(server, ours):
+    server.restart()
+    ours.connection.reconnect(server.address.url)
+    return ours.instances()
+
+
+def rows(options):
+    with scratch_server(store=stores.mixed(JOBS, ("default",))) as server, ExitStack() as stack:
+        ours = Reader(*server.address[:3], options.defaults)
+        expect("Jobs in our server", ours.count, JOBS)
+        theirs = options.url and Reader(options.url, options.user, options.password, options)
+        both = Comparison(server, ours, theirs, options)
+        medians = both.rounds(Reader.set_properties, 1)
+        yield Row("Properties set in a job", medians["ours"], peer=both.peer(medians))
+        limits = _limits(stack, ours)
+        for what, (measure, bound) in LISTINGS.items():
+            both.rounds(measure, 1)  # a console that polls has asked before
+            yield from both.rows(what, "jobs/s", measure, bound, 5, limits.get(what))
+        for count, what in GETS.items():
+            if shutil.which("wrk"):
+                yield from both.rows(what, "/s", partial(Reader.get, connections=count), 2, 3, limits[what])
+            else:
+                yield Row(what, "wrk is not installed", target=ratio_at_least(2))
+        medians = both.rounds(Reader.through_pywbem, 3, client=partial(_through_our_client, server.client))
+        yield Row("Enumerating through pywbem", medians["ours"], "jobs/s", ratio_at_least(1.5), both.peer(medians))
+        what = "Enumerating through our client, against pywbem"
+        yield Row(what, medians["client"], "jobs/s", ratio_at_least(20), both.peer(medians))
+        medians = both.rounds(Reader.instances, 3, first=partial(_after_restart, server, ours))
+        what = "EnumerateInstances, first read after a restart"
+        yield Row(what, medians["first"], "jobs/s", ratio_at_least(0.5), both.peer(medians))

@@ -1,22 +1,20 @@
-"""Submitting to Slurm through jsim, and listing its jobs, beside Slurm's own tools. Starts a cluster on loopback."""
+"""A Slurm cluster, on loopback."""
 
-import argparse
-import statistics
 import subprocess
-import sys
-import tempfile
 import time
 from datetime import UTC, datetime
-from pathlib import Path
+from functools import partial
 
 import pywbem
-from harness import median_seconds, report, scratch_server, seconds
-from raw_http import RawConnection
-from reads import class_name
+from harness import expect, in_turns, scratch_folder, scratch_server, seconds
+from raw_http import class_name
+from single_job import answer_seconds
+from table import Peer, Row, ratio_under
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import eventually
 from support.backends.slurm import System
+
+SUBMITTED, ROUNDS, LISTED = 100, 5, 10_000
 
 
 def sbatch_loop(slurm, count):
@@ -33,64 +31,51 @@ def through_jsim(server, count):
             time.sleep(0.01)
 
 
-def submission(slurm, config, count):
+def _submission(slurm, config):
     with scratch_server(config=config) as server:
         slurm.create_queue(server, "slurm", "partition=closed")
-        pairs = [
-            (seconds(lambda: sbatch_loop(slurm, count)), seconds(lambda: through_jsim(server, count))) for _ in range(5)
-        ]
-        assert len(slurm.run("squeue", "-h").splitlines()) == 10 * count
-    for what, times in zip(("A loop of sbatch", "The same through jsim"), zip(*pairs, strict=True), strict=True):
-        report(what, f"{statistics.median(times) / count * 1000:.2f} ms/job")
-    report("Added by jsim", f"{statistics.median(ours / plain for plain, ours in pairs) - 1:.0%}", "under 20%")
+        loops = {
+            "sbatch": partial(seconds, sbatch_loop, slurm, SUBMITTED),
+            "ours": partial(seconds, through_jsim, server, SUBMITTED),
+        }
+        each = {name: taken / SUBMITTED * 1000 for name, taken in in_turns(loops, ROUNDS).items()}
+        expect("Jobs in Slurm", len(slurm.run("squeue", "-h").splitlines()), 2 * ROUNDS * SUBMITTED)
+    return Row("A submission to Slurm", each["ours"], "ms", ratio_under(1.2), Peer("a loop of sbatch", each["sbatch"]))
 
 
-def listing(slurm, config, count):
-    slurm.run("scancel", "--me")
-    eventually(lambda: not slurm.run("squeue", "-h", "-t", "all"), 120)
-    sbatch_loop(slurm, count)
-    plain = median_seconds(
-        lambda: subprocess.run(["squeue"], stdout=subprocess.DEVNULL, env=slurm.daemons.environment, check=True), 9
-    )
+def _listing(slurm, config):
+    sbatch_loop(slurm, LISTED - len(slurm.run("squeue", "-h", "-t", "all").splitlines()))
     with scratch_server(config=f"{config}watch = true") as server:
-        url, user, password, _ = server.address
-        connection, wbem = RawConnection(url, user, password), pywbem.WBEMConnection(url, (user, password))
+        connection, wbem = server.connect(), pywbem.WBEMConnection(server.address.url, server.address[1:3])
         eventually(lambda: wbem.EnumerateInstances("JSIM_WatchedQueue"))
-        request = connection.intrinsic("EnumerateInstances", ClassName=class_name("CIM_BatchJob"))
-        first = seconds(lambda: connection.ask(request))
-        assert connection.ask(request, keep_all=True).count(b"<INSTANCE ") == count
-        times, ages = [], []
-        for _ in range(60):
-            times.append(seconds(lambda: connection.ask(request)))
+        request, ages = connection.intrinsic("EnumerateInstances", ClassName=class_name("CIM_BatchJob")), []
+
+        def ours():
+            taken = answer_seconds(connection, request, count=LISTED)
             polled = wbem.EnumerateInstances("JSIM_WatchedQueue")[0]["TimeOfLastPoll"].datetime
             ages.append((datetime.now(UTC) - polled).total_seconds())
             time.sleep(0.2)
-    ours = statistics.median(times)
-    report(f"squeue, {count:,} jobs", f"{plain * 1000:.0f} ms")
-    report("EnumerateInstances, first read", f"{first * 1000:.0f} ms")
-    report("EnumerateInstances, when a console polls", f"{ours * 1000:.0f} ms")
-    report("As a part of squeue's time", f"{ours / plain:.2f}", "at most 0.5")
-    report("Greatest age of a listing", f"{max(ages):.1f} s", "watch_poll (5 s) and two polls")
+            return taken * 1000
+
+        def squeue():
+            options = {"stdout": subprocess.DEVNULL, "env": slurm.daemons.environment, "check": True}
+            return seconds(subprocess.run, ["squeue"], **options) * 1000
+
+        first, medians = ours(), in_turns({"ours": ours, "squeue": squeue}, 15)
+    what, peer = f"Listing {LISTED:,} Slurm jobs", Peer("squeue", medians["squeue"])
+    yield Row(f"{what}, when a console polls", medians["ours"], "ms", ratio_under(0.5), peer)
+    yield Row(f"{what}, first read", first, "ms", peer=peer)
+    yield Row(f"{what}, greatest age of the listing", max(ages), "s")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--submit", type=int, default=200, help="jobs in each of five rounds")
-    parser.add_argument("--list", type=int, default=10_000, help="jobs to list")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="jsim-bench-") as folder:
-        Path(folder).chmod(0o755)
-        slurm = System(Path(folder))
+def rows(options):
+    with scratch_folder() as folder:
+        folder.chmod(0o755)
+        slurm = System(folder)
         config = f'[clusters.slurm]\nconfiguration = "{slurm.file}"\n'
         try:
             slurm.start()
-            if options.submit:
-                submission(slurm, config, options.submit)
-            if options.list:
-                listing(slurm, config, options.list)
+            yield _submission(slurm, config)
+            yield from _listing(slurm, config)
         finally:
             slurm.stop()
-
-
-if __name__ == "__main__":
-    main()

@@ -1,49 +1,37 @@
-"""Short jobs on an SSH host, against a loop of `ssh`. Both use the same sshd, on loopback."""
+"""Short jobs on an SSH host, on loopback."""
 
 import subprocess
-import sys
-import tempfile
-from pathlib import Path
+from functools import partial
 
-from harness import median_seconds, report, scratch_server
+from harness import in_turns, scratch_folder, scratch_server, seconds
+from jobs import run_one, run_one_by_one
+from table import Peer, Row, ratio_at_least
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.backends.ssh import System
 
-JOBS, LOOP = 200, 10
+JOBS, LOOP = 200, 5
 
 
-def main():
-    with tempfile.TemporaryDirectory(prefix="jsim-bench-") as scratch:
-        sshd = System(Path(scratch))
+def _loop_of_ssh(sshd):
+    options = ["-F", "none", "-i", sshd.key, "-o", f"UserKnownHostsFile={sshd.known_hosts}", "-p", str(sshd.port)]
+    command = ["ssh", *options, "127.0.0.1", "/bin/true"]
+    return LOOP / sum(seconds(subprocess.run, command, check=True, stdin=subprocess.DEVNULL) for _ in range(LOOP))
+
+
+def _rates(sshd):
+    with scratch_server(config=sshd.host("far", slots=2)) as server:
+        server.client.create_queue("far", backend="ssh")
+        run_one(server.client, queue="far")
+        ours = partial(run_one_by_one, server.client, JOBS, queue="far")
+        return in_turns({"ours": ours, "loop": partial(_loop_of_ssh, sshd)}, 3)
+
+
+def rows(options):
+    with scratch_folder() as folder:
+        sshd = System(folder)
         sshd.start()
         try:
-            measure(sshd)
+            rates = _rates(sshd)
         finally:
             sshd.stop()
-
-
-def measure(sshd):
-    options = ["-F", "none", "-i", sshd.key, "-o", f"UserKnownHostsFile={sshd.known_hosts}", "-p", str(sshd.port)]
-
-    def loop():
-        for _ in range(LOOP):
-            subprocess.run(["ssh", *options, "127.0.0.1", "/bin/true"], check=True, stdin=subprocess.DEVNULL)
-
-    with scratch_server(config=sshd.host("far", slots=2)) as server:
-        client = server.client
-        client.create_queue("far", backend="ssh")
-
-        def one_by_one():
-            ids = [client.submit(["/bin/true"], queue="far").id for _ in range(JOBS)]
-            assert client.wait(*ids) == (JOBS, 0, 0)
-
-        client.wait(client.submit(["/bin/true"], queue="far").id)
-        peer, ours = LOOP / median_seconds(loop, 3), JOBS / median_seconds(one_by_one, 3)
-    report("A loop of ssh, jobs/s", f"{peer:.1f}")
-    report("SSH backend, 2 slots, jobs/s", f"{ours:.1f}")
-    report("SSH backend against the loop", f"{ours / peer:.1f}x", "at least 10x")
-
-
-if __name__ == "__main__":
-    main()
+    yield Row("Short jobs over SSH", rates["ours"], "jobs/s", ratio_at_least(10), Peer("a loop of ssh", rates["loop"]))

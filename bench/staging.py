@@ -1,20 +1,20 @@
-"""Staging a large file over HTTP, beside curl: speed, memory, and whether other requests are still answered."""
+"""Staging a file of 2 GB."""
 
 import os
 import statistics
 import subprocess
-import sys
-import tempfile
 import threading
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor, wait
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
-import psutil
-from harness import report, scratch_server, seconds
+from harness import expect, scratch_folder, scratch_server, seconds
+from table import Peer, Row, ratio_at_least, under
+
+from jsim_provider.client import Client
 
 SIZE = 2 * 10**9
 RUNS = 3
+FLAT = under(50)  # megabytes, against the thousands that are moved
 DOCUMENT = """<JobDefinition xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl"><JobDescription>
   <DataStaging><FileName>big</FileName><Source><URI>{url}</URI></Source></DataStaging>
 </JobDescription></JobDefinition>"""
@@ -22,6 +22,9 @@ DOCUMENT = """<JobDefinition xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl"><J
 
 def serve(path):
     class Handler(BaseHTTPRequestHandler):
+        def log_message(self, *arguments):
+            pass
+
         def do_GET(self):
             self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n" % SIZE)
             with path.open("rb") as file:
@@ -33,58 +36,53 @@ def serve(path):
 
 
 def watched(server, action):
-    """The seconds that it took, the server's most memory meanwhile, and how long each other request waited."""
-    waits, peak, took = [], 0, []
-    worker = threading.Thread(target=lambda: took.append(seconds(action)))
-    worker.start()
-    while worker.is_alive():
-        waits.append(seconds(server.client.service))
-        with suppress(psutil.Error):
+    """The seconds that it took, the server's most memory meanwhile, and the longest that another request waited."""
+    waits, peak = [], 0
+    with ThreadPoolExecutor(1) as thread:
+        work = thread.submit(seconds, action)
+        while not waits or not work.done():
+            waits.append(seconds(server.client.service))
             peak = max(peak, server.megabytes())
-        worker.join(0.2)
-    return took[0], peak, waits
+            wait([work], 0.2)
+    return work.result(), peak, max(waits)
 
 
-def main():
-    with tempfile.TemporaryDirectory(prefix="jsim-bench-") as scratch, scratch_server() as server:
-        source, copy, block = Path(scratch, "big"), Path(scratch, "copy"), os.urandom(10**6)
+def _transfer_rows(what, runs, idle, target=None, peer=None):
+    times, peaks, waits = zip(*runs, strict=True)
+    yield Row(what, SIZE / statistics.median(times) / 1e6, "MB/s", target, peer)
+    yield Row(f"{what}: memory added", max(peaks) - idle, "MB", FLAT)
+    yield Row(f"{what}: the slowest other request", max(waits) * 1000, "ms")
+
+
+def rows(options):
+    with scratch_folder() as scratch, scratch_server() as server:
+        source, copy, block = scratch / "big", scratch / "copy", os.urandom(10**6)
         with source.open("wb") as file:
             for _ in range(SIZE // len(block)):
                 file.write(block)
-        os.sync()
-        url, client, jobs = serve(source), type(server.client)(server.address), []
+            os.fsync(file.fileno())
+        url, client, jobs = serve(source), Client(server.address), []
 
         def stage():
             jobs.append(client.submit_document(DOCUMENT.format(url=url)).id)
-            if client.wait(jobs[-1]).unsuccessful:
-                sys.exit(client.job(jobs[-1]).status)
-
-        idle, curl, staged = server.megabytes(), [], []
-        for _ in range(RUNS):
-            curl.append(seconds(lambda: subprocess.run(["curl", "-sfo", copy, url], check=True)))
-            copy.unlink()
-            staged.append(watched(server, stage))
-            assert client.files(jobs[-1], "big")[0].size == SIZE
-            client.delete(jobs[-1])
-        ours, theirs = statistics.median(each[0] for each in staged), statistics.median(curl)
-        report("curl, 2 GB over loopback HTTP", f"{SIZE / theirs / 1e6:,.0f} MB/s")
-        report("Staged in, from submission to the job's end", f"{SIZE / ours / 1e6:,.0f} MB/s")
-        report("Share of curl's speed", f"{theirs / ours:.0%}", "80% or more")
-        report("Memory above the idle server's", f"{max(each[1] for each in staged) - idle:.0f} MB", "flat")
-        report("Slowest other request meanwhile", f"{max(max(each[2]) for each in staged) * 1000:.0f} ms", "answered")
+            expect("Failed jobs", client.wait(jobs[-1]).unsuccessful, 0)
 
         def upload():
             jobs.append(client.submit(["true"], inputs={"big": source}).id)
 
         def fetch():
-            client.fetch(jobs[-1], client.files(jobs[-1], "big"), Path(scratch, "fetched"))
+            (path,) = client.fetch(jobs[-1], client.files(jobs[-1], "big"), scratch / "fetched")
+            expect("Bytes fetched", os.path.getsize(path), SIZE)
 
+        idle, curl, staged = server.megabytes(), [], []
+        for _ in range(RUNS):
+            curl.append(seconds(subprocess.run, ["curl", "--noproxy", "*", "-sfo", copy, url], check=True))
+            copy.unlink()
+            staged.append(watched(server, stage))
+            expect("Bytes staged", client.files(jobs[-1], "big")[0].size, SIZE)
+            client.delete(jobs[-1])
+        peer = Peer("curl", SIZE / statistics.median(curl) / 1e6)
+        yield from _transfer_rows("Staged in over HTTP", staged, idle, ratio_at_least(0.8), peer)
         for what, action in (("Uploaded", upload), ("Fetched", fetch)):
-            took, peak, waits = watched(server, action)
-            facts = f"+{peak - idle:.0f} MB, slowest request {max(waits) * 1000:.0f} ms"
-            report(f"{what} ({facts})", f"{SIZE / took / 1e6:,.0f} MB/s")
+            yield from _transfer_rows(what, [watched(server, action)], idle)
             client.wait(jobs[-1])
-
-
-if __name__ == "__main__":
-    main()
