@@ -5,8 +5,8 @@ import statistics
 from collections import Counter, defaultdict
 
 import stores
-from harness import expect, median_seconds, scratch_folder, scratch_server, seconds
-from spoolers import COMMAND, LIMITS, PEERS, SINGLE_JOBS, SLOTS, Speed
+from harness import expect, scratch_folder, scratch_server, seconds
+from spoolers import COMMAND, LIMITS, PEERS, SLOTS, Speed, seconds_when_idle
 from table import Peer, Row, Target, ratio_at_least, ratio_under
 
 JOBS, ROUNDS = 1000, 3
@@ -36,7 +36,7 @@ def _ours():
     with scratch_server(SLOTS) as server:
         client = server.client
         run_array(client, 10)
-        latency = median_seconds(lambda: run_one(client), SINGLE_JOBS)
+        latency = seconds_when_idle(lambda: run_one(client))
         return {
             "array": Speed(run_array(client, JOBS), latency),
             "single": Speed(run_one_by_one(client, JOBS), latency),

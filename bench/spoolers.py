@@ -14,11 +14,10 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from typing import NamedTuple
 
-from harness import FORK, expect, median_seconds, scratch_folder, seconds, timed, wait_for
+from harness import FORK, expect, scratch_folder, seconds, timed, wait_for
 
 SLOTS = 2
 COMMAND = "/bin/true"
-SINGLE_JOBS = 51
 _PUEUE_JOBS = 12  # it starts a few a second
 _JOBS_A_COMMIT = 32
 
@@ -26,6 +25,15 @@ _JOBS_A_COMMIT = 32
 class Speed(NamedTuple):
     rate: float
     latency: float
+
+
+def seconds_when_idle(action):
+    """With a pause before each run. Without one, HyperQueue's scheduler waits for more jobs."""
+    taken = []
+    for _ in range(15):
+        time.sleep(0.06)
+        taken.append(seconds(action))
+    return statistics.median(taken)
 
 
 def _runner(folder, **variables):
@@ -47,7 +55,7 @@ def task_spooler(count):
         run = _runner(folder, TS_SOCKET=folder / "socket", TMPDIR=folder, TS_SLOTS=SLOTS, TS_MAXFINISHED=count)
         run("tsp", "-S", str(SLOTS))
         try:
-            latency = median_seconds(lambda: run("tsp", "-w", run("tsp", COMMAND).strip()), SINGLE_JOBS)
+            latency = seconds_when_idle(lambda: run("tsp", "-w", run("tsp", COMMAND).strip()))
             run("tsp", "-C")
             taken = seconds(run, *_shell_loop("tsp", count, "tsp -w"))
             wait_for(lambda: len(re.findall(r"finished +\S+ +0 ", run("tsp", "-l"))) == count, 2)
@@ -88,7 +96,7 @@ def _embedded_hyperqueue(count):
                 time.sleep(0.0005 if tasks == 1 else 0.01)
 
         run(10)
-        latency = median_seconds(lambda: run(1), SINGLE_JOBS)
+        latency = seconds_when_idle(lambda: run(1))
         return Speed(count / seconds(run, count), latency)
 
 
@@ -148,7 +156,7 @@ def _on_each_slot(work, count):
         shares = [range(slot, count, SLOTS) for slot in range(SLOTS)]
         pool.submit(int).result()  # starts the workers
         taken, _ = timed(lambda: list(pool.map(work, [folder] * SLOTS, shares)))
-        latency = statistics.median(seconds(_spawn, number) for number in range(SINGLE_JOBS))
+        latency = seconds_when_idle(lambda: _spawn(0))
     return Speed(count / taken, latency)
 
 
