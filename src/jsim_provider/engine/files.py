@@ -27,6 +27,8 @@ from jsim_provider.unix_users import unix_user
 
 logger = logging.getLogger(__name__)
 
+_DELIVERED = "Its files were delivered by a later stage-out"
+
 
 class JobFiles:
     def __init__(self, core: Core, directory: Directory) -> None:
@@ -97,7 +99,15 @@ class JobFiles:
             raise RefusedError(failure_cause(STAGE_OUT_FAILED, error)) from None
         finally:
             self._retrying.remove(job_id)
+        self._note_delivery(job_id)
         return await self._core.journal.saved()
+
+    def _note_delivery(self, job_id: int) -> None:
+        """Its state stays, for the jobs that depend on it have acted on that."""
+        job = self._directory.lookup(job_id)  # it may have been deleted meanwhile
+        if job and job.cause and STAGE_OUT_FAILED in job.cause and not job.cause.startswith(_DELIVERED):
+            delivered = replace(job, cause=f"{_DELIVERED}. Before that: {job.cause}")
+            self._core.system.roster.changes.append((job, delivered))
 
     async def _send(self, caller: Caller, job: Job, spec: JobSpec, name: str, target: str | None) -> None:
         declared = next((file for file in spec.transfers if file.name == name), StagedFile(name))

@@ -31,6 +31,7 @@ _PROTOCOLS = {
 }
 _KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
 _BUFFER_BYTES = 1 << 20
+_GRIDFTP_PORT = 2811
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _PASSING_ERRORS = (
     *(pycurl.E_COULDNT_RESOLVE_HOST, pycurl.E_COULDNT_CONNECT, pycurl.E_OPERATION_TIMEDOUT, pycurl.E_PARTIAL_FILE),
@@ -202,7 +203,7 @@ class Remote:
 
     def _failure(self, code: int, words: str, status: int) -> JsimError:
         if self._denied and code in (pycurl.E_COULDNT_CONNECT, pycurl.E_FTP_CANT_GET_HOST):
-            return DeniedError(f"The queue's network policy does not allow {self._denied}")
+            return _not_allowed(self._denied)
         if code == pycurl.E_PEER_FAILED_VERIFICATION and self._scheme == "sftp":
             return RefusedError("Its host key is not in known_hosts, or differs from the one there")
         if code == pycurl.E_LOGIN_DENIED:
@@ -215,7 +216,7 @@ class Remote:
     def _globus(self, source: str, target: str, file: BinaryIO, *options: str) -> None:
         """The program works on our own open file, whose offset is its progress."""
         if self._terms.network is not None:
-            raise UnsupportedError("gsiftp can't be held to the queue's network policy; use another scheme or queue")
+            self._check_grid_server(self._terms.network)
         program = shutil.which("globus-url-copy")
         if program is None:
             raise UnsupportedError("gsiftp needs globus-url-copy, which is not installed")
@@ -240,12 +241,29 @@ class Remote:
                 elif process.returncode is None and time.monotonic() - moved_at > self._terms.timeout:
                     process.kill()
                     process.wait()
-                    raise PassingError(f"Nothing moved for {self._terms.timeout:g} seconds")
+                    # It waits in silence when its data connection is refused.
+                    hint = "; the queue's network policy must allow the server's data ports" * bool(self._terms.network)
+                    raise PassingError(f"Nothing moved for {self._terms.timeout:g} seconds{hint}")
             log.seek(0)
             words = _without_secrets(" ".join(log.read(2000).decode(errors="replace").split()))
         if process.returncode:
             lasting = MissingError if "No such file" in words and "credential" not in words else RefusedError
             raise (lasting if _LASTING_IN_GLOBUS.search(words) else PassingError)(words)
+
+    def _check_grid_server(self, rules: Rules) -> None:
+        """The worker's firewall would refuse it too, but without saying why."""
+        parts = urlsplit(self._uri)
+        port = parts.port or _GRIDFTP_PORT
+        try:
+            hosts = [str(address[0]) for *_, address in socket.getaddrinfo(os.fsencode(parts.hostname or ""), port)]
+        except socket.gaierror as error:
+            raise PassingError(error.strerror) from None
+        if not any(permits_tcp(rules, host, port) for host in hosts):
+            raise _not_allowed(f"{hosts[0]} port {port}")
+
+
+def _not_allowed(peer: str) -> DeniedError:
+    return DeniedError(f"The queue's network policy does not allow {peer}")
 
 
 class _LoginError(RefusedError):

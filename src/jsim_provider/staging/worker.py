@@ -11,12 +11,13 @@ import resource
 import signal
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, BinaryIO
 
 import msgspec
 
+from jsim_provider.batch.transfers import scheme_of
 from jsim_provider.errors import JsimError
 from jsim_provider.login_limits import Limits
 from jsim_provider.staging import places
@@ -36,15 +37,15 @@ class Worker:
 
     def stage_in(self, job: Transfers, upload: str | None, program: str | None) -> None:
         folder = os.open(upload, os.O_RDONLY | os.O_DIRECTORY) if upload else None
-        self._stager(job).stage_in(folder, program)
+        self._stager(job, (uri for file in job.spec.transfers for uri in file.sources)).stage_in(folder, program)
 
     def stage_out(self, job: Transfers, log_path: str) -> None:
         with open(log_path, "a+b", buffering=0) as log:
             log.seek(0)
-            self._stager(job).stage_out(log)
+            self._stager(job, (uri for file in job.spec.transfers for uri in file.targets)).stage_out(log)
 
     def tidy(self, job: Transfers) -> None:
-        self._stager(job).tidy()
+        self._stager(job, []).tidy()
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         self._become_owner()
@@ -54,12 +55,18 @@ class Worker:
         with self.call(function, *arguments) as file:
             socket.send_fds(self._server, [b"\n"], [file.fileno()])
 
-    def _stager(self, job: Transfers) -> Stager:
+    def _stager(self, job: Transfers, uris: Iterable[str]) -> Stager:
         terms = Terms.read(job.timeout, job.ca_files, job.known_hosts)._replace(network=job.network)
+        if job.network and "gsiftp" in map(scheme_of, uris):
+            from jsim_provider.staging.firewalled import go_behind_firewall
+
+            go_behind_firewall(job.network)
         self._become_owner()
         for name, _, value in (entry.partition(b"=") for entry in job.spec.environment):
             if name.startswith((b"X509_", b"GLOBUS_")) or name.lower().endswith(b"_proxy"):
                 os.environb[name] = value
+        if job.network is not None:  # Globus loads modules from there, and a transfer has no PID namespace to hold them
+            os.environ.pop("GLOBUS_LOCATION", None)
         return Stager(job, terms, lambda words: _send(self._server, "progress", words))
 
     def _become_owner(self) -> None:

@@ -26,17 +26,20 @@ FAR = [
     for service in ("tcp 7001", "tcp 7002", "udp 7001")
 ]
 LINK = ["198.19.255.2 tcp 7001", "fd00::2 tcp 7001"]  # slirp4netns's names for the server's loopback
+PINGED = [f"{host} icmp 0" for host in ("192.0.2.2", "192.0.2.130", "2001:db8::2", "2001:db8::1:2", "198.19.255.2")]
 PROBE = """
 import socket, sys
 for target in sys.argv[1:]:
     host, protocol, port = target.split()
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    with socket.socket(family, socket.SOCK_DGRAM if protocol == "udp" else socket.SOCK_STREAM) as link:
+    number, echo = (58, 128) if ":" in host else (1, 8)
+    kind = socket.SOCK_STREAM if protocol == "tcp" else socket.SOCK_DGRAM
+    with socket.socket(family, kind, number * (protocol == "icmp")) as link:
         link.settimeout(5)
         try:
             link.connect((host, int(port)))
-            link.send(b"?")
-            if link.recv(1) == b"!":
+            link.send(bytes([echo, *[0] * 7]) + b"!" if protocol == "icmp" else b"?")
+            if link.recv(99).endswith(b"!"):
                 print(target)
         except OSError:
             pass
@@ -130,6 +133,30 @@ def test_without_rules_everything_answers(server):
 )
 def test_a_job_reaches_what_its_rules_name_and_no_more(server, rules, expected):
     assert reached(server, FAR + NEAR + LINK, network=rules) == expected
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        (["icmp"], PINGED[:4]),
+        (["192.0.2.0/25 2001:db8::1:2 icmp"], ["192.0.2.2 icmp 0", "2001:db8::1:2 icmp 0"]),
+        (["tcp udp"], []),
+        (["2001:db8::2"], ["2001:db8::2 icmp 0", *(each for each in FAR if each.startswith("2001:db8::2 "))]),
+    ],
+)
+def test_a_job_pings_what_its_rules_name_and_no_more(server, rules, expected):
+    assert reached(server, PINGED + FAR * (rules != ["tcp udp"]), network=rules) == expected
+
+
+def test_ping_itself_works_and_roots_job_gets_no_raw_socket_by_it(server):
+    ping = f"{program('ping')} -c 1 -W 5 -s 2001"
+    raw = f"{sys.executable} -S -c 'import socket; socket.socket(socket.AF_PACKET, socket.SOCK_RAW)'"
+    script = f"{ping} 192.0.2.2 && {ping} 2001:db8::2 && ! {ping} 192.0.2.130 && ! {raw}"
+    job = server.finished(server.shell(script, network="192.0.2.2 2001:db8::2 icmp"))
+    assert job.status == "Completed", server.client.output(job.id, "stderr")
+    assert b"PermissionError" in server.client.output(job.id, "stderr")
+    unanswered = server.shell(f"{program('ping')} -c 1 -W 0.3 192.0.2.9", network="icmp")
+    assert server.finished(unanswered).exit_code == 1
 
 
 def test_a_document_has_the_same_rules(server):

@@ -134,6 +134,24 @@ def test_servers_that_are_not_trusted_are_refused(site, start_server):
     assert "redirect" in run(site.server, "true", staged("a", f"{site.urls['https']}/{name}")).status
 
 
+def test_gsiftp_is_held_to_the_queue_s_network_policy(site, start_server):
+    program("nft"), program("slirp4netns")
+    ada, source, url = site.ada, new_file(site, content := os.urandom(300_000)), site.urls["gsiftp"]
+    impatient = start_server(config=f'[staging]\ntimeout = "2s"\nretries = 0\nsandboxes = "{site.top}/impatient"')
+
+    def copied(limit, host="127.0.0.1", server=site.server):
+        queue, there = f"q{secrets.token_hex(4)}", url.replace("127.0.0.1", host)
+        server.client.create_queue(queue, backend_options=[f"network_limit={limit}", "network_default=none"])
+        files = staged("a", f"{there}/{source.name}", f"{there}/{source.name}.copy")
+        client, variables = server.client_as(ada.name, ada.password), file_servers.grid_variables(site.top, ada.name)
+        return run(server, "true", files, client=client, environment=variables, queue=queue).status
+
+    assert f"policy does not allow 127.0.0.1 port {site.gsiftp}" in copied("none")
+    assert "must allow the server's data ports" in copied(f"127.0.0.1 tcp {site.gsiftp}", server=impatient)
+    assert copied("127.0.0.1 tcp", "localhost") == "Completed"
+    assert Path(f"{source}.copy").read_bytes() == content
+
+
 def test_sftp_uses_the_owner_s_key(site):
     (keys := site.ada.home / ".ssh").mkdir()
     site.daemons.run(program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", keys / "id_ed25519")

@@ -182,6 +182,10 @@ def test_a_failed_stage_out_keeps_the_files_and_can_be_retried(quick, web, tmp_p
     quick.jsim("stage-out", job.id)
     assert ((web.folder / "a").read_text(), (tmp_path / "b").read_text()) == ("a\n", "b\n")
     assert names(quick, job.id) == ["b"]
+    quick.client.stage_out(job.id)
+    shown = quick.client.job(job.id)
+    assert shown.state == "failed"
+    assert shown.status == f"Its files were delivered by a later stage-out. Before that: {job.status}"
 
 
 def test_an_input_inside_another_is_refused_unless_that_may_be_a_folder(quick, web):

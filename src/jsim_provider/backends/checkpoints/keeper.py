@@ -109,6 +109,8 @@ class Keeper:
                 manifest["is_awaited"] = is_awaited
                 for capture in self._captures:
                     capture.sync()
+                for file in set(manifest["written"]):
+                    open_files.keep(Written(*file))
                 self._images.commit(draft, manifest, in_pieces=self._plan["incremental"] and not self._criu)
                 self._is_tracked = self._plan["incremental"]
         except (OSError, subprocess.SubprocessError) as error:

@@ -5,11 +5,12 @@ import os
 import stat
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from jsim_provider.backends.checkpoints.images import Written
 from jsim_provider.backends.local import process_tree
+from jsim_provider.disk import sync
 
 Holding = tuple[int, bytes, int, int]  # the rights that it was opened with, its path, inode and owner
 _ANONYMOUS = (b"/dev/zero (deleted)", b"/SYSV", b"/memfd:")
@@ -83,15 +84,28 @@ def written_files(pids: Iterable[int]) -> list[Written]:
     return found
 
 
-def cut_back(file: Written) -> None:
-    """To its size at the checkpoint, for the job will write the rest again."""
+@contextmanager
+def _reopened(file: Written) -> Iterator[str]:
+    """A path that its owner can't lead anywhere else."""
     descriptor = os.open(file.path, os.O_PATH | os.O_NOFOLLOW)
     try:
         status = os.fstat(descriptor)
         if (status.st_ino, status.st_uid) != (file.inode, file.owner) or not stat.S_ISREG(status.st_mode):
             raise OSError(0, f"{os.fsdecode(file.path)} is not the file that the job had open")
-        if status.st_size < file.size:
-            raise OSError(0, f"{os.fsdecode(file.path)} has lost part of what the job had written")
-        os.truncate(f"/proc/self/fd/{descriptor}", file.size)
+        yield f"/proc/self/fd/{descriptor}"
     finally:
         os.close(descriptor)
+
+
+def keep(file: Written) -> None:
+    """On disk, for a checkpoint is of no use without it."""
+    with _reopened(file) as path:
+        sync(path)
+
+
+def cut_back(file: Written) -> None:
+    """To its size at the checkpoint, for the job will write the rest again."""
+    with _reopened(file) as path:
+        if os.stat(path).st_size < file.size:
+            raise OSError(0, f"{os.fsdecode(file.path)} has lost part of what the job had written")
+        os.truncate(path, file.size)

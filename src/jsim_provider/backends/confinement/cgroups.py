@@ -1,5 +1,6 @@
 """Where a job's cgroups go, and what is written into them, on v2 and v1."""
 
+import errno
 import secrets
 from pathlib import Path
 
@@ -18,8 +19,15 @@ def unified_parent(configured: str | None) -> Path | None:
 
 
 def enable_controllers(parent: Path) -> None:
+    """A cgroup has only those that the one above passes on, and a host's root may pass on none."""
     parent.mkdir(exist_ok=True)
-    (parent / "cgroup.subtree_control").write_text("+cpu +memory +pids")
+    is_supplied = {"cpu", "memory", "pids"} <= set((parent / "cgroup.controllers").read_text().split())
+    for folder in (parent,) if is_supplied else (parent.parent, parent):
+        try:
+            (folder / "cgroup.subtree_control").write_text("+cpu +memory +pids")
+        except OSError as error:
+            cause = "it holds processes" if error.errno == errno.EBUSY else error.strerror
+            raise UnsupportedError(f"{folder} can't pass on the controllers cpu, memory and pids: {cause}") from None
 
 
 def cgroups_for(

@@ -10,11 +10,11 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from jsim_provider.backends.confinement import linux
+from jsim_provider.backends.confinement import linux, pings
 from jsim_provider.backends.local import process_tree
 from jsim_provider.backends.local.messages import Confinement, Firewall
 
@@ -124,6 +124,26 @@ class Container:
             if not file.read(1):
                 raise OSError(0, f"slirp4netns: {_gist(os.pread(log.fileno(), 4096, 0))}")
         self._configure([firewall["ip"], "-batch", "-"], firewall["routes"])
+        if versions := firewall.get("pings"):
+            self._relay_pings(firewall["ip"], versions)
+
+    def _relay_pings(self, ip: str, versions: list[int]) -> None:
+        with closing(pings.Relay(versions)) as relay:
+            with open("/proc/thread-self/ns/net") as ours:
+                self.enter_network()
+                try:
+                    device = pings.open_device()
+                finally:
+                    linux.join(ours.fileno())
+            try:
+                if (helper := os.fork()) == 0:
+                    signal.set_wakeup_fd(-1)
+                    relay.serve(device, self._lifeline)
+            finally:
+                os.close(device)
+        process_tree.helpers.add(helper)
+        for version in versions:
+            self._configure([ip, f"-{version}", "-batch", "-"], pings.routes(version))
 
     def _configure(self, command: list[str], script: str) -> None:
         try:
@@ -133,10 +153,13 @@ class Container:
                 capture_output=True,
                 check=True,
                 timeout=_TOOL_SECONDS,
-                preexec_fn=lambda: linux.join(self._namespaces["net"]),
+                preexec_fn=self.enter_network,
             )
         except subprocess.SubprocessError as error:
             raise OSError(0, f"{command[0]}: {_gist(getattr(error, 'stderr', None) or str(error).encode())}") from None
+
+    def enter_network(self) -> None:
+        linux.join(self._namespaces["net"])
 
     def spawn(self, argv: list[Any], preexec_fn: Callable[[], None], **options: Any) -> subprocess.Popen[bytes]:
         """Like Popen, for the job's program."""

@@ -64,7 +64,8 @@ def _accepts(chosen: list[Opening]) -> str:
 
 
 def firewall_for(rules: Rules) -> Firewall:
-    loopback = [each for each in openings(rules) if each.network.is_loopback]
+    # A ping of 127.0.0.1 or ::1 is answered by the job's own loopback.
+    loopback = [each for each in openings(rules) if each.network.is_loopback and each.protocol != "icmp"]
     elsewhere = [each for each in openings(rules) if not each.network.is_loopback]
     redirects = (
         f"{match} dnat {_FAMILY[version]} to {_GATEWAY[version]}"
@@ -75,7 +76,12 @@ def firewall_for(rules: Rules) -> Firewall:
     slirp = [system_program("slirp4netns"), "--configure", "--mtu=65520", f"--cidr={_LINK[4]}", "--disable-dns"]
     slirp += ["--enable-sandbox", "--enable-seccomp", *([] if loopback else ["--disable-host-loopback"])]
     sysctls, routes = {"ipv4/ping_group_range": "0 2147483647"}, []
-    if Path("/proc/sys/net/ipv6").exists():
+    pinged = {each.network.version for each in elsewhere if each.protocol == "icmp"}
+    if pinged:  # their answers come in by another device than the route back names
+        sysctls |= {"ipv4/conf/all/rp_filter": "0", "ipv4/conf/default/rp_filter": "0"}
+    if not Path("/proc/sys/net/ipv6").exists():
+        pinged.discard(6)
+    else:
         slirp.append("--enable-ipv6")
         sysctls |= {"ipv6/conf/default/accept_ra": "0", "ipv6/conf/default/accept_dad": "0"}
         routes += ["address add fd00::100/64 dev tap0 nodad", f"route add ::/0 via {_GATEWAY[6]}"]
@@ -93,4 +99,5 @@ def firewall_for(rules: Rules) -> Firewall:
         ),
         routes="".join(f"{route}\n" for route in routes),
         sysctls=sysctls,
+        pings=sorted(pinged),
     )

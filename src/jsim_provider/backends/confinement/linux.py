@@ -26,11 +26,12 @@ _MS_NOSUID_NODEV_NOEXEC, _MS_REC_SLAVE = 0xE, 0x84000
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 # CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID and NET_BIND_SERVICE
 _HARMLESS_TO_A_FIREWALL = {0, 1, 3, 4, 5, 6, 7, 10}
+_CAP_NET_RAW, _CAPABILITY_VERSION_3 = 13, 0x20080522
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _call(name: str, *arguments: int | bytes | None) -> None:
+def _call(name: str, *arguments: object) -> None:
     if getattr(_libc, name)(*(ctypes.c_ulong(each) if isinstance(each, int) else each for each in arguments)):
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
 
@@ -85,6 +86,12 @@ def become_subreaper() -> None:
 def give_up_the_network() -> None:
     """No program started from here on, not even root's or sudo, can change or leave this network namespace."""
     for capability in range(int(Path("/proc/sys/kernel/cap_last_cap").read_text()) + 1):
-        if capability not in _HARMLESS_TO_A_FIREWALL:
+        if capability not in _HARMLESS_TO_A_FIREWALL and capability != _CAP_NET_RAW:
             _call("prctl", _PR_CAPBSET_DROP, capability, 0, 0, 0)
+    # With NET_RAW out of bounds the kernel would refuse to start a ping that is marked with it. This way it starts
+    # without it, for no exec can now add to what is permitted.
+    header, sets = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3), (ctypes.c_uint32 * 6)()
+    _call("capget", header, sets)
+    sets[:3] = [each & ~(1 << _CAP_NET_RAW) for each in sets[:3]]  # effective, permitted and inheritable
+    _call("capset", header, sets)
     _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)

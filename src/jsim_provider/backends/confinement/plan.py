@@ -11,8 +11,9 @@ from jsim_provider.backends.local.messages import CheckpointPlan, Confinement
 from jsim_provider.backends.protocol import BackendContext
 from jsim_provider.batch.checkpoints import CRIU, SIGNAL, check_tolerance, checkpointer_of, initiators_of, uses_ipc
 from jsim_provider.batch.confinement import FaultTolerance
+from jsim_provider.batch.features import transfer_schemes
 from jsim_provider.batch.job import Job
-from jsim_provider.batch.network import job_rules
+from jsim_provider.batch.network import job_rules, staging_rules
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError
@@ -49,7 +50,7 @@ class Planner:
             kinds |= {"net", "pid"}  # or it could have one of its owner's other processes connect for it
         if spec.delegation and "net" in kinds and not rules:
             raise InvalidError("A job with delegation needs a Network rule that lets it reach this server")
-        if rules:
+        if rules or ("gsiftp" in transfer_schemes(spec) and staging_rules(spec.network, queue)):
             self.capabilities.require("firewall")
         if (checkpointer := checkpointer_of(wanted)) == CRIU:
             self.capabilities.require("criu" if unix_user(owner).is_self else "criu for other users")

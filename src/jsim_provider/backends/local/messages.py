@@ -28,6 +28,7 @@ class Firewall(TypedDict):
     rules: str  # for nft
     routes: str  # for ip
     sysctls: dict[str, str]  # below /proc/sys/net
+    pings: NotRequired[list[int]]  # the IP versions in which some may go out
 
 
 class Confinement(TypedDict):
