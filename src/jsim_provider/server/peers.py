@@ -1,31 +1,50 @@
-"""Which local account is at the other end of a connection."""
+"""Whether a connection comes from this host, and from which account."""
 
 import ipaddress
+import socket
 import struct
-from pathlib import Path
+import time
+from functools import lru_cache
+
+import psutil
 
 Endpoint = tuple[str, int]
-_ESTABLISHED = "01"
+IpAddress = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+_FRESH_SECONDS = 10
+# See sock_diag(7).
+_NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST, _ESTABLISHED = 4, 20, 1, 1
+_QUESTION = struct.Struct("=IHH8x BB2xI 2s2s16s16s4xq")
+_ANSWER = struct.Struct("=4xH10x xB62xI")
+_ANY_COOKIE = -1
 
 
-def _plain(address: str | bytes) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
-    parsed = ipaddress.ip_address(address)
-    return getattr(parsed, "ipv4_mapped", None) or parsed
+def plain_address(text: str) -> IpAddress:
+    address = ipaddress.ip_address(text.strip().partition("%")[0])
+    return getattr(address, "ipv4_mapped", None) or address
 
 
-def _is(listed: str, endpoint: Endpoint) -> bool:
-    """The kernel lists an address as 32-bit words in the host's byte order."""
-    words, _, port = listed.partition(":")
-    if int(port, 16) != endpoint[1]:
-        return False
-    packed = b"".join(struct.pack("=I", int(words[start : start + 8], 16)) for start in range(0, len(words), 8))
-    return _plain(packed) == _plain(endpoint[0])
+def is_this_host(address: IpAddress) -> bool:
+    return address.is_loopback or address in _own_addresses(int(time.monotonic() // _FRESH_SECONDS))
+
+
+@lru_cache(maxsize=1)
+def _own_addresses(period: int) -> set[IpAddress]:
+    entries = (entry for interface in psutil.net_if_addrs().values() for entry in interface)
+    return {plain_address(each.address) for each in entries if each.family in (socket.AF_INET, socket.AF_INET6)}
 
 
 def local_user(client: Endpoint, server: Endpoint) -> int | None:
-    """The user ID that owns the client's socket; None if that is on another host. Reads /proc."""
-    for table in Path("/proc/net").glob("tcp*"):
-        for fields in map(str.split, table.read_text().splitlines()[1:]):
-            if fields[3] == _ESTABLISHED and _is(fields[1], client) and _is(fields[2], server):
-                return int(fields[7])
-    return None
+    """The user ID that owns the client's socket; None if that is on another host, or is closing."""
+    source, target = plain_address(client[0]), plain_address(server[0])
+    if source.version != target.version:
+        return None
+    question = _QUESTION.pack(
+        *(_QUESTION.size, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST),
+        *(socket.AF_INET if source.version == 4 else socket.AF_INET6, socket.IPPROTO_TCP, 1 << _ESTABLISHED),
+        *(client[1].to_bytes(2), server[1].to_bytes(2), source.packed, target.packed, _ANY_COOKIE),
+    )
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
+        kernel.send(question)
+        kind, state, uid = _ANSWER.unpack_from(kernel.recv(4096).ljust(_ANSWER.size))
+    return int(uid) if (kind, state) == (_SOCK_DIAG_BY_FAMILY, _ESTABLISHED) else None

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from jsim_provider.server.exchange import HttpError
-from jsim_provider.server.peers import Endpoint, local_user
+from jsim_provider.server.peers import Endpoint, is_this_host, local_user, plain_address
 
 FREE_FAILURES = 3
 LONGEST_PAUSE_SECONDS = 4
@@ -75,9 +75,8 @@ class Throttle:
 
 
 def _source(client: Endpoint, server: Endpoint) -> str:
-    """An address, an IPv6 network, or on loopback the Unix user, for all local users share its addresses."""
-    address = ipaddress.ip_address(client[0])
-    address = getattr(address, "ipv4_mapped", None) or address
-    if not address.is_loopback:
+    """An address, an IPv6 network, or on this host the Unix user, for all local users share its addresses."""
+    address = plain_address(client[0])
+    if not is_this_host(address):
         return str(ipaddress.ip_network((address, 64 if address.version == 6 else 32), strict=False))
     return f"uid {local_user(client, server)}"

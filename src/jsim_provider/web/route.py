@@ -108,13 +108,13 @@ class Console:
             case "POST /link":
                 return data({"path": f"/console/enter?code={self._sessions.new_link(await self._login(exchange))}"})
             case "GET /enter":
-                return await self._enter(exchange)
+                return self._enter(exchange)
             case "GET /sign-in":
                 return render("sign_in", problem=None)
             case "POST /sign-in":
-                session = await self._sessions.begin(exchange, await self._login(exchange))
+                session = self._sessions.begin(exchange, await self._login(exchange))
                 return data({"key": session.key}, headers=[cookie_header(exchange, session)])
-        return _STATIC.get(request) or await self._serve(exchange, request, await self._sessions.find(exchange))
+        return _STATIC.get(request) or await self._serve(exchange, request, self._sessions.find(exchange))
 
     async def _login(self, exchange: Exchange) -> Login:
         form = parse_form(await exchange.body(_MAX_LOGIN_BYTES))
@@ -122,11 +122,11 @@ class Console:
         await self._parts.authenticator.sign_in(name, password, exchange.client, exchange.server)
         return self._sessions.login(name, password)
 
-    async def _enter(self, exchange: Exchange) -> Reply:
+    def _enter(self, exchange: Exchange) -> Reply:
         login = self._sessions.redeem(parse_form(exchange.query).get("code", ""))
         if login is None:
             return render("sign_in", 401, problem="This link has been used, or has expired.")
-        session = await self._sessions.begin(exchange, login)
+        session = self._sessions.begin(exchange, login)
         onward = (b"location", f"/#key={session.key}".encode())
         return Reply(b"", status=303, headers=[onward, cookie_header(exchange, session)])
 

@@ -5,19 +5,17 @@ ours. Hence a cookie is good only from the local account that signed in, and onl
 change also needs the session's key, which the page keeps in storage that no other port can read.
 """
 
-import asyncio
 import hmac
 import math
 import secrets
 import time
-from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.accounts import Accounts
 from jsim_provider.server.exchange import Exchange
-from jsim_provider.server.peers import Endpoint, local_user
+from jsim_provider.server.peers import local_user
 from jsim_provider.unix_users import password_stamp
 
 LINK_SECONDS = 300
@@ -44,8 +42,6 @@ class Session(Grant):
     local_user: int | None
     cookie: str = field(default_factory=secrets.token_urlsafe)
     key: str = field(default_factory=secrets.token_urlsafe)
-    # Each connection has one endpoint object for life, so the same object needs no second look at /proc.
-    checked: deque[Endpoint] = field(default_factory=lambda: deque(maxlen=32))
 
     def has_key(self, exchange: Exchange) -> bool:
         return hmac.compare_digest(exchange.headers.get(b"x-console-key", b""), self.key.encode())
@@ -71,10 +67,6 @@ def cookie_header(exchange: Exchange, session: Session | None) -> tuple[bytes, b
     value = session.cookie if session else "; Max-Age=0"
     secure = "; Secure" * (exchange.scheme == "https")
     return b"set-cookie", f"{_cookie_name(exchange)}={value}; Path=/; HttpOnly; SameSite=Lax{secure}".encode()
-
-
-async def _local_user(exchange: Exchange) -> int | None:
-    return await asyncio.to_thread(local_user, exchange.client, exchange.server)
 
 
 class Sessions:
@@ -106,30 +98,22 @@ class Sessions:
         link = self._links.pop(code, None)
         return link.login if link and self.caller(link) else None
 
-    async def begin(self, exchange: Exchange, login: Login) -> Session:
-        session = Session(login, time.time() + IDLE_SECONDS, await _local_user(exchange))
+    def begin(self, exchange: Exchange, login: Login) -> Session:
+        session = Session(login, time.time() + IDLE_SECONDS, local_user(exchange.client, exchange.server))
         _add(self._sessions, session.cookie, session)
         return session
 
     def end(self, session: Session) -> None:
         self._sessions.pop(session.cookie, None)
 
-    async def find(self, exchange: Exchange) -> Session | None:
+    def find(self, exchange: Exchange) -> Session | None:
         # Not http.cookies, which gives up at the first malformed cookie of any other server on this host.
         for cookie in exchange.headers.get(b"cookie", b"").decode("latin-1").split(";"):
             name, _, value = cookie.strip().partition("=")
             session = self._sessions.get(value) if name == _cookie_name(exchange) else None
             if session and not self.caller(session):
                 self.end(session)
-            elif session and await self._comes_from_its_user(exchange, session):
+            elif session and session.local_user == local_user(exchange.client, exchange.server):
                 session.expires_at = time.time() + IDLE_SECONDS
                 return session
         return None
-
-    async def _comes_from_its_user(self, exchange: Exchange, session: Session) -> bool:
-        client = exchange.client
-        if not any(client is each for each in session.checked):
-            if await _local_user(exchange) != session.local_user:
-                return False
-            session.checked.append(client)
-        return True
