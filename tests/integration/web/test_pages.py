@@ -184,3 +184,17 @@ def test_associations_are_paged_and_their_commands_work(shared_server, visitor):
         program, *arguments = shlex.split(page.xpath("//div[@class='command']/code/text()")[0])
         assert program == "pywbemcli"
         assert expected in shared_server.pywbemcli(*arguments).stdout
+
+
+def test_a_search_finds_one_job_of_an_array_by_its_name(shared_server):
+    def found(text, **more):
+        page = Visitor(shared_server).page("/console/jobs", search=text, **more)
+        return [link.rpartition("/")[2] for link in dict.fromkeys(page.xpath("//tbody//a/@href")) if "/jobs/" in link]
+
+    older, newer = (
+        shared_server.client.submit(["true"], name="Fitting", array=indexes, hold=True).job_ids
+        for indexes in ("1-200", "100-300:2")
+    )
+    assert found("fitting[150]") == [newer[25], older[149]]
+    assert found("fitting[151]") == [older[150]]
+    assert found("fitting[151]", state="running") == found("fitting[999]") == []
