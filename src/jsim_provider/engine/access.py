@@ -85,11 +85,11 @@ class Caller(NamedTuple):
         if not self.may_manage(owner):
             raise DeniedError(f"{subject.capitalize()} belongs to {owner}")
 
-    def require_owner(self, owner: str, subject: str) -> None:
+    def require_owner(self, owner: str, subject: str, verb: str = "enter") -> None:
         """For what amounts to acting as the owner, which an administrator may not."""
         self.require_manager(owner, subject)
         if self.name != owner:
-            raise DeniedError(f"Only {owner}, its owner, may enter {subject}")
+            raise DeniedError(f"Only {owner}, its owner, may {verb} {subject}")
 
 
 class Withheld(Submission):

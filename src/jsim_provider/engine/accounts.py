@@ -70,7 +70,11 @@ class Accounts:
     def authenticate_job(self, name: str, token: str) -> Caller | None:
         """A job's credential is worth nothing once its owner may no longer submit."""
         delegation = self.job_credentials.authenticate(name, token)
-        return delegation.caller if delegation and self.role_of(name) not in (None, "viewer") else None
+        return delegation.caller if delegation and self.may_submit(name) else None
+
+    def may_submit(self, name: str) -> bool:
+        """For what goes on in a user's name without their login."""
+        return self.role_of(name) not in (None, "viewer")
 
     def role_of(self, name: str) -> Role | None:
         """For someone who has proved their name in another way. An issued account comes first."""
