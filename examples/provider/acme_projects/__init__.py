@@ -6,8 +6,16 @@ from jsim_provider.errors import InvalidError
 
 
 class Projects(Provider):
+    writable = frozenset({"Budget"})
+
     def rows(self, request):
         return [{"Name": name, "Budget": hours} for name, hours in self.context.options["budgets"].items()]
+
+    async def modify(self, request, row, changes):
+        request.caller.require_administrator("change a budget")
+        changed = row | changes
+        self.context.options["budgets"][row["Name"]] = changed["Budget"]  # until the server stops
+        self.context.services.publish(self, [(row, changed)])
 
 
 class ProjectQueues(Association):
