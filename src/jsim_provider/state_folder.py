@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import pwd
 import struct
 from pathlib import Path
 from typing import NamedTuple
@@ -27,12 +28,7 @@ class Address(NamedTuple):
 
 class StateFolder:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        chosen = path or os.environ.get("JSIM_STATE_DIR")
-        if not chosen:
-            import platformdirs
-
-            chosen = platformdirs.user_state_dir("jsim")
-        self.path = Path(chosen).absolute()
+        self.path = Path(path or os.environ.get("JSIM_STATE_DIR") or _default_path()).absolute()
         self.database = self.path / "jsim.db"
         self.credential = self.path / "credential"
         self.identity = self.path / "identity"
@@ -100,6 +96,14 @@ class StateFolder:
 
     def output_file(self, job_id: int, attempt: int, stream: str) -> str:
         return f"{self.output}/{job_id // 1000}/{job_id}.{attempt}.{stream}"
+
+
+def _default_path() -> str:
+    """By the XDG Base Directory Specification, which ignores a relative path."""
+    if os.path.isabs(base := os.environ.get("XDG_STATE_HOME", "")):
+        return f"{base}/jsim"
+    home = os.environ.get("HOME", "")
+    return f"{home if os.path.isabs(home) else pwd.getpwuid(os.getuid()).pw_dir}/.local/state/jsim"
 
 
 def _read_address(path: Path) -> Address | None:

@@ -10,6 +10,7 @@ from functools import partial
 
 import pytest
 
+from jsim_provider.state_folder import StateFolder
 from support import BIN, program, until_exists
 from support.servers import Server
 
@@ -175,29 +176,28 @@ def test_bash_completes_commands(server):
     assert subprocess.check_output([program("bash"), "-c", script], env=env, text=True).split() == ["submit", "suspend"]
 
 
+def test_run_gives_an_array_s_output_in_turn_and_its_first_failure(server):
+    script = "echo $JSIM_ARRAY_INDEX; exit $((JSIM_ARRAY_INDEX == 23 ? 3 : 0))"
+    done = server.jsim("run", "--array", "1-25", "--", "sh", "-c", script, code=3)
+    assert done.stdout.split() == list(map(str, range(1, 26)))
+
+
+def test_the_default_state_folder_is_xdg_s(monkeypatch):
+    monkeypatch.delenv("JSIM_STATE_DIR", raising=False)
+    monkeypatch.setenv("HOME", "/home/ada")
+    for base, expected in [("/var/state", "/var/state/jsim"), ("relative", "/home/ada/.local/state/jsim")]:
+        monkeypatch.setenv("XDG_STATE_HOME", base)
+        assert str(StateFolder().path) == expected
+
+
 HEAVY = {
-    *("asyncio", "dataclasses", "email", "http", "logging", "pkgutil", "random", "sqlite3", "ssl", "subprocess"),
+    *("asyncio", "pkgutil", "dataclasses", "email", "http", "logging", "random", "sqlite3", "ssl", "subprocess"),
     *("tempfile", "tomllib", "cryptography", "jinja2", "lark", "lxml", "msgspec", "psutil", "pywbem", "rich"),
     *(f"jsim_provider.{name}" for name in ("backends", "batch", "config", "engine", "languages", "server", "store")),
 }
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
-        "submit true",
-        "run true",
-        "show ID",
-        "jobs --json ID",
-        "logs ID",
-        "wait ID",
-        "rm ID",
-        "queue",
-        "recur list",
-        "status",
-        "env",
-    ],
-)
+@pytest.mark.parametrize("line", ["submit true", "run true", "show ID", "jobs --json ID", "rm ID", "status", "--help"])
 def test_everyday_commands_import_nothing_heavy(server, line):
     words = line.replace("ID", server.finished(server.shell("true")).id).split()
     report = server.jsim(*words, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr

@@ -43,8 +43,8 @@ def test_a_long_listing_is_cut_by_pattern_into_what_the_parser_reads(server, mon
 def test_instances_that_differ_in_layout_are_all_read():
     number = '<PROPERTY NAME="N" TYPE="uint8"><VALUE>1</VALUE></PROPERTY>'
     time = '<PROPERTY NAME="T" TYPE="datetime"><VALUE>20990102040405.678000+060</VALUE></PROPERTY>'
-    reply = "".join(f'<INSTANCE CLASSNAME="C">{each}</INSTANCE>' for each in [number] * 50 + [time]).encode()
-    assert list(tables.read_tables([reply])) == [{"N": [1] * 50 + [None], "T": [None] * 50 + [LATER]}]
+    reply = "".join(f'<INSTANCE CLASSNAME="C">{each}</INSTANCE>' for each in [number] * 500 + [time]).encode()
+    assert list(tables.read_tables([reply])) == [{"N": [1] * 500 + [None], "T": [None] * 500 + [LATER]}]
 
 
 def test_named_jobs_come_in_the_order_given(server):

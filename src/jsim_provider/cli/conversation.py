@@ -21,6 +21,7 @@ from typing import Any, TypeVar
 
 from jsim_provider.backends.interactive.frames import PIECE_BYTES, SIZE, Frame, Greeting, Kind
 from jsim_provider.cli.common import state_folder
+from jsim_provider.cli.output import STREAMS, write_all
 from jsim_provider.cli.printing import printable
 from jsim_provider.client.connection import Connection, find_address
 from jsim_provider.client.jobs import SERVICE
@@ -39,16 +40,11 @@ _TRY_AGAIN_SECONDS = 0.2
 _POLL_MILLISECONDS = 60_000
 
 
-def _write(descriptor: int, data: bytes) -> None:
-    while data:
-        data = data[os.write(descriptor, data) :]
-
-
 def _say(words: str) -> None:
     """On a line of its own, whatever the terminal's mode."""
     end = "\r\n" if os.isatty(2) else "\n"
     with suppress(OSError):
-        _write(2, f"{end * os.isatty(2)}jsim: {printable(words)}{end}".encode())
+        write_all(2, f"{end * os.isatty(2)}jsim: {printable(words)}{end}".encode())
 
 
 def _window_size() -> tuple[int, int] | None:
@@ -186,7 +182,7 @@ class Execution(_Conversation):
             self._end(frame.number)
         elif frame.kind == Kind.OUTPUT:
             try:
-                _write(2 if frame.number == 2 else 1, frame.data)
+                write_all(2 if frame.number == 2 else 1, frame.data)
             except BrokenPipeError:
                 self._end(128 + signal.SIGPIPE)
 
@@ -208,7 +204,7 @@ class Attachment(_Conversation):
         attempt, sizes = (line.attempt, line.output_sizes) if line and not self._from_start else (1, (0, 0))
         followers = [
             self._start(self._follow, number, stream, attempt, max(size - _REPLAYED_BYTES, 0))
-            for number, stream, size in zip((1, 2), ("stdout", "stderr"), sizes, strict=True)
+            for number, stream, size in zip((1, 2), STREAMS, sizes, strict=True)
         ]
         while line:
             self._listen(line)
@@ -260,7 +256,7 @@ class Attachment(_Conversation):
 
         while True:
             chunk = self._patiently(read)
-            _write(descriptor, base64.b64decode(chunk["Data"] or ""))
+            write_all(descriptor, base64.b64decode(chunk["Data"] or ""))
             if chunk["EndOfOutput"] and chunk["LastAttempt"]:
                 return
             attempt, offset = (attempt + 1, 0) if chunk["EndOfOutput"] else (attempt, chunk["NextOffset"])

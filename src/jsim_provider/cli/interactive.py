@@ -6,7 +6,6 @@ import sys
 import click
 
 from jsim_provider.cli.common import command, connect
-from jsim_provider.cli.conversation import Attachment, Execution
 from jsim_provider.client import Client
 from jsim_provider.client.connection import Connection
 from jsim_provider.errors import RefusedError
@@ -14,6 +13,8 @@ from jsim_provider.errors import RefusedError
 
 def attach_to(client: Client, job_id: str, from_start: bool = True) -> int | None:
     """None once the job has finished, when `client` leads to the server as it is then. Detaching exits at once."""
+    from jsim_provider.cli.conversation import Attachment
+
     attachment = Attachment(client.address, job_id, from_start)
     code = attachment.hold()
     if code == 0:
@@ -44,7 +45,7 @@ def attach(job_id: str) -> None:
     client = connect()
     _say_if_waiting(client, job_id)
     code = attach_to(client, job_id, from_start=False)
-    sys.exit(exit_code_of(client, job_id) if code is None else code)
+    sys.exit(exit_code_of(client.job(job_id)) if code is None else code)
 
 
 @command()
@@ -53,6 +54,8 @@ def attach(job_id: str) -> None:
 @click.argument("words", metavar="-- CMD [ARG]...", nargs=-1, required=True)
 def exec(job_id: str, words: tuple[str, ...], tty: bool | None) -> None:
     """Run a command inside a job that was submitted with --open-session, and exit with its code."""
+    from jsim_provider.cli.conversation import Execution
+
     client = connect()
     _say_if_waiting(client, job_id)
     sys.exit(Execution(client.address, job_id, words, os.isatty(0) and os.isatty(1) if tty is None else tty).hold())

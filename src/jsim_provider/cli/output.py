@@ -10,14 +10,19 @@ from jsim_provider.client import Client
 STREAMS = ("stdout", "stderr")
 
 
+def write_all(descriptor: int, data: bytes) -> None:
+    """Unbuffered, so that a thread that is still writing holds no lock at exit."""
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
 def copy_output(client: Client, job_id: str, streams: Sequence[str], attempt: int | None, follow: bool) -> None:
     """Each of the job's streams to ours of the same name, or a lone one to standard output."""
     results: SimpleQueue[Exception | None] = SimpleQueue()
 
     def copy(reader: Client, stream: str, descriptor: int) -> None:
         for data in reader.read_output(job_id, stream, attempt, follow):
-            while data:  # unbuffered, so that a thread that is still writing holds no lock at exit
-                data = data[os.write(descriptor, data) :]
+            write_all(descriptor, data)
 
     def copy_alongside(stream: str, descriptor: int) -> None:
         try:

@@ -7,7 +7,6 @@ import click
 from jsim_provider.cli.common import command, connect, given, json_option, options
 from jsim_provider.cli.parameters import DURATION, or_none
 from jsim_provider.cli.printing import print_fields, print_json, print_table
-from jsim_provider.errors import NotFoundError
 from jsim_provider.units import format_duration
 
 _LIMIT = or_none(click.INT)
@@ -56,9 +55,7 @@ def list_queues(as_json: bool) -> None:
 @json_option
 def show(name: str, as_json: bool) -> None:
     """Show a queue's settings."""
-    found = next((each for each in connect().queues() if each.name == name), None)
-    if found is None:
-        raise NotFoundError(f"There is no queue named {name!r}")
+    found = connect().queue(name)
     if as_json:
         return print_json(found)
     fields = {

@@ -8,8 +8,7 @@ import click
 from jsim_provider.cli.common import command, connect, json_option, options, shell_words
 from jsim_provider.cli.parameters import DURATION, TIME, job_settings, or_none, run_options
 from jsim_provider.cli.printing import print_fields, print_json, print_table
-from jsim_provider.client import Client, RecurringJob
-from jsim_provider.errors import NotFoundError
+from jsim_provider.client import RecurringJob
 from jsim_provider.units import format_duration
 
 _settings = options(
@@ -35,13 +34,6 @@ def _next_times(job: RecurringJob) -> list[str]:
         moment.astimezone(ZoneInfo(job.time_zone)).strftime("%a %Y-%m-%d %H:%M:%S %Z") for moment in job.next_times
     ]
     return times or ["paused" if job.paused else "never"]
-
-
-def _find(client: Client, name: str) -> RecurringJob:
-    for job in client.recurring_jobs():
-        if f"{job.owner}/{job.name}" in (name, f"{client.address.user}/{name}"):
-            return job
-    raise NotFoundError(f"You have no recurring job named {name!r}")
 
 
 def _describe(job: RecurringJob) -> None:
@@ -92,7 +84,7 @@ def list_recurring(as_json: bool) -> None:
 @json_option
 def show(name: str, as_json: bool) -> None:
     """Show a recurring job and its next five times."""
-    (print_json if as_json else _describe)(_find(connect(), name))
+    (print_json if as_json else _describe)(connect().recurring_job(name))
 
 
 @command("add", recur)
@@ -103,7 +95,7 @@ def add(name: str, words: tuple[str, ...], **typed: Any) -> None:
         raise click.UsageError("Give either --cron or --every, and a command after --.")
     client = connect()
     client.create_recurring(name, words, **job_settings(typed))
-    _describe(_find(client, name))
+    _describe(client.recurring_job(name))
 
 
 @command("set", recur)
@@ -117,7 +109,7 @@ def change(name: str, words: tuple[str, ...], **typed: Any) -> None:
     if environment := settings.pop("environment", None):
         settings["environment"] = {key: environment[key] for key in (entry.partition("=")[0] for entry in variables)}
     client.modify_recurring(name, words, **settings)
-    _describe(_find(client, name))
+    _describe(client.recurring_job(name))
 
 
 @command("pause", recur)

@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -12,10 +12,12 @@ import click
 from jsim_provider.cli.common import command, connect, options, state_folder
 from jsim_provider.cli.parameters import TIME, job_settings, run_options
 from jsim_provider.cli.printing import printable, warn
-from jsim_provider.client import Client, NoServerError, Submitted
+from jsim_provider.client import Client, Job, NoServerError, Submitted
+from jsim_provider.client.jobs import FINISHED
 from jsim_provider.errors import RefusedError
 
 COMMAND_LAST = {"allow_interspersed_args": False}
+_JOBS_A_LOOK = 20
 
 _job_options = options(
     click.option("-n", "--name", help="Default: the program's name."),
@@ -80,8 +82,6 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
 
     Starts your local server if none runs. Ctrl-C cancels the job.
     """
-    from jsim_provider.cli.output import STREAMS, copy_output
-
     request = _request(words, file, inputs, typed)
     try:
         client = connect()
@@ -93,14 +93,11 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     submitted = _submit(client, request, file or words[0])
     try:
-        if submitted.inout:
+        if submitted.inout or typed["x11"]:
             from jsim_provider.cli.interactive import attach_to
 
-            sys.exit(attach_to(client, submitted.job_ids[0]) or exit_code_of(client, submitted.job_ids[0]))
-        codes = []
-        for job_id in submitted.job_ids:
-            copy_output(client, job_id, STREAMS, None, follow=True)
-            codes.append(exit_code_of(client, job_id))
+            sys.exit(attach_to(client, submitted.job_ids[0]) or exit_code_of(client.job(submitted.job_ids[0])))
+        codes = list(_follow_each(client, submitted.job_ids))
     except (KeyboardInterrupt, BrokenPipeError) as interruption:
         with suppress(RefusedError):  # it has just finished
             client.cancel(submitted.id)
@@ -108,9 +105,20 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
     sys.exit(next(filter(None, codes), 0))
 
 
-def exit_code_of(client: Client, job_id: str) -> int:
+def _follow_each(client: Client, job_ids: list[str]) -> Iterator[int]:
+    """Their output in turn, and their exit codes. Those that have finished meanwhile need no following."""
+    from jsim_provider.cli.output import STREAMS, copy_output
+
+    for start in range(0, len(job_ids), _JOBS_A_LOOK):
+        some = job_ids[start : start + _JOBS_A_LOOK]
+        finished = {job.id: job for job in client.jobs(*some, states=FINISHED)} if start else {}
+        for job_id in some:
+            copy_output(client, job_id, STREAMS, None, follow=job_id not in finished)
+            yield exit_code_of(finished.get(job_id) or client.job(job_id))
+
+
+def exit_code_of(job: Job) -> int:
     """As a shell would give it."""
-    job = client.job(job_id)
     if job.state == "succeeded":
         return 0
     if job.status != f"Exited with code {job.exit_code}":

@@ -56,8 +56,8 @@ def jobs(
     found = client.iter_jobs(*ids, queue=queue, owner=owner, states=states + UNFINISHED * unfinished, fields=fields)
     if first := next(found, None):
         found = chain([first], found)
-    elif queue and queue not in [each.name for each in client.queues()]:
-        raise NotFoundError(f"There is no queue named {queue!r}")
+    elif queue:
+        client.queue(queue)  # one that does not exist is an error
     if as_json:
         return print_json(found)
     rows = ((job.id, job.name, job.queue, job.owner, job.state, _duration(job.elapsed), job.status) for job in found)

@@ -27,6 +27,7 @@ from jsim_provider.state_folder import Address, StateFolder
 
 _QUEUE, _RECURRING, _ACCOUNT = "JSIM_BatchQueue", "JSIM_RecurringBatchJob", "JSIM_Account"
 _FORWARDS = "JSIM_QueueForwardsToBatchSAP"
+_NO_QUEUE, _NO_RECURRING = "There is no queue named {!r}", "You have no recurring job named {!r}"
 
 
 class Client(JobCalls):
@@ -58,8 +59,14 @@ class Client(JobCalls):
     def queues(self) -> list[Queue]:
         return self._records(_QUEUE, Queue)
 
+    def queue(self, name: str) -> Queue:
+        for found in self.queues():
+            if found.name == name:
+                return found
+        raise NotFoundError(_NO_QUEUE.format(name))
+
     def _queue_path(self, name: str) -> ObjectPath:
-        return self._path(_QUEUE, f"There is no queue named {name!r}", lambda queue: bool(queue["Name"] == name))
+        return self._path(_QUEUE, _NO_QUEUE.format(name), lambda queue: bool(queue["Name"] == name))
 
     def create_queue(self, name: str, **settings: Unpack[QueueOptions]) -> None:
         self.connection.create(_QUEUE, {"Name": name, **to_cim(settings)})
@@ -99,11 +106,18 @@ class Client(JobCalls):
     def recurring_jobs(self) -> list[RecurringJob]:
         return self._records(_RECURRING, RecurringJob)
 
-    def _recurring_path(self, name: str) -> ObjectPath:
-        def matches(found: dict[str, Any]) -> bool:
-            return f"{found['Owner']}/{found['ElementName']}" in (name, f"{self.address.user}/{name}")
+    def recurring_job(self, name: str) -> RecurringJob:
+        for found in self.recurring_jobs():
+            if self._is_called(name, found.owner, found.name):
+                return found
+        raise NotFoundError(_NO_RECURRING.format(name))
 
-        return self._path(_RECURRING, f"You have no recurring job named {name!r}", matches)
+    def _is_called(self, given: str, owner: str, name: str) -> bool:
+        return f"{owner}/{name}" in (given, f"{self.address.user}/{given}")
+
+    def _recurring_path(self, name: str) -> ObjectPath:
+        missing = _NO_RECURRING.format(name)
+        return self._path(_RECURRING, missing, lambda each: self._is_called(name, each["Owner"], each["ElementName"]))
 
     def create_recurring(self, name: str, command: Sequence[Text], **settings: Unpack[RecurringOptions]) -> None:
         self.connection.create(_RECURRING, {"ElementName": name, **command_terms(command), **to_cim(settings)})

@@ -18,10 +18,10 @@ from jsim_provider.cimxml.text import from_wire
 
 Table = dict[str, list[Any]]  # by property; a point in time is a datetime
 
-_START, _END = "<INSTANCE ", "</INSTANCE>"
+_START, _END = b"<INSTANCE ", b"</INSTANCE>"
 _BATCH_BYTES = 1 << 19
-_WORTH_A_PATTERN = 30  # instances
-_ITEMS = re.compile("<VALUE>([^<]*+)</VALUE>").findall
+_WORTH_A_PATTERN_BYTES = 1 << 15
+_ITEMS = re.compile(b"<VALUE>([^<]*+)</VALUE>").findall
 _VALUES = {
     "PROPERTY": "(?:<VALUE>([^<]*+)</VALUE>|)",
     "PROPERTY.ARRAY": r"(?:<VALUE\.ARRAY>((?:<VALUE>[^<]*+</VALUE>)*)</VALUE\.ARRAY>|)",
@@ -29,40 +29,41 @@ _VALUES = {
 
 
 def read_tables(pieces: Iterable[bytes]) -> Iterator[Table]:
-    pending, end = bytearray(), _END.encode()
+    pending: list[bytes] = []
+    size = 0
     for piece in pieces:
-        pending += piece
-        if len(pending) >= _BATCH_BYTES and (last := pending.rfind(end)) >= 0:
-            batch = pending[: last + len(end)].decode()
-            del pending[: last + len(end)]
-            yield _table(batch)
-    if end in pending:
-        yield _table(pending.decode())
+        size += len(piece)
+        if size >= _BATCH_BYTES and (last := piece.rfind(_END)) >= 0:
+            cut = last + len(_END)
+            yield _table(b"".join([*pending, memoryview(piece)[:cut]]))
+            pending, piece, size = [], piece[cut:], 0
+        pending.append(piece)
+    if _END in (rest := b"".join(pending)):
+        yield _table(rest)
 
 
-def _table(batch: str) -> Table:
-    count = batch.count(_END)
-    return (count >= _WORTH_A_PATTERN and _cut(batch, count)) or _parsed(batch)
+def _table(batch: bytes) -> Table:
+    return (len(batch) >= _WORTH_A_PATTERN_BYTES and _cut(batch)) or _parsed(batch)
 
 
-def _element(batch: str, end: int) -> ElementTree.Element:
+def _element(batch: bytes, end: int) -> ElementTree.Element:
     return ElementTree.fromstring(batch[batch.rindex(_START, 0, end) : end] + _END)
 
 
-def _parsed(batch: str) -> Table:
+def _parsed(batch: bytes) -> Table:
     instances = [_element(batch, found.start()) for found in re.finditer(_END, batch)]
     types = {each.attrib["NAME"]: each.get("TYPE", "string") for instance in instances for each in instance}
     rows = [read_instance(instance).properties for instance in instances]
     return {name: [_typed(row.get(name), cim_type) for row in rows] for name, cim_type in types.items()}
 
 
-def _cut(batch: str, count: int) -> Table | None:
+def _cut(batch: bytes) -> Table | None:
     first = _element(batch, batch.index(_END))
     if not all(each.tag in _VALUES for each in first):
         return None
     layout = tuple((each.tag, each.attrib["NAME"], each.attrib["TYPE"]) for each in first)
     parts, step = _pattern(first.attrib["CLASSNAME"], layout).split(batch), len(layout) + 1
-    if len(parts) != count * step + 1:
+    if _END in b"".join(parts[::step]):
         return None
     return {
         name: (_scalars if tag == "PROPERTY" else _arrays)(parts[index::step], cim_type)
@@ -71,21 +72,21 @@ def _cut(batch: str, count: int) -> Table | None:
 
 
 @lru_cache(maxsize=16)
-def _pattern(class_name: str, layout: tuple[tuple[str, str, str], ...]) -> re.Pattern[str]:
+def _pattern(class_name: str, layout: tuple[tuple[str, str, str], ...]) -> re.Pattern[bytes]:
     properties = (
         re.escape(f'<{tag} NAME="{name}" TYPE="{cim_type}">') + _VALUES[tag] + re.escape(f"</{tag}>")
         for tag, name, cim_type in layout
     )
-    return re.compile(re.escape(f'{_START}CLASSNAME="{class_name}">') + "".join(properties) + _END)
+    return re.compile(_START + (re.escape(f'CLASSNAME="{class_name}">') + "".join(properties)).encode() + _END)
 
 
-def _decoded(contents: list[str]) -> list[str]:
+def _decoded(contents: list[bytes]) -> list[str]:
     """The texts of VALUE elements."""
-    joined = "</VALUE><VALUE>".join(contents)
-    if "&" in joined:
-        joined = f"<VALUE.ARRAY><VALUE>{joined}</VALUE></VALUE.ARRAY>"
-        return list(read_value(ElementTree.fromstring(joined)))
-    return contents if joined.isascii() else list(map(from_wire, contents))
+    if b"&" in (joined := b"<".join(contents)):
+        array = b"<VALUE.ARRAY><VALUE>%b</VALUE></VALUE.ARRAY>" % b"</VALUE><VALUE>".join(contents)
+        return list(read_value(ElementTree.fromstring(array)))
+    texts = joined.decode().split("<") if contents else []
+    return texts if joined.isascii() else list(map(from_wire, texts))
 
 
 def _values(contents: Iterable[Any], cim_type: str) -> Callable[[Any], Any]:
@@ -94,11 +95,11 @@ def _values(contents: Iterable[Any], cim_type: str) -> Callable[[Any], Any]:
     return dict(zip(distinct, map(_parser(cim_type), _decoded(distinct)), strict=True)).get
 
 
-def _scalars(column: list[str | None], cim_type: str) -> list[Any]:
+def _scalars(column: list[bytes | None], cim_type: str) -> list[Any]:
     return list(map(_values(column, cim_type), column))
 
 
-def _arrays(column: list[str | None], cim_type: str) -> list[Any]:
+def _arrays(column: list[bytes | None], cim_type: str) -> list[Any]:
     arrays = [None if content is None else _ITEMS(content) for content in column]
     value = _values(chain.from_iterable(filter(None, arrays)), cim_type)
     return [array and list(map(value, array)) for array in arrays]
