@@ -29,6 +29,10 @@ def start_with_clock(start_server, tmp_path):
     return start
 
 
+def next_run(server):
+    return server.client.recurring_jobs()[0].next_times[0]
+
+
 def test_a_jump_forward_starts_what_is_due_once_and_ends_no_job_early(start_with_clock, tmp_path):
     server, set_clock = start_with_clock()
     limited = server.shell(f"echo started; {until_exists(tmp_path / 'go')}", wall_time=3600)
@@ -55,6 +59,40 @@ def test_a_jump_back_delays_no_retry_and_starts_nothing_early(start_with_clock, 
     set_clock(0)
     assert server.finished(retried).state == "succeeded"
     assert server.client.job(timed).state == "scheduled"
+
+
+def test_a_recurring_job_goes_on_by_the_new_time_after_a_jump_back(start_with_clock):
+    server, set_clock = start_with_clock()
+    set_clock(3 * DAY)
+    server.client.create_recurring("daily", ["true"], cron="@daily")
+    assert next_run(server) > datetime.now(UTC) + timedelta(days=2)
+    set_clock(0)
+    server.shell("true")
+    due = eventually(lambda: (time := next_run(server)) <= datetime.now(UTC) + timedelta(days=1) and time)
+    set_clock(int((due - datetime.now(UTC)).total_seconds()) + 2)
+    server.shell("true")
+    assert server.finished(eventually(lambda: server.client.recurring_jobs()[0].last_job)).state == "succeeded"
+
+
+def test_a_jump_back_while_no_server_runs_is_noticed(start_with_clock):
+    server, set_clock = start_with_clock()
+    set_clock(3 * DAY)
+    server.client.create_recurring("daily", ["true"], cron="@daily")
+    server.kill()
+    set_clock(0)
+    server.start()
+    eventually(lambda: next_run(server) <= datetime.now(UTC) + timedelta(days=1))
+
+
+def test_a_jump_back_repeats_no_run(start_with_clock):
+    server, set_clock = start_with_clock()
+    first = datetime.now(UTC).replace(microsecond=0) + timedelta(hours=1)
+    server.client.create_recurring("daily", ["true"], every=DAY, first_at=first)
+    for offset in (3610, 0, 3610):
+        set_clock(offset)
+        server.finished(server.shell("true"))  # by when the server has looked at its clock
+        eventually(lambda: server.client.recurring_jobs()[0].runs)
+        assert (server.client.recurring_jobs()[0].runs, next_run(server)) == (1, first + timedelta(days=1))
 
 
 def test_old_jobs_are_still_deleted_after_a_jump_back(start_with_clock):

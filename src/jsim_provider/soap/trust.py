@@ -1,5 +1,6 @@
 """From a certificate to a user. The files are read for every message, so an edit counts at once."""
 
+import codecs
 import logging
 import re
 from collections.abc import Callable
@@ -81,7 +82,7 @@ def _revocations(pem: bytes) -> list[x509.CertificateRevocationList]:
 def parse_grid_map(text: bytes) -> dict[str, str]:
     """A subject's first line counts, and the first user on it."""
     users: dict[str, str] = {}
-    for number, line in enumerate(map(bytes.strip, text.splitlines()), 1):
+    for number, line in enumerate(map(bytes.strip, text.removeprefix(codecs.BOM_UTF8).splitlines()), 1):
         if not line or line.startswith(b"#"):
             continue
         if not (found := _MAPPING.fullmatch(line)):

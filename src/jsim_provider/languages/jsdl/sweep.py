@@ -146,13 +146,17 @@ def _check_shape(sweep: Sweep, element: Element) -> None:
 
 
 def _check_values(sweep: Sweep, elements: list[Element]) -> None:
+    checked = [
+        (index, place, element)
+        for index, (place, element) in enumerate(zip(sweep.places, elements, strict=True))
+        if place.type not in ("string", "argument")  # of which any text will do
+    ]
     checks = 0
-    for index, (place, element) in enumerate(zip(sweep.places, elements, strict=True)):
-        if place.type in ("string", "argument"):  # any text will do
-            continue
+    for index, place, element in checked:
         checks += telling_count(sweep, index) * (1 + len(place.text) // 1000)  # long texts take longer
         if checks > MOST_CHECKS:
             raise invalid(element, f"takes the sweep past {MOST_CHECKS:,} values to check")
+    for index, place, element in checked:
         parse = PARSERS[place.type]
         for text in telling_texts(sweep, index):
             try:
