@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 from raw_http import RawConnection
 
-from jsim_provider.client import Client
+from jsim_provider.client import Client, UnreachableError
 from jsim_provider.errors import RefusedError
 from jsim_provider.state_folder import StateFolder
 
@@ -30,6 +30,11 @@ class WrongAnswerError(Exception):
 def expect(what, found, wanted):
     if found not in (wanted if isinstance(wanted, range) else [wanted]):
         raise WrongAnswerError(f"{what}: {found}, where {wanted} was expected")
+
+
+def process_cpu_seconds(pid):
+    """By the clock that clock_getcpuclockid(3) names, for /proc counts in steps of 10 ms."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 class ScratchServer:
@@ -89,11 +94,11 @@ class ScratchServer:
         return total / 1e6
 
     def cpu_seconds(self):
-        """Of the family. The clock is that of clock_getcpuclockid(3), for /proc counts in steps of 10 ms."""
+        """Of the family."""
         total = 0
         for member in self.family():
             with suppress(OSError):  # it has just ended
-                total += time.clock_gettime(~member.pid << 3 | 2)
+                total += process_cpu_seconds(member.pid)
         return total
 
 
@@ -119,7 +124,8 @@ def scratch_server(slots=2, config="", store=None):
             yield server
         finally:
             try:
-                server.end_started_jobs()
+                with suppress(UnreachableError):  # which would hide the error that brought us here
+                    server.end_started_jobs()
             finally:
                 server.stop()
 

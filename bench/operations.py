@@ -38,7 +38,7 @@ class Desk(ExitStack):
         self.raw, self.browser = server.connect(), Browser(server.address)
         self.mock = self.enter_context(mock_connection(server.folder.path))
         self.folder = self.enter_context(scratch_folder())
-        self.ran = self.client.submit(["echo", "hello"]).id
+        self.ran = self.client.submit(["echo", "hello"], inputs={"input": __file__}).id
         self.client.wait(self.ran)
         self.names = map("n{}".format, itertools.count())
 

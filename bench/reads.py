@@ -5,7 +5,7 @@ import random
 import re
 import shutil
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import partial
 
 import nginx
@@ -22,7 +22,7 @@ from jsim_provider.client import Client
 
 JOBS = 10_000
 CHANGES_A_SECOND = 100
-_THROUGH_PYWBEM = 1000
+_THROUGH_PYWBEM = 500  # the first so many, for it is slow
 _PASSING_JOBS = 10  # that a listing may meet while they run
 _KEY_VALUE = re.compile(r"<KEYVALUE[^>]*>([^<]*)<")
 
@@ -47,12 +47,10 @@ class Reader:
         self._url, self._login, self._options = url, (user, password), options
         self.connection = connection = RawConnection(url, user, password, options.namespace)
         self._jobs = class_name(options.job_class)
-        paths = connection.instance_names(options.job_class)
-        self.count = len(paths)
-        random.Random(1).shuffle(paths)
-        self.gets = [connection.intrinsic("GetInstance", InstanceName=path) for path in paths]
-        for path, request in zip(paths[:100], self.gets, strict=False):
-            body = connection.ask(request).decode()
+        self.paths = connection.instance_names(options.job_class)
+        self.count = len(self.paths)
+        for path in random.choices(self.paths, k=100):
+            body = self.instance(path).decode()
             if not all(f"<VALUE>{key}</VALUE>" in body for key in _KEY_VALUE.findall(path)):
                 raise WrongAnswerError(f"{url} gave another instance than {path}")
         if options.queue_path:
@@ -70,6 +68,9 @@ class Reader:
         self.connection.reconnect()
         taken, reply = timed(self.connection.exchange, self.connection.intrinsic(name, **parameters))
         return self._rate(taken, [reply], marker)
+
+    def instance(self, path):
+        return self.connection.ask(self.connection.intrinsic("GetInstance", InstanceName=path))
 
     def listing(self):
         return self.connection.ask(self.connection.intrinsic("EnumerateInstances", ClassName=self._jobs))
@@ -98,16 +99,26 @@ class Reader:
         return self._rate(*timed(self.connection.pull, "OpenEnumerateInstances", ClassName=self._jobs))
 
     def get(self, connections):
-        return wrk.requests_a_second(self._url, self.gets, connections, INSTANCE)
+        """Every job, in a new order and with new message IDs."""
+        paths = random.sample(self.paths, self.count)
+        requests = [self.connection.intrinsic("GetInstance", InstanceName=path) for path in paths]
+        return wrk.requests_a_second(self._url, requests, connections, INSTANCE)
 
     def through_pywbem(self):
         login = self._login if all(self._login) else None
         with pywbem.WBEMConnection(self._url, login, self._options.namespace) as wbem:
             wbem.session.trust_env = False
-            with closing(wbem.IterEnumerateInstances(self._options.job_class, MaxObjectCount=_THROUGH_PYWBEM)) as jobs:
-                taken, found = timed(list, itertools.islice(jobs, _THROUGH_PYWBEM))
-        expect("Jobs listed through pywbem", len(found), _THROUGH_PYWBEM)
-        return len(found) / taken
+            began = time.perf_counter()
+            page = wbem.OpenEnumerateInstances(self._options.job_class, MaxObjectCount=_THROUGH_PYWBEM)
+            found = len(page.instances)
+            while found < _THROUGH_PYWBEM and not page.eos:
+                page = wbem.PullInstancesWithPath(page.context, _THROUGH_PYWBEM - found)
+                found += len(page.instances)
+            taken = time.perf_counter() - began
+            if not page.eos:
+                wbem.CloseEnumeration(page.context)
+        expect("Jobs listed through pywbem", found, _THROUGH_PYWBEM)
+        return found / taken
 
 
 LISTINGS = {
@@ -146,6 +157,7 @@ class Comparison:
         self.server, self.ours, self.theirs, self._name = server, ours, theirs, options.peer_name
 
     def rounds(self, measure, count, **others):
+        """`others` take turns too, and may replace `ours`."""
         peer = {"peer": partial(measure, self.theirs)} if self.theirs else {}
         return in_turns({"ours": partial(measure, self.ours), **peer, **others}, count)
 
@@ -153,16 +165,16 @@ class Comparison:
         return Peer(self._name, medians.get("peer", "no --url"))
 
     def rows(self, what, unit, measure, bound, rounds, limit=None):
-        """At rest, while our jobs change (the peer's never do), and beside nginx."""
-        changing = partial(_while_changing, self.server, partial(measure, self.ours))
-        limits = {"nginx": limit} if callable(limit) else {}
-        medians, target = self.rounds(measure, rounds, changing=changing, **limits), ratio_at_least(bound)
+        """At rest, beside nginx, and while our jobs change; the peer's never do."""
+        target = ratio_at_least(bound)
+        medians = self.rounds(measure, rounds, **({"nginx": limit} if callable(limit) else {}))
         yield Row(what, medians["ours"], unit, target, self.peer(medians))
-        yield Row(f"{what}, jobs changing", medians["changing"], unit, target, self.peer(medians))
         if limit:
             yield Row(
-                f"{what}, against the limit", medians["ours"], unit, None, Peer("nginx", medians.get("nginx", limit))
+                f"{what}, against the limit", medians["ours"], unit, peer=Peer("nginx", medians.get("nginx", limit))
             )
+        medians = self.rounds(measure, rounds, ours=partial(_while_changing, self.server, partial(measure, self.ours)))
+        yield Row(f"{what}, jobs changing", medians["ours"], unit, target, self.peer(medians))
 
 
 def _listing_from_file(connection):
@@ -175,7 +187,7 @@ def _limits(stack, ours):
     """How nginx is measured for a row, or why it is not."""
     if not shutil.which("nginx"):
         return dict.fromkeys(["EnumerateInstances", *GETS.values()], "not installed")
-    url = stack.enter_context(nginx.serving({"all": ours.listing(), "one": ours.connection.ask(ours.gets[0])}))
+    url = stack.enter_context(nginx.serving({"all": ours.listing(), "one": ours.instance(ours.paths[0])}))
     gets = {
         what: partial(wrk.requests_a_second, url, [nginx.get("one")], count, INSTANCE) for count, what in GETS.items()
     }
@@ -215,6 +227,6 @@ def rows(options):
         yield Row("Enumerating through pywbem", medians["ours"], "jobs/s", ratio_at_least(1.5), both.peer(medians))
         what = "Enumerating through our client, against pywbem"
         yield Row(what, medians["client"], "jobs/s", ratio_at_least(20), both.peer(medians))
-        medians = both.rounds(Reader.instances, 3, first=partial(_after_restart, server, ours))
+        medians = both.rounds(Reader.instances, 3, ours=partial(_after_restart, server, ours))
         what = "EnumerateInstances, first read after a restart"
-        yield Row(what, medians["first"], "jobs/s", ratio_at_least(0.5), both.peer(medians))
+        yield Row(what, medians["ours"], "jobs/s", ratio_at_least(0.5), both.peer(medians))

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import stores
-from harness import meanwhile, scratch_server, timed
+from harness import meanwhile, process_cpu_seconds, scratch_server, timed
 from operations import Desk, operations
 from single_job import get_waits
 from table import TIMES, figure, markdown
@@ -28,12 +28,14 @@ _RUNS, _ENOUGH_SECONDS = 5, 0.5
 class Run(NamedTuple):
     began: float
     seconds: float
+    server_cpu: float
     jobs: int
 
 
 class Result(NamedTuple):
     first: float
     repeated: float
+    server_cpu: float
     jobs: int
     longest_wait: float
 
@@ -41,12 +43,15 @@ class Result(NamedTuple):
 def run_once(desk, operation):
     """On a new job, whose arrival also keeps a cached answer from standing in for the work."""
     subject = desk.new_subject()
-    began = time.monotonic()
+    began, cpu_before = time.monotonic(), process_cpu_seconds(desk.server.process.pid)
     taken, counter = timed(operation, subject)
+    server_cpu = process_cpu_seconds(desk.server.process.pid) - cpu_before
     jobs = counter() if callable(counter) else 1
     with suppress(NotFoundError):
+        if desk.client.job(subject.id).state != "held":
+            desk.client.wait(subject.id)
         desk.client.delete(subject.id)
-    return Run(began, taken, jobs)
+    return Run(began, taken, server_cpu, jobs)
 
 
 def _runs(desk, operation):
@@ -60,7 +65,8 @@ def _result(runs, waits):
     spans = [(run.began, run.began + run.seconds) for run in runs]
     met = (wait for sent, wait in waits if any(sent < end and sent + wait > start for start, end in spans))
     repeated = statistics.median(run.seconds for run in runs[1:])
-    return Result(runs[0].seconds, repeated, runs[-1].jobs, max(met, default=0))
+    server_cpu = statistics.median(run.server_cpu for run in runs[1:])
+    return Result(runs[0].seconds, repeated, server_cpu, runs[-1].jobs, max(met, default=0))
 
 
 @contextmanager
@@ -95,10 +101,22 @@ def _report(results, sizes, count):
         def cells(name):
             found, largest = results[name], results[name][max(results[name])]
             times = [_milliseconds(found[size].repeated) if size in found else "not run" for size in sizes]
-            last = _milliseconds(largest.first), f"{largest.jobs:,}", _milliseconds(largest.longest_wait)
+            last = (
+                *map(_milliseconds, (largest.first, largest.server_cpu)),
+                f"{largest.jobs:,}",
+                _milliseconds(largest.longest_wait),
+            )
             return name, figure(scores[name], unit), *times, *last
 
-        headings = "Operation", heading, *(f"{size:,} jobs" for size in sizes), "First run", "Items", "Others wait"
+        headings = (
+            "Operation",
+            heading,
+            *(f"{size:,} jobs" for size in sizes),
+            "First run",
+            "Server CPU",
+            "Items",
+            "Others wait",
+        )
         worst = sorted(scores, key=scores.get, reverse=True)[:count]
         print(f"## {title}\n\n{markdown(headings, map(cells, worst))}\n")
 
@@ -109,7 +127,7 @@ def _report(results, sizes, count):
         for name, each in largest.items()
         if name not in costs
     }
-    print("Times are of a repeated run. The last three columns are from the largest store that an operation ran in.\n")
+    print("Times are of a repeated run. The last four columns are from the largest store that an operation ran in.\n")
     section("Operations that should not grow with the store", "Growth", growth, TIMES)
     if best := min(costs, key=costs.get, default=None):
         title = f"Listings, against the best: {best}, at {figure(costs[best] * 1e6, 'µs')} a job"
