@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from jsim_provider.errors import RefusedError
-from support import eventually
+from support import eventually, program
 from support.accounts import unix_account
-from support.confinement import criu_config, traced
+from support.confinement import CRIU, traced
 from support.counting import assert_completes, crash, leader, start
 from support.jsdl import shell_job, staged
 from support.servers import Server
@@ -33,7 +33,7 @@ def server(tmp_path_factory):
     """Its dumps fail once CRIU has done all its work, while the file `spoil` is in the state folder."""
     folder = tmp_path_factory.mktemp("full")
     (criu := folder / "criu").write_text(
-        f'#!/bin/sh\n{criu_config().split("= ")[1].strip()} "$@" && [ ! -e {folder}/state/spoil ]\n'
+        f'#!/bin/sh\n[ -e {folder}/state/spoil ] || exec {program(CRIU)} "$@"\n{CRIU} "$@"\nexit 1\n'
     )
     criu.chmod(0o755)
     server = Server(folder / "state", config=f'[confinement]\ncriu = "{criu}"').start()

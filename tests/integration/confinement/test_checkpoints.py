@@ -16,7 +16,7 @@ from jsim_provider.backends.confinement.linux import python_calling
 from jsim_provider.errors import DeniedError, InvalidError, RefusedError, UnsupportedError
 from support import ROOT, eventually, program, until_exists
 from support.accounts import unix_account
-from support.confinement import criu_config, processes_of, traced
+from support.confinement import CRIU, criu_config, processes_of, traced
 from support.counting import COUNT, assert_completes, assert_unbroken, counts_on, crash, leader, start
 from support.jsdl import shell_job, staged
 from support.servers import Server
@@ -216,6 +216,16 @@ def test_a_restore_hands_over_no_file_that_the_job_did_not_have(server, tmp_path
     (tmp_path / "input").symlink_to("other")
     leader(server, job).kill()
     assert "other is not the file that the job had open" in server.finished(job).status
+
+
+def test_a_wrapper_that_would_hide_the_jobs_end_fails_the_restore(start_server, tmp_path):
+    (wrapper := tmp_path / "criu").write_text(f'#!/bin/sh\n{program(CRIU)} "$@" || exit\n')
+    wrapper.chmod(0o755)
+    server = start_server(config=criu_config().replace(CRIU, str(wrapper)))
+    server.client.checkpoint(job := start(server, tmp_path))
+    leader(server, job).kill()
+    assert "must be CRIU itself, or exec it" in server.finished(job).status
+    assert not processes_of(server, job)
 
 
 def test_a_deleted_file_is_saved_only_for_root(tmp_path):

@@ -61,7 +61,10 @@ class Criu:
         inherited = [f"--inherit-fd=fd[{pipe}]:pipe:[{inode}]" for pipe, inode in zip(pipes, inodes, strict=True)]
         options = ["--restore-detached", "--restore-sibling", _hook(folder, "post-restore", open_files.verify)]
         self._run("restore", folder, options + inherited, self._container.join_cgroups, pipes)
-        return process_tree.descendants(os.getpid())[0]
+        leader = process_tree.descendants(os.getpid())[0]
+        if int(open_files.status_of(leader)["PPid"][0]) != os.getpid():  # we would never hear of its end
+            raise OSError(0, f"{self._program} must be CRIU itself, or exec it")
+        return leader
 
     def _run(
         self, verb: str, folder: Path, options: list[str], prepare: Callable[[], None], descriptors: Sequence[int] = ()
