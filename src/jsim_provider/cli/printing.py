@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice
 from json.encoder import encode_basestring_ascii
 from typing import Any
 
@@ -12,6 +12,7 @@ import click
 from jsim_provider.errors import InvalidError
 
 _ROWS_A_BATCH = 1000
+_SPOOLED_FROM_BYTES = 16 << 20
 
 
 def _escaped(character: str) -> str:
@@ -92,14 +93,27 @@ def _json(value: Any) -> str:
     return _ENCODERS.get(type(value), _encode)(value)
 
 
+def _json_items(batch: list[Any]) -> bytes:
+    layout = "{" + ", ".join(f'"{field}": %s' for field in batch[0]._fields) + "}"
+    columns = [_texts(column, _json) for column in zip(*batch, strict=True)]
+    return ", ".join(map(layout.__mod__, zip(*columns, strict=True))).encode()
+
+
 def print_json(content: Any) -> None:
-    """A record, or any number of them, which are printed as they come."""
+    """A record, or any number of them."""
     if hasattr(content, "_asdict"):
         return click.echo(_encode(content._asdict()))
-    before = "["
-    for batch in _batches(content):
-        layout = "{" + ", ".join(f'"{field}": %s' for field in batch[0]._fields) + "}"
-        columns = [_texts(column, _json) for column in zip(*batch, strict=True)]
-        click.echo((before + ", ".join(map(layout.__mod__, zip(*columns, strict=True)))).encode(), nl=False)
-        before = ", "
-    return click.echo("[]" if before == "[" else "]")
+    pieces = map(_json_items, _batches(content))
+    first, second = next(pieces, b""), next(pieces, None)
+    if second is None:
+        return click.echo(b"[%b]" % first)
+    from tempfile import SpooledTemporaryFile
+
+    # All is fetched before any is printed: the server would not wait for a pager.
+    with SpooledTemporaryFile(_SPOOLED_FROM_BYTES) as rest:
+        for piece in chain([second], pieces):
+            rest.write(b", " + piece)
+        rest.seek(0)
+        for piece in chain([b"[" + first], iter(lambda: rest.read(1 << 18), b"")):
+            click.echo(piece, nl=False)
+    return click.echo(b"]")

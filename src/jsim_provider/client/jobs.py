@@ -152,7 +152,10 @@ class JobCalls:
         states: Sequence[str] = (),
         fields: Sequence[str] = Job._fields,
     ) -> Iterator[Job]:
-        """As `jobs`, but as they arrive, so that memory does not grow with their number."""
+        """As `jobs`, but as they arrive, so that memory does not grow with their number.
+
+        The server cuts off a reader that stalls for its `client_timeout`: for slow work on each job, use `jobs`.
+        """
         filters = {"QueueName": [queue] if queue else [], "Owner": [owner] if owner else [], "State": states}
         conditions = [any_of(name, values) for name, values in filters.items() if values]
         if not ids:
