@@ -33,6 +33,11 @@ class UnixUser(NamedTuple):
     limits: tuple[tuple[int, int, int], ...]
 
 
+class _Shadow(NamedTuple):
+    stamp: bytes = b""
+    has_expired: bool = False
+
+
 @lru_cache
 def own_name() -> str:
     try:
@@ -48,22 +53,36 @@ def is_unix_account(name: str) -> bool:
         return False
 
 
+def may_log_in(name: str) -> bool:
+    """Not an account that has expired, nor one without a shell, such as for mail or SFTP alone. For root."""
+    try:
+        shell = pwd.getpwnam(name).pw_shell
+    except (KeyError, ValueError):
+        return False
+    return os.path.basename(shell) not in ("nologin", "false") and not _shadow(name).has_expired
+
+
 def password_stamp(name: str) -> bytes:
-    """Changes when a local account's password is changed or locked, or the account expires or goes. For root."""
+    """Changes when a local account's password is changed or locked. For root."""
+    return _shadow(name).stamp
+
+
+def _shadow(name: str) -> _Shadow:
     try:
         status = os.stat(_SHADOW)
     except FileNotFoundError:  # all accounts are in a directory
-        return b""
-    return _stamps(status.st_ino, status.st_ctime_ns, int(time.time() // _DAY)).get(os.fsencode(name), b"")
+        return _Shadow()
+    return _read_shadow(status.st_ino, status.st_ctime_ns, int(time.time() // _DAY)).get(os.fsencode(name), _Shadow())
 
 
 @lru_cache(maxsize=1)
-def _stamps(inode: int, changed_at: int, today: int) -> dict[bytes, bytes]:
-    stamps = {}
+def _read_shadow(inode: int, changed_at: int, today: int) -> dict[bytes, _Shadow]:
+    entries = {}
     for line in Path(_SHADOW).read_bytes().splitlines():
-        name, *_, expiry, _ = line.split(b":") if line.count(b":") == _SHADOW_COLONS else (b"", b"", b"")
-        stamps[name] = hashlib.sha256(line + b"!" * (expiry.isdigit() and int(expiry) <= today)).digest()
-    return stamps
+        if line.count(b":") == _SHADOW_COLONS:
+            name, *_, expiry, _ = line.split(b":")
+            entries[name] = _Shadow(hashlib.sha256(line).digest(), expiry.isdigit() and 0 < int(expiry) <= today)
+    return entries
 
 
 def unix_user(name: str) -> UnixUser:

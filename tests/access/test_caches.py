@@ -221,6 +221,15 @@ def test_subscribers_hear_only_what_they_may_see_and_only_while_they_may(site, a
         assert b">last<" in probe.bodies[0].replace(b"&gt;", b">").replace(b"&lt;", b"<")
 
 
+def test_nothing_private_goes_in_plain_http_to_what_may_be_another_host(site, adas):
+    with closing(Hook()) as hook:
+        url = hook.url.replace("127.0.0.1", "127.1")  # loopback to the resolver, and just a name to the server
+        (subscription,) = subscribe(site.root.wbem, url, "SELECT * FROM CIM_InstCreation", name=new_name())
+        adas.held()
+        assert SECRET.encode() not in eventually(lambda: hook.bodies)[0]
+        site.root.wbem.DeleteInstance(subscription)
+
+
 def test_a_terminal_s_line_takes_input_from_its_user_alone(site, ada, adas, bob):
     path, greeting = f"/terminal/jobs/{adas.running}/attach", '["terminal"]'
     with ada.session.post(ada.address.url + path, greeting, stream=True) as line:
@@ -231,8 +240,13 @@ def test_a_terminal_s_line_takes_input_from_its_user_alone(site, ada, adas, bob)
 
 @pytest.mark.parametrize(
     "change",
-    [("usermod", "--password", "changed"), ("usermod", "--lock"), ("usermod", "--expiredate", "1")],
-    ids=["password", "lock", "expiry"],
+    [
+        ("usermod", "--password", "changed"),
+        ("usermod", "--lock"),
+        ("usermod", "--expiredate", "1"),
+        ("usermod", "--shell", "/bin/false"),
+    ],
+    ids=["password", "lock", "expiry", "no shell"],
 )
 def test_a_change_to_a_unix_account_counts_at_once(site, adas, change):
     ways = [each for each in PUBLIC if each[0] == "console"][:1]

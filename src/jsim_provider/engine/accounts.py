@@ -14,7 +14,7 @@ from jsim_provider.engine.core import Core
 from jsim_provider.engine.delegation import JobCredentials
 from jsim_provider.errors import AlreadyExistsError, InvalidError, NotFoundError, RefusedError
 from jsim_provider.state_folder import write_private
-from jsim_provider.unix_users import is_unix_account, own_name, unix_user
+from jsim_provider.unix_users import is_unix_account, may_log_in, own_name, unix_user
 
 TOKEN_PREFIX = "jsim_"
 
@@ -84,8 +84,8 @@ class Accounts:
         return self._accounts[name].role if name in self._accounts else None
 
     def unix_role(self, name: str) -> Role | None:
-        """What a Unix password admits to. None if there is no such account, or passwords are not taken."""
-        if not self._users.pam or os.geteuid() != 0 or not is_unix_account(name):
+        """What a Unix password admits to. None if no such account may log in, or passwords are not taken."""
+        if not self._users.pam or os.geteuid() != 0 or not (is_unix_account(name) and may_log_in(name)):
             return None
         if name == own_name() or name in self._users.administrators:
             return "administrator"

@@ -9,7 +9,6 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-import psutil
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -17,6 +16,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from jsim_provider.config.server import ServerConfig
 from jsim_provider.errors import InvalidError
+from jsim_provider.server.peers import own_addresses
 from jsim_provider.state_folder import StateFolder, write_private
 
 logger = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def generated_identity(folder: StateFolder, hosts: list[str]) -> Identity:
             return kept
         logger.warning("%s is made anew; clients on other hosts need the new one", certificate_file)
         certificate_file.unlink()  # so that a crash can't leave it beside another's key
-    generate([*hosts, "localhost", socket.gethostname(), *_own_addresses()], certificate_file, key_file)
+    generate([*hosts, "localhost", socket.gethostname(), *map(str, own_addresses())], certificate_file, key_file)
     return _load(certificate_file, key_file)
 
 
@@ -110,8 +110,3 @@ def _general_name(host: str) -> x509.GeneralName:
         return x509.IPAddress(ipaddress.ip_address(host.partition("%")[0]))
     except ValueError:
         return x509.DNSName(host.lower().encode("idna").decode())
-
-
-def _own_addresses() -> list[str]:
-    every = (each for interface in psutil.net_if_addrs().values() for each in interface)
-    return [each.address for each in every if each.family in (socket.AF_INET, socket.AF_INET6)]

@@ -25,7 +25,11 @@ def plain_address(text: str) -> IpAddress:
 
 
 def is_this_host(address: IpAddress) -> bool:
-    return address.is_loopback or address in _own_addresses(int(time.monotonic() // _FRESH_SECONDS))
+    return address.is_loopback or address in own_addresses()
+
+
+def own_addresses() -> set[IpAddress]:
+    return _own_addresses(int(time.monotonic() // _FRESH_SECONDS))
 
 
 @lru_cache(maxsize=1)

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from jsim_provider.engine.access import Caller, Role
 from jsim_provider.engine.core import Core
-from jsim_provider.engine.delivery.posting import DeliveryError, Post, Poster, RejectedError
+from jsim_provider.engine.delivery.posting import DeliveryError, Post, Poster, RejectedError, is_confidential
 
 logger = logging.getLogger(__name__)
 
@@ -68,6 +68,7 @@ class Channel:
         self.undelivered, self._size = core.store.rows("backlog", record.id)[0]
         self.undelivered -= record.next_to_send - record.parcel
         self.last_error: str | None = None
+        self._is_confidential = is_confidential(record.url)
         self._is_overflowing = False
         self._has_news = asyncio.Event()
         self._receipt: asyncio.TimerHandle | None = None
@@ -75,8 +76,8 @@ class Channel:
 
     @property
     def viewer(self) -> Caller:
-        """Messages must hold only what this caller may see."""
-        return Caller(self.record.owner, self.record.role)
+        """Messages must hold only what this caller may see. Nothing private crosses a network in plain HTTP."""
+        return Caller(self.record.owner, self.record.role if self._is_confidential else "viewer")
 
     def post(self, messages: Iterable[Callable[[], Any]]) -> None:
         """Number them, and put them into the open transaction. Each gives JSON data, if there is room for it.
