@@ -160,7 +160,8 @@ def median_seconds(action, runs=5):
 
 def in_turns(measures, rounds):
     """The median of each measure. They take turns, so that other work on the machine weighs on all alike."""
-    taken = [{name: measure() for name, measure in measures.items()} for _ in range(rounds)]
+    orders = list(measures), list(reversed(measures))  # the one that goes first finds the caches cold
+    taken = [{name: measures[name]() for name in orders[number % 2]} for number in range(rounds)]
     return {name: statistics.median(each[name] for each in taken) for name in measures}
 
 

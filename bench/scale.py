@@ -15,11 +15,12 @@ _SAMPLE, _FEW_WAITING, _FEW = 41, 500, 1000
 
 
 class Subject:
-    """A server. Each measure takes another of its waiting jobs."""
+    """A server. Each measure takes another of its jobs."""
 
-    def __init__(self, server, waiting):
+    def __init__(self, server, waiting, finished):
         self._client, self._connection = server.client, server.connect()
         self._ids = map(str, random.Random(1).sample(range(1, waiting + 1), _FEW_WAITING))
+        self._finished = iter(random.Random(1).sample(range(waiting + 1, waiting + finished + 1), _SAMPLE))
         server.client.create_queue("aside", enabled=False)
 
     def _read(self, name, subject, wanted=INSTANCE, **parameters):
@@ -28,6 +29,10 @@ class Subject:
 
     def get(self):
         return self._read("GetInstance", "InstanceName")
+
+    def get_finished(self):
+        path = job_path(self._connection, next(self._finished))
+        return answer_seconds(self._connection, self._connection.intrinsic("GetInstance", InstanceName=path))
 
     def queue(self):
         return self._read("Associators", "ObjectName", AssocClass=OWNING)
@@ -47,7 +52,8 @@ class Subject:
 
 
 OPERATIONS = {
-    "Get a job": Subject.get,
+    "Get a finished job": Subject.get_finished,
+    "Get a waiting job": Subject.get,
     "Its queue": Subject.queue,
     "Its position": Subject.position,
     "Cancel it": Subject.cancel,
@@ -60,7 +66,7 @@ def _growth():
         scratch_server(store=stores.backlog(_FEW_WAITING, _FEW - _FEW_WAITING)) as small,
         scratch_server(store=stores.backlog(WAITING, FINISHED)) as large,
     ):
-        few, many = Subject(small, _FEW_WAITING), Subject(large, WAITING)
+        few, many = Subject(small, _FEW_WAITING, _FEW - _FEW_WAITING), Subject(large, WAITING, FINISHED)
         for what, measure in OPERATIONS.items():
             medians = in_turns({"few": partial(measure, few), "many": partial(measure, many)}, _SAMPLE)
             before = Peer(f"among {_FEW:,}", medians["few"] * 1000)

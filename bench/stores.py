@@ -17,9 +17,11 @@ from jsim_provider.config import Config
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.engine import open_engine
 from jsim_provider.state_folder import StateFolder
+from jsim_provider.unix_users import own_name
 
 QUEUES = ("default", "gpu", "nightly", "short")
 DISABLED = "nightly"  # its waiting jobs lack only their turn; those of the other queues are held
+_OWN_NAME = own_name()
 _JOBS_A_COMMIT = 50_000
 _scratch = tempfile.TemporaryDirectory(prefix="jsim-bench-stores-")
 
@@ -30,11 +32,6 @@ def varied_name(chance, number):
 
 def varied_arguments(chance, number):
     return [f"--input=sample-{chance.getrandbits(40):x}.dat", str(number)]
-
-
-def is_waiting(number):
-    """Of a job in a mixed store."""
-    return number % 3 == 0
 
 
 def _submission(chance, number, count, queue, waits, now):
@@ -48,7 +45,8 @@ def _submission(chance, number, count, queue, waits, now):
         array=Array(1, count) if count > 1 else None,
     )
     submitted_at = now - 200_000 + number / 10
-    return Submission(number, f"user{chance.randrange(10)}", submitted_at, spec, "CIM-XML from 127.0.0.1")
+    owner = _OWN_NAME if waits else f"user{chance.randrange(10)}"  # only a real account's job can be moved or run
+    return Submission(number, owner, submitted_at, spec, "CIM-XML from 127.0.0.1")
 
 
 def _job(chance, number, submission, queue, waits):
