@@ -1,7 +1,7 @@
 """Which ready job starts next: turns among queues, and backfill around a job that must wait."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
 from jsim_provider.batch.job import Job, State
@@ -46,6 +46,13 @@ class Dispatcher:
             return head
         self.reserved_for = head.id
         return self._backfill(lineups, *self._reservation(demand), now)
+
+    def upcoming(self, count: int) -> Iterator[Job]:
+        """About so many local jobs that are likely to be the next."""
+        local = [lineup for lineup in self._lineups.values() if lineup.queue.is_local and lineup.queue.enabled]
+        lines = [line for lineup in local for line in lineup.ready_by_owner.values()]
+        for line in lines:
+            yield from (self._jobs[place & ID_MASK] for place in line[: math.ceil(count / len(lines))])
 
     def _head(self, lineups: list[Lineup]) -> Job:
         """A job that has begun to collect resources keeps its turn, unless a higher priority arrives."""

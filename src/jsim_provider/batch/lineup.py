@@ -44,7 +44,7 @@ class Lineup:
         self.running: SortedList[int] = SortedList()
         self.paused: SortedList[int] = SortedList()  # or with a backend and not known to run
         self._blocked: SortedList[int] = SortedList()
-        self._ready_by_owner: defaultdict[str, SortedList[int]] = defaultdict(SortedList)
+        self.ready_by_owner: defaultdict[str, SortedList[int]] = defaultdict(SortedList)
         self.ready_by_shape: defaultdict[Shape, SortedList[int]] = defaultdict(SortedList)
         self.unfinished = 0
         self.busy: str | None = None  # why its backend last had no room
@@ -56,7 +56,7 @@ class Lineup:
         self.unfinished += 1
         place = self.place(job)
         if job.state is State.PENDING:
-            self._ready_by_owner[job.owner].add(place)
+            self.ready_by_owner[job.owner].add(place)
             self.ready_by_shape[self._shape(job)].add(place)
         else:
             self._line_of(job).add(place)
@@ -65,7 +65,7 @@ class Lineup:
         self.unfinished -= 1
         place = self.place(job)
         if job.state is State.PENDING:
-            _remove_from(self._ready_by_owner, job.owner, place)
+            _remove_from(self.ready_by_owner, job.owner, place)
             _remove_from(self.ready_by_shape, self._shape(job), place)
         else:
             self._line_of(job).remove(place)
@@ -85,7 +85,7 @@ class Lineup:
 
     @property
     def can_dispatch(self) -> bool:
-        return bool(self._ready_by_owner) and self.queue.enabled and not self.at_running_limit
+        return bool(self.ready_by_owner) and self.queue.enabled and not self.at_running_limit
 
     def urgency(self, owner: str, place: int) -> tuple[int, tuple[int, int], int]:
         """The lower, the sooner: priority, then the owner's share, then submission order."""
@@ -93,7 +93,7 @@ class Lineup:
 
     def head(self) -> int:
         """The ID of the ready job whose turn it is."""
-        return min(self.urgency(owner, line[0]) for owner, line in self._ready_by_owner.items())[2] & ID_MASK
+        return min(self.urgency(owner, line[0]) for owner, line in self.ready_by_owner.items())[2] & ID_MASK
 
     def position(self, job: Job) -> int:
         """From 1: running jobs, paused ones, ready ones in dispatch order, then blocked ones."""
@@ -103,14 +103,14 @@ class Lineup:
         if job.state is State.PENDING:
             return ahead + self._ready_ahead(job) + 1
         if job.state not in STARTED:
-            ahead += sum(map(len, self._ready_by_owner.values()))
+            ahead += sum(map(len, self.ready_by_owner.values()))
         return ahead + self._line_of(job).bisect_left(self.place(job)) + 1
 
     def _ready_ahead(self, job: Job) -> int:
         """Users take turns within a priority, and each turn adds a CPU to the user's share."""
         place = self.place(job)
-        own_line = self._ready_by_owner[job.owner]
-        if len(self._ready_by_owner) == 1:
+        own_line = self.ready_by_owner[job.owner]
+        if len(self.ready_by_owner) == 1:
             return own_line.bisect_left(place)
         rank_start, rank_end = place & ~ID_MASK, place | ID_MASK
 
@@ -119,7 +119,7 @@ class Lineup:
 
         ahead = own_line.bisect_left(place)
         turn = self._shares.cpus[job.owner] + ahead - own_line.bisect_left(rank_start)
-        for owner, line in self._ready_by_owner.items():
+        for owner, line in self.ready_by_owner.items():
             if owner == job.owner:
                 continue
             more_urgent = line.bisect_left(rank_start)

@@ -115,14 +115,17 @@ class BatchSystem:
             self.dependencies.drop(submission)
             self._decided.append((submission, doom))
 
-    def restore(self, jobs: Iterable[Job], now: float) -> None:
-        """Take back stored unfinished jobs, in order of ID."""
+    def restore(self, jobs: Iterable[Job], now: float, cleared: Iterable[int] = (), cleared_at: float = 0) -> None:
+        """Take back stored unfinished jobs, in order of ID. Those that were cleared to start may have."""
         latest = None
         for job in jobs:
             if job.submission is not latest:
                 latest = job.submission
                 self._note_dependencies(latest)
             self.roster.index(job)
+        for job in filter(None, map(self.jobs.get, cleared)):
+            if job.state is State.PENDING:
+                self.roster.put(replace(job, state=State.RUNNING, changed_at=cleared_at, started_at=cleared_at))
         self.roster.arrays_with_room.update(self.roster.arrays)
         for job in list(self.jobs.values()):
             # The host may have grown or shrunk, and the clock may have been set back.

@@ -5,7 +5,7 @@ import math
 import resource
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -13,12 +13,13 @@ import tzlocal
 
 from jsim_provider.backends.protocol import Backend
 from jsim_provider.batch.calendar import time_zone
-from jsim_provider.batch.job import FINISHED, PAUSED, STARTED, Job, Outcome, Whereabouts, array_name
+from jsim_provider.batch.job import PAUSED, STARTED, Job, Outcome, Whereabouts, array_name
 from jsim_provider.batch.resources import Resources
 from jsim_provider.batch.roster import Change
 from jsim_provider.batch.system import Action, BatchSystem
 from jsim_provider.config import Config
 from jsim_provider.engine.backends import Backends
+from jsim_provider.engine.clearance import Clearance
 from jsim_provider.engine.journal import Journal
 from jsim_provider.state_folder import StateFolder
 from jsim_provider.store.database import StoreError
@@ -42,7 +43,8 @@ class Core:
         self.system = BatchSystem(resources, zone, self.backends)
         # Each local job takes a descriptor. The other half is for clients and the store.
         self.system.roster.dispatcher.max_local_jobs = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
-        self.journal = Journal(store, self.advance)
+        self.journal = Journal(store, self.advance, self._renew_clearance)
+        self._clearance = Clearance(self.system, self.journal, store)
         # Called with changes as they enter the open transaction, which they may add to.
         self.on_change: list[Callable[[list[Change]], None]] = []
         self.on_saved: list[Callable[[list[Change]], None]] = []
@@ -58,12 +60,17 @@ class Core:
 
     async def start(self, jobs: list[Job]) -> None:
         queues = {name: lineup.queue for name, lineup in self.system.roster.lineups.items()}
-        self.system.restore(jobs, time.time())
-        started = [self.system.jobs[job.id] for job in jobs if job.state in STARTED]
-        for name in {queue.backend for queue in queues.values()}:
-            own = [job for job in started if queues[job.queue].backend == name]
-            await self.backends[name].recover([self.backends.order(job, queues[job.queue]) for job in own])
-            self.journal.after_commit(self.backends[name].recovered)
+        self.system.restore(jobs, time.time(), self._clearance.stored.jobs, self._clearance.stored.since)
+        started = [job for job in self.system.jobs.values() if job.state in STARTED]
+        # What a backend reports enters the transaction only once all have, and it may forget nothing before.
+        self.journal.is_held = True
+        try:
+            for name in {queue.backend for queue in queues.values()}:
+                own = [job for job in started if queues[job.queue].backend == name]
+                await self.backends[name].recover([self.backends.order(job, queues[job.queue]) for job in own])
+                self.journal.after_commit(self.backends[name].recovered)
+        finally:
+            self.journal.is_held = False
         # The crash may have come between saving an instruction and carrying it out.
         repeats = [
             (Action.STOP if job.stop else Action.PAUSE if job.state in PAUSED else Action.RESUME, job)
@@ -71,6 +78,7 @@ class Core:
         ]
         self.system.instructions[:0] = repeats
         self._running = True
+        self.journal.schedule()
         await self.caught_up()
 
     async def close(self) -> None:
@@ -106,13 +114,26 @@ class Core:
         due = math.inf if self.closing else min([alarm(now) for alarm in self.alarms], default=math.inf)
         system.advance(now)
         self.record_changes()
-        self._set_timer(min(due, system.next_wakeup), now)
+        if self._clearance.is_due(now):
+            self.journal.hurry()
+        self._set_timer(min(due, system.next_wakeup, self._clearance.expires_at), now)
+
+    def _renew_clearance(self) -> None:
+        if self._running:
+            self._clearance.renew(time.time())
 
     def record_changes(self) -> None:
         """Move the batch system's changes, and the instructions that wait for them, into the open transaction."""
         system, journal = self.system, self.journal
-        if changes := system.roster.changes:
-            system.roster.changes = []
+        changes, instructions = system.roster.changes, system.instructions
+        if not (changes or instructions):
+            return
+        system.roster.changes, system.instructions = [], []
+        if instructions and (cleared := self._clearance.covered(changes)):
+            early = [each for each in instructions if each[0] is Action.LAUNCH and each[1].id in cleared]
+            instructions = [each for each in instructions if each[0] is not Action.LAUNCH or each[1].id not in cleared]
+            self._carry_out(early)
+        if changes:
             transaction = journal.transaction
             for before, after in changes:
                 if after:
@@ -122,9 +143,12 @@ class Core:
             for observer in self.on_change:
                 observer(changes)
             journal.after_commit(partial(self._announce, changes))
-        if instructions := system.instructions:
-            system.instructions = []
+        if instructions:
             journal.after_commit(partial(self._carry_out, instructions))
+        if instructions or (self._watchers and any(key in self._watchers for key in self._news_of(changes))):
+            journal.hurry()
+        else:
+            journal.linger()
 
     def _set_timer(self, due: float, now: float) -> None:
         if due == self._timer_due:
@@ -171,15 +195,19 @@ class Core:
     def _announce(self, changes: list[Change]) -> None:
         for observer in self.on_saved:
             observer(changes)
-        if not self._watchers:
-            return
+        if self._watchers:
+            for key in self._news_of(changes):
+                self.wake(key)
+
+    def _news_of(self, changes: list[Change]) -> Iterator[Hashable]:
         for before, after in changes:
             if before:
-                self.wake(before.id)
-                if before.spec.array and (after is None or after.state in FINISHED):
-                    self.wake(array_name(before.submission.id))
+                yield before.id
+                whole = before.submission
+                if whole.spec.array and (after is None or whole.id not in self.system.roster.arrays):
+                    yield array_name(whole.id)
 
-    # Long polls. The key is a job's ID, an array's name, or ("output", ID).
+    # Long polls. The key is a job's ID, an array's name (for its end), or ("output", ID).
 
     async def next_news(self, *keys: Hashable, until: float) -> bool:
         """Wait for news under any key, until a time on the monotonic clock. False if it is time to give up."""
@@ -214,7 +242,8 @@ class Core:
 
     def ended(self, job: Job, outcome: Outcome) -> None:
         self.journal.after_commit(partial(self.backend_of(job).forget, job))
-        self.system.ended(job.id, outcome, time.time())
+        self.system.ended(job.id, outcome, now := time.time())
+        self._clearance.note_ending(now)
 
     def never_started(self, job: Job) -> None:
         self.journal.after_commit(partial(self.backend_of(job).forget, job))

@@ -16,6 +16,7 @@ from jsim_provider.store.store import Store, Transaction
 logger = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1
+_LINGER_SECONDS = 0.005
 
 
 class _Batch:
@@ -23,9 +24,11 @@ class _Batch:
         self.transaction = Transaction()
         self.effects: list[Callable[[], None]] = []
         self.waiters: list[asyncio.Future[None]] = []
+        self.lingering: asyncio.TimerHandle | None = None
+        self.is_urgent = False
 
     def __bool__(self) -> bool:
-        return bool(self.transaction or self.effects)
+        return bool(self.transaction or self.effects or self.is_urgent)
 
     def absorb(self, later: "_Batch") -> None:
         self.transaction.submissions.update(later.transaction.submissions)
@@ -49,8 +52,10 @@ class _Batch:
 class Journal:
     """A transaction that fails is kept and tried again, and nothing that depends on it happens before."""
 
-    def __init__(self, store: Store, before_commit: Callable[[], None]) -> None:
+    def __init__(self, store: Store, advance: Callable[[], None], before_commit: Callable[[], None]) -> None:
+        """`advance` draws the consequences of what has happened; `before_commit` has a transaction's last word."""
         self._store = store
+        self._advance = advance
         self._before_commit = before_commit
         self._loop = asyncio.get_running_loop()
         # Not an executor: those refuse work at exit, which is when an embedded engine saves and stops.
@@ -61,6 +66,7 @@ class Journal:
         self._writing: _Batch | None = None
         self._next: asyncio.Handle | None = None
         self._closed = False
+        self.is_held = False  # nothing is committed meanwhile
         self.failure: Exception | None = None
 
     @property
@@ -102,32 +108,46 @@ class Journal:
             raise StoreError(str(self.failure))
 
     def schedule(self) -> None:
-        if self._next is None and self._writing is None and not self._closed:
-            self._next = self._loop.call_soon(self._begin)
+        if self._next is None and not self._closed:
+            self._next = self._loop.call_soon(self._turn)
+
+    def linger(self) -> None:
+        """Nobody waits for what was just added, so it may share a commit with what comes next."""
+        if not (self._open.lingering or self._open.is_urgent):
+            self._open.lingering = self._loop.call_later(_LINGER_SECONDS, self.hurry)
+
+    def hurry(self) -> None:
+        self._open.is_urgent = True
+        self.schedule()
 
     @property
     def is_behind(self) -> bool:
-        return self._next is not None or self._writing is not None
+        return self._next is not None or self._writing is not None or bool(self._open)
 
     async def saved(self) -> None:
         """Wait until every change so far is on disk."""
-        self._before_commit()
+        self._advance()
         batch = self._open or self._writing
         if batch is not None:
             waiter = self._loop.create_future()
             batch.waiters.append(waiter)
+            batch.is_urgent = True
             self.schedule()
             await waiter
 
-    def _begin(self) -> None:
+    def _turn(self) -> None:
         try:
+            self._advance()
+            batch = self._open
+            if self._writing or self.is_held or not batch or (batch.lingering and not batch.is_urgent):
+                return
             self._before_commit()
         finally:
             self._next = None
-        if not self._open:
-            return
-        self._writing, self._open = self._open, _Batch()
-        self._to_write.put(self._writing)
+        if batch.lingering:
+            batch.lingering.cancel()
+        self._writing, self._open = batch, _Batch()
+        self._to_write.put(batch)
 
     def _write_batches(self) -> None:
         for batch in iter(self._to_write.get, None):
@@ -150,8 +170,10 @@ class Journal:
                 logger.error("%s; trying again every second", error)
             self.failure = error
             batch.absorb(self._open)
-            self._open = batch
-            self._next = self._loop.call_later(_RETRY_SECONDS, self._begin)
+            self._open, batch.is_urgent = batch, True
+            if self._next:
+                self._next.cancel()
+            self._next = self._loop.call_later(_RETRY_SECONDS, self._turn)
         else:
             self.failure = None
             for effect in batch.effects:
@@ -164,6 +186,7 @@ class Journal:
 
     async def close(self) -> None:
         try:
+            self._advance()
             while self._open or self._writing:
                 await self.saved()
         except StoreError as error:

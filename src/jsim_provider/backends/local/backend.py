@@ -17,8 +17,8 @@ from jsim_provider.backends.interactive.address import socket_path
 from jsim_provider.backends.local import process_tree
 from jsim_provider.backends.local.command import check_command, describe_launch, job_limits
 from jsim_provider.backends.local.facts import Facts
-from jsim_provider.backends.local.link import Link, RunnerFolder
 from jsim_provider.backends.local.messages import Record
+from jsim_provider.backends.local.pool import Pool
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.batch.checkpoints import checkpointer_of
 from jsim_provider.batch.job import Job, Outcome, State
@@ -33,8 +33,6 @@ from jsim_provider.unix_users import unix_user
 
 logger = logging.getLogger(__name__)
 
-_IDLE_RUNNERS_KEPT = 2
-_RETIRE_AFTER_SECONDS = 10
 _RELAUNCH_AFTER_SECONDS = 1
 _SWEEP_AGAIN_SECONDS = 0.25
 
@@ -51,44 +49,31 @@ class LocalBackend(Backend):
         if not Path("/proc/thread-self/children").exists():
             raise UnsupportedError("jsim runs jobs on Linux, with /proc and CONFIG_PROC_CHILDREN")
         self._loop = asyncio.get_running_loop()
-        self._runners = RunnerFolder(context.folder.runners, self._on_message)
+        self._pool = Pool(context.folder.runners, self._on_message)
         self._facts = Facts(context.config, context.folder.path)
         self.planner = Planner(context)
         self._checkpoints: dict[int, asyncio.Future[tuple[int | None, str]]] = {}  # that users wait for
         self._revivals = Counter[int]()
-        self._busy: dict[int, Link] = {}
         self._delayed: dict[int, list[tuple[Any, ...]]] = {}  # messages for jobs whose launch waits for a finding
         self._launching: set[asyncio.Task[None]] = set()
-        self._idle: list[Link] = []
-        self._leftovers: list[Link] = []
-        self._retiring: asyncio.TimerHandle | None = None
         self._boot = Path("/proc/sys/kernel/random/boot_id").read_bytes()
         self._boot_file = context.folder.runners / "boot"
 
     async def recover(self, started: Sequence[Order]) -> None:
         # Records are not synced as a job starts, so only within one boot does a missing one prove anything.
         same_boot = self._boot_file.exists() and self._boot_file.read_bytes() == self._boot
-        unaccounted = {(job.id, job.attempt): job for job, *_ in started}
-        for link in await self._runners.reconnect():
-            record = link.record()
-            job = unaccounted.pop(record["key"], None) if record else None
-            if record is None or job is None:
-                self._leftovers.append(link)
-                continue
-            link.job = job
-            self._busy[job.id] = link
-            if "outcome" in record or not link.alive:
-                link.close()  # its "ended" may still be on the way
-                self._settle(link, job, same_boot)
-        for job in unaccounted.values():
-            if same_boot:
+        recorded = await self._pool.adopt([order.job for order in started])
+        for job, *_ in started:
+            if job.id in recorded:
+                if not self._pool.runner_of(job):
+                    self._settle(job, same_boot)
+            elif same_boot:
                 self.listener.never_started(job)
             else:
                 self._lose(job, same_boot)
 
     def recovered(self) -> None:
-        while self._leftovers:
-            self._leftovers.pop().discard()
+        self._pool.discard_leftovers()
         if not self._boot_file.exists() or self._boot_file.read_bytes() != self._boot:
             write_private(self._boot_file, self._boot)
 
@@ -141,18 +126,15 @@ class LocalBackend(Backend):
             launch["confinement"] = self.planner.confinement(order.spec, job.owner, order.queue)
             launch["checkpoints"] = self.planner.checkpoints(job, order.spec)
         try:
-            link = self._idle.pop() if self._idle else self._runners.create()
+            self._pool.launch(job, launch)
         except OSError as error:
             logger.warning("No runner could be made for job %d (%s); trying again", job.id, error)
             self._loop.call_later(_RELAUNCH_AFTER_SECONDS, self.listener.never_started, job)
         else:
-            link.job, link.reported = job, False
-            self._busy[job.id] = link
-            link.send("launch", launch)
             self._tell_window(job)
 
     def _send(self, job: Job, *message: Any) -> None:
-        if link := self._busy.get(job.id):
+        if link := self._pool.runner_of(job):
             link.send(*message)
         elif job.id in self._delayed:
             self._delayed[job.id].append(message)
@@ -174,7 +156,7 @@ class LocalBackend(Backend):
 
     async def checkpoint(self, job: Job) -> int:
         """Gives its number once it is on disk. Requests that overlap get the same one."""
-        if job.id not in self._busy or self._busy[job.id].reported:
+        if not self._pool.runner_of(job):
             raise RefusedError(f"The program of job {job.id} is not running")
         if job.id not in self._checkpoints:
             self._checkpoints[job.id] = self._loop.create_future()
@@ -189,64 +171,38 @@ class LocalBackend(Backend):
             waiting.set_result((number, words))
 
     def activity(self, job: Job) -> str | None:
-        record = self._busy[job.id].record() if job.spec.fault_tolerance and job.id in self._busy else None
-        is_current = record and record["key"] == (job.id, job.attempt)
-        return f"Running. {record['checkpoint']}" if record and is_current and "checkpoint" in record else None
+        record = self._pool.record_of(job) if job.spec.fault_tolerance else None
+        return f"Running. {record['checkpoint']}" if record and "checkpoint" in record else None
 
     def watch_output(self, job: Job, stream: str, offset: int) -> None:
         self._send(job, "watch", STREAMS.index(stream), offset)
 
     def usage(self, job: Job) -> Usage:
-        link = self._busy.get(job.id)
-        record = link.record() if link else None
-        if not (link and link.pid and record) or record["key"] != (job.id, job.attempt):
+        link, record = self._pool.runner_of(job), self._pool.record_of(job)
+        if not (link and link.pid and record):
             return Usage()
         cpu, _ = process_tree.measure(process_tree.descendants(link.pid))
         return Usage(round((cpu + record["reaped_cpu"]) * 1000), record["peak_memory"])
 
     def forget(self, job: Job) -> None:
-        """Only now may the runner overwrite its record with another job."""
         if job.spec.inout or job.spec.open_session or job.spec.x11:
-            Path(socket_path(self._runners.path, job.id, job.attempt)).unlink(missing_ok=True)
+            Path(socket_path(self.context.folder.runners, job.id, job.attempt)).unlink(missing_ok=True)
         self._checkpointed(job)
-        link = self._busy.pop(job.id, None)
-        if link is None:
-            return
-        link.job = None
-        if not link.alive:
-            link.discard()
-            return
-        self._idle.append(link)
-        if self._retiring is None and len(self._idle) > _IDLE_RUNNERS_KEPT:
-            self._retiring = self._loop.call_later(_RETIRE_AFTER_SECONDS, self._retire_idle)
+        self._pool.forget(job)
 
-    def _retire_idle(self) -> None:
-        self._retiring = None
-        while len(self._idle) > _IDLE_RUNNERS_KEPT:
-            self._idle.pop(0).discard()
-
-    def _on_message(self, link: Link, verb: str, *arguments: Any) -> None:
-        if link.job is None:
-            if verb == "gone" and link in self._idle:
-                self._idle.remove(link)
-                link.discard()
-        elif link.reported:
-            return
-        elif verb == "ended":
-            link.reported = True
-            self.listener.ended(link.job, Outcome(*arguments[0]))
+    def _on_message(self, job: Job, verb: str, *arguments: Any) -> None:
+        if verb == "ended":
+            self.listener.ended(job, Outcome(*arguments[0]))
         elif verb == "output":
-            self.listener.output_written(link.job)
+            self.listener.output_written(job)
         elif verb == "checkpointed":
-            self._checkpointed(link.job, *arguments)
+            self._checkpointed(job, *arguments)
         elif verb == "gone":
-            self._settle(link, link.job, same_boot=True)
+            self._settle(job, same_boot=True)
 
-    def _settle(self, link: Link, job: Job, same_boot: bool) -> None:
+    def _settle(self, job: Job, same_boot: bool) -> None:
         """Tell the listener what the record says of a job that its runner no longer supervises."""
-        link.reported = True
-        record = link.record()
-        if record is None or record["key"] != (job.id, job.attempt):
+        if (record := self._pool.record_of(job)) is None:
             self._loop.call_later(_RELAUNCH_AFTER_SECONDS, self.listener.never_started, job)
         elif "outcome" in record:
             self.listener.ended(job, Outcome(*record["outcome"]))
@@ -276,13 +232,7 @@ class LocalBackend(Backend):
     async def close(self) -> None:
         for task in self._launching:  # the next server finds that they never started
             task.cancel()
-        if self._retiring:
-            self._retiring.cancel()
-        for link in self._idle:
-            link.discard()
-        for link in (*self._busy.values(), *self._leftovers):
-            link.close()
-        self._runners.close()
+        self._pool.close()
 
 
 def _lost(job: Job, same_boot: bool) -> Outcome:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import jsim_provider
-from jsim_provider.backends.local.messages import RECORD_SIZE, Record, pack, read_record, unpack
+from jsim_provider.backends.local.messages import RECORD_SIZE, RECORDS_A_RUNNER, Record, pack, read_record, unpack
 from jsim_provider.batch.job import Job
 
 _SPAWNER = "import sys; sys.path.append(sys.argv[1]); from jsim_provider.backends.local.spawner import main; main()"
@@ -20,7 +20,7 @@ _SPAWNER = "import sys; sys.path.append(sys.argv[1]); from jsim_provider.backend
 class Link(asyncio.Protocol):
     """The connection to one runner."""
 
-    def __init__(self, stem: str, on_message: Callable[..., None]) -> None:
+    def __init__(self, stem: str, slots: int, on_message: Callable[..., None]) -> None:
         self._stem = stem
         self._on_message = on_message
         self._transport: asyncio.Transport | None = None
@@ -30,8 +30,13 @@ class Link(asyncio.Protocol):
         self.settled = asyncio.Event()  # it has greeted us, or is gone
         self.alive = True
         self.pid: int | None = None
-        self.job: Job | None = None
-        self.reported = False  # the listener knows how its job ended
+        self.job: Job | None = None  # the one that it supervises
+        self.slots = slots
+        self.free_slots = list(range(slots))  # the records that nobody needs any more
+
+    @property
+    def is_needed(self) -> bool:
+        return len(self.free_slots) < self.slots
 
     def attach(self, connection: socket.socket) -> None:
         loop = asyncio.get_running_loop()
@@ -65,8 +70,8 @@ class Link(asyncio.Protocol):
         elif not self._transport.is_closing():
             self._transport.write(pack(*message))
 
-    def record(self) -> Record | None:
-        return read_record(f"{self._stem}.record")
+    def record(self, slot: int) -> Record | None:
+        return read_record(f"{self._stem}.record", slot)
 
     def close(self) -> None:
         """The runner leaves once it has no job."""
@@ -81,7 +86,7 @@ class Link(asyncio.Protocol):
 
 
 class RunnerFolder:
-    """Each runner has a socket and a record here."""
+    """Each runner has a socket and a file of records here."""
 
     def __init__(self, path: Path, on_message: Callable[..., None]) -> None:
         path.mkdir(mode=0o700, exist_ok=True)
@@ -121,13 +126,13 @@ class RunnerFolder:
             self._requests.close()
             self._start_spawner()
         name = secrets.token_hex(8)
-        link = Link(str(self.path / name), self._on_message)
+        link = Link(str(self.path / name), RECORDS_A_RUNNER, self._on_message)
         try:
             with (
                 (self.path / f"{name}.record").open("wb", 0) as record,
                 socket.socket(socket.AF_UNIX) as listener,
             ):
-                os.posix_fallocate(record.fileno(), 0, RECORD_SIZE)
+                os.posix_fallocate(record.fileno(), 0, RECORDS_A_RUNNER * RECORD_SIZE)
                 listener.bind(self._socket_path(name))
                 listener.listen()
                 self._connect(name, link)
@@ -141,7 +146,7 @@ class RunnerFolder:
         """Every runner that an earlier server left, alive or not, once its record is current."""
         links = []
         for record in self.path.glob("*.record"):
-            link = Link(str(record.with_suffix("")), self._on_message)
+            link = Link(str(record.with_suffix("")), record.stat().st_size // RECORD_SIZE, self._on_message)
             links.append(link)
             try:
                 self._connect(record.stem, link)

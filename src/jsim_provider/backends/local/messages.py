@@ -5,12 +5,14 @@ of a dictionary must not need a key that was added later.
 """
 
 import marshal
+import os
 from collections.abc import Iterator
 from typing import Any, NotRequired, TypedDict
 
 _MARSHAL_VERSION = 4
-# The file has this size from the start, so that a full disk can't keep a result from being written.
+# The file has its size from the start, so that a full disk can't keep a result from being written.
 RECORD_SIZE = 4096
+RECORDS_A_RUNNER = 16  # each stays until its result is in the store, and the runner need not wait for that
 MARKER_VARIABLE = b"JSIM_LAUNCH_ID"
 
 
@@ -49,6 +51,7 @@ class CheckpointPlan(TypedDict):
 
 class Launch(TypedDict):
     key: tuple[int, int]  # job and attempt
+    slot: NotRequired[int]  # which of its records the runner is to use
     argv: list[bytes]
     environment: dict[bytes, bytes]
     directory: bytes
@@ -69,7 +72,7 @@ class Launch(TypedDict):
 
 
 class Record(TypedDict):
-    """The latest job that a runner was given. It is written before the job starts."""
+    """A job that a runner was given. It is written before the job starts."""
 
     key: tuple[int, int]
     marker: bytes
@@ -95,11 +98,11 @@ def unpack(buffer: bytearray) -> Iterator[tuple[Any, ...]]:
         yield message
 
 
-def read_record(path: str) -> Record | None:
-    """None if the runner never had a job."""
+def read_record(path: str, slot: int) -> Record | None:
+    """None if no job has used it."""
     try:
-        with open(path, "rb") as file:
-            record: Record = next(unpack(bytearray(file.read())))[0]
+        with open(path, "rb", buffering=0) as file:
+            record: Record = next(unpack(bytearray(os.pread(file.fileno(), RECORD_SIZE, slot * RECORD_SIZE))))[0]
     except (FileNotFoundError, StopIteration, EOFError, ValueError, TypeError):
         return None
     return record

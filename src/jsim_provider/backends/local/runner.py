@@ -13,7 +13,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from jsim_provider.backends.local.messages import Record, pack, unpack
+from jsim_provider.backends.local.messages import RECORD_SIZE, Launch, Record, pack, unpack
 from jsim_provider.backends.local.supervision import Supervision
 
 _LOOK_AT_CLOCK_SECONDS = 5  # for it may jump
@@ -23,6 +23,7 @@ class Runner:
     def __init__(self, listener: socket.socket, record_file: int) -> None:
         self._listener = listener
         self._record_file = record_file
+        self._record_at = 0
         self._server: socket.socket | None = None
         self._inbox = bytearray()
         self._job: Supervision | None = None
@@ -116,12 +117,8 @@ class Runner:
             self._server = None
         self._inbox += data
         for verb, *arguments in unpack(self._inbox):
-            if verb == "launch" and "confinement" in arguments[0]:
-                from jsim_provider.backends.confinement.supervision import ConfinedSupervision
-
-                self._job = ConfinedSupervision(arguments[0], self._save)
-            elif verb == "launch":
-                self._job = Supervision(arguments[0], self._save)
+            if verb == "launch":
+                self._launch(arguments[0])
             elif self._job and verb == "window":
                 self._window_end = arguments[0], arguments[1]
             elif self._job and verb == "watch":
@@ -130,5 +127,14 @@ class Runner:
             elif self._job and verb in ("pause", "resume", "stop", "park", "checkpoint"):
                 getattr(self._job, verb)(*arguments)
 
+    def _launch(self, launch: Launch) -> None:
+        self._record_at = launch["slot"] * RECORD_SIZE
+        if "confinement" in launch:
+            from jsim_provider.backends.confinement.supervision import ConfinedSupervision
+
+            self._job = ConfinedSupervision(launch, self._save)
+        else:
+            self._job = Supervision(launch, self._save)
+
     def _save(self, record: Record) -> None:
-        os.pwrite(self._record_file, pack(record), 0)
+        os.pwrite(self._record_file, pack(record), self._record_at)

@@ -1,0 +1,78 @@
+"""Clearing the next few jobs to start without a commit each, while jobs end many times a second.
+
+A launch must be on disk before it happens, or a power failure could make the job run twice. So each commit also
+saves which jobs may start before the next. After a crash these count as started, and their runners' records tell
+which of them were.
+"""
+
+import math
+from collections import deque
+from functools import partial
+from itertools import islice
+
+from msgspec import Struct
+
+from jsim_provider.batch.features import is_staged
+from jsim_provider.batch.job import Job, State
+from jsim_provider.batch.roster import Change
+from jsim_provider.batch.system import BatchSystem
+from jsim_provider.engine.journal import Journal
+from jsim_provider.store.store import Store
+
+# After a power failure nobody can tell whether a cleared job ran, so only those are cleared that are about to.
+_HORIZON_SECONDS = 0.025
+_FEWEST, MOST_CLEARED = 3, 64
+_KIND = "cleared"
+
+
+class Cleared(Struct):
+    since: float = 0.0
+    jobs: list[int] = []
+
+
+def _is_simple(job: Job) -> bool:
+    """Whether its ID is all that a new server needs to take it up."""
+    spec = job.submission.spec
+    return not (job.outcomes or spec.resources or spec.fault_tolerance or is_staged(spec))
+
+
+class Clearance:
+    def __init__(self, system: BatchSystem, journal: Journal, store: Store) -> None:
+        self._system = system
+        self._journal = journal
+        self.stored = next(iter(store.documents(_KIND, Cleared)), Cleared())
+        self._standing: dict[int, Job] = {}  # cleared both on disk and in the commit under way
+        self._endings: deque[float] = deque(maxlen=MOST_CLEARED)
+
+    def note_ending(self, now: float) -> None:
+        self._endings.append(now)
+
+    def covered(self, changes: list[Change]) -> set[int]:
+        """The jobs that these changes start, and that may start at once."""
+        if not self._standing or self._journal.failure:
+            return set()
+        return {
+            after.id
+            for before, after in changes
+            if after and after.state is State.RUNNING and before and self._standing.get(after.id) is before
+        }
+
+    @property
+    def expires_at(self) -> float:
+        return self.stored.since + _HORIZON_SECONDS if self.stored.jobs else math.inf
+
+    def is_due(self, now: float) -> bool:
+        return bool(self.stored.jobs) and (self._system.draining or not self.stored.since <= now < self.expires_at)
+
+    def renew(self, now: float) -> None:
+        """Call it as a transaction closes."""
+        while self._endings and not 0 <= now - self._endings[0] < _HORIZON_SECONDS:
+            self._endings.popleft()
+        count = 0 if self._system.draining or len(self._endings) < _FEWEST else len(self._endings)
+        upcoming = islice(self._system.roster.dispatcher.upcoming(count), MOST_CLEARED) if count else ()
+        jobs = {job.id: job for job in upcoming if _is_simple(job)}
+        if jobs or self.stored.jobs:
+            self.stored = Cleared(now, list(jobs))
+            self._standing = {number: job for number, job in self._standing.items() if jobs.get(number) is job}
+            self._journal.put_document(_KIND, "", self.stored)
+            self._journal.after_commit(partial(setattr, self, "_standing", jobs))
