@@ -27,7 +27,7 @@ class Host:
 
     def submit(self, owner="a", **spec):
         submission = Submission(self.next_id, owner, self.now, JobSpec(executable=b"x", **spec))
-        self.system.submit(submission)
+        self.system.submit(submission, self.system.admit(submission.spec, submission.submitted_at))
         self.next_id += submission.count
         self.wait(0)
         return submission.id

@@ -112,7 +112,7 @@ class Scheduling(RuleBasedStateMachine):
         # The engine settles dependencies on what has already failed.
         if not any(each.whole_array and self.stored[each.target].submission.failed for each in after):
             with suppress(JsimError):
-                self.system.submit(submission)
+                self.system.submit(submission, self.system.admit(submission.spec, submission.submitted_at))
         self.settle()
 
     @precondition(lambda self: self.pick(0, STARTED))

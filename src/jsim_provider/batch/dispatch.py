@@ -38,7 +38,8 @@ class Dispatcher:
         if not lineups:
             self.reserved_for = None
             return None
-        lineups.sort(key=lambda lineup: (self.queue_shares.claim(lineup.queue.name), lineup.head()))
+        if len(lineups) > 1:
+            lineups.sort(key=lambda lineup: (self.queue_shares.claim(lineup.queue.name), lineup.head()))
         head = self._head(lineups)
         demand = self._resources.demand(head.spec)
         if fits(demand, free):

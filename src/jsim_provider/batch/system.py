@@ -93,10 +93,9 @@ class BatchSystem:
             raise InvalidError("A warning signal needs a wall time limit to warn of")
         return queue
 
-    def submit(self, submission: Submission, doom: str | None = None) -> None:
-        """Add its jobs, or none of them. `doom` is why a dependency on a finished job can't be met."""
+    def submit(self, submission: Submission, queue: Queue, doom: str | None = None) -> None:
+        """Add its jobs, or none, to the queue that `admit` gave. `doom` is why a dependency can't be met."""
         spec, now = submission.spec, submission.submitted_at
-        queue = self.admit(spec, now)
         queue.check_entry(spec, submission.count, self.roster.lineups[queue.name].unfinished)
         if spec.array and spec.sweep and any(place.path[0] in _ADMITTED_FIELDS for place in spec.sweep.places):
             for index in spec.array.indexes:

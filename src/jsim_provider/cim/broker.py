@@ -28,7 +28,7 @@ class Broker:
             raise InvalidError(
                 f"The provider of {cim_class.name} has no column for the key {', '.join(sorted(missing))}"
             )
-        if unknown := set(provider.methods()) - {each.name for each in cim_class.methods.values()}:
+        if unknown := set(provider.offered) - {each.name for each in cim_class.methods.values()}:
             raise InvalidError(f"{cim_class.name} has no method {', '.join(sorted(unknown))}")
         provider.namespace = self.namespaces.setdefault(provider.namespace.lower(), provider.namespace)
         if isinstance(provider, MethodProvider):

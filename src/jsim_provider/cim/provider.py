@@ -125,6 +125,10 @@ class Provider(Generic[Row]):
     def backed(self) -> Mapping[str, Any]:
         return self.columns()
 
+    @cached_property
+    def offered(self) -> Mapping[str, Method[Row]]:
+        return self.methods()
+
     def read(self, row: Row, name: str) -> Any:
         column = self.backed.get(name)
         return column(row) if callable(column) else column

@@ -48,7 +48,15 @@ class Member(Qualified):
     origin: str = ""  # the class that first declared it
     propagated: bool = False
 
-    @property
+    @cached_property
+    def inputs(self) -> dict[str, "Member"]:
+        return {lower: each for lower, each in self.parameters.items() if each.qualifier("in", True)}
+
+    @cached_property
+    def required_inputs(self) -> list[str]:
+        return [each.name for each in self.inputs.values() if each.qualifier("required")]
+
+    @cached_property
     def embedded(self) -> str | None:
         if self.qualifier("embeddedinstance"):
             return "instance"

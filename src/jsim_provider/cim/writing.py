@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from jsim_provider.cim.broker import Broker
 from jsim_provider.cim.checking import checked
 from jsim_provider.cim.errors import CimError, Status
-from jsim_provider.cim.provider import Provider, Reference, Request, Values, rows_of
+from jsim_provider.cim.provider import Provider, Reference, Request, Values
 from jsim_provider.cim.schema import CimClass, Member
 from jsim_provider.cim.values import Instance, ObjectPath, coerce
 from jsim_provider.errors import InvalidError, UnsupportedError
@@ -107,7 +107,7 @@ def _method_of(cim_class: CimClass, name: str) -> Member:
 
 def _implementer(broker: Broker, namespace: str, cim_class: CimClass, method: Member) -> Provider[Any]:
     for each in broker.method_providers:
-        if each.namespace == namespace and cim_class.isa(each.cim_class.name) and method.name in each.methods():
+        if each.namespace == namespace and cim_class.isa(each.cim_class.name) and method.name in each.offered:
             return each
     raise CimError(Status.METHOD_NOT_AVAILABLE, f"{cim_class.name} does not offer {method.name}")
 
@@ -124,22 +124,21 @@ async def invoke_method(
     cim_class = provider.cim_class if provider else cim_class
     method = _method_of(cim_class, name)
     implementer = provider
-    if implementer is None or method.name not in implementer.methods():
+    if implementer is None or method.name not in implementer.offered:
         implementer = _implementer(broker, namespace, cim_class, method)
     if target is None and not method.qualifier("static"):
         if provider is None or not provider.is_singleton:
             raise InvalidError(f"{method.name} must be invoked on an instance, not on the class")
-        target = next(rows_of(provider.scans(request, {})))
+        target = Reference(provider, next(iter(provider.rows(request))))
     subject = target.row if target and implementer is provider else target
     arguments = _arguments(broker, request, implementer, method, raw)
-    return _result(cim_class, method, dict(await implementer.methods()[method.name](request, subject, arguments) or {}))
+    return _result(cim_class, method, dict(await implementer.offered[method.name](request, subject, arguments) or {}))
 
 
 def _arguments(broker: Broker, request: Request, provider: Provider[Any], method: Member, raw: Values) -> Values:
-    inputs = {lower: each for lower, each in method.parameters.items() if each.qualifier("in", True)}
-    arguments = _typed(broker, request, provider, inputs, raw, f"{method.name} has no input parameter")
+    arguments = _typed(broker, request, provider, method.inputs, raw, f"{method.name} has no input parameter")
     given = {name: value for name, value in arguments.items() if value is not None}
-    if missing := [each.name for each in inputs.values() if each.qualifier("required") and each.name not in given]:
+    if missing := [name for name in method.required_inputs if name not in given]:
         raise InvalidError(f"{method.name} needs {' and '.join(missing)}, which is missing")
     return given
 

@@ -47,6 +47,7 @@ class Backends:
         self._folder = folder
         self._config = config
         self._loaded: dict[str, Backend] = {}
+        self._last_checked: tuple[object, object] = None, None
         self.staging = Staging(folder, config.staging)
 
     @cached_property
@@ -105,9 +106,12 @@ class Backends:
         return spec
 
     def _check_features(self, spec: JobSpec, queue: Queue) -> None:
+        if spec is self._last_checked[0] and queue is self._last_checked[1]:
+            return  # as for each job of an array
         features = self[queue.backend].features
         if missing := [name for name in required_features(spec, queue) if name not in features]:
             raise UnsupportedError(f"The backend {queue.backend!r} of queue {queue.name!r} lacks: {', '.join(missing)}")
+        self._last_checked = spec, queue
 
     def order(self, job: Job, queue: Queue) -> Order:
         """For a job that has started, which a change of the site's tables must not keep from being adopted."""

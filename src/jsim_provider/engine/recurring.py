@@ -13,6 +13,7 @@ from jsim_provider.batch.queue import check_name
 from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.batch.spec import Dependency
 from jsim_provider.engine.access import Caller, public_cause, public_spec
+from jsim_provider.engine.accounts import Accounts
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.submitting import Submitter
 from jsim_provider.errors import (
@@ -29,8 +30,9 @@ _TIMING = frozenset({"schedule", "time_zone", "paused", "until", "max_runs"})
 
 
 class Recurring:
-    def __init__(self, core: Core, submitter: Submitter) -> None:
+    def __init__(self, core: Core, submitter: Submitter, accounts: Accounts) -> None:
         self._core = core
+        self._accounts = accounts
         self._submitter = submitter
         self._all = {each.id: each for each in core.store.documents("recurrence", Recurrence)}
         self._last_id = max(core.store.documents("last recurrence", int), default=0)
@@ -150,6 +152,8 @@ class Recurring:
         last, is_unfinished = recurrence.last_submission or 0, self._core.system.is_unfinished
         busy = is_unfinished(Dependency(last)) or is_unfinished(Dependency(last, whole_array=True))
         submission, obstacle = None, recurrence.why_skipped(now, self._core.started_at, busy)
+        if obstacle is None and self._accounts.role_of(recurrence.owner) in (None, "viewer"):
+            obstacle = "its owner may no longer submit jobs"
         if obstacle is None:
             assert recurrence.spec
             spec = replace(recurrence.spec, name=recurrence.spec.name or recurrence.name)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from jsim_provider.batch.dependencies import describe_target, why_never_met
 from jsim_provider.batch.expansion import client_files
 from jsim_provider.batch.job import STARTED, Job, State, Stop, Submission, array_name
+from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
@@ -88,19 +89,20 @@ class Submitter:
             self._unsaved_requests.pop(request, None)
         return submission.job_ids
 
-    def check(self, owner: str, spec: JobSpec) -> None:
+    def check(self, owner: str, spec: JobSpec) -> Queue:
         """Refuse what could never run, whatever the state of its queue."""
         queue = self._core.system.admit(spec, time.time())
         self._core.backends.check(spec, owner, queue)
+        return queue
 
     def enter(self, owner: str, spec: JobSpec, origin: str, recurrence: int | None = None) -> Submission:
         """Put jobs into the open transaction."""
         core = self._core
         core.journal.require_writable()
-        self.check(owner, spec)
+        queue = self.check(owner, spec)
         dooms = [self._doom(each) for each in spec.after if not core.system.is_unfinished(each)]
         submission = Submission(self._next_id, owner, time.time(), spec, origin, recurrence)
-        core.system.submit(submission, next(filter(None, dooms), None))
+        core.system.submit(submission, queue, next(filter(None, dooms), None))
         self._next_id += submission.count
         core.journal.transaction.submissions[submission.id] = submission
         core.journal.audit(

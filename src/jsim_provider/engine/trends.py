@@ -70,7 +70,8 @@ class Trends:
         load = Load(running, sum([lineup.unfinished for lineup in self._lineups.values()]) - running)
         number, pending = int(time.time() * STEPS / SPANS[0]), self._pending
         if pending and pending.number >= number:  # also after the clock was set back
-            self._pending = _Step(pending.number, pending.peak.peak(load), load)
+            if load != pending.last:
+                self._pending = _Step(pending.number, pending.peak.peak(load), load)
         else:
             self._spread()
             self._pending = _Step(number, pending.last.peak(load) if pending else load, load)

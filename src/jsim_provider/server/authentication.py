@@ -17,6 +17,7 @@ from jsim_provider.engine.accounts import TOKEN_PREFIX, Accounts
 from jsim_provider.server.exchange import Exchange, HttpError
 from jsim_provider.server.peers import Endpoint
 from jsim_provider.server.throttle import Throttle
+from jsim_provider.unix_users import password_stamp
 
 logger = logging.getLogger(__name__)
 
@@ -71,22 +72,25 @@ class Authenticator:
         logger.warning("Failed login as %r from %s", name[:64], client[0])
         raise HttpError(401, _WRONG, _CHALLENGE)
 
-    def _digest(self, password: str) -> bytes:
-        return hmac.digest(self._key, password.encode(), "sha256")
+    def _digest(self, name: str, password: str) -> bytes:
+        """It changes when the password does, or the account is locked."""
+        return hmac.digest(self._key, password_stamp(name) + password.encode(), "sha256")
 
     def _was_verified(self, name: str, password: str) -> bool:
         known = self._verified.get(name)
         return bool(
-            known and known.expires_at > time.monotonic() and hmac.compare_digest(known.digest, self._digest(password))
+            known
+            and known.expires_at > time.monotonic()
+            and hmac.compare_digest(known.digest, self._digest(name, password))
         )
 
     async def _verify(self, name: str, password: str) -> bool:
         if not self._uses_pam or not password or password.startswith(TOKEN_PREFIX) or "\0" in name + password:
             return False
-        loop = asyncio.get_running_loop()
+        loop, digest = asyncio.get_running_loop(), self._digest(name, password)
         if not await loop.run_in_executor(self._pam_threads, _ask_pam, self._config.pam_service, name, password):
             return False
-        self._verified[name] = Verified(self._digest(password), time.monotonic() + PAM_TRUST_SECONDS)
+        self._verified[name] = Verified(digest, time.monotonic() + PAM_TRUST_SECONDS)
         return True
 
     def _unix_caller(self, name: str) -> Caller:

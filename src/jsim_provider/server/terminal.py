@@ -97,17 +97,18 @@ class Terminal:
         try:
             if line := await self._terminals.open(caller, job_id, kind, greeting):
                 lines[name] = line
-                await _relay(exchange, name, line)
+                await self._relay(exchange, name, line)
         finally:
             if line := lines.pop(name):
                 line.writer.close()
 
-
-async def _relay(exchange: Exchange, name: str, line: Line) -> None:
-    job = line.job
-    about = json.dumps([name, job.attempt, job.spec.inout, job.spec.x11, line.output_sizes]).encode()
-    exchange.may_stall = True  # its output may go to a pager
-    exchange.begin([*_UNBUFFERED, (b"jsim-line", about)])
-    with suppress(ConnectionError):
-        while data := await line.reader.read(PIECE_BYTES):
-            await exchange.write(data)
+    async def _relay(self, exchange: Exchange, name: str, line: Line) -> None:
+        job = line.job
+        about = json.dumps([name, job.attempt, job.spec.inout, job.spec.x11, line.output_sizes]).encode()
+        exchange.may_stall = True  # its output may go to a pager
+        exchange.begin([*_UNBUFFERED, (b"jsim-line", about)])
+        with suppress(ConnectionError):
+            while data := await line.reader.read(PIECE_BYTES):
+                # A line may stay open for longer than its user's rights last.
+                (await self._authenticator.caller(exchange)).require_owner(job.owner, f"job {job.id}")
+                await exchange.write(data)

@@ -16,7 +16,7 @@ from jsim_provider.backends.checkpoints.exchange import Exchange
 from jsim_provider.backends.checkpoints.images import Images, Manifest, Written
 from jsim_provider.backends.confinement.container import Container
 from jsim_provider.backends.local import process_tree
-from jsim_provider.backends.local.capture import Capture
+from jsim_provider.backends.local.capture import Capture, drain
 from jsim_provider.backends.local.messages import CheckpointPlan, Launch
 
 _CRASHES = (signal.SIGKILL, signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
@@ -133,10 +133,8 @@ class Keeper:
             shutil.copyfile(self.exchange.state, draft / "state")
             names = {os.path.basename(path) for number, path in self._launch["redirections"].items() if number}
             written = [file for file in open_files.written_files([leader]) if os.path.basename(file.path) in names]
-        for capture in self._captures:
-            capture.drain()
-            if capture.stalled:
-                raise OSError(0, "its output can't be written")
+        if not drain(self._captures):
+            raise OSError(0, "its output can't be written")
         number = self.latest["number"] + 1 if self.latest else 1
         return Manifest(
             number=number,

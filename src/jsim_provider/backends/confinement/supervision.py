@@ -49,8 +49,6 @@ class ConfinedSupervision(Supervision):
     def _popen(self, argv: list[bytes], **options: Any) -> subprocess.Popen[bytes]:
         if self._container is None:
             return super()._popen(argv, **options)
-        # The directory is entered afterwards, for joining a mount namespace changes it.
-        options.update(cwd=None, preexec_fn=self._prepare_child)
         return self._container.spawn(argv, **options)
 
     def _restart(self, keeper: Keeper, manifest: Manifest) -> None:
@@ -145,8 +143,6 @@ class ConfinedSupervision(Supervision):
             self.record["reaped_cpu"] = self._ended_cpu()
             self._container.close()
             self._container = None
-        for capture in self.captures:
-            capture.close_job_end()
         if (outcome := super().finish()) and self._keeper:
             self._keeper.close()
         return outcome

@@ -5,6 +5,7 @@ A pipe, so that `> /dev/stderr` in a script can't truncate what came before, and
 
 import os
 import select
+from collections.abc import Iterable
 
 
 class Capture:
@@ -29,7 +30,7 @@ class Capture:
 
     def renew_pipe(self) -> None:
         """For a job that starts over, once its processes have gone."""
-        self.drain()
+        drain([self])
         self.close_job_end()
         os.close(self.pipe)
         self._make_pipe()
@@ -59,15 +60,23 @@ class Capture:
         except OSError:
             self.stalled = True
 
-    def drain(self) -> None:
-        """Take what is in the pipe now. A process outside the job may hold it open for ever."""
-        poller = select.poll()
-        poller.register(self.pipe, select.POLLIN)
-        while not (self.at_end or self.stalled) and (ready := poller.poll(0)):
-            self.pump(ready[0][1])
-
     def close(self) -> None:
+        self.close_job_end()
         os.close(self.pipe)
         if self._file is not None:
             self.sync()
             os.close(self._file)
+
+
+def drain(captures: Iterable[Capture]) -> bool:
+    """Take what is in the pipes now; False if it can't be written. A stranger may hold them open for ever."""
+    poller, by_pipe = select.poll(), {each.pipe: each for each in captures if not each.at_end}
+    for pipe in by_pipe:
+        poller.register(pipe, select.POLLIN)
+    while ready := poller.poll(0):
+        for pipe, events in ready:
+            if not (capture := by_pipe[pipe]).stalled:
+                capture.pump(events)
+            if capture.at_end or capture.stalled:
+                poller.unregister(pipe)
+    return not any(each.stalled for each in by_pipe.values())

@@ -4,6 +4,7 @@ import os
 import resource
 import secrets
 import stat
+from functools import cache
 from pathlib import PurePosixPath
 
 from jsim_provider.backends.attempt import limits_of, variables_of
@@ -29,25 +30,30 @@ def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> La
     environment[MARKER_VARIABLE] = secrets.token_hex(12).encode()
     if context.config.resources.gpus:
         environment[b"CUDA_VISIBLE_DEVICES"] = ",".join(job.devices).encode()
-    max_output = int(context.config.jobs.max_output)
-    return Launch(
-        key=(job.id, job.attempt),
-        argv=[spec.executable, *spec.arguments],
-        environment=environment,
-        directory=spec.working_directory or user.home,
-        identity=None if user.is_self else (user.uid, user.gid, list(user.groups)),
-        limits=list(login_limits(job.owner)),
-        job_limits=job_limits(spec, job.owner),
-        redirections={number: path for number, path in enumerate((spec.stdin, spec.stdout, spec.stderr)) if path},
-        output=[context.folder.output_file(job.id, job.attempt, stream) for stream in STREAMS],
-        wall=limits.wall,
-        cpu=limits.cpu,
-        memory=limits.memory,
-        max_output=(max_output, f"Exceeded the output limit of {format_size(max_output)} (jobs.max_output)"),
-        warning=limits.warning,
-        grace=float(context.config.jobs.grace),
-        interaction=_interaction(order, context),
-    )
+    redirections, output_file = (spec.stdin, spec.stdout, spec.stderr), context.folder.output_file
+    return {
+        "key": (job.id, attempt := job.attempt),
+        "argv": [spec.executable, *spec.arguments],
+        "environment": environment,
+        "directory": spec.working_directory or user.home,
+        "identity": None if user.is_self else (user.uid, user.gid, list(user.groups)),
+        "limits": list(login_limits(job.owner)),
+        "job_limits": job_limits(spec, job.owner),
+        "redirections": {number: path for number, path in enumerate(redirections) if path},
+        "output": [output_file(job.id, attempt, stream) for stream in STREAMS],
+        "wall": limits.wall,
+        "cpu": limits.cpu,
+        "memory": limits.memory,
+        "max_output": _output_limit(int(context.config.jobs.max_output)),
+        "warning": limits.warning,
+        "grace": float(context.config.jobs.grace),
+        "interaction": _interaction(order, context),
+    }
+
+
+@cache
+def _output_limit(size: int) -> tuple[int, str]:
+    return size, f"Exceeded the output limit of {format_size(size)} (jobs.max_output)"
 
 
 def _interaction(order: Order, context: BackendContext) -> Interaction | None:

@@ -63,7 +63,7 @@ class Runner:
                 self._receive(self._server)
             else:
                 self._accept()
-        if self._job:
+        if self._job and (self._watches or self._job.news or not self._job.has_processes):
             self._report(self._job)
 
     def _mind_window(self, job: Supervision) -> float:

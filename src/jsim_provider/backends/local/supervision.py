@@ -1,5 +1,6 @@
 """One attempt of a job inside its runner: start it, hold it to its limits, and account for it."""
 
+import errno
 import math
 import os
 import resource
@@ -9,8 +10,8 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from jsim_provider.backends.local import process_tree
-from jsim_provider.backends.local.capture import Capture
+from jsim_provider.backends.local import plain_spawn, process_tree
+from jsim_provider.backends.local.capture import Capture, drain
 from jsim_provider.backends.local.messages import MARKER_VARIABLE, Launch, Record
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ _FIRST_SAMPLE_SECONDS = 0.02
 _KILL_AGAIN_SECONDS = 0.05
 _WRITE_AGAIN_SECONDS = 1.0
 MAX_CAUSE_LENGTH = 800  # keeps the record within its file
+_THROUGH_SHELL = (b"/bin/sh", b"-c", b'exec "$0" "$@"')  # for a script without `#!`, as execvp(3) does
+_PREPARATIONS = ("identity", "limits", "job_limits", "redirections", "interaction", "confinement", "checkpoints")
 _CORES = os.cpu_count() or 1
 
 
@@ -37,6 +40,7 @@ class Supervision:
     def __init__(self, launch: Launch, save: Callable[[Record], None]) -> None:
         self._launch = launch
         self._save = save
+        self._is_plain = not any(map(launch.get, _PREPARATIONS))
         marker = MARKER_VARIABLE + b"=" + launch["environment"][MARKER_VARIABLE]
         self.record = Record(key=launch["key"], marker=marker, started_at=time.time(), reaped_cpu=0, peak_memory=None)
         owner = launch["identity"][:2] if launch["identity"] else None
@@ -62,47 +66,55 @@ class Supervision:
         self._start()
 
     def _start(self) -> None:
-        self._process = self._spawn()
-        self._leader = self._process.pid if self._process else None
-        self.has_processes = self._process is not None
+        self._leader = self._spawn()
+        self.has_processes = self._leader is not None
 
     def _popen(self, argv: list[bytes], **options: Any) -> subprocess.Popen[bytes]:
         return subprocess.Popen(argv, **options)
 
-    def _spawn(self) -> subprocess.Popen[bytes] | None:
+    def _spawn(self) -> int | None:
         launch = self._launch
-        stdout, stderr = (capture.job_end for capture in self.captures)
-        # Without a function to run in the child, Popen uses vfork.
-        plain = not (launch["identity"] or launch["limits"] or launch["job_limits"] or launch["redirections"])
         try:
             if launch.get("interaction"):
                 # Loaded here, while we are privileged, and by no runner that has only plain jobs.
                 from jsim_provider.backends.interactive import daemon
 
-                self._daemon, plain = daemon.Daemon(launch), False
-            return self._popen(
-                launch["argv"],
-                env=launch["environment"],
-                cwd=launch["directory"] if plain else None,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                start_new_session=True,
-                preexec_fn=None if plain else self._prepare_child,
-            )
+                self._daemon = daemon.Daemon(launch)
+            try:
+                return self._execute(launch["argv"])
+            except OSError as error:
+                if error.errno != errno.ENOEXEC:
+                    raise
+                return self._execute([*_THROUGH_SHELL, *launch["argv"]])
         except OSError as error:
-            is_directory = plain and error.filename == launch["directory"]
+            is_directory = error.filename == launch["directory"]
             subject = launch["directory"] if is_directory else launch["argv"][0]
             problem = f"{'working directory ' * is_directory}{subject.decode(errors='replace')}: {error.strerror}"
         except subprocess.SubprocessError:
             problem = os.read(self.captures[1].pipe, 4096).decode(errors="replace")
         finally:
-            for capture in self.captures:
-                capture.close_job_end()
+            if not self._is_plain:  # otherwise they stay open, so that their hanging up does not wake the runner
+                for capture in self.captures:
+                    capture.close_job_end()
             if self._daemon:
                 self._daemon.close()
         self._cause = f"Could not start: {problem}"[:MAX_CAUSE_LENGTH]
         return None
+
+    def _execute(self, argv: list[bytes]) -> int:
+        launch, (stdout, stderr) = self._launch, self.captures
+        if self._is_plain:
+            return plain_spawn.spawn(argv, launch["environment"], launch["directory"], stdout.job_end, stderr.job_end)
+        self._process = self._popen(
+            argv,
+            env=launch["environment"],
+            stdin=subprocess.DEVNULL,
+            stdout=stdout.job_end,
+            stderr=stderr.job_end,
+            start_new_session=True,
+            preexec_fn=self._prepare_child,
+        )
+        return self._process.pid
 
     def _prepare_child(self) -> None:
         """Limits while privileged, then the owner's identity, then the directory and files with the owner's rights."""
@@ -197,7 +209,7 @@ class Supervision:
             self._write_again_at = math.inf
             for capture in self.captures:
                 capture.stalled = False
-        elif any(capture.stalled for capture in self.captures):
+        elif self.captures[0].stalled or self.captures[1].stalled:
             self._write_again_at = min(self._write_again_at, now + _WRITE_AGAIN_SECONDS)
         due = math.inf
         if self.has_processes and self._paused_at is None:
@@ -211,7 +223,7 @@ class Supervision:
         if now >= self._sample_at:
             self._sample_at = now + self._sample()
         most, cause = self._launch["max_output"]
-        if not self._has_flooded and sum(capture.size for capture in self.captures) > most:
+        if not self._has_flooded and self.captures[0].size + self.captures[1].size > most:
             self._has_flooded = True
             self.stop(cause, kill=True)
         due, wall = self._sample_at, self._launch["wall"]
@@ -259,9 +271,7 @@ class Supervision:
         """The outcome, once every process has ended and all output is on disk."""
         if self.has_processes:
             return None
-        for capture in self.captures:
-            capture.drain()
-        if any(capture.stalled for capture in self.captures):
+        if not drain(self.captures):
             return None
         finished_at, wall_seconds, status = time.time(), self._wall_seconds(), self._status
         for capture in self.captures:
