@@ -249,7 +249,7 @@ def test_a_terminal_s_line_takes_input_from_its_user_alone(site, ada, adas, bob)
     ids=["password", "lock", "expiry", "no shell"],
 )
 def test_a_change_to_a_unix_account_counts_at_once(site, adas, change):
-    ways = [each for each in PUBLIC if each[0] == "console"][:1]
+    ways = PUBLIC[:1] + [each for each in PUBLIC if each[0] == "console"][:1]
     with unix_account() as account:
         actor = site.actor(account.name, account.password)
         assert outcomes(ways, actor, adas) == {True}

@@ -125,3 +125,11 @@ def test_deleting_removes_the_output_and_spares_a_running_job(server):
     assert server.finished(job).exit_signal == signal.SIGKILL
     server.client.delete(job)
     assert list(server.folder.output.glob(f"*/{job}.*")) == []
+
+
+def test_a_script_without_an_interpreter_line_runs_under_sh(server, tmp_path):
+    (script := tmp_path / "plain").write_text('echo "$1"; exit 4\n')
+    script.chmod(0o755)
+    job = server.client.submit([str(script), "a b"]).id
+    assert server.finished(job).exit_code == 4
+    assert server.client.output(job) == b"a b\n"

@@ -1,0 +1,72 @@
+"""HTTP as clients other than ours speak it."""
+
+import http.client
+import re
+
+import pytest
+
+from support.wire import ask, class_name, connect, intrinsic, read_answer
+
+QUEUES = intrinsic("EnumerateInstanceNames", ClassName=class_name("CIM_BatchQueue"))
+LONG = intrinsic("EnumerateClasses", DeepInheritance="<VALUE>true</VALUE>")
+
+
+def until_closed(server, data):
+    with connect(server) as connection, connection.makefile("rb") as reader:
+        connection.sendall(data)
+        return reader.read()
+
+
+def sent(server, raw):
+    return raw.head(server) + raw.body.encode()
+
+
+def test_pipelined_requests_are_answered_in_order(shared_server):
+    requests = [(LONG if number == 2 else QUEUES).edited("0042", f"n{number}") for number in range(200)]
+    requests[-1] = requests[-1].with_headers(Connection="close")
+    answers = until_closed(shared_server, b"".join(sent(shared_server, each) for each in requests))
+    assert re.findall(rb'<MESSAGE ID="n(\d+)"', answers) == [b"%d" % number for number in range(200)]
+
+
+def test_http_1_0_gets_a_long_answer_without_chunks(shared_server):
+    answer = until_closed(shared_server, sent(shared_server, LONG).replace(b"HTTP/1.1", b"HTTP/1.0"))
+    assert answer.partition(b"\r\n\r\n")[2] == ask(shared_server, LONG).body
+    assert ask(shared_server, LONG).headers["Transfer-Encoding"] == "chunked"
+
+
+def test_an_offer_of_http_2_is_passed_over(shared_server):
+    offering = QUEUES.with_headers(Connection="Upgrade, HTTP2-Settings", Upgrade="h2c", HTTP2_Settings="AAEAAEAA")
+    with connect(shared_server) as connection:
+        for _ in range(2):
+            connection.sendall(sent(shared_server, offering))
+            assert b"default" in read_answer(connection).body
+
+
+def test_head_has_no_body_and_a_whole_url_is_a_path(shared_server):
+    connection = http.client.HTTPConnection(shared_server.address.url.removeprefix("http://"))
+    for method, body in (("HEAD", b""), ("GET", b"ok\n")):
+        connection.request(method, f"{shared_server.address.url}/healthz")
+        answer = connection.getresponse()
+        assert (answer.status, answer.headers["Content-Length"], answer.read()) == (200, "3", body)
+    connection.close()
+
+
+def test_a_body_that_was_not_read_is_not_taken_for_a_request(shared_server):
+    refused = QUEUES._replace(body=sent(shared_server, QUEUES).decode() * 500).with_headers(Authorization=None)
+    last = QUEUES._replace(method="GET", path="/healthz", body="").with_headers(Connection="close")
+    answers = until_closed(shared_server, sent(shared_server, refused) + sent(shared_server, last))
+    assert re.findall(rb"HTTP/1.1 (\d+)", answers) == [b"401", b"200"]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"\x16\x03\x01 hello",
+        b"CONNECT localhost:22 HTTP/1.1\r\n\r\n",
+        b"GET http://[/ HTTP/1.1\r\n\r\n",
+        b"POST /cimom HTTP/1.1\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab",
+        b"POST /cimom HTTP/1.1\r\nContent-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+    ],
+)
+def test_what_is_no_request_gets_400_and_a_closed_connection(shared_server, data):
+    assert re.findall(rb"HTTP/1.1 (\d+)", until_closed(shared_server, data)) == [b"400"]

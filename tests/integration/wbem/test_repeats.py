@@ -1,0 +1,49 @@
+"""A read that is repeated comes from a cache, and is never stale."""
+
+import pytest
+import pywbem
+
+from support import until_exists
+
+
+def read_often(wbem, path):
+    """pywbem checks that each response has its request's ID."""
+    got = [wbem.GetInstance(path) for _ in range(3)]
+    listed = [next(each for each in wbem.EnumerateInstances("CIM_BatchJob") if each.path == path) for _ in range(3)]
+    (shown,) = {(each["State"], each["JobStatus"], each["Priority"]) for each in got + listed}
+    return shown
+
+
+def path_of(wbem, job):
+    return next(each for each in wbem.EnumerateInstanceNames("CIM_BatchJob") if each["JobID"] == job)
+
+
+def test_every_change_shows_in_the_next_read(start_server, tmp_path):
+    server = start_server(slots=1)
+    client, wbem = server.client, server.wbem()
+    blocker = server.shell(until_exists(tmp_path / "go"))
+    client.submit(["true"], array="1-130", hold=True)  # so that the next job is in a block without a started one
+    job = server.shell("exit 3", hold=True, priority=10)
+    path = path_of(wbem, job)
+    assert read_often(wbem, path) == ("held", "Held until it is released", 10)
+    client.reprioritize(job, 20)
+    assert read_often(wbem, path) == ("held", "Held until it is released", 20)
+    client.release(job)
+    assert read_often(wbem, path) == ("pending", "Waiting for a free slot", 20)
+    client.drain()
+    assert read_often(wbem, path) == ("pending", "Waiting: the server is draining", 20)
+    client.drain(False)
+    (tmp_path / "go").touch()
+    client.wait(blocker, job)
+    assert read_often(wbem, path) == ("failed", "Exited with code 3", 20)
+    client.delete(job)
+    with pytest.raises(pywbem.CIMError, match="NOT_FOUND"):
+        wbem.GetInstance(path)
+
+
+def test_a_running_job_s_figures_move_between_reads(server):
+    wbem = server.wbem()
+    job = server.shell("sleep 600")
+    server.reaches(job, "running")
+    path = path_of(wbem, job)
+    assert len({str(wbem.GetInstance(path)["ElapsedTime"]) for _ in range(4)}) == 4
