@@ -1,26 +1,19 @@
-"""The Unix account that a job runs as: its IDs, login environment and resource limits."""
+"""The Unix account that a job runs as: its IDs and login environment."""
 
 import hashlib
 import os
 import pwd
-import resource
-import subprocess
 import time
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from subprocess import PIPE
 from typing import NamedTuple
 
-from jsim_provider.errors import DeniedError, RefusedError
+from jsim_provider.errors import DeniedError
 
 _DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
-_SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 _SHADOW, _SHADOW_COLONS = "/etc/shadow", 8
 _DAY = 86400
 _FRESH_SECONDS = 10
-_USUAL_OPEN_FILES = 1024  # the soft limit; init raises its own
-_LIMITS_COLUMN = 26  # where the numbers begin in /proc/self/limits, whose rows are in the kernel's order
 
 
 class UnixUser(NamedTuple):
@@ -30,7 +23,6 @@ class UnixUser(NamedTuple):
     groups: tuple[int, ...]
     home: bytes
     login_environment: dict[bytes, bytes]
-    limits: tuple[tuple[int, int, int], ...]
 
 
 class _Shadow(NamedTuple):
@@ -95,7 +87,7 @@ def _look_up(name: str, period: int) -> UnixUser:
         inherited = (b"PATH", b"LANG", b"SHELL")
         environment = {key: os.environb[key] for key in inherited if key in os.environb}
         home = os.fsencode(os.path.expanduser("~"))
-        return _user(True, name, os.geteuid(), os.getegid(), (), home, environment, ())
+        return _user(True, name, os.geteuid(), os.getegid(), (), home, environment)
     if os.geteuid() != 0:
         raise DeniedError(f"This server is not run by root, so it runs jobs only for {own_name()}")
     if not is_unix_account(name):
@@ -104,7 +96,7 @@ def _look_up(name: str, period: int) -> UnixUser:
     groups = tuple(os.getgrouplist(name, entry.pw_gid))
     environment = {b"SHELL": os.fsencode(entry.pw_shell)}
     home = os.fsencode(entry.pw_dir)
-    return _user(False, name, entry.pw_uid, entry.pw_gid, groups, home, environment, _login_limits(name))
+    return _user(False, name, entry.pw_uid, entry.pw_gid, groups, home, environment)
 
 
 def _user(
@@ -115,45 +107,7 @@ def _user(
     groups: tuple[int, ...],
     home: bytes,
     extra: dict[bytes, bytes],
-    limits: tuple[tuple[int, int, int], ...],
 ) -> UnixUser:
     encoded = os.fsencode(name)
     environment = {b"PATH": _DEFAULT_PATH, b"HOME": home, b"USER": encoded, b"LOGNAME": encoded, **extra}
-    return UnixUser(is_self, uid, gid, groups, home if os.path.isdir(home) else b"/", environment, limits)
-
-
-def _login_limits(name: str) -> tuple[tuple[int, int, int], ...]:
-    """What pam_limits gives the user, asked of a real session rather than read from its files."""
-    session = 'read _; exec runuser -u "$0" -- cat /proc/self/limits'
-    with subprocess.Popen(
-        ["/bin/sh", "-c", session, name],
-        stdin=PIPE,
-        stdout=PIPE,
-        stderr=PIPE,
-        text=True,
-        cwd="/",
-        env={"PATH": _SYSTEM_PATH},
-    ) as process:
-        # A login inherits from init what pam_limits does not set, so the session must not inherit from us.
-        for kind, soft, hard in _parse_limits(Path("/proc/1/limits").read_text()):
-            with suppress(PermissionError):  # in a container, root may not raise a hard limit
-                soft = min(soft, _USUAL_OPEN_FILES) if kind == resource.RLIMIT_NOFILE else soft
-                resource.prlimit(process.pid, kind, (soft, hard))
-        try:
-            table, problem = process.communicate("\n", timeout=10)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            table, problem = "", "it timed out"
-    if not table:
-        raise RefusedError(f"The limits of {name} can't be found with runuser: {problem.strip()}")
-    return _parse_limits(table)
-
-
-def _parse_limits(table: str) -> tuple[tuple[int, int, int], ...]:
-    limits = []
-    for kind, row in enumerate(table.splitlines()[1:]):
-        soft, hard = (
-            resource.RLIM_INFINITY if value == "unlimited" else int(value) for value in row[_LIMITS_COLUMN:].split()[:2]
-        )
-        limits.append((kind, soft, hard))
-    return tuple(limits)
+    return UnixUser(is_self, uid, gid, groups, home if os.path.isdir(home) else b"/", environment)

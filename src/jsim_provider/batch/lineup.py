@@ -52,14 +52,15 @@ class Lineup:
     def place(self, job: Job) -> int:
         return self.queue.rank(job.priority) << _ID_BITS | job.id
 
-    def add(self, job: Job) -> None:
-        self.unfinished += 1
+    def add(self, job: Job, count: int = 1) -> None:
+        """With a count, also the jobs that follow it and differ from it only in their IDs."""
+        self.unfinished += count
         place = self.place(job)
         if job.state is State.PENDING:
-            self.ready_by_owner[job.owner].add(place)
-            self.ready_by_shape[self._shape(job)].add(place)
+            add_run(self.ready_by_owner[job.owner], place, count)
+            add_run(self.ready_by_shape[self._shape(job)], place, count)
         else:
-            self._line_of(job).add(place)
+            add_run(self._line_of(job), place, count)
 
     def remove(self, job: Job) -> None:
         self.unfinished -= 1
@@ -128,6 +129,13 @@ class Lineup:
                 wins_ties = tie_break(owner, line) < tie_break(job.owner, own_line)
                 ahead += min(equally_urgent, max(0, turn - self._shares.cpus[owner] + wins_ties))
         return ahead
+
+
+def add_run(line: "SortedList[int]", first: int, count: int) -> None:
+    if count == 1:
+        line.add(first)
+    else:
+        line.update(range(first, first + count))
 
 
 def _remove_from(lines: "dict[K, SortedList[int]]", key: K, place: int) -> None:

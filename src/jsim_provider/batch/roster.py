@@ -3,12 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from itertools import repeat
 
+from msgspec.structs import replace
 from sortedcontainers import SortedList
 
 from jsim_provider.batch.dispatch import Dispatcher
 from jsim_provider.batch.job import FINISHED, STARTED, TRANSITIONS, Job, State
-from jsim_provider.batch.lineup import Lineup, Shares
+from jsim_provider.batch.lineup import Lineup, Shares, add_run
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.resources import Amounts, Resources
 
@@ -66,19 +68,30 @@ class Roster:
         else:
             self.index(job)
 
-    def index(self, job: Job) -> None:
+    def put_new(self, model: Job, ids: range) -> None:
+        """Waiting jobs that differ from the model only in their IDs."""
+        jobs = [replace(model, id=job_id) for job_id in ids]
+        self.changes += zip(repeat(None), jobs)
+        if model.submission.spec.sweep:  # they may differ in what they ask for
+            for job in jobs:
+                self.index(job)
+        elif jobs:
+            self.jobs.update(zip(ids, jobs, strict=True))
+            self.index(jobs[0], len(jobs))
+
+    def index(self, job: Job, count: int = 1) -> None:
         self.jobs[job.id] = job
-        self.lineups[job.queue].add(job)
+        self.lineups[job.queue].add(job, count)
         if job.wake_at is not None:
-            self.timers.add((job.wake_at, job.id))
+            self.timers.update((job.wake_at, job_id) for job_id in range(job.id, job.id + count))
         if array := job.submission.spec.array:
             tally = self.arrays.get(job.submission.id)
             if tally is None:
                 tally = self.arrays[job.submission.id] = ArrayTally(array.max_running)
-            tally.unfinished += 1
-            tally.under_way += job.state in _UNDER_WAY
+            tally.unfinished += count
+            tally.under_way += count * (job.state in _UNDER_WAY)
             if job.state is State.THROTTLED:
-                tally.throttled.add(job.id)
+                add_run(tally.throttled, job.id, count)
         if job.state in STARTED:
             self._hold_resources(job)
 

@@ -106,10 +106,9 @@ class BatchSystem:
         first = Job(submission.id, submission, queue.name, priority, State.HELD, now, spec.hold, None, spec.start_at)
         model = self._placed(first, now)
         cap = spec.array.max_running if spec.array and model.state is State.PENDING else None
-        for job_id in submission.job_ids:
-            if job_id - submission.id == cap:
-                model = replace(model, state=State.THROTTLED)
-            self.roster.put(replace(model, id=job_id))
+        self.roster.put_new(model, submission.job_ids[:cap])
+        if cap:
+            self.roster.put_new(replace(model, state=State.THROTTLED), submission.job_ids[cap:])
         if doom:
             self.dependencies.drop(submission)
             self._decided.append((submission, doom))

@@ -255,6 +255,7 @@ class JobCalls:
 
     def capabilities(self) -> list[Capability]:
         """What the server's host can do to confine and checkpoint jobs."""
+        self.connection.invoke(ObjectPath("JSIM_HostCapability"), "TryAll")
         return self._records("JSIM_HostCapability", Capability)
 
     def move(self, job_id: str, queue: str) -> None:

@@ -23,7 +23,6 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.transfers import check_inputs
 from jsim_provider.config import Config
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, UnsupportedError
-from jsim_provider.findings import NotYetKnownError
 from jsim_provider.staging.backend import StagedBackend
 from jsim_provider.staging.staging import Staging
 from jsim_provider.state_folder import StateFolder
@@ -74,14 +73,10 @@ class Backends:
         return self._loaded[name]
 
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
-        """Refuse a job that the queue's backend could never run."""
+        """Refuse a job that the queue's backend could never run. May raise NotYetKnownError."""
         spec = self._checked(spec, owner, queue)
-        while spec.executable:
-            try:
-                return self[queue.backend].check(spec, owner, queue)
-            except NotYetKnownError as error:
-                error.search.result()
-        return None
+        if spec.executable:
+            self[queue.backend].check(spec, owner, queue)
 
     def check_transfers(self, spec: JobSpec, queue: Queue) -> None:
         check_spec(spec)

@@ -19,8 +19,11 @@ from jsim_provider.engine.core import Core
 from jsim_provider.engine.directory import Directory
 from jsim_provider.engine.files import JobFiles
 from jsim_provider.errors import NotFoundError, RefusedError
+from jsim_provider.findings import once_known
 
 _UNFINISHED = WAITING | STARTED
+_SHARE = 500
+_KILL_SECONDS = 60
 _UNSUCCESSFUL = FINISHED - {State.SUCCEEDED}
 
 
@@ -55,6 +58,7 @@ class Control:
         verb = f"set priority {priority} of"
         await self._apply(caller, target, verb, _UNFINISHED, lambda job, _: self._system.reprioritize(job, priority))
 
+    @once_known
     async def move(self, caller: Caller, target: Target, queue: str) -> None:
         def check(jobs: list[Job]) -> None:
             if arriving := [job for job in jobs if job.queue != queue]:
@@ -86,10 +90,19 @@ class Control:
         if check:
             check(jobs)
         self._core.journal.require_writable()
-        now = time.time()
-        for job in jobs:
-            action(job.id, now)
         self._core.journal.audit(caller.name, verb, str(target))
+        # Holding or cancelling the first jobs first would only let the later ones start in their place.
+        await self._in_shares(jobs[::-1] if verb in ("hold", "cancel", "kill") else jobs, states, action)
+
+    async def _in_shares(self, jobs: list[Job], states: frozenset[State], action: Callable[[int, float], None]) -> None:
+        """A share at a time, so that other requests get a turn. Returns once all is saved."""
+        for start in range(0, len(jobs), _SHARE):
+            now = time.time()
+            for chosen in jobs[start : start + _SHARE]:
+                if (job := self._system.jobs.get(chosen.id)) and job.state in states:
+                    action(job.id, now)
+            if start + _SHARE < len(jobs):
+                await self._core.journal.keep_pace()
         await self._core.journal.saved()
 
     def _managed_ids(self, caller: Caller, target: Target) -> range:
@@ -111,10 +124,11 @@ class Control:
         if started := next((job for job in unfinished if job.state in STARTED), None):
             raise RefusedError(f"Can't delete {target}: job {started.id} is running; cancel it first")
         self._core.journal.require_writable()
-        for job in unfinished:
-            self._system.stop(job.id, Stop(f"Deleted by {caller.name}"), time.time())
         self._core.journal.audit(caller.name, "delete", str(target))
-        await self._core.journal.saved()
+        stop = Stop(f"Deleted by {caller.name}", kill=len(unfinished) > _SHARE)  # of so many, one may start meanwhile
+        await self._in_shares(unfinished[::-1], _UNFINISHED, lambda job, now: self._system.stop(job, stop, now))
+        if any(job.id in self._system.jobs for job in unfinished):
+            await self.wait([target], _KILL_SECONDS)
         await self.erase(ids)
 
     async def erase(self, ids: Iterable[int]) -> None:
@@ -132,8 +146,8 @@ class Control:
     async def _erase(self, remaining: list[int]) -> None:
         """A share at a time, so that other requests get a turn."""
         core = self._core
-        for start in range(0, len(remaining), 2000):
-            jobs = [job for job in core.store.jobs_by_id(remaining[start : start + 2000]) if job.state in FINISHED]
+        for start in range(0, len(remaining), _SHARE):
+            jobs = [job for job in core.store.jobs_by_id(remaining[start : start + _SHARE]) if job.state in FINISHED]
             core.system.roster.changes += [(job, None) for job in jobs]
             await core.journal.saved()
             await asyncio.to_thread(partial(_remove_files, self._output_files(jobs)))

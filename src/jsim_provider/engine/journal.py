@@ -129,11 +129,21 @@ class Journal:
         self._advance()
         batch = self._open or self._writing
         if batch is not None:
-            waiter = self._loop.create_future()
-            batch.waiters.append(waiter)
             batch.is_urgent = True
             self.schedule()
-            await waiter
+            await self._written(batch)
+
+    async def keep_pace(self) -> None:
+        """For long work: let others run, and the store write what is done, without getting ahead of it."""
+        self._advance()
+        self.hurry()
+        if self._writing:
+            await self._written(self._writing)
+        await asyncio.sleep(0)
+
+    def _written(self, batch: _Batch) -> asyncio.Future[None]:
+        batch.waiters.append(waiter := self._loop.create_future())
+        return waiter
 
     def _turn(self) -> None:
         try:

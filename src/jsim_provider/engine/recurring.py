@@ -24,6 +24,7 @@ from jsim_provider.errors import (
     NotFoundError,
     RefusedError,
 )
+from jsim_provider.findings import once_known
 
 MAX_RECURRENCES_A_USER = 1000
 _TIMING = frozenset({"schedule", "time_zone", "paused", "until", "max_runs"})
@@ -53,6 +54,7 @@ class Recurring:
         later = replace(recurrence, runs=recurrence.runs + 1).times_after(recurrence.next_due)
         return [recurrence.next_due, *islice(later, count - 1)]
 
+    @once_known
     async def create(self, caller: Caller, settings: dict[str, Any]) -> Recurrence:
         """`settings` are fields of Recurrence, with at least the schedule."""
         caller.require_submitter()
@@ -66,6 +68,7 @@ class Recurring:
         await self._save(caller, "create", recurrence)
         return recurrence
 
+    @once_known
     async def modify(self, caller: Caller, number: int, settings: dict[str, Any]) -> None:
         recurrence = self._managed(caller, number)
         if settings.get("spec") and caller.name != recurrence.owner:

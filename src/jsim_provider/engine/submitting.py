@@ -15,6 +15,7 @@ from jsim_provider.engine.core import Core
 from jsim_provider.engine.descriptions import Descriptions
 from jsim_provider.engine.directory import Directory
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError
+from jsim_provider.findings import NotYetKnownError, once_known
 from jsim_provider.store.database import StoreError
 
 MAX_REQUEST_ID_LENGTH = 256
@@ -71,6 +72,7 @@ class Submitter:
             if key and upload and not taken:
                 uploads.give_back(caller.name, upload, key)
 
+    @once_known
     async def _submit(self, spec: JobSpec, origin: str, request: tuple[str, bytes]) -> range:
         journal, (owner, request_id) = self._core.journal, request
         if earlier := self._earlier(request):
@@ -99,7 +101,12 @@ class Submitter:
         """Put jobs into the open transaction."""
         core = self._core
         core.journal.require_writable()
-        queue = self.check(owner, spec)
+        try:
+            queue = self.check(owner, spec)
+        except NotYetKnownError:
+            if recurrence is None:
+                raise
+            queue = core.system.admit(spec, time.time())  # an occurrence can't wait, and its launch checks again
         dooms = [self._doom(each) for each in spec.after if not core.system.is_unfinished(each)]
         submission = Submission(self._next_id, owner, time.time(), spec, origin, recurrence)
         core.system.submit(submission, queue, next(filter(None, dooms), None))

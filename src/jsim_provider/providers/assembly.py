@@ -46,20 +46,15 @@ def _official_base(folder: Path) -> list[Path]:
         ) from None
 
 
-def _schema(config: CimConfig, registrations: list[Path]) -> Schema:
+def configured_schema(config: CimConfig) -> Schema:
+    registrations = _own_registrations() + _added_registrations(config)
     if config.schema is None:
         return load_schema([DATA / "mof/qualifiers.mof", DATA / "mof/base.mof"], registrations)
     return load_schema(_official_base(Path(config.schema)), registrations, [Path(config.schema)])
 
 
-def configured_schema(config: CimConfig) -> Schema:
-    return _schema(config, _own_registrations() + _added_registrations(config))
-
-
-def assemble(services: Services) -> Broker:
-    config = services.engine.core.config.cim
-    own, added = _own_registrations(), _added_registrations(config)
-    broker = Broker(_schema(config, own + added))
-    register(broker, own, services)
-    register(broker, added, services, check_values=True)
+def assemble(services: Services, schema: Schema) -> Broker:
+    broker = Broker(schema)
+    register(broker, _own_registrations(), services)
+    register(broker, _added_registrations(services.engine.core.config.cim), services, check_values=True)
     return broker

@@ -3,15 +3,25 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
-from jsim_provider.backends.confinement.capabilities import Capability
+from jsim_provider.backends.confinement.capabilities import Capabilities, Capability
 from jsim_provider.backends.local.backend import LocalBackend
-from jsim_provider.cim.provider import Request
+from jsim_provider.cim.provider import Method, Request, Values
 from jsim_provider.providers.base import EngineProvider
 
 
 class CapabilityProvider(EngineProvider[Capability]):
-    def rows(self, request: Request) -> Iterable[Capability]:
+    @property
+    def _capabilities(self) -> Capabilities:
         return cast(LocalBackend, self.engine.core.backends["local"]).planner.capabilities
+
+    def rows(self, request: Request) -> Iterable[Capability]:
+        return self._capabilities.latest()
+
+    def methods(self) -> Mapping[str, Method[Capability]]:
+        return {"TryAll": self._try_all}
+
+    async def _try_all(self, request: Request, row: Capability | None, arguments: Values) -> None:
+        await self._capabilities.try_all()
 
     def columns(self) -> Mapping[str, Any]:
         return {

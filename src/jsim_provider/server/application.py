@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Awaitable
 
+from jsim_provider.cim.schema import Schema
 from jsim_provider.providers.assembly import assemble
 from jsim_provider.providers.base import Services
 from jsim_provider.server.authentication import Authenticator
@@ -24,9 +25,11 @@ _ROUTES = {
 
 
 class Application:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, schema: Schema) -> None:
         engine = services.engine
-        self.parts = Parts(services, assemble(services), Authenticator(engine.accounts, engine.core.config.users))
+        self.parts = Parts(
+            services, assemble(services, schema), Authenticator(engine.accounts, engine.core.config.users)
+        )
         self._routes: dict[str, Route] = {}
         if engine.core.config.ldap.url:
             from jsim_provider.ldap.mirror import Mirror

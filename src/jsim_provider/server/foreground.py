@@ -18,7 +18,9 @@ def serve_in_foreground(folder: StateFolder, config: Config) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, engine.maintenance.stop_requested.set)
         gc.freeze()  # the schema and the modules need no more collecting
+        gc.enable()
         print(f"jsim is serving at {address.url}, with its state in {folder.path}", flush=True)
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    gc.disable()  # or it would go through the restored jobs again and again as they pile up
     uvloop.run(serve(folder, config, on_ready))

@@ -18,7 +18,7 @@ _OTHER_DESCRIPTORS = 64  # for the store, files and programs; the other half of 
 class HttpServer:
     def __init__(self, route: Route, config: ServerConfig) -> None:
         self.route = route
-        self.client_timeout = config.client_timeout
+        self.client_timeout: float = config.client_timeout
         self.connections: set[Connection] = set()
         self.is_stopping = False
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2 - _OTHER_DESCRIPTORS

@@ -1,6 +1,7 @@
 """A server's life: take the state folder, listen, say where, and stop in good order."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack, contextmanager
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from jsim_provider.config import Config
 from jsim_provider.config.server import ServerConfig
 from jsim_provider.engine.engine import Engine, open_engine
 from jsim_provider.errors import RefusedError
+from jsim_provider.providers.assembly import configured_schema
 from jsim_provider.providers.base import Services
 from jsim_provider.server.application import Application
 from jsim_provider.server.exchange import Route
@@ -32,7 +34,11 @@ def _listen(config: ServerConfig, folder: StateFolder, earlier_port: int) -> Ite
 
 async def serve(folder: StateFolder, config: Config, on_ready: Callable[[Engine, Address], None]) -> None:
     """Until `engine.maintenance.stop_requested` is set."""
-    async with open_engine(folder, config) as engine, AsyncExitStack() as cleanup:
+    async with AsyncExitStack() as cleanup:
+        # Compiling the MOF is Python's work and checking the store is SQLite's, so they go side by side.
+        with ThreadPoolExecutor(1) as compiler:
+            schema = compiler.submit(configured_schema, config.cim)
+            engine = await cleanup.enter_async_context(open_engine(folder, config))
         credentials = engine.accounts.job_credentials
         with _listen(config.server, folder, credentials.earlier_port()) as listening:
             # Behind a proxy the local URL may have a port that the next server will not have.
@@ -40,7 +46,7 @@ async def serve(folder: StateFolder, config: Config, on_ready: Callable[[Engine,
             url = listening.public_url if is_proxied else listening.local_url
             credentials.serve_at(url, listening.sockets[0].getsockname()[1], listening.ca_file)
             address = Address(listening.local_url, own_name(), engine.accounts.owner_token, listening.ca_file)
-            application: Route = Application(Services(engine, listening.public_url, cleanup)).route
+            application: Route = Application(Services(engine, listening.public_url, cleanup), schema.result()).route
             if config.server.tls_proxies:
                 application = BehindProxies(application, config.server.tls_proxies)
             await engine.start()
