@@ -8,6 +8,7 @@ demo: $(VENV)/.all
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.dev
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n 3 --dist loadgroup
 
 lint: $(VENV)/.dev
@@ -18,6 +19,7 @@ lint: $(VENV)/.dev
 
 # make bench ONLY="reads jobs" OPTIONS="--markdown --url http://127.0.0.1:5988"
 bench: $(VENV)/.bench
+	$(BIN)/python -m compileall -q src
 	@$(BIN)/python bench/everything.py $(ONLY) $(OPTIONS)
 
 docs: $(VENV)/.dev

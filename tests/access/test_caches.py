@@ -3,6 +3,7 @@
 import http.client
 from base64 import b64encode
 from contextlib import closing
+from itertools import islice
 
 import pytest
 import pywbem
@@ -249,9 +250,31 @@ def test_a_terminal_s_line_takes_input_from_its_user_alone(site, ada, adas, bob)
     ids=["password", "lock", "expiry", "no shell"],
 )
 def test_a_change_to_a_unix_account_counts_at_once(site, adas, change):
-    ways = PUBLIC[:1] + [each for each in PUBLIC if each[0] == "console"][:1]
+    ways = {interface: (interface, *rest) for interface, *rest in PUBLIC}.values()
     with unix_account() as account:
         actor = site.actor(account.name, account.password)
         assert outcomes(ways, actor, adas) == {True}
         administer(*change, account.name)
         assert outcomes(ways, actor, adas) == {False}
+
+
+def test_a_terminal_ends_with_its_user_s_token(site, bob):
+    job = Things(site, bob.client).submit("while :; do echo tick; sleep 0.05; done", inout="raw")
+    with bob.session.post(f"{bob.address.url}/terminal/jobs/{job}/attach", '["terminal"]', stream=True) as line:
+        pieces = line.iter_content(None)
+        assert next(pieces)
+        site.root.client.issue_token(bob.name)
+        assert len(list(islice(pieces, 200))) < 200
+    site.root.client.cancel(job, kill=True)
+
+
+def test_a_recurring_job_stops_with_its_owner_s_right_to_submit(site, bob):
+    bob.client.create_recurring("often", ["true"], every=1)
+    site.root.client.set_role(bob.name, "viewer")
+    eventually(lambda: "may no longer submit" in str(site.root.client.recurring_jobs()))
+    site.root.client.delete_recurring(f"{bob.name}/often")
+
+
+def test_only_its_owner_chooses_where_a_job_s_file_is_written(site, ada, adas):
+    with pytest.raises(DeniedError, match="its owner"):
+        site.root.client.stage_out(adas.job, "input", "file:///dev/shm/never")

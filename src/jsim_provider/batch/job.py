@@ -23,13 +23,14 @@ class State(IntEnum):
     PARKED = 12  # paused outside its windows; lends its CPUs out
     HANDED_OVER = 13  # waits in the queue of another system
     UNKNOWN = 14  # that system can't be reached
+    HELD_THERE = 15  # held while it waited in that system
     SUCCEEDED = 20
     FAILED = 21
     CANCELLED = 22
 
 
 WAITING = frozenset(state for state in State if state < State.RUNNING)
-PAUSED = frozenset({State.SUSPENDED, State.PARKED})
+PAUSED = frozenset({State.SUSPENDED, State.PARKED, State.HELD_THERE})
 STARTED = PAUSED | {State.RUNNING, State.HANDED_OVER, State.UNKNOWN}  # a backend has them
 FINISHED = frozenset({State.SUCCEEDED, State.FAILED, State.CANCELLED})
 

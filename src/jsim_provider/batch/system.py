@@ -180,8 +180,9 @@ class BatchSystem:
     def progressed(self, job_id: int, where: Whereabouts, now: float) -> None:
         job = self.jobs[job_id]
         if where != job.where:
-            state = job.state if job.state in PAUSED else where.state
-            self.roster.put(_in_state(replace(job, where=where), state, job.wake_at or math.inf, now))
+            job = replace(job, where=where)
+            state = job.state if job.state is State.PARKED else _held(job) if job.state in PAUSED else where.state
+            self.roster.put(_in_state(job, state, job.wake_at or math.inf, now))
 
     def ended(self, job_id: int, outcome: Outcome, now: float) -> None:
         job = self._off_host(job_id)
@@ -295,7 +296,7 @@ class BatchSystem:
             if window_open and not job.held:
                 self.resuming[job.id] = None
         else:
-            state = State.SUSPENDED if job.held else _unpaused(job)
+            state = _held(job) if job.held else _unpaused(job)
         reviewed = _in_state(job, state, wake_at, now)
         if (state in PAUSED) != (job.state in PAUSED):
             self._change(reviewed, Action.PAUSE if state in PAUSED else Action.RESUME)
@@ -365,6 +366,10 @@ class BatchSystem:
 def _retry_delay(job: Job) -> float:
     first_delay = job.spec.retry_seconds
     return min(first_delay * 2.0 ** min(len(job.outcomes) - 1, 64), max(first_delay, MAX_RETRY_SECONDS))
+
+
+def _held(job: Job) -> State:
+    return State.HELD_THERE if job.where and job.running_since is None else State.SUSPENDED
 
 
 def _unpaused(job: Job) -> State:

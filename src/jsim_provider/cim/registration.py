@@ -35,7 +35,7 @@ class Registration(Struct, forbid_unknown_fields=True):
 def _read(path: Path) -> Registration:
     try:
         return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Registration)
-    except (OSError, ValueError, msgspec.ValidationError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise InvalidError(f"{path}: {error}") from None
 
 

@@ -43,7 +43,7 @@ def readable(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _minute(minutes: int) -> str:
-    return datetime.fromtimestamp(minutes * 60, UTC).strftime("%Y%m%d%H%M")
+    return datetime.fromtimestamp(minutes * 60, UTC).strftime("%Y%m%d%H%M").zfill(12)
 
 
 def format_datetime(value: float | timedelta) -> str:
@@ -68,6 +68,8 @@ def parse_datetime(text: str) -> float | timedelta:
         return timedelta(int(digits[:8]), hour * 3600 + minute * 60 + second, microseconds)
     zone = timezone(timedelta(minutes=int(match[3] + match[4])))
     year, month, day = int(digits[:4]), int(digits[4:6]), int(digits[6:8])
+    if not 1 < year < 9999:  # so that it can be written again, in any zone
+        raise ValueError("not in the years from 2 to 9998")
     return datetime(year, month, day, hour, minute, second, microseconds, zone).timestamp()
 
 

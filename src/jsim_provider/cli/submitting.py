@@ -93,7 +93,7 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     submitted = _submit(client, request, file or words[0])
     try:
-        if submitted.inout or typed["x11"]:
+        if submitted.inout or submitted.x11:
             from jsim_provider.cli.interactive import attach_to
 
             sys.exit(attach_to(client, submitted.job_ids[0]) or exit_code_of(client.job(submitted.job_ids[0])))

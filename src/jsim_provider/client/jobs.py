@@ -44,7 +44,9 @@ def _ignore(size: int) -> None:
 
 
 def _submitted(job_ids: list[str], outputs: dict[str, Any]) -> Submitted:
-    return Submitted(outputs.get("ArrayID", job_ids[0]), job_ids, outputs.get("Warnings", ()), outputs.get("InOut"))
+    return Submitted(
+        outputs.get("ArrayID", job_ids[0]), job_ids, outputs.get("Warnings", ()), outputs.get("InOut"), "X11" in outputs
+    )
 
 
 def _shares(ids: Sequence[str], size: int) -> Iterator[Sequence[str]]:

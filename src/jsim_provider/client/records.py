@@ -137,6 +137,7 @@ class Submitted(NamedTuple):
     job_ids: list[str]
     warnings: Sequence[str] = ()
     inout: str | None = None  # raw or tty, if it is there to be attached to
+    x11: bool = False
 
 
 class Progress(NamedTuple):

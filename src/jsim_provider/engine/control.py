@@ -20,6 +20,7 @@ from jsim_provider.engine.directory import Directory
 from jsim_provider.engine.files import JobFiles
 from jsim_provider.errors import NotFoundError, RefusedError
 from jsim_provider.findings import once_known
+from jsim_provider.store.store import json_list
 
 _UNFINISHED = WAITING | STARTED
 _SHARE = 500
@@ -180,11 +181,9 @@ class Control:
             await self._core.caught_up()
         finally:
             self._core.on_saved.remove(note_deletions)
-        unsuccessful = 0
-        for target, (submission, ids) in zip(targets, resolved, strict=True):
-            count = sum(
-                self._core.store.value("count_in_state_between", state, ids[0], ids[-1]) for state in _UNSUCCESSFUL
-            )
+        unsuccessful, spans = 0, json_list((ids[0], ids[-1]) for _, ids in resolved)
+        counts = self._core.store.rows("counts_in_states", json_list(_UNSUCCESSFUL), spans)
+        for target, (submission, ids), (count,) in zip(targets, resolved, counts, strict=True):
             count += deleted_failures.bisect_right(ids[-1]) - deleted_failures.bisect_left(ids[0])
             unsuccessful += max(count, target.whole_array and submission.failed)
         return Progress(sum(len(ids) for _, ids in resolved), unfinished, unsuccessful)

@@ -40,7 +40,8 @@ class Descriptions:
 
         caller.as_submitter().require_submitter()
         zone = self._core.system.zone
-        if len(data) < _QUICK_BYTES:
+        # A sweep may take seconds to check, however short it is.
+        if len(data) < _QUICK_BYTES and b"sweep" not in os.fsencode(data).replace(b"\0", b"").lower():
             document = read_document(data, zone=zone)
         else:
             document = await asyncio.to_thread(read_document, data, zone=zone)

@@ -112,6 +112,7 @@ class JobFiles:
     async def _send(self, caller: Caller, job: Job, spec: JobSpec, name: str, target: str | None) -> None:
         declared = next((file for file in spec.transfers if file.name == name), StagedFile(name))
         if target is not None:
+            caller.towards(job.submission).require_owner(job.owner, f"job {job.id}", "choose a target for")
             if scheme_of(target) == "client":
                 raise InvalidError(
                     "A target must be a URI with a scheme, such as file:///path on the server's host; "

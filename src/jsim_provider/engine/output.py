@@ -48,6 +48,7 @@ class Output:
         while True:
             if job.state in STARTED:
                 await self._core.backend_of(job).refresh_output(job)
+                job = self._directory.require(job_id)  # it may have ended meanwhile
             chunk = self._read(job, stream, attempt, offset, min(limit, MAX_READ_BYTES))
             if chunk.data or chunk.at_end or not limit:
                 return chunk

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jsim_provider.batch.calendar import format_time, time_zone
+from jsim_provider.batch.calendar import LATEST_TIME, format_time, time_zone
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.queue import check_name
 from jsim_provider.batch.recurrence import Recurrence
@@ -105,6 +105,10 @@ class Recurring:
     def _checked(self, recurrence: Recurrence, changed: set[str]) -> Recurrence:
         self._core.journal.require_writable()
         check_name("A recurring job's name", recurrence.name)
+        if "until" in changed and not 0 <= (recurrence.until or 0) <= LATEST_TIME:
+            raise InvalidError(
+                f"A recurring job must end between 1970 and {format_time(LATEST_TIME, time_zone('UTC'))}"
+            )
         for other in self._all.values():
             if (other.owner, other.name) == (recurrence.owner, recurrence.name) and other.id != recurrence.id:
                 raise AlreadyExistsError(f"{other.owner} already has a recurring job named {other.name!r}")
@@ -155,7 +159,7 @@ class Recurring:
         last, is_unfinished = recurrence.last_submission or 0, self._core.system.is_unfinished
         busy = is_unfinished(Dependency(last)) or is_unfinished(Dependency(last, whole_array=True))
         submission, obstacle = None, recurrence.why_skipped(now, self._core.started_at, busy)
-        if obstacle is None and self._accounts.role_of(recurrence.owner) in (None, "viewer"):
+        if obstacle is None and not self._accounts.may_submit(recurrence.owner):
             obstacle = "its owner may no longer submit jobs"
         if obstacle is None:
             assert recurrence.spec

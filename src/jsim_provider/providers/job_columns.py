@@ -36,6 +36,7 @@ SHOWN = {
     State.SUSPENDED: Shown("suspended", 4, 5, _STOPPED),
     State.PARKED: Shown("suspended", 4, 5, _STOPPED),
     State.HANDED_OVER: Shown("pending", 3, 3, _DORMANT),
+    State.HELD_THERE: Shown("held", 4, 5, _DORMANT),
     State.UNKNOWN: Shown("unknown", 2, 4, (13,)),
     State.SUCCEEDED: Shown("succeeded", 5, 7, (17, 2)),
     State.FAILED: Shown("failed", 6, 10, (17, 6)),

@@ -111,6 +111,8 @@ class ServiceProvider(EngineProvider[str]):
         outputs: Values = {"Warnings": warnings} if warnings else {}
         if spec.inout:
             outputs["InOut"] = spec.inout
+        if spec.x11:
+            outputs["X11"] = True
         return ids, outputs | {"ArrayID": array_name(ids[0])} if spec.array else outputs
 
     async def _export(self, request: Request, row: str, arguments: Values) -> Values:

@@ -107,8 +107,7 @@ class Terminal:
         about = json.dumps([name, job.attempt, job.spec.inout, job.spec.x11, line.output_sizes]).encode()
         exchange.may_stall = True  # its output may go to a pager
         exchange.begin([*_UNBUFFERED, (b"jsim-line", about)])
-        with suppress(ConnectionError):
+        with suppress(ConnectionError, HttpError, DeniedError):  # the line ends with the right to it
             while data := await line.reader.read(PIECE_BYTES):
-                # A line may stay open for longer than its user's rights last.
                 (await self._authenticator.caller(exchange)).require_owner(job.owner, f"job {job.id}")
                 await exchange.write(data)

@@ -18,12 +18,12 @@ _MEANINGS = {
 _NAMES = {
     **dict.fromkeys(State, "running"),
     **dict.fromkeys(WAITING, "pending"),
-    **dict.fromkeys((State.TIMED, State.HANDED_OVER), "scheduled"),
+    **dict.fromkeys((State.TIMED, State.HANDED_OVER, State.HELD_THERE), "scheduled"),
     **dict.fromkeys((State.SUSPENDED, State.PARKED), "suspended"),
     **dict.fromkeys(FINISHED, "exit"),
     State.SUCCEEDED: "done",
 }
-_ONLY_ELSEWHERE = {State.HANDED_OVER, State.UNKNOWN}
+_ONLY_ELSEWHERE = {State.HANDED_OVER, State.HELD_THERE, State.UNKNOWN}
 URIS = {state: f"{SERVICE}:state:{name}" for state, name in _NAMES.items()}
 # The URI, and the word that the command line and CIM's State property have.
 STATE_FIELDS = {state: fields(state=URIS[state], detail=SHOWN[state].state) for state in State}

@@ -86,6 +86,7 @@ def test_slurm_gets_settings_and_controls_of_a_waiting_job(serve, system):
     server.client.reprioritize(job, 3)
     server.client.hold(job)
     eventually(lambda: shown("%y %r") == "2 JobHeldUser")
+    assert [each.id for each in server.client.jobs(states=["held"])] == [job]
     server.client.release(job)
     eventually(lambda: shown("%r") != "JobHeldUser")
     server.client.cancel(job, kill=True)

@@ -20,7 +20,8 @@ _TABS = {
     "": frozenset(State),
     "running": frozenset({State.RUNNING}),
     "waiting": frozenset(State) - FINISHED - {State.RUNNING},
-    **{SHOWN[state].state: frozenset({state}) for state in (State.HELD, *sorted(FINISHED))},
+    "held": frozenset({State.HELD, State.HELD_THERE}),
+    **{SHOWN[state].state: frozenset({state}) for state in sorted(FINISHED)},
 }
 _KEPT = ("state", "queue", "owner", "search", "sort", "rising")
 
