@@ -123,4 +123,4 @@ def _filtered_pages(scan: Scan, selections: Selections, identity: tuple[str, str
 
     for page in scan(after):
         if page.provider in selections:
-            yield Page(page.provider, partial(load, page), (page.key, identity), page.version)
+            yield page._replace(load=partial(load, page), key=(page.key, identity))

@@ -11,7 +11,7 @@ from jsim_provider.cimxml.cache import CACHE_BYTES, Cache
 from jsim_provider.cimxml.instances import Shape, encoder
 
 _ROWS_A_PIECE = 256
-_ROW_OVERHEAD = 100
+_ROW_OVERHEAD = 600
 _PAGE_OVERHEAD = 20_000  # covers a key that holds the longest query
 
 
@@ -20,16 +20,27 @@ class _Encoded(NamedTuple):
     positions: list[Any]
     xml: bytes
     offsets: list[int]  # where each row begins, and the last one ends
+    row_versions: dict[Any, tuple[object, int]]  # by position, with the row's index
 
     @property
     def size(self) -> int:
         return len(self.xml) + _ROW_OVERHEAD * len(self.positions) + _PAGE_OVERHEAD
 
+    def rows(self, start: int, stop: int) -> bytes:
+        return self.xml[self.offsets[start] : self.offsets[stop]]
 
-def _encoded(page: Page, shape: Shape) -> _Encoded:
+
+def _encoded(page: Page, shape: Shape, earlier: _Encoded | None) -> _Encoded:
     encode, loaded = encoder(page.provider, shape), page.load()
-    rows = [encode(row).encode() for row in loaded.values()]
-    return _Encoded(page.version, list(loaded), b"".join(rows), list(accumulate(map(len, rows), initial=0)))
+    rows, versions, known = [], {}, earlier.row_versions if earlier else {}
+    for index, (position, row) in enumerate(loaded.items()):
+        if (version := page.row_version and page.row_version(row)) is not None:
+            versions[position] = version, index
+        if earlier and (old := known.get(position)) and old[0] == version:
+            rows.append(earlier.rows(old[1], old[1] + 1))
+        else:
+            rows.append(encode(row).encode())
+    return _Encoded(page.version, list(loaded), b"".join(rows), list(accumulate(map(len, rows), initial=0)), versions)
 
 
 class Cursor:
@@ -69,18 +80,18 @@ class Cursor:
         key = (page.provider, self._shape, page.key)
         is_new, self._last_key = key != self._last_key, key  # not the one that the last read ended in
         kept: _Encoded | None = self._cache.get(key)
-        if not kept or kept.version != page.version:
+        if not kept or page.version is None or kept.version != page.version:
             if self._may_keep <= 0 or not (kept or (is_new and self._cache.is_repeat(key))):
                 return None
-            kept = _encoded(page, self._shape)
+            kept = _encoded(page, self._shape, kept)
             self._cache.put(key, kept, kept.size)
         self._may_keep -= kept.size * is_new
         return kept
 
     def _contents(self, page: Page) -> tuple[list[Any], Callable[[int, int], bytes]]:
         """Its positions, and the XML of a slice. Of a page that is not kept, only what is sent is encoded."""
-        if page.version is not None and (kept := self._kept(page)):
-            return kept.positions, lambda start, stop: kept.xml[kept.offsets[start] : kept.offsets[stop]]
+        if (page.version is not None or page.row_version) and (kept := self._kept(page)):
+            return kept.positions, kept.rows
         encode, loaded = encoder(page.provider, self._shape), page.load()
         rows = list(loaded.values())
         return list(loaded), lambda start, stop: b"".join(map(str.encode, map(encode, rows[start:stop])))

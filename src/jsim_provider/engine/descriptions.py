@@ -41,7 +41,8 @@ class Descriptions:
         caller.as_submitter().require_submitter()
         zone = self._core.system.zone
         # A sweep may take seconds to check, however short it is.
-        if len(data) < _QUICK_BYTES and b"sweep" not in os.fsencode(data).replace(b"\0", b"").lower():
+        raw = data.encode(errors="replace") if isinstance(data, str) else data
+        if len(raw) < _QUICK_BYTES and b"sweep" not in raw.replace(b"\0", b"").lower():  # in UTF-16 too
             document = read_document(data, zone=zone)
         else:
             document = await asyncio.to_thread(read_document, data, zone=zone)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Hashable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import astuple
+
 from jsim_provider.backends.protocol import Usage
 from jsim_provider.batch.job import STARTED, Job, State, Submission
 from jsim_provider.batch.reasons import CIRCUMSTANTIAL, circumstances, explain
@@ -34,6 +36,14 @@ class Block(NamedTuple):
     key: Hashable
     version: Hashable | None  # while it stays the same, so does all that is shown of these jobs; None: no promise
     load: Callable[[], dict[int, Job]]
+    job_version: Callable[[Job], object]  # the same promise for one job
+
+
+def _job_version(then: Hashable, job: Job) -> object:
+    if job.state in STARTED:  # its usage grows
+        return None
+    changeable = astuple(job)[2:]  # all but its ID and its submission
+    return (changeable, then) if job.state in CIRCUMSTANTIAL else changeable
 
 
 class Directory:
@@ -131,12 +141,14 @@ class Directory:
         viewer = None if caller.is_administrator else caller
         start = after + 1
         while (block := self._next_block(selection, start)) is not None:
-            version: Hashable = self._revisions[block]
-            if self._system.roster.started_in_block[block]:
-                version = None
-            elif self._explained[block]:
-                version = version, circumstances(self._system)
-            yield Block((selection, viewer, block), version, partial(self._load, caller, selection, block))
+            then = circumstances(self._system) if self._explained[block] else object()
+            version = self._revisions[block], then if self._explained[block] else None
+            yield Block(
+                (selection, viewer, block),
+                None if self._system.roster.started_in_block[block] else version,
+                partial(self._load, caller, selection, block),
+                partial(_job_version, then),
+            )
             start = (block + 1) * BLOCK
 
     def _next_block(self, selection: Selection, start: int) -> int | None:

@@ -3,14 +3,18 @@
 import pytest
 import pywbem
 
+from jsim_provider.batch.roster import BLOCK
 from support import until_exists
+
+SHOWN = ["State", "JobStatus", "Priority"]
 
 
 def read_often(wbem, path):
     """pywbem checks that each response has its request's ID."""
     got = [wbem.GetInstance(path) for _ in range(3)]
-    listed = [next(each for each in wbem.EnumerateInstances("CIM_BatchJob") if each.path == path) for _ in range(3)]
-    (shown,) = {(each["State"], each["JobStatus"], each["Priority"]) for each in got + listed}
+    listings = (wbem.EnumerateInstances("CIM_BatchJob", PropertyList=SHOWN) for _ in range(3))
+    listed = [each for listing in listings for each in listing if each.path == path]
+    (shown,) = {tuple(each[name] for name in SHOWN) for each in got + listed}
     return shown
 
 
@@ -18,11 +22,12 @@ def path_of(wbem, job):
     return next(each for each in wbem.EnumerateInstanceNames("CIM_BatchJob") if each["JobID"] == job)
 
 
-def test_every_change_shows_in_the_next_read(start_server, tmp_path):
+@pytest.mark.parametrize("others", [3, BLOCK], ids=["beside a started job", "in a quiet block"])
+def test_every_change_shows_in_the_next_read(start_server, tmp_path, others):
     server = start_server(slots=1)
     client, wbem = server.client, server.wbem()
     blocker = server.shell(until_exists(tmp_path / "go"))
-    client.submit(["true"], array="1-130", hold=True)  # so that the next job is in a block without a started one
+    client.submit(["true"], array=f"1-{others}", hold=True)
     job = server.shell("exit 3", hold=True, priority=10)
     path = path_of(wbem, job)
     assert read_often(wbem, path) == ("held", "Held until it is released", 10)
@@ -47,3 +52,4 @@ def test_a_running_job_s_figures_move_between_reads(server):
     server.reaches(job, "running")
     path = path_of(wbem, job)
     assert len({str(wbem.GetInstance(path)["ElapsedTime"]) for _ in range(4)}) == 4
+    assert len({str(wbem.EnumerateInstances("CIM_BatchJob")[0]["ElapsedTime"]) for _ in range(4)}) == 4
