@@ -26,7 +26,7 @@ Each class is listed with what it declares; follow its superclass for the rest.
 class Served(NamedTuple):
     namespace: str
     name: str
-    ends: dict[str, str]  # an association's roles, and the class at each
+    ends: list[str]  # of an association; the class with fewer instances is first, and is drawn higher
 
 
 class Model:
@@ -61,7 +61,7 @@ class Model:
 def _served_by(file: Path) -> Iterator[Served]:
     registration = tomllib.loads(file.read_text())
     for entry in registration["providers"]:
-        ends = {role: end.rpartition(":")[2] for role, end in entry.get("options", {}).get("ends", {}).items()}
+        ends = [end.rpartition(":")[2] for end in entry.get("options", {}).get("ends", {}).values()]
         yield Served(entry.get("namespace", registration["namespace"]), entry["class"], ends)
 
 
@@ -77,9 +77,8 @@ def association_diagram(model: Model) -> str:
     edges = []
     for served in model.served:
         if served.namespace == BATCH_NAMESPACE and served.ends:
-            association = model.schema.require(model.general_name(served.name))
-            first, second = (model.general_name(served.ends[role.name]) for role in association.references)
-            edges.append((first, association.name, second))
+            first, second = map(model.general_name, served.ends)
+            edges.append((first, model.general_name(served.name), second))
     drafted = (end for first, _, second in edges for end in (first, second) if model.files[end] == DRAFT)
     return _diagram("TB", [*(f"{first} ---|{name}| {second}" for first, name, second in edges), *_highlighted(drafted)])
 

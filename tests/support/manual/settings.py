@@ -134,6 +134,8 @@ def interactive(reader):
     Daemons(Path("/srv"), {}).start("display", program("Xvfb"), ":0", "-nolisten", "tcp")
     eventually(Path("/tmp/.X11-unix/X0").exists)
     reader.environment["DISPLAY"] = ":0"
+    reader.typed = reader.home / "keys"
+    reader.save(reader.typed, "exit\n")
     yield
     reader.saw("sleep 600", "name of display")
 
