@@ -9,6 +9,8 @@ from harness import in_turns, median_seconds, scratch_server, seconds, wait_for
 from jobs import run_one
 from table import Row, under
 
+from jsim_provider.errors import UnsupportedError
+
 CRIU = "/opt/jsim-criu/usr/sbin/criu"  # where .ci/setup.d/criu.sh puts it
 MEGABYTES = 100
 HOLDER = f"import os, time; data = os.urandom({MEGABYTES} << 20); print('up', flush=True); time.sleep(600)"
@@ -54,4 +56,7 @@ def rows(options):
         for name, (_, target) in STARTS.items():
             yield Row(f"Added to a job by {name}", (medians[name] - medians["plain"]) * 1000, "ms", target)
         for mode in ("full", "incremental"):
-            yield from checkpoints(server, mode)
+            try:
+                yield from checkpoints(server, mode)
+            except UnsupportedError:
+                yield Row(f"Checkpoint of {MEGABYTES} MB, {mode}", "not on this host")

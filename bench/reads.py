@@ -216,7 +216,7 @@ def rows(options):
         yield Row("Properties set in a job", medians["ours"], peer=both.peer(medians))
         limits = _limits(stack, ours)
         for what, (measure, bound) in LISTINGS.items():
-            both.rounds(measure, 1)  # a console that polls has asked before
+            both.rounds(measure, 2)  # a console that polls has asked before, more than once
             yield from both.rows(what, "jobs/s", measure, bound, 5, limits.get(what))
         for count, what in GETS.items():
             if shutil.which("wrk"):

@@ -22,7 +22,7 @@ from table import TIMES, figure, markdown
 
 from jsim_provider.errors import NotFoundError
 
-_RUNS, _ENOUGH_SECONDS = 5, 0.5
+_WARMING_RUNS, _RUNS, _ENOUGH_SECONDS = 2, 7, 0.5
 
 
 class Run(NamedTuple):
@@ -56,7 +56,7 @@ def run_once(desk, operation):
 
 def _runs(desk, operation):
     runs = [run_once(desk, operation)]
-    while len(runs) < 2 or (len(runs) < _RUNS and sum(each.seconds for each in runs) < _ENOUGH_SECONDS):
+    while len(runs) <= _WARMING_RUNS or (len(runs) < _RUNS and sum(each.seconds for each in runs) < _ENOUGH_SECONDS):
         runs.append(run_once(desk, operation))
     return runs
 
@@ -64,8 +64,8 @@ def _runs(desk, operation):
 def _result(runs, waits):
     spans = [(run.began, run.began + run.seconds) for run in runs]
     met = (wait for sent, wait in waits if any(sent < end and sent + wait > start for start, end in spans))
-    repeated = statistics.median(run.seconds for run in runs[1:])
-    server_cpu = statistics.median(run.server_cpu for run in runs[1:])
+    repeated = statistics.median(run.seconds for run in runs[_WARMING_RUNS:])
+    server_cpu = statistics.median(run.server_cpu for run in runs[_WARMING_RUNS:])
     return Result(runs[0].seconds, repeated, server_cpu, runs[-1].jobs, max(met, default=0))
 
 
