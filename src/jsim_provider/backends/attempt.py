@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from jsim_provider.backends.protocol import Order
 from jsim_provider.batch.job import array_name
+from jsim_provider.config import Config
 from jsim_provider.units import format_duration, format_size
 
 
@@ -31,6 +32,12 @@ def limits_of(order: Order) -> Limits:
     )
 
 
+def output_limit(config: Config) -> tuple[int, str]:
+    """Bytes, of both streams together."""
+    most = int(config.jobs.max_output)
+    return most, f"Exceeded the output limit of {format_size(most)} (jobs.max_output)"
+
+
 def variables_of(order: Order) -> dict[bytes, bytes]:
     """The job's own environment, and the variables that tell it about itself."""
     job = order.job
@@ -44,5 +51,6 @@ def variables_of(order: Order) -> dict[bytes, bytes]:
         about.update(JSIM_ARRAY_ID=array_name(job.submission.id), JSIM_ARRAY_INDEX=job.array_index)
         about["SLURM_ARRAY_TASK_ID"] = job.array_index  # for a script with #SBATCH --array
     variables = dict(entry.partition(b"=")[::2] for entry in order.spec.environment)
+    variables.pop(b"JSIM_MARK", None)  # a job that another job submitted must not pass for a part of it
     variables.update((name.encode(), str(value).encode()) for name, value in about.items())
     return variables

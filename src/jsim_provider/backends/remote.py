@@ -12,8 +12,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from jsim_provider.backends.attempt import output_limit
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
-from jsim_provider.batch.job import PAUSED, Job, Outcome, State, Whereabouts
+from jsim_provider.batch.job import PAUSED, Job, Outcome, State, Stop, Whereabouts
 from jsim_provider.batch.queue import Queue
 from jsim_provider.disk import sync
 from jsim_provider.errors import InvalidError, JsimError
@@ -68,6 +69,7 @@ class RemoteAttempt(ABC):
         self.watched: set[str] = set()
         self.nudge = asyncio.Event()
         self._copying = asyncio.Lock()
+        self._most_output, self._flood_cause = output_limit(context.config)
         self._reached_at = time.monotonic()
         self.task = asyncio.create_task(self._follow())
 
@@ -121,6 +123,8 @@ class RemoteAttempt(ABC):
             await self.copy_output(STREAMS)
             if files := [self._file(stream) for stream in STREAMS if self.copied(stream)]:
                 await asyncio.to_thread(sync, *files)
+            if self._room() < 0 and not outcome.cause:
+                return replace(outcome, cause=self._flood_cause)
         elif self.watched:
             await self.copy_output(tuple(self.watched))
         return outcome
@@ -140,6 +144,9 @@ class RemoteAttempt(ABC):
     def copied(self, stream: str) -> int:
         return os.path.getsize(file) if os.path.exists(file := self._file(stream)) else 0
 
+    def _room(self) -> int:
+        return self._most_output - sum(map(self.copied, STREAMS))
+
     async def copy_output(self, streams: Sequence[str]) -> None:
         for stream in streams:
             is_full = True
@@ -148,11 +155,16 @@ class RemoteAttempt(ABC):
 
     async def _copy_chunk(self, stream: str) -> bool:
         async with self._copying:
+            if (room := self._room()) < 0:  # whatever the other side allows, the disk here is ours
+                if not self.stop:
+                    self.stop = Stop(self._flood_cause, State.FAILED, kill=True)
+                    self.nudge.set()
+                return False
             if chunk := await self.read(stream, self.copied(stream)):
-                await asyncio.to_thread(_append, self._file(stream), chunk)
+                await asyncio.to_thread(_append, self._file(stream), chunk[: room + 1])
                 self.watched.discard(stream)
                 self.context.listener.output_written(self.job)
-            return len(chunk) == CHUNK_BYTES
+            return len(chunk) == CHUNK_BYTES or len(chunk) > room
 
 
 def _append(path: str, chunk: bytes) -> None:

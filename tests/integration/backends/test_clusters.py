@@ -25,6 +25,12 @@ FILES = """
 <OpenDescriptorsLimit>77</OpenDescriptorsLimit>
 </POSIXApplication></Application></JobDescription></JobDefinition>
 """
+TWO_HOSTS = """
+<JobDefinition xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl"><JobDescription><Application>
+<POSIXApplication xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl-posix"><Executable>true</Executable></POSIXApplication>
+</Application><Resources><TotalResourceCount><Exact>2</Exact></TotalResourceCount></Resources>
+</JobDescription></JobDefinition>
+"""
 STAGED = """
 <JobDefinition xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl"><JobDescription><Application>
 <POSIXApplication xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl-posix">
@@ -192,16 +198,48 @@ def test_refusals_name_their_cause(serve, system):
         system.create_queue(server, "bad", "uid=0")
     with pytest.raises(InvalidError, match="no value for the option qos"):
         system.create_queue(server, "bad", "qos=a\nb")
-    with pytest.raises(UnsupportedError, match="lacks: CPU time limit"):
-        server.shell("true", queue="open", cpu_time=1)
+    with pytest.raises(UnsupportedError, match="CPU time limit can't be held over multiple hosts"):
+        server.client.submit_document(TWO_HOSTS, queue="open", cpu_time=1)
     system.create_queue(server, "astray", "partition=absent")
     assert "Invalid partition name" in server.finished(server.shell("true", queue="astray")).status
 
 
-@htcondor
-def test_htcondor_holds_a_job_to_its_cpu_time(serve):
+@slurm
+def test_a_restart_completes_our_release_and_lifts_no_other_hold(serve, system):
+    def reason(job):
+        return system.run("squeue", "-h", "-j", foreign_ids[job], "-o", "%r").strip()
+
     server = serve()
-    assert "CPU time limit" in server.finished(server.shell("while :; do :; done", queue="open", cpu_time=0.5)).status
+    theirs, ours = (server.shell("true", queue="closed") for _ in range(2))
+    foreign_ids = {job: handed_over(server, job) for job in (theirs, ours)}
+    system.run("scontrol", "uhold", foreign_ids[theirs])
+    server.client.hold(ours)
+    eventually(lambda: reason(ours) == "JobHeldUser")
+    server.client.release(ours)
+    server.kill()
+    server.start()
+    eventually(lambda: reason(ours) != "JobHeldUser" and "JobHeldUser" not in server.client.job(ours).status)
+    assert reason(theirs) == "JobHeldUser"
+
+
+@slurm
+def test_a_kill_reaches_processes_that_slurm_has_lost_track_of(serve):
+    server = serve()
+    job = server.shell("(setsid sleep 300 & echo $!); sleep 300", queue="open")
+    orphan = int(server.first_output(job))
+    server.reaches(job, "running")
+    server.client.cancel(job, kill=True)
+    eventually(lambda: not is_alive(orphan))
+
+
+@slurm
+def test_a_job_s_end_spares_a_job_that_it_gave_to_slurm(serve, tmp_path):
+    server = serve()
+    child = f"touch {tmp_path}/began; {until_exists(tmp_path / 'end')}; touch {tmp_path}/ended"
+    script = f'sbatch -o /dev/null --wrap "{child}"; {until_exists(tmp_path / "began")}'
+    assert server.finished(server.shell(script, queue="open")).state == "succeeded"
+    (tmp_path / "end").touch()
+    eventually((tmp_path / "ended").exists)
 
 
 @slurm

@@ -11,6 +11,7 @@ from support import eventually, is_alive, until_exists
 from support.backends import NAMES, OwnersServer, group
 
 QUEUE = "contract"
+WALL_SECONDS = 6
 AWKWARD = [
     "",
     "two  words",
@@ -40,7 +41,7 @@ def system(name, systems):
 
 @pytest.fixture(scope="module")
 def server(system, tmp_path_factory):
-    config = f'{system.config}\n[jobs]\ngrace = "1s"'
+    config = f'{system.config}\n[jobs]\ngrace = "1s"\nmax_output = "1M"'
     server = OwnersServer(tmp_path_factory.mktemp("contract") / "state", system.account, config=config)
     with server.start().as_administrator():
         system.create_queue(server, QUEUE)
@@ -119,9 +120,11 @@ def test_cancelling_ends_a_job_that_ignores_term(server):
 
 
 @everywhere
-def test_a_suspended_job_makes_no_progress(server, tmp_path):
+def test_a_suspended_job_makes_no_progress_and_uses_no_wall_time(server, tmp_path):
     ticks = tmp_path / "ticks"
-    job, _ = start(server, f"until [ -e {tmp_path}/end ]; do echo >> {ticks}; sleep 0.02; done")
+    loop = f"until [ -e {tmp_path}/end ]; do echo >> {ticks}; sleep 0.02; done"
+    job, _ = start(server, f"( ({loop}) & ); {until_exists(tmp_path / 'end')}; sleep 0.6", wall_time=WALL_SECONDS)
+    overdue_at = time.monotonic() + WALL_SECONDS
 
     def stands_still():
         before = ticks.stat().st_size
@@ -134,15 +137,30 @@ def test_a_suspended_job_makes_no_progress(server, tmp_path):
     (tmp_path / "end").touch()
     assert stands_still()
     assert server.client.job(job).state == "suspended"
+    time.sleep(max(overdue_at - time.monotonic(), 0))
     server.client.resume(job)
     assert server.finished(job).state == "succeeded"
 
 
 @everywhere
-def test_the_wall_time_limit_ends_a_job(server):
-    job = server.finished(server.shell("sleep 60", queue=QUEUE, wall_time=1))
-    assert job.state == "failed"
-    assert "wall time limit" in job.status
+def test_limits_end_a_job(server):
+    jobs = {
+        "wall time limit": server.shell("sleep 60", queue=QUEUE, wall_time=1),
+        "CPU time limit": server.shell("while :; do :; done & while :; do :; done", queue=QUEUE, cpu_time=0.3),
+        "output limit": server.shell("head -c 3000000 /dev/zero; echo >&2; sleep 3", queue=QUEUE),
+    }
+    for cause, job in jobs.items():
+        assert (server.finished(job).state, cause in server.client.job(job).status) == ("failed", True), cause
+    assert len(server.client.output(jobs["output limit"])) < 2 << 20
+
+
+@everywhere
+def test_memory_is_measured_and_nothing_is_left_in_the_background(server):
+    hog = "x=$(head -c 20000000 /dev/zero | tr '\\0' x)"
+    job = server.finished(server.shell(f"(setsid sleep 300 >/dev/null 2>&1 & echo $!); {hog}; sleep 1.5", queue=QUEUE))
+    assert job.state == "succeeded"
+    assert 20e6 < job.peak_memory < 200e6
+    eventually(lambda: not is_alive(int(server.client.output(job.id))))
 
 
 @everywhere

@@ -42,7 +42,6 @@ class Sighting(NamedTuple):
     running_since: float | None = None
     detail: str | None = None  # why it waits, or why the system ended it
     exceeded: str | None = None  # the field of `Limits` for which the system ended it
-    cpu_seconds: float = 0
 
 
 class Submission(NamedTuple):

@@ -12,11 +12,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from jsim_provider.backends.attempt import output_limit
 from jsim_provider.backends.cluster import spool
 from jsim_provider.backends.cluster.adapter import Adapter, Control, Phase, Sighting, Submission
 from jsim_provider.backends.cluster.handover import Handover
 from jsim_provider.backends.cluster.tools import TIMEOUT_SECONDS, NoAnswerError, ToolError
+from jsim_provider.backends.guard import CAUSE, USAGE, Measured, cause_of
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
+from jsim_provider.backends.script import RECORD, SCRIPT_FEATURES
 from jsim_provider.batch.job import PAUSED, Job, Outcome, State, Whereabouts
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
@@ -25,6 +28,7 @@ from jsim_provider.unix_users import unix_user
 
 logger = logging.getLogger(__name__)
 
+CLUSTER_FEATURES = SCRIPT_FEATURES | {"wall time limit", "CPU time limit", "memory limit", "resources"}
 _SUBMISSIONS_AT_ONCE = 3
 _IDS_IN_ONE_COMMAND = 500
 _FOLLOW_SECONDS = 0.25
@@ -75,11 +79,12 @@ class ClusterBackend(Backend):
     # Instructions
 
     async def recover(self, started: Sequence[Order]) -> None:
-        await asyncio.to_thread(self._spool.sweep, {self._spool.folder(order.job) for order in started})
+        marks = await asyncio.to_thread(self._spool.sweep, {self._spool.folder(order.job) for order in started})
         for order in started:
             attempt, stop = self._adopt(order), order.job.stop
             attempt.offered, attempt.paused = True, order.job.state in PAUSED
             attempt.cause, attempt.disturbed = stop.cause if stop else None, stop is not None
+            attempt.owes_resume = spool.pause_mark(attempt.folder) in marks
 
     def _adopt(self, order: Order) -> Handover:
         job = order.job
@@ -114,7 +119,8 @@ class ClusterBackend(Backend):
         self._want(job, paused=True)
 
     def resume(self, job: Job) -> None:
-        self._want(job, paused=False, owes_resume=True)
+        if (attempt := self._attempts.get(job.id)) and attempt.paused:
+            self._want(job, paused=False, owes_resume=True)
 
     def stop(self, job: Job) -> None:
         assert job.stop
@@ -124,11 +130,12 @@ class ClusterBackend(Backend):
         self._want(job, rank=queue.rank(job.priority), owes_rank=True)
 
     def forget(self, job: Job) -> None:
-        self._spawn(asyncio.to_thread(spool.remove, self._spool.folder(job)))
+        folder = self._spool.folder(job)
+        self._spawn(asyncio.to_thread(spool.remove, folder, spool.pause_mark(folder)))
 
     def usage(self, job: Job) -> Usage:
         attempt = self._attempts.get(job.id)
-        return Usage(round(attempt.seen.cpu_seconds * 1000)) if attempt and attempt.seen else Usage()
+        return attempt.measured.usage if attempt else Usage()
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -145,10 +152,15 @@ class ClusterBackend(Backend):
     async def _copy_output(self, attempt: Handover, sync: bool = False) -> dict[str, int]:
         job = attempt.order.job
         target = partial(self.context.folder.output_file, job.id, job.attempt)
+        most = (
+            output_limit(self.context.config)[0] + 1
+        )  # the guard runs as the owner, so the disk here can't rely on it
+
+        def copy() -> dict[str, int]:
+            return {name: spool.copy_new_bytes(attempt.folder / name, target(name), most, sync) for name in STREAMS}
+
         async with attempt.copying:
-            return await asyncio.to_thread(
-                lambda: {name: spool.copy_new_bytes(attempt.folder / name, target(name), sync) for name in STREAMS}
-            )
+            return await asyncio.to_thread(copy)
 
     def watch_output(self, job: Job, stream: str, offset: int) -> None:
         if attempt := self._attempts.get(job.id):
@@ -267,11 +279,12 @@ class ClusterBackend(Backend):
         for attempt in offered:
             before = attempt.where
             if sighting := found.get((attempt.order.job.owner, str(attempt.folder))):
-                attempt.see(sighting, now)
+                attempt.see(sighting)
             if attempt.where != before:
                 self._report(attempt)
             (present if sighting and sighting.phase is not Phase.ENDED else gone).append(attempt)
         await self._steer(present)
+        await asyncio.to_thread(_measure, [each for each in present if each.where.running_since] + gone)
         for attempt in gone:
             try:
                 await self._conclude(attempt, now)
@@ -290,7 +303,7 @@ class ClusterBackend(Backend):
             for start in range(0, len(batch), _IDS_IN_ONE_COMMAND):
                 try:
                     await self._send(owner, wish, batch[start : start + _IDS_IN_ONE_COMMAND])
-                except JsimError as error:
+                except (JsimError, OSError) as error:
                     logger.info("%s did not carry out %s for %s: %s", self._adapter.title, wish, owner, error)
 
     async def _send(self, owner: str, wish: Control | int, attempts: Sequence[Handover]) -> None:
@@ -299,21 +312,37 @@ class ClusterBackend(Backend):
         *preparing, deciding = adapter.control(wish, ids) if isinstance(wish, Control) else adapter.rerank(wish, ids)
         for attempt in attempts:
             attempt.disturbed |= wish in (Control.CANCEL, Control.KILL)
+        marks = [spool.pause_mark(attempt.folder) for attempt in attempts]
+        if wish in (Control.HOLD, Control.SUSPEND):
+            await asyncio.to_thread(spool.create, *marks)
         for command in preparing:
             with suppress(ToolError):
                 await adapter.tools.run(command, owner)
         await adapter.tools.run(deciding, owner)
         for attempt in attempts:
             attempt.sent(wish)
+        if wish in (Control.RELEASE, Control.CONTINUE):
+            await asyncio.to_thread(spool.remove, *marks)
 
     async def _conclude(self, attempt: Handover, now: float) -> None:
         """Of an attempt that the system has ended, has forgotten, or never had."""
         if attempt.where.foreign_id is None and not await asyncio.to_thread(spool.was_claimed, attempt.folder):
             return self._line_up(attempt)
-        record = await asyncio.to_thread(spool.read_record, attempt.folder)
+        record = await asyncio.to_thread(spool.read_short, attempt.folder / RECORD)
         attempt.gone_since = attempt.gone_since or now
         if record is None and attempt.expects_record and now < attempt.gone_since + self._config.file_delay:
             return None
-        await self._copy_output(attempt, sync=True)
+        sizes, config = await self._copy_output(attempt, sync=True), self.context.config
+        halted_by = await asyncio.to_thread(spool.read_short, attempt.folder / CAUSE) or b""
+        broken_limit = cause_of(halted_by.decode(errors="replace").strip(), attempt.order, config)
+        most, flood_cause = output_limit(config)
+        if sum(sizes.values()) > most:
+            broken_limit = flood_cause
         unexplained = f"It left {self._adapter.title} without a result in the spool folder, which the nodes must share"
-        return self._end(attempt, attempt.outcome(record, now, unexplained))
+        return self._end(attempt, attempt.outcome(record, broken_limit, now, unexplained))
+
+
+def _measure(attempts: Sequence[Handover]) -> None:
+    for attempt in attempts:
+        with suppress(OSError):
+            attempt.measured = Measured.parse(spool.read_short(attempt.folder / USAGE) or b"")

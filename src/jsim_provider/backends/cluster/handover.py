@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from jsim_provider.backends.attempt import limits_of
 from jsim_provider.backends.cluster.adapter import Control, Phase, Sighting
+from jsim_provider.backends.guard import Measured
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script import parse_record
 from jsim_provider.batch.job import Outcome, State, Whereabouts
@@ -26,9 +27,11 @@ class Handover:
     offered: bool = False  # the system may have it, so only a listing can tell what to do
     seen: Sighting | None = None
     gone_since: float | None = None
+    measured: Measured = field(default_factory=Measured)
     paused: bool = False
     # A hold that someone placed with the system's own tools stays, so resuming is done once.
     owes_resume: bool = False
+    pause_unseen: bool = False  # the system has taken it, and its listings may lag
     owes_rank: bool = False
     cause: str | None = None  # why we end it
     kill: bool = False
@@ -37,7 +40,7 @@ class Handover:
     watched: dict[str, int] = field(default_factory=dict)  # a reader waits for this stream to outgrow this size
     copying: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    def see(self, seen: Sighting, now: float) -> None:
+    def see(self, seen: Sighting) -> None:
         self.seen = seen
         if seen.phase is Phase.ENDED:
             self.where = replace(self.where, host=seen.host or self.where.host, foreign_id=seen.id)
@@ -46,19 +49,9 @@ class Handover:
         since = self.where.running_since or seen.running_since
         state = State.RUNNING if since else State.HANDED_OVER
         self.where = Whereabouts(state, seen.host or self.where.host, seen.id, seen.detail, since)
-        self.cause = self.cause or self._reason_to_end(seen, now)
-        self.owes_resume = self.owes_resume and seen.phase in _RESUMING
-
-    def _reason_to_end(self, seen: Sighting, now: float) -> str | None:
-        """The systems count time limits coarsely, so theirs only back ours up."""
-        limits, since = limits_of(self.order), self.where.running_since
-        if seen.phase is Phase.STUCK:
-            return self._systems_cause()
-        if seen.phase not in (Phase.RUNNING, Phase.SUSPENDED):
-            return None
-        if limits.wall and since and now > since + 1 + limits.wall[0]:  # they round a start down to the second
-            return limits.wall[1]
-        return limits.cpu[1] if limits.cpu and seen.cpu_seconds > limits.cpu[0] else None
+        self.cause = self.cause or self._systems_cause()
+        self.pause_unseen = self.pause_unseen and seen.phase not in _RESUMING
+        self.owes_resume = self.owes_resume and (seen.phase in _RESUMING or self.pause_unseen)
 
     def next_control(self) -> Control | None:
         assert self.seen
@@ -77,18 +70,25 @@ class Handover:
             self.ending_sent = wish
         elif wish in _RESUMING.values():
             self.owes_resume = False
+        else:
+            self.pause_unseen = True
 
     def _systems_cause(self) -> str | None:
         if self.seen is None or self.seen.phase not in (Phase.ENDED, Phase.STUCK):
             return None
         limit = self.seen.exceeded and getattr(limits_of(self.order), self.seen.exceeded)
-        return limit[1] if limit else self.seen.detail
+        is_early = self.seen.exceeded == "wall" and self.measured.paused_seconds  # Slurm's clock runs on in a pause
+        return limit[1] if limit and not is_early else self.seen.detail
 
     @property
     def expects_record(self) -> bool:
         return not (self.cause or self._systems_cause())
 
-    def outcome(self, record: bytes | None, now: float, unexplained: str) -> Outcome:
+    def outcome(self, record: bytes | None, broken_limit: str | None, now: float, unexplained: str) -> Outcome:
+        outcome = self.measured.added_to(self._outcome(record, now, unexplained))
+        return replace(outcome, cause=broken_limit) if broken_limit else outcome
+
+    def _outcome(self, record: bytes | None, now: float, unexplained: str) -> Outcome:
         cause = self.cause or self._systems_cause()
         try:
             outcome = parse_record(record) if record is not None else None
@@ -100,6 +100,6 @@ class Handover:
         if not self.disturbed:
             cause = self._systems_cause()
         wall = limits_of(self.order).wall
-        if not cause and outcome.signal and wall and outcome.wall_seconds >= wall[0]:
+        if not cause and outcome.signal and wall and outcome.wall_seconds - self.measured.paused_seconds >= wall[0]:
             cause = wall[1]  # the system ended it, and has forgotten why
         return replace(outcome, cause=outcome.cause or cause, host=self.where.host or outcome.host)

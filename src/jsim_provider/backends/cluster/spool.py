@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from jsim_provider.backends.protocol import BackendContext
-from jsim_provider.backends.script import CLAIM, MAX_RECORD_BYTES, RECORD
+from jsim_provider.backends.script import CLAIM, MAX_RECORD_BYTES
 from jsim_provider.batch.job import Job
 from jsim_provider.errors import InvalidError, RefusedError
 from jsim_provider.state_folder import write_private
@@ -82,34 +82,46 @@ class Spool:
                 os.chown(path, user.uid, user.gid)
         draft.rename(folder)
 
-    def sweep(self, wanted: Collection[Path]) -> None:
-        for folder in self._part.glob("*"):
-            if folder not in wanted:
-                remove(folder)
+    def sweep(self, wanted: Collection[Path]) -> set[Path]:
+        """Remove all but these folders and their marks. Gives what is left."""
+        found, kept = set(self._part.glob("*")), {*wanted, *map(pause_mark, wanted)}
+        remove(*found - kept)
+        return found & kept
 
 
-def remove(folder: Path) -> None:
-    try:
-        shutil.rmtree(folder)
-    except FileNotFoundError:
-        pass
-    except (OSError, RecursionError) as error:
-        logger.warning("%s could not be removed: %s", folder, error)
+def create(*folders: Path) -> None:
+    for folder in folders:
+        folder.mkdir(0o700, exist_ok=True)
+
+
+def remove(*folders: Path) -> None:
+    for folder in folders:
+        try:
+            shutil.rmtree(folder)
+        except FileNotFoundError:
+            pass
+        except (OSError, RecursionError) as error:
+            logger.warning("%s could not be removed: %s", folder, error)
+
+
+def pause_mark(folder: Path) -> Path:
+    """A folder that exists while a pause may be ours, so that a restart lifts no other."""
+    return Path(f"{folder}.paused")
 
 
 def was_claimed(folder: Path) -> bool:
     return os.path.lexists(folder / CLAIM)
 
 
-def read_record(folder: Path) -> bytes | None:
-    with _owners_file(folder / RECORD) as file:
+def read_short(path: Path) -> bytes | None:
+    with _owners_file(path) as file:
         return None if file is None else os.read(file, MAX_RECORD_BYTES)
 
 
-def copy_new_bytes(source: Path, target: str, sync: bool) -> int:
-    """Bring the server's copy of an output file up to date, and give its size."""
+def copy_new_bytes(source: Path, target: str, most: int, sync: bool) -> int:
+    """Bring the server's copy of an output file up to date, as far as `most` bytes, and give its size."""
     with _owners_file(source) as file:
-        if file is None or not (size := os.fstat(file).st_size):
+        if file is None or not (size := min(os.fstat(file).st_size, most)):
             return 0
         os.makedirs(os.path.dirname(target), exist_ok=True)
         with open(os.open(target, os.O_WRONLY | os.O_CREAT, 0o600), "wb", buffering=0) as copy:

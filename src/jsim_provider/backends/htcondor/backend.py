@@ -9,10 +9,11 @@ import msgspec
 from msgspec.structs import replace
 
 from jsim_provider.backends.cluster.adapter import Adapter, Control, Phase, Sighting, Submission
-from jsim_provider.backends.cluster.backend import ClusterBackend
+from jsim_provider.backends.cluster.backend import CLUSTER_FEATURES, ClusterBackend
+from jsim_provider.backends.cluster.supervisor import supervisor
 from jsim_provider.backends.cluster.tools import ToolError, Tools
 from jsim_provider.backends.protocol import Order
-from jsim_provider.backends.script import SCRIPT_FEATURES, job_script
+from jsim_provider.backends.script import job_script
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
@@ -21,7 +22,7 @@ from jsim_provider.unix_users import unix_user
 
 _PHASES = {1: Phase.WAITING, 2: Phase.RUNNING, 3: Phase.ENDING, 4: Phase.ENDED, 5: Phase.HELD, 7: Phase.SUSPENDED}
 _HELD_ON_REQUEST = 1
-_EXCEEDED = {34: "memory", 47: "wall"}  # by HoldReasonCode
+_EXCEEDED = {34: "memory"}  # by HoldReasonCode
 _TOOLS = {
     Control.HOLD: [["condor_hold"]],
     Control.RELEASE: [["condor_release"]],
@@ -30,14 +31,15 @@ _TOOLS = {
     Control.CANCEL: [["condor_continue"], ["condor_rm"]],
     Control.KILL: [["condor_vacate_job", "-fast"], ["condor_rm"]],
 }
-_WALL_MARGIN_SECONDS = 30
+# Backs up the guard. Unlike allowed_execute_duration, it leaves out the time spent suspended.
+_OVERDUE = "JobStatus == 2 && time() - JobCurrentStartExecutingDate - CumulativeSuspensionTime > {} + 60"
 # HTCondor sends TERM to the first process alone, and empties the output files when it restarts an evicted job.
 # It leaves PIPE ignored, as dash does INT and QUIT after `&`; only a recent GNU env can undo that.
 _LAUNCHER = b"""\
 #!/bin/sh
 trap 'trap "" TERM; kill -TERM -$$; wait' TERM
 env --default-signal true 2>/dev/null && set -- env --default-signal
-( trap - INT QUIT; exec "$@" /bin/sh ./script >>stdout 2>>stderr ) &
+( trap - INT QUIT; exec "$@" /bin/sh ./supervisor >>stdout 2>>stderr ) &
 wait $!
 """
 
@@ -52,8 +54,6 @@ class _Ad(msgspec.Struct, rename="pascal"):
     job_current_start_date: float | None = None
     hold_reason: str | None = None
     hold_reason_code: int = _HELD_ON_REQUEST
-    remote_user_cpu: float = 0
-    remote_sys_cpu: float = 0
 
 
 class HtcondorAdapter(Adapter):
@@ -65,6 +65,7 @@ class HtcondorAdapter(Adapter):
 
     def __init__(self, config: Config) -> None:
         self.tools = Tools(config.clusters.htcondor, "CONDOR_CONFIG")
+        self._config = config
         self._grace = math.ceil(config.jobs.grace)
 
     def submission(self, order: Order, options: Mapping[str, str], folder: Path, rank: int) -> Submission:
@@ -80,7 +81,7 @@ class HtcondorAdapter(Adapter):
             "batch_name": re.sub(r"[^\w.-]", "_", order.job.name, flags=re.ASCII),
             "request_cpus": spec.cpus,
             "request_memory": spec.memory_bytes and math.ceil(spec.memory_bytes / 2**20),
-            "allowed_execute_duration": wall and wall + _WALL_MARGIN_SECONDS,
+            "periodic_hold": wall and _OVERDUE.format(wall + self._grace),
             "priority": -rank,
             "want_graceful_removal": "true",
             "job_max_vacate_time": self._grace,
@@ -89,9 +90,9 @@ class HtcondorAdapter(Adapter):
         description = "".join(f"{name} = {value}\n" for name, value in values.items() if value) + "queue\n"
         login = (b"=".join(entry) for entry in unix_user(order.job.owner).login_environment.items())
         script = job_script(order._replace(spec=replace(spec, environment=(*login, *spec.environment))), bytes(folder))
-        return Submission(
-            ["condor_submit", "-terse", "-"], description.encode(), {"launcher": _LAUNCHER, "script": script}
-        )
+        supervising = supervisor(order, self._config, folder, "_CONDOR_SCRATCH_DIR")
+        files = {"launcher": _LAUNCHER, "supervisor": supervising, "script": script}
+        return Submission(["condor_submit", "-terse", "-"], description.encode(), files)
 
     async def listing(self) -> list[Sighting]:
         wanted = ["-constraint", "JsimJobId =!= undefined", "-attributes", ",".join(_Ad.__struct_encode_fields__)]
@@ -115,7 +116,7 @@ def _sighting(text: msgspec.Raw) -> Sighting | None:
     except msgspec.ValidationError:  # an owner can edit an ad, which must not hide the others
         return None
     phase = _PHASES.get(ad.job_status, Phase.RUNNING)
-    seen = Sighting(str(ad.cluster_id), ad.owner, ad.iwd, phase, cpu_seconds=ad.remote_user_cpu + ad.remote_sys_cpu)
+    seen = Sighting(str(ad.cluster_id), ad.owner, ad.iwd, phase)
     if phase is Phase.HELD and ad.hold_reason_code != _HELD_ON_REQUEST:
         detail = f"HTCondor gave up on it: {ad.hold_reason}"
         return seen._replace(phase=Phase.STUCK, detail=detail, exceeded=_EXCEEDED.get(ad.hold_reason_code))
@@ -127,7 +128,7 @@ def _sighting(text: msgspec.Raw) -> Sighting | None:
 
 class HtcondorBackend(ClusterBackend):
     description = "An HTCondor pool"
-    features = SCRIPT_FEATURES | {"wall time limit", "CPU time limit", "memory limit", "resources"}
+    features = CLUSTER_FEATURES
     adapter_class = HtcondorAdapter
 
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:

@@ -7,12 +7,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jsim_provider.backends.cluster.adapter import Adapter, Control, Phase, Sighting, Submission
-from jsim_provider.backends.cluster.backend import ClusterBackend
+from jsim_provider.backends.cluster.backend import CLUSTER_FEATURES, ClusterBackend
+from jsim_provider.backends.cluster.supervisor import supervisor
 from jsim_provider.backends.protocol import Order
-from jsim_provider.backends.script import SCRIPT_FEATURES, job_script
+from jsim_provider.backends.script import job_script
 from jsim_provider.backends.slurm.listing import phase_of, slurm_tools, squeue, time_of
-from jsim_provider.batch.queue import MAX_NAME_LENGTH
+from jsim_provider.batch.queue import MAX_NAME_LENGTH, Queue
+from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
+from jsim_provider.errors import UnsupportedError
 
 _FIELDS = ("JobID", "UserName", "WorkDir", "State", "Reason", "BatchHost", "StartTime")
 _EXCEEDED = {"TIMEOUT": "wall", "OUT_OF_MEMORY": "memory"}
@@ -29,6 +32,7 @@ class SlurmAdapter(Adapter):
 
     def __init__(self, config: Config) -> None:
         self.tools = slurm_tools(config)
+        self._config = config
 
     def submission(self, order: Order, options: Mapping[str, str], folder: Path, rank: int) -> Submission:
         spec, wall = order.spec, order.queue.wall_limit(order.spec)
@@ -49,7 +53,8 @@ class SlurmAdapter(Adapter):
         }
         command = ["sbatch", "--parsable", "--no-requeue", *["--exclusive"] * spec.exclusive]
         command += [f"--{name}={value}" for name, value in values.items() if value]
-        return Submission(command, job_script(order, bytes(folder), "SLURMD_NODENAME"), {})
+        script = job_script(order, bytes(folder), "SLURMD_NODENAME")
+        return Submission(command, supervisor(order, self._config, folder, "SLURM_JOB_ID"), {"script": script})
 
     async def listing(self) -> list[Sighting]:
         rows = await squeue(self.tools, _FIELDS, *["--me"] * (os.geteuid() != 0))
@@ -81,5 +86,10 @@ def _sighting(job_id: str, owner: str, folder: str, state: str, reason: str, hos
 
 class SlurmBackend(ClusterBackend):
     description = "A Slurm cluster"
-    features = SCRIPT_FEATURES | {"wall time limit", "memory limit", "exclusive", "resources", "multiple hosts"}
+    features = CLUSTER_FEATURES | {"exclusive", "multiple hosts"}
     adapter_class = SlurmAdapter
+
+    def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
+        super().check(spec, owner, queue)
+        if spec.host_count > 1 and queue.cpu_limit(spec):
+            raise UnsupportedError("On Slurm, a CPU time limit can't be held over multiple hosts")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from importlib import resources
 from typing import TYPE_CHECKING
 
+from jsim_provider.backends.guard import GUARD
 from jsim_provider.backends.remote import CHUNK_BYTES, OutOfReachError
 from jsim_provider.backends.script import quoted
 from jsim_provider.errors import RefusedError
@@ -14,7 +15,7 @@ from jsim_provider.errors import RefusedError
 if TYPE_CHECKING:
     from asyncssh import SSHClientProcess
 
-LIBRARY = (resources.files(__package__) / "agent.sh").read_bytes()
+LIBRARY = GUARD + (resources.files(__package__) / "agent.sh").read_bytes()
 _ANSWER_SECONDS = 120
 _MAX_ANSWER_BYTES = 4 * CHUNK_BYTES
 
