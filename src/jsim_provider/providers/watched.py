@@ -12,18 +12,21 @@ from jsim_provider.backends.slurm.listing import slurm_tools, squeue
 from jsim_provider.backends.slurm.survey import (
     JOB_FIELDS,
     PARTITION_FORMAT,
+    Block,
     Number,
     Partition,
     SlurmJob,
     Survey,
     read_jobs,
     read_partitions,
+    read_private_data,
 )
 from jsim_provider.batch.admission import UINT32_MAX
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.provider import Context, Page, Provider, Request, Required, Scan, Values
+from jsim_provider.engine.access import Caller
 from jsim_provider.errors import JsimError
-from jsim_provider.providers.base import ON_THIS_SYSTEM, EngineProvider, RowChange
+from jsim_provider.providers.base import ON_THIS_SYSTEM, EngineProvider, RowChange, SeenBy
 from jsim_provider.providers.job_columns import SHOWN
 
 logger = logging.getLogger(__name__)
@@ -39,7 +42,7 @@ class WatchedQueueProvider(EngineProvider[Partition]):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.survey = Survey((), (), None)
+        self.survey = Survey((), (), frozenset(), None)
         self._surveyed_at: float | None = None
         if self.engine.core.config.clusters.slurm.watch:
             self._tools = slurm_tools(self.engine.core.config)
@@ -68,7 +71,16 @@ class WatchedQueueProvider(EngineProvider[Partition]):
         }
 
     def rows(self, request: Request) -> Iterable[Partition]:
-        return self.survey.partitions.values()
+        return filter(partial(self._partition_seen_by, request.caller), self.survey.partitions.values())
+
+    def _partition_seen_by(self, caller: Caller, partition: Partition) -> Partition | None:
+        return partition if caller.is_administrator or "partitions" not in self.survey.private else None
+
+    def shows_every_job_to(self, caller: Caller) -> bool:
+        return caller.is_administrator or "jobs" not in self.survey.private
+
+    def job_seen_by(self, caller: Caller, job: SlurmJob) -> SlurmJob | None:
+        return job if self.shows_every_job_to(caller) or caller.may_manage(job.owner) else None
 
     async def _watch(self) -> None:
         while True:
@@ -83,21 +95,23 @@ class WatchedQueueProvider(EngineProvider[Partition]):
         try:
             rows = await squeue(self._tools, JOB_FIELDS, "--array")
             table = await self._tools.run(["sinfo", "--noheader", "--all", f"--format={PARTITION_FORMAT}"])
+            private = read_private_data(await self._tools.run(["scontrol", "show", "config"]))
         except JsimError as error:
             if not any(partition.problem for partition in old.partitions.values()):
                 logger.warning("Slurm can't be surveyed: %s", error)
             new = await asyncio.to_thread(old.out_of_reach, str(error))
         else:
-            new = await asyncio.to_thread(Survey, read_partitions(table), read_jobs(rows), old)
+            new = await asyncio.to_thread(Survey, read_partitions(table), read_jobs(rows), private, old)
             self._surveyed_at = began
         self.survey = new
         if not is_first:
-            await self._publish(self, _changes(old.partitions, new.partitions))
-            await self._publish(self.context.provider(_JOB_CLASS), await asyncio.to_thread(_job_changes, old, new))
+            await self._publish(self, _changes(old.partitions, new.partitions), self._partition_seen_by)
+            changes = await asyncio.to_thread(_job_changes, old, new)
+            await self._publish(self.context.provider(_JOB_CLASS), changes, self.job_seen_by)
 
-    async def _publish(self, provider: Provider[Any], changes: list[RowChange]) -> None:
+    async def _publish(self, provider: Provider[Any], changes: list[RowChange], seen_by: SeenBy) -> None:
         for start in range(0, len(changes), _CHANGES_AT_ONCE):
-            self.context.services.publish(provider, changes[start : start + _CHANGES_AT_ONCE], lambda caller, row: row)
+            self.context.services.publish(provider, changes[start : start + _CHANGES_AT_ONCE], seen_by)
             await asyncio.sleep(0)
 
 
@@ -146,18 +160,26 @@ class WatchedJobProvider(Provider[SlurmJob]):
 
     def scans(self, request: Request, required: Required) -> list[Scan]:
         names = self._queues.survey.partitions
-        return [self.scan_in(name) for name in names if name in required.get("queuename", names)]
+        return [self.scan_in(request, name) for name in names if name in required.get("queuename", names)]
 
-    def scan_in(self, partition: str) -> Scan:
-        return partial(self._pages, partition)
+    def scan_in(self, request: Request, partition: str) -> Scan:
+        return partial(self._pages, request.caller, partition)
 
-    def _pages(self, partition: str, after: Number | None) -> Iterator[Page]:
+    def _pages(self, caller: Caller, partition: str, after: Number | None) -> Iterator[Page]:
         for block in self._queues.survey.blocks.get(partition, ()):
-            if after is None or next(reversed(block.jobs)) > after:
+            if after is not None and next(reversed(block.jobs)) <= after:
+                continue
+            if self._queues.shows_every_job_to(caller):
                 yield Page(self, block.jobs.copy, (partition, block.key), block.version)
+            else:
+                yield Page(self, partial(self._seen_in, block, caller), (partition, block.key, caller), block.version)
+
+    def _seen_in(self, block: Block, caller: Caller) -> dict[Number, SlurmJob]:
+        return {number: job for number, job in block.jobs.items() if self._queues.job_seen_by(caller, job)}
 
     def get(self, request: Request, keys: Values) -> Iterable[SlurmJob]:
-        return filter(None, [self._queues.survey.jobs.get((keys["QueueName"], keys["JobID"]))])
+        job = self._queues.survey.jobs.get((keys["QueueName"], keys["JobID"]))
+        return [job] if job and self._queues.job_seen_by(request.caller, job) else []
 
 
 class WatchedOwningQueueProvider(Association):
@@ -179,4 +201,4 @@ class WatchedOwningQueueProvider(Association):
     def partners(self, request: Request, side: int, row: Any) -> list[Scan]:
         if side == 1:
             return super().partners(request, side, row)
-        return [cast(WatchedJobProvider, self.ends[1]).scan_in(row.name)]
+        return [cast(WatchedJobProvider, self.ends[1]).scan_in(request, row.name)]

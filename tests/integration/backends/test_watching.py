@@ -6,6 +6,7 @@ import pytest
 import pywbem
 
 from support import eventually, until_exists
+from support.accounts import unix_account
 from support.backends import group
 from support.listeners import Listener, subscribe
 
@@ -104,3 +105,43 @@ def test_subscribers_hear_a_jobs_life_and_an_outage(slurm, wbem, tmp_path):
             "running",
             "unknown",
         ]
+
+
+def test_what_slurm_keeps_private_stays_private(slurm, start_server):
+    def set_private_data(words):
+        slurm.file.write_text(f"{plain}PrivateData={words}\n" if words else plain)
+        slurm.run("scontrol", "reconfigure")
+
+    def names(wbem):
+        return {each["Name"] for each in wbem.EnumerateInstances("JSIM_WatchedJob")} & {"roots", "hers"}
+
+    plain = slurm.file.read_text()
+    config = f'{slurm.config}watch = true\nwatch_poll = "0.1s"\n[indications]\nleast_role = "user"'
+    server = start_server(config=config)
+    with unix_account() as ada, closing(Listener().start()) as listener:
+        root, user = server.wbem(), server.wbem(ada.name, server.client.add_account(ada.name, "user"))
+        viewer = server.wbem("screen", server.client.add_account("screen"))
+        roots = job(root, sbatch(slurm, "--hold", "-J", "roots"), "held")
+        assert [names(viewer) for _ in range(3)] == [{"roots"}] * 3
+        try:
+            set_private_data("jobs")
+            eventually(lambda: not names(viewer))
+            subscribe(user, listener.url, "SELECT * FROM CIM_InstCreation")
+            job(root, sbatch(slurm, "--hold", "-J", "roots"), "held")
+            job(root, sbatch(slurm, "--hold", "-J", "hers", f"--uid={ada.uid}", "--chdir=/"), "held")
+            for _ in range(3):
+                assert [names(each) for each in (root, user, viewer)] == [{"roots", "hers"}, {"hers"}, set()]
+            assert [each["SourceInstance"]["Name"] for each in listener.wait_for(1)] == ["hers"]
+            assert [each["Name"] for each in user.Associators(queue(user, "debug").path, ResultClass="CIM_Job")] == [
+                "hers"
+            ]
+            assert not user.ExecQuery("WQL", f"SELECT * FROM JSIM_WatchedJob WHERE JobID = '{roots['JobID']}'")
+            with pytest.raises(pywbem.CIMError, match="NOT_FOUND"):
+                user.GetInstance(roots.path)
+            assert "roots" not in server.jsim("export", "ldif").stdout
+            set_private_data("partitions")
+            eventually(lambda: not queue(viewer, "debug"))
+            assert queue(root, "debug")
+        finally:
+            slurm.run("scancel", f"--user={ada.name}")
+            set_private_data("")

@@ -107,10 +107,23 @@ def read_partitions(table: str) -> list[Partition]:
     return [Partition(name, word, _limit(limit)) for name, word, limit in map(str.split, table.splitlines())]
 
 
+def read_private_data(configuration: str) -> frozenset[str]:
+    """From `scontrol show config`. If it does not say, all is private."""
+    found = re.search(r"^PrivateData\s*=\s*(\S+)", configuration, re.MULTILINE)
+    return frozenset((found[1].lower() if found else "jobs,partitions").split(","))
+
+
 class Survey:
     """Never changed once made."""
 
-    def __init__(self, partitions: Iterable[Partition], jobs: Iterable[SlurmJob], previous: "Survey | None") -> None:
+    def __init__(
+        self,
+        partitions: Iterable[Partition],
+        jobs: Iterable[SlurmJob],
+        private: frozenset[str],
+        previous: "Survey | None",
+    ) -> None:
+        self.private = private  # the words of Slurm's PrivateData
         members: defaultdict[str, dict[Number, SlurmJob]] = defaultdict(dict)
         for job in jobs:
             members[job.partition][number_of(job.id)] = job
@@ -134,6 +147,7 @@ class Survey:
                 job if job.state in FINISHED else job._replace(state=State.UNKNOWN, status=problem)
                 for job in self.jobs.values()
             ),
+            self.private,
             self,
         )
 
