@@ -20,7 +20,7 @@ def array(*texts):
     return f"<VALUE.ARRAY>{''.join(map(text_value, texts))}</VALUE.ARRAY>"
 
 
-def _creation(name, **properties):
+def creation(name, **properties):
     return intrinsic("CreateInstance", NewInstance=pywbem.CIMInstance(name, properties).tocimxmlstr())
 
 
@@ -63,10 +63,10 @@ def cim_requests(wbem):
         intrinsic("PullInstancePaths", EnumerationContext=value("0a1"), MaxObjectCount=value(1)),
         intrinsic("EnumerateClassNames", ClassName=class_name("CIM_Job"), DeepInheritance=value("TRUE")),
         intrinsic("GetClass", ClassName=class_name("CIM_Job"), PropertyList=array("Name")),
-        _creation("JSIM_RecurringBatchJob", CronExpression="*/5 1-3 * * mon", TimeZone="Europe/Paris", **recurring),
-        _creation("JSIM_RecurringBatchJob", Interval=timedelta(days=1), FirstRunTime=LATER - timedelta(9), **recurring),
-        _creation("JSIM_RecurringBatchJob", RunStartInterval=timedelta(hours=1), **run, **recurring),
-        _in_interop(_creation("CIM_IndicationFilter", Query="SELECT * FROM CIM_InstCreation", QueryLanguage="WQL")),
+        creation("JSIM_RecurringBatchJob", CronExpression="*/5 1-3 * * mon", TimeZone="Europe/Paris", **recurring),
+        creation("JSIM_RecurringBatchJob", Interval=timedelta(days=1), FirstRunTime=LATER - timedelta(9), **recurring),
+        creation("JSIM_RecurringBatchJob", RunStartInterval=timedelta(hours=1), **run, **recurring),
+        _in_interop(creation("CIM_IndicationFilter", Query="SELECT * FROM CIM_InstCreation", QueryLanguage="WQL")),
         extrinsic("ReadAuditLog", "JSIM_BatchService", After=value(1)),
         extrinsic(
             "SubmitJob",
