@@ -148,7 +148,9 @@ def test_pipelined_requests_whose_replies_are_never_read(server, clients):
 
 
 def test_clients_that_vanish_while_they_wait_or_upload(server, clients):
-    connections = clients(server, whole(server, waiting_for(2))) + clients(server, BODIES["upload"].head(server) + b"a", 1)
+    connections = clients(server, whole(server, waiting_for(2))) + clients(
+        server, BODIES["upload"].head(server) + b"a", 1
+    )
     assert server.client.service().slots
     connections[0].setblocking(False)
     with pytest.raises(BlockingIOError):
