@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 from collections import Counter
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from jsim_provider.engine.core import Core
 from jsim_provider.engine.maintenance import AuditEntry
 from jsim_provider.errors import InvalidError
 from jsim_provider.store.database import SQL, connect
+from jsim_provider.store.store import json_list
 
 _FEW = 3000  # so many jobs are sorted in less time than an index takes to pass over the others
 _LAST_LABEL, _LAST_POSITION = "\U0010ffff", 2**63 - 1
@@ -152,6 +154,15 @@ class Listing:
         statement = SQL[query].format(**words, **fragments)
         rows: list[list[Any]] = json.loads(self._connection.execute(statement, parameters).fetchall()[0][0])
         return rows
+
+    def perhaps_named(self, names: Iterable[str]) -> frozenset[int] | None:
+        """The IDs of all saved jobs with one of these names, and maybe of others. None if they are many."""
+        # An array's name is saved without the index, and a job that is named for its application has none.
+        saved = {each for name in names for each in (_folded(name), _folded(name.rpartition("[")[0]))} | {""}
+        spans = self._core.store.rows("named", json_list(saved), _FEW + 1)
+        if sum(last - first + 1 for first, last in spans) > _FEW:
+            return None
+        return frozenset(job_id for first, last in spans for job_id in range(first, last + 1))
 
     def actions_on(self, caller: Caller, job: Job) -> list[AuditEntry]:
         """The latest that people did to a job or its array. Only administrators see the audit log."""

@@ -71,6 +71,8 @@ class JobProvider(EngineProvider[Job]):
             (name,) = required["arrayid"]
             array = self.engine.jobs.array(job_number(name[1:]) or 0)
             ids = array.job_ids if array else range(0)
+        elif names := required.get("name") or required.get("elementname"):
+            ids = self.engine.listing.perhaps_named(names)
         return Selection(queues, owners, states, ids)
 
     def get(self, request: Request, keys: Values) -> Iterable[Job]:

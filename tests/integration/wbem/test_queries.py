@@ -1,6 +1,7 @@
 """WQL, CQL and FQL through the server."""
 
 import random
+from pathlib import Path
 
 import pytest
 
@@ -40,6 +41,8 @@ CONDITIONS = {
     ),
     "NOT BatchJobStatus = 4": lambda job: job["BatchJobStatus"] != 4,
     "Owner = '{owner}' AND BatchJobStatus = 6": lambda job: job["BatchJobStatus"] == 6,
+    "Name = 'held-3[7]' OR Name = 'false'": lambda job: job["Name"] in ("held-3[7]", "false"),
+    "Name = 'HELD-3[7]' OR Name = 'held-3'": lambda job: False,
     "Owner = 'nobody at all'": lambda job: False,
     "JobID = '3' OR JobID = '4' OR JobID = '128' OR JobID = '300'": lambda job: job["JobID"] in ("3", "128", "300"),
     "JobID = '03' OR JobID = '' OR JobID = '99999999999999999999'": lambda job: False,
@@ -113,3 +116,14 @@ def test_a_query_cannot_probe_what_is_private(server):
     text = f"SELECT JobID FROM {JOBS} WHERE Arguments[0] = 'secret'"
     assert len(server.wbem().ExecQuery("WQL", text)) == 1
     assert server.wbem("watcher", server.client.add_account("watcher")).ExecQuery("WQL", text) == []
+
+
+def test_a_job_of_a_sweep_is_found_by_its_own_name(server):
+    sweep = (Path(__file__).parents[3] / "examples/jsdl/sweep.xml").read_text()
+    named = sweep.replace("<Application>", "<JobIdentification><JobName>x</JobName></JobIdentification><Application>")
+    document = named.replace("//posix:Argument[1]", "//*[local-name()='JobName']")
+    server.wbem().InvokeMethod("SubmitDocument", "JSIM_BatchService", Document=document, Hold=True)
+    last = server.client.jobs()[-1]
+    assert last.name.startswith("blue")
+    found = server.wbem().ExecQuery("WQL", f"SELECT * FROM {JOBS} WHERE Name = '{last.name}'")
+    assert [each["JobID"] for each in found] == [last.id]

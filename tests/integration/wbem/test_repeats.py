@@ -53,3 +53,18 @@ def test_a_running_job_s_figures_move_between_reads(server):
     path = path_of(wbem, job)
     assert len({str(wbem.GetInstance(path)["ElapsedTime"]) for _ in range(4)}) == 4
     assert len({str(wbem.EnumerateInstances("CIM_BatchJob")[0]["ElapsedTime"]) for _ in range(4)}) == 4
+
+
+def test_positions_in_a_queue_follow_other_jobs(server):
+    wbem = server.wbem()
+    first, second = (server.shell("true", hold=True, priority=10) for _ in range(2))
+
+    def positions():
+        listings = [wbem.EnumerateInstances("CIM_OwningBatchQueue") for _ in range(3)]
+        (only,) = {tuple(each["QueuePosition"] for each in listing) for listing in listings}
+        return only
+
+    assert positions() == (1, 2)
+    server.client.cancel(first)
+    assert positions() == (0, 1)
+    assert server.client.job(second).state == "held"

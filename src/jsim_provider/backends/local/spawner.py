@@ -35,8 +35,6 @@ def main() -> None:
             requests.close()
             if prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
                 sys.exit("A runner can't become a subreaper")
-            for descriptor in descriptors:
-                os.set_inheritable(descriptor, False)
             listener, record_file = descriptors
             Runner(socket.socket(fileno=listener), record_file).run()
             os._exit(0)

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from jsim_provider.backends.local import plain_spawn, process_tree
+from jsim_provider.backends.local import process_tree
 from jsim_provider.backends.local.capture import Capture, drain
 from jsim_provider.backends.local.messages import MARKER_VARIABLE, Launch, Record
 
@@ -103,16 +103,15 @@ class Supervision:
 
     def _execute(self, argv: list[bytes]) -> int:
         launch, (stdout, stderr) = self._launch, self.captures
-        if self._is_plain:
-            return plain_spawn.spawn(argv, launch["environment"], launch["directory"], stdout.job_end, stderr.job_end)
         self._process = self._popen(
             argv,
             env=launch["environment"],
+            cwd=launch["directory"] if self._is_plain else None,
             stdin=subprocess.DEVNULL,
             stdout=stdout.job_end,
             stderr=stderr.job_end,
             start_new_session=True,
-            preexec_fn=self._prepare_child,
+            preexec_fn=None if self._is_plain else self._prepare_child,  # without one, Popen uses vfork
         )
         return self._process.pid
 

@@ -13,6 +13,14 @@ SELECT total(last - first + 1), min(first), iif(count(*) > :few, (SELECT max(id)
     SELECT first, last FROM names NOT INDEXED WHERE instr(folded, :text) OR first = :array ORDER BY first LIMIT :few + 1
 );
 
+-- name: named
+-- And every array that may be a sweep, whose jobs can each have another name.
+SELECT first, last FROM names INDEXED BY names_in_order WHERE folded IN (SELECT value FROM json_each(?))
+UNION ALL
+SELECT first, last FROM names NOT INDEXED
+WHERE last > first AND (SELECT instr(spec, CAST('sweep' AS BLOB)) FROM submissions WHERE id = first)
+LIMIT ?;
+
 -- name: groups
 SELECT json_extract(value, '$[0]') AS state, json_extract(value, '$[1]') AS queue, json_extract(value, '$[2]') AS owner
 FROM json_each(:groups);
