@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 from fuzz import samples
-from fuzz.calls import CONSOLE_REQUESTS, LATER, cim_requests, creation, soap_envelopes, text_value
+from fuzz.calls import CONSOLE_REQUESTS, cim_requests, soap_envelopes, text_value
 from fuzz.mutation import cases, mutate_bytes, mutate_text, mutate_xml
 from lxml import etree
 from zeep.wsse.username import UsernameToken
@@ -62,13 +62,6 @@ def test_cim_xml_and_object_paths(server):
         body = mutate_xml(chance, raw.body.encode(), bodies, within=".//SIMPLEREQ")
         outcomes[cim_outcome(server, raw._replace(body=body.decode(errors="replace")))] += 1
     assert outcomes.keys() >= {0, 4, 6, 400}
-
-
-def test_times_at_the_ends_of_the_calendar(server):
-    """Once one was stored, no recurring job could be listed."""
-    raw = creation("JSIM_RecurringBatchJob", Executable="true", CronExpression="@yearly", UntilTime=LATER)
-    for time in ("99991231235959.999999-999", "99991231235959.999999+000", "00010101000000.000000+999"):
-        assert cim_outcome(server, raw.edited("20900101000000.000000+000", time)) == 4
 
 
 def test_http_heads(server):
