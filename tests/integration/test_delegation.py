@@ -12,6 +12,7 @@ from zeep.wsse import UsernameToken
 from jsim_provider.errors import DeniedError
 from support import BIN, eventually, program, until_exists
 from support.accounts import unix_account
+from support.jsdl import shell_job, staged
 from support.soap import Soap, fault
 
 SHOW = 'echo "$JSIM_URL $JSIM_USER $JSIM_PASSWORD"'
@@ -62,12 +63,19 @@ def test_the_credential_manages_only_that_job_s_children(shared_server):
         server.client.cancel(job)
 
 
-def test_a_child_is_no_way_round_its_parent_s_firewall(server):
-    _, login = parent_job(server, network=["127.0.0.1"])
+@pytest.mark.parametrize("options", [{"network": ["127.0.0.1"]}, {"queue": "shut"}], ids=["its own", "its queue's"])
+def test_a_child_is_no_way_round_its_parent_s_firewall(server, options):
+    server.client.create_queue("shut", backend_options=["network_default=127.0.0.1"])
+    _, login = parent_job(server, **options)
     client = server.client_as(*login)
     assert "127.0.0.1" in client.export_jsdl(client.submit(["true"], hold=True).id)
     with pytest.raises(DeniedError, match="only Network rules"):
         client.submit(["true"], network=["127.0.0.2"], hold=True)
+    with pytest.raises(DeniedError, match="over the network"):
+        client.submit_document(shell_job("true", staged("a", source="http://127.0.0.2/a")), hold=True)
+    child = server.finished(client.submit_document(shell_job("echo a > a")).id)
+    with pytest.raises(DeniedError, match="over the network"):
+        client.stage_out(child.id, "a", "http://127.0.0.2/a")
 
 
 def status(server, login, method, path, body=None, **headers):

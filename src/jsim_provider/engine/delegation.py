@@ -10,13 +10,30 @@ import tempfile
 from functools import cached_property
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from jsim_provider.batch.features import transfer_schemes
 from jsim_provider.batch.job import STARTED, Job
+from jsim_provider.batch.network import job_rules
+from jsim_provider.batch.spec import JobSpec
 from jsim_provider.engine.access import Delegation
 from jsim_provider.engine.core import Core
-from jsim_provider.errors import RefusedError
+from jsim_provider.errors import DeniedError, RefusedError
 from jsim_provider.unix_users import own_name
 
 _TOKEN = re.compile(r"jsim_job_([0-9]{1,15})_[0-9a-f]{48}")
+
+
+def as_child(spec: JobSpec, parent: Job, core: Core) -> JobSpec:
+    """A job must not get round its firewall by having another job, or that one's staging, connect for it."""
+    allowed = job_rules(parent.spec.network, core.system.queue(parent.queue))
+    if allowed is None:
+        return spec
+    if transfer_schemes(spec) - {"client", "file"}:
+        raise DeniedError(f"Job {parent.id} has a firewall, so its children may not stage files over the network")
+    if any(rule not in allowed for rule in spec.network or ()):
+        raise DeniedError(f"A child of job {parent.id} may have only Network rules that job {parent.id} has")
+    return replace(spec, network=allowed) if spec.network is None else spec
 
 
 class JobCredentials:

@@ -17,6 +17,7 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.transfers import KeptFile, StagedFile, scheme_of
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
+from jsim_provider.engine.delegation import as_child
 from jsim_provider.engine.directory import Directory
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError
 from jsim_provider.staging import listing
@@ -122,6 +123,8 @@ class JobFiles:
         if not declared.targets:
             raise InvalidError(f"Job {job.id} has no target for {name[:200]!r}")
         one = replace(spec, transfers=(replace(declared, delete_on_termination=None),))
+        if caller.delegation:
+            as_child(one, self._directory.require(caller.delegation.job), self._core)
         self._core.backends.check_transfers(one, queue := self._core.system.queue(job.queue))
         self._audit(caller, job)
         try:

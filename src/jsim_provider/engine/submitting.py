@@ -7,28 +7,19 @@ from msgspec.structs import replace
 
 from jsim_provider.batch.dependencies import describe_target, why_never_met
 from jsim_provider.batch.expansion import client_files
-from jsim_provider.batch.job import STARTED, Job, State, Stop, Submission, array_name
+from jsim_provider.batch.job import STARTED, State, Stop, Submission, array_name
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
+from jsim_provider.engine.delegation import as_child
 from jsim_provider.engine.descriptions import Descriptions
 from jsim_provider.engine.directory import Directory
-from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError
+from jsim_provider.errors import InvalidError, JsimError, NotFoundError
 from jsim_provider.findings import NotYetKnownError, once_known
 from jsim_provider.store.database import StoreError
 
 MAX_REQUEST_ID_LENGTH = 256
-
-
-def _as_child(spec: JobSpec, parent: Job) -> JobSpec:
-    """A job must not get round its firewall by having another connect for it."""
-    allowed = parent.spec.network
-    if allowed is None:
-        return spec
-    if any(rule not in allowed for rule in spec.network or ()):
-        raise DeniedError(f"A child of job {parent.id} may have only Network rules that job {parent.id} has")
-    return replace(spec, network=allowed) if spec.network is None else spec
 
 
 class Submitter:
@@ -46,12 +37,9 @@ class Submitter:
 
         `upload` holds the client's files that the spec names.
         """
-        if parent := caller.delegation:
-            spec, origin, caller = (
-                _as_child(spec, self._directory.require(parent.job)),
-                parent.origin,
-                caller.as_submitter(),
-            )
+        if delegation := caller.delegation:
+            spec = as_child(spec, self._directory.require(delegation.job), self._core)
+            origin, caller = delegation.origin, caller.as_submitter()
         caller.require_submitter()
         if request_id and len(request_id) > MAX_REQUEST_ID_LENGTH:
             raise InvalidError(f"RequestID may have at most {MAX_REQUEST_ID_LENGTH} characters")

@@ -15,6 +15,7 @@ from jsim_provider.batch.checkpoints import checkpointer_of
 from jsim_provider.batch.transfers import StagedFile, fill_template, scheme_of, shown_uri, stored_name
 from jsim_provider.errors import InvalidError, JsimError, RefusedError
 from jsim_provider.staging.as_owner import Transfers
+from jsim_provider.staging.delivery_log import DeliveryLog
 from jsim_provider.staging.places import explained, make_runnable, names_below, open_regular, receiving
 from jsim_provider.staging.remote import PassingError, Remote, Terms
 from jsim_provider.units import format_size
@@ -60,15 +61,15 @@ class Stager:
                 self._delete([file for file in brought if file.delete_on_termination])
             raise
 
-    def stage_out(self, log: BinaryIO) -> None:
+    def stage_out(self, log: DeliveryLog) -> None:
         """Every file is tried. The log lists those delivered, which a later call passes over."""
-        delivered, problems = set(log.read().split()), []
+        problems = []
         for index, file in enumerate(self._spec.transfers):
             try:
                 with self._about(file.name):
-                    if file.targets and b"%d" % index not in delivered:
-                        _in_turn(file.targets, "to", partial(self._deliver, file, index, delivered, log))
-                        log.write(b"%d\n" % index)
+                    if file.targets:
+                        deliver = partial(_in_turn, file.targets, "to", partial(self._deliver, file, index, log))
+                        log.once(str(index), deliver, appends=file.creation == "append")
             except JsimError as error:
                 problems.append(str(error))
         if problems:
@@ -131,7 +132,7 @@ class Stager:
             with self._bringing(path, file.creation) as draft:
                 self._retried(partial(Remote(uri, file.credential, self._terms, self._progress).get, draft))
 
-    def _deliver(self, file: StagedFile, index: int, delivered: set[bytes], log: BinaryIO, uri: str) -> None:
+    def _deliver(self, file: StagedFile, index: int, log: DeliveryLog, uri: str) -> None:
         path = self._places.path(file.name, file.file_system)
         if not os.path.exists(path):
             raise RefusedError("The job did not make it")
@@ -144,10 +145,9 @@ class Stager:
             return
         for name in list(names_below(path)):
             quoted = quote(os.fsencode(name))
-            if (entry := f"{index}:{file.targets.index(uri)}:{quoted}".encode()) not in delivered:
-                inner = self._places.path(f"{file.name}/{name}", file.file_system)
-                self._send(file, inner, f"{address.rstrip('/')}/{quoted}{mark}{query}")
-                log.write(entry + b"\n")
+            inner = self._places.path(f"{file.name}/{name}", file.file_system)
+            send = partial(self._send, file, inner, f"{address.rstrip('/')}/{quoted}{mark}{query}")
+            log.once(f"{index}:{file.targets.index(uri)}:{quoted}", send)
 
     def _send(self, file: StagedFile, path: str, uri: str) -> None:
         with open_regular(path) as source:

@@ -22,6 +22,7 @@ from jsim_provider.errors import JsimError
 from jsim_provider.login_limits import Limits
 from jsim_provider.staging import places
 from jsim_provider.staging.as_owner import Transfers
+from jsim_provider.staging.delivery_log import DeliveryLog
 from jsim_provider.staging.remote import Terms
 from jsim_provider.staging.stager import Stager
 from jsim_provider.unix_users import UnixUser
@@ -42,7 +43,7 @@ class Worker:
     def stage_out(self, job: Transfers, log_path: str) -> None:
         with open(log_path, "a+b", buffering=0) as log:
             log.seek(0)
-            self._stager(job, (uri for file in job.spec.transfers for uri in file.targets)).stage_out(log)
+            self._stager(job, (uri for file in job.spec.transfers for uri in file.targets)).stage_out(DeliveryLog(log))
 
     def tidy(self, job: Transfers) -> None:
         self._stager(job, []).tidy()
