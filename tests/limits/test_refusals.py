@@ -126,6 +126,10 @@ def form(server, **fields):
         raise JsimError(f"HTTP {response.status_code}: {response.text}")
 
 
+def check_route(server, n):
+    server.wbem().InvokeMethod("CheckRoute", "JSIM_Backend", Via=["another"] * n)
+
+
 def recurring(server, n):
     until = datetime(2099, 1, 1, tzinfo=UTC)
     server.client.create_recurring(f"r{n}", ["true"], cron="0 0 1 1 *".ljust(n), until=until)
@@ -159,6 +163,13 @@ LIMITS = {
     "retries": (job(lambda n: {"retries": n}), 100, 101, "retries must be from 0 to 100"),
     "dependencies": (job(lambda n: {"after": ["1"] * n}), 10_000, 10_001, "dependencies .* 10,000"),
     "windows": (job(lambda n: {"windows": ["mon 1-2"] * n}), 100, 101, "windows .* 100"),
+    "hops": (check_route, 8, 9, "at most 8 times"),
+    "controlled jobs": (
+        lambda server, n: server.wbem().InvokeMethod(
+            "ControlJobs", "JSIM_BatchService", JobIDs=["999999"] * n, Action="hold"
+        ),
+        *(1000, 1001, "1,000 JobIDs"),
+    ),
     "queue name": (lambda server, n: server.client.create_queue("q" * n), 256, 257, "256 printable"),
     "cron": (recurring, 1000, 1001, "1000 characters"),
     "document": (document(lambda n: jsdl().ljust(n)), 8 * MIB, 8 * MIB + 1, "8 MiB"),
@@ -217,13 +228,32 @@ def test_firewall_combinations(server):
         server.client.submit(["true"], network=["tcp " + ",".join(map(str, range(1, 1002)))])
 
 
-def test_output_is_read_a_piece_at_a_time(start_server):
-    server = start_server()
-    server.finished(job := server.shell("head -c 3000000 /dev/zero"))
-    wbem = server.wbem()
-    (path,) = wbem.EnumerateInstanceNames("CIM_BatchJob")
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    """Another capped server, on which jobs start."""
+    server = capped_server(tmp_path_factory.mktemp("running"))
+    server.client.drain(False)
+    yield server
+    server.close()
+
+
+@pytest.mark.parametrize(("size", "state"), [(MIB, "succeeded"), (64 * MIB + 1, "failed")])
+def test_a_template(running, tmp_path, size, state):
+    with (template := tmp_path / "t").open("wb") as file:
+        file.truncate(size)
+    staging = tags(FileName="t", CreationFlag="overwrite", Source=tags(URI=template.as_uri()))
+    token = tags(FileSweep=tags(TemplateFile=tags(FileName="t")) + '<FileToken value="T"/>', Values=tags(Value=1))
+    running.client.submit_document(jsdl(tags(DataStaging=staging), sweep=tags(Sweep=tags(Assignment=token))))
+    job = running.finished(max((each.id for each in running.client.jobs()), key=int))
+    assert (job.state, "at most 64M" in job.status) == (state, state == "failed")
+
+
+def test_output_is_read_a_piece_at_a_time(running):
+    running.finished(job := running.shell("head -c 3000000 /dev/zero"))
+    wbem = running.wbem()
+    (path,) = (each.path for each in wbem.EnumerateInstances("CIM_BatchJob") if each["JobID"] == job)
     assert wbem.InvokeMethod("ReadOutput", path, MaxBytes=pywbem.Uint32(2**31))[1]["NextOffset"] == MIB
-    assert len(server.client.output(job)) == 3_000_000
+    assert len(running.client.output(job)) == 3_000_000
 
 
 def test_slow_sweep_paths_are_given_up(server):

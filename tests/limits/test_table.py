@@ -20,6 +20,7 @@ CONSTANTS = {
         "providers.jobs:MAX_WAIT_SECONDS",
         "engine.output:MAX_READ_BYTES",
         "engine.maintenance:MAX_AUDIT_ENTRIES",
+        "providers.service:_MAX_CONTROLLED",
         "cimxml.cache:CACHE_BYTES",
     ],
     "Queries": [
@@ -69,7 +70,10 @@ CONSTANTS = {
         "indications.providers:MAX_TEXT_LENGTH",
         "engine.delivery.posting:MAX_REPLY_BYTES",
     ],
-    "Console": ["web.visit:MAX_FORM_BYTES _MAX_FIELDS", "web.sessions:MAX_A_USER IDLE_SECONDS LINK_SECONDS"],
+    "Console": [
+        "web.visit:MAX_FORM_BYTES _MAX_FIELDS",
+        "web.sessions:MAX_A_USER IDLE_SECONDS PASSWORD_SECONDS LINK_SECONDS",
+    ],
 }
 
 
