@@ -1,6 +1,6 @@
 """Providers of associations. A row is a pair of rows, one from the provider at each end."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, ClassVar
 
@@ -71,14 +71,7 @@ class Association(Provider[Pair]):
         def load(page: Page) -> dict[Any, Pair]:
             return {position: _pair(side, row, other) for position, other in page.load().items()}
 
-        def version(far_version: Callable[[Any], object], pair: Pair) -> object:
-            of_far = far_version(pair[1 - side])
-            return of_far and (of_far, [self.read(pair, name) for name in self.backed if name not in self.roles])
-
-        near = side, Reference(self.ends[side], row).identity()
-        for page in scan(after):
-            row_version = page.row_version and partial(version, page.row_version)
-            yield Page(self, partial(load, page), (near, page.key), None, row_version)
+        return (Page(self, partial(load, page)) for page in scan(after))
 
     def scans(self, request: Request, required: Required) -> list[Scan]:
         firsts = rows_of(self.ends[0].scans(request, {}))

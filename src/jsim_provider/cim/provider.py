@@ -32,8 +32,8 @@ class Page(NamedTuple):
     # A page with a version may be served from a cache for as long as its key comes with that version.
     key: Hashable = None
     version: Hashable = None
-    # With this, so may each row of a changed page, for as long as it gives the same, and not None.
-    row_version: Callable[[Any], object] | None = None
+    # Given an earlier version: the rows that may differ from it, with None for those gone; or None if it can't tell.
+    changes_since: Callable[[Any], Mapping[Any, Any] | None] | None = None
 
 
 # The pages from a position on, or from the start (None). The first may also hold earlier rows.

@@ -121,6 +121,13 @@ def _filtered_pages(scan: Scan, selections: Selections, identity: tuple[str, str
         matches = selections[page.provider].matches
         return {position: row for position, row in page.load().items() if matches(row)}
 
+    def changes_since(page: Page, version: Any) -> dict[Any, Any] | None:
+        matches = selections[page.provider].matches
+        if (changed := page.changes_since(version) if page.changes_since else None) is None:
+            return None
+        return {position: row if row is not None and matches(row) else None for position, row in changed.items()}
+
     for page in scan(after):
         if page.provider in selections:
-            yield page._replace(load=partial(load, page), key=(page.key, identity))
+            key = page.key, identity
+            yield Page(page.provider, partial(load, page), key, page.version, partial(changes_since, page))

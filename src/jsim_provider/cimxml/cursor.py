@@ -11,7 +11,7 @@ from jsim_provider.cimxml.cache import CACHE_BYTES, Cache
 from jsim_provider.cimxml.instances import Shape, encoder
 
 _ROWS_A_PIECE = 256
-_ROW_OVERHEAD = 600
+_ROW_OVERHEAD = 100
 _PAGE_OVERHEAD = 20_000  # covers a key that holds the longest query
 
 
@@ -20,7 +20,6 @@ class _Encoded(NamedTuple):
     positions: list[Any]
     xml: bytes
     offsets: list[int]  # where each row begins, and the last one ends
-    row_versions: dict[Any, tuple[object, int]]  # by position, with the row's index
 
     @property
     def size(self) -> int:
@@ -31,16 +30,19 @@ class _Encoded(NamedTuple):
 
 
 def _encoded(page: Page, shape: Shape, earlier: _Encoded | None) -> _Encoded:
-    encode, loaded = encoder(page.provider, shape), page.load()
-    rows, versions, known = [], {}, earlier.row_versions if earlier else {}
-    for index, (position, row) in enumerate(loaded.items()):
-        if (version := page.row_version and page.row_version(row)) is not None:
-            versions[position] = version, index
-        if earlier and (old := known.get(position)) and old[0] == version:
-            rows.append(earlier.rows(old[1], old[1] + 1))
+    encode, rows = encoder(page.provider, shape), dict[Any, bytes | memoryview]()
+    changed = page.changes_since(earlier.version) if earlier and page.changes_since else None
+    if earlier and changed is not None:
+        pieces = map(memoryview(earlier.xml).__getitem__, map(slice, earlier.offsets, earlier.offsets[1:]))
+        rows.update(zip(earlier.positions, pieces, strict=True))
+    for position, row in (page.load() if changed is None else changed).items():
+        if row is None and changed is not None:
+            rows.pop(position, None)
         else:
-            rows.append(encode(row).encode())
-    return _Encoded(page.version, list(loaded), b"".join(rows), list(accumulate(map(len, rows), initial=0)), versions)
+            rows[position] = encode(row).encode()
+    positions = sorted(rows)
+    ordered = list(map(rows.__getitem__, positions))
+    return _Encoded(page.version, positions, b"".join(ordered), list(accumulate(map(len, ordered), initial=0)))
 
 
 class Cursor:
@@ -80,7 +82,7 @@ class Cursor:
         key = (page.provider, self._shape, page.key)
         is_new, self._last_key = key != self._last_key, key  # not the one that the last read ended in
         kept: _Encoded | None = self._cache.get(key)
-        if not kept or page.version is None or kept.version != page.version:
+        if not kept or kept.version != page.version:
             if self._may_keep <= 0 or not (kept or (is_new and self._cache.is_repeat(key))):
                 return None
             kept = _encoded(page, self._shape, kept)
@@ -90,7 +92,7 @@ class Cursor:
 
     def _contents(self, page: Page) -> tuple[list[Any], Callable[[int, int], bytes]]:
         """Its positions, and the XML of a slice. Of a page that is not kept, only what is sent is encoded."""
-        if (page.version is not None or page.row_version) and (kept := self._kept(page)):
+        if page.version is not None and (kept := self._kept(page)):
             return kept.positions, kept.rows
         encode, loaded = encoder(page.provider, self._shape), page.load()
         rows = list(loaded.values())

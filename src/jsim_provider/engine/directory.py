@@ -1,14 +1,13 @@
 """Finding and listing jobs, as a given caller may see them."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
-from msgspec.structs import astuple
-
 from jsim_provider.backends.protocol import Usage
-from jsim_provider.batch.job import STARTED, Job, State, Submission
+from jsim_provider.batch.job import FINISHED, STARTED, Job, State, Submission
 from jsim_provider.batch.reasons import CIRCUMSTANTIAL, circumstances, explain
 from jsim_provider.batch.roster import BLOCK, Change
 from jsim_provider.engine.access import Caller, Withheld, as_seen_by, public_cause
@@ -17,6 +16,7 @@ from jsim_provider.errors import NotFoundError
 from jsim_provider.store.store import json_list
 
 MAX_JOB_ID = 2**48 - 1
+_BLOCKS_REMEMBERED, _CHANGES_REMEMBERED = 2000, 64
 
 
 class Selection(NamedTuple):
@@ -28,22 +28,28 @@ class Selection(NamedTuple):
     ids: frozenset[int] | range | None = None
     recurrence: int | None = None
 
+    def holds(self, job: Job) -> bool:
+        own = zip((job.queue, job.owner, job.state, job.id), self[:4], strict=True)
+        is_listed = all(wanted is None or value in wanted for value, wanted in own)
+        return is_listed and self.recurrence in (None, job.submission.recurrence)
+
 
 EVERY_JOB = Selection()
 
 
+class Version(NamedTuple):
+    """While it stays equal, so does all that is shown of a block's jobs."""
+
+    revision: int
+    circumstances: Hashable  # where they explain a job's wait
+    moment: object  # equal to no other where a job has started, for its usage grows
+
+
 class Block(NamedTuple):
     key: Hashable
-    version: Hashable | None  # while it stays the same, so does all that is shown of these jobs; None: no promise
+    version: Version
     load: Callable[[], dict[int, Job]]
-    job_version: Callable[[Job], object]  # the same promise for one job
-
-
-def _job_version(then: Hashable, job: Job) -> object:
-    if job.state in STARTED:  # its usage grows
-        return None
-    changeable = astuple(job)[2:]  # all but its ID and its submission
-    return (changeable, then) if job.state in CIRCUMSTANTIAL else changeable
+    changes_since: Callable[[Version], dict[int, Job | None] | None]
 
 
 class Directory:
@@ -51,31 +57,44 @@ class Directory:
         self._core = core
         self._store = core.store
         self._system = core.system
-        self._revisions: Counter[int] = Counter()
-        self._explained: Counter[int] = Counter()  # by block: jobs whose status is told by the circumstances
+        self._revisions: Counter[int] = Counter()  # by block, as the next three are
+        self._amendments: Counter[int] = Counter()  # changes to jobs that had finished
+        self._latest_changes: dict[int, deque[int]] = {}  # the IDs behind the last few revisions
+        self._explained: Counter[int] = Counter()  # jobs whose status is told by the circumstances
         core.on_saved.append(self._note)
 
     def count_restored(self, jobs: list[Job]) -> None:
         self._explained.update(job.id // BLOCK for job in jobs if job.state in CIRCUMSTANTIAL)
 
     def _note(self, changes: list[Change]) -> None:
-        revisions, explained = self._revisions, self._explained
+        revisions, explained, latest = self._revisions, self._explained, self._latest_changes
+        is_few = len(changes) <= _BLOCKS_REMEMBERED
+        if not is_few or len(latest) > _BLOCKS_REMEMBERED:
+            latest.clear()
         for before, after in changes:
             if before:
-                block = before.id // BLOCK
-                explained[block] -= before.state in CIRCUMSTANTIAL
+                job_id = before.id
+                if before.state in CIRCUMSTANTIAL:
+                    explained[job_id // BLOCK] -= 1
+                elif before.state in FINISHED:
+                    self._amendments[job_id // BLOCK] += 1
             if after:
-                block = after.id // BLOCK
-                explained[block] += after.state in CIRCUMSTANTIAL
-            revisions[block] += 1
+                job_id = after.id
+                if after.state in CIRCUMSTANTIAL:
+                    explained[job_id // BLOCK] += 1
+            revisions[block := job_id // BLOCK] += 1
+            if is_few:
+                if block not in latest:
+                    latest[block] = deque(maxlen=_CHANGES_REMEMBERED)
+                latest[block].append(job_id)
 
     def watch(self, job_id: int) -> Callable[[], bool] | None:
         """Tells whether all that is shown of the job is as it is now. None for a started job, whose usage grows."""
-        system, revisions, block = self._system, self._revisions, job_id // BLOCK
+        system, amendments, block = self._system, self._amendments, job_id // BLOCK
         job = system.jobs.get(job_id)
         if job is None:
-            revision = revisions[block]
-            return lambda: revisions[block] == revision
+            count = amendments.setdefault(block, 0)
+            return lambda: amendments[block] == count
         if job.state in CIRCUMSTANTIAL:
             then = circumstances(system)
             return lambda: system.jobs.get(job_id) is job and circumstances(system) == then
@@ -141,15 +160,31 @@ class Directory:
         viewer = None if caller.is_administrator else caller
         start = after + 1
         while (block := self._next_block(selection, start)) is not None:
-            then = circumstances(self._system) if self._explained[block] else object()
-            version = self._revisions[block], then if self._explained[block] else None
-            yield Block(
-                (selection, viewer, block),
-                None if self._system.roster.started_in_block[block] else version,
-                partial(self._load, caller, selection, block),
-                partial(_job_version, then),
+            version = Version(
+                self._revisions[block],
+                circumstances(self._system) if self._explained[block] else None,
+                object() if self._system.roster.started_in_block[block] else None,
             )
+            load = partial(self._load, caller, selection, block)
+            changes_since = partial(self._changes_between, caller, selection, block, version)
+            yield Block((selection, viewer, block), version, load, changes_since)
             start = (block + 1) * BLOCK
+
+    def _changes_between(
+        self, caller: Caller, selection: Selection, block: int, version: Version, earlier: Version
+    ) -> dict[int, Job | None] | None:
+        latest, count = self._latest_changes.get(block, ()), version.revision - earlier.revision
+        if count > len(latest):
+            return None
+        ids = set(islice(reversed(latest), count))
+        live = STARTED if version.moment else frozenset[State]()
+        if version.circumstances != earlier.circumstances:
+            live |= CIRCUMSTANTIAL
+        if live:
+            unfinished = filter(None, map(self._system.jobs.get, range(block * BLOCK, (block + 1) * BLOCK)))
+            ids.update(job.id for job in unfinished if job.state in live)
+        found = _as_seen(caller, filter(selection.holds, self._store.jobs_by_id(ids)))
+        return {job_id: found.get(job_id) for job_id in ids}
 
     def _next_block(self, selection: Selection, start: int) -> int | None:
         """The first block from `start` on in which every index has a match."""
@@ -188,10 +223,11 @@ class Directory:
             inside = [job_id for job_id in selection.ids if first <= job_id <= last]
             first, last = min(inside), max(inside)
         jobs = self._store.jobs("jobs_between", first, last, *filters)
-        if selection.ids is not None:
-            jobs = [job for job in jobs if job.id in selection.ids]
-        if selection.recurrence is not None:
-            jobs = [job for job in jobs if job.submission.recurrence == selection.recurrence]
-        if caller.is_administrator:
-            return {job.id: job for job in jobs}
-        return {job.id: as_seen_by(caller, job) for job in jobs}
+        # SQLite has seen to the rest.
+        return _as_seen(caller, filter(selection.holds, jobs) if selection[3:] != (None, None) else jobs)
+
+
+def _as_seen(caller: Caller, jobs: Iterable[Job]) -> dict[int, Job]:
+    if caller.is_administrator:
+        return {job.id: job for job in jobs}
+    return {job.id: as_seen_by(caller, job) for job in jobs}

@@ -52,7 +52,7 @@ class JobProvider(EngineProvider[Job]):
 
     def _pages(self, request: Request, selection: Selection, after: int | None) -> Iterator[Page]:
         for block in self.engine.jobs.blocks(request.caller, selection, after or 0):
-            yield Page(self, block.load, block.key, block.version, block.job_version)
+            yield Page(self, block.load, block.key, block.version, block.changes_since)
 
     def _selection(self, required: Required) -> Selection:
         """The part of a query that the indexes can answer."""

@@ -1,10 +1,16 @@
 """A read that is repeated comes from a cache, and is never stale."""
 
+import random
+from contextlib import suppress
+from xml.sax.saxutils import escape
+
 import pytest
 import pywbem
 
 from jsim_provider.batch.roster import BLOCK
+from jsim_provider.errors import NotFoundError, RefusedError
 from support import until_exists
+from support.wire import ask, intrinsic, value
 
 SHOWN = ["State", "JobStatus", "Priority"]
 
@@ -68,3 +74,31 @@ def test_positions_in_a_queue_follow_other_jobs(server):
     server.client.cancel(first)
     assert positions() == (0, 1)
     assert server.client.job(second).state == "held"
+
+
+def test_polled_listings_agree_with_fresh_ones_through_random_changes(start_server):
+    server, chance = start_server(slots=2), random.Random(1)
+    client = server.client
+    client.create_queue("shut", enabled=False)
+    for options in ({"hold": True}, {"queue": "shut"}, {"hold": True}):
+        client.submit(["sleep", "600"], array="1-60", priority=10, **options)
+    changes = [
+        client.hold,
+        client.release,
+        client.delete,
+        lambda job: (client.cancel(job, kill=True), client.wait(job)),
+        lambda job: client.reprioritize(job, chance.choice([5, 10])),
+        lambda job: client.move(job, chance.choice(["shut", "default"])),
+        lambda job: client.drain(chance.random() < 0.3),
+    ]
+
+    def listing(condition):
+        query = f"SELECT JobID, State, JobStatus, Priority FROM CIM_BatchJob WHERE {escape(condition)}"
+        return ask(server, intrinsic("ExecQuery", QueryLanguage=value("WQL"), Query=value(query))).body
+
+    for number in range(60):
+        for _ in range(chance.choice([1, 1, 3, 80 * (number % 20 == 10)])):
+            with suppress(RefusedError, NotFoundError):
+                chance.choice(changes)(str(chance.randint(100, 150)))
+        for condition in ("Priority > 0", "Priority = 5", "QueueName = 'shut'", "State = 'held'"):
+            assert listing(condition) == listing(f"{condition} AND Priority <> {1000 + number}")
