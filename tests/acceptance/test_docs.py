@@ -19,8 +19,7 @@ from support.confinement import require_root
 from support.manual import PAGES, blocks, machine, tokens
 
 BLOCKS = [(name, block) for name, page in PAGES.items() for block in blocks(page)]
-NOT_YET = {"jsdl", "soap", "clusters", "forwarding", "tls", "ldap", "indications", "metrics"}
-NOT_YET |= {"confinement", "checkpoints", "interactive"}
+NOT_YET = {"confinement", "checkpoints", "interactive"}
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +43,7 @@ def test_few_blocks_are_not_run():
     assert all(reason for _, reason in excused)
     assert {name for name, block in BLOCKS if block.mark == "installs"} == {"README"}
     drawings = [name for name, block in BLOCKS if not (block.language or block.mark)]
-    assert set(drawings) <= {"architecture", "ldap", "soap"}, "a block of commands needs its language"
+    assert set(drawings) <= {"architecture", "ldap"}, "a block of commands needs its language"
 
 
 def test_excerpts_are_in_their_files():
@@ -99,6 +98,12 @@ def commands(command=jsim, path="jsim"):
 
 def code_in(*pages):
     return [token.content for page in pages for token in inline(page) if token.type == "code_inline"]
+
+
+def test_the_files_that_the_text_names_exist():
+    code = code_in(*(page for name, page in PAGES.items() if name != "performance"))
+    named = re.findall(r"(?<![\w/])(?:bench|examples|mock_env|mof|tests)/[\w./-]*", " ".join(code))
+    assert [path for path in named if not (ROOT / path).exists()] == []
 
 
 def test_help_or_the_manual_explains_every_command_and_option():
