@@ -44,7 +44,7 @@ class Reader:
     """The same measures for any server. Each gives a rate, and checks the replies once the clock has stopped."""
 
     def __init__(self, url, user, password, options):
-        self._url, self._login, self._options = url, (user, password), options
+        self.url, self._login, self._options = url, (user, password), options
         self.connection = connection = RawConnection(url, user, password, options.namespace)
         self._jobs = class_name(options.job_class)
         self.paths = connection.instance_names(options.job_class)
@@ -61,7 +61,7 @@ class Reader:
 
     def _rate(self, taken, replies, marker=INSTANCE):
         found = sum(reply.body().count(marker) for reply in replies)
-        expect(f"Jobs listed by {self._url}", found, range(self.count, self.count + _PASSING_JOBS))
+        expect(f"Jobs listed by {self.url}", found, range(self.count, self.count + _PASSING_JOBS))
         return found / taken
 
     def _listing(self, name, marker=INSTANCE, **parameters):
@@ -102,11 +102,11 @@ class Reader:
         """Every job, in a new order and with new message IDs."""
         paths = random.sample(self.paths, self.count)
         requests = [self.connection.intrinsic("GetInstance", InstanceName=path) for path in paths]
-        return wrk.requests_a_second(self._url, requests, connections, INSTANCE)
+        return wrk.requests_a_second(self.url, requests, connections, INSTANCE)
 
     def through_pywbem(self):
         login = self._login if all(self._login) else None
-        with pywbem.WBEMConnection(self._url, login, self._options.namespace) as wbem:
+        with pywbem.WBEMConnection(self.url, login, self._options.namespace) as wbem:
             wbem.session.trust_env = False
             began = time.perf_counter()
             page = wbem.OpenEnumerateInstances(self._options.job_class, MaxObjectCount=_THROUGH_PYWBEM)
@@ -206,6 +206,16 @@ def _after_restart(server, ours):
     return ours.instances()
 
 
+def _first_gets(server, ours, connections):
+    """Were it to get round all the jobs in its second, it would measure repeats."""
+    server.restart()
+    ours.connection.reconnect(server.address.url)
+    ours.url = server.address.url
+    rate = ours.get(connections)
+    expect("First readings in a second", round(rate), range(JOBS))
+    return rate
+
+
 def rows(options):
     with scratch_server(store=stores.mixed(JOBS, ("default",))) as server, ExitStack() as stack:
         ours = Reader(*server.address[:3], options.defaults)
@@ -220,7 +230,12 @@ def rows(options):
             yield from both.rows(what, "jobs/s", measure, bound, 5, limits.get(what))
         for count, what in GETS.items():
             if shutil.which("wrk"):
-                yield from both.rows(what, "/s", partial(Reader.get, connections=count), 2, 3, limits[what])
+                measure = partial(Reader.get, connections=count)
+                medians = both.rounds(measure, 3, ours=partial(_first_gets, server, ours, count))
+                yield Row(f"{what}, first time for each job", medians["ours"], "/s", peer=both.peer(medians))
+                for path in ours.paths:  # a console that polls has asked before
+                    ours.instance(path)
+                yield from both.rows(what, "/s", measure, 2, 3, limits[what])
             else:
                 yield Row(what, "wrk is not installed", target=ratio_at_least(2))
         medians = both.rounds(Reader.through_pywbem, 3, client=partial(_through_our_client, server.client))

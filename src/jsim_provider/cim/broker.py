@@ -81,7 +81,10 @@ class Broker:
         for provider in suitable:
             keys = self._typed_keys(request, provider, given)
             for row in provider.get(request, keys) if keys is not None else ():
-                if all(self.same_key(name, provider.read(row, name), value) for name, value in (keys or {}).items()):
+                for name, value in (keys or {}).items():
+                    if not self.same_key(name, provider.read(row, name), value):
+                        break
+                else:
                     return Reference(provider, row)
         return None
 

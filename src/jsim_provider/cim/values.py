@@ -107,8 +107,8 @@ def integer_range(cim_type: str) -> range:
 
 def coerce(name: str, raw: Any, cim_type: str, is_array: bool = False) -> Any:
     """The typed value of what a request holds. Types come from the class, for clients often leave them out."""
-    if raw is None:
-        return None
+    if raw is None or (cim_type == "string" and not is_array and isinstance(raw, str)):
+        return raw
     if is_array:
         if not isinstance(raw, list) or None in raw:
             raise InvalidError(f"{name} must be an array of {cim_type} values, none of them NULL")

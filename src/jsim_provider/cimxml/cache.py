@@ -1,4 +1,4 @@
-"""Encoded answers that were asked for twice, in bounded memory that an idle server gives back."""
+"""Encoded answers, in bounded memory that an idle server gives back."""
 
 import asyncio
 from collections import OrderedDict

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -93,11 +94,16 @@ def _read_call(root: Any) -> Call:
     return Call(required(message, "ID"), required(method, "NAME"), namespace, target, parameters)
 
 
+@lru_cache(maxsize=32)
+def _plain(header: bytes) -> str:
+    return unquote(header).lower()
+
+
 def _check_headers(headers: Mapping[bytes, bytes], call: Call) -> None:
     """Clients escape CIMObject in three different ways, so its keys are not compared."""
-    if unquote(headers.get(b"cimmethod", b"")).lower() != call.name.lower():
+    if _plain(headers.get(b"cimmethod", b"")) != call.name.lower():
         raise ProtocolError(400, "header-mismatch", "The CIMMethod header must name the method that is called")
-    given = unquote(headers.get(b"cimobject", b"")).lower().lstrip("/")
+    given = _plain(headers.get(b"cimobject", b"")).lstrip("/")
     expected = call.namespace.lower()
     if call.target:
         given, expected = (

@@ -39,5 +39,5 @@ class Repeat:
         if size > _MAX_REQUEST_BYTES or not self._message_id.isalnum() or b"<!" in self._key[0]:
             return
         before, found, after = response.partition(_ID + self._message_id + b'"')
-        if found and self._cache.is_repeat(self._key):
+        if found:
             self._cache.put(self._key, (is_current, before + _ID, b'"' + after), size + len(response) + _ENTRY_OVERHEAD)

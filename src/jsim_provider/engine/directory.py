@@ -108,7 +108,7 @@ class Directory:
         behind, job = self._core.journal.unsaved_job(job_id)
         if behind or not 0 < job_id <= MAX_JOB_ID:
             return job
-        return next(iter(self._store.jobs("jobs_between", job_id, job_id, None, None, None)), None)
+        return self._store.job(job_id)
 
     def require(self, job_id: int) -> Job:
         if job := self.lookup(job_id):

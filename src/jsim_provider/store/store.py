@@ -123,16 +123,36 @@ class Store:
     def unfinished_jobs(self) -> list[Job]:
         return self.jobs("jobs_below_state", State.SUCCEEDED.value)
 
+    def job(self, job_id: int) -> Job | None:
+        """In one statement, which needs no transaction round it."""
+        for record, *submission in self.rows("job", job_id):
+            try:
+                self._submissions = {submission[0]: self._submission(*submission)}
+                return self._job_decoder.decode(f"[{record}]")[0]
+            except msgspec.DecodeError as error:
+                raise unreadable(self.path, error) from error
+            finally:
+                self._submissions = {}
+        return None
+
     def submissions(self, ids: Iterable[int]) -> dict[int, Submission]:
-        found = {}
-        for number, owner, submitted_at, origin, recurrence, failed, digest, packed in self.rows(
-            "submissions", json_list(ids)
-        ):
-            spec = _spec_decoder.decode(packed)
-            if digest:
-                force_setattr(spec, "environment", self._environment(digest))
-            found[number] = Submission(number, owner, submitted_at, spec, origin, recurrence, bool(failed))
-        return found
+        return {row[0]: self._submission(*row) for row in self.rows("submissions", json_list(ids))}
+
+    def _submission(
+        self,
+        number: int,
+        owner: str,
+        submitted_at: float,
+        origin: str,
+        recurrence: int | None,
+        failed: int,
+        digest: bytes | None,
+        packed: bytes,
+    ) -> Submission:
+        spec = _spec_decoder.decode(packed)
+        if digest:
+            force_setattr(spec, "environment", self._environment(digest))
+        return Submission(number, owner, submitted_at, spec, origin, recurrence, bool(failed))
 
     def _read_environment(self, digest: bytes) -> tuple[bytes, ...]:
         entries: bytes = self.value("environment", digest) or b""

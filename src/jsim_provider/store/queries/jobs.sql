@@ -51,6 +51,10 @@ SELECT entries FROM environments WHERE digest = ?;
 SELECT id, owner, submitted_at, origin, recurrence, failed, environment, spec
 FROM submissions WHERE id IN (SELECT value FROM json_each(?));
 
+-- name: job
+SELECT record, submission, submissions.owner, submitted_at, origin, recurrence, failed, environment, spec
+FROM jobs JOIN submissions ON submissions.id = submission WHERE jobs.id = ?;
+
 -- name: last_job_id
 SELECT seq FROM sqlite_sequence WHERE name = 'jobs';
 
