@@ -1,5 +1,6 @@
 """Which path goes where."""
 
+import asyncio
 import pkgutil
 from collections.abc import Awaitable
 
@@ -10,7 +11,7 @@ from jsim_provider.server.authentication import Authenticator
 from jsim_provider.server.exchange import Exchange, HttpError, Route
 from jsim_provider.server.parts import Parts
 
-# By a path's first segment. Each is made from the Parts, and imported only when it is first asked for.
+# By a path's first segment. Each is imported, off the event loop, and made from the Parts when first asked for.
 _ROUTES = {
     "cimom": "jsim_provider.server.cimom:Cimom",
     "files": "jsim_provider.server.files:Files",
@@ -22,6 +23,7 @@ _ROUTES = {
     "metrics": "jsim_provider.web.metrics:Metrics",
     "healthz": "jsim_provider.server.health:Health",
 }
+_OPEN_TO_WEB_PAGES = ("", "console", "healthz")  # the console checks that the page is its own
 
 
 class Application:
@@ -39,8 +41,17 @@ class Application:
     def route(self, exchange: Exchange) -> Awaitable[None]:
         # `OPTIONS *` asks where CIM-XML is.
         segment = "cimom" if exchange.path == "*" else exchange.path[1:].partition("/")[0]
+        if b"origin" in exchange.headers and segment not in _OPEN_TO_WEB_PAGES:
+            raise HttpError(403, "This path is not served to web pages")
         if segment not in self._routes:
-            if segment not in _ROUTES:
-                raise HttpError(404, "There is nothing at this path; CIM-XML is at /cimom")
-            self._routes[segment] = pkgutil.resolve_name(_ROUTES[segment])(self.parts)
+            return self._load_and_route(segment, exchange)
         return self._routes[segment](exchange)
+
+    async def _load_and_route(self, segment: str, exchange: Exchange) -> None:
+        if (name := _ROUTES.get(segment)) is None:
+            raise HttpError(404, "There is nothing at this path; CIM-XML is at /cimom")
+        make = await asyncio.to_thread(pkgutil.resolve_name, name)
+        if segment not in self._routes:
+            route = make(self.parts)
+            self._routes |= {each: route for each, its_name in _ROUTES.items() if its_name == name}
+        await self._routes[segment](exchange)

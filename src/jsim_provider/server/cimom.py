@@ -36,7 +36,8 @@ def _extension_prefix(exchange: Exchange) -> bytes:
     if not declared:
         raise HttpError(510, f"The only extension that M-POST may declare is {_MAPPING.decode()}")
     prefix = declared[1] + b"-"
-    exchange.headers = {name.removeprefix(prefix): value for name, value in exchange.headers.items()}
+    headers = exchange.headers
+    headers |= {name.removeprefix(prefix): value for name, value in headers.items() if name.startswith(prefix + b"cim")}
     return prefix
 
 
@@ -71,8 +72,6 @@ class Cimom:
         self._authenticator = parts.authenticator
 
     async def __call__(self, exchange: Exchange) -> None:
-        if b"origin" in exchange.headers:
-            raise HttpError(403, "CIM-XML is not served to web pages")
         caller = await self._authenticator.caller(exchange)
         if exchange.method != "POST":
             return await _answer_other_method(exchange)

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, cast
 
 import httptools
 
+from jsim_provider.errors import JsimError
 from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError, closing_response
+from jsim_provider.server.refusals import http_status
 
 if TYPE_CHECKING:
     from jsim_provider.server.http_server import HttpServer
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 MAX_HEAD_BYTES = 64 * 1024
+MAX_PIPELINED = 1000
 _READ_AHEAD_BYTES = 256 * 1024
 _M_POST = b"M-POST "
 
@@ -32,7 +35,7 @@ class Connection(asyncio.Protocol):
         self._server = server
         self._loop = asyncio.get_running_loop()
         self._parser = httptools.HttpRequestParser(self)
-        self._held = b""  # too little to tell the method by
+        self._held: bytes | None = None  # too little to tell the method by; None until an M-POST comes
         self._target = b""
         self._fields: dict[bytes, bytes] = {}
         self._head_bytes = 0  # of the head, or of the trailers that may follow a chunked body
@@ -44,6 +47,11 @@ class Connection(asyncio.Protocol):
         self.gone: asyncio.Future[None] = self._loop.create_future()
         self.is_blocked = False  # the client does not read as fast as we write
         self.deadline = math.inf  # on the loop's clock; past it the server cuts the connection
+
+    @property
+    def may_give_way(self) -> bool:
+        """It is idle, or its client has not logged in, has left, or does not read a finished answer."""
+        return not self.answering or self.answering.is_anonymous or self.answering.ended or self.gone.done()
 
     # From the transport
 
@@ -69,32 +77,43 @@ class Connection(asyncio.Protocol):
         self._wake()
 
     def data_received(self, data: bytes) -> None:
-        if not (self._head_bytes or self._arriving) and (self._held or data[0] == _M_POST[0]):
-            # llhttp knows no M-POST. Its Man header says all that the method does (RFC 2774).
-            data, self._held = self._held + data, b""
-            if _M_POST.startswith(data):
-                self._held = data
-                return
-            if data.startswith(_M_POST):
-                data = data[2:]
+        if self._held is None and (data[0] != _M_POST[0] or self._target or self._arriving):
+            self._parse(data)
+        else:
+            self._parse_m_posts((self._held or b"") + data)
+
+    def _parse_m_posts(self, data: bytes) -> None:
+        """llhttp knows no M-POST, so it is told POST. The Man header says all that the method does (RFC 2774)."""
+        start, self._held = 0, b""
+        while start < len(data):
+            if not (self._target or self._arriving):
+                if _M_POST.startswith(data[start : start + len(_M_POST) + 1]):
+                    self._held = data[start:]
+                    return
+                start += 2 * data.startswith(_M_POST, start)
+            stop = found if (found := data.find(_M_POST, start + 1)) > 0 else len(data)
+            self._parse(data[start:stop])
+            start = stop
+
+    def _parse(self, data: bytes) -> None:
         while data and not self.transport.is_closing():
             room = MAX_HEAD_BYTES - self._head_bytes
             if not room:
-                self._refuse(400, f"A request's head may have at most {MAX_HEAD_BYTES} bytes")
-                return
+                return self._refuse(400, f"A request's head may have at most {MAX_HEAD_BYTES} bytes")
             piece, data = data[:room], data[room:]
             self._head_bytes += len(piece)
             try:
                 self._parser.feed_data(piece)
             except httptools.HttpParserUpgrade as upgrade:
+                if self._fields.pop(b"upgrade", None) is None:
+                    return self._refuse(400, "This server is not a proxy")
                 data = self._without_upgrade() + piece[upgrade.args[0] :] + data
             except httptools.HttpParserError as error:
-                self._refuse(400, f"This is not an HTTP request: {error}")
+                return self._refuse(400, f"This is not an HTTP request: {error}")
+        return None
 
     def _without_upgrade(self) -> bytes:
         """The head again, for llhttp passes over the body of a request that offers HTTP/2, as Java's do."""
-        if self._fields.pop(b"upgrade", None) is None:
-            self._refuse(400, "This server is not a proxy")
         fields = b"".join(b"%b: %b\r\n" % each for each in self._fields.items())
         head = b"%b %b HTTP/1.1\r\n%b\r\n" % (self._parser.get_method(), self._target, fields)
         self._parser, self._target, self._fields = httptools.HttpRequestParser(self), b"", {}
@@ -102,6 +121,11 @@ class Connection(asyncio.Protocol):
         return head
 
     def _refuse(self, status: int, reason: str) -> None:
+        """Whole requests that came before are still answered, or the refusal would be taken for theirs."""
+        if whole := [each for each in (self.answering, *self._queued) if each and each.is_received]:
+            whole[-1].keeps_alive = False
+            self.transport.pause_reading()
+            return
         if not (self.answering and self.answering.started):
             self.transport.write(closing_response(status, reason))
         self._queued.clear()
@@ -129,6 +153,9 @@ class Connection(asyncio.Protocol):
         self._target, self._fields, self._head_bytes = b"", {}, 0
         if self.answering or self._queued:
             self.transport.pause_reading()
+            if len(self._queued) >= MAX_PIPELINED:  # one read can hold thousands
+                self._queued[-1].keeps_alive = False
+                return
         self._queued.append(self._arriving)
         self._wake()
 
@@ -201,7 +228,9 @@ class Connection(asyncio.Protocol):
 
 
 async def _answer_failure(exchange: Exchange, error: Exception) -> None:
-    if not isinstance(error, HttpError):
+    if isinstance(error, JsimError):
+        error = HttpError(http_status(error), str(error))
+    elif not isinstance(error, HttpError):
         logger.error("A request for %r failed", exchange.path[:200], exc_info=error)
         error = HttpError(500, "The request failed; the server's log has more")
     if not exchange.started:

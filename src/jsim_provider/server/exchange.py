@@ -3,6 +3,8 @@
 import asyncio
 import math
 import os
+import socket
+import struct
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -55,6 +57,7 @@ class Exchange:
     started = False
     ended = False
     may_stall = False  # a route sets this for a client that may stop reading for long
+    is_anonymous = False  # a route sets this while it reads a body that holds the login
     sent_bytes = 0
     _is_chunked = False
 
@@ -153,6 +156,13 @@ class Exchange:
     def begin(self, headers: Headers, length: int | None = None) -> None:
         """A response that is written piece by piece. Unless it is brought to its `end`, the connection is cut."""
         self._send(self._start(200, headers, length))
+        if length is None and not self._is_modern:
+            self._reset_on_close(True)
+
+    def _reset_on_close(self, resets: bool) -> None:
+        """Without chunks, only a reset tells a cut response from a whole one. This holds even if we are killed."""
+        line = self._connection.transport.get_extra_info("socket")
+        line.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", resets, 0))
 
     async def write(self, piece: bytes) -> None:
         if piece and self.method != "HEAD":
@@ -172,6 +182,8 @@ class Exchange:
     def end(self) -> None:
         if self._is_chunked and self.method != "HEAD":
             self._send(b"0\r\n\r\n")
+        elif not (self._is_modern or self._connection.transport.is_closing()):
+            self._reset_on_close(False)
         self.ended = True
 
     async def stream(self, headers: Headers, pieces: Iterable[bytes]) -> None:

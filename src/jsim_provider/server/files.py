@@ -9,12 +9,12 @@ from urllib.parse import parse_qs, unquote
 import msgspec
 
 from jsim_provider.engine.access import Caller
-from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError
+from jsim_provider.errors import NotFoundError
+from jsim_provider.providers.jobs import job_number
 from jsim_provider.server.exchange import Exchange, Headers, HttpError
 from jsim_provider.server.parts import Parts
-from jsim_provider.staging.uploads import TooLargeError
+from jsim_provider.server.refusals import require_method
 
-_STATUSES = {InvalidError: 400, DeniedError: 403, NotFoundError: 404, TooLargeError: 413}
 _PATH = re.compile(r"/files/(?:uploads/(?P<upload>[^/]+)|jobs/(?P<job>[^/]+))(?:/(?P<name>.*))?", re.DOTALL)
 # A browser must never show a job's file as a page of this server.
 _INERT = (
@@ -30,21 +30,14 @@ class Files:
         self._authenticator = parts.authenticator
 
     async def __call__(self, exchange: Exchange) -> None:
-        if b"origin" in exchange.headers:
-            raise HttpError(403, "Files are not served to web pages")
         caller = await self._authenticator.caller(exchange)
         path = _PATH.fullmatch(unquote(exchange.raw_path, errors="surrogateescape"))
         if path is None:
             raise HttpError(404, "Files are at /files/uploads/UPLOAD/NAME and /files/jobs/ID/NAME")
-        try:
-            await self._serve(exchange, caller, **path.groupdict())
-        except JsimError as error:
-            raise HttpError(_STATUSES.get(type(error), 409), str(error)) from None
+        await self._serve(exchange, caller, **path.groupdict())
 
     async def _serve(self, exchange: Exchange, caller: Caller, upload: str | None, job: str, name: str | None) -> None:
-        allowed = ("PUT" if name else "DELETE") if upload else "GET"
-        if exchange.method != allowed:
-            raise HttpError(405, f"This path takes {allowed}", [(b"allow", allowed.encode())])
+        require_method(exchange, ("PUT" if name else "DELETE") if upload else "GET")
         if upload and name:
             size = int(exchange.headers.get(b"content-length", 0))
             executable = parse_qs(exchange.query).get(b"executable") == [b"true"]
@@ -53,13 +46,13 @@ class Files:
         elif upload:
             await self._files.discard_upload(caller, upload)
             await exchange.respond(200, [], b"")
-        elif not re.fullmatch("[0-9]{1,14}", job):
+        elif (number := job_number(job)) is None:
             raise NotFoundError(f"There is no job {job[:40]!r}")
         elif name:
-            with await self._files.open(caller, int(job), name) as file:
+            with await self._files.open(caller, number, name) as file:
                 await send_file(exchange, file, _INERT)
         else:
-            listed = json.dumps(msgspec.to_builtins(await self._files.list_files(caller, int(job))))
+            listed = json.dumps(msgspec.to_builtins(await self._files.list_files(caller, number)))
             await exchange.respond(200, [(b"content-type", b"application/json"), *_INERT], listed.encode())
 
 

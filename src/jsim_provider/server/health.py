@@ -1,4 +1,4 @@
-"""`/healthz`: the only answer given without a login."""
+"""`/healthz`: whether the store can be written. It needs no login."""
 
 from jsim_provider.server.exchange import Exchange, HttpError
 from jsim_provider.server.parts import Parts

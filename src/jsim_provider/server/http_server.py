@@ -5,6 +5,7 @@ import resource
 import socket
 import ssl
 from collections.abc import Iterable
+from contextlib import suppress
 
 from jsim_provider.config.server import ServerConfig
 from jsim_provider.server.connection import Connection
@@ -12,6 +13,7 @@ from jsim_provider.server.exchange import Route
 from jsim_provider.server.listening import BACKLOG
 
 _SHUTDOWN_SECONDS = 3
+_SPARE_HANDSHAKES = 32  # beyond the most connections
 _OTHER_DESCRIPTORS = 64  # for the store, files and programs; the other half of the limit is for jobs
 
 
@@ -25,29 +27,51 @@ class HttpServer:
         self._max_connections = min(config.max_connections, max(descriptors, 8))
         self._loop = asyncio.get_running_loop()
         self._listeners: list[asyncio.Server] = []
+        self._accepting: list[asyncio.Task[None]] = []
+        self._handshakes: dict[asyncio.Task[None], None] = {}  # the oldest first
         self._sweeping: asyncio.TimerHandle | None = None
 
     async def start(self, sockets: Iterable[socket.socket], tls: ssl.SSLContext | None) -> None:
-        seconds = self.client_timeout if tls else None
         for each in sockets:
-            self._listeners.append(
-                await self._loop.create_server(
-                    lambda: Connection(self),
-                    sock=each.dup(),
-                    backlog=BACKLOG,
-                    ssl=tls,
-                    ssl_handshake_timeout=seconds,
-                    ssl_shutdown_timeout=seconds,
+            if tls:
+                self._accepting.append(self._loop.create_task(self._accept_tls(each.dup(), tls)))
+            else:
+                self._listeners.append(
+                    await self._loop.create_server(lambda: Connection(self), sock=each.dup(), backlog=BACKLOG)
                 )
+
+    async def _accept_tls(self, listener: socket.socket, tls: ssl.SSLContext) -> None:
+        """The loop's own server would let unfinished handshakes take every descriptor. Here the oldest gives way."""
+        with listener:
+            listener.setblocking(False)
+            while True:
+                try:
+                    accepted, _ = await self._loop.sock_accept(listener)
+                except OSError:  # out of descriptors, or the client has left
+                    await asyncio.sleep(0.1)
+                    continue
+                if len(self._handshakes) >= max(self._max_connections - len(self.connections), _SPARE_HANDSHAKES):
+                    oldest = next(iter(self._handshakes))
+                    del self._handshakes[oldest]
+                    oldest.cancel()
+                task = self._loop.create_task(self._shake_hands(accepted, tls))
+                self._handshakes[task] = None
+                task.add_done_callback(lambda done: self._handshakes.pop(done, None))
+
+    async def _shake_hands(self, accepted: socket.socket, tls: ssl.SSLContext) -> None:
+        seconds = self.client_timeout
+        with suppress(OSError):
+            await self._loop.connect_accepted_socket(
+                lambda: Connection(self), accepted, ssl=tls, ssl_handshake_timeout=seconds, ssl_shutdown_timeout=seconds
             )
 
     def admit(self, newcomer: Connection) -> bool:
-        """When full, the connection that has been idle longest gives way, so that idle ones lock nobody out."""
+        """When full, the one that has stalled longest gives way, so that stalled ones lock nobody out."""
         if len(self.connections) >= self._max_connections:
-            idle = [each for each in self.connections if not each.answering]
+            idle = [each for each in self.connections if each.may_give_way]
             if not idle:
                 return False
-            oldest = min(idle, key=lambda each: each.deadline)
+            oldest = min(idle, key=lambda each: (not each.gone.done(), each.deadline))
             oldest.transport.abort()
             self.connections.remove(oldest)
         self.connections.add(newcomer)
@@ -66,6 +90,8 @@ class HttpServer:
         self.is_stopping = True
         for listener in self._listeners:
             listener.close()
+        for opening in (*self._accepting, *self._handshakes):
+            opening.cancel()
         for each in list(self.connections):
             if not each.answering:
                 each.transport.close()

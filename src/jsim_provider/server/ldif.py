@@ -9,6 +9,7 @@ from jsim_provider.config.ldap import LdapConfig
 from jsim_provider.ldap.tree import Tree
 from jsim_provider.server.exchange import Exchange, HttpError
 from jsim_provider.server.parts import Parts
+from jsim_provider.server.refusals import require_method
 
 _HEADERS = (
     (b"content-type", b"text/plain; charset=us-ascii"),
@@ -22,11 +23,8 @@ class Ldif:
         self._parts = parts
 
     async def __call__(self, exchange: Exchange) -> None:
-        if b"origin" in exchange.headers:
-            raise HttpError(403, "LDIF is not served to web pages")
         await self._parts.authenticator.caller(exchange)
-        if exchange.method != "GET":
-            raise HttpError(405, "This path takes GET", [(b"allow", b"GET")])
+        require_method(exchange, "GET")
         await exchange.body(0)
         core = self._parts.services.engine.core
         config = core.config.ldap

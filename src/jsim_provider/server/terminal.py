@@ -17,12 +17,12 @@ import msgspec
 from jsim_provider.backends.interactive.frames import MAX_FRAME_BYTES, PIECE_BYTES, Greeting, Kind
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.terminals import Line, Terminals
-from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, UnsupportedError
+from jsim_provider.errors import DeniedError, NotFoundError
 from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError
 from jsim_provider.server.parts import Parts
+from jsim_provider.server.refusals import require_method
 
 MAX_LINES_A_USER = 64
-_STATUSES = {InvalidError: 400, DeniedError: 403, NotFoundError: 404, UnsupportedError: 422}
 _PATH = re.compile(r"/terminal/(?:jobs/(?P<job>[0-9]{1,14})/(?P<verb>attach|exec)|lines/(?P<line>[0-9a-f]{32}))")
 _UNBUFFERED = (
     (b"content-type", b"application/octet-stream"),
@@ -40,14 +40,11 @@ class Terminal:
         self._lines: dict[str, dict[str, Line | None]] = {}  # by user and name; None while the job is awaited
 
     async def __call__(self, exchange: Exchange) -> None:
-        if b"origin" in exchange.headers:
-            raise HttpError(403, "Terminals are not served to web pages")
         caller = await self._authenticator.caller(exchange)
         path = _PATH.fullmatch(exchange.path)
         if path is None:
             raise HttpError(404, "Terminals are at /terminal/jobs/ID/attach and /terminal/jobs/ID/exec")
-        if exchange.method != "POST":
-            raise HttpError(405, "This path takes POST", [(b"allow", b"POST")])
+        require_method(exchange, "POST")
         body = await exchange.body(MAX_FRAME_BYTES)
         try:
             if path["line"]:
@@ -60,8 +57,6 @@ class Terminal:
                 )
         except msgspec.DecodeError as error:
             raise HttpError(400, f"The greeting is wrong: {error}") from None
-        except JsimError as error:
-            raise HttpError(_STATUSES.get(type(error), 409), str(error)) from None
 
     async def _pass_on(self, caller: Caller, name: str, frames: bytes) -> None:
         line = self._lines.get(caller.name, {}).get(name)

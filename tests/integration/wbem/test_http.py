@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support.wire import ask, class_name, connect, intrinsic, read_answer
+from support.wire import Raw, ask, class_name, connect, extrinsic, intrinsic, read_answer, value
 
 QUEUES = intrinsic("EnumerateInstanceNames", ClassName=class_name("CIM_BatchQueue"))
 LONG = intrinsic("EnumerateClasses", DeepInheritance="<VALUE>true</VALUE>")
@@ -70,3 +70,57 @@ def test_a_body_that_was_not_read_is_not_taken_for_a_request(shared_server):
 )
 def test_what_is_no_request_gets_400_and_a_closed_connection(shared_server, data):
     assert re.findall(rb"HTTP/1.1 (\d+)", until_closed(shared_server, data)) == [b"400"]
+
+
+def statuses(answers):
+    return [int(each) for each in re.findall(rb"HTTP/1.1 (\d+)", answers)]
+
+
+def test_what_follows_a_request_does_not_take_its_answer(shared_server):
+    """The client would be told 400 of a request that was carried out."""
+    with connect(shared_server) as connection:
+        job = shared_server.shell("true", hold=True)
+        jobs = f"<VALUE.ARRAY>{value(job)}</VALUE.ARRAY>"
+        waiting = extrinsic("WaitForJobs", "JSIM_BatchService", JobIDs=jobs, Timeout=value(300))
+        connection.sendall(sent(shared_server, waiting) + b"\x00 nonsense")
+        assert read_answer(connection).status == 200
+        assert connection.recv(1) == b""
+    shared_server.client.delete(job)
+
+
+def as_m_post(raw):
+    numbered = {f"73-{name}": text for name, text in raw.headers.items()}
+    return Raw(raw.body, {"Man": "http://www.dmtf.org/cim/mapping/http/v1.0;ns=73", **numbered}, "M-POST")
+
+
+def test_m_posts_that_arrive_together(shared_server):
+    m_post = as_m_post(QUEUES.edited("0042", "M-POST 1"))
+    together = sent(shared_server, m_post) * 2 + b"\r\n" + sent(shared_server, m_post.with_headers(Connection="close"))
+    answers = until_closed(shared_server, together)
+    assert (statuses(answers), answers.count(b'ID="M-POST 1"')) == ([200] * 3, 3)
+
+
+def test_an_m_post_s_number_renames_only_cim_headers(shared_server):
+    m_post = as_m_post(QUEUES.with_headers(Content_Length="many")).with_headers(Expect="100-continue")
+    with connect(shared_server) as connection:
+        connection.sendall(m_post.head(shared_server))
+        assert connection.recv(100).startswith(b"HTTP/1.1 100")
+        connection.sendall(m_post.body.encode())
+        assert read_answer(connection).status == 200
+
+
+def test_only_so_many_requests_may_wait_on_a_connection(shared_server):
+    answers = until_closed(shared_server, b"GET /x HTTP/1.1\r\n\r\n" * 1500 + b"GET /x HTTP/1.0\r\n\r\n")
+    assert statuses(answers) == [404] * 1000
+
+
+def test_a_cut_answer_does_not_look_whole_in_http_1_0(start_server):
+    """Where only the end of the connection ends it. nginx speaks so to the servers behind it."""
+    server = start_server()
+    server.client.submit(["true"], array="1-2000", hold=True)
+    with connect(server) as connection, connection.makefile("rb") as reader:
+        connection.sendall(Raw("", {}, "GET", "/ldif").head(server).replace(b"HTTP/1.1", b"HTTP/1.0"))
+        assert reader.read(12) == b"HTTP/1.1 200"
+        server.kill()
+        with pytest.raises(ConnectionResetError):
+            reader.read()
