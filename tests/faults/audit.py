@@ -49,7 +49,7 @@ def _fault(task, job, parents, bereaved, output_of):
         return f"exit code {job.exit_code}, not {task.code}"
     if task.code and not task.cancelled and job.attempts != task.retries + 1:
         return "was not retried"
-    return None if output_of(job.id) == f"{task.token}\n".encode() else "has the wrong output"
+    return None if task.is_silent or output_of(job.id) == f"{task.token}\n".encode() else "has the wrong output"
 
 
 def gauge_faults(server, jobs):

@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import random
+import sqlite3
 import sys
 import tempfile
 import threading
@@ -32,17 +33,28 @@ def runners_of(server):
     return [process for process, parent, session in found.values() if parent not in found or parent == session]
 
 
+def has_cleared_jobs(server):
+    """Read-only, so that the next server finds the log as the killed one left it."""
+    with closing(sqlite3.connect(f"{server.folder.database.as_uri()}?mode=ro", uri=True)) as database:
+        documents = database.execute("SELECT body FROM documents WHERE kind = 'cleared'").fetchall()
+    return any(json.loads(body)["jobs"] for (body,) in documents)
+
+
 class Killer:
     def __init__(self, server, seed):
         self.server, self.chance = server, random.Random(seed)
-        self.kills, self.runners_killed = Counter(), set()
+        self.kills, self.amid_clearance, self.runners_killed = Counter(), Counter(), set()
+
+    def count(self, victim):
+        self.kills[victim] += 1
+        self.amid_clearance[victim] += has_cleared_jobs(self.server)
 
     def strike(self):
         time.sleep(self.chance.uniform(0, 0.4))
         if self.chance.random() < 0.75:
             return self.kill_runner()
         self.server.kill()
-        self.kills["server"] += 1
+        self.count("server")
         if self.chance.random() < 0.3:
             self.kill_runner()
         self.server.client.close()
@@ -55,7 +67,7 @@ class Killer:
             with suppress(psutil.NoSuchProcess):
                 victim.kill()
                 self.runners_killed.add(victim.pid)
-                self.kills["runner"] += 1
+                self.count("runner")
 
 
 def run(folder, seed, kills, seconds):
@@ -92,6 +104,7 @@ def run(folder, seed, kills, seconds):
     eventually(lambda: not runners_of(server))
     return {
         "kills": killer.kills,
+        "kills_that_found_cleared_jobs": killer.amid_clearance,
         "acknowledged": {each.name: sum(len(task.job_ids) for task in each.tasks) for each in workers},
         "executions": ledger.count("\n"),
         "jobs": Counter("unknown" if audit.is_unknown(job) else job.state for job in jobs.values()),

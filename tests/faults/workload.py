@@ -24,6 +24,7 @@ class Task:
     script: str
     retries: int = 0
     count: int = 1
+    is_silent: bool = False
     cancelled: bool = False
     job_ids: tuple[str, ...] = ()  # once acknowledged
 
@@ -90,6 +91,26 @@ class Python(Worker):
                 client.release(job)
 
 
+class Bursts(Python):
+    """Arrays of jobs so short that they are cleared to start between commits. Some are cancelled in shares."""
+
+    pause = 0.3
+
+    def new_task(self):
+        token, code = f"{self.name}-{len(self.tasks)}", self.chance.choice([0, 3])
+        script = f"cd '{self.folder}'; echo {token} $JSIM_JOB_ID $PPID >> ledger; exit {code}"
+        return Task(token, code, script, count=self.chance.choice([200, 200, 700]), is_silent=True)
+
+    def meddle(self, task):
+        array = f"A{task.job_ids[0]}"
+        with Client(self.server.address) as client, suppress(RefusedError):  # it may have finished
+            if self.chance.random() < 0.3:
+                time.sleep(0.1)
+                task.cancelled = True
+                client.cancel(array)
+            client.wait(array, timeout=5)
+
+
 class CommandLine(Worker):
     def submit(self, task):
         command = [BIN / "jsim", "submit", "--request-id", task.token, "--", "sh", "-c", task.script]
@@ -119,4 +140,4 @@ class WebService(Worker):
         return [self.soap.shell(task.script, requestID=task.token).jobURI.rpartition(":")[2]]
 
 
-WORKERS = (Python, CommandLine, Pywbem, WebService)
+WORKERS = (Python, Bursts, CommandLine, Pywbem, WebService)

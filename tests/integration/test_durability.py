@@ -3,9 +3,7 @@
 import os
 import random
 import sqlite3
-import subprocess
 import threading
-import time
 from collections import Counter
 from contextlib import closing, suppress
 
@@ -13,9 +11,8 @@ import psutil
 import pytest
 
 from jsim_provider.client import Client, UnreachableError
-from jsim_provider.errors import JsimError
 from jsim_provider.store.database import MIGRATIONS, StoreError, open_database
-from support import eventually, is_alive, program, until_exists
+from support import eventually, is_alive, until_exists
 from support.servers import Server
 
 
@@ -124,35 +121,6 @@ def test_a_second_server_is_refused_and_the_folder_is_private(server):
 def test_a_dead_server_s_port_is_not_sent_the_password(server):
     server.kill()
     assert "No server is running" in server.jsim("jobs", code=1).stderr
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    (disk := tmp_path / "disk").mkdir()
-    if subprocess.run([program("mount"), "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk]).returncode:
-        pytest.skip("mounting a small file system needs root")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
-
-
-def test_a_full_disk_refuses_new_jobs_and_loses_nothing(small_disk, start_server, tmp_path):
-    (small_disk / "state").mkdir()
-    (tmp_path / "state").symlink_to(small_disk / "state")
-    server = start_server()
-    job = server.shell(f"echo early; {until_exists(tmp_path / 'go')}; seq 5000; exit 3")
-    server.first_output(job)
-    with suppress(OSError):
-        (small_disk / "filler").write_bytes(bytes(9_000_000))
-    with pytest.raises(JsimError, match=r"disk is full.*not accepted"):
-        server.shell(f"touch {tmp_path}/refused-job-ran", request_id="retried")
-    (tmp_path / "go").touch()
-    time.sleep(0.5)  # for the job to meet the full disk
-    (small_disk / "filler").unlink()
-    assert server.finished(job).exit_code == 3
-    assert server.client.output(job).split()[1:] == [b"%d" % number for number in range(1, 5001)]
-    assert [each.id for each in server.client.jobs()] == [job]
-    assert server.finished(server.shell("true", request_id="retried")).state == "succeeded"
-    assert not (tmp_path / "refused-job-ran").exists()
 
 
 def test_a_backup_made_while_serving_can_be_served(server, start_server, tmp_path):

@@ -1,6 +1,8 @@
 """Dependencies, arrays, retries, times and resources, on a real server."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import psutil
@@ -73,6 +75,19 @@ def test_an_array_is_controlled_as_one(server):
     assert server.client.jobs() == []
     with pytest.raises(InvalidError, match="1,000,000"):
         server.shell("true", array="0-1000000")
+
+
+def test_deleting_an_array_leaves_none_of_the_jobs_that_start_meanwhile(start_server):
+    server = start_server(slots=8)
+    server.client.drain()
+    array = server.client.submit(["true"], array="1-6000").id
+    with ThreadPoolExecutor(1) as pool:
+        deleting = pool.submit(server.client_as(*server.address[1:3]).delete, array)
+        with suppress(NotFoundError):
+            eventually(lambda: server.client.job("6000").state == "cancelled")
+        server.client.drain(False)
+        deleting.result()
+    assert server.client.jobs() == []
 
 
 def test_retries_keep_each_attempt_s_output(shared_server):

@@ -1,29 +1,24 @@
 """Acting on jobs that exist: one job, or a whole array."""
 
-import asyncio
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from functools import partial
-from os import unlink
+from collections.abc import Callable
 from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
-from jsim_provider.backends.protocol import STREAMS
 from jsim_provider.batch.job import FINISHED, STARTED, WAITING, Job, State, Stop, Submission, array_name
 from jsim_provider.batch.notation import Target
 from jsim_provider.batch.roster import Change
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.directory import Directory
+from jsim_provider.engine.erasing import SHARE, Eraser
 from jsim_provider.engine.files import JobFiles
 from jsim_provider.errors import NotFoundError, RefusedError
 from jsim_provider.findings import once_known
 from jsim_provider.store.store import json_list
 
 _UNFINISHED = WAITING | STARTED
-_SHARE = 500
 _KILL_SECONDS = 60
 _UNSUCCESSFUL = FINISHED - {State.SUCCEEDED}
 
@@ -40,8 +35,7 @@ class Control:
         self._system = core.system
         self._directory = directory
         self.files = JobFiles(core, directory)
-        self._to_erase: set[int] = set()
-        self._erasing = asyncio.Lock()
+        self.eraser = Eraser(core, self.files)
 
     async def hold(self, caller: Caller, target: Target) -> None:
         """Keep a waiting job from starting, or suspend a started one."""
@@ -97,12 +91,12 @@ class Control:
 
     async def _in_shares(self, jobs: list[Job], states: frozenset[State], action: Callable[[int, float], None]) -> None:
         """A share at a time, so that other requests get a turn. Returns once all is saved."""
-        for start in range(0, len(jobs), _SHARE):
+        for start in range(0, len(jobs), SHARE):
             now = time.time()
-            for chosen in jobs[start : start + _SHARE]:
+            for chosen in jobs[start : start + SHARE]:
                 if (job := self._system.jobs.get(chosen.id)) and job.state in states:
                     action(job.id, now)
-            if start + _SHARE < len(jobs):
+            if start + SHARE < len(jobs):
                 await self._core.journal.keep_pace()
         await self._core.journal.saved()
 
@@ -126,38 +120,14 @@ class Control:
             raise RefusedError(f"Can't delete {target}: job {started.id} is running; cancel it first")
         self._core.journal.require_writable()
         self._core.journal.audit(caller.name, "delete", str(target))
-        stop = Stop(f"Deleted by {caller.name}", kill=len(unfinished) > _SHARE)  # of so many, one may start meanwhile
+        stop = Stop(f"Deleted by {caller.name}", kill=len(unfinished) > SHARE)  # of so many, one may start meanwhile
         await self._in_shares(unfinished[::-1], _UNFINISHED, lambda job, now: self._system.stop(job, stop, now))
         if any(job.id in self._system.jobs for job in unfinished):
-            await self.wait([target], _KILL_SECONDS)
-        await self.erase(ids)
-
-    async def erase(self, ids: Iterable[int]) -> None:
-        """Delete the saved, finished jobs among these. One caller at a time does the work of all that wait."""
-        self._to_erase.update(ids)
-        await asyncio.sleep(0)
-        async with self._erasing:
-            gathered, self._to_erase = sorted(self._to_erase), set()
-            try:
-                await self._erase(gathered)
-            except BaseException:
-                self._to_erase.update(gathered)  # so that the next in line does not report them done
-                raise
-
-    async def _erase(self, remaining: list[int]) -> None:
-        """A share at a time, so that other requests get a turn."""
-        core = self._core
-        for start in range(0, len(remaining), _SHARE):
-            jobs = [job for job in core.store.jobs_by_id(remaining[start : start + _SHARE]) if job.state in FINISHED]
-            core.system.roster.changes += [(job, None) for job in jobs]
-            await core.journal.saved()
-            await asyncio.to_thread(partial(_remove_files, self._output_files(jobs)))
-            await self.files.remove(jobs)
-
-    def _output_files(self, jobs: list[Job]) -> Iterator[str]:
-        for job in jobs:
-            for attempt in range(1, job.attempt + 1):
-                yield from (self._core.folder.output_file(job.id, attempt, stream) for stream in STREAMS)
+            if (await self.wait([target], _KILL_SECONDS)).unfinished:
+                raise RefusedError(f"Can't delete {target}: a job started meanwhile, and has not ended yet")
+        elif unfinished:
+            await self._core.caught_up()  # such a job may have ended during the commit
+        await self.eraser.erase(ids)
 
     async def wait(self, targets: list[Target], timeout: float) -> Progress:
         """Until all have finished, or the seconds have passed. Deleting a job does not hide its failure."""
@@ -193,9 +163,3 @@ class Control:
             return int(target.id in self._system.jobs)
         tally = self._system.roster.arrays.get(target.id)
         return tally.unfinished if tally else 0
-
-
-def _remove_files(paths: Iterable[str]) -> None:
-    for path in paths:
-        with suppress(FileNotFoundError):
-            unlink(path)

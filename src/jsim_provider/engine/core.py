@@ -63,14 +63,13 @@ class Core:
         self.system.restore(jobs, time.time(), self._clearance.stored.jobs, self._clearance.stored.since)
         started = [job for job in self.system.jobs.values() if job.state in STARTED]
         # What a backend reports enters the transaction only once all have, and it may forget nothing before.
+        # So if one of them fails, the journal stays held.
         self.journal.is_held = True
-        try:
-            for name in {queue.backend for queue in queues.values()}:
-                own = [job for job in started if queues[job.queue].backend == name]
-                await self.backends[name].recover([self.backends.order(job, queues[job.queue]) for job in own])
-                self.journal.after_commit(self.backends[name].recovered)
-        finally:
-            self.journal.is_held = False
+        for name in sorted({queue.backend for queue in queues.values()}):
+            own = [job for job in started if queues[job.queue].backend == name]
+            await self.backends[name].recover([self.backends.order(job, queues[job.queue]) for job in own])
+            self.journal.after_commit(self.backends[name].recovered)
+        self.journal.is_held = False
         # The crash may have come between saving an instruction and carrying it out.
         repeats = [
             (Action.STOP if job.stop else Action.PAUSE if job.state in PAUSED else Action.RESUME, job)

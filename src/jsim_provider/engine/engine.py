@@ -34,7 +34,7 @@ class Engine:
         self.output = Output(core, self.jobs)
         self.accounts = Accounts(core)
         self.recurring = Recurring(core, self.submitter, self.accounts)
-        self.maintenance = Maintenance(core, self.control)
+        self.maintenance = Maintenance(core, self.control.eraser)
         self.listing = Listing(core)
         self.trends = Trends(core)
 

@@ -66,7 +66,7 @@ class Journal:
         self._writing: _Batch | None = None
         self._next: asyncio.Handle | None = None
         self._closed = False
-        self.is_held = False  # nothing is committed meanwhile
+        self.is_held = False  # nothing is committed meanwhile, not even on closing
         self.failure: Exception | None = None
 
     @property
@@ -197,7 +197,7 @@ class Journal:
     async def close(self) -> None:
         try:
             self._advance()
-            while self._open or self._writing:
+            while (self._open or self._writing) and not self.is_held:
                 await self.saved()
         except StoreError as error:
             logger.error("%s; the runners keep the results that were not saved", error)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from jsim_provider.batch.job import FINISHED, State
 from jsim_provider.batch.roster import Change
 from jsim_provider.engine.access import Caller
-from jsim_provider.engine.control import Control
 from jsim_provider.engine.core import Core
+from jsim_provider.engine.erasing import Eraser
 from jsim_provider.errors import JsimError
 from jsim_provider.store.backup import back_up
 from jsim_provider.store.database import SQL, connect
@@ -33,9 +33,9 @@ class AuditEntry(NamedTuple):
 
 
 class Maintenance:
-    def __init__(self, core: Core, control: Control) -> None:
+    def __init__(self, core: Core, eraser: Eraser) -> None:
         self._core = core
-        self._control = control
+        self._eraser = eraser
         self.stop_requested = asyncio.Event()
         core.system.draining = any(core.store.documents("draining", bool))
         self._sweep_at = 0.0  # both on the monotonic clock
@@ -106,7 +106,7 @@ class Maintenance:
             self._sweep_at = max(self._sweep_at, self._rest_until)
             if expired:
                 self._core.journal.audit("jsim", "delete", f"{len(expired)} finished jobs, by the retention settings")
-                await self._control.erase(expired)
+                await self._eraser.erase(expired)
         except JsimError as error:
             logger.warning("Old jobs could not be deleted: %s", error)
         finally:

@@ -131,8 +131,9 @@ class Submitter:
                 core.never_started(system.jobs[job_id])
         core.record_changes()
         del transaction.submissions[submission.id]
-        for job_id in submission.job_ids:
-            del transaction.jobs[job_id]
+        # Observers have heard of these jobs, so they hear of their going too.
+        system.roster.changes += [(transaction.jobs.pop(job_id), None) for job_id in submission.job_ids]
+        core.record_changes()
         remembered = ("put_request", (*request, submission.id, submission.count))
         transaction.statements = [each for each in transaction.statements if each != remembered]
         core.journal.audit(submission.owner, "withdraw", f"job {submission.id}, which could not be saved")

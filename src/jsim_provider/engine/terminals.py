@@ -45,7 +45,6 @@ class Terminals:
             if job.state in STARTED and (line := await self._connect(job)):
                 verb = "run a command in" if kind is Kind.EXEC else "attach to"
                 self._core.journal.audit(caller.name, verb, f"job {job_id}")
-                self._core.journal.schedule()
                 line.writer.write(Frame(kind, 0, msgspec.json.encode(greeting)).packed())
                 return line
             # Nothing tells when a started job's daemon begins to listen.

@@ -1,8 +1,10 @@
 """The server's end of its runners: making them, finding them again, and talking to them."""
 
 import asyncio
+import logging
 import os
 import secrets
+import signal
 import socket
 import subprocess
 import sys
@@ -11,9 +13,13 @@ from pathlib import Path
 from typing import Any, cast
 
 import jsim_provider
+from jsim_provider.backends.local import process_tree
 from jsim_provider.backends.local.messages import RECORD_SIZE, RECORDS_A_RUNNER, Record, pack, read_record, unpack
 from jsim_provider.batch.job import Job
 
+logger = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 1
 _SPAWNER = "import sys; sys.path.append(sys.argv[1]); from jsim_provider.backends.local.spawner import main; main()"
 
 
@@ -29,6 +35,7 @@ class Link(asyncio.Protocol):
         self._attaching: asyncio.Task[Any] | None = None
         self.settled = asyncio.Event()  # it has greeted us, or is gone
         self.alive = True
+        self.is_adopted = False
         self.pid: int | None = None
         self.job: Job | None = None  # the one that it supervises
         self.slots = slots
@@ -91,13 +98,14 @@ class RunnerFolder:
     def __init__(self, path: Path, on_message: Callable[..., None]) -> None:
         path.mkdir(mode=0o700, exist_ok=True)
         self.path = path
+        self._log = path.resolve() / "log"
         self._on_message = on_message
         self._descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
         self._start_spawner()
 
     def _start_spawner(self) -> None:
         self._requests, theirs = socket.socketpair()
-        with theirs, (self.path / "log").open("ab") as log:
+        with theirs, self._log.open("ab") as log:
             self._spawner = subprocess.Popen(
                 [sys.executable, "-I", "-S", "-c", _SPAWNER, str(Path(jsim_provider.__file__).parents[1])],
                 stdin=theirs.fileno(),
@@ -152,11 +160,21 @@ class RunnerFolder:
                 self._connect(record.stem, link)
             except (ConnectionRefusedError, FileNotFoundError):
                 link.connection_lost(None)
-        for link in links:
-            await link.settled.wait()
+        await self._await_greetings(links)
         return links
+
+    async def _await_greetings(self, links: list[Link]) -> None:
+        """Until a runner answers, nobody knows which jobs it has started. So a stopped one is made to go on."""
+        greetings = asyncio.gather(*(link.settled.wait() for link in links))
+        patience = _PATIENCE_SECONDS
+        while (await asyncio.wait([greetings], timeout=patience))[1]:
+            silent = sum(not link.settled.is_set() for link in links)
+            logger.warning("Waiting for %d of the runners in %s to answer", silent, self.path)
+            process_tree.send(process_tree.stopped_writers(self._log), signal.SIGCONT)
+            patience = min(2 * patience, 60)
 
     def close(self) -> None:
         self._requests.close()
+        self._spawner.send_signal(signal.SIGCONT)  # a stopped one would never leave
         self._spawner.wait()
         os.close(self._descriptor)

@@ -31,13 +31,20 @@ class Pool:
     async def adopt(self, started: list[Job]) -> set[int]:
         """The IDs of those among them that have a record. Each that still runs has its `runner_of`."""
         by_key = {(job.id, job.attempt): job for job in started}
-        for link in await self._folder.reconnect():
-            for slot in range(link.slots):
-                if (record := link.record(slot)) and (job := by_key.pop(record["key"], None)):
-                    link.free_slots.remove(slot)
-                    self._places[job.id] = _Place(link, slot)
-                    if link.alive and "outcome" not in record:
-                        link.job = job
+        links = await self._folder.reconnect()
+        records = [
+            (link, slot, record) for link in links for slot in range(link.slots) if (record := link.record(slot))
+        ]
+        # An attempt that went on from a checkpoint may have an earlier record too, of the runner that died.
+        records.sort(key=lambda each: (each[0].alive, each[2]["started_at"]), reverse=True)
+        for link, slot, record in records:
+            if job := by_key.pop(record["key"], None):
+                link.free_slots.remove(slot)
+                self._places[job.id] = _Place(link, slot)
+                if link.alive and "outcome" not in record:
+                    link.job = job
+        for link in links:
+            link.is_adopted = True
             if not link.is_needed:
                 self._leftovers.append(link)
             elif not link.job:
@@ -86,7 +93,9 @@ class Pool:
                     link.discard()
         elif verb == "ended" and job:
             link.job = None
-            if link.free_slots:
+            if link.is_adopted:  # it may be of another version, and has the rights of the server that made it
+                link.close()
+            elif link.free_slots:
                 self._rest(link)
         if job:
             self._tell(job, verb, *arguments)

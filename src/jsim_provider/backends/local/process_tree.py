@@ -38,9 +38,17 @@ def descendants(root: int) -> list[int]:
     return [pid for pid in found[1:] if pid not in helpers]
 
 
+def _every_pid() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def _stat_fields(pid: int) -> list[bytes]:
+    """From field 3 of proc_pid_stat(5)."""
+    return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+
+
 def stat(pid: int) -> Stat | None:
-    fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()  # from field 3 of proc_pid_stat(5)
-    if not fields:
+    if not (fields := _stat_fields(pid)):
         return None
     return Stat(sum(map(int, fields[11:15])) / _TICKS_A_SECOND, int(fields[21]) * _PAGE_SIZE, int(fields[19]))
 
@@ -81,10 +89,19 @@ def thaw(root: int) -> None:
     send(reversed(descendants(root)), signal.SIGCONT)
 
 
+def stopped_writers(log: os.PathLike[str]) -> list[int]:
+    """The stopped processes that have this file as their standard error."""
+    found = []
+    for pid in _every_pid():
+        with suppress(OSError):
+            if _stat_fields(pid)[:1] == [b"T"] and os.readlink(f"/proc/{pid}/fd/2") == os.fspath(log):
+                found.append(pid)
+    return found
+
+
 def kill_strays(marker: bytes, leader: tuple[int, int] | None) -> None:
     """End what is left of a job whose runner has died. A process ID alone proves nothing: it may be reused."""
-    pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
-    strays = [pid for pid in pids if marker in _read(f"/proc/{pid}/environ").split(b"\0")]
+    strays = [pid for pid in _every_pid() if marker in _read(f"/proc/{pid}/environ").split(b"\0")]
     if leader and (found := stat(leader[0])) and found.start_ticks == leader[1]:
         strays.append(leader[0])
     strays = [pid for pid in strays if pid != os.getpid()]

@@ -100,7 +100,7 @@ class Runner:
     def _accept(self) -> None:
         self._server, _ = self._listener.accept()
         self._inbox.clear()
-        self._send("hello", os.getpid(), self._job.record["key"] if self._job else None)
+        self._send("hello", os.getpid())
 
     def _send(self, *message: Any) -> None:
         if self._server:

@@ -1,0 +1,64 @@
+"""Removing finished jobs: first from the store, and then their files."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from os import unlink
+
+from jsim_provider.backends.protocol import STREAMS
+from jsim_provider.batch.job import FINISHED, Job
+from jsim_provider.engine.core import Core
+from jsim_provider.engine.files import JobFiles
+from jsim_provider.store.database import StoreError
+
+SHARE = 500  # so many jobs are dealt with before other requests get a turn
+
+
+class Eraser:
+    def __init__(self, core: Core, files: JobFiles) -> None:
+        self._core = core
+        self._files = files
+        self._wanted: set[int] = set()
+        self._turn = asyncio.Lock()
+        self._late_removals: set[asyncio.Task[None]] = set()
+
+    async def erase(self, ids: Iterable[int]) -> None:
+        """Delete the saved, finished jobs among these. One caller at a time does the work of all that wait."""
+        self._wanted.update(ids)
+        await asyncio.sleep(0)
+        async with self._turn:
+            gathered, self._wanted = sorted(self._wanted), set()
+            try:
+                for start in range(0, len(gathered), SHARE):
+                    await self._erase_share(gathered[start : start + SHARE])
+            except BaseException:
+                self._wanted.update(gathered)  # so that the next in line does not report them done
+                raise
+
+    async def _erase_share(self, ids: list[int]) -> None:
+        core = self._core
+        core.journal.require_writable()  # or the store may still have jobs that are already deleted
+        jobs = [job for job in core.store.jobs_by_id(ids) if job.state in FINISHED]
+        core.system.roster.changes += [(job, None) for job in jobs]
+        try:
+            await core.journal.saved()
+        except StoreError:  # the journal tries again
+            core.journal.after_commit(partial(self._remove_files_late, jobs))
+            raise
+        await self._remove_files(jobs)
+
+    def _remove_files_late(self, jobs: list[Job]) -> None:
+        self._late_removals.add(task := asyncio.create_task(self._remove_files(jobs)))
+        task.add_done_callback(self._late_removals.discard)
+
+    async def _remove_files(self, jobs: list[Job]) -> None:
+        await asyncio.to_thread(self._remove_output, jobs)
+        await self._files.remove(jobs)
+
+    def _remove_output(self, jobs: list[Job]) -> None:
+        for job in jobs:
+            for attempt in range(1, job.attempt + 1):
+                for stream in STREAMS:
+                    with suppress(FileNotFoundError):
+                        unlink(self._core.folder.output_file(job.id, attempt, stream))
