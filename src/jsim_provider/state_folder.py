@@ -109,11 +109,14 @@ def _default_path() -> str:
 def _read_address(path: Path) -> Address | None:
     try:
         fields = json.loads(path.read_bytes())
-        return Address(fields["url"], fields["user"], fields["password"], fields.get("ca_file"))
+        address = Address(fields["url"], fields["user"], fields["password"], fields.get("ca_file"))
+        if all(isinstance(each, str) for each in (*address[:3], address.ca_file or "")):
+            return address
     except FileNotFoundError:
         return None
     except (ValueError, LookupError, TypeError):
-        raise InvalidError(f"{path} must be JSON with the keys url, user and password") from None
+        pass
+    raise InvalidError(f"{path} must be JSON with the keys url, user and password, each a string")
 
 
 def _write_address(path: Path, address: Address) -> None:

@@ -2,15 +2,21 @@
 
 import json
 import socket
+import subprocess
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from itertools import repeat
 
 import pytest
 
 from jsim_provider.client import Address, Client, UnreachableError, tables
+from jsim_provider.client.ldif import LdifConnection
 from jsim_provider.client.link import Link
-from jsim_provider.errors import InvalidError, JsimError, NotFoundError, RefusedError
+from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError
+from jsim_provider.state_folder import StateFolder
+from support import BIN
 
 WORDS = ["", " ", "R&D <b>", "</INSTANCE>", "&amp;", "índice", "a\r\nb\t", "\x1b[2J", "\udcff", "\U0010fe41", "100%s"]
 LATER = datetime(2099, 1, 2, 3, 4, 5, 678000, UTC)
@@ -109,7 +115,7 @@ def answering(response):
 )
 def test_other_framings_are_read(response):
     with answering(response) as address:
-        assert Link(address).request("GET", "/").accepted().read() == b"body"
+        assert Link(address).request("GET", "/").read() == b"body"
 
 
 @pytest.mark.parametrize(
@@ -125,3 +131,42 @@ def test_other_framings_are_read(response):
 def test_an_answer_that_is_cut_short_is_never_taken_for_a_whole_one(response):
     with answering(response) as address, pytest.raises(UnreachableError, match="did not answer"):
         Client(address).jobs()
+
+
+def test_bulk_bytes_need_a_stated_end():
+    with answering(b"HTTP/1.0 200 OK\r\n\r\ndn: dc=exam") as address, pytest.raises(UnreachableError, match="ends"):
+        list(LdifConnection(address).ldif())
+
+
+@pytest.mark.parametrize("body", [b"<CIM><MESSAGE>", b"<html/>", b"Hello"])
+def test_a_short_answer_that_is_not_whole_cim_xml(body):
+    with answering(b"HTTP/1.0 200 OK\r\n\r\n" + body) as address, pytest.raises(UnreachableError, match="CIM-XML"):
+        Client(address).submit(["true"])
+
+
+def test_a_proxy_s_failure_is_no_refusal():
+    """A server that forwards would give up the job's files, rather than try again."""
+    with (
+        answering(b"HTTP/1.1 502 Bad Gateway\r\nConnection: close\r\nContent-Length: 0\r\n\r\n") as address,
+        pytest.raises(UnreachableError, match="502"),
+    ):
+        Client(address).files("1")
+
+
+def test_a_long_upload_and_a_slow_pager_meet_the_client_timeout(start_server):
+    server = start_server(config="[server]\nclient_timeout = 1")
+    with closing(Link(server.address._replace(password="wrong"))) as link, pytest.raises(DeniedError):
+        link.request("PUT", "/files/uploads/u/a", more=repeat(bytes(1 << 16)), more_bytes=1 << 60).accepted()
+
+    server.client.submit(["/" * 4000 + "bin/true"], array="1-2000", hold=True)  # more than the kernel's buffers hold
+    with subprocess.Popen([BIN / "jsim", "export", "ldif"], stdout=subprocess.PIPE, env=server.environment) as export:
+        first = export.stdout.read(1)
+        time.sleep(2)
+        assert len(first + export.stdout.read()) > 8_000_000
+    assert export.returncode == 0
+
+
+def test_a_saved_login_with_a_null_is_named_as_the_fault(tmp_path):
+    (tmp_path / "login.json").write_text('{"url": "http://127.0.0.1:1", "user": null, "password": "p"}')
+    with pytest.raises(InvalidError, match="each a string"):
+        StateFolder(tmp_path).saved_login()

@@ -36,6 +36,7 @@ class Enumeration:
 class Enumerations:
     def __init__(self) -> None:
         self._by_user: dict[Hashable, dict[str, Enumeration]] = {}
+        self._sweep_at = 0.0
 
     def open(self, user: Hashable, cursor: Cursor, namespace: str, pull_operation: str, timeout: int | None) -> str:
         timeout = DEFAULT_TIMEOUT_SECONDS if timeout is None else timeout
@@ -45,9 +46,10 @@ class Enumerations:
                 f"OperationTimeout must be from 1 to {MAX_TIMEOUT_SECONDS} seconds",
             )
         now = time.monotonic()
-        own = self._by_user[user] = {
-            key: each for key, each in self._by_user.get(user, {}).items() if each.is_open(now)
-        }
+        if now >= self._sweep_at:  # each job that has a credential is a user, and most never come back
+            self._sweep_at = now + DEFAULT_TIMEOUT_SECONDS
+            self._by_user = {each: own for each in self._by_user if (own := self._open_of(each, now))}
+        own = self._by_user[user] = self._open_of(user, now)
         if len(own) >= MAX_OPEN_A_USER:
             raise CimError(
                 Status.SERVER_LIMITS_EXCEEDED, f"A user may have at most {MAX_OPEN_A_USER} enumerations open"
@@ -55,6 +57,9 @@ class Enumerations:
         context = secrets.token_hex(16)
         own[context] = Enumeration(cursor, namespace, pull_operation, timeout, now + timeout)
         return context
+
+    def _open_of(self, user: Hashable, now: float) -> dict[str, Enumeration]:
+        return {key: each for key, each in self._by_user.get(user, {}).items() if each.is_open(now)}
 
     def find(self, user: Hashable, namespace: str, context: str) -> Enumeration:
         found = self._by_user.get(user, {}).get(context)
@@ -65,4 +70,4 @@ class Enumerations:
         return found
 
     def close(self, user: Hashable, context: str) -> None:
-        self._by_user[user].pop(context, None)
+        self._by_user.get(user, {}).pop(context, None)

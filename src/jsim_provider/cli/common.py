@@ -4,7 +4,8 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -13,6 +14,9 @@ from jsim_provider.client import Client
 from jsim_provider.client.connection import find_address
 from jsim_provider.errors import JsimError
 from jsim_provider.state_folder import StateFolder
+
+if TYPE_CHECKING:
+    from jsim_provider.config import Config
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -52,6 +56,12 @@ ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 
 def state_folder() -> StateFolder:
     return StateFolder(click.get_current_context().meta.get("state_dir"))
+
+
+def chosen_config(file: Path | None) -> "Config":
+    from jsim_provider.config import folder_config, load_config
+
+    return load_config(file) if file else folder_config(state_folder())
 
 
 def connect() -> Client:

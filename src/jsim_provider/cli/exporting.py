@@ -1,16 +1,12 @@
 """The model in each representation. Only its instances need a server."""
 
-import sys
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from jsim_provider.cli.common import command, options, state_folder
-
-if TYPE_CHECKING:
-    from jsim_provider.config import Config
+from jsim_provider.cli.common import chosen_config, command, options, state_folder
+from jsim_provider.cli.printing import print_when_whole
 
 _config_option = click.option(
     "--config",
@@ -28,18 +24,12 @@ def export() -> None:
     """Print the model as MOF, as CIM-XML or for LDAP."""
 
 
-def _config(config_file: Path | None) -> "Config":
-    from jsim_provider.config import folder_config, load_config
-
-    return load_config(config_file) if config_file else folder_config(state_folder())
-
-
 def _print_model(as_xml: bool, config_file: Path | None, without_base: bool) -> None:
     from jsim_provider.cim.mof import as_mof
     from jsim_provider.cimxml.classes import declarations_xml
     from jsim_provider.providers.assembly import base_class_names, configured_schema
 
-    schema = configured_schema(_config(config_file).cim)
+    schema = configured_schema(chosen_config(config_file).cim)
     left_out = set(base_class_names()) if without_base else set()
     classes = [each for each in schema.in_dependency_order() if each.name not in left_out]
     qualifiers = [] if without_base else list(schema.qualifiers.values())
@@ -74,7 +64,7 @@ def ldap_schema(config_file: Path | None, form: str) -> None:
     from jsim_provider.ldap.schema import as_config_entry, as_slapd_conf
     from jsim_provider.providers.assembly import configured_schema
 
-    config, write = _config(config_file), as_config_entry if form == "ldif" else as_slapd_conf
+    config, write = chosen_config(config_file), as_config_entry if form == "ldif" else as_slapd_conf
     click.echo(write(configured_schema(config.cim), config.ldap.oid_arc), nl=False)
 
 
@@ -86,4 +76,4 @@ def ldif(base: str | None) -> None:
     from jsim_provider.client.ldif import LdifConnection
 
     with closing(LdifConnection(find_address(state_folder()))) as connection:
-        sys.stdout.buffer.writelines(connection.ldif(base))
+        print_when_whole(connection.ldif(base))

@@ -13,7 +13,8 @@ from jsim_provider.errors import JsimError
 
 _MODULES = {
     "submitting": "submit run",
-    "documents": "validate jsdl fetch stage-out",
+    "documents": "validate jsdl",
+    "transfers": "fetch stage-out",
     "watching": "jobs show why logs wait",
     "controlling": "cancel hold release suspend resume move priority rm",
     "interactive": "attach exec",

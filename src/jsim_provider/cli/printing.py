@@ -107,13 +107,16 @@ def print_json(content: Any) -> None:
     first, second = next(pieces, b""), next(pieces, None)
     if second is None:
         return click.echo(b"[%b]" % first)
+    return print_when_whole(chain([b"[" + first], (b", " + each for each in chain([second], pieces)), [b"]\n"]))
+
+
+def print_when_whole(pieces: Iterable[bytes]) -> None:
+    """All is fetched before any is printed: the server would not wait for a pager."""
     from tempfile import SpooledTemporaryFile
 
-    # All is fetched before any is printed: the server would not wait for a pager.
-    with SpooledTemporaryFile(_SPOOLED_FROM_BYTES) as rest:
-        for piece in chain([second], pieces):
-            rest.write(b", " + piece)
-        rest.seek(0)
-        for piece in chain([b"[" + first], iter(lambda: rest.read(1 << 18), b"")):
+    with SpooledTemporaryFile(_SPOOLED_FROM_BYTES) as whole:
+        for piece in pieces:  # `writelines` would keep all in memory
+            whole.write(piece)
+        whole.seek(0)
+        while piece := whole.read(1 << 18):
             click.echo(piece, nl=False)
-    return click.echo(b"]")

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from jsim_provider.cli.common import command, connect, given, json_option, state_folder
+from jsim_provider.cli.common import chosen_config, command, connect, given, json_option, state_folder
 from jsim_provider.cli.printing import print_fields, print_json, print_table
 from jsim_provider.client import NoServerError
 from jsim_provider.units import format_size
@@ -22,11 +22,9 @@ def serve(config_file: Path | None, slots: int | None, **listening: Any) -> None
     """Serve in the foreground. Running jobs outlive the server."""
     from msgspec.structs import replace
 
-    from jsim_provider.config import folder_config, load_config
     from jsim_provider.server.foreground import serve_in_foreground
 
-    folder = state_folder()
-    config = load_config(config_file) if config_file else folder_config(folder)
+    folder, config = state_folder(), chosen_config(config_file)
     resources = replace(config.resources, slots=slots or config.resources.slots)
     serve_in_foreground(folder, replace(config, server=replace(config.server, **given(listening)), resources=resources))
 

@@ -9,8 +9,9 @@ from urllib.parse import unquote
 import click
 
 from jsim_provider.batch.expansion import client_files
-from jsim_provider.cli.documents import parse_file, read_file, transfer_bar
+from jsim_provider.cli.documents import parse_file, read_file
 from jsim_provider.cli.parameters import job_settings
+from jsim_provider.cli.transfers import transfer_bar
 from jsim_provider.client import Client, Submitted
 from jsim_provider.errors import InvalidError
 from jsim_provider.staging.places import names_below

@@ -55,7 +55,10 @@ def _instance_xml(class_name: str, properties: Mapping[str, Any]) -> str:
 
 
 def _reply(content: bytes) -> ElementTree.Element:
-    reply = ElementTree.fromstring(content)[0][0][0]
+    try:
+        reply = ElementTree.fromstring(content)[0][0][0]
+    except (ElementTree.ParseError, IndexError):
+        raise UnreachableError("The server did not answer with a whole CIM-XML message") from None
     if (failure := reply.find("ERROR")) is not None:
         raise error_for(int(failure.attrib["CODE"]), failure.get("DESCRIPTION", ""))
     return reply

@@ -1,7 +1,6 @@
 """HTTP to one server, over a kept connection. Importing `http.client` would take longer than most commands do."""
 
 import binascii
-import ipaddress
 import select
 import socket
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,8 +9,9 @@ from urllib.parse import urlsplit
 
 import httptools
 
-from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError
+from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError, UnsupportedError
 from jsim_provider.state_folder import Address
+from jsim_provider.urls import is_confidential
 
 _CONNECT_SECONDS = 10
 _FIRST_PIECE_BYTES = 1 << 16  # most responses are short, and a larger buffer is slow to allocate
@@ -19,18 +19,11 @@ _PIECE_BYTES = 1 << 19
 _MAX_HEAD_BYTES = 1 << 20
 _PORTS = {"http": 80, "https": 443}
 DENIALS = (401, 403, 429)
-_REFUSALS = {400: InvalidError, 404: NotFoundError, **dict.fromkeys(DENIALS, DeniedError)}
+_REFUSALS = {400: InvalidError, 404: NotFoundError, 422: UnsupportedError, **dict.fromkeys(DENIALS, DeniedError)}
 
 
 class UnreachableError(JsimError):
     """The server did not answer. A request that was under way may or may not have been carried out."""
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class Link:
@@ -55,7 +48,7 @@ class Link:
                 self._tls = ssl.create_default_context(cafile=address.ca_file)
             except OSError as error:
                 raise InvalidError(f"The CA file {address.ca_file} can't be used: {error.strerror}") from None
-        elif not _is_loopback(host):
+        elif not is_confidential(address.url):
             raise InvalidError(f"{host} is not a loopback address, and plain HTTP would show the password; use https")
         authority = (f"[{host}]" if ":" in host else self._host.decode()) + f":{port}" * (port is not None)
         credentials = binascii.b2a_base64(f"{address.user}:{address.password}".encode(), newline=False).decode()
@@ -108,9 +101,10 @@ class Link:
         with self._reaching():
             line = self._take()
             try:
-                line.sendall(head.encode() + body)
-                for piece in more:
-                    line.sendall(piece)
+                with suppress(ConnectionError):  # a server that stopped reading may have said why
+                    line.sendall(head.encode() + body)
+                    for piece in more:
+                        line.sendall(piece)
                 return Response(self, line)
             except BaseException:
                 line.close()
@@ -126,6 +120,11 @@ class _Received:
         self.pieces: list[bytes] = []
         self.status = 0
         self.is_complete = self.keeps_alive = False
+
+    @property
+    def is_framed(self) -> bool:
+        """If not, the body ends when the connection does, whole or cut."""
+        return b"content-length" in self.headers or b"transfer-encoding" in self.headers
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self.headers[name.lower()] = value
@@ -158,14 +157,14 @@ class Response:
         received = self._received
         if data := self._line.recv(most):
             received.parser.feed_data(data)
-        elif received.status and not received.headers.keys() & {b"content-length", b"transfer-encoding"}:
+        elif received.status and not received.is_framed:
             received.is_complete = True
         else:
             raise ConnectionError("the connection was closed")
         return len(data)
 
     def pieces(self) -> Iterator[bytes]:
-        """The body as it arrives. Raises UnreachableError if it is cut short."""
+        """The body as it arrives. Raises UnreachableError if it falls short of its framing."""
         received = self._received
         try:
             while received.pieces or not received.is_complete:
@@ -186,9 +185,15 @@ class Response:
         return self.read().decode(errors="replace").strip()[:500]
 
     def accepted(self) -> "Response":
-        """Raises the refusal that the status stands for, if any."""
+        """Raises the refusal that the status stands for, if any. Of a body that this passes, a cut is noticed."""
+        url = self._link.address.url
+        if self.status >= 500:
+            raise UnreachableError(f"The server at {url} did not answer: {self.complaint()} (HTTP {self.status})")
         if self.status >= 300:
             raise _REFUSALS.get(self.status, RefusedError)(self.complaint())
+        if not self._received.is_framed:
+            self.close()
+            raise UnreachableError(f"The answer from {url} does not say where it ends; a proxy must use chunks")
         return self
 
     def hang_up(self) -> None:

@@ -8,18 +8,12 @@ from contextlib import closing, suppress
 
 from jsim_provider.backends.interactive.frames import HEAD, MAX_FRAME_BYTES, PIECE_BYTES, Frame, Greeting, Kind
 from jsim_provider.client.link import Link, Response, UnreachableError
-from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError, UnsupportedError
+from jsim_provider.errors import JsimError, NotFoundError
 from jsim_provider.state_folder import Address
-
-_ERRORS = {404: NotFoundError, 409: RefusedError, 422: UnsupportedError, 400: InvalidError, 413: InvalidError}
 
 
 def _post(link: Link, path: str, body: bytes) -> Response:
-    response = link.request("POST", f"/terminal/{path}", body)
-    if response.status != 200:
-        refusal = UnreachableError if response.status >= 500 else _ERRORS.get(response.status, DeniedError)
-        raise refusal(response.complaint())
-    return response
+    return link.request("POST", f"/terminal/{path}", body).accepted()
 
 
 class Line:

@@ -6,13 +6,14 @@ import shutil
 import subprocess
 import sys
 
+import psutil
 import pytest
 import requests
 
 from jsim_provider.config import load_config
 from jsim_provider.config.ldap import DEFAULT_ARC
 from jsim_provider.errors import InvalidError
-from support import BIN, ROOT, reference_dir
+from support import BIN, ROOT, eventually, reference_dir
 from support.slapd import BASE, export_schema, literal, parse
 
 NAMES = [
@@ -106,12 +107,15 @@ def test_a_long_export_is_whole_and_the_route_is_guarded(server):
 
 def test_an_export_that_is_cut_short_fails(server):
     server.client.submit(["true"], array="1-20000", hold=True)
+    counters = psutil.Process(server.process.pid).io_counters
+    written = counters().write_chars
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([BIN / "jsim", "export", "ldif"], env=server.environment, **pipes) as export:
-        assert export.stdout.readline().startswith(b"dn: ")
+        eventually(lambda: psutil.Process(export.pid).net_connections())
+        eventually(lambda: counters().write_chars > written + 500_000)
         server.kill()
-        assert b"did not answer" in export.communicate()[1]
-    assert export.returncode == 1
+        printed, complaint = export.communicate()
+    assert (export.returncode, printed, b"did not answer" in complaint) == (1, b"", True)
 
 
 def test_oids_stay_as_the_mof_grows_and_move_with_the_arc(tmp_path, start_slapd):

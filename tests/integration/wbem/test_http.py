@@ -117,7 +117,7 @@ def test_only_so_many_requests_may_wait_on_a_connection(shared_server):
 def test_a_cut_answer_does_not_look_whole_in_http_1_0(start_server):
     """Where only the end of the connection ends it. nginx speaks so to the servers behind it."""
     server = start_server()
-    server.client.submit(["true"], array="1-2000", hold=True)
+    server.client.submit(["/" * 4000 + "bin/true"], array="1-2000", hold=True)  # more than the kernel's buffers hold
     with connect(server) as connection, connection.makefile("rb") as reader:
         connection.sendall(Raw("", {}, "GET", "/ldif").head(server).replace(b"HTTP/1.1", b"HTTP/1.0"))
         assert reader.read(12) == b"HTTP/1.1 200"
