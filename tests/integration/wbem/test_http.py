@@ -2,9 +2,11 @@
 
 import http.client
 import re
+from contextlib import suppress
 
 import pytest
 
+from support import eventually
 from support.wire import Raw, ask, class_name, connect, extrinsic, intrinsic, read_answer, value
 
 QUEUES = intrinsic("EnumerateInstanceNames", ClassName=class_name("CIM_BatchQueue"))
@@ -124,3 +126,14 @@ def test_a_cut_answer_does_not_look_whole_in_http_1_0(start_server):
         server.kill()
         with pytest.raises(ConnectionResetError):
             reader.read()
+
+
+def test_strangers_who_never_read_lock_nobody_out(start_server):
+    server = start_server(config="[server]\nmax_connections = 1")
+    server.client.close()
+    with connect(server) as stranger:
+        stranger.settimeout(0.3)
+        with suppress(TimeoutError):  # once the server can write no more, it reads no more
+            while True:
+                stranger.sendall(b"GET /console/sign-in HTTP/1.1\r\nX: %b\r\n\r\n" % (b"x" * 1000))
+        assert eventually(lambda: ask(server, QUEUES).status == 200, timeout=10)

@@ -2,9 +2,12 @@
 
 import random
 import time
+import weakref
 
 import pytest
 
+from jsim_provider.cimxml.cursor import Cursor
+from jsim_provider.cimxml.enumerations import Enumerations
 from support.wire import ask, intrinsic, value
 
 JOBS = "CIM_BatchJob"
@@ -115,3 +118,13 @@ def test_contexts_are_limited_for_each_user_and_expire(server, refused):
         conn.PullInstancePaths(brief, 1)
     assert not conn.OpenEnumerateInstancePaths("CIM_BatchQueue").eos
     assert len(conn.PullInstancePaths(contexts[0], 1).paths) == 1
+
+
+def test_enumerations_of_callers_who_never_return_are_dropped(monkeypatch):
+    table, abandoned = Enumerations(), Cursor([], None, None)
+    table.open("job:1", abandoned, "root/cimv2", "PullInstances", 1)
+    held, later = weakref.ref(abandoned), time.monotonic() + 61
+    del abandoned
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    table.open("job:2", None, "root/cimv2", "PullInstances", 1)
+    assert held() is None
