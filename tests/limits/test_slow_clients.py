@@ -11,7 +11,7 @@ import psutil
 import pytest
 from lxml import etree
 
-from support import eventually
+from support import eventually, program
 from support.servers import Server
 from support.soap import Soap
 from support.wire import Raw, class_name, connect, extrinsic, intrinsic, read_answer, value
@@ -196,3 +196,27 @@ def test_idle_connections_give_way_and_busy_ones_are_capped(start_server, client
         each.close()
     eventually(lambda: not held(server))
     assert server.client.service().slots
+
+
+def test_logins_that_never_arrive_lock_nobody_out(start_server, clients):
+    server = start_server(config="[server]\nmax_connections = 20")
+    for name in ("SOAP", "sign-in"):
+        for _ in range(20):
+            (stranger,) = clients(server, BODIES[name].with_headers(Expect="100-continue").head(server), 1)
+            assert stranger.recv(100).startswith(b"HTTP/1.1 100")
+        assert server.client_as(server.address.user, server.address.password).service().slots
+
+
+def test_unfinished_handshakes_do_not_take_every_descriptor(start_server, clients):
+    server = start_server(config="[server]\ntls = true", prefix=[program("prlimit"), "--nofile=256"])
+    clients(server, count=300)
+    assert server.finished(server.shell("true")).state == "succeeded"
+
+
+def test_clients_that_left_while_waiting_lock_nobody_out(start_server, clients):
+    server = start_server(config="[server]\nmax_connections = 20")
+    request = whole(server, waiting_for(server.client.submit(["true"], hold=True).id))
+    for _ in range(25):
+        (waiter,) = clients(server, request, 1)
+        assert server.client.service().slots
+        waiter.close()

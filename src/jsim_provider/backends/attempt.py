@@ -1,5 +1,6 @@
 """What is the same for an attempt on every backend: its variables, and its limits with their causes."""
 
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from jsim_provider.backends.protocol import Order
@@ -34,23 +35,31 @@ def limits_of(order: Order) -> Limits:
 
 def output_limit(config: Config) -> tuple[int, str]:
     """Bytes, of both streams together."""
-    most = int(config.jobs.max_output)
+    return _output_limit(int(config.jobs.max_output))
+
+
+@cache
+def _output_limit(most: int) -> tuple[int, str]:
     return most, f"Exceeded the output limit of {format_size(most)} (jobs.max_output)"
 
 
 def variables_of(order: Order) -> dict[bytes, bytes]:
     """The job's own environment, and the variables that tell it about itself."""
     job = order.job
-    about: dict[str, object] = {
-        "JSIM_JOB_ID": job.id,
-        "JSIM_QUEUE": job.queue,
-        "JSIM_ATTEMPT": job.attempt,
-        "JSIM_CPUS": order.spec.cpus,
+    variables = _entries(order.spec.environment) | {
+        b"JSIM_JOB_ID": b"%d" % job.id,
+        b"JSIM_QUEUE": job.queue.encode(),
+        b"JSIM_ATTEMPT": b"%d" % job.attempt,
+        b"JSIM_CPUS": b"%d" % order.spec.cpus,
     }
-    if job.submission.spec.array:
-        about.update(JSIM_ARRAY_ID=array_name(job.submission.id), JSIM_ARRAY_INDEX=job.array_index)
-        about["SLURM_ARRAY_TASK_ID"] = job.array_index  # for a script with #SBATCH --array
-    variables = dict(entry.partition(b"=")[::2] for entry in order.spec.environment)
     variables.pop(b"JSIM_MARK", None)  # a job that another job submitted must not pass for a part of it
-    variables.update((name.encode(), str(value).encode()) for name, value in about.items())
+    if (index := job.array_index) is not None:
+        variables[b"JSIM_ARRAY_ID"] = array_name(job.submission.id).encode()
+        # The second is for a script with #SBATCH --array.
+        variables[b"JSIM_ARRAY_INDEX"] = variables[b"SLURM_ARRAY_TASK_ID"] = b"%d" % index
     return variables
+
+
+@lru_cache(maxsize=4)  # jobs from one shell share an environment
+def _entries(environment: tuple[bytes, ...]) -> dict[bytes, bytes]:
+    return dict(entry.partition(b"=")[::2] for entry in environment)

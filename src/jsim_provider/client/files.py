@@ -2,10 +2,10 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import BinaryIO
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import msgspec
 
@@ -16,6 +16,7 @@ from jsim_provider.errors import InvalidError, JsimError, RefusedError
 from jsim_provider.staging.places import Places, explained, make_runnable, open_regular, receiving
 
 _PIECE_BYTES = 1 << 20
+_LONGEST_QUERY = 8000  # that proxies let through
 
 
 def _path(*segments: str) -> str:
@@ -43,8 +44,11 @@ def uploaded(link: Link, files: Files, moved: Moved) -> Iterator[str]:
             link.request("DELETE", _path("uploads", upload)).read()
 
 
-def listing(link: Link, job_id: str) -> list[KeptFile]:
-    return msgspec.convert(json.loads(link.request("GET", _path("jobs", job_id)).accepted().read()), list[KeptFile])
+def listing(link: Link, job_id: str, names: Sequence[str]) -> list[KeptFile]:
+    """At least the files within these names."""
+    query = urlencode({"within": names}, doseq=True, errors="surrogateescape")
+    path = _path("jobs", job_id) + f"?{query}" * (0 < len(query) < _LONGEST_QUERY)
+    return msgspec.convert(json.loads(link.request("GET", path).accepted().read()), list[KeptFile])
 
 
 def save(link: Link, job_id: str, file: KeptFile, folder: str, moved: Moved) -> str:

@@ -114,7 +114,7 @@ class JobCalls:
         """The job's files with these names, or in folders with these names. By default, all but its inputs."""
         from jsim_provider.client.files import listing
 
-        kept = listing(self.connection, job_id)
+        kept = listing(self.connection, job_id, names)
         chosen = [] if names else [file for file in kept if inputs or not file.is_input]
         for name in map(posixpath.normpath, names):
             if not (found := [file for file in kept if name == "." or f"{file.name}/".startswith(f"{name}/")]):

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import shutil
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Sequence
 from typing import BinaryIO
 
 import msgspec
@@ -65,10 +65,10 @@ class JobFiles:
             raise NotFoundError(f"Job {job_id} has not started, so it has no files")
         return job, spec
 
-    async def list_files(self, caller: Caller, job_id: int) -> list[KeptFile]:
+    async def list_files(self, caller: Caller, job_id: int, within: Sequence[str] = ()) -> list[KeptFile]:
         job, spec = self._staged(caller, job_id)
         places = await self._staging.places(job, spec)
-        found = await self._staging.errands.call(unix_user(job.owner), listing.list_files, spec, places)
+        found = await self._staging.errands.call(unix_user(job.owner), listing.list_files, spec, places, within)
         return msgspec.convert(found, list[KeptFile])
 
     async def open(self, caller: Caller, job_id: int, name: str) -> BinaryIO:

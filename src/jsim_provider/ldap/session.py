@@ -62,7 +62,7 @@ class Session:
         self._ldap = ldap3.Connection(
             ldap3.Server(url.hostname, url.port, self._is_ldaps, get_info=ldap3.NONE, tls=tls, connect_timeout=timeout),
             settings.bind_dn,
-            Path(settings.password_file).read_bytes().rstrip(b"\r\n"),
+            Path(settings.password_file).read_bytes().strip(),
             auto_referrals=False,  # a referral would take the password to another host
             check_names=False,
             return_empty_attributes=False,

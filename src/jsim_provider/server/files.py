@@ -52,7 +52,8 @@ class Files:
             with await self._files.open(caller, number, name) as file:
                 await send_file(exchange, file, _INERT)
         else:
-            listed = json.dumps(msgspec.to_builtins(await self._files.list_files(caller, number)))
+            within = parse_qs(exchange.query.decode("latin-1"), errors="surrogateescape").get("within", [])
+            listed = json.dumps(msgspec.to_builtins(await self._files.list_files(caller, number, within)))
             await exchange.respond(200, [(b"content-type", b"application/json"), *_INERT], listed.encode())
 
 

@@ -71,9 +71,11 @@ class SoapRoute:
         await exchange.respond(200, _XML, document)
 
     async def _answer(self, exchange: Exchange) -> tuple[str, str | Attached]:
+        exchange.is_anonymous = True
         with self._lobby.metering(exchange.pieces()) as pieces:
             message = await receive(exchange.headers.get(b"content-type", b""), pieces)
             caller, body, package = await self._security.authenticate(exchange, message)
+        exchange.is_anonymous = False
         call = call_in(body, caller, f"WS-JDML from {exchange.client[0]}", package)
         if (name := local_name(call.element)) not in self._operations:
             raise InvalidError(f"{name} is not an operation of this service")

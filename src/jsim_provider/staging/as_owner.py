@@ -1,6 +1,7 @@
 """The server's side of a worker: a process that does one task with a job owner's rights."""
 
 import asyncio
+import ctypes
 import json
 import os
 import pickle
@@ -27,6 +28,8 @@ _LONGEST_MESSAGE = 1 << 28
 _GRACE_SECONDS = 2
 # Requests can ask for workers at any rate. Transfers are bounded by the jobs that run.
 _MOST_AT_ONCE = 16
+_SYS_PIDFD_OPEN = 434
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 class Transfers(NamedTuple):
@@ -38,6 +41,14 @@ class Transfers(NamedTuple):
     ca_files: list[str]
     known_hosts: str | None
     network: Rules | None  # all that may be reached, under a queue's policy
+
+
+def _pidfd_open(pid: int) -> int:
+    """A Python that was built for an old kernel, as conda's is, has none in `os`."""
+    descriptor: int = _libc.syscall(_SYS_PIDFD_OPEN, pid, 0)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 @once_known
@@ -68,7 +79,7 @@ async def _worker(user: UnixUser, task: str, arguments: tuple[Any, ...]) -> Asyn
                 start_new_session=True,
             )
         ours.setblocking(False)
-        ended = os.pidfd_open(process.pid)
+        ended = _pidfd_open(process.pid)
         try:
             await asyncio.get_running_loop().sock_sendall(ours, pickle.dumps((user, limits, task, arguments)))
             yield ours

@@ -211,7 +211,7 @@ class StagedBackend:
             failure, attempt.is_with_backend = "Could not start", True
             self.inner.launch(_placed(attempt.order, places))
             return self._engine.output_written(job)  # so that whoever waits for output asks the backend
-        except (JsimError, OSError) as error:
+        except Exception as error:  # whatever it is, the job must not stay running for ever
             return self._engine.ended(job, Outcome(began, time.time(), cause=failure_cause(failure, error)))
 
     def _carry_output_over(self, job: Job) -> None:
@@ -229,7 +229,7 @@ class StagedBackend:
                 await self._transfer(attempt, "Staging out", self._staging.stage_out)
             else:
                 await self._staging.tidy(attempt.order)
-        except (JsimError, OSError) as error:
+        except Exception as error:
             cause = failure_cause(STAGE_OUT_FAILED, error)
             if not succeeded:
                 cause = f"{describe_outcome(outcome)}. {cause}"

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import BinaryIO
@@ -17,9 +17,9 @@ from jsim_provider.staging.places import Places, names_below, open_regular
 MAX_LISTED = 100_000
 
 
-def list_files(spec: JobSpec, places: Places) -> list[KeptFile]:
-    """All that a sandbox holds, and elsewhere the files that the job names."""
-    listed = list(islice(_files(spec, places), MAX_LISTED + 1))
+def list_files(spec: JobSpec, places: Places, within: Sequence[str]) -> list[KeptFile]:
+    """All that a sandbox holds, and elsewhere the files that the job names; or only those within some names."""
+    listed = list(islice(_files(spec, places, [posixpath.normpath(name) for name in within or ["."]]), MAX_LISTED + 1))
     if len(listed) > MAX_LISTED:
         raise RefusedError(f"The job has more than {MAX_LISTED:,} files; ask for them by name")
     latest = {kept.name: entry for entry, kept in listed}
@@ -50,7 +50,7 @@ def _named(spec: JobSpec, places: Places) -> list[StagedFile]:
     return [StagedFile(".")] * bool(places.sandbox) + inputs + streams + others
 
 
-def _files(spec: JobSpec, places: Places) -> Iterator[tuple[StagedFile, KeptFile]]:
+def _files(spec: JobSpec, places: Places, within: list[str]) -> Iterator[tuple[StagedFile, KeptFile]]:
     for file in _named(spec, places):
         top = posixpath.normpath(file.name)
         try:
@@ -60,6 +60,8 @@ def _files(spec: JobSpec, places: Places) -> Iterator[tuple[StagedFile, KeptFile
         creation = "overwrite" if file.client_target is None else file.creation
         for inner in names_below(path, skip_unreadable=True) if os.path.isdir(path) else ["."]:
             name = posixpath.normpath(f"{top}/{inner}")
+            if not any(_is_within(name, each) for each in within):
+                continue
             with suppress(DeniedError, OSError):
                 status = os.stat(places.path(name, file.file_system))
                 if stat.S_ISREG(status.st_mode):

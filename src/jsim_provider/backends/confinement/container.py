@@ -9,6 +9,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from pathlib import Path
@@ -104,7 +105,7 @@ class Container:
         """The rules come first. slirp4netns then carries what they let out, as ordinary connections of the host."""
         self._configure([firewall["nft"], "-f", "-"], firewall["rules"])
         ready, their_end = os.pipe()
-        with open(ready, "rb", buffering=0) as file, open(os.memfd_create("log"), "rb") as log:
+        with open(ready, "rb", buffering=0) as file, tempfile.TemporaryFile() as log:
             try:
                 self._slirp = subprocess.Popen(
                     [

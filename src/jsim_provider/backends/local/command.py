@@ -4,10 +4,9 @@ import os
 import resource
 import secrets
 import stat
-from functools import cache
 from pathlib import PurePosixPath
 
-from jsim_provider.backends.attempt import limits_of, variables_of
+from jsim_provider.backends.attempt import limits_of, output_limit, variables_of
 from jsim_provider.backends.interactive.address import socket_path
 from jsim_provider.backends.local.messages import MARKER_VARIABLE, Interaction, Launch
 from jsim_provider.backends.protocol import STREAMS, BackendContext, Order
@@ -15,7 +14,6 @@ from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError
 from jsim_provider.login_limits import login_limits
-from jsim_provider.units import format_size
 from jsim_provider.unix_users import UnixUser
 
 
@@ -44,16 +42,11 @@ def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> La
         "wall": limits.wall,
         "cpu": limits.cpu,
         "memory": limits.memory,
-        "max_output": _output_limit(int(context.config.jobs.max_output)),
+        "max_output": output_limit(context.config),
         "warning": limits.warning,
         "grace": float(context.config.jobs.grace),
         "interaction": _interaction(order, context),
     }
-
-
-@cache
-def _output_limit(size: int) -> tuple[int, str]:
-    return size, f"Exceeded the output limit of {format_size(size)} (jobs.max_output)"
 
 
 def _interaction(order: Order, context: BackendContext) -> Interaction | None:
