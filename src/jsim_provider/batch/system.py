@@ -1,7 +1,7 @@
 """The batch system as a state machine: events in, changes and instructions out.
 
 The caller applies any number of events, calls `advance`, stores `roster.changes`, and only then
-carries out `instructions`.
+carries out `instructions`. For a launch it is enough that the job was stored as cleared to start.
 """
 
 import math

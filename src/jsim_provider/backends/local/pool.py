@@ -5,8 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jsim_provider.backends.local.link import Link, RunnerFolder
+from jsim_provider.backends.local.link import Link
 from jsim_provider.backends.local.messages import Launch, Record
+from jsim_provider.backends.local.runner_folder import RunnerFolder
 from jsim_provider.batch.job import Job
 
 _IDLE_RUNNERS_KEPT = 2
