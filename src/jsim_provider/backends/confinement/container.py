@@ -118,7 +118,11 @@ class Container:
                     stdout=log,
                     stderr=log,
                     pass_fds=(their_end, self._lifeline),
+                    # Its sandbox unmounts everything, having cut only / itself off from the host's mounts.
+                    preexec_fn=lambda: linux.unshare(["mnt"]),
                 )
+            except subprocess.SubprocessError:
+                raise OSError(0, "slirp4netns can't be given a mount namespace of its own") from None
             finally:
                 os.close(their_end)
             process_tree.helpers.add(self._slirp.pid)

@@ -48,6 +48,8 @@ def unshare(kinds: list[str]) -> None:
     if "user" in kinds:
         for name, text in (("setgroups", "deny"), ("uid_map", f"{user} {user} 1"), ("gid_map", f"{group} {group} 1")):
             Path("/proc/self", name).write_text(text)
+    if "mnt" in kinds:  # or what is mounted or unmounted in here would be on the host too
+        _call("mount", None, b"/", None, _MS_REC_SLAVE, None)
     if "net" in kinds:
         with socket.socket(type=socket.SOCK_DGRAM) as any_socket:
             fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sh22x", b"lo", _IFF_UP))
@@ -75,7 +77,6 @@ def children_in(pid_namespace: int | None) -> Iterator[None]:
 
 
 def mount_own_proc() -> None:
-    _call("mount", None, b"/", None, _MS_REC_SLAVE, None)  # or the host would get it too
     _call("mount", b"proc", b"/proc", b"proc", _MS_NOSUID_NODEV_NOEXEC, None)
 
 
