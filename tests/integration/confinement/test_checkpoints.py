@@ -77,6 +77,26 @@ def test_a_failed_checkpoint_leaves_the_job_and_the_previous_one(server, tmp_pat
     assert_completes(server, job, tmp_path)
 
 
+def test_a_kill_during_a_checkpoint_leaves_the_previous_one(start_server, tmp_path):
+    """The kill comes when CRIU has all that it needs, and so reports success."""
+    (killer := tmp_path / "killer").write_text(f"""#!/bin/sh
+        [ $CRTOOLS_SCRIPT_ACTION = post-dump ] && rm {tmp_path}/armed || exit 0
+        kill -KILL $CRTOOLS_INIT_PID
+        while [ -e /proc/$CRTOOLS_INIT_PID/cwd ]; do sleep 0.01; done""")
+    (wrapper := tmp_path / "criu").write_text(f'#!/bin/sh\nexec {program(CRIU)} "$@" --action-script={killer}\n')
+    for script in (killer, wrapper):
+        script.chmod(0o755)
+    server = start_server(config=criu_config().replace(CRIU, str(wrapper)))
+    counter = "import itertools as i, os, time\nfor n in i.takewhile(lambda _: not os.path.exists('stop'), i.count(1)):"
+    job = start(server, tmp_path, f'exec {sys.executable} -Suc "{counter} print(n); time.sleep(0.02)"')
+    assert server.client.checkpoint(job) == 1
+    (tmp_path / "armed").touch()
+    with pytest.raises(RefusedError, match="died while it was being saved"):
+        server.client.checkpoint(job)
+    eventually(lambda: "Restarted from checkpoint 1" in server.client.job(job).status)
+    assert_completes(server, job, tmp_path)
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_it_goes_on_after_its_runner_dies(server, tmp_path, number):
     job = start(server, tmp_path)

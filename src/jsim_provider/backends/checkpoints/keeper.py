@@ -7,20 +7,17 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from jsim_provider.backends.checkpoints import open_files
 from jsim_provider.backends.checkpoints.criu import Criu
 from jsim_provider.backends.checkpoints.exchange import Exchange
 from jsim_provider.backends.checkpoints.images import Images, Manifest, Written
+from jsim_provider.backends.checkpoints.rest import CRASHES, brought_to_rest, unharmed
 from jsim_provider.backends.confinement.container import Container
 from jsim_provider.backends.local import process_tree
 from jsim_provider.backends.local.capture import Capture, drain
 from jsim_provider.backends.local.messages import CheckpointPlan, Launch
-
-_CRASHES = (signal.SIGKILL, signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
-_TRIES_TO_STOP = 60
 
 Report = Callable[[int | None, str], None]  # a checkpoint's number if it was taken, and words for the job's status
 
@@ -99,7 +96,9 @@ class Keeper:
         try:
             with self._images.scratch() as draft:
                 try:
-                    manifest = self._save(leader, _brought_to_rest(), draft)
+                    pids, living = brought_to_rest()
+                    with unharmed({leader, *living}):
+                        manifest = self._save(leader, pids, draft)
                     is_awaited |= bool(self.exchange and self.exchange.take_request())
                 finally:
                     if is_paused:  # it may have been thawed on the way
@@ -148,7 +147,7 @@ class Keeper:
 
     def would_restart(self, status: int) -> bool:
         """A shell reports the signal that ended its command as 128 more."""
-        is_crash = -status in _CRASHES or status - 128 in _CRASHES
+        is_crash = -status in CRASHES or status - 128 in CRASHES
         return is_crash and bool(self.latest) and self._restarts < self._plan["max_restarts"]
 
     def restart(self, manifest: Manifest) -> int | None:
@@ -185,22 +184,6 @@ class Keeper:
         if self.exchange:
             self.exchange.remove()
         self._images.remove()
-
-
-def _brought_to_rest() -> list[int]:
-    """The job's processes, once all have stopped. A parent in vfork can't until its child has run a little more."""
-    process_tree.thaw(os.getpid())  # a second STOP would stay pending, which trips CRIU
-    for tries in range(1, _TRIES_TO_STOP + 1):
-        pids = process_tree.freeze([os.getpid()])
-        time.sleep(tries * 0.002)
-        with suppress(FileNotFoundError, ProcessLookupError):
-            tasks = [f"{pid}/task/{task}" for pid in pids for task in os.listdir(f"/proc/{pid}/task")]
-            states = {open_files.status_of(task)["State"][0] for task in tasks}
-            if states <= {"T", "Z"} and set(pids) == set(process_tree.descendants(os.getpid())):
-                return pids
-        process_tree.thaw(os.getpid())
-        time.sleep(0.002)
-    raise OSError(0, "its processes did not stop")
 
 
 def explained(error: Exception) -> str:
