@@ -16,12 +16,16 @@ def write_all(descriptor: int, data: bytes) -> None:
         data = data[os.write(descriptor, data) :]
 
 
+def _notify(notice: str) -> None:
+    write_all(2, f"jsim: {notice}\n".encode())
+
+
 def copy_output(client: Client, job_id: str, streams: Sequence[str], attempt: int | None, follow: bool) -> None:
     """Each of the job's streams to ours of the same name, or a lone one to standard output."""
     results: SimpleQueue[Exception | None] = SimpleQueue()
 
     def copy(reader: Client, stream: str, descriptor: int) -> None:
-        for data in reader.read_output(job_id, stream, attempt, follow):
+        for data in reader.read_output(job_id, stream, attempt, follow, _notify):
             write_all(descriptor, data)
 
     def copy_alongside(stream: str, descriptor: int) -> None:

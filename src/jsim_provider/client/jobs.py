@@ -4,10 +4,13 @@ import binascii
 import os
 import posixpath
 import time
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, Unpack
 
+from jsim_provider.batch.rewrites import Reading
 from jsim_provider.cim.errors import error_for
 from jsim_provider.cim.values import ObjectPath
 from jsim_provider.client.connection import Connection, any_of
@@ -197,30 +200,39 @@ class JobCalls:
         return b"".join(self.read_output(job_id, stream, attempt))
 
     def read_output(
-        self, job_id: str, stream: str = "stdout", attempt: int | None = None, follow: bool = False
+        self,
+        job_id: str,
+        stream: str = "stdout",
+        attempt: int | None = None,
+        follow: bool = False,
+        warn: Callable[[str], None] = warnings.warn,
     ) -> Iterator[bytes]:
-        """With `follow`, output as it is written, through any retries, until the job has finished."""
-        offset, timeout = 0, _POLL_SECONDS * 1000 * follow
+        """With `follow`, output as it is written, through any retries, until the job has finished.
+
+        If a restart from a checkpoint rewrites what was given, it calls `warn` and goes back to the line that differs.
+        """
+        read = partial(self.connection.invoke, SERVICE, "ReadOutput", JobID=job_id, Stream=stream, Base64=True)
+        reading = Reading()
         while True:
-            outputs = self.connection.invoke(
-                SERVICE,
-                "ReadOutput",
-                JobID=job_id,
-                Stream=stream,
-                Attempt=attempt,
-                Offset=offset,
-                Timeout=timeout,
-                Base64=True,
-            )
-            attempt, offset = outputs["Attempt"], outputs["NextOffset"]
+            outputs = read(Attempt=attempt, Offset=reading.offset, Timeout=_POLL_SECONDS * 1000 * follow)
+            attempt = outputs["Attempt"]
+            if reading.differs_from(outputs.get("PrecedingCRC")):
+                if reading.is_in_mid_line:
+                    yield b"\n"
+                warn(f"job {job_id} went back to a checkpoint and rewrote its {stream}; the new version follows")
+                reading.go_back(
+                    binascii.a2b_base64(read(Attempt=attempt, Offset=reading.remembered_from)["Data"] or "")
+                )
+                continue
             if outputs["Data"]:
-                yield binascii.a2b_base64(outputs["Data"])
+                reading.advance(data := binascii.a2b_base64(outputs["Data"]))
+                yield data
             if not follow and (outputs["EndOfOutput"] or not outputs["Data"]):
                 return
             if outputs["EndOfOutput"]:
                 if outputs["LastAttempt"]:
                     return
-                attempt, offset = outputs["Attempt"] + 1, 0
+                attempt, reading = outputs["Attempt"] + 1, Reading()
 
     def _control(self, job_id: str, action: str, **arguments: Any) -> None:
         self.connection.invoke(SERVICE, "ControlJobs", JobID=job_id, Action=action, **arguments)

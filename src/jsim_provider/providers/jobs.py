@@ -9,6 +9,7 @@ from jsim_provider.batch.job import STARTED, Job, State
 from jsim_provider.batch.notation import Target
 from jsim_provider.cim.provider import Method, Page, Reference, Request, Required, Scan, Values
 from jsim_provider.cim.writing import refuse_unused
+from jsim_provider.engine.checkpoints import checksum_before
 from jsim_provider.engine.directory import EVERY_JOB, Selection
 from jsim_provider.engine.output import MAX_READ_BYTES
 from jsim_provider.errors import InvalidError, NotFoundError
@@ -129,10 +130,11 @@ class JobProvider(EngineProvider[Job]):
         if row is None:
             raise NotFoundError(f"There is no job {arguments['JobID'][:80]}")
         offset, is_binary = arguments.get("Offset", 0), arguments.get("Base64", False)
+        stream = arguments.get("Stream", "stdout")
         chunk = await self.engine.output.read(
             request.caller,
             row.id,
-            arguments.get("Stream", "stdout"),
+            stream,
             arguments.get("Attempt"),
             offset,
             arguments.get("MaxBytes", MAX_READ_BYTES),
@@ -144,4 +146,5 @@ class JobProvider(EngineProvider[Job]):
             "Attempt": chunk.attempt,
             "EndOfOutput": chunk.at_end,
             "LastAttempt": chunk.is_last_attempt,
+            "PrecedingCRC": await checksum_before(self.engine, request.caller, row, stream, offset, chunk),
         }

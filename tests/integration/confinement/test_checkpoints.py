@@ -8,13 +8,14 @@ import sys
 import tempfile
 import time
 from contextlib import nullcontext
+from subprocess import PIPE
 
 import pytest
 
 from jsim_provider.backends.checkpoints import open_files
 from jsim_provider.backends.confinement.linux import python_calling
 from jsim_provider.errors import DeniedError, InvalidError, RefusedError, UnsupportedError
-from support import ROOT, eventually, program, until_exists
+from support import BIN, ROOT, eventually, program, until_exists
 from support.accounts import unix_account
 from support.confinement import CRIU, criu_config, processes_of, traced
 from support.counting import COUNT, assert_completes, assert_unbroken, counts_on, crash, leader, start
@@ -53,6 +54,23 @@ def test_an_unmodified_program_resumes_in_mid_count(server, tmp_path, options):
     assert_completes(server, job, tmp_path)
     assert_unbroken(server.client.output(job, "stderr"))
     assert seen + b"".join(followed) == server.client.output(job)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "shown"),
+    [("saved\n", "restored\n", "saved\nrestored\n"), ("unfinished", "ok\n", "unfinished\nok\n")],
+)
+def test_a_follower_is_told_of_output_that_differs_after_a_restart(server, tmp_path, first, second, shown):
+    script = f"""echo a; cd $JSIM_CHECKPOINT_DIR; echo > request; read answer < reply
+        [ $answer = restored ] && exec printf '{second}'
+        printf '{first}'; {until_exists(tmp_path / "seen")}; kill -KILL $$"""
+    command = [BIN / "jsim", "run", "--checkpointer=criu", "--", "sh", "-c", script]
+    with subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True, env=server.environment) as follower:
+        seen = follower.stdout.read(len(f"a\n{first}"))
+        (tmp_path / "seen").touch()
+        assert seen + follower.stdout.read() == f"a\n{shown}"
+        assert follower.stderr.read().count("rewrote its stdout") == 1
+    assert follower.returncode == 0
 
 
 def test_a_tree_with_a_pipe_and_a_file_is_saved_periodically(server, tmp_path):
