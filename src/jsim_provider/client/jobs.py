@@ -10,7 +10,6 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, Unpack
 
-from jsim_provider.batch.rewrites import Reading
 from jsim_provider.cim.errors import error_for
 from jsim_provider.cim.values import ObjectPath
 from jsim_provider.client.connection import Connection, any_of
@@ -30,6 +29,7 @@ from jsim_provider.client.records import (
     to_cim,
 )
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError
+from jsim_provider.rewrites import Reading
 
 if TYPE_CHECKING:
     from jsim_provider.batch.transfers import KeptFile

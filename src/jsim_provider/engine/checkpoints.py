@@ -6,11 +6,11 @@ from jsim_provider.backends.local.backend import LocalBackend
 from jsim_provider.batch.checkpoints import initiators_of
 from jsim_provider.batch.job import STARTED, Job
 from jsim_provider.batch.notation import Target
-from jsim_provider.batch.rewrites import CHECKED_BYTES, checksum_of
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.engine import Engine
 from jsim_provider.engine.output import Chunk
 from jsim_provider.errors import InvalidError, RefusedError
+from jsim_provider.rewrites import CHECKED_BYTES, checksum_of
 
 
 async def take_checkpoint(engine: Engine, caller: Caller, target: Target) -> int:

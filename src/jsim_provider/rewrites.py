@@ -37,7 +37,7 @@ class Reading:
 
     def go_back(self, stored: bytes) -> None:
         """To the first line that differs. `stored` begins at `remembered_from`."""
-        alike = os.path.commonprefix([bytes(self._tail), stored])
+        alike = os.path.commonprefix([bytes(self._tail), stored])  # noqa: RUF071 - these are no paths
         kept = alike.rfind(b"\n") + 1
         self.offset = self.remembered_from + kept
         del self._tail[kept:]
