@@ -8,6 +8,7 @@ from jsim_provider.errors import InvalidError, UnsupportedError
 
 CRIU, SIGNAL = "criu", "signal"
 _CONTAINERS = (None, "none", "cgroup")
+_DENIALS = ("none", "no", "off", "false")
 
 
 def initiators_of(wanted: FaultTolerance | None) -> tuple[Initiator, ...]:
@@ -43,6 +44,10 @@ def check_tolerance(spec: JobSpec, wanted: FaultTolerance) -> None:
     """Refuse what no host could give."""
     if wanted.container not in _CONTAINERS:
         raise UnsupportedError(f"There is no ContainerType {wanted.container!r:.80}; ask for cgroup or none")
+    if checkpointer_of(wanted) and (wanted.checkpointer or "").strip().lower() in _DENIALS:
+        raise InvalidError(
+            f"There is no checkpointer {wanted.checkpointer!r:.80}; name criu or signal, or leave it out for no checkpoints"
+        )
     if wanted.protocol not in (None, "coordinated"):
         raise UnsupportedError(
             f"The CheckpointProtocol {wanted.protocol!r:.80} needs message logging or tracking; ask for Coordinated"

@@ -19,7 +19,11 @@ _EVERY_PORT = ((1, 65535),)
 
 
 def parse_rules(texts: Iterable[str]) -> Rules:
-    return tuple(_parse_rule(text) for text in texts if text.strip().lower() != _NOTHING)
+    given = list(texts)
+    rules = tuple(_parse_rule(text) for text in given if text.strip().lower() != _NOTHING)
+    if rules and len(rules) < len(given):
+        raise InvalidError(f"The network rule {_NOTHING!r} allows nothing, so it can't stand beside other rules")
+    return rules
 
 
 def _parse_rule(text: str) -> NetworkRule:
@@ -48,6 +52,8 @@ def check_rule(rule: NetworkRule) -> None:
             raise InvalidError(f"The netmask {netmask[:80]!r} {error}") from None
     if not all(1 <= first <= last <= 65535 for first, last in rule.ports):
         raise InvalidError("Ports go from 1 to 65535, and a range from its lower end")
+    if rule.ports and set(rule.protocols) == {"icmp"}:
+        raise InvalidError("icmp has no ports; leave them out, or name tcp or udp")
 
 
 def format_rules(rules: Rules) -> list[str]:

@@ -19,6 +19,16 @@ from jsim_provider.errors import RefusedError
 COMMAND_LAST = {"allow_interspersed_args": False}
 _JOBS_A_LOOK = 20
 
+
+def _inout_option(kind: str, help_text: str) -> Callable[[Any], Any]:
+    def only_one(context: click.Context, parameter: click.Parameter, kinds: tuple[str, ...]) -> str | None:
+        if len(set(kinds)) > 1:
+            raise click.UsageError("Give --tty for a terminal or --raw for none, not both")
+        return kinds[0] if kinds else None
+
+    return click.option(f"--{kind}", "inout", flag_value=kind, multiple=True, callback=only_one, help=help_text)
+
+
 _job_options = options(
     click.option("-n", "--name", help="Default: the program's name."),
     run_options,
@@ -29,8 +39,8 @@ _job_options = options(
     click.option("--request-id", metavar="TEXT", help="Repeating a request with the same one submits nothing new."),
     click.option("--delegate", "delegation", is_flag=True, help="Let it submit and manage child jobs as you."),
     click.option("--open-session", is_flag=True, help="Allow `jsim exec` in it."),
-    click.option("--tty", "inout", flag_value="tty", help="Give it a terminal to attach to."),
-    click.option("--raw", "inout", flag_value="raw", help="Give it input and output to attach to, with no terminal."),
+    _inout_option("tty", "Give it a terminal to attach to."),
+    _inout_option("raw", "Give it input and output to attach to, with no terminal."),
     click.option("--x11", is_flag=True, help="Forward its windows to your display."),
     click.option(
         "-i",

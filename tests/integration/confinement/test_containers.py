@@ -99,6 +99,19 @@ def test_what_no_host_gives_is_refused_by_name(server):
         server.shell("true", namespaces=["time"])
 
 
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--network=none", "--network=tcp 8001"], "can't stand beside other rules"),
+        (["--network=icmp 80"], "icmp has no ports"),
+        (["--tty", "--raw"], "not both"),
+        (["--checkpointer=none"], "leave it out for no checkpoints"),
+    ],
+)
+def test_options_that_contradict_themselves_are_refused(server, options, cause):
+    assert cause in server.jsim("submit", "--hold", *options, "--", "true", code=2).stderr
+
+
 def test_an_ordinary_user_gets_namespaces_too():
     """The runner's modules are loaded first, since that user may be unable to read them."""
     require_root()
