@@ -1,7 +1,6 @@
 """HTTP POSTs to one URL, over a connection that is kept if the listener allows. No redirect, no proxy."""
 
 import asyncio
-import ipaddress
 import re
 import ssl
 from collections.abc import Callable, Mapping
@@ -42,15 +41,6 @@ def check_url(url: str) -> None:
         )
     if "@" in parts.netloc:
         raise InvalidError("A destination's URL can't hold a user name or a password")
-
-
-def is_confidential(url: str) -> bool:
-    """Whether what is sent there can't be read on the way."""
-    parts = urlsplit(url)
-    try:
-        return parts.scheme == "https" or ipaddress.ip_address(parts.hostname or "").is_loopback
-    except ValueError:
-        return parts.hostname == "localhost"
 
 
 class _Reply:
