@@ -102,7 +102,10 @@ def read_record(path: str, slot: int) -> Record | None:
     """None if no job has used it."""
     try:
         with open(path, "rb", buffering=0) as file:
-            record: Record = next(unpack(bytearray(os.pread(file.fileno(), RECORD_SIZE, slot * RECORD_SIZE))))[0]
+            earlier = None  # a read that meets the runner's write may get a part of each version
+            while (content := os.pread(file.fileno(), RECORD_SIZE, slot * RECORD_SIZE)) != earlier:
+                earlier = content
+        record: Record = next(unpack(bytearray(content)))[0]
     except (FileNotFoundError, StopIteration, EOFError, ValueError, TypeError):
         return None
     return record

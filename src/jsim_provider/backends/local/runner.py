@@ -137,4 +137,6 @@ class Runner:
             self._job = Supervision(launch, self._save)
 
     def _save(self, record: Record) -> None:
-        os.pwrite(self._record_file, pack(record), self._record_at)
+        if len(packed := pack(record)) > RECORD_SIZE:  # of its two long texts, this one can be spared
+            packed = pack({**record, "checkpoint": ""})
+        os.pwrite(self._record_file, packed, self._record_at)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _FIRST_SAMPLE_SECONDS = 0.02
 _KILL_AGAIN_SECONDS = 0.05
 _WRITE_AGAIN_SECONDS = 1.0
-MAX_CAUSE_LENGTH = 800  # keeps the record within its file
+MAX_CAUSE_LENGTH = 700  # keeps the record within its size, at four bytes a character
 _THROUGH_SHELL = (b"/bin/sh", b"-c", b'exec "$0" "$@"')  # for a script without `#!`, as execvp(3) does
 _PREPARATIONS = ("identity", "limits", "job_limits", "redirections", "interaction", "confinement", "checkpoints")
 _CORES = os.cpu_count() or 1
