@@ -46,7 +46,7 @@ def check_tolerance(spec: JobSpec, wanted: FaultTolerance) -> None:
         raise UnsupportedError(f"There is no ContainerType {wanted.container!r:.80}; ask for cgroup or none")
     if checkpointer_of(wanted) and (wanted.checkpointer or "").strip().lower() in _DENIALS:
         raise InvalidError(
-            f"There is no checkpointer {wanted.checkpointer!r:.80}; name criu or signal, or leave it out for no checkpoints"
+            f"The checkpointer {wanted.checkpointer!r:.80} would turn checkpoints on; leave it out for no checkpoints"
         )
     if wanted.protocol not in (None, "coordinated"):
         raise UnsupportedError(

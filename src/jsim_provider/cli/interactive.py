@@ -25,11 +25,11 @@ def attach_to(client: Client, job_id: str, from_start: bool = True) -> int | Non
     return code
 
 
-def _say_if_waiting(client: Client, job_id: str) -> None:
+def _say_if_waiting(client: Client, job_id: str, unless: str | None = None) -> None:
     job = client.job(job_id)
     if job.finished_at:
         raise RefusedError(f"Job {job_id} has finished; `jsim logs {job_id}` shows its output")
-    if job.state != "running":
+    if job.state not in ("running", unless):
         click.echo(f"jsim: job {job_id} is {job.state}", err=True)
 
 
@@ -57,5 +57,5 @@ def exec(job_id: str, words: tuple[str, ...], tty: bool | None) -> None:
     from jsim_provider.cli.conversation import Execution
 
     client = connect()
-    _say_if_waiting(client, job_id)
+    _say_if_waiting(client, job_id, unless="suspended")  # which the server refuses
     sys.exit(Execution(client.address, job_id, words, os.isatty(0) and os.isatty(1) if tty is None else tty).hold())

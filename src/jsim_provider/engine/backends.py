@@ -11,7 +11,7 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from jsim_provider.backends.features import required_features
+from jsim_provider.backends.features import remedy_for, required_features
 from jsim_provider.backends.protocol import Backend, BackendContext, Listener, Order
 from jsim_provider.batch.admission import check_spec
 from jsim_provider.batch.job import Job
@@ -105,7 +105,8 @@ class Backends:
             return  # as for each job of an array
         features = self[queue.backend].features
         if missing := [name for name in required_features(spec, queue) if name not in features]:
-            raise UnsupportedError(f"The backend {queue.backend!r} of queue {queue.name!r} lacks: {', '.join(missing)}")
+            lacking = ", ".join(missing) + remedy_for(missing, features)
+            raise UnsupportedError(f"The backend {queue.backend!r} of queue {queue.name!r} lacks: {lacking}")
         self._last_checked = spec, queue
 
     def order(self, job: Job, queue: Queue) -> Order:

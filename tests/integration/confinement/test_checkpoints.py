@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -202,6 +203,14 @@ def test_sockets_are_refused_at_once_exactly_where_they_could_not_be_saved(serve
     server.client.cancel(job)
 
 
+def test_a_connection_fails_a_checkpoint_with_no_advice_that_cannot_be_taken(server, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        job = start(server, tmp_path, f"exec bash -c 'exec 7<>/dev/tcp/127.0.0.1/{listener.getsockname()[1]}; {COUNT}'")
+        with pytest.raises(RefusedError, match=r"failed: it has an open TCP connection, which can't be saved$"):
+            server.client.checkpoint(job)
+        server.client.cancel(job)
+
+
 def test_incremental_ones_are_refused_exactly_where_the_kernel_tracks_no_changes(server):
     # Bit 55 of a page's entry is set once it has been written to, on a kernel that keeps track.
     with mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE) as page, open("/proc/self/pagemap", "rb", 0) as table:
@@ -234,7 +243,9 @@ def test_a_job_that_keeps_crashing_fails_in_the_end(server, tmp_path):
     job = start(server, tmp_path, f"echo up; {until_exists('stop')}; echo >> crashes; kill -KILL $$")
     server.client.checkpoint(job)
     (tmp_path / "stop").touch()
-    assert server.finished(job).exit_signal == 9
+    finished = server.finished(job)
+    assert finished.exit_signal == 9
+    assert finished.status == "Killed by signal SIGKILL, with no restart left: confinement.max_restarts is 3"
     assert (tmp_path / "crashes").read_text() == "\n" * 4
 
 

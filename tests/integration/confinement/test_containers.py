@@ -64,6 +64,8 @@ def test_exec_runs_in_the_same_namespaces(server):
     inside = server.first_output(job).decode()
     assert own_namespaces(inside) == ALL
     assert server.jsim("exec", job, "--", "sh", "-c", SHOW, stdin=subprocess.DEVNULL).stdout == inside
+    server.client.suspend(job)
+    assert server.jsim("exec", job, "--", "true", stdin=subprocess.DEVNULL, code=1).stderr.count("is suspended") == 1
     server.client.cancel(job)
     assert server.finished(job).state == "cancelled"
 
@@ -88,7 +90,7 @@ def test_the_kernel_holds_a_cgroup_to_its_memory_and_threads(server):
     document = shell_job("sleep 1 | sleep 1 | sleep 1 | sleep 1", posix="<ThreadCountLimit>3</ThreadCountLimit>")
     job = server.finished(server.client.submit_document(document, container_type="cgroup").id)
     assert b"fork" in server.client.output(job.id, "stderr")
-    with pytest.raises(UnsupportedError, match="ThreadCountLimit"):
+    with pytest.raises(UnsupportedError, match="ThreadCountLimit only with --container cgroup"):
         server.client.submit_document(document)
 
 
@@ -136,6 +138,7 @@ def test_a_host_that_lacks_something_says_so_everywhere(start_server):
     server = start_server(prefix=[program("setpriv"), "--bounding-set=-sys_admin"], config='[confinement]\ncriu = "no"')
     listed = {each["name"]: each for each in json.loads(server.jsim("doctor", "--json").stdout)}
     assert {name for name, each in listed.items() if each["available"]} == {"cgroup", "signal"}
+    assert "confinement.criu" in listed["criu"]["description"]
     modelled = server.wbem().EnumerateInstances("JSIM_HostCapability")
     assert {each["Name"]: each["Remedy"] for each in modelled} == {key: listed[key]["remedy"] for key in listed}
     for name, option in (("namespaces", "--network=none"), ("criu", "--checkpointer=criu")):

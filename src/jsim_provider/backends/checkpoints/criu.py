@@ -90,4 +90,6 @@ class Criu:
         if process.returncode:
             lines = log.read_text(errors="replace").splitlines()
             errors = [line for line in lines if "Error" in line and "RLIMIT_NOFILE" not in line]  # that is harmless
+            if any("--tcp-established" in line for line in errors):
+                raise OSError(0, "it has an open TCP connection, which can't be saved")
             raise OSError(0, f"CRIU: {' '.join(errors[:2])[:400] or f'exit code {process.returncode}'}")

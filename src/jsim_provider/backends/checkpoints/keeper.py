@@ -146,9 +146,13 @@ class Keeper:
         )
 
     def would_restart(self, status: int) -> bool:
-        """A shell reports the signal that ended its command as 128 more."""
-        is_crash = -status in CRASHES or status - 128 in CRASHES
-        return is_crash and bool(self.latest) and self._restarts < self._plan["max_restarts"]
+        return bool(_crash_of(status) and self.latest) and self._restarts < self._plan["max_restarts"]
+
+    def why_it_stays_down(self, status: int) -> str | None:
+        """Of a job that is not restarted, if that is for having crashed too often."""
+        if (crash := _crash_of(status)) and self.latest:
+            return f"Killed by signal {crash.name}, with no restart left: confinement.max_restarts is {self._restarts}"
+        return None
 
     def restart(self, manifest: Manifest) -> int | None:
         """Gives the restored leader, stopped; or None if the program is to be started, to read its state."""
@@ -184,6 +188,11 @@ class Keeper:
         if self.exchange:
             self.exchange.remove()
         self._images.remove()
+
+
+def _crash_of(status: int) -> signal.Signals | None:
+    """A shell reports the signal that ended its command as 128 more."""
+    return next((crash for crash in CRASHES if crash in (-status, status - 128)), None)
 
 
 def explained(error: Exception) -> str:

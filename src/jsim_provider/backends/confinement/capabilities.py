@@ -116,7 +116,10 @@ class Capabilities:
 
     def _criu(self) -> str:
         _require_root()
-        program = system_program(self._config.criu)
+        try:
+            program = system_program(self._config.criu)
+        except UnsupportedError as error:
+            raise UnsupportedError(f"{error}, or confinement.criu must give its path") from None
         version = _run([program, "--version"]).split()[1]
         self._criu_version = tuple(map(int, re.findall("[0-9]+", version)))
         if self._criu_version < (4,):  # older ones pass their own check, and then fail on recent kernels

@@ -139,6 +139,8 @@ class ConfinedSupervision(Supervision):
             self._restart(self._keeper, self._keeper.latest)
         if self.has_processes:
             return None
+        if self._keeper and self._status and not (self._is_stopped or self._cause):
+            self._cause = self._keeper.why_it_stays_down(self._status)
         if self._container:
             self.record["reaped_cpu"] = self._ended_cpu()
             self._container.close()
