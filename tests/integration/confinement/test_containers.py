@@ -37,6 +37,12 @@ def test_a_job_gets_the_namespaces_that_it_names(server, wanted):
     assert own_namespaces(done.stdout) == wanted
 
 
+@pytest.mark.parametrize("options", [{"namespaces": ["network"]}, {"network": "none"}])
+def test_a_job_pings_its_own_loopback(server, options):
+    job = server.finished(server.shell(f"{program('ping')} -c 1 127.0.0.1", **options))
+    assert job.status == "Completed", server.client.output(job.id, "stderr")
+
+
 def test_a_document_asks_for_them_and_an_option_adds_a_cgroup(server):
     flags = "<ContainerParameter><PidNS>yes</PidNS><Uts>yes</Uts></ContainerParameter>"
     document = shell_job(f"{SHOW}; cat /proc/self/cgroup >&2", f"<JobFaultTolerance>{flags}</JobFaultTolerance>")
@@ -118,7 +124,7 @@ def test_an_ordinary_user_gets_namespaces_too():
     """The runner's modules are loaded first, since that user may be unable to read them."""
     require_root()
     script = f"""
-import ctypes, os
+import ctypes, os, subprocess
 from jsim_provider.backends.confinement import capabilities, container, linux
 os.setgid(65534); os.setuid(65534); ctypes.CDLL(None).prctl(4, 1)  # dumpable, as after an exec
 linux.become_subreaper()
@@ -126,6 +132,7 @@ kinds = capabilities.namespace_kinds({set(KINDS.values())})
 box = container.Container(dict(namespaces=kinds, firewall=None, cgroups={{}}))
 box.open()
 box.spawn(["sh", "-c", "{SHOW}; id -u >&2; grep CapEff /proc/self/status >&2"], lambda: None).wait()
+assert box.spawn(["{program("ping")}", "-c1", "127.0.0.1"], lambda: None, stdout=subprocess.DEVNULL).wait() == 0
 box.close()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)

@@ -88,6 +88,8 @@ class Container:
 
         if "pid" in kinds:
             linux.mount_own_proc()
+        if "net" in kinds:
+            linux.allow_pings()
         if last_pid:
             Path("/proc/sys/kernel/ns_last_pid").write_text(str(last_pid))
         if firewall := self._plan["firewall"]:

@@ -75,7 +75,7 @@ def firewall_for(rules: Rules) -> Firewall:
     )
     slirp = [system_program("slirp4netns"), "--configure", "--mtu=65520", f"--cidr={_LINK[4]}", "--disable-dns"]
     slirp += ["--enable-sandbox", "--enable-seccomp", *([] if loopback else ["--disable-host-loopback"])]
-    sysctls, routes = {"ipv4/ping_group_range": "0 2147483647"}, []
+    sysctls, routes = dict[str, str](), list[str]()
     pinged = {each.network.version for each in elsewhere if each.protocol == "icmp"}
     if pinged:  # their answers come in by another device than the route back names
         sysctls |= {"ipv4/conf/all/rp_filter": "0", "ipv4/conf/default/rp_filter": "0"}

@@ -7,7 +7,7 @@ import socket
 import struct
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import jsim_provider
@@ -24,6 +24,7 @@ CLONE_FLAGS = {
 _PR_CAPBSET_DROP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 24, 36, 38
 _MS_NOSUID_NODEV_NOEXEC, _MS_REC_SLAVE = 0xE, 0x84000
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+_HIGHEST_PINGING_GROUP = (1 << 31) - 1
 # CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID and NET_BIND_SERVICE
 _HARMLESS_TO_A_FIREWALL = {0, 1, 3, 4, 5, 6, 7, 10}
 _CAP_NET_RAW, _CAPABILITY_VERSION_3 = 13, 0x20080522
@@ -78,6 +79,14 @@ def children_in(pid_namespace: int | None) -> Iterator[None]:
 
 def mount_own_proc() -> None:
     _call("mount", b"proc", b"/proc", b"proc", _MS_NOSUID_NODEV_NOEXEC, None)
+
+
+def allow_pings() -> None:
+    """In this network namespace, where no job has a raw socket. Only groups that exist here can be named."""
+    mapped = [list(map(int, line.split())) for line in Path("/proc/self/gid_map").read_text().splitlines()]
+    lowest, highest = min(first for first, _, _ in mapped), max(first + count - 1 for first, _, count in mapped)
+    with suppress(OSError):  # a container may have /proc/sys read-only, which is no reason to refuse the job
+        Path("/proc/sys/net/ipv4/ping_group_range").write_text(f"{lowest} {min(highest, _HIGHEST_PINGING_GROUP)}")
 
 
 def become_subreaper() -> None:
