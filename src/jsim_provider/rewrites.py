@@ -1,6 +1,5 @@
 """Noticing that a job, back at a checkpoint, has written other output in place of what a reader has had."""
 
-import os
 import zlib
 
 CHECKED_BYTES = 4096
@@ -24,7 +23,7 @@ class Reading:
 
     @property
     def is_in_mid_line(self) -> bool:
-        return self._tail[-1:] not in (b"", b"\n")
+        return bool(self._tail) and not self._tail.endswith(b"\n")
 
     def advance(self, data: bytes) -> None:
         self.offset += len(data)
@@ -37,7 +36,8 @@ class Reading:
 
     def go_back(self, stored: bytes) -> None:
         """To the first line that differs. `stored` begins at `remembered_from`."""
-        alike = os.path.commonprefix([bytes(self._tail), stored])  # noqa: RUF071 - these are no paths
-        kept = alike.rfind(b"\n") + 1
+        pairs = enumerate(zip(self._tail, stored, strict=False))
+        alike = next((index for index, (had, has) in pairs if had != has), len(stored))
+        kept = self._tail.rfind(b"\n", 0, alike) + 1
         self.offset = self.remembered_from + kept
         del self._tail[kept:]

@@ -2,8 +2,8 @@
 
 import sys
 import time
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, namedtuple
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import click
@@ -13,6 +13,7 @@ from jsim_provider.cli.parameters import DURATION
 from jsim_provider.cli.printing import print_fields, print_json, print_table, printable
 from jsim_provider.client import Client, Job, Progress
 from jsim_provider.client.jobs import FINISHED, UNFINISHED
+from jsim_provider.client.records import Confinement
 from jsim_provider.errors import NotFoundError
 from jsim_provider.units import format_duration, format_size
 
@@ -64,15 +65,30 @@ def jobs(
     return print_table([field.upper() for field in _LISTED], rows)
 
 
+def _confinements(client: Client, found: list[Job]) -> Iterator[Confinement]:
+    """The jobs of an array ask for the same kinds of things, so one that asks for none speaks for all."""
+    nothing, plain_arrays = Confinement(), set[str]()
+    for job in found:
+        is_withheld = job.arguments is None
+        asked = nothing if is_withheld or job.array_id in plain_arrays else client.confinement(job.id)
+        if job.array_id and asked == nothing:
+            plain_arrays.add(job.array_id)
+        yield asked
+
+
 @command()
 @ids_argument
 @json_option
 def show(ids: tuple[str, ...], as_json: bool) -> None:
     """Show all about jobs."""
-    found = _named_jobs(connect(), ids)
+    client = connect()
+    found = _named_jobs(client, ids)
+    described = zip(found, _confinements(client, found), strict=True)
     if as_json:
-        return print_json(found[0] if ids == (found[0].id,) else found)
-    for job in found:
+        whole: Any = namedtuple("whole", Job._fields + Confinement._fields)  # type: ignore[misc]
+        records = [whole(*job, *asked) for job, asked in described]
+        return print_json(records[0] if ids == (found[0].id,) else records)
+    for job, asked in described:
         if job is not found[0]:
             click.echo()
         print_fields(
@@ -97,6 +113,12 @@ def show(ids: tuple[str, ...], as_json: bool) -> None:
                 "Wall limit": _duration(job.wall_time or None),
                 "CPU limit": _duration(job.cpu_time or None),
                 "Memory limit": format_size(job.memory) if job.memory else None,
+                "Network": asked.network and "; ".join(asked.network),
+                "Namespaces": asked.namespaces,
+                "Container": asked.container_type,
+                "Checkpointer": asked.checkpointer,
+                "Checkpoint every": _duration(asked.checkpoint_period),
+                "Delegation": asked.delegation,
                 "Submitted": job.submitted_at,
                 "Started": job.started_at,
                 "Finished": job.finished_at,

@@ -15,6 +15,7 @@ from jsim_provider.cim.values import ObjectPath
 from jsim_provider.client.connection import Connection, any_of
 from jsim_provider.client.records import (
     Capability,
+    Confinement,
     Files,
     Job,
     JobOptions,
@@ -266,6 +267,11 @@ class JobCalls:
     def checkpoint(self, job_id: str) -> int:
         """Save a running job's state. Gives the checkpoint's number once it is on disk."""
         return int(self.connection.invoke(SERVICE, "CheckpointJob", JobID=job_id)["Number"])
+
+    def confinement(self, job_id: str) -> Confinement:
+        """What the job asked for; the rest is None. For its owner and administrators."""
+        outputs = self.connection.invoke(SERVICE, "GetConfinement", JobID=job_id)
+        return Confinement(*(outputs.get(cim_name(field)) or None for field in Confinement._fields))
 
     def capabilities(self) -> list[Capability]:
         """What the server's host can do to confine and checkpoint jobs."""

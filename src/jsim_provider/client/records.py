@@ -107,6 +107,15 @@ class Service(NamedTuple):
     time_zone: str
 
 
+class Confinement(NamedTuple):
+    network: list[str] | None = None
+    namespaces: list[str] | None = None
+    container_type: str | None = None
+    checkpointer: str | None = None
+    checkpoint_period: int | None = None
+    delegation: bool | None = None
+
+
 class Capability(NamedTuple):
     name: str
     available: bool

@@ -8,7 +8,7 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from jsim_provider import __version__
-from jsim_provider.batch.checkpoints import substitution_warnings
+from jsim_provider.batch.checkpoints import checkpointer_of, substitution_warnings
 from jsim_provider.batch.job import array_name
 from jsim_provider.batch.notation import Target, format_resource
 from jsim_provider.batch.spec import JobSpec
@@ -16,10 +16,11 @@ from jsim_provider.cim.errors import status_of
 from jsim_provider.cim.provider import Method, Request, Values
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.checkpoints import take_checkpoint
+from jsim_provider.engine.confinement import private_spec
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider
 from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, wait_seconds
-from jsim_provider.providers.specs import amended, spec_from, with_inputs
+from jsim_provider.providers.specs import TERMS, amended, spec_from, with_inputs
 from jsim_provider.unix_users import own_name
 
 _ENABLED, _DEFERRED = 2, 8
@@ -63,6 +64,7 @@ class ServiceProvider(EngineProvider[str]):
             "ExportJSDL": self._export,
             "StageOut": self._stage_out,
             "CheckpointJob": self._checkpoint,
+            "GetConfinement": self._confinement,
             "ControlJobs": self._control,
             "WaitForJobs": self._wait,
             "ReadOutput": self._read_output,
@@ -129,6 +131,13 @@ class ServiceProvider(EngineProvider[str]):
 
     async def _checkpoint(self, request: Request, row: str, arguments: Values) -> Values:
         return {"Number": await take_checkpoint(self.engine, request.caller, Target.parse(arguments["JobID"]))}
+
+    async def _confinement(self, request: Request, row: str, arguments: Values) -> Values:
+        spec = private_spec(self.engine, request.caller, Target.parse(arguments["JobID"]))
+        asked = ("Network", "Namespaces", "ContainerType", "CheckpointPeriod", "Delegation")
+        return {name: TERMS[name].read(spec) for name in asked} | {
+            "Checkpointer": checkpointer_of(spec.fault_tolerance)
+        }
 
     async def _control(self, request: Request, row: str, arguments: Values) -> Values:
         act, ids = self._action(arguments), arguments.get("JobIDs")

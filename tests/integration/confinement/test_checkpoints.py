@@ -1,6 +1,7 @@
 """Real programs that count, are killed, and go on from their checkpoints."""
 
 import ctypes
+import json
 import mmap
 import signal
 import socket
@@ -328,6 +329,20 @@ def test_its_redirected_output_is_cut_back_too(server, tmp_path):
     crash(server, job)
     assert server.finished(job).status == "Completed"
     assert out.read_text().split() == [str(each) for each in range(1, 101)]
+
+
+def test_show_gives_the_confinement_to_those_who_manage_the_job(server):
+    asked = {"network": ["127.0.0.0/8 tcp 1", "udp 53"], "namespaces": ["ipc", "uts"], "container_type": "cgroup"}
+    job = server.shell("true", hold=True, checkpoint_period=600, delegation=True, **asked)
+    shown = {" ".join(line.split()) for line in server.jsim("show", job).stdout.splitlines()}
+    assert shown >= {"Network: 127.0.0.0/8 tcp 1; udp 53", "Namespaces: ipc, uts", "Container: cgroup"}
+    assert shown >= {"Checkpointer: criu", "Checkpoint every: 10m", "Delegation: yes"}
+    assert json.loads(server.jsim("show", job, "--json").stdout).items() >= asked.items()
+    token = server.client.add_account("onlooker")
+    with pytest.raises(DeniedError):
+        server.client_as("onlooker", token).confinement(job)
+    login = {"JSIM_URL": server.address.url, "JSIM_USER": "onlooker", "JSIM_PASSWORD": token}
+    assert "Network" not in server.jsim("show", job, env=login).stdout
 
 
 def test_refusals_name_their_cause(server, tmp_path):
