@@ -19,7 +19,6 @@ from support.confinement import require_root
 from support.manual import PAGES, blocks, machine, tokens
 
 BLOCKS = [(name, block) for name, page in PAGES.items() for block in blocks(page)]
-NOT_YET = {"confinement", "checkpoints", "interactive"}
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +28,7 @@ def _compiled():
 
 
 @pytest.mark.usefixtures("_compiled")
-@pytest.mark.parametrize("page", sorted({name for name, block in BLOCKS if block.is_step} - NOT_YET))
+@pytest.mark.parametrize("page", sorted({name for name, block in BLOCKS if block.is_step}))
 def test_a_page_can_be_followed(page):
     require_root()
     environment = {"PATH": os.environ["PATH"], "PYTHONPATH": ROOT / "tests", "JSIM_REFERENCE_DIR": reference_dir()}
