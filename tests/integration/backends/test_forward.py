@@ -197,20 +197,51 @@ def test_loops_are_refused(pair):
     assert [len(server.client.jobs()) for server in pair] == [1, 1]
 
 
+def set_up_anew(server):
+    server.stop()
+    shutil.rmtree(server.state.path)
+    server.start()
+
+
 def test_a_server_that_was_set_up_anew_is_not_taken_for_the_old_one(pair, tmp_path):
     a, b = pair
     a.client.forward("default", "b")
     job = a.client.submit(["sh", "-c", until_exists(tmp_path / "end")]).id
     eventually(lambda: a.client.job(job).state == "running")
     a.interrupt()
-    b.stop()
-    shutil.rmtree(b.state.path)
-    b.start()
+    set_up_anew(b)
     assert b.client.submit(["sleep", "300"]).id == "1"
     a.restore()
     a.client.wait(job, timeout=60)
     assert "b no longer has the job" in a.client.job(job).status
     assert b.client.job("1").state == "running"
+
+
+def test_no_job_fails_for_a_password_that_has_been_replaced(pair):
+    a, b = pair
+    a.client.forward("default", "b")
+    a.client.wait(a.client.submit(["true"]).id, timeout=60)
+    set_up_anew(b)
+    a.client.wait(job := a.client.submit(["true"]).id, timeout=60)
+    assert a.client.job(job).status == "Completed"
+
+
+def test_jobs_that_get_the_ids_of_lost_ones_are_still_followed(start_server, pair, tmp_path):
+    _, b = pair
+    shutil.copy(b.state.credential, token := tmp_path / "token")
+    server = forwarding(start_server, b, server_section("other", f"http://127.0.0.1:{b.port}", token))
+    lost = server.shell("sleep 300", queue="out", array="1-4")
+    eventually(lambda: [job.state for job in server.client.jobs()] == ["running"] * 4)
+    server.stop()
+    set_up_anew(b)
+    server.start()
+    eventually(lambda: all(job.state == "unknown" for job in server.client.jobs()))
+    shutil.copy(b.state.credential, token)
+    new = server.shell(until_exists(tmp_path / "end"), queue="out", array="1-4")
+    assert server.client.wait(lost, timeout=60) == (4, 0, 4)
+    eventually(lambda: len(server.client.jobs(states=["running"])) == 4)
+    (tmp_path / "end").touch()
+    assert server.client.wait(new, timeout=20) == (4, 0, 0)
 
 
 def test_a_job_runs_only_in_the_account_that_its_owner_is_given(start_server, other, tmp_path):
@@ -258,3 +289,13 @@ def test_jobs_carry_on_once_a_renewed_certificate_is_copied(start_server, secure
     (tmp_path / "end").touch()
     assert server.finished(job).state == "succeeded"
     assert server.client.output(job) == b"kept\n"
+
+
+def test_jobs_wait_while_the_ca_file_is_missing(start_server, secure, tmp_path):
+    shutil.copy(certificate := secure.state.address().ca_file, copy := tmp_path / "ca.pem")
+    server = forwarding(start_server, secure, secure.config + f'ca_file = "{copy}"\n')
+    copy.unlink()
+    job = server.shell("true", queue="out")
+    eventually(lambda: "CA file" in server.client.job(job).status)
+    shutil.copy(certificate, copy)
+    assert server.finished(job).state == "succeeded"

@@ -72,7 +72,7 @@ class ForwardAttempt(RemoteAttempt):
             refusal = await self._hand_over()
             if refusal or not self._id_there:
                 return refusal
-        self._link.watchers[self._id_there] = self._on_poll
+        self._link.watchers[self._on_poll] = self._id_there
         self._link.keep_polling()
         if problem := self._link.problem or self._link.denial:
             raise OutOfReachError(problem)
@@ -195,6 +195,6 @@ class ForwardAttempt(RemoteAttempt):
         return b""
 
     def release(self) -> None:
-        self._link.watchers.pop(self._id_there, None)
+        self._link.watchers.pop(self._on_poll, None)
         if self._staged_file:
             self._staged_file.unlink(missing_ok=True)

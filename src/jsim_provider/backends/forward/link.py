@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 from jsim_provider.backends.forward.peer import Peer, Sighting, UntrustedError, connect
@@ -32,7 +33,8 @@ class Link:
         self.problem: str | None = None  # why it can't be reached
         self.denial: str | None = None  # why the last poll's login failed
         self.turn = asyncio.Lock()  # keeps hand-overs in order
-        self.watchers: dict[str, Callable[[Sighting | None], None]] = {}  # by the job's ID there
+        # Each with its job's ID there, which two may share: a server that was set up anew gives them out again.
+        self.watchers: dict[Callable[[Sighting | None], None], str] = {}
 
     async def call(self, action: Callable[[Peer], T]) -> T:
         try:
@@ -43,8 +45,13 @@ class Link:
             raise OutOfReachError(self.problem) from error
 
     def _call(self, action: Callable[[Peer], T]) -> T:
-        if (thread := threading.get_ident()) not in self._peers:
-            self._peers[thread] = connect(self._server, self._owner)
+        if (thread := threading.get_ident()) in self._peers:
+            with suppress(DeniedError, UntrustedError):  # its password or CA file may have been replaced since
+                return self._call_peer(thread, action)
+        self._peers[thread] = connect(self._server, self._owner)
+        return self._call_peer(thread, action)
+
+    def _call_peer(self, thread: int, action: Callable[[Peer], T]) -> T:
         try:
             return action(self._peers[thread])
         except (DeniedError, UntrustedError):
@@ -67,7 +74,7 @@ class Link:
             if self.problem and delay != _OUTAGE_POLL_SECONDS:
                 self.problem = None
                 self._on_return()
-            for job_id, watcher in self.watchers.items():
+            for watcher, job_id in self.watchers.items():
                 watcher(found.get(job_id))
             await asyncio.sleep(max(delay, min(4 * (time.monotonic() - began), _DENIED_POLL_SECONDS)))
         self.denial = None

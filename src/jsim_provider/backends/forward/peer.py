@@ -9,6 +9,7 @@ from jsim_provider.backends.remote import OutOfReachError
 from jsim_provider.batch.job import Outcome
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config.hosts import OtherServer
+from jsim_provider.errors import InvalidError
 
 
 class UntrustedError(OutOfReachError):
@@ -56,5 +57,8 @@ class Peer(Protocol):
 
 
 def connect(server: OtherServer, owner: str) -> Peer:
-    peer: Peer = pkgutil.resolve_name("jsim_provider.client.peer:ServerPeer")(server, owner)
+    try:
+        peer: Peer = pkgutil.resolve_name("jsim_provider.client.peer:ServerPeer")(server, owner)
+    except InvalidError as error:  # such as a missing CA file, which is no fault of a job's
+        raise UntrustedError(str(error)) from error
     return peer
