@@ -34,10 +34,10 @@ def ascii_dn(dn: str) -> str:
     return "".join(chr(byte) if byte < 0x7F else f"\\{byte:02X}" for byte in dn.replace("\\ ", "\\20").strip().encode())
 
 
-def record(dn: str, lines: str) -> str:
-    """With a digest of its content, by which a directory's copy is known to be current without reading it all."""
+def record(dn: str, lines: str, mark: str = "") -> str:
+    """With a digest of its content and mark, by which a directory's copy is known to be current without reading it."""
     name = dn[len(KEYS) + 1 : dn.index(",")].replace(COMMA, ",").replace(EQUALS, "=")
-    return f"dn: {dn}\n{lines}{KEYS}: {name}\n{DIGEST}: {digest(lines)}\n\n"
+    return f"dn: {dn}\n{lines}{KEYS}: {name}\n{DIGEST}: {digest(lines + mark)}\n\n"
 
 
 def dn_and_digest(text: str) -> tuple[str, str]:

@@ -10,6 +10,7 @@ class Settings(Struct):
 
     url: str
     root: str
+    root_digest: str
     bind_dn: str
     password_file: str
     ca_file: str | None

@@ -24,6 +24,7 @@ from jsim_provider.cim.broker import Broker
 from jsim_provider.cim.provider import Provider, Reference, rows_of
 from jsim_provider.config.ldap import LdapConfig
 from jsim_provider.errors import InvalidError, JsimError
+from jsim_provider.ldap.ldif import dn_and_digest
 from jsim_provider.ldap.messages import EVERYTHING, Answer, Begin, End, Put, Settings, Step
 from jsim_provider.ldap.tree import VIEWER, Tree
 from jsim_provider.providers.base import RowChange, SeenBy, Services
@@ -39,7 +40,7 @@ _GATHER_SECONDS = 0.2
 _FEW = ("CIM_BatchQueue", "CIM_RecurringBatchJob", "CIM_BatchService")
 
 
-def _settings(config: LdapConfig, root: str) -> Settings:
+def _settings(config: LdapConfig, tree: Tree) -> Settings:
     """Refuses at the start what no retry would mend."""
     assert config.url
     assert config.bind_dn
@@ -55,15 +56,16 @@ def _settings(config: LdapConfig, root: str) -> Settings:
         ssl.create_default_context(cafile=config.ca_file)
     except OSError as error:
         raise InvalidError(f"ldap.ca_file: {config.ca_file} can't be used: {error.strerror}") from None
-    return Settings(config.url, root, config.bind_dn, config.password_file, config.ca_file, float(config.timeout))
+    root = dn_and_digest(tree.root_record)
+    return Settings(config.url, *root, config.bind_dn, config.password_file, config.ca_file, float(config.timeout))
 
 
 class Mirror:
     def __init__(self, services: Services, broker: Broker) -> None:
         core = services.engine.core
         self._config = core.config.ldap
-        self._tree = Tree(broker, self._config)
-        self._settings = _settings(self._config, self._tree.root)
+        self._tree = Tree(broker, self._config, core.folder)
+        self._settings = _settings(self._config, self._tree)
         self._jobs = next(each for each in broker.providers if isinstance(each, JobProvider))
         self._few = [each for each in broker.providers if any(map(each.cim_class.isa, _FEW))]
         self._last_of_few: dict[str, Reference] = {}  # by DN

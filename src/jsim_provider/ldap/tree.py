@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
+from jsim_provider.backends.remote import server_identity
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.broker import Broker
 from jsim_provider.cim.provider import Provider, Reference, Request, Scan
@@ -17,6 +18,7 @@ from jsim_provider.errors import DeniedError
 from jsim_provider.ldap.ldif import COMMA, CONTAINER, EQUALS, KEYS, ascii_dn, digest, line, link_name, name_part, record
 from jsim_provider.ldap.schema import attribute_names, form_of, object_class
 from jsim_provider.providers.base import SYSTEM_NAME
+from jsim_provider.state_folder import StateFolder
 
 # No account has the empty name, so this viewer owns nothing.
 VIEWER = Request(Caller("", "viewer"), "LDAP")
@@ -30,8 +32,10 @@ OfRow = Callable[[Any], str]
 class Tree:
     """Below the base: our root, an entry for each namespace, and in each its instances and associations."""
 
-    def __init__(self, broker: Broker, config: LdapConfig) -> None:
+    def __init__(self, broker: Broker, config: LdapConfig, folder: StateFolder) -> None:
         self.root = f"{KEYS}={name_part(config.name or SYSTEM_NAME)},{ascii_dn(config.base or _EXAMPLE_BASE)}"
+        # Its digest tells our root from that of another server with the same name.
+        self.root_record = record(self.root, line("objectClass", CONTAINER), server_identity(folder))
         self._broker = broker
         self._attributes = attribute_names(broker.schema)
         self._namers = {each: self._namer(each) for each in broker.providers}
@@ -45,8 +49,8 @@ class Tree:
 
     def everything(self) -> Iterator[list[str]]:
         """A page at a time, parents first."""
-        containers = [self.root, *map(self._container, self._broker.namespaces.values())]
-        yield [record(dn, line("objectClass", CONTAINER)) for dn in containers]
+        containers = map(self._container, self._broker.namespaces.values())
+        yield [self.root_record, *(record(dn, line("objectClass", CONTAINER)) for dn in containers)]
         for provider in self._broker.providers:
             with suppress(DeniedError):
                 yield from self._pages(provider.scans(VIEWER, {}))

@@ -76,6 +76,10 @@ class Writer:
         began, listed = time.monotonic(), dict(session.digests())
         self._digests, self._links = {}, (defaultdict(set), defaultdict(set))
         their_root = min(listed, key=len, default="")
+        if listed and listed[their_root] != self._settings.root_digest:
+            raise JsimError(
+                f"{self._settings.root} is another server's; set ldap.name, or delete that entry with all below it"
+            )
         for dn, content in listed.items():
             self._remember(_respelled(dn, their_root, self._settings.root), content)
         self._list_at = began + (time.monotonic() - began) / _LISTING_SHARE

@@ -35,5 +35,5 @@ class Ldif:
             except ValueError as error:
                 raise HttpError(400, str(error)) from None
         await core.caught_up()
-        pages = ("".join(page).encode() for page in Tree(self._parts.broker, config).everything())
+        pages = ("".join(page).encode() for page in Tree(self._parts.broker, config, core.folder).everything())
         await exchange.stream(_HEADERS, pages)

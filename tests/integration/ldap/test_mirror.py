@@ -156,6 +156,19 @@ def test_sweeps_refresh_gauges_refill_a_lost_directory_and_spare_what_is_not_our
     eventually(lambda: slapd.values("jsimName", JOBS) == ["ours"])
 
 
+def test_a_second_server_of_the_same_name_waits_until_the_root_is_deleted(slapd, start_server):
+    first = start_server(config=slapd.settings(name="same"))
+    first.shell("true", hold=True, name="first")
+    comes_into_step(slapd, first)
+    first.stop()
+    second = start_server("second", config=slapd.settings(name="same"))
+    second.shell("true", hold=True, name="second")
+    logs(second, "is another server's; set ldap.name")
+    assert slapd.values("jsimName", JOBS) == ["first"]
+    slapd.tool("ldapdelete", "-r", f"jsim-keys=same,{BASE}")
+    eventually(lambda: slapd.values("jsimName", JOBS) == ["second"])
+
+
 def test_jobs_go_on_while_the_directory_hangs(slapd, start_server):
     server = start_server(config=slapd.settings(timeout="1", refresh="1h"))
     comes_into_step(slapd, server)
