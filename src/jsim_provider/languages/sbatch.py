@@ -62,7 +62,7 @@ def _read_line(text: str, options: dict[str, Any]) -> Iterator[str]:
             value = words.pop(0)
         try:
             if name not in _READERS:
-                raise InvalidError("jsim has no such setting")
+                raise InvalidError("jsim does not read this option")
             if not value:
                 raise InvalidError("it has no value")
             options[name] = _READERS[name](value)
