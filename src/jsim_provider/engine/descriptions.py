@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -14,7 +13,7 @@ from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.directory import Directory
 from jsim_provider.errors import JsimError, NotFoundError
-from jsim_provider.languages.sbatch import sbatch_settings
+from jsim_provider.languages.sbatch import DirectiveError, sbatch_settings
 from jsim_provider.staging.places import open_regular
 from jsim_provider.unix_users import unix_user
 
@@ -75,7 +74,7 @@ class Descriptions:
         staging, user = self._core.backends.staging, unix_user(caller.name)
         name = os.path.normpath(os.fsdecode(command.executable))
         path = os.path.join(command.working_directory or user.home, command.executable)
-        with suppress(JsimError, OSError, ValueError):  # the launch will say what is wrong with it
+        try:
             if upload and any(file.name == name for file in command.transfers):
                 return sbatch_settings(_script_head(str(staging.uploads.waiting(caller.name, upload, name))))
             is_in_sandbox = has_sandbox(command) and not command.executable.startswith(b"/")
@@ -85,6 +84,10 @@ class Descriptions:
                     head, mode = file.read(_SCRIPT_HEAD_BYTES), os.fstat(file.fileno()).st_mode
                 settings, warnings = sbatch_settings(head)
                 return settings if mode & 0o111 else _interpreted(command, path, head) | settings, warnings
+        except DirectiveError:
+            raise
+        except (JsimError, OSError, ValueError):
+            pass  # the launch will say what is wrong with it
         return {}, []
 
 

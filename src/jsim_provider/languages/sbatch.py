@@ -28,8 +28,12 @@ _PLACEHOLDERS = {"j": "JOB_ID", "A": "FIRST_JOB_ID", "a": "ARRAY_INDEX", "x": "J
 _MAX_PADDING = 10
 
 
+class DirectiveError(InvalidError):
+    """The script asks for something that jsim reads, in a way that it can't follow."""
+
+
 def sbatch_settings(script: bytes) -> tuple[dict[str, Any], list[str]]:
-    """Values for fields of a JobSpec, and a warning for each option that is not applied."""
+    """Values for fields of a JobSpec, and a warning for each option that jsim does not read."""
     options: dict[str, Any] = {}
     warnings: list[str] = []
     in_header = True
@@ -39,17 +43,20 @@ def sbatch_settings(script: bytes) -> tuple[dict[str, Any], list[str]]:
         elif not in_header:
             warnings.append(f"line {number}: #SBATCH is not applied after the script's first command")
         else:
-            problems = _read_line(os.fsdecode(line.removeprefix(_DIRECTIVE)), options)
-            warnings.extend(f"line {number}: #SBATCH {problem}" for problem in problems)
+            try:
+                unread = list(_read_line(os.fsdecode(line.removeprefix(_DIRECTIVE)), options))
+            except InvalidError as error:
+                raise DirectiveError(f"line {number}: #SBATCH {error}") from None
+            warnings += (f"line {number}: #SBATCH {each!r} is not applied: jsim does not read it" for each in unread)
     return _settings(options), warnings
 
 
 def _read_line(text: str, options: dict[str, Any]) -> Iterator[str]:
+    """Yields the options that it passes over."""
     try:
         words = shlex.split(text, comments=True)
     except ValueError as error:
-        yield f"is not applied: {str(error).lower()}"
-        return
+        raise InvalidError(f"has {str(error).lower()}") from None
     while words:
         word = words.pop(0)
         if word.startswith("--"):
@@ -60,14 +67,15 @@ def _read_line(text: str, options: dict[str, Any]) -> Iterator[str]:
             name = _SHORT_OPTIONS.get(written.removeprefix("-"), "")
         if word == written and words and not words[0].startswith("-"):
             value = words.pop(0)
-        try:
-            if name not in _READERS:
-                raise InvalidError("jsim does not read this option")
-            if not value:
-                raise InvalidError("it has no value")
-            options[name] = _READERS[name](value)
-        except InvalidError as error:
-            yield f"{written[:80]!r} is not applied: {error}"
+        if name not in _READERS:
+            yield written[:80]
+        elif not value:
+            raise InvalidError(f"{written} has no value")
+        else:
+            try:
+                options[name] = _READERS[name](value)
+            except InvalidError as error:
+                raise InvalidError(f"{written}: {error}") from None
 
 
 def _settings(options: dict[str, Any]) -> dict[str, Any]:
@@ -104,7 +112,7 @@ def _count(text: str) -> int:
 
 def _one_node(text: str) -> None:
     if text.partition("-")[0] != "1":
-        raise InvalidError("the job runs on one host")
+        raise InvalidError("a job runs on one host")
 
 
 def _bytes(text: str) -> int:

@@ -246,6 +246,12 @@ def test_a_slurm_script_s_lines_apply_unless_an_option_is_given(server, tmp_path
     assert "line 3: #SBATCH '--mail-type'" in done.stderr
 
 
+def test_a_script_whose_limit_cannot_be_read_is_refused(server, tmp_path):
+    (tmp_path / "job.sh").write_text("#!/bin/sh\n#SBATCH --time=soon\ntrue\n")
+    done = server.jsim("submit", "./job.sh", cwd=tmp_path, code=2)
+    assert "line 2: #SBATCH --time: 'soon' is not a time" in done.stderr
+
+
 def test_an_uploaded_script_s_lines_apply(server, tmp_path):
     (tmp_path / "job.sh").write_text("#!/bin/sh\n#SBATCH -J sent -o log\necho ran\n")
     job = server.finished(server.jsim("submit", "--input", "job.sh", "./job.sh", cwd=tmp_path).stdout.strip())

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from jsim_provider.batch.job import Job, State, Submission
 from jsim_provider.batch.output_names import with_output_names
 from jsim_provider.batch.spec import Array, JobSpec
-from jsim_provider.languages.sbatch import sbatch_settings
+from jsim_provider.languages.sbatch import DirectiveError, sbatch_settings
 
 
 def read(*lines):
@@ -39,8 +39,6 @@ def test_options_become_settings(line, settings):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("--mail-type END", "'--mail-type' is not applied"),
-        ("-p debug", "'-p' is not applied"),
         ("--time=soon", "'soon' is not a time"),
         ("--mem", "no value"),
         ("-c 0", "positive"),
@@ -50,11 +48,16 @@ def test_options_become_settings(line, settings):
         ("-J 'open", "no closing quotation"),
     ],
 )
-def test_what_is_not_applied_gets_a_warning(line, cause):
-    settings, [warning] = read("-J kept", line)
+def test_a_value_that_cannot_be_followed_is_refused(line, cause):
+    with pytest.raises(DirectiveError, match=f"^line 3: #SBATCH .*{cause}"):
+        read("-J kept", line)
+
+
+@pytest.mark.parametrize("option", ["--mail-type", "-p"])
+def test_an_option_that_is_not_read_gets_a_warning(option):
+    settings, [warning] = read("-J kept", f"{option} END")
     assert settings == {"name": "kept"}
-    assert warning.startswith("line 3: ")
-    assert cause in warning
+    assert warning.startswith(f"line 3: #SBATCH '{option}' is not applied")
 
 
 def test_directives_end_at_the_first_command():
@@ -72,7 +75,10 @@ def test_each_job_gets_its_own_output_names():
 
 
 @given(st.sampled_from([b"", b"-t ", b"-a", b"--mem=", b"-o ", b"-J "]), st.binary(max_size=30))
-def test_any_line_is_read_or_warned_of(option, rest):
-    settings, warnings = sbatch_settings(b"#SBATCH " + option + rest)
+def test_any_line_is_read_warned_of_or_refused(option, rest):
+    try:
+        settings, warnings = sbatch_settings(b"#SBATCH " + option + rest)
+    except DirectiveError as error:
+        settings, warnings = {}, [str(error)]
     JobSpec(executable=b"x", **settings)
     assert all(warning.isprintable() for warning in warnings)
