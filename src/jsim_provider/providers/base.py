@@ -48,6 +48,7 @@ class Services:
         self, provider: Provider[Any], changes: Iterable[RowChange], seen_by: SeenBy = _for_administrators
     ) -> None:
         """Tell subscribers of changes to a provider's rows, in the open transaction. Call it on the event loop."""
+        changes = list(changes)  # each observer reads them
         for observer in self.on_publish:
             observer(provider, changes, seen_by)
 
