@@ -60,7 +60,7 @@ class Notifier:
         subscription = self._subscriptions[channel.record.id] = Subscription(channel.record.id, target)
         self._core.journal.put_document(_DOCUMENT, subscription.id, subscription)
         if job:
-            channel.post([partial(_news, caller, None, job)])
+            channel.post([partial(_news, channel.viewer, None, job)])
         await self._core.journal.saved()
         return subscription.id
 

@@ -96,3 +96,14 @@ def test_the_rules_of_indications_apply(shared_server, start_server, sink):
         viewer.monitoring.unsubscribe(owner.monitoring.subscribe(sink.url))
     server.client.remove_account("eve")
     assert [each.owner for each in owner.monitoring.listSubscriptions()] == [server.address.user]
+
+
+def test_a_sink_that_others_could_overhear_is_told_no_cause_in_its_first_message(shared_server, sink):
+    soap = Soap(shared_server)
+    missing = section("files", section("secret", section("copy", string("path", "/nonexistent"))))
+    uri = soap.shell("true", strings("InputSandbox", "secret"), missing).jobURI
+    soap.monitoring.subscribe(sink.url, uri)
+    assert "secret" in eventually(lambda: heard(soap, sink, 1)[-1].reason)
+    told = len(heard(soap, sink, 1))
+    soap.monitoring.subscribe(sink.url.replace("127.0.0.1", "127.1"), uri)  # the same sink, not known as loopback
+    assert heard(soap, sink, told + 1)[-1].reason == "Stage-in failed"
