@@ -11,7 +11,11 @@ from support import ROOT
 UNITS = {"": 1, "s": 1, "h": 3600, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 # In the table's order, for the rows without a setting. A number is libxml2's own, which test_refusals.py tries.
 CONSTANTS = {
-    "HTTP": ["server.exchange:SLOWEST_BYTES_A_SECOND", "server.connection:MAX_HEAD_BYTES"],
+    "HTTP": [
+        "server.exchange:SLOWEST_BYTES_A_SECOND",
+        "server.connection:MAX_HEAD_BYTES",
+        "server.connection:MAX_PIPELINED",
+    ],
     "Logins": ["server.throttle:FREE_FAILURES LONGEST_PAUSE_SECONDS FORGET_AFTER_SECONDS MAX_WAITING"],
     "XML": [256, "safe_xml:MAX_MARKUP", 10_000_000],
     "CIM-XML": [

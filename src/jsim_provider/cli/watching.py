@@ -85,8 +85,8 @@ def show(ids: tuple[str, ...], as_json: bool) -> None:
     found = _named_jobs(client, ids)
     described = zip(found, _confinements(client, found), strict=True)
     if as_json:
-        whole: Any = namedtuple("whole", Job._fields + Confinement._fields)  # type: ignore[misc]
-        records = [whole(*job, *asked) for job, asked in described]
+        whole = namedtuple("whole", Job._fields + Confinement._fields)  # type: ignore[misc]
+        records = [whole._make((*job, *asked)) for job, asked in described]
         return print_json(records[0] if ids == (found[0].id,) else records)
     for job, asked in described:
         if job is not found[0]:

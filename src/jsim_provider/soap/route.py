@@ -10,6 +10,7 @@ from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.languages.reading import local_name
 from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError
 from jsim_provider.server.parts import Parts
+from jsim_provider.server.refusals import require_method
 from jsim_provider.soap.access_point import SoapAccessPoint
 from jsim_provider.soap.faults import FaultError, fault
 from jsim_provider.soap.lobby import Lobby
@@ -44,8 +45,6 @@ class SoapRoute:
         self._lobby = Lobby()
 
     async def __call__(self, exchange: Exchange) -> None:
-        if b"origin" in exchange.headers:
-            raise HttpError(403, "SOAP is not served to web pages")
         if exchange.method != "POST":
             return await self._describe(exchange)
         try:
@@ -64,8 +63,7 @@ class SoapRoute:
 
     async def _describe(self, exchange: Exchange) -> None:
         await self._authenticator.caller(exchange)
-        if exchange.method != "GET":
-            raise HttpError(405, "SOAP takes POST, and its WSDL GET", [(b"allow", b"GET, POST")])
+        require_method(exchange, "GET", "POST")
         if not (document := self._documents.get(exchange.query.lower())):
             raise HttpError(404, "The WSDL is at /ws-jdml?wsdl, and JDML's schema at /ws-jdml?xsd=jdml")
         await exchange.respond(200, _XML, document)

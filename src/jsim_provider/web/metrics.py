@@ -13,8 +13,9 @@ from jsim_provider.batch.job import FINISHED
 from jsim_provider.cim.statistics import LATENCY_BOUNDS
 from jsim_provider.engine.trends import DURATION_BOUNDS, Histogram
 from jsim_provider.providers.job_columns import SHOWN
-from jsim_provider.server.exchange import Exchange, HttpError
+from jsim_provider.server.exchange import Exchange
 from jsim_provider.server.parts import Parts
+from jsim_provider.server.refusals import require_method
 from jsim_provider.web.health import backend_health
 
 
@@ -36,8 +37,7 @@ class Metrics(Collector):
 
     async def __call__(self, exchange: Exchange) -> None:
         await self._parts.authenticator.caller(exchange)
-        if exchange.method not in ("GET", "HEAD"):
-            raise HttpError(405, "Metrics are read with GET", [(b"allow", b"GET, HEAD")])
+        require_method(exchange, "GET", "HEAD")
         await self._engine.core.caught_up()
         headers = (
             (b"content-type", b"text/plain; version=0.0.4; charset=utf-8"),

@@ -76,7 +76,9 @@ _templates.filters.update(
     window=notation.format_window,
     resource=notation.format_resource,
 )
+# Now, for this module is imported off the event loop, and pages are rendered on it.
+_compiled = {name: _templates.get_template(name) for name in _templates.list_templates()}
 
 
 def render(template: str, status: int = 200, /, **values: Any) -> Reply:
-    return Reply(_templates.get_template(f"{template}.html").render(values).encode(errors="replace"), status=status)
+    return Reply(_compiled[f"{template}.html"].render(values).encode(errors="replace"), status=status)

@@ -4,10 +4,10 @@ import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from jsim_provider.engine.accounts import Accounts
-from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError
+from jsim_provider.errors import DeniedError, JsimError, NotFoundError
 from jsim_provider.server.exchange import Exchange, HttpError
 from jsim_provider.server.parts import Parts
+from jsim_provider.server.refusals import http_status
 from jsim_provider.web.forms import FormError
 from jsim_provider.web.pages import job, jobs, model, output, overview, queues, recurring, submitting
 from jsim_provider.web.rendering import render
@@ -58,16 +58,7 @@ _STATIC = {
     for suffix, kind in _TYPES.items()
     for file in Path(__file__).with_name("static").glob(f"*{suffix}")
 }
-_STATUSES = ((InvalidError, 400), (DeniedError, 403), (NotFoundError, 404), (JsimError, 409))
 _MAX_LOGIN_BYTES = 8192
-# `/` and `/console` have a Console each, and share their server's sessions.
-_SESSIONS: dict[Accounts, Sessions] = {}
-
-
-def _status(error: JsimError | HttpError) -> int:
-    if isinstance(error, HttpError):
-        return error.status
-    return next(status for kind, status in _STATUSES if isinstance(error, kind))
 
 
 def _require_own_origin(exchange: Exchange) -> None:
@@ -84,18 +75,14 @@ def _require_own_origin(exchange: Exchange) -> None:
 class Console:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
-        accounts = parts.services.engine.accounts
-        if accounts not in _SESSIONS:
-            _SESSIONS[accounts] = Sessions(accounts)
-            parts.services.cleanup.callback(_SESSIONS.pop, accounts)
-        self._sessions = _SESSIONS[accounts]
+        self._sessions = Sessions(parts.services.engine.accounts)
 
     async def __call__(self, exchange: Exchange) -> None:
         try:
             reply = await self._answer(exchange)
         except (JsimError, HttpError) as error:  # without an HttpError's headers, so never a Basic challenge
             errors = error.by_field if isinstance(error, FormError) else {"": str(error)}
-            reply = data({"errors": errors}, _status(error))
+            reply = data({"errors": errors}, http_status(error))
         await reply.send(exchange)
 
     async def _answer(self, exchange: Exchange) -> Reply | Download:
@@ -153,4 +140,4 @@ class Console:
         except JsimError as error:
             if not is_read:
                 raise
-            return visit.page("refusal", _status(error), status=_status(error), message=str(error))
+            return visit.page("refusal", http_status(error), status=http_status(error), message=str(error))
