@@ -155,9 +155,9 @@ class Exchange:
 
     def begin(self, headers: Headers, length: int | None = None) -> None:
         """A response that is written piece by piece. Unless it is brought to its `end`, the connection is cut."""
-        self._send(self._start(200, headers, length))
-        if length is None and not self._is_modern:
+        if length is None and not (self._is_modern or self._connection.transport.is_closing()):
             self._reset_on_close(True)
+        self._send(self._start(200, headers, length))
 
     def _reset_on_close(self, resets: bool) -> None:
         """Without chunks, only a reset tells a cut response from a whole one. This holds even if we are killed."""
