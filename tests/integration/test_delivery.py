@@ -18,6 +18,7 @@ from jsim_provider.server.certificates import generate
 from jsim_provider.state_folder import StateFolder
 from jsim_provider.unix_users import own_name
 from support import eventually, until_exists
+from support.accounts import unix_account
 from support.listeners import Hook, Listener, delivery_status, subscribe
 
 CREATED = "SELECT * FROM CIM_InstCreation WHERE SourceInstance ISA CIM_BatchJob"
@@ -195,12 +196,12 @@ def test_another_format_is_delivered_and_a_message_that_fails_leaves_a_gap(tmp_p
     assert hook.bodies == [b"0 a", b"2 c"]
 
 
-@pytest.mark.skipif(own_name() != "root", reason="only root admits Unix users")
 def test_a_unix_user_keeps_a_channel_while_named_as_an_administrator(tmp_path, down):
-    async def subscribe_daemon(outbox):
-        outbox.open(Caller("daemon", "administrator"), "text", down.url)
+    async def subscribe(outbox):
+        outbox.open(Caller(account.name, "administrator"), "text", down.url)
 
-    folder, named = tmp_path / "state", Config(users=UsersConfig(administrators=("daemon",)))
-    with_outbox(folder, named, subscribe_daemon)
-    assert with_outbox(folder, named, lambda _: asyncio.sleep(0)) == (1, 0)
-    assert with_outbox(folder, Config(), lambda _: asyncio.sleep(0)) == (0, 1)
+    with unix_account() as account:
+        folder, named = tmp_path / "state", Config(users=UsersConfig(administrators=(account.name,)))
+        with_outbox(folder, named, subscribe)
+        assert with_outbox(folder, named, lambda _: asyncio.sleep(0)) == (1, 0)
+        assert with_outbox(folder, Config(), lambda _: asyncio.sleep(0)) == (0, 1)
