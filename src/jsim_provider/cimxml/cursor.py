@@ -1,8 +1,8 @@
 """Walking scans and encoding their pages, through a cache of bounded size."""
 
 import math
-from bisect import bisect_right
-from collections.abc import Callable, Hashable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -28,21 +28,27 @@ class _Encoded(NamedTuple):
     def rows(self, start: int, stop: int) -> bytes:
         return self.xml[self.offsets[start] : self.offsets[stop]]
 
+    def row(self, position: Any) -> bytes:
+        """Empty if there is none."""
+        return self.rows(bisect_left(self.positions, position), bisect_right(self.positions, position))
 
-def _encoded(page: Page, shape: Shape, earlier: _Encoded | None) -> _Encoded:
-    encode, rows = encoder(page.provider, shape), dict[Any, bytes | memoryview]()
-    changed = page.changes_since(earlier.version) if earlier and page.changes_since else None
-    if earlier and changed is not None:
-        pieces = map(memoryview(earlier.xml).__getitem__, map(slice, earlier.offsets, earlier.offsets[1:]))
-        rows.update(zip(earlier.positions, pieces, strict=True))
-    for position, row in (page.load() if changed is None else changed).items():
-        if row is None and changed is not None:
-            rows.pop(position, None)
-        else:
-            rows[position] = encode(row).encode()
+
+def _joined(version: Hashable, rows: Mapping[Any, bytes | memoryview]) -> _Encoded:
     positions = sorted(rows)
     ordered = list(map(rows.__getitem__, positions))
-    return _Encoded(page.version, positions, b"".join(ordered), list(accumulate(map(len, ordered), initial=0)))
+    return _Encoded(version, positions, b"".join(ordered), list(accumulate(map(len, ordered), initial=0)))
+
+
+def _encoded(page: Page, shape: Shape, earlier: _Encoded | None) -> _Encoded:
+    encode = encoder(page.provider, shape)
+    if not (earlier and page.changes_since) or (changed := page.changes_since(earlier.version)) is None:
+        return _joined(page.version, {position: encode(row).encode() for position, row in page.load().items()})
+    new = {position: b"" if row is None else encode(row).encode() for position, row in changed.items()}
+    if all(earlier.row(position) == xml for position, xml in new.items()):  # the shape shows nothing that changed
+        return earlier._replace(version=page.version)
+    pieces = map(memoryview(earlier.xml).__getitem__, map(slice, earlier.offsets, earlier.offsets[1:]))
+    rows = dict(zip(earlier.positions, pieces, strict=True)) | new
+    return _joined(page.version, {position: xml for position, xml in rows.items() if xml})
 
 
 class Cursor:

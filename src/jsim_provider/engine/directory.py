@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -61,6 +61,8 @@ class Directory:
         self._amendments: Counter[int] = Counter()  # changes to jobs that had finished
         self._latest_changes: dict[int, deque[int]] = {}  # the IDs behind the last few revisions
         self._explained: Counter[int] = Counter()  # jobs whose status is told by the circumstances
+        # For the latest selections: the revision of each block in which they had a match.
+        self._visited: Callable[[Selection], dict[int, int]] = lru_cache(maxsize=8)(lambda _: {})
         core.on_saved.append(self._note)
 
     def count_restored(self, jobs: list[Job]) -> None:
@@ -158,8 +160,13 @@ class Directory:
     def blocks(self, caller: Caller, selection: Selection = EVERY_JOB, after: int = 0) -> Iterator[Block]:
         """In order of ID, from the block that follows or holds `after`. Load each before any other change."""
         viewer = None if caller.is_administrator else caller
-        start = after + 1
-        while (block := self._next_block(selection, start)) is not None:
+        start, visited = after + 1, {} if selection.ids is not None else self._visited(selection)
+        while True:
+            block, inside = divmod(start, BLOCK)
+            if inside or visited.get(block) != self._revisions[block]:
+                if (found := self._next_block(selection, start)) is None:
+                    return
+                block, visited[found] = found, self._revisions[found]
             version = Version(
                 self._revisions[block],
                 circumstances(self._system) if self._explained[block] else None,
@@ -183,8 +190,13 @@ class Directory:
         if live:
             unfinished = filter(None, map(self._system.jobs.get, range(block * BLOCK, (block + 1) * BLOCK)))
             ids.update(job.id for job in unfinished if job.state in live)
-        found = _as_seen(caller, filter(selection.holds, self._store.jobs_by_id(ids)))
+        found = _as_seen(caller, filter(selection.holds, filter(None, map(self._saved, ids))))
         return {job_id: found.get(job_id) for job_id in ids}
+
+    def _saved(self, job_id: int) -> Job | None:
+        """Memory is quicker to ask, while it holds no more than the store does."""
+        is_level = not (self._core.journal.is_behind or self._system.roster.changes)
+        return (self._system.jobs.get(job_id) if is_level else None) or self._store.job(job_id)
 
     def _next_block(self, selection: Selection, start: int) -> int | None:
         """The first block from `start` on in which every index has a match."""

@@ -6,7 +6,7 @@ import os
 import socket
 import struct
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from functools import lru_cache
 from http import HTTPStatus
 from typing import TYPE_CHECKING, BinaryIO
@@ -20,6 +20,7 @@ Headers = Sequence[tuple[bytes, bytes]]
 
 SLOWEST_BYTES_A_SECOND = 1000  # of a request's body, on average
 _CHUNK_BYTES = 128 * 1024
+_TURN_SECONDS = 0.001  # of a long response, before other requests get theirs
 _FILE_PIECE_BYTES = 1 << 20
 _PLAIN_TEXT = (b"content-type", b"text/plain; charset=utf-8"), (b"x-content-type-options", b"nosniff")
 
@@ -164,10 +165,10 @@ class Exchange:
         line = self._connection.transport.get_extra_info("socket")
         line.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", resets, 0))
 
-    async def write(self, piece: bytes) -> None:
-        if piece and self.method != "HEAD":
-            self._send(*((b"%x\r\n" % len(piece), piece, b"\r\n") if self._is_chunked else (piece,)))
-            self.sent_bytes += len(piece)
+    async def write(self, *pieces: bytes) -> None:
+        if (size := sum(map(len, pieces))) and self.method != "HEAD":
+            self._send(*((b"%x\r\n" % size, *pieces, b"\r\n") if self._is_chunked else pieces))
+            self.sent_bytes += size
         await self._drain()
 
     async def write_file(self, file: BinaryIO, span: range) -> None:
@@ -188,30 +189,24 @@ class Exchange:
 
     async def stream(self, headers: Headers, pieces: Iterable[bytes]) -> None:
         """A short response goes whole. If `pieces` raises after a long one began, the connection is cut."""
-        remaining = iter(pieces)
-        chunk, is_last = await self._gather(remaining)
-        if is_last:
-            return await self.respond(200, headers, chunk)
-        self.begin(headers)
-        await self.write(chunk)
-        while not is_last:
-            await asyncio.sleep(0)
-            chunk, is_last = await self._gather(remaining)
-            await self.write(chunk)
-        return self.end()
-
-    async def _gather(self, pieces: Iterator[bytes]) -> tuple[bytes, bool]:
-        gathered, size = [], 0
+        gathered, size, turn_ends = list[bytes](), 0, time.monotonic() + _TURN_SECONDS
         for piece in pieces:
             gathered.append(piece)
             size += len(piece)
             if size >= _CHUNK_BYTES:
-                return b"".join(gathered), False
-            if len(gathered) % 4 == 0:
-                await asyncio.sleep(0)  # a filter may pass over many pages without a match
+                if not self.started:
+                    self.begin(headers)
+                await self.write(*gathered)
+                gathered, size = [], 0
+            if time.monotonic() > turn_ends:  # by the clock, as a filter may pass over many pages without a match
+                await asyncio.sleep(0)
                 if self.gone.done():
                     raise ClientGoneError
-        return b"".join(gathered), True
+                turn_ends = time.monotonic() + _TURN_SECONDS
+        if not self.started:
+            return await self.respond(200, headers, b"".join(gathered))
+        await self.write(*gathered)
+        return self.end()
 
 
 Route = Callable[[Exchange], Awaitable[None]]
