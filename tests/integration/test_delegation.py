@@ -110,14 +110,17 @@ def test_an_administrator_s_job_gets_nothing_else(server):
     assert "f" not in [each["Name"] for each in wbem.EnumerateInstanceNames("CIM_IndicationFilter", "interop")]
     with pytest.raises(pywbem.CIMError, match="ACCESS_DENIED"):
         wbem.CreateInstance(pywbem.CIMInstance("CIM_IndicationFilter", watched | {"Name": "g"}), "interop")
-    assert status(server, login, "POST", f"/terminal/jobs/{parent}/exec") == 401
-    assert status(server, login, "GET", "/ldif") == 401
-    assert status(server, login, "GET", "/console/jobs") == 401
-    for name_and_password, expected in ((server.address[1:3], 200), (login, 401)):
+    assert status(server, login, "POST", f"/terminal/jobs/{parent}/exec") == 403
+    assert status(server, login, "GET", "/ldif") == 403
+    assert status(server, login, "GET", "/console/jobs") == 403
+    for name_and_password, expected in ((server.address[1:3], 200), (login, 403)):
         form = urlencode(dict(zip(("name", "password"), name_and_password, strict=True)))
         assert status(server, login, "POST", "/console/sign-in", form) == expected
-    with fault("password is wrong", "wsse:FailedAuthentication"):
+    with fault("delegated credential may not", "wsse:FailedAuthentication"):
         Soap(server, UsernameToken(*login)).shell("true")
+    inside = {"JSIM_URL": server.address.url, "JSIM_USER": login[0], "JSIM_PASSWORD": login[1]}
+    assert "delegated credential may not" in server.jsim("console", env=inside, code=1).stderr
+    assert "Failed login" not in server.log.read_text()
 
 
 def test_the_credential_ends_with_its_attempt(server, tmp_path):

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 # PAM takes tens of milliseconds, so its answer is kept this long.
 PAM_TRUST_SECONDS = 60
-_OPEN_TO_JOBS = ("/cimom", "/files/")  # elsewhere a job's credential is a wrong password
+_OPEN_TO_JOBS = ("/cimom", "/files/")
 _WRONG = "The user name or the password is wrong"
 _CHALLENGE = [(b"www-authenticate", b'Basic realm="jsim", charset="UTF-8"')]
 
@@ -62,6 +62,10 @@ class Authenticator:
         # A token can't be guessed, so the right one never waits.
         if caller := self._accounts.authenticate(name, password):
             return caller
+        if self._accounts.authenticate_job(name, password):
+            raise HttpError(
+                403, "A delegated credential may not do this: it only submits and manages its job's children"
+            )
         if self._throttle.is_calm and self._was_verified(name, password):
             return self._unix_caller(name)
         attempts = self._throttle.attempts_from(client, server)
