@@ -97,6 +97,18 @@ def test_staging_with_a_credential_that_is_never_shown():
     assert shown_uri("ftp://ann:s3/c@ret@host/file?key=s3cret") == "ftp://***@host/file?***"
 
 
+@pytest.mark.parametrize(
+    ("checkpointer", "resources", "needed_by"),
+    [("criu", "", ["CRIU"]), ("signal", "", []), ("signal", "<Network/>", ["Network"])],
+)
+def test_a_namespace_that_is_declined_and_needed_is_warned_of(checkpointer, resources, needed_by):
+    tolerance = tags(Checkpointer=checkpointer, ContainerParameter=tags(PidNS="no", IpcNS="no"))
+    warnings = read_document(jsdl(tags(JobFaultTolerance=tolerance), resources=resources)).warnings
+    assert list(warnings) == [
+        f"line 1: the job gets its PidNS all the same, because {each} needs it" for each in needed_by
+    ]
+
+
 def test_the_xtreemos_terms_for_confinement():
     network = tags(Network=tags(Netmask="192.0.2.7/24", Ports="1000-2000, 60000,65000", Proto="TCP"))
     tolerance = tags(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from jsim_provider.batch.checkpoints import CRIU, checkpointer_of, uses_ipc
 from jsim_provider.batch.confinement import FaultTolerance, NetworkRule
 from jsim_provider.languages.jsdl.section import Section
 from jsim_provider.languages.jsdl.terms import FLAGS
@@ -25,22 +26,37 @@ def read_network(resources: Section) -> tuple[NetworkRule, ...] | None:
     return rules if networks else None
 
 
-def read_fault_tolerance(section: Section) -> FaultTolerance | None:
+def read_fault_tolerance(section: Section, has_firewall: bool) -> FaultTolerance | None:
     if not section:
         return None
     initiator, parameters = section.section("Initiator"), section.section("CheckpointProtocolParameter")
     container, protocol = section.value("ContainerType"), section.value("CheckpointProtocol")
-    return FaultTolerance(
+    namespaces = section.section("ContainerParameter")
+    wanted = FaultTolerance(
         initiators=_chosen(initiator) if initiator else None,
         checkpointer=section.value("Checkpointer"),
         checkpointer_version=section.value("CheckpointerVersion"),
         container=container and container.lower().replace("cgroups", "cgroup"),
-        namespaces=_chosen(section.section("ContainerParameter")),
+        namespaces=_chosen(namespaces),
         software_resources=_chosen(section.section("ApplicationSoftwareResources")),
         protocol=protocol and protocol.lower(),
         period_seconds=parameters.value("Periodinseconds"),
         modes=_chosen(parameters),
     )
+    _warn_of_overruled(namespaces, wanted, has_firewall)
+    return wanted
+
+
+def _warn_of_overruled(namespaces: Section, wanted: FaultTolerance, has_firewall: bool) -> None:
+    needed_by = dict.fromkeys(["NetworkNS", "PidNS"] * has_firewall, "Network")
+    if checkpointer_of(wanted) == CRIU:
+        needed_by |= dict.fromkeys(["PidNS"] + ["IpcNS"] * uses_ipc(wanted), "CRIU")
+    for name, reason in needed_by.items():
+        for leaf in namespaces.all(name):
+            if not leaf.value:
+                namespaces.reading.warn(
+                    leaf.element, f"the job gets its {name} all the same, because {reason} needs it"
+                )
 
 
 def _chosen(section: Section) -> tuple[Any, ...]:

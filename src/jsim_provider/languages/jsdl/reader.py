@@ -69,7 +69,7 @@ def _read_description(description: Section, application: Section) -> JobSpec:
         projects=identification.values("JobProject"),
         transfers=tuple([read_staged_file(staging, index) for index, staging in enumerate(stagings)]),
         network=read_network(resources),
-        fault_tolerance=read_fault_tolerance(description.section("JobFaultTolerance")),
+        fault_tolerance=read_fault_tolerance(description.section("JobFaultTolerance"), bool(resources.all("Network"))),
         delegation=bool(description.value("delegation")),
         open_session=bool(description.value("opensession")),
     )
