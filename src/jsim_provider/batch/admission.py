@@ -3,10 +3,11 @@
 import signal
 
 from jsim_provider.batch.calendar import DAY, LATEST_TIME, time_zone
+from jsim_provider.batch.checkpoints import check_tolerance
 from jsim_provider.batch.features import has_sandbox
-from jsim_provider.batch.network import Rules, check_rule
+from jsim_provider.batch.network import Rules, check_delegation, check_rule
 from jsim_provider.batch.spec import Array, JobSpec, Window
-from jsim_provider.batch.transfers import APPENDING_SCHEMES, StagedFile, scheme_of
+from jsim_provider.batch.transfers import APPENDING_SCHEMES, StagedFile, check_inputs, scheme_of
 from jsim_provider.batch.values import LARGEST_INTEGER, PARSERS
 from jsim_provider.errors import InvalidError, UnsupportedError
 
@@ -62,6 +63,29 @@ def check_spec(spec: JobSpec) -> None:
         _check_range("The checkpoint period in seconds", spec.fault_tolerance.period_seconds, 0, UINT32_MAX)
     for limit in spec.rlimits:
         _check_range(f"The limit {limit.name}", limit.value, 0, LARGEST_INTEGER)
+
+
+def check_files(spec: JobSpec) -> None:
+    if spec.transfers:
+        check_inputs(spec.transfers)
+    if spec.inout and (spec.stdin or spec.stdout or spec.stderr):
+        raise InvalidError("A job with inout has its streams attached, so it can't name files for them")
+
+
+def check_without_host(spec: JobSpec) -> None:
+    """All the checks of a submission that need no host, site or queue."""
+    check_spec(spec)
+    check_files(spec)
+    if spec.network is not None:
+        check_delegation(spec, spec.network)
+    if spec.fault_tolerance:
+        check_tolerance(spec, spec.fault_tolerance)
+
+
+def check_one_terminal(spec: JobSpec) -> None:
+    """For a submitter who is about to attach to what they submit."""
+    if spec.array and (spec.inout or spec.x11):
+        raise InvalidError("A terminal can join only one job, not an array; submit it, and attach to each of its jobs")
 
 
 def _check_command(spec: JobSpec) -> None:

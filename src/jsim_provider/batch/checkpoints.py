@@ -1,8 +1,9 @@
 """What JobFaultTolerance means: whether a job takes checkpoints, and which checkpointer suits it."""
 
+import signal
 from typing import get_args
 
-from jsim_provider.batch.confinement import FaultTolerance, Initiator
+from jsim_provider.batch.confinement import CheckpointMode, FaultTolerance, Initiator
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError, UnsupportedError
 
@@ -28,6 +29,25 @@ def checkpointer_of(wanted: FaultTolerance | None) -> str | None:
     return SIGNAL if (wanted.checkpointer or "").lower() == SIGNAL else CRIU
 
 
+def chosen_checkpointer(name: str) -> str:
+    """As an option names it. Only a document, which may be written for other systems, can name a foreign one."""
+    if name.lower() not in (CRIU, SIGNAL):
+        raise InvalidError(
+            f"The checkpointer must be {CRIU} or {SIGNAL}, not {name[:80]!r}; leave it out for no checkpoints"
+        )
+    return name.lower()
+
+
+def chosen_period(seconds: int) -> int:
+    if seconds < 1:
+        raise InvalidError("The checkpoint period must be at least 1 second; leave it out for no periodic checkpoints")
+    return seconds
+
+
+def modes_of(wanted: FaultTolerance | None) -> tuple[CheckpointMode, ...]:
+    return wanted.modes or ("full",) if wanted and initiators_of(wanted) else ()
+
+
 def uses_ipc(wanted: FaultTolerance) -> bool:
     return any(name.startswith("sysipc") for name in wanted.software_resources)
 
@@ -48,6 +68,8 @@ def check_tolerance(spec: JobSpec, wanted: FaultTolerance) -> None:
         raise InvalidError(
             f"The checkpointer {wanted.checkpointer!r:.80} would turn checkpoints on; leave it out for no checkpoints"
         )
+    if checkpointer_of(wanted) == SIGNAL and spec.warning_signal == signal.SIGUSR1:
+        raise InvalidError("USR1 asks for a checkpoint, so it can't also be the warning signal")
     if wanted.protocol not in (None, "coordinated"):
         raise UnsupportedError(
             f"The CheckpointProtocol {wanted.protocol!r:.80} needs message logging or tracking; ask for Coordinated"

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, get_args
 
 from jsim_provider.batch.confinement import NetworkRule, Protocol
 from jsim_provider.batch.queue import Queue
+from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.values import PARSERS
 from jsim_provider.errors import InvalidError, RefusedError
 
@@ -134,6 +135,17 @@ def job_rules(asked: Rules | None, queue: Queue) -> Rules | None:
             f"The job's Network is more than queue {queue.name!r} allows: {'; '.join(format_rules(limit))}"
         )
     return default if asked is None else asked
+
+
+def check_delegation(spec: JobSpec, rules: Rules) -> None:
+    """Of a job that has a network of its own."""
+    if spec.delegation and not rules:
+        raise InvalidError("A job with delegation needs a Network rule that lets it reach this server")
+
+
+def default_rules(spec: JobSpec, queue: Queue) -> Rules | None:
+    """Those that the job gets from its queue."""
+    return policy_of(queue).default if spec.network is None else None
 
 
 def staging_rules(asked: Rules | None, queue: Queue) -> Rules | None:

@@ -70,7 +70,10 @@ def _file_name(text: str) -> str:
 def _netmask(text: str) -> str:
     try:
         if "%" not in text:  # an IPv6 zone may be any text, and means nothing to a firewall
-            return str(ipaddress.ip_network(text, strict=False))
+            network = ipaddress.ip_network(text, strict=False)
+            if mapped := getattr(network.network_address, "ipv4_mapped", None):  # its packets leave as IPv4
+                network = ipaddress.IPv4Network((mapped, network.prefixlen - 96))
+            return str(network)
     except ValueError:
         pass
     raise ValueError("must be an address or a network, such as 192.0.2.0/24")

@@ -47,17 +47,25 @@ def validate(file: str, as_json: bool) -> None:
 
     Exits with 0, or with 2 and the line and cause. What this host could run does not matter.
     """
+    from jsim_provider.batch.admission import check_without_host
+
     document = parse_file(file, read_file(file))
-    spec = document.spec
+    spec, warnings = document.spec, document.warnings
+    try:
+        check_without_host(spec)
+    except InvalidError as error:
+        raise InvalidError(f"{file}: {error}") from None
+    except UnsupportedError as error:  # the document is sound, and another system may run it
+        warnings = (*warnings, f"jsim would refuse this job: {error}")
     if not as_json:
-        warn(file, document.warnings)
+        warn(file, warnings)
         return click.echo(
             f"{printable(file)}: valid {document.language}, {document.count:,} job{'s' * (document.count > 1)}"
         )
     facts = {
         "language": document.language,
         "count": document.count,
-        "warnings": document.warnings,
+        "warnings": warnings,
         "name": spec.name,
         "executable": _text(spec.executable) or None,
         "application": spec.application and spec.application.name,

@@ -13,16 +13,15 @@ from msgspec.structs import replace
 
 from jsim_provider.backends.features import remedy_for, required_features
 from jsim_provider.backends.protocol import Backend, BackendContext, Listener, Order
-from jsim_provider.batch.admission import check_spec
+from jsim_provider.batch.admission import check_files, check_spec
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.output_names import with_output_names
 from jsim_provider.batch.placement import Busy
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.site import Site, is_plain, resolve
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.batch.transfers import check_inputs
 from jsim_provider.config import Config
-from jsim_provider.errors import DeniedError, InvalidError, JsimError, UnsupportedError
+from jsim_provider.errors import DeniedError, JsimError, UnsupportedError
 from jsim_provider.staging.backend import StagedBackend
 from jsim_provider.staging.staging import Staging
 from jsim_provider.state_folder import StateFolder
@@ -94,10 +93,7 @@ class Backends:
             _check_identity(spec, owner)
             check_spec(spec := self._resolved(spec, owner))
         self._check_features(spec, queue)
-        if spec.transfers:
-            check_inputs(spec.transfers)
-        if spec.inout and (spec.stdin or spec.stdout or spec.stderr):
-            raise InvalidError("A job with inout has its streams attached, so it can't name files for them")
+        check_files(spec)
         return spec
 
     def _check_features(self, spec: JobSpec, queue: Queue) -> None:

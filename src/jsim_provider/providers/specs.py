@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, get_args
 from msgspec.structs import replace
 
 from jsim_provider.batch import notation
+from jsim_provider.batch.checkpoints import chosen_checkpointer, chosen_period
 from jsim_provider.batch.confinement import CheckpointMode, FaultTolerance, Initiator, Namespace
 from jsim_provider.batch.network import format_rules, parse_rules
 from jsim_provider.batch.spec import JobSpec
@@ -85,9 +86,9 @@ TERMS = {
     "Network": Term("network", parse_rules, format_rules),
     "Namespaces": _tolerance("namespaces", _each(_one_of("A namespace", get_args(Namespace)))),
     "ContainerType": _tolerance("container", lambda name: readable(name).lower().replace("cgroups", "cgroup")),
-    "Checkpointer": _tolerance("checkpointer", readable),
+    "Checkpointer": _tolerance("checkpointer", chosen_checkpointer),
     "CheckpointInitiators": _tolerance("initiators", _each(_one_of("An initiator", get_args(Initiator)))),
-    "CheckpointPeriod": _tolerance("period_seconds", _same),
+    "CheckpointPeriod": _tolerance("period_seconds", chosen_period),
     "CheckpointModes": _tolerance("modes", _each(_one_of("A checkpoint mode", get_args(CheckpointMode)))),
     "Delegation": Term("delegation"),
     "OpenSession": Term("open_session"),

@@ -114,10 +114,17 @@ def test_what_no_host_gives_is_refused_by_name(server):
         (["--network=icmp 80"], "icmp has no ports"),
         (["--tty", "--raw"], "not both"),
         (["--checkpointer=none"], "leave it out for no checkpoints"),
+        (["--checkpointer=singal"], "must be criu or signal"),
+        (["--checkpoint-every=0"], "at least 1 second"),
     ],
 )
 def test_options_that_contradict_themselves_are_refused(server, options, cause):
     assert cause in server.jsim("submit", "--hold", *options, "--", "true", code=2).stderr
+
+
+def test_an_ipv4_address_in_ipv6_form_is_that_address(server):
+    job = server.shell("true", hold=True, network=["::ffff:192.0.2.2 ::ffff:198.51.100.0/120 ::/0 tcp"])
+    assert server.client.confinement(job).network == ["192.0.2.2/32 198.51.100.0/24 ::/0 tcp"]
 
 
 def test_an_ordinary_user_gets_namespaces_too():
@@ -146,6 +153,7 @@ def test_a_host_that_lacks_something_says_so_everywhere(start_server):
     listed = {each["name"]: each for each in json.loads(server.jsim("doctor", "--json").stdout)}
     assert {name for name, each in listed.items() if each["available"]} == {"cgroup", "signal"}
     assert "confinement.criu" in listed["criu"]["description"]
+    assert {each["remedy"] for name, each in listed.items() if "criu" in name} == {listed["criu"]["remedy"]}
     modelled = server.wbem().EnumerateInstances("JSIM_HostCapability")
     assert {each["Name"]: each["Remedy"] for each in modelled} == {key: listed[key]["remedy"] for key in listed}
     for name, option in (("namespaces", "--network=none"), ("criu", "--checkpointer=criu")):

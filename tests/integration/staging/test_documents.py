@@ -91,6 +91,17 @@ def test_a_confined_example_runs(start_server, example, printed):
     assert re.fullmatch(printed, server.client.output(job.id).decode())
 
 
+def test_validate_finds_what_any_server_would_refuse(server, tmp_path):
+    path = tmp_path / "job.xml"
+    for document, code, cause in (
+        (shell_job("x", posix="<Output>o</Output>").replace("<POSIX", "<inout>TTY</inout><POSIX"), 2, "name files"),
+        (shell_job("x", "<Resources><Network/></Resources><delegation>1</delegation>"), 2, "needs a Network rule"),
+        (shell_job("x", "<JobFaultTolerance><ContainerType>OpenVZ</ContainerType></JobFaultTolerance>"), 0, "refuse"),
+    ):
+        path.write_text(document)
+        assert cause in server.jsim("validate", path, code=code).stderr
+
+
 def test_validate_needs_no_server_and_names_the_line(server, tmp_path):
     nowhere = {"JSIM_STATE_DIR": str(tmp_path / "none")}
     path = tmp_path / "job.xml"

@@ -67,10 +67,7 @@ class Capabilities:
             "cgroup": (self._cgroup, "Run the server as root, or set confinement.cgroup to a delegated cgroup"),
             "firewall": (self._firewall, "Install nftables, slirp4netns and iproute2, and run the server as root"),
             "criu": (self._criu, "Install CRIU 4 and run the server as root, or use the checkpointer 'signal'"),
-            "criu for other users": (
-                self._criu_for_others,
-                "Give the server CRIU and CAP_SYS_RESOURCE, or use 'signal'",
-            ),
+            "criu for other users": (self._criu_for_others, "Give the server CAP_SYS_RESOURCE, or use 'signal'"),
             "criu with sockets": (self._criu_with_sockets, "Install CRIU 4.2, or use the checkpointer 'signal'"),
             "criu incremental": (self._criu_incremental, _OTHER_KERNEL),
             "signal": (lambda: "Checkpoints of programs that save their own state", ""),
@@ -93,6 +90,8 @@ class Capabilities:
             raise UnsupportedError(f"This host lacks the capability {name!r}: {found.description}. {found.remedy}")
 
     def _try(self, name: str) -> Capability:
+        if name.startswith("criu ") and not (criu := self._known.wait_for("criu")).available:
+            return criu._replace(name=name)
         trial, remedy = self._trials[name]
         try:
             return Capability(name, True, trial())
@@ -127,12 +126,7 @@ class Capabilities:
         _run([program, "check"])
         return f"Checkpoints of unmodified programs, with CRIU {version}"
 
-    def _require_criu(self) -> None:
-        if not (criu := self._known.wait_for("criu")).available:
-            raise UnsupportedError(criu.description)
-
     def _criu_with_sockets(self) -> str:
-        self._require_criu()
         if self._criu_version < (4, 2):  # it reads this option of every socket, which newer kernels refuse
             with socket.socket() as any_socket:
                 try:
@@ -142,7 +136,6 @@ class Capabilities:
         return "The same for jobs that declare Sockets"
 
     def _criu_incremental(self) -> str:
-        self._require_criu()
         try:
             _run([system_program(self._config.criu), "check", "--feature", "mem_dirty_track"])
         except UnsupportedError:
@@ -150,7 +143,6 @@ class Capabilities:
         return "The same, saving only the pages that changed"
 
     def _criu_for_others(self) -> str:
-        self._require_criu()
         if not int(status_of("self")["CapEff"][0], 16) >> _CAP_SYS_RESOURCE & 1:
             raise UnsupportedError("Without CAP_SYS_RESOURCE, CRIU can't read the limits of another user's process")
         return "The same for jobs that are not root's"

@@ -1,6 +1,5 @@
 """From what a job asks for, and its queue's policy, to what its runner is to set up."""
 
-import signal
 from pathlib import Path
 
 from jsim_provider.backends.checkpoints.images import MANIFEST
@@ -9,14 +8,13 @@ from jsim_provider.backends.confinement.capabilities import Capabilities, namesp
 from jsim_provider.backends.confinement.firewall import firewall_for, system_program
 from jsim_provider.backends.local.messages import CheckpointPlan, Confinement
 from jsim_provider.backends.protocol import BackendContext
-from jsim_provider.batch.checkpoints import CRIU, SIGNAL, check_tolerance, checkpointer_of, initiators_of, uses_ipc
+from jsim_provider.batch.checkpoints import CRIU, check_tolerance, checkpointer_of, initiators_of, uses_ipc
 from jsim_provider.batch.confinement import FaultTolerance
 from jsim_provider.batch.features import transfer_schemes
 from jsim_provider.batch.job import Job
-from jsim_provider.batch.network import job_rules, staging_rules
+from jsim_provider.batch.network import check_delegation, job_rules, staging_rules
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.errors import InvalidError
 from jsim_provider.state_folder import StateFolder
 from jsim_provider.unix_users import unix_user
 
@@ -48,19 +46,17 @@ class Planner:
         kinds = {name.replace("network", "net") for name in wanted.namespaces}
         if rules is not None:
             kinds |= {"net", "pid"}  # or it could have one of its owner's other processes connect for it
-        if spec.delegation and "net" in kinds and not rules:
-            raise InvalidError("A job with delegation needs a Network rule that lets it reach this server")
+        if "net" in kinds:
+            check_delegation(spec, rules or ())
         if rules or ("gsiftp" in transfer_schemes(spec) and staging_rules(spec.network, queue)):
             self.capabilities.require("firewall")
-        if (checkpointer := checkpointer_of(wanted)) == CRIU:
+        if checkpointer_of(wanted) == CRIU:
             self.capabilities.require("criu" if unix_user(owner).is_self else "criu for other users")
             if "sockets" in wanted.software_resources:
                 self.capabilities.require("criu with sockets")
             if "incremental" in wanted.modes:
                 self.capabilities.require("criu incremental")
             kinds |= {"pid", "ipc"} if uses_ipc(wanted) else {"pid"}  # where its PIDs are free to be restored
-        elif checkpointer == SIGNAL and spec.warning_signal == signal.SIGUSR1:
-            raise InvalidError("USR1 asks for a checkpoint, so it can't also be the warning signal")
         if kinds:
             self.capabilities.require("namespaces")
         groups = self._cgroups(spec) if wanted.container == "cgroup" else {}
