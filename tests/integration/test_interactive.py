@@ -2,6 +2,7 @@
 
 import base64
 import http.client
+import json
 import os
 import random
 import secrets
@@ -111,6 +112,51 @@ def test_a_terminal_follows_a_retry_over_tls(start_server, terminal):
     screen.expect("attempt 2")
     screen.type("6\r")
     assert screen.exit_code() == 6
+
+
+def test_a_terminal_that_waits_for_its_job_says_so_and_can_detach(shared_server, terminal):
+    screen = terminal(shared_server, "run", "--tty", "--hold", "--", "sh", "-c", "read word; echo heard $word")
+    job = screen.expect(" is held").split()[2]
+    screen.type(DETACH)
+    screen.expect(f"jsim attach {job}")
+    assert screen.exit_code() == 0
+    screen = terminal(shared_server, "attach", job)
+    screen.expect("is held")
+    screen.type(DETACH)
+    assert screen.exit_code() == 0
+    screen = terminal(shared_server, "attach", job)
+    screen.expect("is held")
+    screen.type("early\r")
+    shared_server.client.release(job)
+    screen.expect("heard early")
+    assert screen.exit_code() == 0
+
+
+def test_ctrl_c_cancels_a_job_that_run_still_waits_for(shared_server, terminal):
+    screen = terminal(shared_server, "run", "--tty", "--hold", "--", "true")
+    job = screen.expect(" is held").split()[2]
+    eventually(lambda: screen.mode() != screen.first_mode)
+    screen.type("\x03")
+    assert screen.exit_code() == 130
+    assert shared_server.client.job(job).state == "cancelled"
+
+
+def test_run_refuses_to_attach_to_an_array(shared_server, tmp_path):
+    (script := tmp_path / "script").write_text("#!/bin/sh\n#SBATCH --array=1-2\n")
+    script.chmod(0o755)
+    (document := tmp_path / "job.xml").write_text(shell_job("true"))
+    before = len(shared_server.client.jobs())
+    for words in (["--tty", "--array=1-2", "true"], ["--x11", "-f", script], ["--raw", "--array=1-2", "-f", document]):
+        assert "not an array" in shared_server.jsim("run", *words, code=2).stderr
+    assert len(shared_server.client.jobs()) == before
+
+
+def test_show_says_how_a_job_is_interactive(shared_server):
+    job = shared_server.shell("true", hold=True, inout="tty", x11=True, open_session=True)
+    shown = {" ".join(line.split()) for line in shared_server.jsim("show", job).stdout.splitlines()}
+    assert shown >= {"Terminal: tty", "X11: yes", "Open session: yes"}
+    facts = json.loads(shared_server.jsim("show", job, "--json").stdout)
+    assert (facts["inout"], facts["x11"], facts["open_session"]) == ("tty", True, True)
 
 
 def test_piped_input_ends_at_a_job_s_terminal_too(shared_server):

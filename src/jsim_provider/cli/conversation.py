@@ -11,19 +11,17 @@ import select
 import signal
 import termios
 import threading
-import time
 import tty
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from jsim_provider.backends.interactive.frames import PIECE_BYTES, SIZE, Frame, Greeting, Kind
-from jsim_provider.cli.common import state_folder
 from jsim_provider.cli.output import STREAMS, write_all
+from jsim_provider.cli.patience import Patience, PatientClient
 from jsim_provider.cli.printing import printable
-from jsim_provider.client.connection import Connection, find_address
 from jsim_provider.client.jobs import SERVICE
 from jsim_provider.client.link import UnreachableError
 from jsim_provider.client.screen import Screen
@@ -31,12 +29,8 @@ from jsim_provider.client.terminal import Input, Line
 from jsim_provider.errors import RefusedError
 from jsim_provider.state_folder import Address
 
-T = TypeVar("T")
-
 _DETACH_KEY = b"\x1d"  # Ctrl-]
 _REPLAYED_BYTES = 64 * 1024
-_SERVER_AWAITED_SECONDS = 300
-_TRY_AGAIN_SECONDS = 0.2
 _POLL_MILLISECONDS = 60_000
 
 
@@ -52,8 +46,7 @@ def _window_size() -> tuple[int, int] | None:
 
 
 class _Conversation(ABC):
-    def __init__(self, address: Address, job_id: str) -> None:
-        self.address = address
+    def __init__(self, job_id: str) -> None:
         self._job_id = job_id
         self._name = secrets.token_hex(8)
         self._line: Line | None = None
@@ -61,6 +54,7 @@ class _Conversation(ABC):
         self._for_main: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._cleanup = ExitStack()
         self._code: int | None = None
+        self._is_reading = False
 
     @abstractmethod
     def _converse(self) -> None: ...
@@ -116,6 +110,12 @@ class _Conversation(ABC):
         if has_tty and os.isatty(0):
             self._cleanup.callback(_restore_mode, termios.tcgetattr(0))
             tty.setraw(0, termios.TCSANOW)
+        self._begin_reading(may_detach)
+
+    def _begin_reading(self, may_detach: bool) -> None:
+        if self._is_reading:
+            return
+        self._is_reading = True
         # A keyboard is always read, so that the user can detach from a job that takes no input.
         pieces: queue.Queue[bytes] = queue.Queue(0 if os.isatty(0) else 1)
         self._start(self._read_input, pieces, may_detach)
@@ -165,13 +165,14 @@ def _restore_mode(mode: list[Any]) -> None:
 
 class Execution(_Conversation):
     def __init__(self, address: Address, job_id: str, words: Sequence[str], has_tty: bool) -> None:
-        super().__init__(address, job_id)
+        super().__init__(job_id)
+        self._address = address
         self._words = tuple(os.fsencode(word).decode("latin-1") for word in words)
         self._has_tty = has_tty
 
     def _converse(self) -> None:
         line = Line(
-            self.address, self._job_id, "exec", self._greeting()._replace(command=self._words, tty=self._has_tty)
+            self._address, self._job_id, "exec", self._greeting()._replace(command=self._words, tty=self._has_tty)
         )
         self._for_main.put(partial(self._take_keyboard, self._has_tty, may_detach=False))
         self._listen(line)
@@ -190,12 +191,22 @@ class Execution(_Conversation):
 class Attachment(_Conversation):
     """Outlasts restarts of the server, and retries of the job."""
 
-    def __init__(self, address: Address, job_id: str, from_start: bool) -> None:
-        super().__init__(address, job_id)
-        self._folder = state_folder()
+    def __init__(self, patience: Patience, job_id: str, inout: str | None, from_start: bool) -> None:
+        super().__init__(job_id)
+        self._patience = patience
+        self._inout = inout
         self._from_start = from_start
 
+    def _watch_keyboard(self) -> None:
+        """For the detach key, until the job starts. Other keys are kept for the job, and Ctrl-C is still ours."""
+        if self._inout == "tty":
+            self._cleanup.callback(_restore_mode, termios.tcgetattr(0))
+            tty.setcbreak(0, termios.TCSANOW)
+        self._begin_reading(may_detach=True)
+
     def _converse(self) -> None:
+        if self._inout and os.isatty(0):
+            self._for_main.put(self._watch_keyboard)
         line = self._open()
         if line and line.x11 and not os.environ.get("DISPLAY"):
             _say("DISPLAY is not set, so the job's windows wait for a terminal that has one")
@@ -216,7 +227,7 @@ class Attachment(_Conversation):
     def _open(self) -> Line | None:
         """None once the job has finished."""
         with suppress(RefusedError):
-            return self._patiently(lambda: Line(self.address, self._job_id, "attach", self._greeting()))
+            return self._patience(lambda address: Line(address, self._job_id, "attach", self._greeting()))
         return None
 
     def _hear(self, frame: Frame) -> None:
@@ -224,38 +235,15 @@ class Attachment(_Conversation):
             _say("Detached, because another terminal attached")
             self._end(1)
 
-    def _patiently(self, request: Callable[[], T]) -> T:
-        give_up_at = None
-        while True:
-            try:
-                return request()
-            except UnreachableError:
-                give_up_at = give_up_at or time.monotonic() + _SERVER_AWAITED_SECONDS
-                self._await_server(give_up_at)
-
-    def _await_server(self, give_up_at: float) -> None:
-        """A local server may come back on another port, and a stranger may take the old one meanwhile."""
-        while time.monotonic() < give_up_at:
-            time.sleep(_TRY_AGAIN_SECONDS)
-            with suppress(UnreachableError):
-                address = find_address(self._folder)
-                if address.password == self.address.password:
-                    self.address = address
-                    return
-        raise UnreachableError(f"The server has not come back; job {self._job_id} goes on without this terminal")
-
     def _follow(self, descriptor: int, stream: str, attempt: int, offset: int) -> None:
-        connection = Connection(self.address)
+        client = PatientClient(self._patience)
 
         def read() -> dict[str, Any]:
-            nonlocal connection
-            if connection.address != self.address:
-                connection = Connection(self.address)
             place = {"JobID": self._job_id, "Stream": stream, "Attempt": attempt, "Offset": offset}
-            return connection.invoke(SERVICE, "ReadOutput", **place, Timeout=_POLL_MILLISECONDS, Base64=True)
+            return client.connection.invoke(SERVICE, "ReadOutput", **place, Timeout=_POLL_MILLISECONDS, Base64=True)
 
         while True:
-            chunk = self._patiently(read)
+            chunk = client.repeatable(read)
             write_all(descriptor, base64.b64decode(chunk["Data"] or ""))
             if chunk["EndOfOutput"] and chunk["LastAttempt"]:
                 return

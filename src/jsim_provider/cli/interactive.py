@@ -6,31 +6,31 @@ import sys
 import click
 
 from jsim_provider.cli.common import command, connect
-from jsim_provider.client import Client
-from jsim_provider.client.connection import Connection
+from jsim_provider.cli.patience import PatientClient, parting_from, patient
+from jsim_provider.client import Client, Job
 from jsim_provider.errors import RefusedError
 
 
-def attach_to(client: Client, job_id: str, from_start: bool = True) -> int | None:
-    """None once the job has finished, when `client` leads to the server as it is then. Detaching exits at once."""
+def attach_to(client: PatientClient, job_id: str, inout: str | None, from_start: bool = True) -> int | None:
+    """None once the job has finished. Detaching exits at once, and with `inout` it works before the job starts."""
     from jsim_provider.cli.conversation import Attachment
 
-    attachment = Attachment(client.address, job_id, from_start)
-    code = attachment.hold()
+    code = Attachment(client.patience, job_id, inout, from_start).hold()
     if code == 0:
         sys.exit(0)
-    if attachment.address != client.address:
-        client.close()
-        client.address, client.connection = attachment.address, Connection(attachment.address)
     return code
 
 
-def _say_if_waiting(client: Client, job_id: str, unless: str | None = None) -> None:
+def say_if_waiting(job: Job, unless: str | None = None) -> None:
+    if not job.is_finished and job.state not in ("running", unless):
+        click.echo(f"jsim: job {job.id} is {job.state}", err=True)
+
+
+def _unfinished(client: Client, job_id: str) -> Job:
     job = client.job(job_id)
-    if job.finished_at:
+    if job.is_finished:
         raise RefusedError(f"Job {job_id} has finished; `jsim logs {job_id}` shows its output")
-    if job.state not in ("running", unless):
-        click.echo(f"jsim: job {job_id} is {job.state}", err=True)
+    return job
 
 
 @command()
@@ -43,8 +43,10 @@ def attach(job_id: str) -> None:
     from jsim_provider.cli.submitting import exit_code_of
 
     client = connect()
-    _say_if_waiting(client, job_id)
-    code = attach_to(client, job_id, from_start=False)
+    say_if_waiting(job := _unfinished(client, job_id))
+    inout = None if job.state == "running" else client.confinement(job_id).inout
+    client = patient(client, parting_from(job_id, "attach"))
+    code = attach_to(client, job_id, inout, from_start=False)
     sys.exit(exit_code_of(client.job(job_id)) if code is None else code)
 
 
@@ -57,5 +59,5 @@ def exec(job_id: str, words: tuple[str, ...], tty: bool | None) -> None:
     from jsim_provider.cli.conversation import Execution
 
     client = connect()
-    _say_if_waiting(client, job_id, unless="suspended")  # which the server refuses
+    say_if_waiting(_unfinished(client, job_id), unless="suspended")  # which the server refuses
     sys.exit(Execution(client.address, job_id, words, os.isatty(0) and os.isatty(1) if tty is None else tty).hold())

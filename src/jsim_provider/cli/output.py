@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from queue import SimpleQueue
 from threading import Thread
 
+from jsim_provider.cli.patience import Patience, PatientClient
 from jsim_provider.client import Client
 
 STREAMS = ("stdout", "stderr")
@@ -16,31 +17,35 @@ def write_all(descriptor: int, data: bytes) -> None:
         data = data[os.write(descriptor, data) :]
 
 
-def _notify(notice: str) -> None:
+def notify(notice: str) -> None:
     write_all(2, f"jsim: {notice}\n".encode())
 
 
-def copy_output(client: Client, job_id: str, streams: Sequence[str], attempt: int | None, follow: bool) -> None:
+def _copy(client: Client, job_id: str, stream: str, attempt: int | None, descriptor: int, follow: bool) -> None:
+    for data in client.read_output(job_id, stream, attempt, follow, notify):
+        write_all(descriptor, data)
+
+
+def copy_output(client: Client, job_id: str, streams: Sequence[str], attempt: int | None) -> None:
     """Each of the job's streams to ours of the same name, or a lone one to standard output."""
+    for descriptor, stream in enumerate(streams, 1):
+        _copy(client, job_id, stream, attempt, descriptor, follow=False)
+
+
+def follow_output(patience: Patience, job_id: str, streams: Sequence[str], attempt: int | None) -> None:
+    """The same as they are written, until the job has finished."""
     results: SimpleQueue[Exception | None] = SimpleQueue()
 
-    def copy(reader: Client, stream: str, descriptor: int) -> None:
-        for data in reader.read_output(job_id, stream, attempt, follow, _notify):
-            write_all(descriptor, data)
-
-    def copy_alongside(stream: str, descriptor: int) -> None:
+    def follow(stream: str, descriptor: int) -> None:
         try:
-            with Client(client.address) as reader:
-                copy(reader, stream, descriptor)
+            with PatientClient(patience) as reader:
+                _copy(reader, job_id, stream, attempt, descriptor, follow=True)
             results.put(None)
         except Exception as error:
             results.put(error)
 
     for descriptor, stream in enumerate(streams, 1):
-        if follow:
-            Thread(target=copy_alongside, args=(stream, descriptor), daemon=True).start()
-        else:
-            copy(client, stream, descriptor)
-    for _ in streams if follow else ():
+        Thread(target=follow, args=(stream, descriptor), daemon=True).start()
+    for _ in streams:
         if error := results.get():
             raise error

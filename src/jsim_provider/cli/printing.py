@@ -9,10 +9,14 @@ from typing import Any
 
 import click
 
-from jsim_provider.errors import InvalidError
+from jsim_provider.errors import InvalidError, JsimError
 
 _ROWS_A_BATCH = 1000
 _SPOOLED_FROM_BYTES = 16 << 20
+
+
+class ServerLostError(JsimError):
+    """We gave up on the server, which says nothing of how the job ends."""
 
 
 def _escaped(character: str) -> str:
@@ -27,6 +31,8 @@ def printable(text: str) -> str:
 def complain(error: Exception) -> int:
     """Gives the exit code that it calls for."""
     click.echo(f"jsim: {printable(str(error))}", err=True)
+    if isinstance(error, ServerLostError):
+        return 125  # as timeout(1) and env(1) tell their own failure from their command's
     return 2 if isinstance(error, InvalidError) else 1
 
 

@@ -2,22 +2,26 @@
 
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from jsim_provider.cli.common import command, connect, options, state_folder
 from jsim_provider.cli.parameters import TIME, job_settings, run_options
-from jsim_provider.cli.printing import printable, warn
+from jsim_provider.cli.printing import ServerLostError, printable, warn
 from jsim_provider.client import Client, Job, NoServerError, Submitted
 from jsim_provider.client.jobs import FINISHED
 from jsim_provider.errors import RefusedError
 
+if TYPE_CHECKING:
+    from jsim_provider.cli.patience import PatientClient
+
 COMMAND_LAST = {"allow_interspersed_args": False}
 _JOBS_A_LOOK = 20
+_CANCELLING_SECONDS = 1
 
 
 def _inout_option(kind: str, help_text: str) -> Callable[[Any], Any]:
@@ -57,7 +61,7 @@ _job_options = options(
 
 def _request(
     words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], typed: dict[str, Any]
-) -> Callable[[Client], Submitted]:
+) -> Callable[..., Submitted]:
     """All that can be found wrong without a server is found here."""
     if not (words or file):
         raise click.UsageError("Give a command after --, or a file with -f")
@@ -92,6 +96,9 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
 
     Starts your local server if none runs. Ctrl-C cancels the job.
     """
+    from jsim_provider.cli.output import notify
+    from jsim_provider.cli.patience import parting_from, patient
+
     request = _request(words, file, inputs, typed)
     try:
         client = connect()
@@ -101,29 +108,45 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
         start_server(state_folder())
         client = connect()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    submitted = _submit(client, request, file or words[0])
+    submitted = _submit(client, partial(request, will_attach=True), file or words[0])
+    attaches = bool(submitted.inout or submitted.x11)
+    parting = parting_from(submitted.id, "attach" if attaches else "logs -f")
+    follower = patient(client, parting, None if attaches else notify)  # the screen is the job's
     try:
-        if submitted.inout or submitted.x11:
-            from jsim_provider.cli.interactive import attach_to
+        if attaches:
+            from jsim_provider.cli.interactive import attach_to, say_if_waiting
 
-            sys.exit(attach_to(client, submitted.job_ids[0]) or exit_code_of(client.job(submitted.job_ids[0])))
-        codes = list(_follow_each(client, submitted.job_ids))
+            say_if_waiting(follower.job(submitted.id))
+            sys.exit(attach_to(follower, submitted.id, submitted.inout) or exit_code_of(follower.job(submitted.id)))
+        codes = list(_follow_each(follower, submitted.job_ids))
     except (KeyboardInterrupt, BrokenPipeError) as interruption:
-        with suppress(RefusedError):  # it has just finished
-            client.cancel(submitted.id)
+        _cancel(follower, submitted.id)
         sys.exit(128 + (signal.SIGPIPE if isinstance(interruption, BrokenPipeError) else signal.SIGINT))
     sys.exit(next(filter(None, codes), 0))
 
 
-def _follow_each(client: Client, job_ids: list[str]) -> Iterator[int]:
+def _cancel(client: "PatientClient", job_id: str) -> None:
+    client.patience.until = time.monotonic() + _CANCELLING_SECONDS
+    try:
+        client.repeatable(partial(client.cancel, job_id))
+    except RefusedError:  # it has just finished
+        pass
+    except ServerLostError:
+        click.echo(f"jsim: The server does not answer, so the job goes on; `jsim cancel {job_id}` ends it", err=True)
+
+
+def _follow_each(client: "PatientClient", job_ids: list[str]) -> Iterator[int]:
     """Their output in turn, and their exit codes. Those that have finished meanwhile need no following."""
-    from jsim_provider.cli.output import STREAMS, copy_output
+    from jsim_provider.cli.output import STREAMS, copy_output, follow_output
 
     for start in range(0, len(job_ids), _JOBS_A_LOOK):
         some = job_ids[start : start + _JOBS_A_LOOK]
         finished = {job.id: job for job in client.jobs(*some, states=FINISHED)} if start else {}
         for job_id in some:
-            copy_output(client, job_id, STREAMS, None, follow=job_id not in finished)
+            if job_id in finished:
+                copy_output(client, job_id, STREAMS, None)
+            else:
+                follow_output(client.patience, job_id, STREAMS, None)
             yield exit_code_of(finished.get(job_id) or client.job(job_id))
 
 

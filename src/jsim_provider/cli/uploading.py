@@ -19,7 +19,7 @@ from jsim_provider.staging.places import names_below
 
 def request_with_files(
     words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], typed: dict[str, Any]
-) -> Callable[[Client], Submitted]:
+) -> Callable[..., Submitted]:
     uploads, named = _inputs(inputs), dict[str, str]()
     content = read_file(file) if file else b""
     submit: Callable[..., Submitted]
@@ -42,10 +42,10 @@ def request_with_files(
             settings["environment"].pop("PWD", None)
         submit = partial(Client.submit, command=[os.path.abspath(file), *words] if file else words)
 
-    def request(client: Client) -> Submitted:
+    def request(client: Client, **more: Any) -> Submitted:
         paths = filter(os.path.exists, [*uploads.values(), *named.values()])
         with transfer_bar("Uploading", sum(map(os.path.getsize, paths))) as moved:
-            return submit(client, inputs=uploads, moved=moved, **settings)
+            return submit(client, inputs=uploads, moved=moved, **settings, **more)
 
     return request
 

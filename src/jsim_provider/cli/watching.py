@@ -10,7 +10,7 @@ import click
 
 from jsim_provider.cli.common import command, connect, ids_argument, json_option, shell_words
 from jsim_provider.cli.parameters import DURATION
-from jsim_provider.cli.printing import print_fields, print_json, print_table, printable
+from jsim_provider.cli.printing import ServerLostError, complain, print_fields, print_json, print_table, printable
 from jsim_provider.client import Client, Job, Progress
 from jsim_provider.client.jobs import FINISHED, UNFINISHED
 from jsim_provider.client.records import Confinement
@@ -66,14 +66,22 @@ def jobs(
 
 
 def _confinements(client: Client, found: list[Job]) -> Iterator[Confinement]:
-    """The jobs of an array ask for the same kinds of things, so one that asks for none speaks for all."""
-    nothing, plain_arrays = Confinement(), set[str]()
+    """The jobs of an array ask for the same kinds of things, so one that asks for none speaks for all in its queue."""
+    plain: dict[tuple[str | None, str], Confinement] = {}
     for job in found:
-        is_withheld = job.arguments is None
-        asked = nothing if is_withheld or job.array_id in plain_arrays else client.confinement(job.id)
-        if job.array_id and asked == nothing:
-            plain_arrays.add(job.array_id)
+        if job.arguments is None:  # withheld
+            yield Confinement()
+            continue
+        asked = plain.get((job.array_id, job.queue)) or client.confinement(job.id)
+        if job.array_id and asked == Confinement(queue_network=asked.queue_network):
+            plain[job.array_id, job.queue] = asked
         yield asked
+
+
+def _network(asked: Confinement) -> str | None:
+    if asked.queue_network:
+        return f"{'; '.join(asked.queue_network)} (its queue's default)"
+    return "; ".join(asked.network or ()) or None
 
 
 @command()
@@ -113,11 +121,16 @@ def show(ids: tuple[str, ...], as_json: bool) -> None:
                 "Wall limit": _duration(job.wall_time or None),
                 "CPU limit": _duration(job.cpu_time or None),
                 "Memory limit": format_size(job.memory) if job.memory else None,
-                "Network": asked.network and "; ".join(asked.network),
+                "Network": _network(asked),
                 "Namespaces": asked.namespaces,
                 "Container": asked.container_type,
                 "Checkpointer": asked.checkpointer,
                 "Checkpoint every": _duration(asked.checkpoint_period),
+                "Checkpoint by": asked.checkpoint_initiators,
+                "Checkpoint mode": asked.checkpoint_modes,
+                "Terminal": asked.inout,
+                "X11": asked.x11,
+                "Open session": asked.open_session,
                 "Delegation": asked.delegation,
                 "Submitted": job.submitted_at,
                 "Started": job.started_at,
@@ -148,13 +161,17 @@ def why(job_id: str) -> None:
 @click.option("--attempt", type=click.IntRange(1), help="Default: the latest.")
 def logs(job_id: str, follow: bool, stream: str | None, attempt: int | None) -> None:
     """Print a job's output: standard output to ours, and standard error to ours. An array's jobs come in turn."""
-    from jsim_provider.cli.output import STREAMS, copy_output
+    from jsim_provider.cli.output import STREAMS, copy_output, follow_output, notify
+    from jsim_provider.cli.patience import parting_from, patient
 
-    client = connect()
-    for job in _named_jobs(client, [job_id], ("id", "array_id", "attempts", "finished_at")):
-        goes_on = follow and not job.is_finished
-        if job.attempts or goes_on or attempt or job.id == job_id:
-            copy_output(client, job.id, [stream] if stream else STREAMS, attempt, goes_on)
+    client, streams = connect(), [stream] if stream else STREAMS
+    found = _named_jobs(client, [job_id], ("id", "array_id", "attempts", "finished_at"))
+    follower = patient(client, parting_from(job_id, "logs -f"), notify)
+    for job in found:
+        if follow and not job.is_finished:
+            follow_output(follower.patience, job.id, streams, attempt)
+        elif job.attempts or attempt or job.id == job_id:
+            copy_output(follower if follow else client, job.id, streams, attempt)
 
 
 @command()
@@ -165,9 +182,23 @@ def wait(ids: Sequence[str], timeout: float | None) -> None:
 
     Exits with 0 if all succeeded, and otherwise with 1.
     """
-    client = connect()
+    from jsim_provider.cli.output import notify
+    from jsim_provider.cli.patience import parting_from, patient
+
+    client, until = connect(), time.monotonic() + (float("inf") if timeout is None else timeout)
+    several = f"The jobs go on; `{' '.join(['jsim wait', *ids])}` returns to them"
     ids = ids or client.unfinished_ids(client.address.user)
-    progress = _wait_with_bar(client, ids, timeout) if sys.stderr.isatty() else client.wait(*ids, timeout=timeout)
+    progress = client.wait(*ids, timeout=0)
+    client = patient(client, parting_from(ids[0], "wait") if len(ids) == 1 else several, notify)
+    client.patience.until = until
+    try:
+        if progress.unfinished and sys.stderr.isatty():
+            progress = _wait_with_bar(client, ids, progress, until)
+        elif progress.unfinished:
+            progress = client.wait(*ids, timeout=until - time.monotonic())
+    except ServerLostError as error:
+        code = complain(error)
+        sys.exit(_TIMED_OUT if time.monotonic() >= until else code)
     if progress.unfinished:
         click.echo(f"jsim: {progress.unfinished} of {progress.total} jobs have not finished", err=True)
         sys.exit(_TIMED_OUT)
@@ -179,11 +210,7 @@ def wait(ids: Sequence[str], timeout: float | None) -> None:
         sys.exit(1)
 
 
-def _wait_with_bar(client: Client, ids: Sequence[str], timeout: float | None) -> Progress:
-    until = time.monotonic() + (float("inf") if timeout is None else timeout)
-    progress = client.wait(*ids, timeout=0)
-    if not progress.unfinished:
-        return progress
+def _wait_with_bar(client: Client, ids: Sequence[str], progress: Progress, until: float) -> Progress:
     from rich import progress as bars
     from rich.console import Console
 

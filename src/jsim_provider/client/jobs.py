@@ -6,9 +6,8 @@ import posixpath
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from jsim_provider.cim.errors import error_for
 from jsim_provider.cim.values import ObjectPath
@@ -34,6 +33,8 @@ from jsim_provider.rewrites import Reading
 
 if TYPE_CHECKING:
     from jsim_provider.batch.transfers import KeptFile
+
+T = TypeVar("T")
 
 SERVICE = ObjectPath("JSIM_BatchService")
 UNFINISHED = ("pending", "held", "scheduled", "blocked", "running", "suspended", "unknown")
@@ -67,6 +68,10 @@ class JobCalls:
     """An ID is a job's (`"12"`) or, where a whole array makes sense, an array's (`"A12"`)."""
 
     connection: Connection
+
+    def repeatable(self, request: Callable[[], T]) -> T:
+        """`jobs`, `wait` and `read_output` ask through this, so a subclass can ask again when the server is back."""
+        return request()
 
     def _records(self, class_name: str, record: type[Record]) -> list[Record]:
         return list(records(record, self.connection.enumerate(class_name)))
@@ -148,7 +153,9 @@ class JobCalls:
         fields: Sequence[str] = Job._fields,
     ) -> list[Job]:
         """In order of ID. Fields that are not asked for are None, which makes a long list quicker."""
-        return list(self.iter_jobs(*ids, queue=queue, owner=owner, states=states, fields=fields))
+        return self.repeatable(
+            lambda: list(self.iter_jobs(*ids, queue=queue, owner=owner, states=states, fields=fields))
+        )
 
     def iter_jobs(
         self,
@@ -189,9 +196,13 @@ class JobCalls:
     def wait(self, *ids: str, timeout: float | None = None) -> Progress:
         """Until all have finished, or the seconds have passed."""
         until = time.monotonic() + (float("inf") if timeout is None else timeout)
-        while True:
+
+        def poll() -> dict[str, Any]:
             milliseconds = round(min(max(until - time.monotonic(), 0), _POLL_SECONDS) * 1000)
-            outputs = self.connection.invoke(SERVICE, "WaitForJobs", JobIDs=list(ids), Timeout=milliseconds)
+            return self.connection.invoke(SERVICE, "WaitForJobs", JobIDs=list(ids), Timeout=milliseconds)
+
+        while True:
+            outputs = self.repeatable(poll)
             progress = Progress(outputs["Total"], outputs["Unfinished"], outputs["Unsuccessful"])
             if not progress.unfinished or time.monotonic() >= until:
                 return progress
@@ -212,20 +223,28 @@ class JobCalls:
 
         If a restart from a checkpoint rewrites what was given, it calls `warn` and goes back to the line that differs.
         """
-        read = partial(self.connection.invoke, SERVICE, "ReadOutput", JobID=job_id, Stream=stream, Base64=True)
-        reading = Reading()
+
+        def read(**place: int | None) -> dict[str, Any]:
+            return self.repeatable(
+                lambda: self.connection.invoke(SERVICE, "ReadOutput", JobID=job_id, Stream=stream, Base64=True, **place)
+            )
+
+        reading, went_back, is_in_mid_line = Reading(), False, False
         while True:
             outputs = read(Attempt=attempt, Offset=reading.offset, Timeout=_POLL_SECONDS * 1000 * follow)
             attempt = outputs["Attempt"]
             if reading.differs_from(outputs.get("PrecedingCRC")):
-                if reading.is_in_mid_line:
-                    yield b"\n"
-                warn(f"job {job_id} went back to a checkpoint and rewrote its {stream}; the new version follows")
+                went_back, is_in_mid_line = True, is_in_mid_line or reading.is_in_mid_line
                 reading.go_back(
                     binascii.a2b_base64(read(Attempt=attempt, Offset=reading.remembered_from)["Data"] or "")
                 )
                 continue
             if outputs["Data"]:
+                if went_back:  # only now, for the job may write nothing in place of what it lost
+                    if is_in_mid_line:
+                        yield b"\n"
+                    warn(f"job {job_id} went back to a checkpoint and rewrote its {stream}; the new version follows")
+                    went_back = is_in_mid_line = False
                 reading.advance(data := binascii.a2b_base64(outputs["Data"]))
                 yield data
             if not follow and (outputs["EndOfOutput"] or not outputs["Data"]):
@@ -233,7 +252,7 @@ class JobCalls:
             if outputs["EndOfOutput"]:
                 if outputs["LastAttempt"]:
                     return
-                attempt, reading = outputs["Attempt"] + 1, Reading()
+                attempt, reading, went_back, is_in_mid_line = attempt + 1, Reading(), False, False
 
     def _control(self, job_id: str, action: str, **arguments: Any) -> None:
         self.connection.invoke(SERVICE, "ControlJobs", JobID=job_id, Action=action, **arguments)

@@ -114,6 +114,12 @@ class Confinement(NamedTuple):
     checkpointer: str | None = None
     checkpoint_period: int | None = None
     delegation: bool | None = None
+    queue_network: list[str] | None = None  # its queue's default, if it has no rules of its own
+    checkpoint_initiators: list[str] | None = None
+    checkpoint_modes: list[str] | None = None
+    inout: str | None = None
+    x11: bool | None = None
+    open_session: bool | None = None
 
 
 class Capability(NamedTuple):
@@ -195,6 +201,7 @@ class JobOptions(RunOptions, total=False):
     open_session: bool | None
     inout: str | None
     x11: bool | None
+    will_attach: bool | None
 
 
 class RecurringOptions(RunOptions, total=False):

@@ -8,15 +8,17 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from jsim_provider import __version__
-from jsim_provider.batch.checkpoints import checkpointer_of, substitution_warnings
+from jsim_provider.batch.admission import check_one_terminal
+from jsim_provider.batch.checkpoints import checkpointer_of, initiators_of, modes_of, substitution_warnings
 from jsim_provider.batch.job import array_name
+from jsim_provider.batch.network import format_rules
 from jsim_provider.batch.notation import Target, format_resource
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.cim.errors import status_of
 from jsim_provider.cim.provider import Method, Request, Values
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.checkpoints import take_checkpoint
-from jsim_provider.engine.confinement import private_spec
+from jsim_provider.engine.confinement import managed_job, rules_from_queue
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider
 from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, wait_seconds
@@ -102,6 +104,8 @@ class ServiceProvider(EngineProvider[str]):
     async def _submit(
         self, request: Request, spec: JobSpec, arguments: Values, warnings: Sequence[str]
     ) -> tuple[range, Values]:
+        if arguments.get("WillAttach"):
+            check_one_terminal(spec)
         ids = await self.engine.submitter.submit(
             request.caller,
             spec,
@@ -133,10 +137,14 @@ class ServiceProvider(EngineProvider[str]):
         return {"Number": await take_checkpoint(self.engine, request.caller, Target.parse(arguments["JobID"]))}
 
     async def _confinement(self, request: Request, row: str, arguments: Values) -> Values:
-        spec = private_spec(self.engine, request.caller, Target.parse(arguments["JobID"]))
-        asked = ("Network", "Namespaces", "ContainerType", "CheckpointPeriod", "Delegation")
-        return {name: TERMS[name].read(spec) for name in asked} | {
-            "Checkpointer": checkpointer_of(spec.fault_tolerance)
+        job = managed_job(self.engine, request.caller, Target.parse(arguments["JobID"]))
+        asked = "Network Namespaces ContainerType CheckpointPeriod Delegation OpenSession InOut X11"
+        wanted, inherited = job.spec.fault_tolerance, rules_from_queue(self.engine, job)
+        return {name: TERMS[name].read(job.spec) for name in asked.split()} | {
+            "QueueNetwork": None if inherited is None else format_rules(inherited),
+            "Checkpointer": checkpointer_of(wanted),
+            "CheckpointInitiators": initiators_of(wanted) or None,
+            "CheckpointModes": modes_of(wanted) or None,
         }
 
     async def _control(self, request: Request, row: str, arguments: Values) -> Values:

@@ -52,6 +52,8 @@ def test_an_unmodified_program_resumes_in_mid_count(server, tmp_path, options):
         seen += next(followed)
         crash(server, job)
         eventually(lambda: "Restarted" in server.client.job(job).status)
+    server.client.checkpoint(job)
+    assert server.client.job(job).status == "Running. Checkpoint 3 is on disk; 2 restarts so far"
     eventually(lambda: len(server.client.output(job)) > len(seen))
     assert_completes(server, job, tmp_path)
     assert_unbroken(server.client.output(job, "stderr"))
@@ -73,6 +75,23 @@ def test_a_follower_is_told_of_output_that_differs_after_a_restart(server, tmp_p
         assert seen + follower.stdout.read() == f"a\n{shown}"
         assert follower.stderr.read().count("rewrote its stdout") == 1
     assert follower.returncode == 0
+
+
+def test_a_follower_is_told_nothing_of_a_stream_that_is_not_written_again(server, tmp_path):
+    script = f"""cd $JSIM_CHECKPOINT_DIR; [ -s state ] && exit
+        echo 1 > state; echo > request; read answer < reply
+        echo Killed >&2; {until_exists(tmp_path / "seen")}; exit 137"""
+    command = [BIN / "jsim", "run", "--checkpointer=signal", "--", "sh", "-c", script]
+    with subprocess.Popen(command, stderr=PIPE, text=True, env=server.environment) as follower:
+        assert follower.stderr.readline() == "Killed\n"
+        (tmp_path / "seen").touch()
+        assert follower.stderr.read() == ""
+    assert follower.returncode == 0
+
+
+def test_a_crash_before_the_first_checkpoint_ends_the_job_and_says_so(server):
+    done = server.jsim("run", "--checkpointer=signal", "--", "sh", "-c", "kill -KILL $$", code=137)
+    assert "SIGKILL before its first checkpoint, so it was not restarted" in done.stderr
 
 
 def test_a_tree_with_a_pipe_and_a_file_is_saved_periodically(server, tmp_path):
@@ -337,12 +356,22 @@ def test_show_gives_the_confinement_to_those_who_manage_the_job(server):
     shown = {" ".join(line.split()) for line in server.jsim("show", job).stdout.splitlines()}
     assert shown >= {"Network: 127.0.0.0/8 tcp 1; udp 53", "Namespaces: ipc, uts", "Container: cgroup"}
     assert shown >= {"Checkpointer: criu", "Checkpoint every: 10m", "Delegation: yes"}
+    assert shown >= {"Checkpoint by: user, system, application", "Checkpoint mode: full"}
     assert json.loads(server.jsim("show", job, "--json").stdout).items() >= asked.items()
     token = server.client.add_account("onlooker")
     with pytest.raises(DeniedError):
         server.client_as("onlooker", token).confinement(job)
     login = {"JSIM_URL": server.address.url, "JSIM_USER": "onlooker", "JSIM_PASSWORD": token}
     assert "Network" not in server.jsim("show", job, env=login).stdout
+
+
+def test_show_gives_the_rules_that_a_job_gets_from_its_queue(server):
+    server.client.create_queue("closed", backend_options=["network_default=none"])
+    array = server.client.submit(["true"], queue="closed", hold=True, array="1-3")
+    server.client.move(array.job_ids[1], "default")
+    assert "none (its queue's default)" in server.jsim("show", array.job_ids[0]).stdout
+    shown = json.loads(server.jsim("show", array.id, "--json").stdout)
+    assert [job["queue_network"] for job in shown] == [["none"], None, ["none"]]
 
 
 def test_refusals_name_their_cause(server, tmp_path):

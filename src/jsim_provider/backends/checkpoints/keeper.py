@@ -87,9 +87,13 @@ class Keeper:
     def _conclude(self, problem: str | None) -> None:
         self._due, self._answer_by = time.monotonic() + (self._plan["period"] or math.inf), math.inf
         if problem or not self.latest:
-            self._report(None, f"Its last checkpoint failed: {problem}")
+            self._tell(None, f"Its last checkpoint failed: {problem}")
         else:
-            self._report(self.latest["number"], f"Checkpoint {self.latest['number']} is on disk")
+            self._tell(self.latest["number"], f"Checkpoint {self.latest['number']} is on disk")
+
+    def _tell(self, number: int | None, words: str) -> None:
+        count = f"; {self._restarts} restart{'s' * (self._restarts > 1)} so far" if self._restarts else ""
+        self._report(number, words + count)
 
     def _take(self, leader: int, is_paused: bool, is_awaited: bool) -> None:
         problem = None
@@ -149,10 +153,12 @@ class Keeper:
         return bool(_crash_of(status) and self.latest) and self._restarts < self._plan["max_restarts"]
 
     def why_it_stays_down(self, status: int) -> str | None:
-        """Of a job that is not restarted, if that is for having crashed too often."""
-        if (crash := _crash_of(status)) and self.latest:
-            return f"Killed by signal {crash.name}, with no restart left: confinement.max_restarts is {self._restarts}"
-        return None
+        """Of a job that is not restarted, if it crashed."""
+        if not (crash := _crash_of(status)):
+            return None
+        if not self.latest:
+            return f"Killed by signal {crash.name} before its first checkpoint, so it was not restarted"
+        return f"Killed by signal {crash.name}, with no restart left: confinement.max_restarts is {self._restarts}"
 
     def restart(self, manifest: Manifest) -> int | None:
         """Gives the restored leader, stopped; or None if the program is to be started, to read its state."""
@@ -181,7 +187,7 @@ class Keeper:
         for capture, size in zip(self._captures, manifest["output"], strict=True):
             capture.rewind(size)
         self._due = time.monotonic() + (self._plan["period"] or math.inf)
-        self._report(None, f"Restarted from checkpoint {manifest['number']}")
+        self._tell(None, f"Restarted from checkpoint {manifest['number']}")
         return leader
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ from jsim_provider.batch.reasons import describe_outcome
 from jsim_provider.batch.transfers import KeptFile
 from jsim_provider.cim.provider import Reference
 from jsim_provider.engine.access import as_seen_by
+from jsim_provider.engine.confinement import rules_from_queue
 from jsim_provider.errors import JsimError
 from jsim_provider.providers.job_columns import SHOWN
 from jsim_provider.providers.jobs import JOB_CLASS
@@ -65,6 +66,7 @@ async def show(visit: Visit, job_id: int) -> Reply:
     engine, caller = visit.engine, visit.caller
     job = as_seen_by(caller, engine.jobs.require(job_id))
     may_manage = caller.may_manage(job.owner)
+    inherited = rules_from_queue(engine, job) if may_manage else None
     dependents = engine.jobs.dependents(job)
     followers = (engine.jobs.get(caller, each) for each in islice(chain(*dependents), _MAX_RELATIVES))
     return visit.page(
@@ -77,6 +79,7 @@ async def show(visit: Visit, job_id: int) -> Reply:
         usage=engine.jobs.usage(job),
         timeline=_timeline(visit, job),
         network=[] if job.spec.network is None else format_rules(job.spec.network),
+        queue_network=[] if inherited is None else format_rules(inherited),
         checkpointer=checkpointer_of(job.spec.fault_tolerance),
         awaited=[(each, engine.jobs.get(caller, each.target)) for each in job.spec.after[:_MAX_RELATIVES]],
         followers=list(filter(None, followers)),
