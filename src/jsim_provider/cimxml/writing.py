@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from datetime import timedelta
+from functools import lru_cache
 from typing import Any
 
 from jsim_provider.cim.values import ObjectPath, format_datetime
@@ -24,6 +25,14 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
     "real32": _real,
     "real64": _real,
 }
+_TYPES = {
+    str: "string",
+    bool: "boolean",
+    int: "sint64",
+    float: "datetime",
+    timedelta: "datetime",
+    ObjectPath: "reference",
+}
 
 
 def formatter(cim_type: str) -> Callable[[Any], str]:
@@ -32,16 +41,10 @@ def formatter(cim_type: str) -> Callable[[Any], str]:
 
 def type_of(value: Any) -> str:
     """The widest CIM type for a value that comes without one."""
-    if isinstance(value, list | tuple) and not isinstance(value, ObjectPath):
-        return type_of(value[0]) if value else "string"
-    types = {
-        bool: "boolean",
-        int: "sint64",
-        float: "datetime",
-        timedelta: "datetime",
-        ObjectPath: "reference",
-    }
-    return next((name for kind, name in types.items() if isinstance(value, kind)), "string")
+    for kind, name in _TYPES.items():
+        if isinstance(value, kind):
+            return name
+    return type_of(value[0]) if value and isinstance(value, list | tuple) else "string"
 
 
 def message_start(message_id: str) -> str:
@@ -62,6 +65,7 @@ def value_xml(value: Any, cim_type: str, is_array: bool = False) -> str:
     return f"<VALUE>{to_text(value)}</VALUE>"
 
 
+@lru_cache(maxsize=16)
 def namespace_xml(namespace: str, host: str | None = None) -> str:
     parts = "".join(f'<NAMESPACE NAME="{attribute(part)}"/>' for part in namespace.split("/"))
     local = f"<LOCALNAMESPACEPATH>{parts}</LOCALNAMESPACEPATH>"

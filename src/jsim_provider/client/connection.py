@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 from xml.etree import ElementTree
@@ -25,6 +26,8 @@ from jsim_provider.state_folder import Address, StateFolder
 
 NAMESPACE = "root/cimv2"
 _TAIL_BYTES = 1 << 17
+# A proxy answers for a server that is restarting.
+_FAILURES = dict.fromkeys(DENIALS, DeniedError) | dict.fromkeys((502, 503, 504), UnreachableError)
 
 
 class NoServerError(UnreachableError):
@@ -40,6 +43,16 @@ def find_address(folder: StateFolder) -> Address:
     if address := folder.address() or folder.saved_login():
         return address
     raise NoServerError(f"No server is running for the state folder {folder.path}; start one with `jsim serve`")
+
+
+@lru_cache(maxsize=32)
+def _headers(method: str, target: str) -> Mapping[str, str]:
+    return {
+        "Content-Type": "application/xml; charset=utf-8",
+        "CIMOperation": "MethodCall",
+        "CIMMethod": quote(method),
+        "CIMObject": quote(target),
+    }
 
 
 def _any_value(value: Any) -> str:
@@ -67,16 +80,9 @@ def _reply(content: bytes) -> ElementTree.Element:
 class Connection(Link):
     def _post(self, method: str, target: str, call: str) -> Response:
         body = f"{message_start('1')}<SIMPLEREQ>{call}</SIMPLEREQ>{MESSAGE_END}".encode()
-        headers = {
-            "Content-Type": "application/xml; charset=utf-8",
-            "CIMOperation": "MethodCall",
-            "CIMMethod": quote(method),
-            "CIMObject": quote(target),
-        }
-        response = self.request("POST", "/cimom", body, headers)
+        response = self.request("POST", "/cimom", body, _headers(method, target))
         if response.status != 200:
-            refusal = DeniedError if response.status in DENIALS else JsimError
-            raise refusal(f"{response.complaint()} (HTTP {response.status})")
+            raise _FAILURES.get(response.status, JsimError)(f"{response.complaint()} (HTTP {response.status})")
         return response
 
     def _post_intrinsic(self, name: str, **parameters: str) -> Response:
@@ -100,7 +106,7 @@ class Connection(Link):
             _reply(tail)
 
     def invoke(self, target: ObjectPath, name: str, **arguments: Any) -> dict[str, Any]:
-        """The output parameters."""
+        """The output parameters, less references: an ID comes beside each."""
         given = "".join(
             f'<PARAMVALUE NAME="{key}">{_any_value(value)}</PARAMVALUE>'
             for key, value in arguments.items()
@@ -108,7 +114,8 @@ class Connection(Link):
         )
         call = f'<METHODCALL NAME="{name}">{path_xml(target._replace(namespace=NAMESPACE))}{given}</METHODCALL>'
         reply = _reply(self._post(name, f"{NAMESPACE}:{target.class_name}", call).read())
-        return read_named(reply.findall("PARAMVALUE"), "PARAMTYPE")
+        outputs = [each for each in reply.findall("PARAMVALUE") if each.get("PARAMTYPE") != "reference"]
+        return read_named(outputs, "PARAMTYPE")
 
     def instances(self, class_name: str) -> list[Instance]:
         found = self._intrinsic("EnumerateInstances", ClassName=name_xml(ObjectPath(class_name)))
