@@ -12,6 +12,7 @@ _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "su
 _DAY_GROUPS = {"daily": "mon-sun", "weekdays": "mon-fri", "weekends": "sat-sun"}
 _LONGEST = 200  # characters
 _CLOCK = r"([0-9]{1,2})(?::([0-5][0-9]))?(?::([0-5][0-9]))?"
+_TARGET = re.compile(r"([Aa]?)([0-9]{1,14})")
 
 
 class Target(NamedTuple):
@@ -20,7 +21,7 @@ class Target(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Target":
-        if match := re.fullmatch(r"([Aa]?)([0-9]{1,14})", text.strip()):
+        if match := _TARGET.fullmatch(text.strip()):
             return cls(int(match[2]), bool(match[1]))
         raise InvalidError(f"{text[:80]!r} is neither a job ID, such as 12, nor an array's, such as A12")
 

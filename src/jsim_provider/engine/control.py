@@ -132,7 +132,9 @@ class Control:
     async def wait(self, targets: list[Target], timeout: float) -> Progress:
         """Until all have finished, or the seconds have passed. Deleting a job does not hide its failure."""
         until = time.monotonic() + timeout
-        resolved = list(map(self._resolve, targets))
+        self._directory.require_all([target.id for target in targets if not target.whole_array])
+        arrays = {target: self._resolve(target)[0] for target in targets if target.whole_array}
+        ranges = [arrays[each].job_ids if each.whole_array else range(each.id, each.id + 1) for each in targets]
         deleted_failures: SortedList[int] = SortedList()
 
         def note_deletions(changes: list[Change]) -> None:
@@ -151,12 +153,12 @@ class Control:
             await self._core.caught_up()
         finally:
             self._core.on_saved.remove(note_deletions)
-        unsuccessful, spans = 0, json_list((ids[0], ids[-1]) for _, ids in resolved)
+        unsuccessful, spans = 0, json_list((ids[0], ids[-1]) for ids in ranges)
         counts = self._core.store.rows("counts_in_states", json_list(_UNSUCCESSFUL), spans)
-        for target, (submission, ids), (count,) in zip(targets, resolved, counts, strict=True):
+        for target, ids, (count,) in zip(targets, ranges, counts, strict=True):
             count += deleted_failures.bisect_right(ids[-1]) - deleted_failures.bisect_left(ids[0])
-            unsuccessful += max(count, target.whole_array and submission.failed)
-        return Progress(sum(len(ids) for _, ids in resolved), unfinished, unsuccessful)
+            unsuccessful += max(count, target.whole_array and arrays[target].failed)
+        return Progress(sum(map(len, ranges)), unfinished, unsuccessful)
 
     def _unfinished(self, target: Target) -> int:
         if not target.whole_array:

@@ -117,6 +117,16 @@ class Directory:
             return job
         raise NotFoundError(f"There is no job {job_id}")
 
+    def require_all(self, ids: list[int]) -> None:
+        """Without reading each job."""
+        self._core.record_changes()
+        unsaved = self._core.journal.unsaved_job
+        finished = [job_id for job_id in ids if job_id not in self._system.jobs]
+        absent = {job_id for (job_id,) in self._store.rows("absent_jobs", json_list(finished))} if finished else ()
+        for job_id in finished:
+            if job_id in absent or unsaved(job_id)[0]:
+                self.require(job_id)
+
     def array(self, first_job: int) -> Submission | None:
         self._core.record_changes()
         for transaction in self._core.journal.unsaved():

@@ -55,6 +55,9 @@ FROM submissions WHERE id IN (SELECT value FROM json_each(?));
 SELECT record, submission, submissions.owner, submitted_at, origin, recurrence, failed, environment, spec
 FROM jobs JOIN submissions ON submissions.id = submission WHERE jobs.id = ?;
 
+-- name: absent_jobs
+SELECT value FROM json_each(?) WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.id = value);
+
 -- name: last_job_id
 SELECT seq FROM sqlite_sequence WHERE name = 'jobs';
 
