@@ -16,7 +16,7 @@ from jsim_provider.store.store import Store, Transaction
 logger = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1
-_LINGER_SECONDS = 0.005
+_LINGER_SECONDS = 0.012
 
 
 class _Batch:

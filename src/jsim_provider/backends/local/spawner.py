@@ -15,7 +15,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 def main() -> None:
     """Fork a runner for each listening socket and record file that arrive on standard input."""
     requests = socket.socket(fileno=os.dup(0))
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(os.open(os.devnull, os.O_RDWR), 0)
     # Jobs must not inherit what nohup, or a shell's `&`, did to the server.
     for number in (
         signal.SIGHUP,

@@ -107,7 +107,7 @@ class Supervision:
             argv,
             env=launch["environment"],
             cwd=launch["directory"] if self._is_plain else None,
-            stdin=subprocess.DEVNULL,
+            stdin=None if self._is_plain else subprocess.DEVNULL,  # a runner's own is the null device
             stdout=stdout.job_end,
             stderr=stderr.job_end,
             start_new_session=True,
