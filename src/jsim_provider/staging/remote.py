@@ -81,8 +81,9 @@ class Remote:
         self._denied: str | None = None
 
     def get(self, file: BinaryIO) -> None:
-        file.seek(0)
-        file.truncate()
+        if file.seek(0, os.SEEK_END):  # ext4 writes all of a truncated file out as it is closed
+            file.seek(0)
+            file.truncate()
         if self._scheme == "gsiftp":
             self._globus(self._uri, "-", file)
         else:
