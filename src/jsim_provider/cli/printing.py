@@ -88,6 +88,7 @@ _encode = json.JSONEncoder(default=datetime.isoformat).encode
 # What `_encode` gives, without the time that it takes to start.
 _ENCODERS: dict[type, Callable[[Any], str]] = {
     str: encode_basestring_ascii,
+    type(None): lambda _: "null",
     int: repr,
     float: repr,
     datetime: lambda moment: f'"{moment.isoformat()}"',

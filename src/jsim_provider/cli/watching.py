@@ -1,5 +1,6 @@
 """`jsim jobs`, `show`, `why`, `logs` and `wait`."""
 
+import gc
 import sys
 import time
 from collections import Counter, namedtuple
@@ -52,6 +53,7 @@ def jobs(
     as_json: bool,
 ) -> None:
     """List jobs."""
+    gc.disable()  # rows have no cycles, and looking for some slows a long list
     fields = Job._fields if as_json else _LISTED
     client = connect()
     found = client.iter_jobs(*ids, queue=queue, owner=owner, states=states + UNFINISHED * unfinished, fields=fields)

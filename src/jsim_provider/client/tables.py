@@ -112,6 +112,8 @@ def _typed(value: Any, cim_type: str) -> Any:
 
 
 def _parser(cim_type: str) -> Callable[[str], Any]:
+    if "int" in cim_type:
+        return int
     return (
         str if cim_type == "string" else _time if cim_type == "datetime" else partial(parse_scalar, cim_type=cim_type)
     )
