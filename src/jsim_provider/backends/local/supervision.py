@@ -256,7 +256,7 @@ class Supervision:
             self._save(record)
         busy, self._sampled_cpu = cpu != self._sampled_cpu, cpu
         # Memory grows only while the job uses CPU, so a sleeping job needs few looks.
-        longest = (0.05 if busy else 0.5) if memory_limit else (0.5 if busy else 3.0)
+        longest = (0.05 if busy else 0.5) if memory_limit else (0.5 if busy else 5.0)
         delay = min(self._wall_seconds() / 2, longest)
         if memory_limit and memory > memory_limit[0]:
             self.stop(memory_limit[1], kill=True)
