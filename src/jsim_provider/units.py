@@ -4,6 +4,8 @@ import re
 
 from jsim_provider.errors import InvalidError
 
+MAX_CPU_MILLISECONDS = 2**32 - 1  # the draft keeps CPU time limits in a uint32
+
 _NUMBER = r"\d{1,18}(?:\.\d{1,9})?"
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _DURATION_PART = re.compile(rf"({_NUMBER})\s*(ms|d|h|m|s)(?:ays?|ours?|in(?:ute)?s?|ec(?:ond)?s?)?\s*")

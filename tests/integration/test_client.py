@@ -57,7 +57,7 @@ def test_named_jobs_come_in_the_order_given(server):
     ids = [*map(str, range(250, 0, -1)), "7", "7"]
     assert [job.id for job in server.client.jobs(*ids, "999999", "a2", "1")] == [*ids, *map(str, range(2, 102)), "1"]
     assert [(job.id, job.state) for job in server.client.jobs("1", fields=["state"])] == [(None, "failed")]
-    with pytest.raises(JsimError, match="Colour"):
+    with pytest.raises(JsimError, match="colour"):
         server.client.jobs(fields=["colour"])
 
 

@@ -36,6 +36,7 @@ CONSTANTS = {
     "Jobs": [
         "batch.admission:MAX_ARRAY_JOBS MAX_STRING_BYTES MAX_COMMAND_BYTES MAX_JOB_NAME_LENGTH",
         "engine.submitting:MAX_REQUEST_ID_LENGTH",
+        "units:MAX_CPU_MILLISECONDS",
         "batch.admission:MAX_RETRIES MAX_DEPENDENCIES MAX_WINDOWS MAX_NETWORK_COMBINATIONS",
         "backends.forward.route:MAX_HOPS",
         "server.terminal:MAX_LINES_A_USER",

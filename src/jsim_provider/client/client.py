@@ -69,11 +69,11 @@ class Client(JobCalls):
         return self._path(_QUEUE, _NO_QUEUE.format(name), lambda queue: bool(queue["Name"] == name))
 
     def create_queue(self, name: str, **settings: Unpack[QueueOptions]) -> None:
-        self.connection.create(_QUEUE, {"Name": name, **to_cim(settings)})
+        self.connection.create(_QUEUE, {"Name": name, **to_cim(settings, QueueOptions)})
 
     def modify_queue(self, name: str, **settings: Unpack[QueueOptions]) -> None:
         """None gives a setting its default, which for a limit is none."""
-        self.connection.modify(self._queue_path(name), to_cim(settings))
+        self.connection.modify(self._queue_path(name), to_cim(settings, QueueOptions))
 
     def accept_from_service(self, queue: str, accepting: bool) -> None:
         """The queue's third gate, QueueAcceptingFromService."""
@@ -120,11 +120,13 @@ class Client(JobCalls):
         return self._path(_RECURRING, missing, lambda each: self._is_called(name, each["Owner"], each["ElementName"]))
 
     def create_recurring(self, name: str, command: Sequence[Text], **settings: Unpack[RecurringOptions]) -> None:
-        self.connection.create(_RECURRING, {"ElementName": name, **command_terms(command), **to_cim(settings)})
+        self.connection.create(
+            _RECURRING, {"ElementName": name, **command_terms(command), **to_cim(settings, RecurringOptions)}
+        )
 
     def modify_recurring(self, name: str, command: Sequence[Text] = (), **settings: Unpack[RecurringOptions]) -> None:
         self.connection.modify(
-            self._recurring_path(name), (command_terms(command) if command else {}) | to_cim(settings)
+            self._recurring_path(name), (command_terms(command) if command else {}) | to_cim(settings, RecurringOptions)
         )
 
     def delete_recurring(self, name: str) -> None:

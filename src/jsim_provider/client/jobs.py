@@ -17,6 +17,8 @@ from jsim_provider.client.records import (
     Confinement,
     Files,
     Job,
+    JobID,
+    JobIDs,
     JobOptions,
     Moved,
     Progress,
@@ -24,7 +26,11 @@ from jsim_provider.client.records import (
     Submitted,
     Text,
     cim_name,
+    id_of,
+    ids_of,
+    listed,
     records,
+    require_known,
     text_of,
     to_cim,
 )
@@ -59,13 +65,16 @@ def _shares(ids: Sequence[str], size: int) -> Iterator[Sequence[str]]:
 
 
 def command_terms(command: Sequence[Text]) -> dict[str, Any]:
-    if not command or isinstance(command, str | bytes):
+    if not command or isinstance(command, str | bytes | os.PathLike):
         raise InvalidError("A command is a list: the executable, then its arguments")
     return {"Executable": text_of(command[0]), "Arguments": list(map(text_of, command[1:]))}
 
 
 class JobCalls:
-    """An ID is a job's (`"12"`) or, where a whole array makes sense, an array's (`"A12"`)."""
+    """An ID is a job's (`"12"`) or, where a whole array makes sense, an array's (`"A12"`).
+
+    A number, a `Job` or what `submit` gave will do for one, and one will do for a list of them.
+    """
 
     connection: Connection
 
@@ -85,7 +94,7 @@ class JobCalls:
         **options: Unpack[JobOptions],
     ) -> Submitted:
         """The job is on disk when this returns. `inputs` maps names in its sandbox to files here."""
-        outputs = self._submit("SubmitJob", command_terms(command) | to_cim(options), inputs, _NONE, moved)
+        outputs = self._submit("SubmitJob", command_terms(command) | to_cim(options, JobOptions), inputs, _NONE, moved)
         first = int(outputs["JobID"])
         job_ids = list(map(str, range(first, first + outputs.get("JobCount", 1))))
         return _submitted(job_ids, outputs)
@@ -104,7 +113,9 @@ class JobCalls:
             from jsim_provider.languages.document import decoded
 
             document = decoded(document)
-        outputs = self._submit("SubmitDocument", {"Document": document, **to_cim(options)}, inputs, files, moved)
+        outputs = self._submit(
+            "SubmitDocument", {"Document": document, **to_cim(options, JobOptions)}, inputs, files, moved
+        )
         return _submitted(outputs["JobIDs"], outputs)
 
     def _submit(self, method: str, terms: dict[str, Any], inputs: Files, files: Files, moved: Moved) -> dict[str, Any]:
@@ -115,15 +126,15 @@ class JobCalls:
         with uploaded(self.connection, {**files, **inputs}, moved) as upload:
             return self.connection.invoke(SERVICE, method, **terms, Upload=upload, Inputs=list(inputs) or None)
 
-    def export_jsdl(self, job_id: str) -> str:
+    def export_jsdl(self, job_id: JobID) -> str:
         """With the job's environment and passwords."""
-        return str(self.connection.invoke(SERVICE, "ExportJSDL", JobID=job_id)["Document"])
+        return str(self.connection.invoke(SERVICE, "ExportJSDL", JobID=id_of(job_id))["Document"])
 
-    def files(self, job_id: str, *names: str, inputs: bool = False) -> "list[KeptFile]":
+    def files(self, job_id: JobID, *names: str, inputs: bool = False) -> "list[KeptFile]":
         """The job's files with these names, or in folders with these names. By default, all but its inputs."""
         from jsim_provider.client.files import listing
 
-        kept = listing(self.connection, job_id, names)
+        kept = listing(self.connection, job_id := id_of(job_id), names)
         chosen = [] if names else [file for file in kept if inputs or not file.is_input]
         for name in map(posixpath.normpath, names):
             if not (found := [file for file in kept if name == "." or f"{file.name}/".startswith(f"{name}/")]):
@@ -132,34 +143,42 @@ class JobCalls:
         return list(dict.fromkeys(chosen))
 
     def fetch(
-        self, job_id: str, files: "Sequence[KeptFile] | None" = None, folder: Text = ".", moved: Moved = _ignore
+        self,
+        job_id: JobID,
+        files: "KeptFile | Sequence[KeptFile] | None" = None,
+        folder: Text = ".",
+        moved: Moved = _ignore,
     ) -> list[str]:
         """Download what `files` lists into a folder, and give the paths."""
+        from jsim_provider.batch.transfers import KeptFile
         from jsim_provider.client.files import save
 
-        wanted = self.files(job_id) if files is None else files
-        return [save(self.connection, job_id, file, os.fsdecode(folder), moved) for file in wanted]
+        wanted = self.files(job_id) if files is None else [files] if isinstance(files, KeptFile) else list(files)
+        if not all(isinstance(file, KeptFile) for file in wanted):
+            raise InvalidError("`fetch` takes what `files` gives, as in fetch(job, client.files(job, 'name'))")
+        return [save(self.connection, id_of(job_id), file, os.fsdecode(folder), moved) for file in wanted]
 
-    def stage_out(self, job_id: str, name: str | None = None, target: str | None = None) -> None:
+    def stage_out(self, job_id: JobID, name: str | None = None, target: str | None = None) -> None:
         """Retry a finished job's stage-out; or send one file now, to its own targets or to this one."""
-        self.connection.invoke(SERVICE, "StageOut", JobID=job_id, FileName=name, Target=target)
+        self.connection.invoke(SERVICE, "StageOut", JobID=id_of(job_id), FileName=name, Target=target)
 
     def jobs(
         self,
-        *ids: str,
+        *ids: JobIDs,
         queue: str | None = None,
         owner: str | None = None,
         states: Sequence[str] = (),
         fields: Sequence[str] = Job._fields,
     ) -> list[Job]:
         """In order of ID. Fields that are not asked for are None, which makes a long list quicker."""
+        named = [ids_of(*ids)] if ids else []  # an iterator would be empty at a second try
         return self.repeatable(
-            lambda: list(self.iter_jobs(*ids, queue=queue, owner=owner, states=states, fields=fields))
+            lambda: list(self.iter_jobs(*named, queue=queue, owner=owner, states=states, fields=fields))
         )
 
     def iter_jobs(
         self,
-        *ids: str,
+        *ids: JobIDs,
         queue: str | None = None,
         owner: str | None = None,
         states: Sequence[str] = (),
@@ -169,11 +188,14 @@ class JobCalls:
 
         The server cuts off a reader that stalls for its `client_timeout`: for slow work on each job, use `jobs`.
         """
+        states, fields = listed(states), listed(fields)
+        require_known("state", map(str.lower, states), UNFINISHED + FINISHED)
+        require_known("field", fields, Job._fields)
         filters = {"QueueName": [queue] if queue else [], "Owner": [owner] if owner else [], "State": states}
         conditions = [any_of(name, values) for name, values in filters.items() if values]
         if not ids:
             yield from self._select(fields, conditions)
-        for is_array, named in groupby((str(given).upper() for given in ids), lambda each: each[:1] == "A"):
+        for is_array, named in groupby(map(str.upper, ids_of(*ids)), lambda each: each[:1] == "A"):
             if is_array:
                 for each in named:
                     yield from self._select(fields, [*conditions, any_of("ArrayID", [each])])
@@ -188,18 +210,20 @@ class JobCalls:
         where = f" WHERE {' AND '.join(conditions)}" if conditions else ""
         return records(Job, self.connection.query(f"SELECT {names} FROM JSIM_BatchJob{where}"))
 
-    def job(self, job_id: str) -> Job:
-        for found in self.jobs(job_id) if str(job_id).isdigit() else ():
+    def job(self, job_id: JobID) -> Job:
+        job_id = id_of(job_id)
+        for found in self.jobs(job_id) if job_id.isdigit() else ():
             return found
         raise NotFoundError(f"There is no job {job_id}")
 
-    def wait(self, *ids: str, timeout: float | None = None) -> Progress:
+    def wait(self, *ids: JobIDs, timeout: float | None = None) -> Progress:
         """Until all have finished, or the seconds have passed."""
+        named = ids_of(*ids)
         until = time.monotonic() + (float("inf") if timeout is None else timeout)
 
         def poll() -> dict[str, Any]:
             milliseconds = round(min(max(until - time.monotonic(), 0), _POLL_SECONDS) * 1000)
-            return self.connection.invoke(SERVICE, "WaitForJobs", JobIDs=list(ids), Timeout=milliseconds)
+            return self.connection.invoke(SERVICE, "WaitForJobs", JobIDs=named, Timeout=milliseconds)
 
         while True:
             outputs = self.repeatable(poll)
@@ -207,13 +231,13 @@ class JobCalls:
             if not progress.unfinished or time.monotonic() >= until:
                 return progress
 
-    def output(self, job_id: str, stream: str = "stdout", attempt: int | None = None) -> bytes:
+    def output(self, job_id: JobID, stream: str = "stdout", attempt: int | None = None) -> bytes:
         """What the job has written so far, in its latest attempt unless one is named."""
         return b"".join(self.read_output(job_id, stream, attempt))
 
     def read_output(
         self,
-        job_id: str,
+        job_id: JobID,
         stream: str = "stdout",
         attempt: int | None = None,
         follow: bool = False,
@@ -223,6 +247,7 @@ class JobCalls:
 
         If a restart from a checkpoint rewrites what was given, it calls `warn` and goes back to the line that differs.
         """
+        job_id = id_of(job_id)
 
         def read(**place: int | None) -> dict[str, Any]:
             return self.repeatable(
@@ -254,42 +279,42 @@ class JobCalls:
                     return
                 attempt, reading, went_back, is_in_mid_line = attempt + 1, Reading(), False, False
 
-    def _control(self, job_id: str, action: str, **arguments: Any) -> None:
-        self.connection.invoke(SERVICE, "ControlJobs", JobID=job_id, Action=action, **arguments)
+    def _control(self, job_id: JobID, action: str, **arguments: Any) -> None:
+        self.connection.invoke(SERVICE, "ControlJobs", JobID=id_of(job_id), Action=action, **arguments)
 
     def control(
-        self, action: str, ids: Sequence[str], *, queue: str | None = None, priority: int | None = None
+        self, action: str, ids: JobIDs, *, queue: str | None = None, priority: int | None = None
     ) -> list[JsimError]:
         """hold, release, cancel, kill, delete, move or reprioritize many jobs. Gives each job's refusal, if any."""
         refusals: list[JsimError] = []
-        for some in _shares(ids, _IDS_A_CONTROL):
+        for some in _shares(ids_of(ids), _IDS_A_CONTROL):
             outputs = self.connection.invoke(
                 SERVICE, "ControlJobs", JobIDs=list(some), Action=action, QueueName=queue, Priority=priority
             )
             refusals += map(error_for, outputs["RefusalCodes"], outputs["Refusals"])
         return refusals
 
-    def hold(self, job_id: str) -> None:
+    def hold(self, job_id: JobID) -> None:
         """Keep a waiting job from starting, or suspend a running one."""
         self._control(job_id, "hold")
 
-    def release(self, job_id: str) -> None:
+    def release(self, job_id: JobID) -> None:
         self._control(job_id, "release")
 
     suspend = hold
     resume = release
 
-    def cancel(self, job_id: str, kill: bool = False) -> None:
+    def cancel(self, job_id: JobID, kill: bool = False) -> None:
         """TERM, then KILL after the grace period; or KILL at once."""
         self._control(job_id, "kill" if kill else "cancel")
 
-    def checkpoint(self, job_id: str) -> int:
+    def checkpoint(self, job_id: JobID) -> int:
         """Save a running job's state. Gives the checkpoint's number once it is on disk."""
-        return int(self.connection.invoke(SERVICE, "CheckpointJob", JobID=job_id)["Number"])
+        return int(self.connection.invoke(SERVICE, "CheckpointJob", JobID=id_of(job_id))["Number"])
 
-    def confinement(self, job_id: str) -> Confinement:
+    def confinement(self, job_id: JobID) -> Confinement:
         """What the job asked for; the rest is None. For its owner and administrators."""
-        outputs = self.connection.invoke(SERVICE, "GetConfinement", JobID=job_id)
+        outputs = self.connection.invoke(SERVICE, "GetConfinement", JobID=id_of(job_id))
         return Confinement(*(outputs.get(cim_name(field)) or None for field in Confinement._fields))
 
     def capabilities(self) -> list[Capability]:
@@ -297,13 +322,13 @@ class JobCalls:
         self.connection.invoke(ObjectPath("JSIM_HostCapability"), "TryAll")
         return self._records("JSIM_HostCapability", Capability)
 
-    def move(self, job_id: str, queue: str) -> None:
+    def move(self, job_id: JobID, queue: str) -> None:
         self._control(job_id, "move", QueueName=queue)
 
-    def reprioritize(self, job_id: str, priority: int) -> None:
+    def reprioritize(self, job_id: JobID, priority: int) -> None:
         self._control(job_id, "reprioritize", Priority=priority)
 
-    def delete(self, job_id: str) -> None:
+    def delete(self, job_id: JobID) -> None:
         """Forget a job that is not running, and its output."""
         self._control(job_id, "delete")
 

@@ -5,7 +5,7 @@ Durations are seconds and sizes bytes throughout, whatever unit CIM uses.
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from itertools import repeat
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypedDict, TypeVar
 
 from jsim_provider.cim.values import to_text
 from jsim_provider.errors import InvalidError
+from jsim_provider.units import MAX_CPU_MILLISECONDS
 
 Text = str | bytes | os.PathLike[str]
 Files = Mapping[str, Text]
@@ -155,6 +156,10 @@ class Submitted(NamedTuple):
     x11: bool = False
 
 
+JobID = str | int | Submitted | Job
+JobIDs = JobID | Iterable[JobID]
+
+
 class Progress(NamedTuple):
     total: int
     unfinished: int
@@ -195,7 +200,7 @@ class JobOptions(RunOptions, total=False):
     hold: bool | None
     start_at: datetime | None
     deadline: datetime | None
-    after: Sequence[str] | None
+    after: JobIDs | None
     request_id: str | None
     delegation: bool | None
     open_session: bool | None
@@ -239,7 +244,38 @@ def text_of(value: Text) -> str:
     return to_text(os.fsencode(value))
 
 
+def id_of(job: JobID) -> str:
+    given = job.id if isinstance(job, Submitted | Job) else job
+    if not isinstance(given, str | int) or isinstance(given, bool):
+        raise InvalidError(f"A job's ID is like '12' or 'A12', not {given!r:.80}")
+    return str(given)
+
+
+def ids_of(*given: JobIDs) -> list[str]:
+    """A string, bytes and a record can be iterated too, which would name other jobs."""
+    ids: list[str] = []
+    for each in given:
+        if isinstance(each, str | int | bytes | bytearray | Submitted | Job) or not isinstance(each, Iterable):
+            ids.append(id_of(each))
+        else:
+            ids += map(id_of, each)
+    return ids
+
+
+def listed(words: Iterable[str]) -> list[str]:
+    """A bare string is one word, not its letters."""
+    return [words] if isinstance(words, str) else [str(word) for word in words]
+
+
+def _cpu_milliseconds(seconds: float) -> int:
+    if seconds * 1000 > MAX_CPU_MILLISECONDS:
+        raise InvalidError("A CPU time limit can be at most 49 days and 17 hours")
+    return math.ceil(seconds * 1000)
+
+
 def _entries(variables: Mapping[str, str]) -> list[str]:
+    if not isinstance(variables, Mapping):
+        raise InvalidError("The environment is a dict of names and values")
     for name in variables:
         if "=" in name:
             raise InvalidError(f"A variable's name can't hold '=', as {name!r} does")
@@ -251,17 +287,18 @@ def time_of(seconds: float) -> datetime:
 
 
 _SECONDS = Unit(math.ceil)
-_MILLISECONDS = Unit(lambda seconds: math.ceil(seconds * 1000), lambda milliseconds: milliseconds / 1000)
+_MILLISECONDS = Unit(_cpu_milliseconds, lambda milliseconds: milliseconds / 1000)
 _TIME = Unit(datetime.timestamp)
 _INTERVAL = Unit(lambda seconds: timedelta(seconds=seconds), timedelta.total_seconds)
-_LIST = Unit(lambda values: [values] if isinstance(values, str) else [str(value) for value in values])
+_LIST = Unit(listed)
 _UNITS = {
     **dict.fromkeys(("wall_time", "warning_time", "retry_delay", "max_wall_time", "checkpoint_period"), _SECONDS),
     **dict.fromkeys(("cpu_time", "cpu_time_used", "max_cpu_time"), _MILLISECONDS),
     **dict.fromkeys(("submitted_at", "started_at", "finished_at", "start_at", "deadline", "until", "first_at"), _TIME),
     **dict.fromkeys(("elapsed", "every"), _INTERVAL),
-    **dict.fromkeys(("resources", "windows", "after", "backend_options"), _LIST),
+    **dict.fromkeys(("resources", "windows", "backend_options"), _LIST),
     **dict.fromkeys(("network", "namespaces", "checkpoint_initiators", "checkpoint_modes"), _LIST),
+    "after": Unit(ids_of),
     "working_directory": Unit(text_of),
     "environment": Unit(_entries),
 }
@@ -313,13 +350,41 @@ _NAMES_IN: dict[type | None, dict[str, str]] = {
     RecurringJob: {"name": "ElementName"},
 }
 
+# The command line's options that have another name here.
+_RENAMED = {
+    "env": "environment",
+    "cwd": "working_directory",
+    "at": "start_at",
+    "gpus": "resources",
+    "container": "container_type",
+    "checkpoint_every": "checkpoint_period",
+    "checkpoint_by": "checkpoint_initiators",
+    "delegate": "delegation",
+    "tty": "inout",
+    "raw": "inout",
+    "overlap": "allow_overlap",
+    "option": "backend_options",
+}
+
 
 @cache
 def cim_name(field: str, record: type | None = None) -> str:
     return _NAMES_IN.get(record, {}).get(field) or _NAMES.get(field) or field.title().replace("_", "")
 
 
-def to_cim(options: Mapping[str, Any]) -> dict[str, Any]:
+def require_known(what: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            from difflib import get_close_matches
+
+            meant = [_RENAMED[name]] if _RENAMED.get(name) in known else get_close_matches(name, known, 1)
+            hint = f"did you mean {meant[0]!r}?" if meant else f"there are {', '.join(sorted(known))}"
+            raise InvalidError(f"There is no {what} {name!r}; {hint}")
+
+
+def to_cim(options: Mapping[str, Any], kind: type) -> dict[str, Any]:
+    """`kind` is the TypedDict of the options."""
+    require_known("option", options, kind.__annotations__)
     return {
         cim_name(field): _UNITS[field].to_cim(value) if field in _UNITS and value is not None else value
         for field, value in options.items()
