@@ -40,6 +40,7 @@ def circumstances(system: BatchSystem) -> Hashable:
         (
             lineup.queue.name,
             lineup.queue.enabled,
+            lineup.queue.backend,
             lineup.busy,
             lineup.at_running_limit and lineup.queue.max_running_jobs,
         )
@@ -63,7 +64,14 @@ def describe_outcome(outcome: Outcome) -> str:
     return f"Exited with code {outcome.exit_code}"
 
 
+def _missing_backend(job: Job, system: BatchSystem) -> str | None:
+    lineup = system.roster.lineups.get(job.queue)
+    return system.missing_backends.get(lineup.queue.backend) if lineup else None
+
+
 def _explain_started(job: Job, system: BatchSystem) -> str:
+    if job.stop and _missing_backend(job, system):
+        return f"Stopping when its backend is back: {job.stop.cause}. A kill gives it up now"
     if job.stop:
         return f"Stopping: {job.stop.cause}"
     where = job.where or Whereabouts()
@@ -107,6 +115,8 @@ def _until_window(job: Job, system: BatchSystem) -> str:
 
 def _explain_pending(job: Job, system: BatchSystem) -> str:
     lineup = system.roster.lineups.get(job.queue)
+    if system.missing_backends and (problem := _missing_backend(job, system)):
+        return f"Waiting: {problem}"
     if lineup and not lineup.queue.enabled:
         return f"Waiting: queue {job.queue!r} is disabled"
     if system.draining:

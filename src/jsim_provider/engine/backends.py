@@ -1,6 +1,7 @@
 """The backends by name: ours, and those that other packages register. Each is made when first needed."""
 
 import grp
+import logging
 import os
 import pkgutil
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from jsim_provider.backends.features import remedy_for, required_features
+from jsim_provider.backends.missing import MissingBackend
 from jsim_provider.backends.protocol import Backend, BackendContext, Listener, Order
 from jsim_provider.batch.admission import check_files, check_spec
 from jsim_provider.batch.job import Job
@@ -26,6 +28,8 @@ from jsim_provider.staging.backend import StagedBackend
 from jsim_provider.staging.staging import Staging
 from jsim_provider.state_folder import StateFolder
 from jsim_provider.unix_users import unix_user
+
+logger = logging.getLogger(__name__)
 
 ENTRY_POINT_GROUP = "jsim.backends"
 _BUILT_IN = {
@@ -45,12 +49,18 @@ class Backends:
         self._folder = folder
         self._config = config
         self._loaded: dict[str, Backend] = {}
+        self.missing: dict[str, str] = {}  # what is to be done about each that has a stand-in
+        self._causes: dict[str, str] = {}
         self._last_checked: tuple[object, object] = None, None
         self.staging = Staging(folder, config.staging)
 
     @cached_property
     def available(self) -> dict[str, str]:
         return {each.name: each.value for each in entry_points(group=ENTRY_POINT_GROUP)} | _BUILT_IN
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.available | self.missing)
 
     def __iter__(self) -> Iterator[Backend]:
         """Those in use."""
@@ -64,21 +74,44 @@ class Backends:
                     f"There is no backend {name[:80]!r}; there are {', '.join(sorted(self.available))}"
                 )
             try:
-                factory = pkgutil.resolve_name(source)
-            except ImportError as error:
+                staged = StagedBackend(pkgutil.resolve_name(source), self._context(name), self.staging)
+            except Exception as error:  # anyone's code has run
                 raise UnsupportedError(f"The backend {name!r} can't be loaded: {error}") from error
-            context = BackendContext(name, self._listener, self._folder, self._config)
-            self._loaded[name] = cast(Backend, StagedBackend(factory, context, self.staging))
+            self._loaded[name] = cast(Backend, staged)
         return self._loaded[name]
+
+    def _context(self, name: str) -> BackendContext:
+        return BackendContext(name, self._listener, self._folder, self._config)
+
+    def load_or_stand_in(self, name: str) -> None:
+        """For one that a stored queue names. The server does not start without the local one."""
+        try:
+            self[name]
+        except UnsupportedError as error:
+            if name == "local":
+                raise
+            remedy = "install it and restart the server, or give the queue another backend"
+            self.missing[name] = problem = f"the backend {name!r} is missing; {remedy}"
+            self._causes[name] = f"{error}. Queues that use it wait: {remedy}"
+            self._loaded[name] = MissingBackend(self._context(name), problem)
+            logger.warning("%s", self._causes[name])
+
+    def require(self, name: str) -> Backend:
+        """The backend itself, and no stand-in."""
+        if name in self._causes:
+            raise UnsupportedError(self._causes[name])
+        return self[name]
 
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
         """Refuse a job that the queue's backend could never run. May raise NotYetKnownError."""
+        backend = self.require(queue.backend)
         spec = self._checked(spec, owner, queue)
         if spec.executable:
-            self[queue.backend].check(spec, owner, queue)
+            backend.check(spec, owner, queue)
 
     def check_transfers(self, spec: JobSpec, queue: Queue) -> None:
         check_spec(spec)
+        self.require(queue.backend)
         self._check_features(JobSpec(executable=b"", transfers=spec.transfers), queue)
 
     def _resolved(self, spec: JobSpec, owner: str) -> JobSpec:

@@ -60,12 +60,16 @@ class Core:
 
     async def start(self, jobs: list[Job]) -> None:
         queues = {name: lineup.queue for name, lineup in self.system.roster.lineups.items()}
+        backends = sorted({queue.backend for queue in queues.values()})
+        for name in backends:
+            self.backends.load_or_stand_in(name)
+        self.system.missing_backends = self.backends.missing
         self.system.restore(jobs, time.time(), self._clearance.stored.jobs, self._clearance.stored.since)
         started = [job for job in self.system.jobs.values() if job.state in STARTED]
         # What a backend reports enters the transaction only once all have, and it may forget nothing before.
         # So if one of them fails, the journal stays held.
         self.journal.is_held = True
-        for name in sorted({queue.backend for queue in queues.values()}):
+        for name in backends:
             own = [job for job in started if queues[job.queue].backend == name]
             await self.backends[name].recover([self.backends.order(job, queues[job.queue]) for job in own])
             self.journal.after_commit(self.backends[name].recovered)

@@ -21,14 +21,12 @@ class QueueView(NamedTuple):
     settings: Queue
     running: int
     waiting: int
+    is_draining: bool  # the server is
+    lacks_backend: bool
 
     @property
     def is_full(self) -> bool:
         return self.settings.is_full(self.running + self.waiting)
-
-
-def _view(lineup: Lineup) -> QueueView:
-    return QueueView(lineup.queue, len(lineup.running), lineup.unfinished - len(lineup.running))
 
 
 class Queues:
@@ -42,12 +40,17 @@ class Queues:
         if DEFAULT_QUEUE not in self._lineups:
             self._put(Queue(name=DEFAULT_QUEUE))
 
+    def _view(self, lineup: Lineup) -> QueueView:
+        system, queue, running = self._core.system, lineup.queue, len(lineup.running)
+        lacks_backend = queue.backend in system.missing_backends
+        return QueueView(queue, running, lineup.unfinished - running, system.draining, lacks_backend)
+
     def all(self) -> list[QueueView]:
-        return [_view(lineup) for lineup in self._lineups.values()]
+        return [self._view(lineup) for lineup in self._lineups.values()]
 
     def get(self, name: str) -> QueueView | None:
         lineup = self._lineups.get(name)
-        return _view(lineup) if lineup else None
+        return self._view(lineup) if lineup else None
 
     async def create(self, caller: Caller, name: str, settings: dict[str, Any]) -> None:
         caller.require_administrator("create a queue")
@@ -90,7 +93,9 @@ class Queues:
     async def _save(self, caller: Caller, verb: str, queue: Queue, settings: dict[str, Any]) -> None:
         journal = self._core.journal
         journal.require_writable()
-        self._core.backends[queue.backend].check_queue(queue)
+        before = self.get(queue.name)
+        if not (before and before.lacks_backend and before.settings.backend == queue.backend):
+            self._core.backends.require(queue.backend).check_queue(queue)
         self._put(queue)
         journal.audit(
             caller.name,
@@ -119,7 +124,7 @@ class Queues:
             if recurrence.spec and recurrence.spec.queue == name:
                 raise RefusedError(f"The recurring job {recurrence.owner}/{recurrence.name} submits to queue {name!r}")
         core.journal.require_writable()
-        self._announce(_view(self._lineups.pop(name)), None)
+        self._announce(self._view(self._lineups.pop(name)), None)
         core.journal.delete_document("queue", name)
         core.journal.audit(caller.name, "delete", f"queue {name!r}")
         await core.journal.saved()

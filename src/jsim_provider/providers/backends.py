@@ -25,11 +25,11 @@ class _Declaration(NamedTuple):
 
 class BackendProvider(EngineProvider[_Declaration]):
     def rows(self, request: Request) -> Iterable[_Declaration]:
-        return map(self._declaration, self.engine.core.backends.available)
+        return map(self._declaration, self.engine.core.backends.names)
 
     def _declaration(self, name: str) -> _Declaration:
         try:
-            backend = self.engine.core.backends[name]
+            backend = self.engine.core.backends.require(name)
             return _Declaration(name, backend.description, sorted(backend.features), True)
         except Exception as error:  # anyone's code has run
             return _Declaration(name, str(error), [], False)

@@ -16,6 +16,7 @@ from jsim_provider.cim.association import Association
 from jsim_provider.cim.provider import Provider, Request
 from jsim_provider.engine.engine import Engine
 from jsim_provider.engine.queues import QueueView
+from jsim_provider.errors import UnsupportedError
 from jsim_provider.providers.base import HEALTHY, SYSTEM_CLASS, SYSTEM_NAME, EngineAssociation, EngineProvider
 
 _SSH_HOST_CLASS = "JSIM_SSHHost"
@@ -47,7 +48,10 @@ def _distribution() -> str:
 
 
 def ssh_hosts(engine: Engine) -> dict[str, Host]:
-    return cast(SshBackend, engine.core.backends[SSH]).hosts if engine.core.config.hosts.ssh else {}
+    try:
+        return cast(SshBackend, engine.core.backends.require(SSH)).hosts if engine.core.config.hosts.ssh else {}
+    except UnsupportedError:  # its JSIM_Backend says why
+        return {}
 
 
 def serves(engine: Engine, host: Host | None, queue: Queue) -> bool:

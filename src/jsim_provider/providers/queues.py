@@ -54,6 +54,8 @@ def _status_info(queue: QueueView) -> str:
         "not accepting jobs": not settings.accepting,
         "not accepting jobs from the service": not settings.accepting_from_service,
         "not starting jobs": not settings.enabled,
+        "not starting jobs while the server is draining": settings.enabled and queue.is_draining,
+        "its backend is missing, so it neither accepts nor starts jobs": queue.lacks_backend,
     }
     return (
         "; ".join(text for text, holds in conditions.items() if holds) or "accepting and starting jobs"

@@ -52,3 +52,62 @@ def test_the_model_shows_each_backend_with_its_features_and_queues(server):
         assert [path["Name"] for path in found] == queues
     listed = json.loads(server.jsim("queue", "backends", "--json").stdout)
     assert {each["name"]: each["features"] for each in listed} == {n: b["Features"] for n, b in backends.items()}
+
+
+def test_a_server_goes_on_without_a_backend_and_takes_its_jobs_up_when_it_is_back(server):
+    server.client.create_queue("dry", backend="rehearsal", backend_options=["seconds=600"], max_running=3)
+    kept, cancelled, killed, waiting = (server.shell("true", queue="dry") for _ in range(4))
+    server.reaches(killed, "running")
+    server.stop()
+    installed = server.environment.pop("PYTHONPATH")
+    client = server.start().client
+    assert "There is no backend 'rehearsal'" in server.log.read_text()
+    assert server.finished(server.shell("true")).state == "succeeded"
+    assert (client.job(kept).state, client.output(kept)) == ("unknown", b"")
+    assert "'rehearsal' is missing; install it" in client.job(waiting).status
+    assert "backend is missing" in client.queue("dry").status
+    statuses = {each["Name"]: each["OperationalStatus"] for each in server.wbem().EnumerateInstances("JSIM_Backend")}
+    assert statuses["rehearsal"] == [6]
+    with pytest.raises(UnsupportedError, match=r"'rehearsal'.*install it"):
+        server.shell("true", queue="dry")
+    with pytest.raises(UnsupportedError, match="'rehearsal'"):
+        client.create_queue("another", backend="rehearsal")
+    client.modify_queue("dry", max_running=1)
+    client.cancel(cancelled)
+    assert "when its backend is back" in client.job(cancelled).status
+    client.cancel(killed, kill=True)
+    assert "may still be running" in server.finished(killed).status
+
+    server.stop()
+    server.environment["PYTHONPATH"] = installed
+    server.start()
+    assert server.reaches(kept, "running").attempts == 1
+    assert server.finished(cancelled).state == "cancelled"
+    assert "MaxRunningJobs" in server.client.job(waiting).status
+
+
+def test_a_queue_without_its_backend_can_get_another_or_be_deleted(server):
+    jobs = {}
+    for name in ("changed", "deleted"):
+        server.client.create_queue(name, backend="rehearsal", enabled=False)
+        jobs[name] = server.shell("true", queue=name)
+    server.stop()
+    del server.environment["PYTHONPATH"]
+    client = server.start().client
+    client.modify_queue("changed", backend="local", enabled=True)
+    assert server.finished(jobs["changed"]).state == "succeeded"
+    client.delete(jobs["deleted"])
+    client.delete_queue("deleted")
+
+
+def test_the_ssh_backend_without_its_extra_is_missing(start_server, tmp_path):
+    server = start_server(config='[hosts.ssh.a]\naddress = "127.0.0.1"\nkey = "no-such-key"')  # so it never connects
+    server.client.create_queue("far", backend="ssh")
+    job = server.shell("true", queue="far", hold=True)
+    server.stop()
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['asyncssh'] = None")
+    server.environment["PYTHONPATH"] = str(tmp_path)
+    server.start().client.release(job)
+    assert "'ssh' is missing" in server.client.job(job).status
+    assert "jsim-provider[ssh]" in {each.name: each.description for each in server.client.backends()}["ssh"]
+    assert len(server.wbem().EnumerateInstances("CIM_ComputerSystem")) == 1

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from importlib.util import find_spec
 
 from jsim_provider.backends.features import CONTROLS
 from jsim_provider.backends.protocol import BackendContext, Order
@@ -33,6 +34,8 @@ class SshBackend(RemoteBackend):
 
     def __init__(self, context: BackendContext) -> None:
         super().__init__(context)
+        if find_spec("asyncssh") is None:  # it is slow to import, so that waits for the first connection
+            raise ImportError("it needs asyncssh, which `pip install 'jsim-provider[ssh]'` adds")
         self.hosts = {name: Host(name, settings, context) for name, settings in context.config.hosts.ssh.items()}
 
     def check_queue(self, queue: Queue) -> None:

@@ -13,7 +13,7 @@ _NAME = Field("name", "Name", refusals="queue's name|already a queue", required=
 
 
 def _sections(visit: Visit) -> dict[str, Sequence[Field]]:
-    backends = sorted(visit.engine.core.backends.available, key=lambda name: (name != "local", name))
+    backends = sorted(visit.engine.core.backends.names, key=lambda name: (name != "local", name))
     defaults = Queue(name="")
     return {
         "": (Field("description", "Description"),),

@@ -1,0 +1,55 @@
+"""Stands in for a backend that a queue names and that can't be loaded, so that the server serves the other queues."""
+
+import time
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from jsim_provider.backends.protocol import Backend, BackendContext, Order
+from jsim_provider.batch.job import Job, Outcome, State, Whereabouts
+from jsim_provider.batch.placement import Busy
+from jsim_provider.batch.queue import Queue
+from jsim_provider.errors import UnsupportedError
+
+
+class MissingBackend(Backend):
+    """Holds and cancellations are on disk, and the real backend gets them when it is back."""
+
+    description = "Missing"
+
+    def __init__(self, context: BackendContext, problem: str) -> None:
+        super().__init__(context)
+        self._problem = problem
+
+    def reserve(self, job: Job, queue: Queue) -> Busy:
+        return Busy(self._problem)
+
+    async def recover(self, started: Sequence[Order]) -> None:
+        for job, *_ in started:
+            where = replace(job.where or Whereabouts(), state=State.UNKNOWN, detail=self._problem)
+            self.listener.progressed(job, where)
+
+    def launch(self, order: Order) -> None:
+        raise UnsupportedError(self._problem)
+
+    def stop(self, job: Job) -> None:
+        """A kill gives the job up."""
+        if job.stop and job.stop.kill:
+            now, where = time.time(), job.where or Whereabouts()
+            cause = f"{job.stop.cause} while its backend was missing, so it may still be running"
+            self.listener.ended(job, Outcome(where.running_since or now, now, cause=cause, host=where.host))
+
+    def pause(self, job: Job) -> None:
+        pass
+
+    def resume(self, job: Job) -> None:
+        pass
+
+    def forget(self, job: Job) -> None:
+        pass
+
+    def watch_output(self, job: Job, stream: str, offset: int) -> None:
+        pass
+
+    async def close(self) -> None:
+        pass
