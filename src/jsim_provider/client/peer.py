@@ -57,11 +57,10 @@ class ServerPeer:
     def __init__(self, server: OtherServer, owner: str) -> None:
         account = server.accounts[owner]
         try:
-            password = Path(account.password_file).expanduser().read_text("utf-8").strip()
+            password = Path(account.password_file).read_text("utf-8").strip()
         except (OSError, UnicodeDecodeError):
             raise DeniedError(f"The password_file for {owner} can't be read") from None
-        ca_file = server.ca_file and os.path.expanduser(server.ca_file)
-        self._client = Client(Address(server.url, account.user or owner, password, ca_file))
+        self._client = Client(Address(server.url, account.user or owner, password, server.ca_file))
         self._client.connection.silence_seconds = _SILENCE_SECONDS
 
     def close(self) -> None:

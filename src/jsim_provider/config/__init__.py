@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import field
+from msgspec import field, inspect
 
 from jsim_provider.config.batch import JobsConfig, ResourcesConfig, RetentionConfig, UsersConfig
 from jsim_provider.config.cim import CimConfig
@@ -14,6 +14,7 @@ from jsim_provider.config.confinement import ConfinementConfig
 from jsim_provider.config.hosts import HostsConfig
 from jsim_provider.config.indications import IndicationsConfig
 from jsim_provider.config.ldap import LdapConfig
+from jsim_provider.config.paths import with_absolute_paths
 from jsim_provider.config.section import Duration, Section, Size
 from jsim_provider.config.server import ServerConfig
 from jsim_provider.config.site import SiteConfig
@@ -43,7 +44,9 @@ class Config(Section, frozen=True):
 
 def load_config(path: Path) -> Config:
     try:
-        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Config, dec_hook=_parse_setting)
+        written = tomllib.loads(path.read_text("utf-8-sig"))
+        settings = with_absolute_paths(written, inspect.type_info(Config), str(path.absolute().parent))
+        return msgspec.convert(settings, Config, dec_hook=_parse_setting)
     except OSError as error:
         raise InvalidError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:

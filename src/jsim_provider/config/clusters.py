@@ -2,12 +2,12 @@
 
 from msgspec import field
 
-from jsim_provider.config.section import AbsolutePath, Duration, Section
+from jsim_provider.config.section import Duration, FilePath, Section
 
 
 class ToolsConfig(Section, frozen=True):
-    tools: AbsolutePath | None = None  # the folder of the system's commands, if they are not in PATH
-    configuration: AbsolutePath | None = None  # the system's own file, if not where its commands look
+    tools: FilePath | None = None  # the folder of the system's commands, if they are not in PATH
+    configuration: FilePath | None = None  # the system's own file, if not where its commands look
 
 
 class SlurmConfig(ToolsConfig, frozen=True):
@@ -16,7 +16,7 @@ class SlurmConfig(ToolsConfig, frozen=True):
 
 
 class ClustersConfig(Section, frozen=True):
-    spool: AbsolutePath | None = None
+    spool: FilePath | None = None
     poll: Duration = Duration(2)
     file_delay: Duration = Duration(60)  # how long a file that a node wrote may take to show on this host
     slurm: SlurmConfig = field(default_factory=SlurmConfig)

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from jsim_provider.config.section import AbsolutePath, Duration, Section
+from jsim_provider.config.section import AbsolutePath, Duration, Program, Section
 
 
 class ConfinementConfig(Section, frozen=True):
     cgroup: AbsolutePath | None = None  # a delegated cgroup v2 folder, to make the jobs' own in
-    criu: str = "criu"
+    criu: Program = "criu"
     checkpoint_timeout: Duration = Duration(300)
     max_restarts: Annotated[int, Meta(ge=0)] = 10
 

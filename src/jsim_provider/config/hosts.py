@@ -1,24 +1,25 @@
 """SSH hosts, and other servers to forward to."""
 
+import os
 from urllib.parse import urlsplit
 
 from msgspec import field
 
 from jsim_provider.batch.confinement import Port
-from jsim_provider.config.section import Duration, Positive, Section
+from jsim_provider.config.section import Duration, FilePath, Positive, Section
 
 
 class SshAccount(Section, frozen=True):
     user: str | None = None  # the owner's own name if None
-    key: str | None = None  # the host's `key` if None
+    key: FilePath | None = None  # the host's `key` if None
 
 
 class SshHost(Section, frozen=True):
     address: str | None = None  # the host's name if None
     port: Port = 22
     slots: Positive = 1
-    key: str | None = None
-    known_hosts: str = "~/.ssh/known_hosts"
+    key: FilePath | None = None
+    known_hosts: FilePath = field(default_factory=lambda: os.path.expanduser("~/.ssh/known_hosts"))
     folder: str = ".jsim"
     accounts: dict[str, SshAccount] = field(default_factory=dict)  # by the owner of the job
     attributes: dict[str, bool | int | float | str] = field(default_factory=dict)
@@ -28,12 +29,12 @@ class SshHost(Section, frozen=True):
 
 class ServerAccount(Section, frozen=True, kw_only=True):
     user: str | None = None  # the owner's own name if None
-    password_file: str
+    password_file: FilePath
 
 
 class OtherServer(Section, frozen=True, kw_only=True):
     url: str
-    ca_file: str | None = None
+    ca_file: FilePath | None = None
     accounts: dict[str, ServerAccount] = field(default_factory=dict)  # by the owner of the job
 
     def __post_init__(self) -> None:

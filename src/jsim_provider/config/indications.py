@@ -2,13 +2,13 @@
 
 from typing import Literal
 
-from jsim_provider.config.section import Duration, Positive, Section, Size
+from jsim_provider.config.section import Duration, FilePath, Positive, Section, Size
 
 
 class IndicationsConfig(Section, frozen=True):
     least_role: Literal["viewer", "user", "administrator"] = "administrator"
     max_per_user: Positive = 100
-    ca_file: str | None = None
+    ca_file: FilePath | None = None
     max_backlog: Size = Size(256 * 1024**2)
     timeout: Duration = Duration(30)
     retry_interval: Duration = Duration(10)

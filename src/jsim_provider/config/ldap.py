@@ -3,7 +3,7 @@
 import re
 from urllib.parse import urlsplit
 
-from jsim_provider.config.section import Duration, Section
+from jsim_provider.config.section import Duration, FilePath, Section
 
 # Under 2.25, where a UUID is an arc that needs no registration (ITU-T X.667).
 DEFAULT_ARC = "2.25.293225336763825860117058237264376481009"
@@ -18,8 +18,8 @@ class LdapConfig(Section, frozen=True):
     base: str | None = None
     name: str | None = None
     bind_dn: str | None = None
-    password_file: str | None = None
-    ca_file: str | None = None
+    password_file: FilePath | None = None
+    ca_file: FilePath | None = None
     oid_arc: str = DEFAULT_ARC
     refresh: Duration = Duration(60)
     timeout: Duration = Duration(30)

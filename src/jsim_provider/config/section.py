@@ -5,6 +5,9 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 AbsolutePath = Annotated[str, Meta(pattern="^/")]
+# `load_config` makes these absolute. A program without a slash is looked for in PATH.
+FilePath = Annotated[str, Meta(extra={"path": "file"})]
+Program = Annotated[str, Meta(extra={"path": "program"})]
 Positive = Annotated[int, Meta(ge=1)]
 
 

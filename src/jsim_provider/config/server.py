@@ -6,16 +6,16 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta
 
-from jsim_provider.config.section import Duration, Section
+from jsim_provider.config.section import Duration, FilePath, Section
 
 
 class ServerConfig(Section, frozen=True):
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 5988
     tls: bool = False
-    certificate: str | None = None
-    key: str | None = None
-    ca_file: str | None = None
+    certificate: FilePath | None = None
+    key: FilePath | None = None
+    ca_file: FilePath | None = None
     tls_proxies: tuple[str, ...] = ()
     public_url: str | None = None
     client_timeout: Duration = Duration(60)

@@ -1,12 +1,12 @@
 """The SOAP service: whose certificates it trusts, and who they are."""
 
-from jsim_provider.config.section import Section
+from jsim_provider.config.section import FilePath, Section
 
 
 class SoapConfig(Section, frozen=True):
-    ca_file: str | None = None
-    grid_mapfile: str | None = None
-    crl_file: str | None = None
+    ca_file: FilePath | None = None
+    grid_mapfile: FilePath | None = None
+    crl_file: FilePath | None = None
     allow_sha1: bool = False
 
     def __post_init__(self) -> None:

@@ -4,16 +4,16 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from jsim_provider.config.section import AbsolutePath, Duration, Section, Size
+from jsim_provider.config.section import Duration, FilePath, Section, Size
 
 
 class StagingConfig(Section, frozen=True):
-    sandboxes: AbsolutePath | None = None
+    sandboxes: FilePath | None = None
     timeout: Duration = Duration(60)
     retries: Annotated[int, Meta(ge=0, le=20)] = 3
     retry_delay: Duration = Duration(1)
-    ca_file: AbsolutePath | None = None
-    known_hosts: AbsolutePath | None = None
+    ca_file: FilePath | None = None
+    known_hosts: FilePath | None = None
     max_upload: Size = Size(64 << 30)
 
     def __post_init__(self) -> None:

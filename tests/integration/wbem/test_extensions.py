@@ -142,7 +142,7 @@ def test_a_bad_registration_is_named_at_the_start(tmp_path, text, cause):
     assert cause in server.jsim("serve", "--port", "0", code=2, timeout=60).stderr
 
 
-@pytest.mark.parametrize(("path", "cause"), [("dmtf", "not an absolute path"), (EXAMPLE, "lacks qualifiers.mof")])
+@pytest.mark.parametrize(("path", "cause"), [("dmtf", "state/dmtf"), (EXAMPLE, "lacks qualifiers.mof")])
 def test_a_bad_schema_folder_is_named(tmp_path, path, cause):
     assert cause in Server(tmp_path / "state", config=settings(schema=path)).jsim("export", "mof", code=2).stderr
 

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import importlib
-import os
 import secrets
 import time
 from collections.abc import Callable
@@ -115,13 +114,13 @@ class Session:
         if key is None and self._owner != own_name():
             raise RefusedError(f"no key is set for {self._owner}")
         try:
-            keys = [await asyncio.to_thread(asyncssh.read_private_key, os.path.expanduser(key))] if key else ()
+            keys = [await asyncio.to_thread(asyncssh.read_private_key, key)] if key else ()
         except (OSError, asyncssh.KeyImportError) as error:
             raise RefusedError(
                 f"the key for {self._owner} can't be read: {getattr(error, 'strerror', error)}"
             ) from None
         try:
-            known_hosts = await asyncio.to_thread(asyncssh.read_known_hosts, os.path.expanduser(settings.known_hosts))
+            known_hosts = await asyncio.to_thread(asyncssh.read_known_hosts, settings.known_hosts)
         except (OSError, ValueError) as error:
             raise OutOfReachError(f"known_hosts can't be read: {getattr(error, 'strerror', error)}") from None
         return await asyncssh.connect(
