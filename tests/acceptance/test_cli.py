@@ -204,3 +204,31 @@ def test_everyday_commands_import_nothing_heavy(server, line):
     imported = {each.rpartition("|")[2].strip() for each in report.splitlines()}
     assert "jsim_provider.client" in imported
     assert not imported & HEAVY
+
+
+def test_a_drain_shows_at_start_up_in_the_queues_and_in_a_run(start_server):
+    server = start_server()
+    server.client.drain()
+    server.stop()
+    assert "`jsim drain --off`" in server.start().log.read_text()
+    assert "Not starting jobs while the server is draining" in server.jsim("queue").stdout
+    with subprocess.Popen([BIN / "jsim", "run", "true"], stderr=subprocess.PIPE, env=server.environment) as run:
+        first = run.stderr.readline()
+        server.client.drain(False)
+        assert (first, run.stderr.read()) == (b"jsim: job 1: Waiting: the server is draining\n", b"")
+    assert run.returncode == 0
+
+
+def test_a_run_that_waits_for_its_turn_says_nothing(start_server):
+    server = start_server()
+    server.shell("sleep 1.6", exclusive=True)
+    assert server.jsim("run", "true").stderr == ""
+
+
+def test_an_empty_id_is_not_all_jobs(server):
+    server.jsim("wait", "", code=2)
+
+
+def test_a_viewer_is_told_that_output_is_private(server):
+    viewer = {"JSIM_URL": server.address.url, "JSIM_USER": "eve", "JSIM_PASSWORD": server.client.add_account("eve")}
+    assert "such as output" in server.jsim("logs", server.shell("true"), env=viewer, code=1).stderr

@@ -98,6 +98,7 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
     """
     from jsim_provider.cli.output import notify
     from jsim_provider.cli.patience import parting_from, patient
+    from jsim_provider.cli.waiting import explain_a_long_wait
 
     request = _request(words, file, inputs, typed)
     try:
@@ -118,6 +119,7 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
 
             say_if_waiting(follower.job(submitted.id))
             sys.exit(attach_to(follower, submitted.id, submitted.inout) or exit_code_of(follower.job(submitted.id)))
+        explain_a_long_wait(follower.patience, submitted.job_ids[0])
         codes = list(_follow_each(follower, submitted.job_ids))
     except (KeyboardInterrupt, BrokenPipeError) as interruption:
         _cancel(follower, submitted.id)

@@ -81,7 +81,8 @@ class Caller(NamedTuple):
     def require_manager(self, owner: str, subject: str) -> None:
         self.require_account()
         if self.role == "viewer":
-            raise DeniedError(f"{self.name} has a read-only account, and may not control or read into {subject}")
+            forbidden = f"control {subject} or see its private details, such as output"
+            raise DeniedError(f"{self.name} has a read-only account, and may not {forbidden}")
         if not self.may_manage(owner):
             raise DeniedError(f"{subject.capitalize()} belongs to {owner}")
 

@@ -12,6 +12,8 @@ from jsim_provider.engine.engine import Engine
 from jsim_provider.server.serving import serve
 from jsim_provider.state_folder import Address, StateFolder
 
+logger = logging.getLogger(__name__)
+
 
 def serve_in_foreground(folder: StateFolder, config: Config) -> None:
     def on_ready(engine: Engine, address: Address) -> None:
@@ -19,6 +21,8 @@ def serve_in_foreground(folder: StateFolder, config: Config) -> None:
             asyncio.get_running_loop().add_signal_handler(number, engine.maintenance.stop_requested.set)
         gc.freeze()  # the schema and the modules need no more collecting
         gc.enable()
+        if engine.maintenance.draining:
+            logger.warning("The server is draining, so no job starts; `jsim drain --off` ends that")
         print(f"jsim is serving at {address.url}, with its state in {folder.path}", flush=True)
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)

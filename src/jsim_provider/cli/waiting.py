@@ -1,0 +1,37 @@
+"""Telling the user of `jsim run` why nothing happens."""
+
+import time
+from contextlib import suppress
+from threading import Thread
+
+from jsim_provider.cli.output import notify
+from jsim_provider.cli.patience import Patience
+from jsim_provider.cli.printing import printable
+from jsim_provider.client import Client, Job
+from jsim_provider.errors import JsimError
+
+_FIRST_LOOK_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 15.0
+# Of the statuses of a pending job, those that no other job's end will change.
+_STANDSTILLS = ("is draining", "is disabled", "can be reached", "is missing")
+
+
+def explain_a_long_wait(patience: Patience, job_id: str) -> None:
+    """In the background, and once: why the job has not started, unless it only waits for its turn."""
+    Thread(target=_watch, args=(patience, job_id), daemon=True).start()
+
+
+def _watch(patience: Patience, job_id: str) -> None:
+    pause = _FIRST_LOOK_SECONDS
+    while True:
+        time.sleep(pause)
+        pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+        with suppress(JsimError, OSError), Client(patience.address) as client:  # the followers report an outage
+            job = client.job(job_id)
+            if job.attempts or job.is_finished:
+                return None
+            if _is_at_a_standstill(job):
+                return notify(f"job {job.id}: {printable(job.status)}")
+
+
+def _is_at_a_standstill(job: Job) -> bool:
+    return job.state != "pending" or any(words in job.status for words in _STANDSTILLS)
