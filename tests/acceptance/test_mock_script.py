@@ -7,6 +7,7 @@ from support import ROOT, eventually, is_alive
 from support.servers import Server
 
 MOCK = ROOT / "mock_env/jsim_mock.py"
+DEMO = ("-m", MOCK, "-m", ROOT / "mock_env/demo_data.py", "instance", "count", "JSIM_BatchJob")
 
 
 def pywbemcli(server, *arguments):
@@ -23,7 +24,7 @@ def test_a_saved_connection_stays_live(server):
 def test_without_a_server_an_embedded_engine_runs_the_jobs(tmp_path):
     server = Server(tmp_path / "state")
     try:
-        pywbemcli(server, "-m", MOCK, "-m", ROOT / "mock_env/demo_data.py", "instance", "count", "CIM_BatchJob")
+        assert pywbemcli(server, *DEMO).split().count("4") == 1
         listing = ("-m", MOCK, "instance", "enumerate", "CIM_BatchJob", "--pl", "JobStatus")
         eventually(lambda: "Exited with code 3" in pywbemcli(server, *listing), timeout=60)
         assert not server.folder.is_locked()
@@ -31,6 +32,15 @@ def test_without_a_server_an_embedded_engine_runs_the_jobs(tmp_path):
         server.start()
         assert server.client.output("1") == b"hello\n"
         server.close()
+
+
+def test_the_demo_stays_out_of_a_real_state_folder(server, tmp_path):
+    server.shell("true")
+    home = {"HOME": str(tmp_path), "XDG_STATE_HOME": str(tmp_path / "own")}
+    for env in (home, home | {"JSIM_STATE_DIR": ""}):
+        assert "an empty folder" in server.run("pywbemcli", *DEMO, env=env, code=1).stderr
+    assert len(server.client.jobs()) == len(server.client.queues()) == 1
+    assert not (tmp_path / "own").exists()
 
 
 def test_the_fixture_keeps_other_namespaces_for_its_user_and_leaves_no_job():

@@ -53,7 +53,6 @@ def without_a_server(reader):
 
 def providers(reader):
     _let_pip_install(reader)
-    reader.starts_server = False
     shutil.copytree("examples/provider/acme_projects", _ETC / "acme_projects")
     shutil.unpack_archive(next(reference_dir().glob("dmtf/*.zip")), "/srv/cim-schema")
     yield
