@@ -139,7 +139,8 @@ def _class(model: Model, cim_class: CimClass) -> Iterator[str]:
     for method in (each for each in cim_class.methods.values() if not each.propagated):
         yield f"#### {cim_class.name}.{method.name}"
         yield _meaning(method)
-        yield _members(model, "Parameter", method.parameters.values())
+        if method.parameters:
+            yield _members(model, "Parameter", method.parameters.values())
 
 
 def page(model: Model) -> Iterator[str]:

@@ -321,7 +321,7 @@ OPERATIONS = {
         cli=[lambda a, t: a.cli("recur", "set", t.recurring.name, "--", "echo", SECRET, new_name())],
         console=[lambda a, t: a.form(t.recurring.page, command=f"echo {SECRET} {new_name()}")],
     ),
-    "Subscribe to indications and notifications": operation(
+    "Subscribe to indications and notifications, by default": operation(
         is_owned=False,
         cim=[_subscribe, _filter],
         soap=[lambda a, t: a.soap.monitoring.unsubscribe(a.soap.monitoring.subscribe(sink=t.site.sink))],

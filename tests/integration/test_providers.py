@@ -13,6 +13,7 @@ from pywbem_mock import FakedWBEMConnection
 from jsim_provider.config import Config
 from jsim_provider.config.batch import JobsConfig, ResourcesConfig
 from jsim_provider.mock import mock_connection
+from jsim_provider.providers.queues import QueueProvider
 from support import eventually, is_alive, until_exists
 
 PENDING, BLOCKED, COMPLETE, FAILED, RUNNING = 3, 4, 5, 6, 7
@@ -397,3 +398,9 @@ def test_a_listing_is_never_stale(conn, queue):
     assert listed() == [(7, f"Waiting: queue '{queue.name}' is disabled")]
     conn.DeleteInstance(job)
     assert listed() == []
+
+
+def test_a_queue_s_settings_are_marked_as_writable(conn):
+    properties = conn.GetClass("JSIM_BatchQueue", LocalOnly=False, IncludeQualifiers=True).properties
+    marked = {name for name, each in properties.items() if "Write" in each.qualifiers}
+    assert marked >= QueueProvider.writable - {"ElementName", "Description"}  # these two are DMTF's

@@ -18,6 +18,7 @@ _FIRST_PIECE_BYTES = 1 << 16  # most responses are short, and a larger buffer is
 _PIECE_BYTES = 1 << 19
 _MAX_HEAD_BYTES = 1 << 20
 _PORTS = {"http": 80, "https": 443}
+_UNKNOWN_ISSUER = (2, 18, 19, 20, 21)  # OpenSSL's X509_V_ERR codes
 DENIALS = (401, 403, 429)
 _REFUSALS = {400: InvalidError, 404: NotFoundError, 422: UnsupportedError, **dict.fromkeys(DENIALS, DeniedError)}
 
@@ -84,7 +85,11 @@ class Link:
         try:
             yield
         except (OSError, httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-            raise UnreachableError(f"The server at {self.address.url} did not answer: {error}") from error
+            problem = f"did not answer: {error}"
+            if getattr(error, "verify_code", None) in _UNKNOWN_ISSUER:
+                remedy = "name its certificate or authority with `jsim login --ca-file`, JSIM_CA_FILE or ca_file"
+                problem = f"is not trusted; {remedy}: {error}"
+            raise UnreachableError(f"The server at {self.address.url} {problem}") from error
 
     def request(
         self,

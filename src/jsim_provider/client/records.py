@@ -244,7 +244,7 @@ def text_of(value: Text) -> str:
     return to_text(os.fsencode(value))
 
 
-def id_of(job: JobID) -> str:
+def id_of(job: object) -> str:
     given = job.id if isinstance(job, Submitted | Job) else job
     if not isinstance(given, str | int) or isinstance(given, bool):
         raise InvalidError(f"A job's ID is like '12' or 'A12', not {given!r:.80}")
