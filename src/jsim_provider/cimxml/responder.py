@@ -27,9 +27,9 @@ PROVIDER_FAULTS = (Exception, SystemExit)
 
 
 class Responder:
-    def __init__(self, broker: Broker) -> None:
+    def __init__(self, broker: Broker, cache: Cache) -> None:
         self._broker = broker
-        self.cache = Cache()
+        self.cache = cache
         self._enumerations = Enumerations()
 
     async def respond(

@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Awaitable
 
 from jsim_provider.cim.schema import Schema
+from jsim_provider.cimxml.cache import Cache
 from jsim_provider.providers.assembly import assemble
 from jsim_provider.providers.base import Services
 from jsim_provider.server.authentication import Authenticator
@@ -29,9 +30,8 @@ _OPEN_TO_WEB_PAGES = ("", "console", "healthz")  # the console checks that the p
 class Application:
     def __init__(self, services: Services, schema: Schema) -> None:
         engine = services.engine
-        self.parts = Parts(
-            services, assemble(services, schema), Authenticator(engine.accounts, engine.core.config.users)
-        )
+        authenticator = Authenticator(engine.accounts, engine.core.config.users)
+        self.parts = Parts(services, assemble(services, schema), authenticator, Cache())
         self._routes: dict[str, Route] = {}
         if engine.core.config.ldap.url:
             from jsim_provider.ldap.mirror import Mirror

@@ -67,7 +67,7 @@ async def _answer_other_method(exchange: Exchange) -> None:
 class Cimom:
     def __init__(self, parts: Parts) -> None:
         self._core = parts.services.engine.core
-        self._responder = Responder(parts.broker)
+        self._responder = Responder(parts.broker, parts.cache)
         self._statistics = parts.broker.statistics
         self._authenticator = parts.authenticator
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from jsim_provider.cim.broker import Broker
+from jsim_provider.cimxml.cache import Cache
 from jsim_provider.providers.base import Services
 from jsim_provider.server.authentication import Authenticator
 
@@ -11,3 +12,4 @@ class Parts(NamedTuple):
     services: Services
     broker: Broker
     authenticator: Authenticator
+    cache: Cache

@@ -12,6 +12,7 @@ from jsim_provider.providers.job_columns import job_columns
 from jsim_provider.soap.access_point import SoapAccessPoint
 from jsim_provider.soap.messages import Call, is_true, text_in
 from jsim_provider.soap.mime import INCLUDE_DATA, Attached
+from jsim_provider.soap.polls import Lasting
 from jsim_provider.soap.states import STATE_FIELDS, describe_states
 from jsim_provider.soap.writing import date_time, fields
 
@@ -30,7 +31,7 @@ class Monitoring:
     def _target(self, call: Call) -> Target:
         return self._uris.target(call.text("jobURI"))
 
-    async def get_job_status(self, call: Call) -> str:
+    async def get_job_status(self, call: Call) -> str | Lasting:
         job, shown = as_seen_by(call.caller, self._engine.jobs.require(self._job_id(call))), self._shown
         status = fields(
             reason=shown["JobStatus"](job),
@@ -38,7 +39,7 @@ class Monitoring:
             exitSignal=shown["ExitSignal"](job),
             attempts=job.attempt,
         )
-        steps = await self._history.of(job)
+        is_current, steps = self._engine.jobs.watch(job.id), await self._history.of(job)
         if (ended_at := shown["TimeCompleted"](job)) is not None:
             steps[-1] = steps[-1]._replace(since=max(ended_at, steps[-2].since))
         history, previous = [], None
@@ -49,7 +50,8 @@ class Monitoring:
         identity = fields(
             jobURI=self._uris.of(job.id), jobID=str(job.id), name=job.name, owner=job.owner, queue=job.queue
         )
-        return f"{identity}{STATE_FIELDS[job.state]}{status}{''.join(history)}"
+        xml = f"{identity}{STATE_FIELDS[job.state]}{status}{''.join(history)}"
+        return Lasting(xml, is_current) if is_current else xml
 
     async def cancel_job(self, call: Call) -> str:
         await self._engine.control.cancel(call.caller, self._target(call), is_true(call.text("kill")))

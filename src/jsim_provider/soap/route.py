@@ -17,6 +17,7 @@ from jsim_provider.soap.lobby import Lobby
 from jsim_provider.soap.messages import Call, call_in, receive
 from jsim_provider.soap.mime import Attached, send_package
 from jsim_provider.soap.monitoring import Monitoring
+from jsim_provider.soap.polls import Lasting, Poll
 from jsim_provider.soap.security import Security
 from jsim_provider.soap.submission import Submission
 from jsim_provider.soap.writing import CONTENT_TYPE, envelope, ours
@@ -31,7 +32,7 @@ class SoapRoute:
     def __init__(self, parts: Parts) -> None:
         point = cast(SoapAccessPoint, parts.broker.provider_of("root/cimv2", "JSIM_SoapSAP"))
         ports = {"JobSubmission": Submission(point), "JobMonitoring": Monitoring(point)}
-        self._operations: dict[str, Callable[[Call], Awaitable[str | Attached]]] = {
+        self._operations: dict[str, Callable[[Call], Awaitable[str | Lasting | Attached]]] = {
             name: getattr(ports[port], re.sub("(?=[A-Z])", "_", name).lower())
             for port, names in PORTS.items()
             for name in names
@@ -43,12 +44,13 @@ class SoapRoute:
         self._authenticator = parts.authenticator
         self._security = Security(parts)
         self._lobby = Lobby()
+        self._cache = parts.cache
 
     async def __call__(self, exchange: Exchange) -> None:
         if exchange.method != "POST":
             return await self._describe(exchange)
         try:
-            name, answer = await self._answer(exchange)
+            answer = await self._answer(exchange)
         except JsimError as error:
             return await _refuse(exchange, error)
         except ClientGoneError:
@@ -56,10 +58,11 @@ class SoapRoute:
         except Exception:
             logger.exception("A SOAP request failed")
             return await _refuse(exchange, FaultError("soap:Server", "The server failed; its log says why"))
-        if isinstance(answer, str):
-            return await exchange.respond(200, _XML, envelope(ours(name, answer)))
-        with answer.file:
-            return await send_package(exchange, envelope(ours(name, answer.xml)), answer)
+        if isinstance(answer, bytes):
+            return await exchange.respond(200, _XML, answer)
+        response, attached = answer
+        with attached.file:
+            return await send_package(exchange, response, attached)
 
     async def _describe(self, exchange: Exchange) -> None:
         await self._authenticator.caller(exchange)
@@ -68,16 +71,22 @@ class SoapRoute:
             raise HttpError(404, "The WSDL is at /ws-jdml?wsdl, and JDML's schema at /ws-jdml?xsd=jdml")
         await exchange.respond(200, _XML, document)
 
-    async def _answer(self, exchange: Exchange) -> tuple[str, str | Attached]:
-        exchange.is_anonymous = True
-        with self._lobby.metering(exchange.pieces()) as pieces:
+    async def _answer(self, exchange: Exchange) -> bytes | tuple[bytes, Attached]:
+        exchange.is_anonymous, poll = True, Poll(self._cache, exchange)
+        if earlier := await poll.earlier_response():
+            return earlier
+        with self._lobby.metering(poll.pieces()) as pieces:
             message = await receive(exchange.headers.get(b"content-type", b""), pieces)
-            caller, body, package = await self._security.authenticate(exchange, message)
+            caller, body, package, logs_in = await self._security.authenticate(exchange, message)
         exchange.is_anonymous = False
         call = call_in(body, caller, f"WS-JDML from {exchange.client[0]}", package)
         if (name := local_name(call.element)) not in self._operations:
             raise InvalidError(f"{name} is not an operation of this service")
-        return f"{name}Response", await self._operations[name](call)
+        answer = await self._operations[name](call)
+        response = envelope(ours(f"{name}Response", answer if isinstance(answer, str) else answer.xml))
+        if isinstance(answer, Lasting) and logs_in:
+            poll.keep(response, logs_in, answer.is_current)
+        return (response, answer) if isinstance(answer, Attached) else response
 
 
 async def _refuse(exchange: Exchange, error: JsimError) -> None:
