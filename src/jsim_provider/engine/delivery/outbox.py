@@ -31,6 +31,8 @@ class Outbox:
                 raise InvalidError(f"indications.ca_file: {config.ca_file} can't be used: {error.strerror}") from None
         self._couriers: dict[str, Courier] = {}
         self.channels = {each.id: Channel(core, each) for each in core.store.documents("channel", ChannelRecord)}
+        # Each owner's role, by name and whether it is a token's, as of the last review. None calls for another.
+        self._reviewed: dict[tuple[str, bool], Role | None] | None = None
         core.alarms.append(self._review_owners)
 
     @property
@@ -42,7 +44,7 @@ class Outbox:
         self._couriers[kind] = courier
         for channel in [each for each in self.channels.values() if each.record.kind == kind]:
             self._start(channel)
-            self._review(channel)
+        self._review_all()
 
     def require_subscriber(self, caller: Caller, what: str, owned: int) -> None:
         """Whether the caller may have one more destination, filter or subscription than the `owned`."""
@@ -69,6 +71,7 @@ class Outbox:
     def close(self, channel: Channel, by: str) -> None:
         """In the open transaction. What is undelivered is discarded."""
         self.channels.pop(channel.record.id).discard()
+        self._reviewed = None
         self._core.journal.audit(by, "end", f"delivery to {channel.record.url!r}")
 
     def stop(self) -> None:
@@ -76,18 +79,27 @@ class Outbox:
             channel.stop()
 
     def _start(self, channel: Channel) -> None:
-        record = channel.record
+        record, self._reviewed = channel.record, None
         channel.start(self._couriers[record.kind], Poster(record.url, self._trust, self._config.timeout))
 
     def _review_owners(self, now: float) -> float:
         """Before every commit, so also in the one that removes an account or changes its role."""
-        for channel in [each for each in self.channels.values() if each.record.kind in self._couriers]:
-            self._review(channel)
+        if self._reviewed is None or any(self._role(*owner) != role for owner, role in self._reviewed.items()):
+            self._review_all()
         return math.inf
 
-    def _review(self, channel: Channel) -> None:
+    def _role(self, owner: str, has_token: bool) -> Role | None:
+        return self._accounts.issued_role(owner) if has_token else self._accounts.unix_role(owner)
+
+    def _review_all(self) -> None:
+        served = [each for each in self.channels.values() if each.record.kind in self._couriers]
+        owners = {(each.record.owner, each.record.has_token) for each in served}
+        self._reviewed = roles = {owner: self._role(*owner) for owner in owners}
+        for channel in served:
+            self._review(channel, roles[channel.record.owner, channel.record.has_token])
+
+    def _review(self, channel: Channel, role: Role | None) -> None:
         record = channel.record
-        role = self._accounts.issued_role(record.owner) if record.has_token else self._accounts.unix_role(record.owner)
         if role is None or _RANKS[role] < max(_RANKS[record.role], _RANKS[self._config.least_role]):
             logger.warning("The destination %s is deleted: %r has lost the right to it", record.url, record.owner)
             self.close(channel, record.owner)
