@@ -62,7 +62,12 @@ def test_bad_pattern(reader, pattern, fault):
 @pytest.mark.timeout(10)
 @pytest.mark.parametrize(
     ("reader", "pattern"),
-    [(WqlPattern, "%a" * 100 + "b"), (CqlPattern, "a*" * 200 + "b"), (FqlPattern, "(a+)+b")],
+    [
+        (WqlPattern, "%a" * 100 + "b"),
+        (WqlPattern, "%_" * 100 + "b"),
+        (CqlPattern, "a*" * 200 + "b"),
+        (FqlPattern, "(a+)+b"),
+    ],
 )
 def test_patterns_that_would_backtrack_take_one_pass(reader, pattern):
     matches = reader(pattern).matcher()
@@ -83,6 +88,14 @@ SHORT_TEXTS = ["".join(letters) for size in range(5) for letters in itertools.pr
 def test_fql_agrees_with_python_on_the_syntax_they_share(pattern):
     matches = FqlPattern(pattern).matcher()
     assert list(filter(matches, SHORT_TEXTS)) == list(filter(re.compile(pattern).fullmatch, SHORT_TEXTS))
+
+
+@SEEDED
+@given(st.lists(st.sampled_from(["a", "b", ".*"]), max_size=6).map("".join))
+def test_plain_pieces_agree_with_python(pattern):
+    expected = list(filter(re.compile(pattern).fullmatch, SHORT_TEXTS))
+    for reader in (WqlPattern(pattern.replace(".*", "%")), CqlPattern(pattern), FqlPattern(pattern)):
+        assert list(filter(reader.matcher(), SHORT_TEXTS)) == expected
 
 
 @SEEDED

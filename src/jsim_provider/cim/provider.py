@@ -36,6 +36,13 @@ class Page(NamedTuple):
     changes_since: Callable[[Any], Mapping[Any, Any] | None] | None = None
 
 
+class SlowPageError(Exception):
+    """From the `load` of a query's page that would keep others waiting. Read these smaller pages in its place."""
+
+    def __init__(self, parts: Iterable[Page]) -> None:
+        self.parts = parts
+
+
 # The pages from a position on, or from the start (None). The first may also hold earlier rows.
 Scan = Callable[[Any], Iterable[Page]]
 

@@ -1,6 +1,7 @@
 """Queries and filters over providers' rows."""
 
-from collections.abc import Collection, Iterator
+import time
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -8,8 +9,10 @@ from typing import Any
 from jsim_provider.cim import query
 from jsim_provider.cim.broker import Broker
 from jsim_provider.cim.errors import CimError, Status
-from jsim_provider.cim.provider import Page, Provider, Request, Scan
+from jsim_provider.cim.provider import Page, Provider, Request, Scan, SlowPageError
 from jsim_provider.cim.schema import CimClass, Schema
+
+_TURN_SECONDS = 0.02
 
 
 class ClassScope:
@@ -51,6 +54,8 @@ def query_errors() -> Iterator[None]:
         raise CimError(Status.QUERY_LANGUAGE_NOT_SUPPORTED, str(error)) from None
     except query.BadQueryError as error:
         raise CimError(Status.INVALID_QUERY, str(error)) from None
+    except query.CostlyQueryError as error:
+        raise CimError(Status.SERVER_LIMITS_EXCEEDED, str(error)) from None
 
 
 def run_query(
@@ -117,15 +122,37 @@ def _matching(request: Request, selections: Selections, identity: tuple[str, str
 
 
 def _filtered_pages(scan: Scan, selections: Selections, identity: tuple[str, str], after: Any) -> Iterator[Page]:
+    def judge(page: Page, rows: Mapping[Any, Any]) -> tuple[dict[Any, Any], dict[Any, Any]]:
+        """The rows that match, and those that one turn left no time for."""
+        matches, renew = selections[page.provider].matches, query.allowance.renew
+        found, remaining, turn_ends = {}, iter(rows.items()), time.monotonic() + _TURN_SECONDS
+        with query_errors(), query.allowance.enforced():
+            for position, row in remaining:
+                renew()
+                if row is not None and matches(row):
+                    found[position] = row
+                if time.monotonic() > turn_ends:
+                    break
+        return found, dict(remaining)
+
+    def parts(page: Page, found: dict[Any, Any], left: dict[Any, Any]) -> Iterator[Page]:
+        yield Page(page.provider, found.copy)
+        left = {position: row for position, row in left.items() if after is None or position > after}
+        while left:
+            found, left = judge(page, left)
+            yield Page(page.provider, found.copy)
+
     def load(page: Page) -> dict[Any, Any]:
-        matches = selections[page.provider].matches
-        return {position: row for position, row in page.load().items() if matches(row)}
+        found, left = judge(page, page.load())
+        if left:
+            raise SlowPageError(parts(page, found, left))
+        return found
 
     def changes_since(page: Page, version: Any) -> dict[Any, Any] | None:
-        matches = selections[page.provider].matches
         if (changed := page.changes_since(version) if page.changes_since else None) is None:
             return None
-        return {position: row if row is not None and matches(row) else None for position, row in changed.items()}
+        found, left = judge(page, changed)
+        return None if left else {position: found.get(position) for position in changed}
 
     for page in scan(after):
         if page.provider in selections:

@@ -2,17 +2,21 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from jsim_provider.cim.provider import Page, Scan
+from jsim_provider.cim.provider import Page, Scan, SlowPageError
 from jsim_provider.cimxml.cache import CACHE_BYTES, Cache
 from jsim_provider.cimxml.instances import Shape, encoder
 
 _ROWS_A_PIECE = 256
+_PIECE_BYTES = 1 << 20
+_LARGEST_KEPT_PAGE = 8 << 20  # each job of an array may show a command of megabytes
 _ROW_OVERHEAD = 100
 _PAGE_OVERHEAD = 20_000  # covers a key that holds the longest query
+
+T = TypeVar("T")
 
 
 class _Encoded(NamedTuple):
@@ -39,16 +43,41 @@ def _joined(version: Hashable, rows: Mapping[Any, bytes | memoryview]) -> _Encod
     return _Encoded(version, positions, b"".join(ordered), list(accumulate(map(len, ordered), initial=0)))
 
 
-def _encoded(page: Page, shape: Shape, earlier: _Encoded | None) -> _Encoded:
+def _encoded(page: Page, shape: Shape, earlier: _Encoded | None) -> _Encoded | None:
+    """None if it is too large to hold."""
     encode = encoder(page.provider, shape)
-    if not (earlier and page.changes_since) or (changed := page.changes_since(earlier.version)) is None:
-        return _joined(page.version, {position: encode(row).encode() for position, row in page.load().items()})
-    new = {position: b"" if row is None else encode(row).encode() for position, row in changed.items()}
+    changed = page.changes_since(earlier.version) if earlier and page.changes_since else None
+    new, size = {}, len(earlier.xml) if earlier and changed is not None else 0
+    for position, row in (page.load() if changed is None else changed).items():
+        new[position] = xml = b"" if row is None else encode(row).encode()
+        if (size := size + len(xml)) > _LARGEST_KEPT_PAGE:
+            return None
+    if earlier is None or changed is None:
+        return _joined(page.version, new)
     if all(earlier.row(position) == xml for position, xml in new.items()):  # the shape shows nothing that changed
         return earlier._replace(version=page.version)
     pieces = map(memoryview(earlier.xml).__getitem__, map(slice, earlier.offsets, earlier.offsets[1:]))
     rows = dict(zip(earlier.positions, pieces, strict=True)) | new
     return _joined(page.version, {position: xml for position, xml in rows.items() if xml})
+
+
+def _in_pieces(texts: Iterable[str]) -> Iterator[bytes]:
+    gathered, size = [], 0
+    for text in texts:
+        gathered.append(text.encode())
+        if (size := size + len(text)) > _PIECE_BYTES:
+            yield b"".join(gathered)
+            gathered, size = [], 0
+    yield b"".join(gathered)
+
+
+def _each_read(pages: Iterable[Page], read: Callable[[Page], T]) -> Iterator[T]:
+    for page in pages:
+        try:
+            results: Iterable[T] = [read(page)]
+        except SlowPageError as slow:
+            results = map(read, slow.parts)
+        yield from results
 
 
 class Cursor:
@@ -70,15 +99,14 @@ class Cursor:
     def read(self, limit: float = math.inf) -> Iterator[bytes]:
         """At least a piece for each page, even an empty one, so that the reader can let others run in between."""
         while self._scans:
-            for page in self._scans[-1](self._after):
-                positions, piece = self._contents(page)
+            for positions, pieces in _each_read(self._scans[-1](self._after), self._contents):
                 start = 0 if self._after is None else bisect_right(positions, self._after)
                 stop = int(min(len(positions), start + limit))
                 if stop > start:
                     self._after = positions[stop - 1]
                     limit -= stop - start
                 for first in range(start, stop, _ROWS_A_PIECE) or [start]:
-                    yield piece(first, min(first + _ROWS_A_PIECE, stop))
+                    yield from pieces(first, min(first + _ROWS_A_PIECE, stop))
                 if stop < len(positions):
                     return
             self._scans.pop()
@@ -91,23 +119,25 @@ class Cursor:
         if not kept or kept.version != page.version:
             if self._may_keep <= 0 or not (kept or (is_new and self._cache.is_repeat(key))):
                 return None
-            kept = _encoded(page, self._shape, kept)
+            if not (kept := _encoded(page, self._shape, kept)):
+                self._may_keep -= _LARGEST_KEPT_PAGE
+                return None
             self._cache.put(key, kept, kept.size)
         self._may_keep -= kept.size * is_new
         return kept
 
-    def _contents(self, page: Page) -> tuple[list[Any], Callable[[int, int], bytes]]:
+    def _contents(self, page: Page) -> tuple[list[Any], Callable[[int, int], Iterable[bytes]]]:
         """Its positions, and the XML of a slice. Of a page that is not kept, only what is sent is encoded."""
         if page.version is not None and (kept := self._kept(page)):
-            return kept.positions, kept.rows
+            return kept.positions, lambda start, stop: [kept.rows(start, stop)]
         encode, loaded = encoder(page.provider, self._shape), page.load()
         rows = list(loaded.values())
-        return list(loaded), lambda start, stop: b"".join(map(str.encode, map(encode, rows[start:stop])))
+        return list(loaded), lambda start, stop: _in_pieces(map(encode, rows[start:stop]))
 
     def count_remaining(self) -> Iterator[int]:
         """Page by page, without moving."""
         after = self._after
         for scan in self._scans[::-1]:
-            for page in scan(after):
-                yield sum(after is None or position > after for position in page.load())
+            for rows in _each_read(scan(after), lambda page: page.load()):
+                yield sum(after is None or position > after for position in rows)
             after = None

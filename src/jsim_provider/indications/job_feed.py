@@ -2,12 +2,13 @@
 
 Describing a job takes tens of microseconds, so a large array would hold up the server for seconds.
 Such a burst goes into its commit as bare snapshots, and is published from there a slice at a time.
+So is the rest of a slice whose filters are slow.
 """
 
 import asyncio
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -23,6 +24,8 @@ from jsim_provider.indications.routing import Router
 
 SLICE = 64
 MAX_WAITING = 2_000_000  # changes; those beyond are published at once, however long it takes
+_TURN_SECONDS = 0.02
+_REST_SECONDS = 0.002  # after a whole turn, for a request takes several rounds of the loop
 
 
 class Burst(NamedTuple):
@@ -75,36 +78,56 @@ class JobFeed:
     def _changed(self, changes: list[Change]) -> None:
         if not self._router.is_watched(self._provider):
             return
+        # Everyday changes make up for themselves, or a busy server would never catch up.
+        owed = min(len(changes), SLICE)
         if len(changes) <= SLICE and not self._bursts:
-            self._publish(changes, time.time())
-            return
+            changes, owed = changes[self._publish(changes, time.time()) :], 0
+            if not changes:
+                return
         burst = Burst(self._bursts[-1].number + 1 if self._bursts else 0, time.time(), changes)
         self._bursts.append(burst)
         self._journal.write("put_burst", burst.number, _pack(burst))
         self._has_burst.set()
         self._waiting += len(changes)
-        # Everyday changes make up for themselves, or a busy server would never catch up.
-        self._publish_oldest(max(min(len(changes), SLICE), self._waiting - MAX_WAITING))
+        self._publish_oldest(owed)
+        while self._waiting > MAX_WAITING:
+            self._publish_oldest(self._waiting - MAX_WAITING)
 
-    def _publish(self, changes: list[Change], at: float) -> None:
-        self._router.publish(self._provider, _by_path(changes), as_seen_by, at)
+    def _publish(self, changes: list[Change], at: float) -> int:
+        """As many as fit into a turn, and at least one. Gives their number."""
+        count, turn_ends = len(changes), time.monotonic() + _TURN_SECONDS
+
+        def in_turn() -> Iterator[Change]:
+            nonlocal count
+            for number, change in enumerate(changes, 1):
+                yield change
+                if time.monotonic() > turn_ends:
+                    count = number
+                    return
+
+        self._router.publish(self._provider, _by_path(in_turn()), as_seen_by, at)
+        return count
 
     async def _publish_bursts(self) -> None:
         while True:
             while self._bursts:
+                began = time.monotonic()
                 self._publish_oldest(SLICE)
+                if time.monotonic() - began > _TURN_SECONDS:
+                    await asyncio.sleep(_REST_SECONDS)
                 await self._let_the_store_catch_up()
             self._has_burst.clear()
             await self._has_burst.wait()
 
     def _publish_oldest(self, count: int) -> None:
+        """At most so many, and for about a turn."""
+        turn_ends = time.monotonic() + _TURN_SECONDS
         while count and self._bursts:
             burst = self._bursts[0]
-            changes = burst.changes[self._published : self._published + count]
-            self._publish(changes, burst.time)
-            count -= len(changes)
-            self._waiting -= len(changes)
-            self._published += len(changes)
+            done = self._publish(burst.changes[self._published : self._published + count], burst.time)
+            count = count - done if time.monotonic() < turn_ends else 0
+            self._waiting -= done
+            self._published += done
             if self._published < len(burst.changes):
                 self._journal.write("set_burst_progress", burst.number, self._published)
             else:
@@ -121,7 +144,7 @@ class JobFeed:
         return None
 
 
-def _by_path(changes: list[Change]) -> Iterator[Change]:
+def _by_path(changes: Iterable[Change]) -> Iterator[Change]:
     """The queue is among a job's keys, so a job that moves is one instance gone and another made."""
     for before, after in changes:
         if before and after and before.queue != after.queue:

@@ -2,12 +2,13 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from typing import Any, NamedTuple
 
 from jsim_provider.cim.provider import Provider
-from jsim_provider.cim.query import Selection
+from jsim_provider.cim.query import CostlyQueryError, Selection, allowance
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.delivery.channel import Channel
 from jsim_provider.indications.events import Event, Source, kind_of
@@ -26,6 +27,8 @@ class Route(NamedTuple):
 
 # For each class of indication, the filters that may select it, by name.
 _Wanted = dict[str, list[tuple[str, Selection]]]
+# An event of some class, and a filter that selects it; without a selection, one that ran out of time.
+_Match = tuple[str, Event, str, Selection | None]
 
 
 class Router:
@@ -33,9 +36,11 @@ class Router:
         self._source = cache(Source)
         self._audience = cache(self._find_audience)
         self._routes: list[Route] = []
+        self._warned_of: set[str] = set()
 
     def use(self, routes: list[Route]) -> None:
         self._routes = routes
+        self._warned_of.clear()
         self._audience.cache_clear()
 
     def _find_audience(self, provider: Provider[Any]) -> dict[Channel, _Wanted]:
@@ -51,34 +56,61 @@ class Router:
     def publish(
         self, provider: Provider[Any], changes: Iterable[RowChange], seen_by: SeenBy, at: float | None = None
     ) -> None:
-        """It never raises, for it runs inside the commit of other people's jobs."""
+        """It never raises, for it runs inside the commit of other people's jobs.
+
+        Each change is judged before the next is taken, so `changes` can end when it has taken long enough.
+        """
         if not (audience := self._audience(provider)):
             return
-        events = cache(partial(_events, self._source(provider), list(changes), seen_by, at or time.time()))
+        source, at = self._source(provider), at or time.time()
+        matches: dict[Channel, list[_Match]] = {channel: [] for channel in audience}
+        owners = defaultdict[str, list[tuple[Caller, _Wanted, list[_Match]]]](list)
         for channel, wanted in audience.items():
+            owners[channel.record.owner].append((channel.viewer, wanted, matches[channel]))
+        with allowance.enforced():
+            for change in changes:
+                for channels in owners.values():
+                    allowance.renew()  # one for all of a user's filters, or many would add up to a long wait
+                    events: dict[Caller, tuple[str, Event] | None] = {}
+                    for viewer, wanted, found in channels:
+                        try:
+                            if viewer not in events:
+                                events[viewer] = _event(source, change, seen_by, at, viewer)
+                            if seen := events[viewer]:
+                                self._judge(*seen, wanted, found)
+                        except Exception:
+                            logger.exception("A change of %s could not be judged", provider.cim_class.name)
+        for channel, found in matches.items():
             try:
-                channel.post(_messages(events(channel.viewer), wanted))
+                channel.post(_messages(found))
             except Exception:
                 logger.exception("Changes of %s could not be published", provider.cim_class.name)
 
-
-def _events(
-    source: Source, changes: list[RowChange], seen_by: SeenBy, at: float, viewer: Caller
-) -> list[tuple[str, Event]]:
-    """A row that comes into the viewer's sight is created, and one that leaves it deleted."""
-    seen = ([None if row is None else seen_by(viewer, row) for row in change] for change in changes)
-    return [
-        (kind_of(before, after), Event(source, before, after, at))
-        for before, after in seen
-        if before is not None or after is not None
-    ]
-
-
-def _messages(events: list[tuple[str, Event]], wanted: _Wanted) -> Iterator[Callable[[], Message]]:
-    for kind, event in events:
+    def _judge(self, kind: str, event: Event, wanted: _Wanted, found: list[_Match]) -> None:
         for filter_name, selection in wanted.get(kind, ()):
-            if selection.matches(event) and not event.shows_no_change():
-                yield partial(_message, kind, event, filter_name, selection)
+            try:
+                allowance.check()
+                if selection.matches(event):
+                    found.append((kind, event, filter_name, selection))
+            except CostlyQueryError as error:
+                found.append((kind, event, filter_name, None))
+                if filter_name not in self._warned_of:
+                    self._warned_of.add(filter_name)
+                    logger.warning("Indications of the filter %r are dropped: %s", filter_name, error)
+
+
+def _event(source: Source, change: RowChange, seen_by: SeenBy, at: float, viewer: Caller) -> tuple[str, Event] | None:
+    """A row that comes into the viewer's sight is created, and one that leaves it deleted."""
+    before, after = [None if row is None else seen_by(viewer, row) for row in change]
+    return None if before is None and after is None else (kind_of(before, after), Event(source, before, after, at))
+
+
+def _messages(matches: list[_Match]) -> Iterator[Callable[[], Message | None]]:
+    for kind, event, filter_name, selection in matches:
+        if selection is None:
+            yield lambda: None  # takes a number, and counts as dropped
+        elif not event.shows_no_change():
+            yield partial(_message, kind, event, filter_name, selection)
 
 
 def _message(kind: str, event: Event, filter_name: str, selection: Selection) -> Message:

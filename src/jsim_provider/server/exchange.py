@@ -21,6 +21,8 @@ Headers = Sequence[tuple[bytes, bytes]]
 SLOWEST_BYTES_A_SECOND = 1000  # of a request's body, on average
 _CHUNK_BYTES = 128 * 1024
 _TURN_SECONDS = 0.001  # of a long response, before other requests get theirs
+_LONG_TURN_SECONDS = 0.015
+_REST_SECONDS = 0.002  # after a long turn, for another request takes several rounds of the loop
 _FILE_PIECE_BYTES = 1 << 20
 _PLAIN_TEXT = (b"content-type", b"text/plain; charset=utf-8"), (b"x-content-type-options", b"nosniff")
 
@@ -198,8 +200,9 @@ class Exchange:
                     self.begin(headers)
                 await self.write(*gathered)
                 gathered, size = [], 0
-            if time.monotonic() > turn_ends:  # by the clock, as a filter may pass over many pages without a match
-                await asyncio.sleep(0)
+            # By the clock, as a filter may pass over many pages without a match.
+            if (overrun := time.monotonic() - turn_ends) > 0:
+                await asyncio.sleep(_REST_SECONDS if overrun > _LONG_TURN_SECONDS else 0)
                 if self.gone.done():
                     raise ClientGoneError
                 turn_ends = time.monotonic() + _TURN_SECONDS

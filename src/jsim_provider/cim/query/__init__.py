@@ -1,6 +1,7 @@
 """WQL, CQL and FQL: parse a query once, then compile it for each class whose rows it is to judge."""
 
-from jsim_provider.cim.query.errors import BadQueryError, UnknownLanguageError
+from jsim_provider.cim.query.allowance import allowance
+from jsim_provider.cim.query.errors import BadQueryError, CostlyQueryError, UnknownLanguageError
 from jsim_provider.cim.query.indexing import required_values
 from jsim_provider.cim.query.parser import parse_filter, parse_query
 from jsim_provider.cim.query.scope import Property, Scope
@@ -10,11 +11,13 @@ from jsim_provider.cim.query.syntax import Condition, Query
 __all__ = [
     "BadQueryError",
     "Condition",
+    "CostlyQueryError",
     "Property",
     "Query",
     "Scope",
     "Selection",
     "UnknownLanguageError",
+    "allowance",
     "compile_filter",
     "compile_query",
     "parse_filter",

@@ -7,7 +7,10 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from jsim_provider.cim.query.allowance import allowance
+
 _CACHED_STEPS = 128
+_CHARACTERS_A_CHECK = 128
 _START = 1
 
 
@@ -58,10 +61,13 @@ class Automaton:
 
         def matches(text: str) -> bool:
             reached = _START
-            for character in text:
-                reached = successors(reached) & taking(character)
-                if not reached:
-                    return False
+            for start in range(0, len(text), _CHARACTERS_A_CHECK):
+                if start:
+                    allowance.check()
+                for character in text[start : start + _CHARACTERS_A_CHECK]:
+                    reached = successors(reached) & taking(character)
+                    if not reached:
+                        return False
             return bool(reached & final)
 
         return matches

@@ -1,6 +1,6 @@
-"""The two ways in which a query is refused."""
+"""The ways in which a query is refused."""
 
-from jsim_provider.errors import InvalidError, UnsupportedError
+from jsim_provider.errors import InvalidError, RefusedError, UnsupportedError
 
 _LONGEST_EXCERPT = 60
 
@@ -11,6 +11,10 @@ class UnknownLanguageError(UnsupportedError):
 
 class BadQueryError(InvalidError):
     """CIM_ERR_INVALID_QUERY."""
+
+
+class CostlyQueryError(RefusedError):
+    """CIM_ERR_SERVER_LIMITS_EXCEEDED."""
 
 
 def excerpt(text: str) -> str:

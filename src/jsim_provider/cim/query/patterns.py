@@ -14,7 +14,29 @@ _COUNTS = re.compile(r"\{([0-9]{1,9})(,([0-9]{1,9})?)?\}")
 _MULTIPLIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
 
+def _in_order(pieces: list[str]) -> Callable[[str], bool]:
+    """For plain pieces with any text between them, which is most patterns, at a hundredth of an automaton's cost."""
+    if len(pieces) == 1:
+        return lambda text: text == pieces[0]
+    first, *middle, last = pieces
+
+    def matches(text: str) -> bool:
+        at, end = len(first), len(text) - len(last)
+        if at > end or not (text.startswith(first) and text.endswith(last)):
+            return False
+        for piece in middle:
+            if (at := text.find(piece, at, end)) < 0:
+                return False
+            at += len(piece)
+        return True
+
+    return matches
+
+
 class PatternReader(ABC):
+    _any_text = ".*"
+    _special: str  # the characters that may not stand for themselves
+
     def __init__(self, pattern: str) -> None:
         self._pattern = pattern
         self._at = 0
@@ -22,7 +44,9 @@ class PatternReader(ABC):
         self._automaton = Automaton()
 
     def matcher(self) -> Callable[[str], bool]:
-        return self._automaton.matcher(self._whole())
+        whole, pieces = self._whole(), self._pattern.split(self._any_text)
+        is_plain = set(self._special).isdisjoint("".join(pieces))
+        return _in_order(pieces) if is_plain else self._automaton.matcher(whole)
 
     @abstractmethod
     def _item(self) -> Fragment: ...
@@ -95,6 +119,9 @@ class PatternReader(ABC):
 class WqlPattern(PatternReader):
     """SQL's wildcards, with sets."""
 
+    _any_text = "%"
+    _special = "_["
+
     def _item(self) -> Fragment:
         match self._take():
             case "%":
@@ -110,6 +137,8 @@ class WqlPattern(PatternReader):
 
 class CqlPattern(PatternReader):
     """The basic regular expressions of DSP0202, annex C.1."""
+
+    _special = ".*\\"
 
     def _item(self) -> Fragment:
         match self._take():
@@ -127,6 +156,7 @@ class CqlPattern(PatternReader):
 class FqlPattern(PatternReader):
     """The regular expressions of DSP1001, annex B."""
 
+    _special = ".*\\+?{()[|^$"
     _depth = 0
 
     def _whole(self) -> Fragment:

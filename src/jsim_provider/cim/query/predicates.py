@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
+from jsim_provider.cim.query.allowance import allowance
 from jsim_provider.cim.query.errors import BadQueryError
 from jsim_provider.cim.query.operands import Kind, Operand, resolve
 from jsim_provider.cim.query.scope import Scope
@@ -35,6 +36,7 @@ def combine(truths: Iterable[Truth], decisive: bool) -> Truth:
             result = None
         elif truth == decisive:
             return decisive
+        allowance.check()
     return result
 
 
