@@ -1,12 +1,12 @@
 """The server's wall clock jumps, through libfaketime. The machine's own is left alone."""
 
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import psutil
 import pytest
 
 from support import eventually, until_exists
+from support.clock import Clock
 
 DAY = 86400
 
@@ -14,17 +14,11 @@ DAY = 86400
 @pytest.fixture
 def start_with_clock(start_server, tmp_path):
     """Gives a server, and a function that sets its clock to so many seconds from the true time."""
-    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None) or pytest.skip("no libfaketime")
-    clock = tmp_path / "clock"
-
-    def set_clock(offset):
-        (draft := tmp_path / "draft").write_text(f"{offset:+}\n")
-        draft.replace(clock)
+    clock = Clock(tmp_path)
 
     def start(**options):
-        set_clock(0)
-        faked = [f"LD_PRELOAD={library}", f"FAKETIME_TIMESTAMP_FILE={clock}", "FAKETIME_NO_CACHE=1"]
-        return start_server(prefix=["env", *faked, "FAKETIME_DONT_FAKE_MONOTONIC=1"], **options), set_clock
+        clock.set(0)
+        return start_server(prefix=clock.prefix, **options), clock.set
 
     return start
 
@@ -40,7 +34,7 @@ def test_a_jump_forward_starts_what_is_due_once_and_ends_no_job_early(start_with
     server.client.create_recurring("hourly", ["sh", "-c", f"echo ran >> {tmp_path}/ledger"], every=3600)
     server.first_output(limited)
     set_clock(2 * DAY + 1800)
-    server.client.drain(False)  # any change has the server look at its clock, which it otherwise does every 5 s
+    server.shell("true")  # any change has the server look at its clock, which it otherwise does every 5 s
     assert server.finished(timed).state == "succeeded"
     server.finished(eventually(lambda: server.client.recurring_jobs()[0].last_job))
     set_clock(0)
