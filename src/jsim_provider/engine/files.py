@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import math
 import shutil
+import time
 from collections.abc import AsyncIterable, Sequence
 from typing import BinaryIO
 
@@ -24,6 +26,7 @@ from jsim_provider.staging import listing
 from jsim_provider.staging.backend import failure_cause
 from jsim_provider.staging.places import explained
 from jsim_provider.staging.staging import STAGE_OUT_FAILED, upload_key
+from jsim_provider.staging.uploads import UNCLAIMED_SECONDS
 from jsim_provider.unix_users import unix_user
 
 logger = logging.getLogger(__name__)
@@ -37,6 +40,24 @@ class JobFiles:
         self._directory = directory
         self._staging = core.backends.staging
         self._retrying: set[int] = set()
+        self._sweep_at = 0.0
+        self._sweeping: asyncio.Task[None] | None = None
+        core.alarms.append(self._sweep_when_due)
+
+    def _sweep_when_due(self, now: float) -> float:
+        if self._sweeping is None and now >= self._sweep_at:
+            self._sweep_at, self._sweeping = math.inf, asyncio.create_task(self._sweep_uploads())
+        return math.inf if self._sweeping else self._sweep_at
+
+    async def _sweep_uploads(self) -> None:
+        try:
+            self._sweep_by(await asyncio.to_thread(self._staging.uploads.drop_abandoned))
+        finally:
+            self._sweeping = None
+
+    def _sweep_by(self, due: float) -> None:
+        self._sweep_at = min(self._sweep_at, due)
+        self._core.journal.schedule()
 
     async def upload(
         self,
@@ -50,6 +71,7 @@ class JobFiles:
         """Add a file to the caller's upload of this name, for a submission to take. It is on disk on return."""
         caller = caller.as_submitter()
         caller.require_submitter()
+        self._sweep_by(time.time() + UNCLAIMED_SECONDS)
         await self._staging.uploads.add(caller.name, upload, name, pieces, size, executable)
 
     async def discard_upload(self, caller: Caller, upload: str) -> None:

@@ -1,6 +1,7 @@
 """Files from clients. An upload is a set of them that grows until a submission takes it."""
 
 import asyncio
+import math
 import os
 import re
 import secrets
@@ -66,12 +67,19 @@ class Uploads:
         if self._used[owner] + more > self._limit:
             raise TooLargeError(f"A user's uploads that no job has yet may hold at most {format_size(self._limit)}")
 
-    def _prepare(self, folder: Path) -> int:
-        """Drops what was abandoned, and gives the bytes that the owner has waiting."""
+    def drop_abandoned(self) -> float:
+        """Gives the time when the next may be. Waits for the disk."""
+        due = math.inf
         for each in self._waiting.glob("*/*"):
-            with suppress(FileNotFoundError):
-                if each.stat().st_mtime < time.time() - UNCLAIMED_SECONDS:
+            with suppress(OSError):
+                if (ends_at := each.stat().st_mtime + UNCLAIMED_SECONDS) <= time.time():
                     shutil.rmtree(each)
+                else:
+                    due = min(due, ends_at)
+        return due
+
+    def _prepare(self, folder: Path) -> int:
+        """Gives the bytes that the owner has waiting."""
         folder.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o755)  # for the owner's stager, which is handed it open
         used = 0
