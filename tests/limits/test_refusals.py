@@ -2,20 +2,23 @@
 
 import copy
 import re
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 import pywbem
 import zeep
 from limits.capped import capped_server, quickly
+from pywbem import Uint32
 from unit.languages.documents import equation, jdml, jsdl, tags
 
 from jsim_provider.errors import InvalidError, JsimError
+from support import eventually
 from support.console import Visitor
-from support.listeners import create
+from support.listeners import Hook, create, delivery_status, subscribe
 from support.soap import PACKAGE, Soap, package
 from support.soap import jdml as shell_job
-from support.wire import ask, intrinsic, value
+from support.wire import ask, extrinsic, intrinsic, value
 
 NOWHERE = "http://127.0.0.1:9/"
 KIB, MIB = 1 << 10, 1 << 20
@@ -115,6 +118,15 @@ def mime_headers(server, n):
     soap.post(sound.replace(b"<root>", b"<root>\r\nX: " + b"x" * n), PACKAGE)
 
 
+def mime_preamble(server, n):
+    soap = Soap(server)
+    soap.post(b"x" * n + b"\r\n" + package(soap.message("describeQueues"), {}), PACKAGE)
+
+
+def named(class_name, **properties):
+    return lambda server, n: create(server.wbem(), class_name, Name="n" * n, **properties)
+
+
 def destination(server, url, **properties):
     """With no subscription, nothing is sent to it."""
     create(server.wbem(), "CIM_ListenerDestinationCIMXML", Name=f"n{len(url)}", Destination=url, **properties)
@@ -160,6 +172,10 @@ LIMITS = {
     "command": (job(lambda n: {"arguments": ["a" * 100_000] * n}), 20, 21, "2097152 bytes"),
     "job name": (job(lambda n: {"name": "n" * n}), 1024, 1025, "1024 characters"),
     "request ID": (job(lambda n: {"request_id": "r" * n}), 256, 257, "256 characters"),
+    "CPU time": (
+        document(lambda n: jsdl(program=tags(CPUTimeLimit=n))),
+        *(4_294_967, 4_294_968, "4,?294,?967|49 days"),
+    ),
     "retries": (job(lambda n: {"retries": n}), 100, 101, "retries must be from 0 to 100"),
     "dependencies": (job(lambda n: {"after": ["1"] * n}), 10_000, 10_001, "dependencies .* 10,000"),
     "windows": (job(lambda n: {"windows": ["mon 1-2"] * n}), 100, 101, "windows .* 100"),
@@ -171,6 +187,15 @@ LIMITS = {
         *(1000, 1001, "1,000 JobIDs"),
     ),
     "queue name": (lambda server, n: server.client.create_queue("q" * n), 256, 257, "256 printable"),
+    "recurring job's name": (
+        lambda server, n: server.client.create_recurring("r" * n, ["true"], cron="@yearly"),
+        *(256, 257, "256 printable"),
+    ),
+    "filter's name": (
+        named("CIM_IndicationFilter", Query="SELECT * FROM CIM_InstDeletion", QueryLanguage="WQL"),
+        *(256, 257, "256 printable"),
+    ),
+    "destination's name": (named("CIM_ListenerDestinationCIMXML", Destination=NOWHERE), 256, 257, "256 printable"),
     "cron": (recurring, 1000, 1001, "1000 characters"),
     "document": (document(lambda n: jsdl().ljust(n)), 8 * MIB, 8 * MIB + 1, "8 MiB"),
     "warnings": (document(lambda n: jsdl("<x:a/>" * n)), 1000, 1001, "1,000 warnings"),
@@ -200,6 +225,7 @@ LIMITS = {
         *(8 * MIB, 9 * MIB, "9 MiB"),
     ),
     "MIME headers": (mime_headers, 15 * KIB, 16 * KIB, "16384 bytes"),
+    "MIME preamble": (mime_preamble, 15 * KIB, 17 * KIB, "16384 bytes"),
     "input files": (input_files, 100, 1001, "inputFile"),
     "destination": (lambda server, n: destination(server, NOWHERE.ljust(n, "a")), 2048, 2049, "2048 ASCII"),
     "destination text": (
@@ -226,6 +252,48 @@ def test_firewall_combinations(server):
     """Whether one within the limit is accepted depends on the host; the firewall's own tests see to that."""
     with quickly(server), pytest.raises(InvalidError, match="1,000"):
         server.client.submit(["true"], network=["tcp " + ",".join(map(str, range(1, 1002)))])
+
+
+def test_a_queue_s_cpu_time(server):
+    (path,) = (each for each in server.wbem().EnumerateInstanceNames("CIM_BatchQueue") if each["Name"] == "default")
+    for milliseconds, status in ((2**32, 13), (2**32 - 1, 0)):
+        setting = {"PropertyName": value("MaxJobCPUTime"), "NewValue": value(milliseconds)}
+        name = path.tocimxml(ignore_namespace=True).toxml()
+        assert ask(server, intrinsic("SetProperty", InstanceName=name, **setting)).cim_status == status
+
+
+@pytest.mark.parametrize(("padding", "name"), [(63 * KIB, "late"), (64 * KIB, "early"), (16 * MIB, "early")])
+def test_the_start_of_a_script(server, tmp_path, padding, name):
+    (script := tmp_path / "job.sh").write_text(f"#!/bin/sh\n#SBATCH -J early\n{'#' * padding}\n#SBATCH -J late\n")
+    with quickly(server):
+        assert server.client.job(server.client.submit([script]).id).name == name
+
+
+def test_the_audit_log_is_read_a_piece_at_a_time(server):
+    wbem, job = server.wbem(), server.client.submit(["true"]).id
+    for _ in range(11):
+        wbem.InvokeMethod(
+            "ControlJobs", "JSIM_BatchService", JobIDs=[job] * 1000, Action="reprioritize", Priority=Uint32(1)
+        )
+    with quickly(server):
+        entries = ask(server, extrinsic("ReadAuditLog", "JSIM_BatchService", MaxEntries=value(2**31)))
+    assert entries.xml.xpath("count(//*[@NAME='Numbers']//VALUE)") == 10_000
+    assert len(list(server.client.audit_log())) > 11_000
+
+
+@pytest.mark.parametrize(("size", "is_taken"), [(63 * KIB, True), (64 * KIB + 1, False)])
+def test_a_listener_s_answer(server, size, is_taken):
+    wbem, name = server.wbem(), f"answer{size}"
+    with closing(Hook(lambda body: (200, {"X": "x" * size}, b""))) as hook:
+        query = f"SELECT * FROM CIM_InstCreation WHERE SourceInstance.Name = '{name}'"
+        subscribe(wbem, hook.url, query, name=name)
+        server.client.create_queue(name)
+        if not is_taken:
+            eventually(lambda: len(hook.bodies) > 1)
+            assert "more than 65536 bytes" in delivery_status(wbem, name)["LastError"]
+            hook.answer = lambda body: (200, {}, b"")
+        eventually(lambda: hook.bodies and not delivery_status(wbem, name)["Undelivered"])
+    assert (len(hook.bodies) == 1) == is_taken
 
 
 @pytest.fixture(scope="module")

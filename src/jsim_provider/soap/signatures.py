@@ -63,7 +63,9 @@ def _certificates(security: Element, signature: Element) -> list[x509.Certificat
     if (pointer := signature.find("ds:KeyInfo/wsse:SecurityTokenReference/wsse:Reference", _PREFIXES)) is not None:
         tokens = security.iterfind("wsse:BinarySecurityToken", _PREFIXES)
         holders = [token for token in tokens if f"#{token.get(_ID)}" == pointer.get("URI")]
-    if not 0 < len(holders) <= MAX_CERTIFICATES:
+    if len(holders) > MAX_CERTIFICATES:
+        raise FaultError("wsse:InvalidSecurity", f"A signature may have at most {MAX_CERTIFICATES} certificates")
+    if not holders:
         cause = "The signer's certificate must come with the message, as a BinarySecurityToken or in X509Data"
         raise FaultError("wsse:SecurityTokenUnavailable", cause)
     try:

@@ -64,3 +64,11 @@ def test_evaluation(function, arguments, expected):
     operands = tuple(each if isinstance(each, Call) else Constant(each) for each in arguments)
     value = evaluate(Call(function, operands), {})
     assert (value, type(value)) == (expected, type(expected))
+
+
+def test_the_longest_string_and_the_longest_pattern():
+    def result(function, *arguments):
+        return evaluate(Call(function, tuple(map(Constant, arguments))), {})
+
+    assert [result("strcat", "a" * 65_535, end) for end in ("a", "aa")] == ["a" * 65_536, ERROR]
+    assert [result("glob", "*" * length, "a") for length in (255, 256)] == [True, ERROR]
