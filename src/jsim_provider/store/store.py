@@ -57,6 +57,8 @@ class Store:
             self._writer.execute("COMMIT")
         except sqlite3.Error as error:
             raise StoreError(f"The store can't be written: {error}") from error
+        except MemoryError:
+            raise StoreError("The store can't be written: the server is out of memory") from None
         finally:
             self._writer.rollback()  # does nothing after a commit
 
