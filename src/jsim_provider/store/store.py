@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ from jsim_provider.store.database import SQL, StoreError, connect, open_database
 T = TypeVar("T")
 Statement = tuple[str, Sequence[Any]]  # a name in queries/, and its parameters
 
+_JOBS_A_STATEMENT = 20_000  # SQLite parses a whole JSON list into several times its size
 _job_encoder = msgspec.json.Encoder(enc_hook=lambda submission: submission.id)
 _spec_decoder = msgspec.msgpack.Decoder(JobSpec)
 
@@ -67,7 +69,9 @@ class Store:
         for submission in transaction.submissions.values():
             self._write_submission(submission)
         if jobs := transaction.jobs.values():
-            execute(SQL["put_jobs"], (json_list(jobs),))
+            remaining = iter(jobs)
+            while share := list(islice(remaining, _JOBS_A_STATEMENT)):
+                execute(SQL["put_jobs"], (json_list(share),))
             for failed in {job.submission.id for job in jobs if job.submission.failed}:
                 execute(SQL["mark_failed"], (failed,))
         if deleted := transaction.deleted:
