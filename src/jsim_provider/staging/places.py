@@ -46,9 +46,10 @@ def names_below(folder: str, skip_unreadable: bool = False) -> Iterator[str]:
         raise error
 
     for parent, folders, files in os.walk(folder, onerror=None if skip_unreadable else fail):
+        inner = "" if parent == folder else os.path.relpath(parent, folder) + "/"
         for name in sorted(files + [each for each in folders if os.path.islink(os.path.join(parent, each))]):
             if not name.startswith(DRAFT_PREFIX):
-                yield os.path.relpath(os.path.join(parent, name), folder)
+                yield inner + name
 
 
 @contextmanager
