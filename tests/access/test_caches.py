@@ -10,6 +10,7 @@ import pywbem
 from access.things import LIKE_SECRET, SECRET, Things, new_name
 from access.ways import OPERATIONS, succeeds
 
+from jsim_provider.backends.interactive.frames import Greeting
 from jsim_provider.errors import DeniedError
 from support import eventually
 from support.accounts import administer, unix_account
@@ -259,10 +260,11 @@ def test_a_change_to_a_unix_account_counts_at_once(site, adas, change):
 
 
 def test_a_terminal_ends_with_its_user_s_token(site, bob):
-    job = Things(site, bob.client).submit("while :; do echo tick; sleep 0.05; done", inout="raw")
-    with bob.session.post(f"{bob.address.url}/terminal/jobs/{job}/attach", '["terminal"]', stream=True) as line:
+    job = Things(site, bob.client).submit("sleep 60", open_session=True)
+    greeting = Greeting("terminal", command=("sh", "-c", "while :; do echo tick; sleep 0.05; done"))
+    with bob.session.post(f"{bob.address.url}/terminal/jobs/{job}/exec", json=greeting, stream=True) as line:
         pieces = line.iter_content(None)
-        assert next(pieces)
+        assert any(b"tick" in piece for piece in pieces)
         site.root.client.issue_token(bob.name)
         assert len(list(islice(pieces, 200))) < 200
     site.root.client.cancel(job, kill=True)
