@@ -100,7 +100,7 @@ def code_in(*pages):
 
 
 def test_the_files_that_the_text_names_exist():
-    code = code_in(*(page for name, page in PAGES.items() if name != "performance"))
+    code = code_in(*PAGES.values())
     named = re.findall(r"(?<![\w/])(?:bench|examples|mock_env|mof|tests)/[\w./-]*", " ".join(code))
     assert [path for path in named if not (ROOT / path).exists()] == []
 
