@@ -1,7 +1,7 @@
 """Who is calling: HTTP Basic, with an issued token or, on a server run by root, a Unix password."""
 
 import asyncio
-import base64
+import binascii
 import hmac
 import importlib.util
 import logging
@@ -49,11 +49,13 @@ class Authenticator:
     async def caller(self, exchange: Exchange) -> Caller:
         scheme, _, encoded = exchange.headers.get(b"authorization", b"").partition(b" ")
         try:
-            name, _, password = base64.b64decode(encoded).decode().partition(":")
+            name, _, password = binascii.a2b_base64(encoded).decode().partition(":")
         except ValueError:
             name = password = ""
         if scheme.lower() != b"basic" or not name:
             raise HttpError(401, "This server needs a user name and a password", _CHALLENGE)
+        if caller := self._accounts.authenticate(name, password):  # the usual case, at the least cost
+            return caller
         if exchange.path.startswith(_OPEN_TO_JOBS) and (job := self._accounts.authenticate_job(name, password)):
             return job
         return await self.sign_in(name, password, exchange.client, exchange.server)

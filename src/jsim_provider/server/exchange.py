@@ -129,7 +129,10 @@ class Exchange:
     def _send(self, *pieces: bytes) -> None:
         if self._connection.transport.is_closing():
             raise ClientGoneError
-        self._connection.transport.writelines(pieces)
+        if len(pieces) == 1:
+            self._connection.transport.write(pieces[0])
+        else:
+            self._connection.transport.writelines(pieces)
 
     async def _drain(self) -> None:
         while self._connection.is_blocked:
