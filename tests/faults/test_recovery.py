@@ -8,6 +8,18 @@ import psutil
 
 from support import eventually, is_alive, until_exists
 
+UNWELL = """
+from jsim_provider.backends.missing import MissingBackend
+from jsim_provider.errors import RefusedError
+
+class Unwell(MissingBackend):
+    def __init__(self, context):
+        super().__init__(context, "")
+
+    async def recover(self, started):
+        raise RefusedError("It can't recover")
+"""
+
 
 def test_a_start_that_fails_half_way_forgets_no_result(server, tmp_path):
     def rename_backend(old, new):
@@ -21,10 +33,14 @@ def test_a_start_that_fails_half_way_forgets_no_result(server, tmp_path):
     server.kill()
     (tmp_path / "go").touch()
     eventually(lambda: not is_alive(runner))
-    rename_backend("local", "uninstalled")
-    refusal = server.jsim("serve", "--port", "0", code=1).stderr
-    rename_backend("uninstalled", "local")
-    assert "There is no backend 'uninstalled'" in refusal
+    (installed := tmp_path / "unwell-1.0.dist-info").mkdir()
+    (installed / "METADATA").write_text("Name: unwell\nVersion: 1.0\n")
+    (installed / "entry_points.txt").write_text("[jsim.backends]\nunwell = unwell:Unwell\n")
+    (tmp_path / "unwell.py").write_text(UNWELL)
+    rename_backend("local", "unwell")  # which recovers after the local one
+    refusal = server.jsim("serve", "--port", "0", code=1, env={"PYTHONPATH": str(tmp_path)}, timeout=60).stderr
+    rename_backend("unwell", "local")
+    assert "It can't recover" in refusal
     assert server.start().finished(job).exit_code == 7
     assert (tmp_path / "ledger").read_text() == "ran\n"
 
