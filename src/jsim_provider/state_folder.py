@@ -28,7 +28,7 @@ class Address(NamedTuple):
 
 class StateFolder:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self.path = Path(path or os.environ.get("JSIM_STATE_DIR") or _default_path()).absolute()
+        self.path = Path(path or os.environ.get("JSIM_STATE_DIR") or _default_path()).resolve()
         self.database = self.path / "jsim.db"
         self.credential = self.path / "credential"
         self.identity = self.path / "identity"

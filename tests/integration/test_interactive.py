@@ -103,6 +103,17 @@ def test_raw_streams_lose_and_double_nothing_when_the_server_dies(server, backgr
     assert run.wait(30) == 3
 
 
+def test_an_interrupt_during_an_outage_reaches_the_job(server, background):
+    command = ("run", "--raw", "--", "sh", "-c", "echo up; exec sleep 100")
+    run = background(server, *command, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+    assert run.stdout.readline() == b"up\n"
+    server.kill()
+    assert any(b"does not answer" in line for line in run.stderr)
+    run.send_signal(signal.SIGINT)
+    assert server.start().finished("1").exit_signal == signal.SIGINT
+    assert run.wait(30) == 130
+
+
 def test_a_terminal_follows_a_retry_over_tls(start_server, terminal):
     server = start_server(config="[server]\ntls = true")
     script = "echo attempt $JSIM_ATTEMPT; read code; exit $code"

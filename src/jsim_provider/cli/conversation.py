@@ -19,9 +19,8 @@ from functools import partial
 from typing import Any
 
 from jsim_provider.backends.interactive.frames import PIECE_BYTES, SIZE, Frame, Greeting, Kind
-from jsim_provider.cli.output import STREAMS, write_all
+from jsim_provider.cli.output import STREAMS, interject, write_all
 from jsim_provider.cli.patience import Patience, PatientClient
-from jsim_provider.cli.printing import printable
 from jsim_provider.client.jobs import SERVICE
 from jsim_provider.client.link import UnreachableError
 from jsim_provider.client.screen import Screen
@@ -32,13 +31,6 @@ from jsim_provider.state_folder import Address
 _DETACH_KEY = b"\x1d"  # Ctrl-]
 _REPLAYED_BYTES = 64 * 1024
 _POLL_MILLISECONDS = 60_000
-
-
-def _say(words: str) -> None:
-    """On a line of its own, whatever the terminal's mode."""
-    end = "\r\n" if os.isatty(2) else "\n"
-    with suppress(OSError):
-        write_all(2, f"{end * os.isatty(2)}jsim: {printable(words)}{end}".encode())
 
 
 def _window_size() -> tuple[int, int] | None:
@@ -55,6 +47,7 @@ class _Conversation(ABC):
         self._cleanup = ExitStack()
         self._code: int | None = None
         self._is_reading = False
+        self._owes_interrupt = False
 
     @abstractmethod
     def _converse(self) -> None: ...
@@ -98,12 +91,16 @@ class _Conversation(ABC):
         if self._line:
             self._line.send(frame)
 
+    def _interrupt(self) -> None:
+        self._owes_interrupt = self._line is None  # until the server is back
+        self._send(Frame(Kind.INTERRUPT))
+
     def _send_size(self) -> None:
         if size := _window_size():
             self._send(Frame(Kind.RESIZE, data=SIZE.pack(*size)))
 
     def _take_keyboard(self, has_tty: bool, may_detach: bool) -> None:
-        self._handle(signal.SIGINT, lambda *_: self._send(Frame(Kind.INTERRUPT)))
+        self._handle(signal.SIGINT, lambda *_: self._interrupt())
         if has_tty:
             self._handle(signal.SIGWINCH, lambda *_: self._send_size())
             self._send_size()
@@ -126,7 +123,7 @@ class _Conversation(ABC):
         with suppress(OSError):
             while select.select([0], [], []) and (data := os.read(0, PIECE_BYTES)):  # it may be non-blocking
                 if may_detach and is_keyboard and _DETACH_KEY in data:
-                    _say(f"Detached; `jsim attach {self._job_id}` joins the job again")
+                    interject(f"Detached; `jsim attach {self._job_id}` joins the job again")
                     return self._end(0)
                 pieces.put(data)
         if is_keyboard and not os.isatty(0):  # it was hung up, which is no reason to end the job's input
@@ -145,10 +142,13 @@ class _Conversation(ABC):
         """Until the line closes."""
         self._line = line
         self._input.use(line)
+        if self._owes_interrupt:
+            self._interrupt()
         with closing(line), ExitStack() as stack:
+            stack.callback(setattr, self, "_line", None)
             screen = None
             if line.x11 and (display := os.environ.get("DISPLAY")):
-                screen = stack.enter_context(closing(Screen(display, line.send, _say)))
+                screen = stack.enter_context(closing(Screen(display, line.send, interject)))
             for frame in line.frames():
                 if frame.kind == Kind.TAKEN:
                     self._input.taken(frame.number)
@@ -209,7 +209,7 @@ class Attachment(_Conversation):
             self._for_main.put(self._watch_keyboard)
         line = self._open()
         if line and line.x11 and not os.environ.get("DISPLAY"):
-            _say("DISPLAY is not set, so the job's windows wait for a terminal that has one")
+            interject("DISPLAY is not set, so the job's windows wait for a terminal that has one")
         if line and line.inout:
             self._for_main.put(partial(self._take_keyboard, line.inout == "tty", may_detach=True))
         attempt, sizes = (line.attempt, line.output_sizes) if line and not self._from_start else (1, (0, 0))
@@ -232,7 +232,7 @@ class Attachment(_Conversation):
 
     def _hear(self, frame: Frame) -> None:
         if frame.kind == Kind.DISPLACED:
-            _say("Detached, because another terminal attached")
+            interject("Detached, because another terminal attached")
             self._end(1)
 
     def _follow(self, descriptor: int, stream: str, attempt: int, offset: int) -> None:

@@ -6,7 +6,9 @@ import sys
 import click
 
 from jsim_provider.cli.common import command, connect
+from jsim_provider.cli.output import interject
 from jsim_provider.cli.patience import PatientClient, parting_from, patient
+from jsim_provider.cli.printing import printable
 from jsim_provider.client import Client, Job
 from jsim_provider.errors import RefusedError
 
@@ -23,7 +25,7 @@ def attach_to(client: PatientClient, job_id: str, inout: str | None, from_start:
 
 def say_if_waiting(job: Job, unless: str | None = None) -> None:
     if not job.is_finished and job.state not in ("running", unless):
-        click.echo(f"jsim: job {job.id} is {job.state}", err=True)
+        click.echo(f"jsim: job {job.id} is {job.state}. {printable(job.status)}", err=True)
 
 
 def _unfinished(client: Client, job_id: str) -> Job:
@@ -45,7 +47,7 @@ def attach(job_id: str) -> None:
     client = connect()
     say_if_waiting(job := _unfinished(client, job_id))
     inout = None if job.state == "running" else client.confinement(job_id).inout
-    client = patient(client, parting_from(job_id, "attach"))
+    client = patient(client, parting_from(job_id, "attach"), interject)
     code = attach_to(client, job_id, inout, from_start=False)
     sys.exit(exit_code_of(client.job(job_id)) if code is None else code)
 

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from queue import SimpleQueue
 from threading import Thread
 
 from jsim_provider.cli.patience import Patience, PatientClient
+from jsim_provider.cli.printing import printable
 from jsim_provider.client import Client
 
 STREAMS = ("stdout", "stderr")
@@ -19,6 +21,13 @@ def write_all(descriptor: int, data: bytes) -> None:
 
 def notify(notice: str) -> None:
     write_all(2, f"jsim: {notice}\n".encode())
+
+
+def interject(words: str) -> None:
+    """On a line of its own, whatever the terminal's mode."""
+    end = "\r\n" if os.isatty(2) else "\n"
+    with suppress(OSError):
+        write_all(2, f"{end * os.isatty(2)}jsim: {printable(words)}{end}".encode())
 
 
 def _copy(client: Client, job_id: str, stream: str, attempt: int | None, descriptor: int, follow: bool) -> None:

@@ -96,7 +96,7 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
 
     Starts your local server if none runs. Ctrl-C cancels the job.
     """
-    from jsim_provider.cli.output import notify
+    from jsim_provider.cli.output import interject, notify
     from jsim_provider.cli.patience import parting_from, patient
     from jsim_provider.cli.waiting import explain_a_long_wait
 
@@ -112,7 +112,7 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
     submitted = _submit(client, partial(request, will_attach=True), file or words[0])
     attaches = bool(submitted.inout or submitted.x11)
     parting = parting_from(submitted.id, "attach" if attaches else "logs -f")
-    follower = patient(client, parting, None if attaches else notify)  # the screen is the job's
+    follower = patient(client, parting, interject if attaches else notify)
     try:
         if attaches:
             from jsim_provider.cli.interactive import attach_to, say_if_waiting

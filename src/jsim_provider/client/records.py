@@ -385,10 +385,14 @@ def require_known(what: str, names: Iterable[str], known: Collection[str]) -> No
 def to_cim(options: Mapping[str, Any], kind: type) -> dict[str, Any]:
     """`kind` is the TypedDict of the options."""
     require_known("option", options, kind.__annotations__)
-    return {
-        cim_name(field): _UNITS[field].to_cim(value) if field in _UNITS and value is not None else value
-        for field, value in options.items()
-    }
+    return {cim_name(field): _option_to_cim(field, value) for field, value in options.items()}
+
+
+def _option_to_cim(field: str, value: Any) -> Any:
+    try:
+        return _UNITS[field].to_cim(value) if field in _UNITS and value is not None else value
+    except TypeError as error:
+        raise InvalidError(f"The option {field!r} has the wrong type: {error}") from None
 
 
 def records(record: type[Record], tables: Iterable[Mapping[str, list[Any]]]) -> Iterator[Record]:

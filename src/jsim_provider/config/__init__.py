@@ -45,7 +45,7 @@ class Config(Section, frozen=True):
 def load_config(path: Path) -> Config:
     try:
         written = tomllib.loads(path.read_text("utf-8-sig"))
-        settings = with_absolute_paths(written, inspect.type_info(Config), str(path.absolute().parent))
+        settings = with_absolute_paths(written, inspect.type_info(Config), str(path.parent.resolve()))
         return msgspec.convert(settings, Config, dec_hook=_parse_setting)
     except OSError as error:
         raise InvalidError(f"{path}: {error.strerror}") from None

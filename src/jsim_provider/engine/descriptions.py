@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from codecs import BOM_UTF8
 from typing import Any
 
 from msgspec.structs import replace
@@ -93,7 +94,8 @@ class Descriptions:
 
 def _interpreted(command: JobSpec, path: bytes, head: bytes) -> dict[str, Any]:
     """sbatch does not ask that a script be executable."""
-    interpreter, *options = head[2:].partition(b"\n")[0].strip().split(None, 1)
+    named = head[2:].partition(b"\n")[0].strip() if head.startswith(b"#!") else b""
+    interpreter, *options = named.split(None, 1) or [b"/bin/sh"]
     name = os.path.basename(path).decode(errors="replace")
     return {"name": name, "executable": interpreter, "arguments": (*options, path, *command.arguments)}
 
@@ -103,5 +105,6 @@ def _script_head(path: str) -> bytes:
     if not os.stat(path).st_size:  # as for the kernel's files, which reading may change
         return b""
     with open_regular(path) as file:
-        head = b"#!" + file.read(_SCRIPT_HEAD_BYTES) if file.read(2) == b"#!" else b""
-    return head if b"\n#SBATCH" in head else b""
+        start = file.read(len(BOM_UTF8))
+        head = start + file.read(_SCRIPT_HEAD_BYTES) if start.startswith((b"#", BOM_UTF8)) else b""
+    return head if b"\n#SBATCH" in b"\n" + head.removeprefix(BOM_UTF8) else b""

@@ -4,6 +4,7 @@ import io
 import os
 import re
 import shlex
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
@@ -34,6 +35,10 @@ class DirectiveError(InvalidError):
 
 def sbatch_settings(script: bytes) -> tuple[dict[str, Any], list[str]]:
     """Values for fields of a JobSpec, and a warning for each option that jsim does not read."""
+    if script.startswith(BOM_UTF8):
+        raise DirectiveError("line 1: a byte order mark hides the script's #! line; save it as UTF-8 without one")
+    if re.match(rb"#![^\n]*\r\n", script):
+        raise DirectiveError("line 1: the script has Windows line ends (CRLF), which no shell runs; save it with LF")
     options: dict[str, Any] = {}
     warnings: list[str] = []
     in_header = True

@@ -263,6 +263,17 @@ def test_a_script_whose_limit_cannot_be_read_is_refused(server, tmp_path):
     assert "line 2: #SBATCH --time: 'soon' is not a time" in done.stderr
 
 
+def test_a_script_s_lines_are_not_lost_to_its_first_line(server, tmp_path):
+    (script := tmp_path / "job.sh").write_text("#SBATCH -J bare\necho ran\n")
+    job = server.finished(server.client.submit([script]).id)
+    assert (job.name, server.client.output(job.id)) == ("bare", b"ran\n")
+    script.write_text("#!/bin/sh\n#SBATCH -t 5\ntrue\n", encoding="utf-8-sig")
+    assert "byte order mark" in server.jsim("submit", script, code=2).stderr
+    script.write_bytes(b"#!/bin/sh\r\ntrue\r\n")
+    script.chmod(0o755)
+    assert "CRLF" in server.finished(server.client.submit([script]).id).status
+
+
 def test_an_uploaded_script_s_lines_apply(server, tmp_path):
     (tmp_path / "job.sh").write_text("#!/bin/sh\n#SBATCH -J sent -o log\necho ran\n")
     job = server.finished(server.jsim("submit", "--input", "job.sh", "./job.sh", cwd=tmp_path).stdout.strip())

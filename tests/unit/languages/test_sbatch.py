@@ -60,6 +60,14 @@ def test_an_option_that_is_not_read_gets_a_warning(option):
     assert warning.startswith(f"line 3: #SBATCH '{option}' is not applied")
 
 
+@pytest.mark.parametrize(
+    ("start", "cause"), [(b"\xef\xbb\xbf#!/bin/sh\n", "byte order mark"), (b"#!/bin/sh\r\n", "CRLF")]
+)
+def test_a_script_that_would_not_run_as_written_is_refused(start, cause):
+    with pytest.raises(DirectiveError, match=cause):
+        sbatch_settings(start + b"#SBATCH -t 5\n")
+
+
 def test_directives_end_at_the_first_command():
     settings, [warning] = sbatch_settings(b"#!/bin/sh\n\n  # note\n##SBATCH -c 9\n#SBATCH -c 2\ndate\n#SBATCH -c 4\n")
     assert settings == {"cpus": 2}

@@ -90,6 +90,12 @@ class Supervision:
             is_directory = error.filename == launch["directory"]
             subject = launch["directory"] if is_directory else launch["argv"][0]
             problem = f"{'working directory ' * is_directory}{subject.decode(errors='replace')}: {error.strerror}"
+            if (
+                error.errno == errno.ENOENT
+                and b"/" in subject
+                and os.path.isfile(os.path.join(launch["directory"], subject))
+            ):
+                problem += ". The file is there, so its interpreter is missing, or its #! line ends in CRLF"
         except subprocess.SubprocessError:
             problem = os.read(self.captures[1].pipe, 4096).decode(errors="replace")
         finally:
