@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from jsim_provider.batch.calendar import window_state
 from jsim_provider.batch.job import FINISHED, STARTED, WAITING, Outcome, State, Stop, Submission
 from jsim_provider.batch.queue import Queue
-from jsim_provider.batch.reasons import explain
+from jsim_provider.batch.reasons import circumstances, explain
 from jsim_provider.batch.resources import Resources
 from jsim_provider.batch.spec import Array, Dependency, JobSpec, Window
 from jsim_provider.batch.system import Action, BatchSystem
@@ -42,6 +42,7 @@ class Scheduling(RuleBasedStateMachine):
         self.system = new_system([Queue(name=name) for name in QUEUES], self.now)
         self.stored = {}  # every job, as the changes describe it
         self.launches = Counter()
+        self.explanations = {}
 
     def pick(self, number, states):
         found = [job for job in self.stored.values() if job.state in states]
@@ -191,6 +192,12 @@ class Scheduling(RuleBasedStateMachine):
             assert running == sorted(running, reverse=True)
             if ready := [job for job in jobs if job.state is State.PENDING]:
                 assert ready[0].id == self.system.roster.lineups[name].head()
+
+    @invariant()
+    def the_same_circumstances_give_the_same_explanation(self):
+        for job in (job for job in self.system.jobs.values() if job.state in WAITING):
+            words = explain(job, self.system)
+            assert self.explanations.setdefault((job, circumstances(self.system)), words) == words
 
     @invariant()
     def no_job_waits_without_a_reason(self):

@@ -46,8 +46,17 @@ def circumstances(system: BatchSystem) -> Hashable:
         )
         for lineup in system.roster.lineups.values()
     )
-    reservation = system.roster.dispatcher.reserved_for, system.roster.dispatcher.at_job_limit, bool(system.resuming)
-    return system.draining, gates, system.resources.free, reservation, system.dependencies.settled
+    return system.draining, gates, _room(system), system.dependencies.settled
+
+
+def _room(system: BatchSystem) -> Hashable:
+    """What is free changes with every start and end, but seldom changes why a job waits."""
+    dispatcher, free = system.roster.dispatcher, system.resources.free
+    if system.draining or not any(each.can_dispatch and each.queue.is_local for each in system.roster.lineups.values()):
+        return None
+    return (
+        "no slot" if free[0] <= 0 else (free, dispatcher.reserved_for, dispatcher.at_job_limit, bool(system.resuming))
+    )
 
 
 def describe_ending(job: Job) -> str:

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from itertools import accumulate
+from operator import sub
 from typing import Any, NamedTuple, TypeVar
 
 from jsim_provider.cim.provider import Page, Scan, SlowPageError
@@ -37,10 +38,23 @@ class _Encoded(NamedTuple):
         return self.rows(bisect_left(self.positions, position), bisect_right(self.positions, position))
 
 
-def _joined(version: Hashable, rows: Mapping[Any, bytes | memoryview]) -> _Encoded:
+def _joined(version: Hashable, rows: Mapping[Any, bytes]) -> _Encoded:
     positions = sorted(rows)
     ordered = list(map(rows.__getitem__, positions))
     return _Encoded(version, positions, b"".join(ordered), list(accumulate(map(len, ordered), initial=0)))
+
+
+def _spliced(version: Hashable, earlier: _Encoded, rows: Mapping[Any, bytes]) -> _Encoded:
+    """An empty row is one that has gone. From the end, so that no change moves the places of the next."""
+    positions, offsets, xml = earlier.positions.copy(), earlier.offsets, memoryview(earlier.xml)
+    sizes, pieces, end = list(map(sub, offsets[1:], offsets)), list[bytes | memoryview](), len(positions)
+    for position in sorted(rows, reverse=True):
+        start, stop, row = bisect_left(positions, position), bisect_right(positions, position), rows[position]
+        pieces += xml[offsets[stop] : offsets[end]], row
+        positions[start:stop], sizes[start:stop] = ([position], [len(row)]) if row else ([], [])
+        end = start
+    pieces.append(xml[: offsets[end]])
+    return _Encoded(version, positions, b"".join(reversed(pieces)), list(accumulate(sizes, initial=0)))
 
 
 def _encoded(page: Page, shape: Shape, earlier: _Encoded | None) -> _Encoded | None:
@@ -56,9 +70,7 @@ def _encoded(page: Page, shape: Shape, earlier: _Encoded | None) -> _Encoded | N
         return _joined(page.version, new)
     if all(earlier.row(position) == xml for position, xml in new.items()):  # the shape shows nothing that changed
         return earlier._replace(version=page.version)
-    pieces = map(memoryview(earlier.xml).__getitem__, map(slice, earlier.offsets, earlier.offsets[1:]))
-    rows = dict(zip(earlier.positions, pieces, strict=True)) | new
-    return _joined(page.version, {position: xml for position, xml in rows.items() if xml})
+    return _spliced(page.version, earlier, new)
 
 
 def _in_pieces(texts: Iterable[str]) -> Iterator[bytes]:
