@@ -10,6 +10,7 @@ import traceback
 from pathlib import Path
 
 import reads
+from raw_http import RawConnection
 from table import Row, render
 
 # Each is a module with `rows(options)`.
@@ -35,6 +36,11 @@ def parse_options():
     options.groups = [group for name in options.groups or SETS for group in SETS.get(name, [name])]
     if unknown := set(options.groups) - {*CORE, *FEATURES}:
         parser.error(f"there is no group {', '.join(sorted(unknown))} ({known})")
+    if options.url and "reads" in options.groups:
+        try:
+            RawConnection(options.url).socket.close()
+        except OSError as error:
+            parser.error(f"{options.url} does not answer: {error}")
     return options
 
 
@@ -52,6 +58,9 @@ def main():
                 rows.append(row)
                 if options.verbose:
                     print(f"{time.monotonic() - began:5.0f} s", *filter(None, row.cells()), sep="  ", file=sys.stderr)
+        except KeyboardInterrupt:
+            print(render(groups, options.markdown))
+            sys.exit(130)
         except Exception as error:
             traceback.print_exc()
             rows.append(Row(f"The rest of this group: {type(error).__name__}", "BROKEN"))

@@ -71,9 +71,9 @@ def _sleeping():
 
 
 def _peak_of_a_full_listing(finished):
-    """The waiting jobs, which are held in memory, are few and the same."""
+    """Of three, for repeats fill the cache. The waiting jobs, which are held in memory, are few and the same."""
     with scratch_server(store=stores.backlog(100, finished)) as server:
-        return _peak_while_listing(server, 100 + finished)
+        return max(_peak_while_listing(server, 100 + finished) for _ in range(3))
 
 
 def _large():
@@ -87,8 +87,8 @@ def _large():
         yield Row(
             f"Memory, {WAITING:,} waiting and {FINISHED:,} finished", _in_service(server), "MB", NO_GROWTH, before
         )
-    smaller = Peer("listing 50,000", _peak_of_a_full_listing(50_000))
-    yield Row("Peak memory, listing 150,000 finished jobs", _peak_of_a_full_listing(150_000), "MB", NO_GROWTH, smaller)
+    smaller = Peer("polling 50,000", _peak_of_a_full_listing(50_000))
+    yield Row("Peak memory, polling 150,000 finished jobs", _peak_of_a_full_listing(150_000), "MB", NO_GROWTH, smaller)
 
 
 def rows(options):

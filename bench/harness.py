@@ -46,7 +46,8 @@ class ScratchServer:
 
     def start(self):
         command = [JSIM, "serve", "--port", "0", "--slots", str(self.slots), "--state-dir", self.folder.path]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
+        # Ctrl-C must not stop it before its jobs are ended.
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True)
         with self.process.stdout:
             if not self.process.stdout.readline():
                 raise RuntimeError("the server did not start")
@@ -104,7 +105,7 @@ class ScratchServer:
 
 @contextmanager
 def scratch_folder():
-    with tempfile.TemporaryDirectory(prefix="jsim-bench-") as folder:
+    with tempfile.TemporaryDirectory(prefix="jsim-bench-", ignore_cleanup_errors=True) as folder:
         yield Path(folder)
 
 

@@ -81,4 +81,6 @@ def rows(options):
         yield Row(as_array, rates["array"], "jobs/s", peer=Peer(name, rates.get(name, "not installed")))
     for name in (*PEERS, "spawning alone"):
         yield Row(when_idle, waits["array"], "ms", peer=Peer(name, waits.get(name, "not installed")))
-    yield Row("After kill -9: lost, run twice or with a wrong code", _faults_after_kill(), "jobs", Target("at most", 0))
+    faults = _faults_after_kill()
+    yield Row("After kill -9: lost, run twice or with a wrong code", faults, "jobs", Target("at most", 0))
+    expect("Jobs harmed by the kill", faults, 0)

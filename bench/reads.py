@@ -22,6 +22,7 @@ from jsim_provider.client import Client
 
 JOBS = 10_000
 CHANGES_A_SECOND = 100
+_SLOW_POLL_SECONDS = 2
 _THROUGH_PYWBEM = 500  # the first so many, for it is slow
 _PASSING_JOBS = 10  # that a listing may meet while they run
 _KEY_VALUE = re.compile(r"<KEYVALUE[^>]*>([^<]*)<")
@@ -183,6 +184,18 @@ def _listing_from_file(connection):
     return reply.body().count(INSTANCE) / taken
 
 
+def _seldom_polled(both):
+    def after_a_pause(reader):
+        reader.instances()
+        time.sleep(_SLOW_POLL_SECONDS)
+        return reader.instances()
+
+    with meanwhile(_changes(both.server.address)):
+        medians = both.rounds(after_a_pause, 3)
+    what = f"EnumerateInstances, jobs changing, after {_SLOW_POLL_SECONDS} s without a poll"
+    return Row(what, medians["ours"], "jobs/s", ratio_at_least(2), both.peer(medians))
+
+
 def _limits(stack, ours):
     """How nginx is measured for a row, or why it is not."""
     if not shutil.which("nginx"):
@@ -228,6 +241,8 @@ def rows(options):
         for what, (measure, bound) in LISTINGS.items():
             both.rounds(measure, 2)  # a console that polls has asked before, more than once
             yield from both.rows(what, "jobs/s", measure, bound, 5, limits.get(what))
+        yield _seldom_polled(both)
+        yield Row("Memory, with all these listings cached", server.megabytes(), "MB")
         for count, what in GETS.items():
             if shutil.which("wrk"):
                 measure = partial(Reader.get, connections=count)

@@ -103,7 +103,7 @@ def _embedded_hyperqueue(count):
 def hyperqueue(count):
     """In a process of its own, which takes the embedded server and worker with it."""
     with scratch_folder() as folder:
-        printed = _runner(folder)(sys.executable, os.path.abspath(__file__), str(count))
+        printed = _runner(folder, TMPDIR=folder)(sys.executable, os.path.abspath(__file__), str(count))
     return Speed(*json.loads(printed.splitlines()[-1]))
 
 

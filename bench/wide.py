@@ -156,6 +156,8 @@ def main():
         print(f"{len(found)} operations with {size:,} jobs: {taken:.0f} s", file=sys.stderr)
         for name, result in found.items():
             results[name][size] = result
+    if not (results or failures):
+        parser.error(f"no operation's name matches {options.only!r}")
     _report(results, sizes, options.worst)
     sys.exit("\n".join(["Failed:", *failures]) if failures else 0)
 
