@@ -3,10 +3,15 @@
 import os
 import re
 import sqlite3
-from contextlib import closing
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 from jsim_provider.errors import RefusedError
+
+Reading = Callable[[sqlite3.Connection], None]
 
 APPLICATION_ID = 0x4A53494D  # "JSIM"
 _HERE = Path(__file__).parent
@@ -30,14 +35,19 @@ def connect(path: Path) -> sqlite3.Connection:
     return connection
 
 
-def open_database(path: Path, migrations: list[Path] = MIGRATIONS) -> sqlite3.Connection:
-    """The connection that writes. The format version is the number of migrations applied."""
+def open_database(
+    path: Path, migrations: list[Path] = MIGRATIONS, read_ahead: Reading | None = None
+) -> sqlite3.Connection:
+    """The connection that writes. The format version is the number of migrations applied.
+
+    While a store that needs no migration is checked, which takes seconds if it is large, `read_ahead` may read it.
+    """
     if sqlite3.sqlite_version_info < (3, 35):
         raise StoreError(f"jsim needs SQLite 3.35 or newer, and Python here has {sqlite3.sqlite_version}")
     if not path.exists():
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
     try:
-        version = _inspect(path, len(migrations))
+        version = _inspect(path, len(migrations), read_ahead)
         connection = connect(path)
         try:
             _migrate(connection, version, migrations)
@@ -53,11 +63,13 @@ def unreadable(path: Path, error: Exception | str) -> StoreError:
     return StoreError(f"The store {path} can't be read ({error}). If it is damaged, restore it from a backup.")
 
 
-def _inspect(path: Path, newest: int) -> int:
+def _inspect(path: Path, newest: int, read_ahead: Reading | None) -> int:
     """The format version of a store that is ours to write to. One that is refused stays as it is."""
     # A writer, on closing, would move what a killed server left in the log into the file.
     mode = "ro" if os.path.exists(f"{path}-wal") else "rw"
-    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", uri=True, timeout=30)) as connection:
+    uri = f"{path.absolute().as_uri()}?mode={mode}"
+    look = partial(sqlite3.connect, uri, uri=True, timeout=30, isolation_level=None, check_same_thread=False)
+    with closing(look()) as connection, ThreadPoolExecutor(1) as checker:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]
         (application,) = connection.execute("PRAGMA application_id").fetchone()
         if application != APPLICATION_ID and connection.execute("SELECT 1 FROM sqlite_master").fetchone():
@@ -65,7 +77,11 @@ def _inspect(path: Path, newest: int) -> int:
         if version > newest:
             raise StoreError(f"The store {path} has format {version}, from a newer jsim; this one reads up to {newest}")
         # Writing to a damaged file spreads the damage.
-        if (finding := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        checking = checker.submit(lambda: connection.execute("PRAGMA quick_check(1)").fetchone()[0])
+        if read_ahead and version == newest:
+            with closing(look()) as reader, suppress(Exception):  # the check, or the next read, names the damage
+                read_ahead(reader)
+        if (finding := checking.result()) != "ok":
             raise unreadable(path, finding.splitlines()[-1])
     return version
 

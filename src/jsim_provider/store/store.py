@@ -42,17 +42,23 @@ def json_list(values: Iterable[object]) -> str:
 class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._writer = open_database(path)
-        self._reader = connect(path)
         self._environment = lru_cache(maxsize=256)(self._read_environment)
         self._submissions: dict[int, Submission] = {}  # of the rows being decoded
         self._job_decoder = msgspec.json.Decoder(list[Job], dec_hook=lambda _, number: self._submissions[number])
+        self._unfinished: list[Job] | None = None  # read ahead, and good until the first commit
+        self._writer = open_database(path, read_ahead=self._read_ahead)
+        self._reader = connect(path)
+
+    def _read_ahead(self, reader: sqlite3.Connection) -> None:
+        self._reader = reader
+        self._unfinished = self.unfinished_jobs()
 
     def close(self) -> None:
         self._reader.close()
         self._writer.close()
 
     def commit(self, transaction: Transaction) -> None:
+        self._unfinished = None
         try:
             self._writer.execute("BEGIN IMMEDIATE")
             self._write(transaction)
@@ -127,7 +133,8 @@ class Store:
         return self.jobs("jobs_by_id", json_list(ids))
 
     def unfinished_jobs(self) -> list[Job]:
-        return self.jobs("jobs_below_state", State.SUCCEEDED.value)
+        jobs, self._unfinished = self._unfinished, None
+        return jobs or self.jobs("jobs_below_state", State.SUCCEEDED.value)
 
     def job(self, job_id: int) -> Job | None:
         """In one statement, which needs no transaction round it."""
