@@ -159,6 +159,7 @@ class Scheduling(RuleBasedStateMachine):
 
     @rule()
     def restart(self):
+        self.explanations.clear()  # as the cache is
         draining = self.system.draining
         self.system = new_system([self.system.queue(name) for name in QUEUES], self.now)
         self.system.draining = draining

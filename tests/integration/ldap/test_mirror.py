@@ -12,8 +12,8 @@ from support import eventually, is_alive, program
 from support.slapd import BASE, WRITER, literal, parse
 
 JOBS = "(objectClass=CIM-BatchJob)"
-# These change by themselves.
-GAUGES = {"CIM-OperatingSystem", "CIM-CIMOMStatisticalData"}
+# These change by themselves; a capability does when its trial ends.
+GAUGES = {"CIM-OperatingSystem", "CIM-CIMOMStatisticalData", "JSIM-HostCapability"}
 
 
 def states(slapd):
