@@ -374,6 +374,15 @@ def test_show_gives_the_rules_that_a_job_gets_from_its_queue(server):
     assert [job["queue_network"] for job in shown] == [["none"], None, ["none"]]
 
 
+def test_a_program_that_blocks_every_signal_for_a_moment_is_not_killed_by_the_request(server):
+    program = "import signal as s, time; s.pthread_sigmask(s.SIG_BLOCK, s.valid_signals()); print('up', flush=True); "
+    job = server.client.submit([sys.executable, "-c", f"{program}time.sleep(60)"], checkpointer="signal").id
+    server.first_output(job)
+    with pytest.raises(RefusedError, match="no handler for USR1"):
+        server.client.checkpoint(job)
+    server.client.cancel(job, kill=True)
+
+
 def test_refusals_name_their_cause(server, tmp_path):
     for options, cause in (
         ({"checkpointer": "signal"}, "no handler for USR1"),

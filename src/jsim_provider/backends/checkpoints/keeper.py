@@ -22,6 +22,14 @@ from jsim_provider.backends.local.messages import CheckpointPlan, Launch
 Report = Callable[[int | None, str], None]  # a checkpoint's number if it was taken, and words for the job's status
 
 
+def _expects_the_signal(pid: int) -> bool:
+    """Otherwise it would die of it. Shells and libc block every signal for moments, which shows no such intent."""
+    status = open_files.status_of(pid)
+    caught, blocked = (int(status[mask][0], 16) for mask in ("SigCgt", "SigBlk"))
+    blocks_all = blocked >> (signal.SIGSEGV - 1) & 1
+    return bool((caught if blocks_all else caught | blocked) >> (signal.SIGUSR1 - 1) & 1)
+
+
 class Keeper:
     def __init__(
         self, launch: Launch, plan: CheckpointPlan, container: Container | None, captures: list[Capture], report: Report
@@ -75,10 +83,9 @@ class Keeper:
         return min(math.inf if is_paused else self._due, self._answer_by)
 
     def _signal(self, leader: int, is_paused: bool) -> None:
-        status = open_files.status_of(leader)
         if is_paused:
             self._conclude("a suspended program can't save its state")
-        elif not (int(status["SigCgt"][0], 16) | int(status["SigBlk"][0], 16)) >> (signal.SIGUSR1 - 1) & 1:
+        elif not _expects_the_signal(leader):
             self._conclude("the program has no handler for USR1")
         else:
             process_tree.send([leader], signal.SIGUSR1)
