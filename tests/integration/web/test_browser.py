@@ -212,7 +212,7 @@ def test_an_open_page_says_when_it_is_signed_out(page, shared_server):
     press(page, "End the drain")
     expect(page.locator("#banners")).to_be_empty()
     press(page, "Sign out")
-    expect(page.get_by_role("heading")).to_have_text("Sign in")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Sign in")
 
 
 def test_pages_fit_a_narrow_screen_and_follow_the_colour_scheme(page, shared_server):
