@@ -18,10 +18,8 @@ from jsim_provider.client.records import (
     RecurringOptions,
     Service,
     Text,
-    text_of,
-    time_of,
-    to_cim,
 )
+from jsim_provider.client.translation import text_of, time_of, to_cim
 from jsim_provider.errors import NotFoundError, RefusedError
 from jsim_provider.state_folder import Address, StateFolder
 

@@ -25,15 +25,8 @@ from jsim_provider.client.records import (
     Record,
     Submitted,
     Text,
-    cim_name,
-    id_of,
-    ids_of,
-    listed,
-    records,
-    require_known,
-    text_of,
-    to_cim,
 )
+from jsim_provider.client.translation import cim_name, id_of, ids_of, listed, records, require_known, text_of, to_cim
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError
 from jsim_provider.rewrites import Reading
 
