@@ -54,17 +54,18 @@ class Authenticator:
             name = password = ""
         if scheme.lower() != b"basic" or not name:
             raise HttpError(401, "This server needs a user name and a password", _CHALLENGE)
-        if caller := self._accounts.authenticate(name, password):  # the usual case, at the least cost
-            return caller
-        if exchange.path.startswith(_OPEN_TO_JOBS) and (job := self._accounts.authenticate_job(name, password)):
-            return job
-        return await self.sign_in(name, password, exchange.client, exchange.server)
+        admits_jobs = exchange.path.startswith(_OPEN_TO_JOBS)
+        return await self.sign_in(name, password, exchange.client, exchange.server, admits_jobs)
 
-    async def sign_in(self, name: str, password: str, client: Endpoint, server: Endpoint) -> Caller:
+    async def sign_in(
+        self, name: str, password: str, client: Endpoint, server: Endpoint, admits_jobs: bool = False
+    ) -> Caller:
         # A token can't be guessed, so the right one never waits.
         if caller := self._accounts.authenticate(name, password):
             return caller
-        if self._accounts.authenticate_job(name, password):
+        if job := self._accounts.authenticate_job(name, password):
+            if admits_jobs:
+                return job
             raise HttpError(
                 403, "A delegated credential may not do this: it only submits and manages its job's children"
             )
