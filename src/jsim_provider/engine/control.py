@@ -92,7 +92,7 @@ class Control:
     async def _in_shares(self, jobs: list[Job], states: frozenset[State], action: Callable[[int, float], None]) -> None:
         """A share at a time, so that other requests get a turn. Returns once all is saved."""
         for start in range(0, len(jobs), SHARE):
-            now = time.time()
+            now = self._core.clock.now()
             for chosen in jobs[start : start + SHARE]:
                 if (job := self._system.jobs.get(chosen.id)) and job.state in states:
                     action(job.id, now)

@@ -17,6 +17,7 @@ from jsim_provider.batch.job import PAUSED, STARTED, Job, Outcome, Whereabouts, 
 from jsim_provider.batch.resources import Resources
 from jsim_provider.batch.roster import Change
 from jsim_provider.batch.system import Action, BatchSystem
+from jsim_provider.clock import Clock, Timer
 from jsim_provider.config import Config
 from jsim_provider.engine.backends import Backends
 from jsim_provider.engine.clearance import Clearance
@@ -25,17 +26,16 @@ from jsim_provider.state_folder import StateFolder
 from jsim_provider.store.database import StoreError
 from jsim_provider.store.store import Store
 
-# Timers run on the monotonic clock and jobs on the wall clock, which may jump.
-_LONGEST_SLEEP_SECONDS = 5
 _CLOCK_JUMP_SECONDS = 1
 
 
 class Core:
-    def __init__(self, folder: StateFolder, config: Config, store: Store) -> None:
+    def __init__(self, folder: StateFolder, config: Config, store: Store, *, clock: Clock) -> None:
+        self.clock = clock
         self.folder = folder
         self.config = config
         self.store = store
-        self.started_at = time.time()
+        self.started_at = self.clock.now()
         wanted = config.resources
         resources = Resources(wanted.slots, int(wanted.memory), wanted.countable, [str(gpu) for gpu in wanted.gpus])
         self.backends = Backends(self, folder, config)
@@ -43,7 +43,7 @@ class Core:
         self.system = BatchSystem(resources, zone, self.backends)
         # Each local job takes a descriptor. The other half is for clients and the store.
         self.system.roster.dispatcher.max_local_jobs = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
-        self.journal = Journal(store, self.advance, self._renew_clearance)
+        self.journal = Journal(store, self.advance, self._renew_clearance, clock=clock)
         self._clearance = Clearance(self.system, self.journal, store)
         # Called with changes as they enter the open transaction, which they may add to.
         self.on_change: list[Callable[[list[Change]], None]] = []
@@ -53,9 +53,9 @@ class Core:
         self.closing = False
         self._running = False
         self._loop = asyncio.get_running_loop()
-        self._timer: asyncio.TimerHandle | None = None
+        self._timer: Timer | None = None
         self._timer_due = math.inf
-        self._clock_offset = time.time() - time.monotonic()
+        self._clock_offset = clock.now() - clock.monotonic()
         self._watchers: defaultdict[Hashable, set[asyncio.Future[None]]] = defaultdict(set)
 
     async def start(self, jobs: list[Job]) -> None:
@@ -64,7 +64,7 @@ class Core:
         for name in backends:
             self.backends.load_or_stand_in(name)
         self.system.missing_backends = self.backends.missing
-        self.system.restore(jobs, time.time(), self._clearance.stored.jobs, self._clearance.stored.since)
+        self.system.restore(jobs, self.clock.now(), self._clearance.stored.jobs, self._clearance.stored.since)
         started = [job for job in self.system.jobs.values() if job.state in STARTED]
         # What a backend reports enters the transaction only once all have, and it may forget nothing before.
         # So if one of them fails, the journal stays held.
@@ -110,8 +110,8 @@ class Core:
     def advance(self) -> None:
         if not self._running:
             return
-        system, now = self.system, time.time()
-        earlier_offset, self._clock_offset = self._clock_offset, now - time.monotonic()
+        system, now = self.system, self.clock.now()
+        earlier_offset, self._clock_offset = self._clock_offset, now - self.clock.monotonic()
         if self._clock_offset < earlier_offset - _CLOCK_JUMP_SECONDS:
             system.clock_set_back(now)
         due = math.inf if self.closing else min([alarm(now) for alarm in self.alarms], default=math.inf)
@@ -119,11 +119,11 @@ class Core:
         self.record_changes()
         if self._clearance.is_due(now):
             self.journal.hurry()
-        self._set_timer(min(due, system.next_wakeup, self._clearance.expires_at), now)
+        self._set_timer(min(due, system.next_wakeup, self._clearance.expires_at))
 
     def _renew_clearance(self) -> None:
         if self._running:
-            self._clearance.renew(time.time())
+            self._clearance.renew(self.clock.now())
 
     def record_changes(self) -> None:
         """Move the batch system's changes, and the instructions that wait for them, into the open transaction."""
@@ -153,14 +153,14 @@ class Core:
         else:
             journal.linger()
 
-    def _set_timer(self, due: float, now: float) -> None:
+    def _set_timer(self, due: float) -> None:
         if due == self._timer_due:
             return
         if self._timer:
             self._timer.cancel()
         self._timer_due = due
         if due < math.inf:
-            self._timer = self._loop.call_later(min(max(due - now, 0.001), _LONGEST_SLEEP_SECONDS), self._ring)
+            self._timer = self.clock.wake_by(due, self._ring)
 
     def _ring(self) -> None:
         self._timer_due = math.inf
@@ -187,7 +187,7 @@ class Core:
 
     def _launch(self, job: Job) -> None:
         if problem := self.backends.launch(job, self.system.queue(job.queue)):
-            now = time.time()
+            now = self.clock.now()
             self.ended(job, Outcome(now, now, cause=f"Could not start: {problem}"))
 
     def _is_current(self, job: Job) -> bool:
@@ -237,7 +237,7 @@ class Core:
 
     def progressed(self, job: Job, where: Whereabouts) -> None:
         if self._is_current(job):
-            self.system.progressed(job.id, where, time.time())
+            self.system.progressed(job.id, where, self.clock.now())
             self.journal.schedule()
 
     def has_room(self) -> None:
@@ -245,12 +245,12 @@ class Core:
 
     def ended(self, job: Job, outcome: Outcome) -> None:
         self.journal.after_commit(partial(self.backend_of(job).forget, job))
-        self.system.ended(job.id, outcome, now := time.time())
+        self.system.ended(job.id, outcome, now := self.clock.now())
         self._clearance.note_ending(now)
 
     def never_started(self, job: Job) -> None:
         self.journal.after_commit(partial(self.backend_of(job).forget, job))
-        self.system.never_started(job.id, time.time())
+        self.system.never_started(job.id, self.clock.now())
 
     def output_written(self, job: Job) -> None:
         self.wake(("output", job.id))

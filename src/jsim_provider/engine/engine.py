@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import msgspec
 
+from jsim_provider.clock import HOST_CLOCK, Clock
 from jsim_provider.config import Config
 from jsim_provider.engine.accounts import Accounts
 from jsim_provider.engine.control import Control
@@ -50,13 +51,13 @@ class Engine:
 
 
 @asynccontextmanager
-async def open_engine(folder: StateFolder, config: Config) -> AsyncIterator[Engine]:
+async def open_engine(folder: StateFolder, config: Config, clock: Clock = HOST_CLOCK) -> AsyncIterator[Engine]:
     """Holds the state folder. Running jobs go on after it closes."""
     async with AsyncExitStack() as stack:
         stack.callback(os.close, folder.lock())
         store = Store(folder.database)
         stack.callback(store.close)
-        core = Core(folder, config, store)
+        core = Core(folder, config, store, clock=clock)
         stack.push_async_callback(core.close)
         try:
             engine = Engine(core)

@@ -51,7 +51,9 @@ class JobFiles:
 
     async def _sweep_uploads(self) -> None:
         try:
-            self._sweep_by(await asyncio.to_thread(self._staging.uploads.drop_abandoned))
+            due = await asyncio.to_thread(self._staging.uploads.drop_abandoned)
+            seconds_left = due - time.time()  # the file system dates uploads, by the host's clock
+            self._sweep_by(self._core.clock.now() + seconds_left)
         finally:
             self._sweeping = None
 
@@ -71,7 +73,7 @@ class JobFiles:
         """Add a file to the caller's upload of this name, for a submission to take. It is on disk on return."""
         caller = caller.as_submitter()
         caller.require_submitter()
-        self._sweep_by(time.time() + UNCLAIMED_SECONDS)
+        self._sweep_by(self._core.clock.now() + UNCLAIMED_SECONDS)
         await self._staging.uploads.add(caller.name, upload, name, pieces, size, executable)
 
     async def discard_upload(self, caller: Caller, upload: str) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable
 from queue import SimpleQueue
 from threading import Thread
@@ -10,6 +9,7 @@ from threading import Thread
 import msgspec
 
 from jsim_provider.batch.job import Job
+from jsim_provider.clock import HOST_CLOCK, Clock
 from jsim_provider.store.database import StoreError
 from jsim_provider.store.store import Store, Transaction
 
@@ -52,9 +52,12 @@ class _Batch:
 class Journal:
     """A transaction that fails is kept and tried again, and nothing that depends on it happens before."""
 
-    def __init__(self, store: Store, advance: Callable[[], None], before_commit: Callable[[], None]) -> None:
+    def __init__(
+        self, store: Store, advance: Callable[[], None], before_commit: Callable[[], None], *, clock: Clock = HOST_CLOCK
+    ) -> None:
         """`advance` draws the consequences of what has happened; `before_commit` has a transaction's last word."""
         self._store = store
+        self._clock = clock
         self._advance = advance
         self._before_commit = before_commit
         self._loop = asyncio.get_running_loop()
@@ -84,7 +87,7 @@ class Journal:
         self.write("delete_document", kind, key)
 
     def audit(self, user: str, action: str, target: str) -> None:
-        self.write("audit", time.time(), user, action, target)
+        self.write("audit", self._clock.now(), user, action, target)
 
     def after_commit(self, effect: Callable[[], None]) -> None:
         self._open.effects.append(effect)

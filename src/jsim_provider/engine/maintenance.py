@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import time
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -89,7 +88,7 @@ class Maintenance:
             self._sweep_at = min(self._sweep_at, self._rest_until)
 
     def _sweep_when_due(self, now: float) -> float:
-        uptime = time.monotonic()
+        uptime = self._core.clock.monotonic()
         if self._sweeping is None and uptime >= self._sweep_at:
             max_age = self._core.config.retention.max_age
             self._sweep_at = uptime + (_SWEEP_SECONDS if max_age is None else min(max(max_age / 2, 1), _SWEEP_SECONDS))
@@ -98,11 +97,11 @@ class Maintenance:
         return math.inf if self._sweeping else now + self._sweep_at - uptime
 
     async def _sweep(self, now: float) -> None:
-        began = time.monotonic()
+        began = self._core.clock.monotonic()
         try:
             expired = await asyncio.to_thread(self._expired, now)
             # The search reads every finished job, so it may take only a small share of the time.
-            self._rest_until = max(self._rest_until, began + 20 * (time.monotonic() - began))
+            self._rest_until = max(self._rest_until, began + 20 * (self._core.clock.monotonic() - began))
             self._sweep_at = max(self._sweep_at, self._rest_until)
             if expired:
                 self._core.journal.audit("jsim", "delete", f"{len(expired)} finished jobs, by the retention settings")

@@ -1,6 +1,5 @@
 """Creating, changing and deleting queues."""
 
-import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -36,7 +35,7 @@ class Queues:
         # Called with a queue before and after a change of its settings, inside that change's transaction.
         self.on_change: list[Callable[[QueueView | None, QueueView | None], None]] = []
         for queue in core.store.documents("queue", Queue):
-            core.system.put_queue(queue, time.time())
+            core.system.put_queue(queue, core.clock.now())
         if DEFAULT_QUEUE not in self._lineups:
             self._put(Queue(name=DEFAULT_QUEUE))
 
@@ -106,7 +105,7 @@ class Queues:
 
     def _put(self, queue: Queue) -> None:
         before = self.get(queue.name)
-        self._core.system.put_queue(queue, time.time())
+        self._core.system.put_queue(queue, self._core.clock.now())
         self._core.journal.put_document("queue", queue.name, queue)
         self._announce(before, self.get(queue.name))
 

@@ -1,7 +1,6 @@
 """Recurring jobs. An occurrence's job and the schedule's advance are one transaction, so none fires twice."""
 
 import math
-import time
 from itertools import islice
 from typing import Any
 
@@ -118,7 +117,7 @@ class Recurring:
             self._submitter.check(recurrence.owner, spec)
         if not changed & _TIMING:
             return recurrence
-        now = time.time()
+        now = self._core.clock.now()
         if next(replace(recurrence, runs=0).times_after(now), None) is None and changed & {
             "schedule",
             "until",

@@ -1,7 +1,6 @@
 """Taking in jobs."""
 
 import asyncio
-import time
 
 from msgspec.structs import replace
 
@@ -81,7 +80,7 @@ class Submitter:
 
     def check(self, owner: str, spec: JobSpec) -> Queue:
         """Refuse what could never run, whatever the state of its queue."""
-        queue = self._core.system.admit(spec, time.time())
+        queue = self._core.system.admit(spec, self._core.clock.now())
         self._core.backends.check(spec, owner, queue)
         return queue
 
@@ -94,9 +93,9 @@ class Submitter:
         except NotYetKnownError:
             if recurrence is None:
                 raise
-            queue = core.system.admit(spec, time.time())  # an occurrence can't wait, and its launch checks again
+            queue = core.system.admit(spec, core.clock.now())  # an occurrence can't wait, and its launch checks again
         dooms = [self._doom(each) for each in spec.after if not core.system.is_unfinished(each)]
-        submission = Submission(self._next_id, owner, time.time(), spec, origin, recurrence)
+        submission = Submission(self._next_id, owner, core.clock.now(), spec, origin, recurrence)
         core.system.submit(submission, queue, next(filter(None, dooms), None))
         self._next_id += submission.count
         core.journal.transaction.submissions[submission.id] = submission
@@ -123,7 +122,7 @@ class Submitter:
 
     def _withdraw(self, submission: Submission, request: tuple[str, bytes]) -> None:
         """Take back jobs whose submitter was told no. None has been launched, for none was saved."""
-        core, now = self._core, time.time()
+        core, now = self._core, self._core.clock.now()
         system, transaction = core.system, core.journal.transaction
         for job_id in filter(system.jobs.__contains__, submission.job_ids):
             system.stop(job_id, Stop("It could not be saved"), now)

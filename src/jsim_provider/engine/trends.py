@@ -1,6 +1,5 @@
 """What has happened since the server started. It is noted as changes are saved, so an idle server does nothing."""
 
-import time
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from typing import NamedTuple
@@ -40,6 +39,7 @@ class _Step(NamedTuple):
 
 class Trends:
     def __init__(self, core: Core) -> None:
+        self._clock = core.clock
         self._lineups = core.system.roster.lineups
         self.outcomes: Counter[tuple[str, State]] = Counter()  # these three are by queue
         self.waits: defaultdict[str, Histogram] = defaultdict(Histogram)
@@ -68,7 +68,7 @@ class Trends:
     def sample(self) -> None:
         running = sum([len(lineup.running) for lineup in self._lineups.values()])
         load = Load(running, sum([lineup.unfinished for lineup in self._lineups.values()]) - running)
-        number, pending = int(time.time() * STEPS / SPANS[0]), self._pending
+        number, pending = int(self._clock.now() * STEPS / SPANS[0]), self._pending
         if pending and pending.number >= number:  # also after the clock was set back
             if load != pending.last:
                 self._pending = _Step(pending.number, pending.peak.peak(load), load)

@@ -65,6 +65,7 @@ def _unpack(packed: bytes) -> Burst:
 
 class JobFeed:
     def __init__(self, core: Core, router: Router, provider: Provider[Any]) -> None:
+        self._clock = core.clock
         self._journal = core.journal
         self._router = router
         self._provider = provider
@@ -81,10 +82,10 @@ class JobFeed:
         # Everyday changes make up for themselves, or a busy server would never catch up.
         owed = min(len(changes), SLICE)
         if len(changes) <= SLICE and not self._bursts:
-            changes, owed = changes[self._publish(changes, time.time()) :], 0
+            changes, owed = changes[self._publish(changes, self._clock.now()) :], 0
             if not changes:
                 return
-        burst = Burst(self._bursts[-1].number + 1 if self._bursts else 0, time.time(), changes)
+        burst = Burst(self._bursts[-1].number + 1 if self._bursts else 0, self._clock.now(), changes)
         self._bursts.append(burst)
         self._journal.write("put_burst", burst.number, _pack(burst))
         self._has_burst.set()

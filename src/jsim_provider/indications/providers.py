@@ -1,6 +1,5 @@
 """The classes through which clients subscribe."""
 
-import time
 from collections.abc import Iterable, Mapping
 from operator import attrgetter
 from typing import Any, ClassVar, Generic, TypeVar
@@ -11,6 +10,7 @@ from jsim_provider.cim.association import Association, Pair
 from jsim_provider.cim.provider import Context, Provider, Request, Values
 from jsim_provider.cim.values import readable
 from jsim_provider.cim.writing import refuse_unused
+from jsim_provider.clock import Clock
 from jsim_provider.errors import InvalidError, UnsupportedError
 from jsim_provider.indications.job_feed import JobFeed
 from jsim_provider.indications.queue_feed import QueueFeed
@@ -178,6 +178,7 @@ class SubscriptionProvider(Association):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._subscriptions = _subscriptions(context)
+        self._clock: Clock = context.services.engine.core.clock
 
     def _find(self, pair: Pair) -> Subscription | None:
         return self._subscriptions.find(Subscription, subscription_name(pair[0].name, pair[1].name))
@@ -191,7 +192,7 @@ class SubscriptionProvider(Association):
             "TimeOfLastStateChange": attrgetter("state_changed_at"),
             "SubscriptionStartTime": attrgetter("started_at"),
             "SubscriptionDuration": attrgetter("duration"),
-            "SubscriptionTimeRemaining": _time_remaining,
+            "SubscriptionTimeRemaining": lambda subscription: _time_remaining(subscription, self._clock.now()),
             "SubscriptionInfo": attrgetter("info"),
         }
         return {
@@ -215,7 +216,7 @@ class SubscriptionProvider(Association):
         for role, end in zip(self.roles, self.ends, strict=True):
             if values[role].provider is not end:
                 raise InvalidError(f"{role} must refer to a {end.cim_class.name}")
-        source, destination, now = values["Filter"].row, values["Handler"].row, time.time()
+        source, destination, now = values["Filter"].row, values["Handler"].row, self._clock.now()
         subscription = Subscription(
             name=subscription_name(source.name, destination.name),
             owner=request.caller.name,
@@ -224,30 +225,30 @@ class SubscriptionProvider(Association):
             started_at=now,
             state_changed_at=now,
         )
-        await self._subscriptions.create(request.caller, _changed(subscription, values))
+        await self._subscriptions.create(request.caller, _changed(subscription, values, now))
         return source, destination
 
     async def modify(self, request: Request, row: Pair, changes: Values) -> None:
         if found := self._find(row):
-            await self._subscriptions.save(request.caller, _changed(found, changes), "modify")
+            await self._subscriptions.save(request.caller, _changed(found, changes, self._clock.now()), "modify")
 
     async def delete(self, request: Request, row: Pair) -> None:
         if found := self._find(row):
             await self._subscriptions.delete(request.caller, found)
 
 
-def _time_remaining(subscription: Subscription) -> int | None:
-    elapsed = max(int(time.time() - subscription.started_at), 0)
+def _time_remaining(subscription: Subscription, now: float) -> int | None:
+    elapsed = max(int(now - subscription.started_at), 0)
     return subscription.duration and max(subscription.duration - elapsed, 0)
 
 
-def _changed(subscription: Subscription, values: Values) -> Subscription:
+def _changed(subscription: Subscription, values: Values, now: float) -> Subscription:
     if "SubscriptionState" in values:
         state = values["SubscriptionState"]
         if state not in (_ENABLED, _DEGRADED, _DISABLED):  # a client may send back what it read
             raise InvalidError("SubscriptionState must be 2 (Enabled) or 4 (Disabled)")
         if subscription.enabled != (state != _DISABLED):
-            subscription = replace(subscription, enabled=state != _DISABLED, state_changed_at=time.time())
+            subscription = replace(subscription, enabled=state != _DISABLED, state_changed_at=now)
     return replace(
         subscription,
         duration=values.get("SubscriptionDuration", subscription.duration),

@@ -1,7 +1,6 @@
 """From the changes that a provider publishes to messages on the subscribers' channels."""
 
 import logging
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 from jsim_provider.cim.provider import Provider
 from jsim_provider.cim.query import CostlyQueryError, Selection, allowance
+from jsim_provider.clock import Clock
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.delivery.channel import Channel
 from jsim_provider.indications.events import Event, Source, kind_of
@@ -32,7 +32,8 @@ _Match = tuple[str, Event, str, Selection | None]
 
 
 class Router:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self._source = cache(Source)
         self._audience = cache(self._find_audience)
         self._routes: list[Route] = []
@@ -62,7 +63,7 @@ class Router:
         """
         if not (audience := self._audience(provider)):
             return
-        source, at = self._source(provider), at or time.time()
+        source, at = self._source(provider), at or self._clock.now()
         matches: dict[Channel, list[_Match]] = {channel: [] for channel in audience}
         owners = defaultdict[str, list[tuple[Caller, _Wanted, list[_Match]]]](list)
         for channel, wanted in audience.items():

@@ -46,7 +46,7 @@ class Subscriptions:
                 self._matchers[each.name] = self._matcher(each)
             except JsimError as error:
                 logger.warning("The filter %r selects nothing: %s", each.name, error)
-        self.router = Router()
+        self.router = Router(core.clock)
         self._reroute()
         services.on_publish.append(self.router.publish)
         core.alarms.append(self._expire)

@@ -1,8 +1,8 @@
 """What each property of a job shows."""
 
-import time
 from collections.abc import Callable, Mapping
 from datetime import timedelta
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from jsim_provider.batch.admission import UINT32_MAX
 from jsim_provider.batch.job import FINISHED, Job, State, array_name
 from jsim_provider.batch.reasons import describe_ending
 from jsim_provider.cim.values import to_text
+from jsim_provider.clock import Clock
 from jsim_provider.engine.access import Withheld
 from jsim_provider.engine.directory import Directory
 from jsim_provider.providers.base import ON_THIS_SYSTEM, SYSTEM_NAME
@@ -55,10 +56,10 @@ def _job_state(job: Job) -> int:
     return SHOWN[job.state].job_state
 
 
-def _elapsed(job: Job) -> timedelta | None:
+def _elapsed(clock: Clock, job: Job) -> timedelta | None:
     """Since the latest attempt began, pauses included."""
     if job.started_at is not None and (since := job.running_since) is not None:
-        return timedelta(0, max(time.time() - since, 0))
+        return timedelta(0, max(clock.now() - since, 0))
     if job.outcomes:
         return timedelta(0, max(job.outcomes[-1].finished_at - job.outcomes[-1].started_at, 0))
     return None
@@ -111,7 +112,7 @@ def _of_result(field: str) -> Callable[[Job], Any]:
     return lambda job: read(job.outcomes[-1]) if job.outcomes and job.state in FINISHED else None
 
 
-def job_columns(jobs: Directory) -> Mapping[str, Any]:
+def job_columns(jobs: Directory, clock: Clock) -> Mapping[str, Any]:
     return {
         **ON_THIS_SYSTEM,
         "QueueCreationClassName": QUEUE_CLASS,
@@ -134,7 +135,7 @@ def job_columns(jobs: Directory) -> Mapping[str, Any]:
         "UntilTime": attrgetter("submission.spec.deadline"),
         "StartTime": lambda job: job.running_since or (job.outcomes[-1].started_at if job.outcomes else None),
         "TimeCompleted": _time_completed,
-        "ElapsedTime": _elapsed,
+        "ElapsedTime": partial(_elapsed, clock),
         "Executable": lambda job: to_text(job.spec.executable),
         "Arguments": _arguments,
         "WorkingDirectory": lambda job: (path := job.spec.working_directory) and to_text(path),

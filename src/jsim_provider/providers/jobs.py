@@ -35,7 +35,7 @@ class JobProvider(EngineProvider[Job]):
     writable = frozenset({"Priority"})
 
     def columns(self) -> Mapping[str, Any]:
-        return job_columns(self.engine.jobs)
+        return job_columns(self.engine.jobs, self.engine.core.clock)
 
     def methods(self) -> Mapping[str, Method[Job]]:
         return {

@@ -1,6 +1,5 @@
 """Recurring jobs, and their tie to the jobs they make or repeat."""
 
-import time
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from operator import attrgetter
@@ -36,7 +35,7 @@ def _of_schedule(kind: type, read: Callable[[Any], Any]) -> Callable[[Recurrence
     return lambda recurrence: read(recurrence.schedule) if isinstance(recurrence.schedule, kind) else None
 
 
-def _schedule(values: Values) -> Schedule:
+def _schedule(values: Values, now: float) -> Schedule:
     """From the schedule properties that are not NULL."""
     if sum(bool(kind & values.keys()) for kind in _SCHEDULE_KINDS) != 1 or values.keys() == {"FirstRunTime"}:
         raise InvalidError("A recurring job needs one schedule: CronExpression, Interval, or the Run* properties")
@@ -44,7 +43,7 @@ def _schedule(values: Values) -> Schedule:
         return Cron(values["CronExpression"])
     if "Interval" in values:
         seconds = interval_seconds("Interval", values["Interval"])
-        return Interval(seconds, timestamp("FirstRunTime", values.get("FirstRunTime", time.time() + seconds)))
+        return Interval(seconds, timestamp("FirstRunTime", values.get("FirstRunTime", now + seconds)))
     seconds = interval_seconds("RunStartInterval", values.get("RunStartInterval", timedelta()))
     return Calendar(values.get("RunMonth"), values.get("RunDay"), values.get("RunDayOfWeek"), seconds)
 
@@ -132,7 +131,7 @@ class RecurringJobProvider(EngineProvider[Recurrence]):
                 job_terms["Environment"] = list({entry.partition("=")[0]: entry for entry in entries}.values())
             settings["spec"] = spec_from(job_terms, current.spec if current else None)
         if current is None or any(kind & values.keys() for kind in _SCHEDULE_KINDS):
-            settings["schedule"] = _schedule(self._schedule_values(values, current))
+            settings["schedule"] = _schedule(self._schedule_values(values, current), self.engine.core.clock.now())
         return settings
 
     def _schedule_values(self, values: Values, current: Recurrence | None) -> Values:

@@ -23,7 +23,7 @@ class Monitoring:
         self._uris = point.uris
         self._history = point.history
         self._notifier = point.notifier
-        self._shown = job_columns(point.engine.jobs)  # so that a job reads the same here as in CIM
+        self._shown = job_columns(point.engine.jobs, point.engine.core.clock)  # a job reads the same here as in CIM
 
     def _job_id(self, call: Call) -> int:
         return self._uris.job_id(call.text("jobURI"))
