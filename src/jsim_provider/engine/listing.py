@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any, NamedTuple
 
 from jsim_provider.batch.job import Job, State
@@ -16,10 +17,13 @@ from jsim_provider.engine.core import Core
 from jsim_provider.engine.maintenance import AuditEntry
 from jsim_provider.errors import InvalidError
 from jsim_provider.store.database import SQL, connect
+from jsim_provider.store.names import fold
 from jsim_provider.store.store import json_list
 
 _FEW = 3000  # so many jobs are sorted in less time than an index takes to pass over the others
 _LAST_LABEL, _LAST_POSITION = "\U0010ffff", 2**63 - 1
+_ARRAY_ID = re.compile(r"a(?P<number>[0-9]{1,14})")
+_MEMBER_NAME = re.compile(r"(?P<stem>.*)\[(?P<index>[0-9]{1,10})\]", re.DOTALL)
 
 
 class _Order(NamedTuple):
@@ -42,7 +46,7 @@ class Filter(NamedTuple):
     states: frozenset[State] = frozenset(State)
     queue: str | None = None
     owner: str | None = None
-    text: str = ""  # part of a name in either case, or an array's ID
+    text: str = ""  # part of a job's own name in either case, or an array's ID
 
 
 class Place(NamedTuple):
@@ -63,7 +67,6 @@ class Listing:
         self._core = core
         rows = core.store.rows("group_sizes")
         self._sizes = Counter({(State(state), queue, owner): size for state, queue, owner, size in rows})
-        core.on_change.append(self._save_names)
         core.on_saved.append(self._count)
         self._connection = connect(core.store.path)
         self._thread = ThreadPoolExecutor(1, "jsim-listing")
@@ -71,12 +74,6 @@ class Listing:
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
         self._connection.close()
-
-    def _save_names(self, changes: list[Change]) -> None:
-        for before, after in changes:
-            if before is None and after and after.id == after.submission.id:
-                name = after.name.rpartition("[")[0] if after.spec.array else after.name
-                self._core.journal.write("put_name", after.id, _folded(name))
 
     def _count(self, changes: list[Change]) -> None:
         sizes = self._sizes
@@ -112,14 +109,12 @@ class Listing:
         # Empty groups too, for a job may enter one while the query runs.
         groups = [(state, *pair) for pair in {key[1:] for key in sizes} for state in wanted.states]
         is_few = sum(sizes[group] for group in groups) <= _FEW
-        array = re.fullmatch(r"[Aa]([0-9]{1,14})", wanted.text)
         falling = descending != backwards
         outset = Place(_LAST_LABEL, _LAST_POSITION) if falling else Place("", 0)
         parameters = (start or outset)._asdict() | {
             "start": outset.position,
             "groups": json.dumps(groups),
-            "text": _folded(wanted.text),
-            "array": array and int(array[1]),
+            **_search_parameters(wanted.text),
             "few": _FEW,
             "limit": size + 1,
         }
@@ -140,7 +135,8 @@ class Listing:
     def _find(self, order: str, falling: bool, is_few: bool, parameters: dict[str, Any]) -> list[list[Any]]:
         named = lowest = highest = None
         if parameters["text"]:
-            ((named, lowest, highest),) = self._connection.execute(SQL["named_extent"], parameters)
+            extent = _statement("named_extent", order, falling)
+            ((named, lowest, highest),) = self._connection.execute(extent, parameters)
         parameters |= {"lowest": lowest, "highest": highest}
         if named is not None and named <= _FEW:
             query = "page_from_few_named"
@@ -148,17 +144,14 @@ class Listing:
             query = "page_from_few_by_name" if is_few else "page_from_names"
         else:
             query = "page_from_groups"
-        words = _ORDERS[order]._asdict()
-        words |= {"beyond": "<", "direction": "DESC"} if falling else {"beyond": ">", "direction": "ASC"}
-        fragments = {name: SQL[name].format(**words).removesuffix(";") for name in ("groups", "rest_of_group")}
-        statement = SQL[query].format(**words, **fragments)
+        statement = _statement(query, order, falling)
         rows: list[list[Any]] = json.loads(self._connection.execute(statement, parameters).fetchall()[0][0])
         return rows
 
     def perhaps_named(self, names: Iterable[str]) -> frozenset[int] | None:
         """The IDs of all saved jobs with one of these names, and maybe of others. None if they are many."""
         # An array's name is saved without the index, and a job that is named for its application has none.
-        saved = {each for name in names for each in (_folded(name), _folded(name.rpartition("[")[0]))} | {""}
+        saved = {each for name in names for each in (fold(name), fold(name.rpartition("[")[0]))} | {""}
         spans = self._core.store.rows("named", json_list(saved), _FEW + 1)
         if sum(last - first + 1 for first, last in spans) > _FEW:
             return None
@@ -171,5 +164,34 @@ class Listing:
         return [AuditEntry(*row) for row in reversed(rows)]
 
 
-def _folded(name: str) -> str:
-    return name.casefold().replace("\0", "").encode(errors="replace").decode()
+def _search_parameters(text: str) -> dict[str, str | int | None]:
+    """What the fragment `matches` needs to know of a search."""
+    folded = fold(text)
+    parameters: dict[str, str | int | None] = {"text": folded, "array": None, "stem": None, "index": None}
+    array = _ARRAY_ID.fullmatch(folded)
+    if array:
+        parameters["array"] = int(array["number"])
+    member = _MEMBER_NAME.fullmatch(folded)
+    if member:
+        parameters["stem"] = member["stem"]
+        parameters["index"] = int(member["index"])
+    return parameters
+
+
+@cache
+def _statement(query: str, order: str, falling: bool) -> str:
+    """A query of listing.sql, with its fragments and the words of this order filled in."""
+
+    def fragment(name: str, **words: str) -> str:
+        return SQL[name].format(**words).removesuffix(";")
+
+    words = _ORDERS[order]._asdict()
+    if falling:
+        words |= {"beyond": "<", "direction": "DESC"}
+    else:
+        words |= {"beyond": ">", "direction": "ASC"}
+    words["matches"] = fragment("matches", names_index="NOT INDEXED")
+    words["matches_by_name"] = fragment("matches", names_index="INDEXED BY names_in_order")
+    for name in ("groups", "row_of_job", "rest_of_group"):
+        words[name] = fragment(name, **words)
+    return SQL[query].format(**words)

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from jsim_provider.errors import RefusedError
+from jsim_provider.store.names import name_rows_as_json
 
 Reading = Callable[[sqlite3.Connection], None]
 
@@ -90,6 +91,7 @@ def _migrate(connection: sqlite3.Connection, version: int, migrations: list[Path
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA journal_size_limit = 67108864")
     if version < len(migrations):
+        connection.create_function("name_rows", 2, name_rows_as_json)
         steps = "\n".join(migration.read_text() for migration in migrations[version:])
         connection.executescript(
             f"BEGIN; {steps}\n"

@@ -15,6 +15,7 @@ from msgspec.structs import force_setattr, replace
 from jsim_provider.batch.job import Job, State, Submission
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.store.database import SQL, StoreError, connect, open_database, unreadable
+from jsim_provider.store.names import name_rows
 
 T = TypeVar("T")
 Statement = tuple[str, Sequence[Any]]  # a name in queries/, and its parameters
@@ -102,6 +103,13 @@ class Store:
         )
         if spec.after:
             self._writer.execute(SQL["put_dependencies"], (submission.id, json_list(spec.after)))
+        self._write_names(submission)
+
+    def _write_names(self, submission: Submission) -> None:
+        rows = name_rows(submission.id, submission.spec)
+        for first_row in rows:
+            share = [first_row, *islice(rows, _JOBS_A_STATEMENT - 1)]
+            self._writer.execute(SQL["put_names"], (json_list(share),))
 
     def rows(self, query: str, *parameters: object) -> list[Any]:
         try:

@@ -3,14 +3,18 @@
 import asyncio
 import itertools
 import random
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
 from jsim_provider.batch.job import FINISHED, State
 from jsim_provider.batch.notation import Target
 from jsim_provider.batch.spec import Array, JobSpec
+from jsim_provider.batch.sweep import Assignment, Level, Place, Splice, Sweep, Values
 from jsim_provider.config import Config
 from jsim_provider.engine import listing
 from jsim_provider.engine.access import Caller
@@ -18,6 +22,8 @@ from jsim_provider.engine.engine import open_engine
 from jsim_provider.engine.listing import Filter
 from jsim_provider.state_folder import StateFolder
 from jsim_provider.unix_users import own_name
+from support import ROOT
+from support.console import Visitor
 
 ADMIN = Caller(own_name(), "administrator")
 ORDERS = {
@@ -36,17 +42,28 @@ FILTERS = [
     Filter(text="ÍND"),
     Filter(FINISHED, text="%"),
     Filter(text="A1"),
+    Filter(text="beta"),
+    Filter(text="ALPHA[1]"),
+    Filter(text="eta[9]"),
+    Filter(text="[6]"),
+    Filter(text="[7]"),
 ]
 
 
 def matches(wanted, job):
-    is_named = wanted.text.casefold() in job.spec.name.casefold() or wanted.text == f"A{job.submission.id}"
+    is_named = wanted.text.casefold() in job.name.casefold() or wanted.text == f"A{job.submission.id}"
     return (
         is_named
         and job.state in wanted.states
         and wanted.queue in (None, job.queue)
         and wanted.owner in (None, job.owner)
     )
+
+
+def swept_names(*names):
+    place = Place(("name",), "string", "x")
+    sweep = Sweep((place,), (Level((Assignment(Values(names), (Splice(0, 0, 1),)),)),))
+    return JobSpec(executable=b"true", hold=True, name=names[0], array=Array(1, len(names)), sweep=sweep)
 
 
 async def fill(engine):
@@ -61,6 +78,8 @@ async def fill(engine):
             array=Array(1, 9) if number % 7 == 0 else None,
         )
         await engine.submitter.submit(ADMIN, spec, "test")
+    await engine.submitter.submit(ADMIN, replace(spec, name="zeta[6] and more", array=Array(3, 9, 3)), "test")
+    await engine.submitter.submit(ADMIN, swept_names("Alpha", "beta", "beta", "índice", "Alpha"), "test")
     system = engine.core.system
     for job in chance.sample(list(system.jobs.values()), 20):
         system.roster.put(replace(job, changed_at=job.changed_at - chance.randint(0, 5)))
@@ -97,3 +116,27 @@ def test_pages_hold_each_job_once_and_in_order(tmp_path, monkeypatch, few):
                     assert back[1:] == earlier[1:], request
 
     asyncio.run(check())
+
+
+def test_a_sweeps_names_are_found_exactly_and_go_with_it(tmp_path):
+    async def check():
+        async with open_engine(StateFolder(tmp_path / "state"), Config()) as engine:
+            await engine.start()
+            ids = await engine.submitter.submit(ADMIN, swept_names("alpha", "beta", "gamma"), "test")
+            assert engine.listing.perhaps_named(["beta[2]"]) == {ids[1]}
+            await engine.control.delete(ADMIN, Target(ids[0], whole_array=True))
+            assert engine.listing.perhaps_named(["beta[2]"]) == frozenset()
+
+    asyncio.run(check())
+
+
+def test_the_names_of_a_sweep_in_a_store_of_format_4_are_found(tmp_path, start_server):
+    spec = msgspec.msgpack.encode(swept_names(*"abcdef"))
+    (tmp_path / "state").mkdir()
+    with closing(sqlite3.connect(tmp_path / "state/jsim.db")) as database:
+        database.executescript((ROOT / "tests/migration/format-4.sql").read_text())
+        database.execute("UPDATE submissions SET spec = ? WHERE id = 9", (spec,))
+        database.commit()
+    visitor = Visitor(start_server())
+    for text, found in (("f", ["f[6]"]), ("b[2]", ["b[2]"]), ("a[2]", []), ("done", ["done"])):
+        assert visitor.page("/console/jobs", search=text).xpath("//tbody//bdi/text()") == found

@@ -1,25 +1,40 @@
 -- Each page_ query gives one row, for a thread must take the GIL back for every row. The words in
 -- braces are the fragments here, or come from the table of orders in engine/listing.py.
 
--- name: put_name
-INSERT OR IGNORE INTO names (first, last, folded) SELECT id, id + count - 1, ?2 FROM submissions WHERE id = ?1;
+-- name: put_names
+INSERT INTO names (first, last, submission, folded, first_index, index_step)
+SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'),
+       json_extract(value, '$[3]'), json_extract(value, '$[4]'), json_extract(value, '$[5]')
+FROM json_each(?);
 
 -- name: group_sizes
 SELECT state, queue, owner, count(*) FROM jobs INDEXED BY jobs_by_group GROUP BY state, queue, owner;
 
--- name: named_extent
--- How many jobs match, up to just over a few, and IDs between which they all lie.
-SELECT total(last - first + 1), min(first), iif(count(*) > :few, (SELECT max(id) FROM jobs), max(last)) FROM (
-    SELECT first, last FROM names NOT INDEXED WHERE instr(folded, :text) OR first = :array ORDER BY first LIMIT :few + 1
+-- name: matches
+-- The rows of names that a search finds, and the IDs in each that it finds. That is all of them, unless the search
+-- ends in an array index: `fit[7]` comes as :stem and :index, and finds the one job with that index.
+SELECT first, folded, iif(is_whole, first, member) AS lowest, iif(is_whole, last, member) AS highest
+FROM (
+    SELECT *, instr(folded, :text) OR submission IS :array AS is_whole,
+           first + (:index - first_index) / index_step AS member
+    FROM names {names_index}
+)
+WHERE is_whole OR (
+    :index IS NOT NULL AND member BETWEEN first AND last AND (:index - first_index) % index_step = 0
+    AND substr(folded, length(folded) - length(:stem) + 1) = :stem
 );
 
+-- name: row_of_job
+-- The key of the row of names that covers a job.
+(SELECT max(first) FROM names WHERE first <= jobs.id);
+
+-- name: named_extent
+-- How many jobs match, up to just over a few, and IDs between which they all lie.
+SELECT total(highest - lowest + 1), min(lowest), iif(count(*) > :few, (SELECT max(id) FROM jobs), max(highest))
+FROM (SELECT lowest, highest FROM ({matches}) ORDER BY first LIMIT :few + 1);
+
 -- name: named
--- And every array that may be a sweep, whose jobs can each have another name.
-SELECT first, last FROM names INDEXED BY names_in_order WHERE folded IN (SELECT value FROM json_each(?))
-UNION ALL
-SELECT first, last FROM names NOT INDEXED
-WHERE last > first AND (SELECT instr(spec, CAST('sweep' AS BLOB)) FROM submissions WHERE id = first)
-LIMIT ?;
+SELECT first, last FROM names INDEXED BY names_in_order WHERE folded IN (SELECT value FROM json_each(?)) LIMIT ?;
 
 -- name: groups
 SELECT json_extract(value, '$[0]') AS state, json_extract(value, '$[1]') AS queue, json_extract(value, '$[2]') AS owner
@@ -30,7 +45,7 @@ FROM jobs INDEXED BY {group_index}
 WHERE state = job.state AND queue = job.queue AND owner = job.owner
   AND {position} {beyond} iif({label} = :label, :position, :start)
   AND (:text = '' OR +id BETWEEN :lowest AND :highest
-       AND (SELECT instr(folded, :text) OR first = :array FROM names WHERE first = submission))
+       AND EXISTS (SELECT 1 FROM ({matches}) WHERE first = {row_of_job} AND jobs.id BETWEEN lowest AND highest))
 ORDER BY {position} {direction};
 
 -- name: page_from_groups
@@ -50,8 +65,8 @@ SELECT json_group_array(json_array(label, position, id)) FROM (
 -- name: page_from_few_named
 SELECT json_group_array(json_array(label, position, id)) FROM (
     SELECT {label} AS label, job.{position} AS position, id
-    FROM names NOT INDEXED CROSS JOIN jobs AS job NOT INDEXED ON id BETWEEN first AND last
-    WHERE (instr(folded, :text) OR first = :array) AND (state, queue, owner) IN ({groups})
+    FROM ({matches}) CROSS JOIN jobs AS job NOT INDEXED ON id BETWEEN lowest AND highest
+    WHERE (state, queue, owner) IN ({groups})
       AND (label, position) {beyond} (:label, :position)
     ORDER BY label {direction}, position {direction} LIMIT :limit
 );
@@ -60,19 +75,19 @@ SELECT json_group_array(json_array(label, position, id)) FROM (
 SELECT json_group_array(json_array(folded, id, id)) FROM (
     SELECT folded, id
     FROM ({groups}) CROSS JOIN jobs INDEXED BY jobs_by_group USING (state, queue, owner)
-    CROSS JOIN names ON first = submission
-    WHERE (instr(folded, :text) OR first = :array) AND (folded, id) {beyond} (:label, :position)
+    CROSS JOIN ({matches}) ON first = {row_of_job}
+    WHERE +id BETWEEN lowest AND highest AND (folded, id) {beyond} (:label, :position)
     ORDER BY folded {direction}, id {direction} LIMIT :limit
 );
 
 -- name: page_from_names
 SELECT json_group_array(json_array(folded, id, id)) FROM (
     SELECT folded, id
-    FROM names INDEXED BY names_in_order CROSS JOIN jobs NOT INDEXED
-    ON id BETWEEN iif(folded = :label AND :start = 0, max(first, :position + 1), first)
-              AND iif(folded = :label AND :start > 0, min(last, :position - 1), last)
+    FROM ({matches_by_name}) CROSS JOIN jobs NOT INDEXED
+    ON id BETWEEN iif(folded = :label AND :start = 0, max(lowest, :position + 1), lowest)
+              AND iif(folded = :label AND :start > 0, min(highest, :position - 1), highest)
     WHERE (folded, first) {beyond}= (:label, coalesce((SELECT max(first) FROM names WHERE first <= :position), 0))
-      AND (instr(folded, :text) OR first = :array) AND (state, queue, owner) IN ({groups})
+      AND (state, queue, owner) IN ({groups})
     ORDER BY folded {direction}, first {direction}, id {direction} LIMIT :limit
 );
 

@@ -1,9 +1,8 @@
 """The list of jobs, and the controls for one or several."""
 
-import re
 from functools import partial
 
-from jsim_provider.batch.job import FINISHED, Job, State
+from jsim_provider.batch.job import FINISHED, State
 from jsim_provider.batch.notation import Target
 from jsim_provider.engine.listing import Filter, Place
 from jsim_provider.errors import InvalidError, JsimError, RefusedError
@@ -15,7 +14,6 @@ from jsim_provider.web.replies import Reply, done
 from jsim_provider.web.visit import Visit
 
 PAGE_SIZE = 50
-_MOST_PAGES_SEARCHED = 20
 _TABS = {
     "": frozenset(State),
     "running": frozenset({State.RUNNING}),
@@ -36,8 +34,6 @@ async def show(visit: Visit) -> Reply:
     start = Place(visit.query.get("at", ""), position) if position else None
     sort = chosen["sort"] or "id"
     page = await listing.page(visit.caller, wanted, PAGE_SIZE, sort, not chosen["rising"], start, bool(before))
-    if not start and (member := re.fullmatch(r"(.+)\[([0-9]{1,10})\]", wanted.text)):
-        page = page._replace(jobs=await _members(visit, wanted._replace(text=member[1]), int(member[2])) + page.jobs)
     sizes = listing.sizes(wanted.queue, wanted.owner).items()
     is_id = wanted.text.isdecimal() and len(wanted.text) < 15
     return visit.page(
@@ -51,22 +47,6 @@ async def show(visit: Visit) -> Reply:
         owners=sorted({owner for _, _, owner in listing.sizes()}),
         numbered=visit.engine.jobs.get(visit.caller, int(wanted.text)) if is_id else None,
     )
-
-
-async def _members(visit: Visit, wanted: Filter, index: int) -> list[Job]:
-    """The job with this index in each of the newest arrays that match. The listing knows only an array's own name."""
-    found: list[Job] = []
-    start, of_any_state = None, wanted._replace(states=_TABS[""])
-    for _ in range(_MOST_PAGES_SEARCHED):
-        page = await visit.engine.listing.page(visit.caller, of_any_state, PAGE_SIZE, start=start)
-        for first, array in {job.submission.id: job.submission.spec.array for job in page.jobs}.items():
-            if array and index in array.indexes:
-                job = visit.engine.jobs.get(visit.caller, first + array.indexes.index(index))
-                found += [job] if job and job.state in wanted.states and wanted.queue in (None, job.queue) else []
-            start = Place("", first)
-        if not page.later or len(found) >= PAGE_SIZE:
-            break
-    return found[:PAGE_SIZE]
 
 
 async def control(visit: Visit) -> Reply:

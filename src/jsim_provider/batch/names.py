@@ -1,0 +1,44 @@
+"""The names of the jobs that one submission makes."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+from jsim_provider.batch.expansion import job_spec
+from jsim_provider.batch.spec import JobSpec
+
+
+class NameRun(NamedTuple):
+    """Consecutive jobs of a submission whose names differ only in the array index."""
+
+    offset: int  # of the first of them, from the submission's first job
+    length: int
+    name: str
+
+
+def base_name(spec: JobSpec) -> str:
+    """A job's name without its array index: the one that it was given, or else its program's."""
+    return spec.name or spec.executable.rpartition(b"/")[2].decode(errors="replace")
+
+
+def name_runs(spec: JobSpec) -> Iterator[NameRun]:
+    """Covers each job once, in order. There is one run unless a sweep varies the name."""
+    if spec.array is None:
+        yield NameRun(0, 1, base_name(spec))
+        return
+    if not _sweep_varies_name(spec):
+        yield NameRun(0, len(spec.array.indexes), base_name(spec))
+        return
+    names = (base_name(job_spec(spec, index)) for index in spec.array.indexes)
+    offset = 0
+    for name, members in groupby(names):
+        length = sum(1 for _ in members)
+        yield NameRun(offset, length, name)
+        offset += length
+
+
+def _sweep_varies_name(spec: JobSpec) -> bool:
+    if spec.sweep is None:
+        return False
+    swept_fields = {place.path[0] for place in spec.sweep.places}
+    return "name" in swept_fields or ("executable" in swept_fields and not spec.name)

@@ -1,0 +1,21 @@
+-- One row for consecutive jobs of a submission that have one name but for the array index. So an array has one row,
+-- a sweep has one for each of its names, and a change of state touches none.
+DROP TABLE names;
+CREATE TABLE names (
+    first INTEGER PRIMARY KEY,
+    last INTEGER NOT NULL,
+    submission INTEGER NOT NULL,
+    folded TEXT NOT NULL,
+    first_index INTEGER, -- the array index of job `first`; NULL outside an array
+    index_step INTEGER
+);
+INSERT INTO names (first, last, submission, folded, first_index, index_step)
+SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'),
+       json_extract(value, '$[3]'), json_extract(value, '$[4]'), json_extract(value, '$[5]')
+FROM submissions, json_each(name_rows(submissions.id, submissions.spec));
+CREATE UNIQUE INDEX names_in_order ON names (folded, first);
+
+-- A foreign key would need one more index, which every submission would pay for.
+CREATE TRIGGER delete_names AFTER DELETE ON submissions BEGIN
+    DELETE FROM names WHERE first BETWEEN old.id AND old.id + old.count - 1;
+END;
