@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jsim_provider.errors import InvalidError, RefusedError
+from jsim_provider.file_tags import FileTags
 
 # struct flock for the whole file. Locks of an open file description can be tested without being taken.
 _FLOCK = struct.Struct("hhqqi4x")
@@ -38,6 +39,7 @@ class StateFolder:
         self.output = self.path / "output"
         self.sandboxes = self.path / "sandboxes"
         self.uploads = self.path / "uploads"
+        self.file_tags = FileTags()  # the engine loads them from the store
         self._connection = self.path / "connection.json"
         self._login = self.path / "login.json"
         self._lock = self.path / "lock"
@@ -95,7 +97,12 @@ class StateFolder:
         self._connection.unlink(missing_ok=True)
 
     def output_file(self, job_id: int, attempt: int, stream: str) -> str:
-        return f"{self.output}/{job_id // 1000}/{job_id}.{attempt}.{stream}"
+        """Where a stream of an attempt is kept."""
+        return f"{self.path}/{self.relative_output_file(job_id, attempt, stream)}"
+
+    def relative_output_file(self, job_id: int, attempt: int, stream: str) -> str:
+        """For a process that works in the state folder, and so follows it when it is moved."""
+        return f"output/{job_id // 1000}/{self.file_tags.stem(job_id)}.{attempt}.{stream}"
 
 
 def _default_path() -> str:

@@ -67,7 +67,7 @@ def test_a_full_disk_and_a_kill_amid_a_stream_of_short_jobs_repeat_none(filler, 
 
 def test_a_job_that_expires_on_a_full_disk_goes_later_with_its_output(filler, start_server):
     server = start_server(config='[retention]\nmax_age = "1s"')
-    output = server.folder.output_file(int(server.finished(server.shell("echo words")).id), 1, "stdout")
+    output = str(server.output_path(server.finished(server.shell("echo words")).id))
     fill(filler)
     eventually(lambda: "could not be deleted" in server.log.read_text() or not Path(output).exists())
     filler.unlink()

@@ -124,7 +124,7 @@ def test_deleting_removes_the_output_and_spares_a_running_job(server):
     server.client.cancel(job, kill=True)
     assert server.finished(job).exit_signal == signal.SIGKILL
     server.client.delete(job)
-    assert list(server.folder.output.glob(f"*/{job}.*")) == []
+    assert list(server.folder.output.glob(f"*/{job}-*")) == []
 
 
 def test_a_script_without_an_interpreter_line_runs_under_sh(server, tmp_path):

@@ -2,14 +2,18 @@
 
 import functools
 import os
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pywbem
 from lxml import etree
 
 from jsim_provider.client import Client
+from jsim_provider.file_tags import FileTags
 from jsim_provider.state_folder import StateFolder
+from jsim_provider.store.database import SQL
 from support import BIN, eventually
 
 
@@ -97,6 +101,16 @@ class Server:
 
     def first_output(self, job_id):
         return eventually(lambda: self.client.output(job_id))
+
+    def _stem(self, job_id):
+        with closing(sqlite3.connect(self.folder.database)) as database:
+            return FileTags(database.execute(SQL["file_tags"])).stem(int(job_id))
+
+    def output_path(self, job_id, attempt=1, stream="stdout"):
+        return self.folder.output / str(int(job_id) // 1000) / f"{self._stem(job_id)}.{attempt}.{stream}"
+
+    def sandbox_path(self, job_id):
+        return self.folder.sandboxes / self._stem(job_id) / "files"
 
     def kill(self):
         self.process.kill()

@@ -20,6 +20,7 @@ from jsim_provider.engine.queues import Queues
 from jsim_provider.engine.recurring import Recurring
 from jsim_provider.engine.submitting import Submitter
 from jsim_provider.engine.trends import Trends
+from jsim_provider.file_tags import FileTags
 from jsim_provider.state_folder import StateFolder
 from jsim_provider.store.database import unreadable
 from jsim_provider.store.store import Store
@@ -57,6 +58,7 @@ async def open_engine(folder: StateFolder, config: Config, clock: Clock = HOST_C
         stack.callback(os.close, folder.lock())
         store = Store(folder.database)
         stack.callback(store.close)
+        folder.file_tags = FileTags(store.rows("file_tags"))
         core = Core(folder, config, store, clock=clock)
         stack.push_async_callback(core.close)
         try:

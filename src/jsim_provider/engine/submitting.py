@@ -1,6 +1,7 @@
 """Taking in jobs."""
 
 import asyncio
+import secrets
 
 from msgspec.structs import replace
 
@@ -27,6 +28,7 @@ class Submitter:
         self._directory = directory
         self.descriptions = Descriptions(core, directory)
         self._next_id: int = (core.store.value("last_job_id") or 0) + 1
+        self._has_file_tag = False
         self._unsaved_requests: dict[tuple[str, bytes], range] = {}
 
     async def submit(
@@ -95,6 +97,7 @@ class Submitter:
                 raise
             queue = core.system.admit(spec, core.clock.now())  # an occurrence can't wait, and its launch checks again
         dooms = [self._doom(each) for each in spec.after if not core.system.is_unfinished(each)]
+        self._draw_file_tag()
         submission = Submission(self._next_id, owner, core.clock.now(), spec, origin, recurrence)
         core.system.submit(submission, queue, next(filter(None, dooms), None))
         self._next_id += submission.count
@@ -103,6 +106,15 @@ class Submitter:
             owner, "submit", f"array {array_name(submission.id)}" if spec.array else f"job {submission.id}"
         )
         return submission
+
+    def _draw_file_tag(self) -> None:
+        """Once in each run of the server, in the transaction of its first job."""
+        if self._has_file_tag:
+            return
+        tag = secrets.token_hex(4)
+        self._core.folder.file_tags.add(self._next_id, tag)
+        self._core.journal.write("put_file_tag", self._next_id, tag)
+        self._has_file_tag = True
 
     def _earlier(self, request: tuple[str, bytes]) -> range | None:
         if not request[1]:

@@ -23,11 +23,11 @@ SPOOL = "/var/spool/jsim"
 
 class Sandboxes:
     def __init__(self, folder: StateFolder, config: StagingConfig) -> None:
-        self._root = folder.sandboxes
+        self._folder = folder
         self._shared = config.sandboxes
 
     def _holder(self, job_id: int) -> Path:
-        return self._root / str(job_id)
+        return self._folder.sandboxes / self._folder.file_tags.stem(job_id)
 
     def delivery_log(self, job_id: int) -> str:
         return str(self._holder(job_id) / "delivered")

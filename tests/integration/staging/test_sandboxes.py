@@ -241,7 +241,7 @@ def test_a_transfer_shows_progress_and_can_be_cancelled(quick, web, phase):
     quick.client.cancel(job)
     assert quick.finished(job).state == "cancelled"
     assert not is_alive(stager)
-    assert os.listdir(quick.folder.sandboxes / job / "files") == ["a"] * (phase == "out")
+    assert os.listdir(quick.sandbox_path(job)) == ["a"] * (phase == "out")
 
 
 def test_a_job_suspended_in_stage_in_does_not_start(quick, web):

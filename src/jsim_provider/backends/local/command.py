@@ -28,7 +28,7 @@ def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> La
     environment[MARKER_VARIABLE] = secrets.token_hex(12).encode()
     if context.config.resources.gpus:
         environment[b"CUDA_VISIBLE_DEVICES"] = ",".join(job.devices).encode()
-    redirections, output_file = (spec.stdin, spec.stdout, spec.stderr), context.folder.output_file
+    redirections, output_file = (spec.stdin, spec.stdout, spec.stderr), context.folder.relative_output_file
     return {
         "key": (job.id, attempt := job.attempt),
         "argv": [spec.executable, *spec.arguments],

@@ -41,7 +41,7 @@ class RunnerFolder:
                 stdin=theirs.fileno(),
                 stdout=log,
                 stderr=log,
-                cwd="/",
+                cwd=self.path.parent,  # so that runners find the output folder after the state folder is moved
                 env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
                 start_new_session=True,
             )

@@ -19,3 +19,18 @@ CREATE UNIQUE INDEX names_in_order ON names (folded, first);
 CREATE TRIGGER delete_names AFTER DELETE ON submissions BEGIN
     DELETE FROM names WHERE first BETWEEN old.id AND old.id + old.count - 1;
 END;
+
+-- Part of the names of the files of the jobs from `first_job` up to the next row's.
+CREATE TABLE file_tags (
+    first_job INTEGER PRIMARY KEY,
+    tag TEXT NOT NULL
+);
+
+-- Goes up as a server starts and stops. The state folder has it too, so a store that was put back is noticed.
+ALTER TABLE store_identity ADD COLUMN generation INTEGER NOT NULL DEFAULT 0;
+
+-- The names that the server had before, which stay in the URIs of the jobs up to `last_job`.
+CREATE TABLE former_identities (
+    name TEXT PRIMARY KEY,
+    last_job INTEGER NOT NULL
+);
