@@ -146,9 +146,7 @@ class Scheduling(RuleBasedStateMachine):
     )
     def configure(self, name, enabled, limit, flip):
         scale = {"priority_high": 3, "priority_low": 1} if flip else {}
-        self.system.put_queue(
-            Queue(name=name).changed({"enabled": enabled, "max_running_jobs": limit, **scale}), self.now
-        )
+        self.system.put_queue(Queue.new(name, {"enabled": enabled, "max_running_jobs": limit, **scale}), self.now)
         self.settle()
 
     @rule(seconds=st.sampled_from([1, 15, 200, 7 * 3600]), draining=seldom(st.booleans(), False))

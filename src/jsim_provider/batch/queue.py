@@ -33,14 +33,32 @@ class Queue(Struct, frozen=True, kw_only=True):
     max_cpu_milliseconds: int | None = None
 
     def changed(self, settings: dict[str, Any]) -> "Queue":
-        """This queue with other settings, checked. A default priority left outside a new range moves into it."""
+        """This queue with other settings, checked. A new range of priorities must hold the default priority."""
         queue = replace(self, **settings)
         check_name("A queue's name", queue.name)
         if "default_priority" in settings:
             queue.check_priority(queue.default_priority)
+        elif queue.priority_high == queue.priority_low:
+            queue = replace(queue, default_priority=queue.priority_high)  # there is nothing to choose
         elif queue.clamp(queue.default_priority) != queue.default_priority:
-            queue = replace(queue, default_priority=(queue.priority_high + queue.priority_low) // 2)
+            raise InvalidError(
+                f"The default priority of queue {queue.name!r} is {queue.default_priority}, which is outside the range "
+                f"{queue.priority_high} (highest) to {queue.priority_low} (lowest); give a new default with the range"
+            )
         return queue
+
+    @classmethod
+    def new(cls, name: str, settings: dict[str, Any]) -> "Queue":
+        """A checked queue. Given no default priority, it has the usual one, or the middle of a range without that."""
+        queue = replace(cls(name=name), **settings)
+        if queue.clamp(queue.default_priority) != queue.default_priority:
+            queue = replace(queue, default_priority=(queue.priority_high + queue.priority_low) // 2)
+        return queue.changed(settings)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether both of the gates that a new job passes are open."""
+        return self.accepting and self.accepting_from_service
 
     @property
     def is_local(self) -> bool:
@@ -102,6 +120,13 @@ class Queue(Struct, frozen=True, kw_only=True):
 
     def cpu_limit(self, spec: JobSpec) -> int | None:
         return _tighter(spec.cpu_milliseconds, self.max_cpu_milliseconds)
+
+
+def entry_gates(is_open: bool) -> dict[str, bool]:
+    """The settings that open a queue to new jobs, or close it. Either gate closes it, so opening takes both."""
+    if is_open:
+        return {"accepting": True, "accepting_from_service": True}
+    return {"accepting": False}
 
 
 def _tighter(first: int | None, second: int | None) -> int | None:

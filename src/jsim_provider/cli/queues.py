@@ -24,7 +24,7 @@ _settings = options(
     click.option("--max-cpu-time", type=or_none(DURATION), help="Limit on each job's CPU time."),
     click.option("--priority-high", type=int, help="The most urgent priority. Default: 1."),
     click.option("--priority-low", type=int, help="The least urgent. Default: 100."),
-    click.option("--default-priority", type=int, help="Default: 50."),
+    click.option("--default-priority", type=int, help="A new queue's is 50, or the middle of a range without 50."),
 )
 
 

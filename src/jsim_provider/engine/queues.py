@@ -27,6 +27,13 @@ class QueueView(NamedTuple):
     def is_full(self) -> bool:
         return self.settings.is_full(self.running + self.waiting)
 
+    @property
+    def waiting_limit(self) -> int | None:
+        """How many jobs may wait beside those that run, which is 0 if they alone fill the queue. None is no limit."""
+        if not self.settings.max_total_jobs:
+            return None
+        return max(self.settings.max_total_jobs - self.running, 0)
+
 
 class Queues:
     def __init__(self, core: Core) -> None:
@@ -53,12 +60,12 @@ class Queues:
 
     async def create(self, caller: Caller, name: str, settings: dict[str, Any]) -> None:
         caller.require_administrator("create a queue")
-        await self._check_route_of(Queue(name=name).changed(settings))
+        await self._check_route_of(Queue.new(name, settings))
         if name in self._lineups:
             raise AlreadyExistsError(f"There is already a queue named {name!r}")
         if len(self._lineups) >= MAX_QUEUES:
             raise RefusedError(f"A server may have at most {MAX_QUEUES} queues")
-        await self._save(caller, "create", Queue(name=name).changed(settings), settings)
+        await self._save(caller, "create", Queue.new(name, settings), settings)
 
     async def modify(self, caller: Caller, name: str, settings: dict[str, Any]) -> None:
         caller.require_administrator("change a queue")

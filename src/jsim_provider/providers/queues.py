@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from operator import attrgetter
 from typing import Any
 
-from jsim_provider.batch.queue import Queue
+from jsim_provider.batch.queue import Queue, entry_gates
 from jsim_provider.cim.association import Pair
 from jsim_provider.cim.provider import Method, Request, Values
 from jsim_provider.cim.values import readable
@@ -34,6 +34,8 @@ _DEFAULTS = Queue(name="")
 # EnabledState by (enabled, accepting): Enabled, Disabled, Deferred, Quiesce.
 _ENABLED_STATES = {(True, True): 2, (False, False): 3, (False, True): 8, (True, False): 9}
 _NO_ADDITIONAL_STATUS, _QUEUE_FULL = 2, 3
+_SUPPORTING_ENTITY_IN_ERROR = 16
+_WITHOUT_BACKEND: dict[str, Any] = {"OperationalStatus": [_SUPPORTING_ENTITY_IN_ERROR], "Status": "Error"}
 
 
 def _settings(values: Values) -> dict[str, Any]:
@@ -45,6 +47,12 @@ def _settings(values: Values) -> dict[str, Any]:
                 value = readable(value) if isinstance(value, str) else tuple(map(readable, value))
             settings[field] = getattr(_DEFAULTS, field) if value is None else value
     return settings
+
+
+def _health(queue: QueueView) -> dict[str, Any]:
+    if queue.lacks_backend:
+        return _WITHOUT_BACKEND
+    return HEALTHY
 
 
 def _status_info(queue: QueueView) -> str:
@@ -72,8 +80,9 @@ class QueueProvider(EngineProvider[QueueView]):
             "Name": attrgetter("settings.name"),
             **{name: attrgetter(f"settings.{field}") for name, field in _SETTINGS.items()},
             "ElementName": lambda queue: queue.settings.label or queue.settings.name,
-            **HEALTHY,
-            "EnabledState": lambda queue: _ENABLED_STATES[queue.settings.enabled, queue.settings.accepting],
+            "OperationalStatus": lambda queue: _health(queue)["OperationalStatus"],
+            "Status": lambda queue: _health(queue)["Status"],
+            "EnabledState": lambda queue: _ENABLED_STATES[queue.settings.enabled, queue.settings.is_open],
             "QueueStatus": lambda queue: _QUEUE_FULL if queue.is_full else _NO_ADDITIONAL_STATUS,
             "QueueStatusInfo": _status_info,
             "NumberOnQueue": lambda queue: queue.running + queue.waiting,
@@ -109,7 +118,8 @@ class QueueProvider(EngineProvider[QueueView]):
     async def _request_state_change(self, request: Request, row: QueueView, arguments: Values) -> None:
         for (enabled, accepting), state in _ENABLED_STATES.items():
             if state == arguments.get("RequestedState"):
-                return await self.modify(request, row, {"QueueEnabled": enabled, "QueueAccepting": accepting})
+                settings = {"enabled": enabled, **entry_gates(accepting)}
+                return await self.engine.queues.modify(request.caller, row.settings.name, settings)
         raise InvalidError("RequestedState must be 2 (Enabled), 3 (Disabled), 8 (Defer) or 9 (Quiesce)")
 
 

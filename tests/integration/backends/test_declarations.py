@@ -68,6 +68,8 @@ def test_a_server_goes_on_without_a_backend_and_takes_its_jobs_up_when_it_is_bac
     assert "backend is missing" in client.queue("dry").status
     statuses = {each["Name"]: each["OperationalStatus"] for each in server.wbem().EnumerateInstances("JSIM_Backend")}
     assert statuses["rehearsal"] == [6]
+    statuses = {each["Name"]: each["OperationalStatus"] for each in server.wbem().EnumerateInstances("JSIM_BatchQueue")}
+    assert statuses == {"default": [2], "dry": [16]}
     with pytest.raises(UnsupportedError, match=r"'rehearsal'.*install it"):
         server.shell("true", queue="dry")
     with pytest.raises(UnsupportedError, match="'rehearsal'"):
