@@ -18,6 +18,7 @@ MAX_WINDOWS = 100
 MAX_NETWORK_COMBINATIONS = 1000
 MAX_STAGED_FILES = 10_000
 MAX_JOB_NAME_LENGTH = 1024
+MIN_MEMORY_BYTES = 2**20
 # What execve(2) takes: MAX_ARG_STRLEN for each string, and a quarter of the usual stack for all.
 MAX_STRING_BYTES = 128 * 1024 - 1
 MAX_COMMAND_BYTES = 2 * 1024 * 1024
@@ -32,6 +33,7 @@ def check_spec(spec: JobSpec) -> None:
     _check_range("The wall time in seconds", spec.wall_seconds, 0, UINT32_MAX)
     _check_range("The CPU time in milliseconds", spec.cpu_milliseconds, 0, UINT32_MAX)
     _check_range("The memory in bytes", spec.memory_bytes, 0, 2**63)
+    _check_enough_memory("A memory limit", spec.memory_bytes or None)
     _check_range("The number of retries", spec.retries, 0, MAX_RETRIES)
     _check_range("The retry delay in seconds", spec.retry_seconds, 0, UINT32_MAX)
     _check_range("The number of dependencies", len(spec.after), 0, MAX_DEPENDENCIES)
@@ -63,6 +65,15 @@ def check_spec(spec: JobSpec) -> None:
         _check_range("The checkpoint period in seconds", spec.fault_tolerance.period_seconds, 0, UINT32_MAX)
     for limit in spec.rlimits:
         _check_range(f"The limit {limit.name}", limit.value, 0, LARGEST_INTEGER)
+        if limit.name == "AS":
+            _check_enough_memory("A limit on virtual memory", limit.value)
+
+
+def _check_enough_memory(what: str, size: int | None) -> None:
+    """A bare number is bytes here, and megabytes to Slurm and others."""
+    if size is not None and size < MIN_MEMORY_BYTES:
+        meant = f"for {size:,} megabytes, write {size}M ({size * 2**20} bytes)" if size else "leave it out for none"
+        raise InvalidError(f"{what} of {size:,} bytes is too small for any program to start; {meant}")
 
 
 def check_files(spec: JobSpec) -> None:

@@ -174,7 +174,9 @@ class BatchSystem:
             self._finish(replace(job, state=stop.state, cause=stop.cause, stop=stop), now)
         elif job.stop is None or (stop.kill and not job.stop.kill):
             self.resuming.pop(job.id, None)
-            self._change(replace(job, stop=stop, wake_at=None), Action.STOP)
+            # A kill only hastens an earlier demand, which stays the reason why the job ended.
+            demand = replace(job.stop, kill=True) if job.stop else stop
+            self._change(replace(job, stop=demand, wake_at=None), Action.STOP)
 
     # News from the backend
 
@@ -186,6 +188,9 @@ class BatchSystem:
             self.roster.put(_in_state(job, state, job.wake_at or math.inf, now))
 
     def ended(self, job_id: int, outcome: Outcome, now: float) -> None:
+        where = self.jobs[job_id].where
+        if where and outcome.host is None:
+            outcome = replace(outcome, host=where.host or "")
         job = self._off_host(job_id)
         job = replace(job, outcomes=(*job.outcomes, outcome))
         if outcome.exit_code == 0 and outcome.cause is None:

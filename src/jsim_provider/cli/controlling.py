@@ -7,9 +7,25 @@ import click
 from jsim_provider.cli.common import command, connect, exit_if_any, ids_argument
 from jsim_provider.client.jobs import FINISHED
 
+_DONE = {
+    "hold": "Held",
+    "release": "Released",
+    "suspend": "Suspended",
+    "resume": "Resumed",
+    "cancel": "Cancelled",
+    "kill": "Killed",
+    "move": "Moved",
+    "reprioritize": "Changed the priority of",
+}
+
 
 def _control(action: str, ids: tuple[str, ...], **arguments: Any) -> None:
-    exit_if_any(connect().control(action, ids, **arguments))
+    """Silent only where one job was named, and it was acted on."""
+    done = connect().control_and_count(action, ids, **arguments)
+    named = done.total + len(done.refusals)
+    if done.total and (done.affected, named) != (1, 1):
+        click.echo(f"{_DONE[action]} {done.affected} of {named} {'job' if named == 1 else 'jobs'}", err=True)
+    exit_if_any(done.refusals)
 
 
 @command()
@@ -23,7 +39,7 @@ def cancel(ids: tuple[str, ...], kill: bool) -> None:
 @command()
 @ids_argument
 def hold(ids: tuple[str, ...]) -> None:
-    """Keep waiting jobs from starting."""
+    """Keep waiting jobs from starting. Running ones go on."""
     _control("hold", ids)
 
 

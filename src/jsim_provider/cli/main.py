@@ -15,7 +15,8 @@ _MODULES = {
     "submitting": "submit run",
     "documents": "validate jsdl",
     "transfers": "fetch stage-out",
-    "watching": "jobs show why logs wait",
+    "watching": "jobs show why logs",
+    "wait": "wait",
     "controlling": "cancel hold release suspend resume move priority rm",
     "interactive": "attach exec",
     "confinement": "checkpoint doctor",
@@ -25,7 +26,7 @@ _MODULES = {
     "serving": "serve stop status drain backup audit",
     "console": "console",
     "exporting": "export",
-    "shell": "completion",
+    "completion": "completion",
 }
 _COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands.split()}
 
@@ -39,6 +40,10 @@ class _Commands(click.Group):
             return None
         module = import_module(f"jsim_provider.cli.{_COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        if ctx.resilient_parsing:  # the shell asks for completions
+            from jsim_provider.cli.completion import add_completions
+
+            add_completions(command)
         return command
 
     def invoke(self, ctx: click.Context) -> object:

@@ -98,6 +98,7 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
     """
     from jsim_provider.cli.output import interject, notify
     from jsim_provider.cli.patience import parting_from, patient
+    from jsim_provider.cli.wait import mark_reported
     from jsim_provider.cli.waiting import explain_a_long_wait
 
     request = _request(words, file, inputs, typed)
@@ -118,16 +119,23 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
             from jsim_provider.cli.interactive import attach_to, say_if_waiting
 
             say_if_waiting(follower.job(submitted.id))
-            sys.exit(attach_to(follower, submitted.id, submitted.inout) or exit_code_of(follower.job(submitted.id)))
-        explain_a_long_wait(follower.patience, submitted.job_ids[0])
-        codes = list(_follow_each(follower, submitted.job_ids))
+            parting_code = attach_to(follower, submitted.id, submitted.inout)
+            if parting_code:
+                sys.exit(parting_code)
+            codes = [exit_code_of(follower.job(submitted.id))]
+        else:
+            explain_a_long_wait(follower.patience, submitted.job_ids[0])
+            codes = list(_follow_each(follower, submitted.job_ids))
     except (KeyboardInterrupt, BrokenPipeError) as interruption:
         _cancel(follower, submitted.id)
         sys.exit(128 + (signal.SIGPIPE if isinstance(interruption, BrokenPipeError) else signal.SIGINT))
+    mark_reported(follower, follower.start_wait(submitted.id))
     sys.exit(next(filter(None, codes), 0))
 
 
 def _cancel(client: "PatientClient", job_id: str) -> None:
+    from jsim_provider.cli.wait import mark_reported
+
     client.patience.until = time.monotonic() + _CANCELLING_SECONDS
     try:
         client.repeatable(partial(client.cancel, job_id))
@@ -135,6 +143,8 @@ def _cancel(client: "PatientClient", job_id: str) -> None:
         pass
     except ServerLostError:
         click.echo(f"jsim: The server does not answer, so the job goes on; `jsim cancel {job_id}` ends it", err=True)
+        return
+    mark_reported(client, client.start_wait(job_id))
 
 
 def _follow_each(client: "PatientClient", job_ids: list[str]) -> Iterator[int]:

@@ -1,8 +1,6 @@
-"""`jsim jobs`, `show`, `why`, `logs` and `wait`."""
+"""`jsim jobs`, `show`, `why` and `logs`."""
 
 import gc
-import sys
-import time
 from collections import Counter, namedtuple
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -10,16 +8,13 @@ from itertools import chain
 import click
 
 from jsim_provider.cli.common import command, connect, ids_argument, json_option, shell_words
-from jsim_provider.cli.parameters import DURATION
-from jsim_provider.cli.printing import ServerLostError, complain, print_fields, print_json, print_table, printable
-from jsim_provider.client import Client, Job, Progress
+from jsim_provider.cli.printing import print_fields, print_json, print_table, printable
+from jsim_provider.client import Client, Job
 from jsim_provider.client.jobs import FINISHED, UNFINISHED
 from jsim_provider.client.records import Confinement
 from jsim_provider.errors import NotFoundError
 from jsim_provider.units import format_duration, format_size
 
-_TIMED_OUT = 124  # as timeout(1)
-_BAR_SECONDS = 0.25
 _LISTED = ("id", "name", "queue", "owner", "state", "elapsed", "status")
 
 
@@ -41,7 +36,9 @@ def _named_jobs(client: Client, ids: Sequence[str], fields: Sequence[str] = Job.
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 @click.option("-q", "--queue", help="Only this queue's.")
 @click.option("-u", "--owner", help="Only this user's.")
-@click.option("-s", "--state", "states", multiple=True, type=click.Choice([*UNFINISHED, *FINISHED]))
+@click.option(
+    "-s", "--state", "states", multiple=True, type=click.Choice([*UNFINISHED, *FINISHED], case_sensitive=False)
+)
 @click.option("--unfinished", is_flag=True, help="Only those that wait or run.")
 @json_option
 def jobs(
@@ -174,59 +171,3 @@ def logs(job_id: str, follow: bool, stream: str | None, attempt: int | None) -> 
             follow_output(follower.patience, job.id, streams, attempt)
         elif job.attempts or attempt or job.id == job_id:
             copy_output(follower if follow else client, job.id, streams, attempt)
-
-
-@command()
-@click.argument("ids", metavar="[ID]...", nargs=-1)
-@click.option("--timeout", type=DURATION, help="Give up after this long, with exit code 124.")
-def wait(ids: Sequence[str], timeout: float | None) -> None:
-    """Wait for jobs or arrays; without an ID, for all of yours.
-
-    Exits with 0 if all succeeded, and otherwise with 1.
-    """
-    from jsim_provider.cli.output import notify
-    from jsim_provider.cli.patience import parting_from, patient
-
-    client, until = connect(), time.monotonic() + (float("inf") if timeout is None else timeout)
-    several = f"The jobs go on; `{' '.join(['jsim wait', *ids])}` returns to them"
-    ids = ids or client.unfinished_ids(client.address.user)
-    progress = client.wait(*ids, timeout=0)
-    client = patient(client, parting_from(ids[0], "wait") if len(ids) == 1 else several, notify)
-    client.patience.until = until
-    try:
-        if progress.unfinished and sys.stderr.isatty():
-            progress = _wait_with_bar(client, ids, progress, until)
-        elif progress.unfinished:
-            progress = client.wait(*ids, timeout=until - time.monotonic())
-    except ServerLostError as error:
-        code = complain(error)
-        sys.exit(_TIMED_OUT if time.monotonic() >= until else code)
-    if progress.unfinished:
-        click.echo(f"jsim: {progress.unfinished} of {progress.total} jobs have not finished", err=True)
-        sys.exit(_TIMED_OUT)
-    if progress.unsuccessful:
-        summary = f"{progress.unsuccessful} of {progress.total} jobs did not succeed"
-        if progress.total == 1:
-            summary = "; ".join(f"job {job.id}: {job.status}" for job in client.jobs(*ids))
-        click.echo(f"jsim: {printable(summary)}", err=True)
-        sys.exit(1)
-
-
-def _wait_with_bar(client: Client, ids: Sequence[str], progress: Progress, until: float) -> Progress:
-    from rich import progress as bars
-    from rich.console import Console
-
-    columns = (
-        bars.BarColumn(),
-        bars.MofNCompleteColumn(),
-        bars.TextColumn("{task.description}"),
-        bars.TimeElapsedColumn(),
-    )
-    with bars.Progress(*columns, console=Console(stderr=True)) as bar:
-        task = bar.add_task("", total=progress.total)
-        while True:
-            failures = f"[red]{progress.unsuccessful} unsuccessful" if progress.unsuccessful else ""
-            bar.update(task, completed=progress.total - progress.unfinished, description=failures)
-            if not progress.unfinished or time.monotonic() >= until:
-                return progress
-            progress = client.wait(*ids, timeout=min(_BAR_SECONDS, until - time.monotonic()))

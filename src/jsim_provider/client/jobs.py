@@ -3,7 +3,6 @@
 import binascii
 import os
 import posixpath
-import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
@@ -12,14 +11,18 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 from jsim_provider.cim.errors import error_for
 from jsim_provider.cim.values import ObjectPath
 from jsim_provider.client.connection import Connection, any_of
+from jsim_provider.client.records import FINISHED as FINISHED
+from jsim_provider.client.records import UNFINISHED as UNFINISHED
 from jsim_provider.client.records import (
     Capability,
     Confinement,
+    Controlled,
     Files,
     Job,
     JobID,
     JobIDs,
     JobOptions,
+    JobWithoutState,
     Moved,
     Progress,
     Record,
@@ -27,6 +30,7 @@ from jsim_provider.client.records import (
     Text,
 )
 from jsim_provider.client.translation import cim_name, id_of, ids_of, listed, records, require_known, text_of, to_cim
+from jsim_provider.client.waiting import Wait
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError
 from jsim_provider.rewrites import Reading
 
@@ -36,8 +40,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 SERVICE = ObjectPath("JSIM_BatchService")
-UNFINISHED = ("pending", "held", "scheduled", "blocked", "running", "suspended", "unknown")
-FINISHED = ("succeeded", "failed", "cancelled")
 _POLL_SECONDS = 60  # the server answers at once when there is news
 _IDS_A_QUERY, _IDS_A_CONTROL = 100, 1000
 _NONE: Files = {}
@@ -181,8 +183,8 @@ class JobCalls:
 
         The server cuts off a reader that stalls for its `client_timeout`: for slow work on each job, use `jobs`.
         """
-        states, fields = listed(states), listed(fields)
-        require_known("state", map(str.lower, states), UNFINISHED + FINISHED)
+        states, fields = [state.lower() for state in listed(states)], listed(fields)
+        require_known("state", states, UNFINISHED + FINISHED)
         require_known("field", fields, Job._fields)
         filters = {"QueueName": [queue] if queue else [], "Owner": [owner] if owner else [], "State": states}
         conditions = [any_of(name, values) for name, values in filters.items() if values]
@@ -201,7 +203,10 @@ class JobCalls:
     def _select(self, fields: Sequence[str], conditions: list[str]) -> Iterator[Job]:
         names = ", ".join(cim_name(field, Job) for field in dict.fromkeys(fields))
         where = f" WHERE {' AND '.join(conditions)}" if conditions else ""
-        return records(Job, self.connection.query(f"SELECT {names} FROM JSIM_BatchJob{where}"))
+        jobs = records(Job, self.connection.query(f"SELECT {names} FROM JSIM_BatchJob{where}"))
+        if "state" in fields or "finished_at" in fields:
+            return jobs
+        return map(JobWithoutState._make, jobs)
 
     def job(self, job_id: JobID) -> Job:
         job_id = id_of(job_id)
@@ -211,18 +216,15 @@ class JobCalls:
 
     def wait(self, *ids: JobIDs, timeout: float | None = None) -> Progress:
         """Until all have finished, or the seconds have passed."""
-        named = ids_of(*ids)
-        until = time.monotonic() + (float("inf") if timeout is None else timeout)
+        return self.start_wait(ids_of(*ids)).progress(timeout)
 
-        def poll() -> dict[str, Any]:
-            milliseconds = round(min(max(until - time.monotonic(), 0), _POLL_SECONDS) * 1000)
-            return self.connection.invoke(SERVICE, "WaitForJobs", JobIDs=named, Timeout=milliseconds)
+    def start_wait(self, ids: JobIDs | None = None) -> Wait:
+        """Without IDs, for your jobs that have not been marked as reported, as `jsim wait` and `jsim run` do."""
 
-        while True:
-            outputs = self.repeatable(poll)
-            progress = Progress(outputs["Total"], outputs["Unfinished"], outputs["Unsuccessful"])
-            if not progress.unfinished or time.monotonic() >= until:
-                return progress
+        def invoke(method: str, **arguments: Any) -> dict[str, Any]:
+            return self.repeatable(lambda: self.connection.invoke(SERVICE, method, **arguments))
+
+        return Wait(invoke, None if ids is None else ids_of(ids))
 
     def output(self, job_id: JobID, stream: str = "stdout", attempt: int | None = None) -> bytes:
         """What the job has written so far, in its latest attempt unless one is named."""
@@ -272,34 +274,50 @@ class JobCalls:
                     return
                 attempt, reading, went_back, is_in_mid_line = attempt + 1, Reading(), False, False
 
-    def _control(self, job_id: JobID, action: str, **arguments: Any) -> None:
-        self.connection.invoke(SERVICE, "ControlJobs", JobID=id_of(job_id), Action=action, **arguments)
+    def _control(self, job_id: JobID, action: str, **arguments: Any) -> int:
+        outputs = self.connection.invoke(SERVICE, "ControlJobs", JobID=id_of(job_id), Action=action, **arguments)
+        return int(outputs["Affected"])
 
     def control(
         self, action: str, ids: JobIDs, *, queue: str | None = None, priority: int | None = None
     ) -> list[JsimError]:
-        """hold, release, cancel, kill, delete, move or reprioritize many jobs. Gives each job's refusal, if any."""
+        """hold, release, suspend, resume, cancel, kill, delete, move or reprioritize many jobs. Gives the refusals."""
+        return self.control_and_count(action, ids, queue=queue, priority=priority).refusals
+
+    def control_and_count(
+        self, action: str, ids: JobIDs, *, queue: str | None = None, priority: int | None = None
+    ) -> Controlled:
+        """As `control`, and says how many jobs it acted on."""
+        affected, total = 0, 0
         refusals: list[JsimError] = []
         for some in _shares(ids_of(ids), _IDS_A_CONTROL):
             outputs = self.connection.invoke(
                 SERVICE, "ControlJobs", JobIDs=list(some), Action=action, QueueName=queue, Priority=priority
             )
+            affected += outputs["Affected"]
+            total += outputs["Total"]
             refusals += map(error_for, outputs["RefusalCodes"], outputs["Refusals"])
-        return refusals
+        return Controlled(affected, total, refusals)
 
-    def hold(self, job_id: JobID) -> None:
-        """Keep a waiting job from starting, or suspend a running one."""
-        self._control(job_id, "hold")
+    def hold(self, job_id: JobID) -> int:
+        """Keep a job, or an array's waiting jobs, from starting. This and the next four give how many they took."""
+        return self._control(job_id, "hold")
 
-    def release(self, job_id: JobID) -> None:
-        self._control(job_id, "release")
+    def release(self, job_id: JobID) -> int:
+        """Let held jobs start."""
+        return self._control(job_id, "release")
 
-    suspend = hold
-    resume = release
+    def suspend(self, job_id: JobID) -> int:
+        """Stop the processes of a job, or of an array's running jobs."""
+        return self._control(job_id, "suspend")
 
-    def cancel(self, job_id: JobID, kill: bool = False) -> None:
+    def resume(self, job_id: JobID) -> int:
+        """Let suspended jobs go on."""
+        return self._control(job_id, "resume")
+
+    def cancel(self, job_id: JobID, kill: bool = False) -> int:
         """TERM, then KILL after the grace period; or KILL at once."""
-        self._control(job_id, "kill" if kill else "cancel")
+        return self._control(job_id, "kill" if kill else "cancel")
 
     def checkpoint(self, job_id: JobID) -> int:
         """Save a running job's state. Gives the checkpoint's number once it is on disk."""

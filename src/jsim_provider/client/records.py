@@ -8,6 +8,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple, TypedDict, TypeVar
 
+from jsim_provider.errors import InvalidError, JsimError
+
+UNFINISHED = ("pending", "held", "scheduled", "blocked", "running", "suspended", "unknown")
+FINISHED = ("succeeded", "failed", "cancelled")
+
 Text = str | bytes | os.PathLike[str]
 Files = Mapping[str, Text]
 Moved = Callable[[int], None]  # is told the size of each piece that is transferred
@@ -48,7 +53,18 @@ class Job(NamedTuple):
 
     @property
     def is_finished(self) -> bool:
-        return self.finished_at is not None
+        """Needs one of the fields `state` and `finished_at`."""
+        return self.state in FINISHED or self.finished_at is not None
+
+
+class JobWithoutState(Job):
+    """One that was fetched with no field that tells whether it has finished."""
+
+    __slots__ = ()
+
+    @property
+    def is_finished(self) -> bool:
+        raise InvalidError("`is_finished` needs a job that was fetched with the field 'state'")
 
 
 class Queue(NamedTuple):
@@ -157,6 +173,12 @@ class Progress(NamedTuple):
     total: int
     unfinished: int
     unsuccessful: int
+
+
+class Controlled(NamedTuple):
+    affected: int  # jobs that were acted on
+    total: int  # jobs that were named and not refused
+    refusals: list[JsimError]
 
 
 class RunOptions(TypedDict, total=False):

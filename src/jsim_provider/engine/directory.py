@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from jsim_provider.backends.protocol import Usage
-from jsim_provider.batch.job import FINISHED, STARTED, Job, State, Submission
+from jsim_provider.batch.job import FINISHED, STARTED, Job, State, Submission, array_name
 from jsim_provider.batch.reasons import CIRCUMSTANTIAL, circumstances, explain
 from jsim_provider.batch.roster import BLOCK, Change
 from jsim_provider.engine.access import Caller, Withheld, as_seen_by, public_cause
@@ -135,6 +135,12 @@ class Directory:
                     return job.submission if job.spec.array else None
         found = self._store.submissions([min(first_job, MAX_JOB_ID)]).get(first_job)
         return found if found and found.spec.array else None
+
+    def require_array(self, first_job: int) -> Submission:
+        array = self.array(first_job)
+        if array is None:
+            raise NotFoundError(f"There is no array {array_name(first_job)}")
+        return array
 
     def dependents(self, job: Job) -> list[range]:
         """The jobs that were submitted to follow this one, or its array."""

@@ -13,13 +13,16 @@ from jsim_provider.engine.accounts import Accounts
 from jsim_provider.engine.control import Control
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.directory import Directory
+from jsim_provider.engine.host_names import HostNames
 from jsim_provider.engine.listing import Listing
 from jsim_provider.engine.maintenance import Maintenance
 from jsim_provider.engine.output import Output
 from jsim_provider.engine.queues import Queues
 from jsim_provider.engine.recurring import Recurring
+from jsim_provider.engine.reports import Reports
 from jsim_provider.engine.submitting import Submitter
 from jsim_provider.engine.trends import Trends
+from jsim_provider.engine.waiting import Waiting
 from jsim_provider.file_tags import FileTags
 from jsim_provider.state_folder import StateFolder
 from jsim_provider.store.database import unreadable
@@ -32,7 +35,10 @@ class Engine:
         self.jobs = Directory(core)
         self.queues = Queues(core)
         self.submitter = Submitter(core, self.jobs)
-        self.control = Control(core, self.jobs)
+        self.waiting = Waiting(core, self.jobs)
+        self.reports = Reports(core)
+        self.host_names = HostNames(core)
+        self.control = Control(core, self.jobs, self.waiting)
         self.output = Output(core, self.jobs)
         self.accounts = Accounts(core)
         self.recurring = Recurring(core, self.submitter, self.accounts)

@@ -13,8 +13,9 @@ from jsim_provider.batch.reasons import describe_ending
 from jsim_provider.cim.values import to_text
 from jsim_provider.clock import Clock
 from jsim_provider.engine.access import Withheld
-from jsim_provider.engine.directory import Directory
-from jsim_provider.providers.base import ON_THIS_SYSTEM, SYSTEM_NAME
+from jsim_provider.engine.engine import Engine
+from jsim_provider.engine.host_names import HostNames
+from jsim_provider.providers.base import ON_THIS_SYSTEM
 from jsim_provider.providers.queues import QUEUE_CLASS
 
 
@@ -101,10 +102,15 @@ def _arguments(job: Job) -> list[str] | None:
     return None if isinstance(job.submission, Withheld) else list(map(to_text, job.spec.arguments))
 
 
-def _execution_host(job: Job) -> str | None:
+def _execution_host(host_names: HostNames, job: Job) -> str | None:
     if job.started_at is not None:
-        return job.where.host if job.where else SYSTEM_NAME
-    return job.outcomes[-1].host or SYSTEM_NAME if job.outcomes else None
+        return job.where.host if job.where else host_names.at(job.started_at)
+    if not job.outcomes:
+        return None
+    outcome = job.outcomes[-1]
+    if outcome.host is None:
+        return host_names.at(outcome.started_at)
+    return outcome.host or None
 
 
 def _of_result(field: str) -> Callable[[Job], Any]:
@@ -112,7 +118,8 @@ def _of_result(field: str) -> Callable[[Job], Any]:
     return lambda job: read(job.outcomes[-1]) if job.outcomes and job.state in FINISHED else None
 
 
-def job_columns(jobs: Directory, clock: Clock) -> Mapping[str, Any]:
+def job_columns(engine: Engine) -> Mapping[str, Any]:
+    jobs, clock, host_names = engine.jobs, engine.core.clock, engine.host_names
     return {
         **ON_THIS_SYSTEM,
         "QueueCreationClassName": QUEUE_CLASS,
@@ -147,7 +154,7 @@ def job_columns(jobs: Directory, clock: Clock) -> Mapping[str, Any]:
         "PeakMemory": lambda job: jobs.usage(job).peak_memory,
         "ExitCode": _of_result("exit_code"),
         "ExitSignal": _of_result("signal"),
-        "ExecutionHost": _execution_host,
+        "ExecutionHost": partial(_execution_host, host_names),
         "BackendJobID": lambda job: job.where and job.where.foreign_id,
         "Attempts": attrgetter("attempt"),
         "ArrayID": lambda job: array_name(job.submission.id) if job.submission.spec.array else None,

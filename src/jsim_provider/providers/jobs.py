@@ -35,7 +35,7 @@ class JobProvider(EngineProvider[Job]):
     writable = frozenset({"Priority"})
 
     def columns(self) -> Mapping[str, Any]:
-        return job_columns(self.engine.jobs, self.engine.core.clock)
+        return job_columns(self.engine)
 
     def methods(self) -> Mapping[str, Method[Job]]:
         return {
@@ -104,9 +104,9 @@ class JobProvider(EngineProvider[Job]):
     async def _request_state_change(self, request: Request, row: Job, arguments: Values) -> None:
         control, wanted = self.engine.control, arguments["RequestedState"]
         if wanted == _START:
-            await control.release(request.caller, Target(row.id))
+            await control.release_or_resume(request.caller, Target(row.id))
         elif wanted == _SUSPEND:
-            await control.hold(request.caller, Target(row.id))
+            await control.hold_or_suspend(request.caller, Target(row.id))
         elif wanted in (_TERMINATE, _KILL):
             await control.cancel(request.caller, Target(row.id), kill=wanted == _KILL)
         else:
@@ -118,7 +118,7 @@ class JobProvider(EngineProvider[Job]):
         control, target, deleting = self.engine.control, Target(row.id), arguments.get("DeleteOnKill")
         if row.state in STARTED or not deleting:
             await control.cancel(request.caller, target, kill=True)
-            await control.wait([target], MAX_WAIT_SECONDS)
+            await self.engine.waiting.for_targets([target], MAX_WAIT_SECONDS)
         if deleting:
             await control.delete(request.caller, target)
 

@@ -13,12 +13,14 @@ from jsim_provider.batch.checkpoints import checkpointer_of, initiators_of, mode
 from jsim_provider.batch.job import array_name
 from jsim_provider.batch.network import format_rules
 from jsim_provider.batch.notation import Target, format_resource
+from jsim_provider.batch.spans import format_span, parse_span
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.cim.errors import status_of
 from jsim_provider.cim.provider import Method, Request, Values
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.checkpoints import take_checkpoint
 from jsim_provider.engine.confinement import managed_job, rules_from_queue
+from jsim_provider.engine.control import Affected
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider
 from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, wait_seconds
@@ -69,6 +71,8 @@ class ServiceProvider(EngineProvider[str]):
             "GetConfinement": self._confinement,
             "ControlJobs": self._control,
             "WaitForJobs": self._wait,
+            "ListUnreported": self._list_unreported,
+            "MarkReported": self._mark_reported,
             "ReadOutput": self._read_output,
             "AddAccount": self._add_account,
             "ReadAuditLog": self._read_audit_log,
@@ -152,27 +156,37 @@ class ServiceProvider(EngineProvider[str]):
         if (ids is None) != ("JobID" in arguments) or len(ids or ()) > _MAX_CONTROLLED:
             raise InvalidError(f"Give either JobID or up to {_MAX_CONTROLLED:,} JobIDs")
         if ids is None:
-            await act(request.caller, Target.parse(arguments["JobID"]))
-            return {}
+            affected = await act(request.caller, Target.parse(arguments["JobID"]))
+            return {"Affected": affected.acted_on, "Total": affected.total}
 
-        async def refusal(job_id: str) -> JsimError | None:
+        async def attempt(job_id: str) -> Affected | JsimError:
             try:
-                await act(request.caller, Target.parse(job_id))
+                return await act(request.caller, Target.parse(job_id))
             except JsimError as error:
                 return error
-            return None
 
         # Side by side, so that they share a commit.
-        refusals = list(filter(None, await asyncio.gather(*map(refusal, ids))))
-        return {"Refusals": list(map(str, refusals)), "RefusalCodes": list(map(status_of, refusals))}
+        results = await asyncio.gather(*map(attempt, ids))
+        refusals = [each for each in results if isinstance(each, JsimError)]
+        done = [each for each in results if isinstance(each, Affected)]
+        return {
+            "Refusals": list(map(str, refusals)),
+            "RefusalCodes": list(map(status_of, refusals)),
+            "Affected": sum(each.acted_on for each in done),
+            "Total": sum(each.total for each in done),
+        }
 
-    def _action(self, arguments: Values) -> Callable[[Caller, Target], Awaitable[None]]:
+    def _action(self, arguments: Values) -> Callable[[Caller, Target], Awaitable[Affected]]:
         control = self.engine.control
         match arguments["Action"].lower(), arguments:
-            case "hold" | "suspend", _:
+            case "hold", _:
                 return control.hold
-            case "release" | "resume", _:
+            case "release", _:
                 return control.release
+            case "suspend", _:
+                return control.suspend
+            case "resume", _:
+                return control.resume
             case "cancel" | "kill" as action, _:
                 return partial(control.cancel, kill=action == "kill")
             case "delete", _:
@@ -188,13 +202,33 @@ class ServiceProvider(EngineProvider[str]):
                 )
 
     async def _wait(self, request: Request, row: str, arguments: Values) -> Values:
-        targets = list(dict.fromkeys(map(Target.parse, arguments["JobIDs"])))
-        progress = await self.engine.control.wait(targets, wait_seconds(arguments))
+        if ("JobIDs" in arguments) == ("Ranges" in arguments):
+            raise InvalidError("Give either JobIDs or Ranges")
+        waiting, seconds = self.engine.waiting, wait_seconds(arguments)
+        if "JobIDs" in arguments:
+            targets = list(dict.fromkeys(map(Target.parse, arguments["JobIDs"])))
+            progress = await waiting.for_targets(targets, seconds)
+        else:
+            spans = self.engine.reports.permitted(request.caller, list(map(parse_span, arguments["Ranges"])))
+            progress = await waiting.for_owner(request.caller.as_submitter().name, spans, seconds)
         return {
             "Total": progress.total,
             "Unfinished": progress.unfinished,
             "Unsuccessful": progress.unsuccessful,
+            "UnsuccessfulIDs": list(map(str, progress.unsuccessful_ids)) or None,
         }
+
+    async def _list_unreported(self, request: Request, row: str, arguments: Values) -> Values:
+        return {"Ranges": list(map(format_span, await self.engine.reports.unreported(request.caller)))}
+
+    async def _mark_reported(self, request: Request, row: str, arguments: Values) -> None:
+        spans = list(map(parse_span, arguments.get("Ranges", ())))
+        for target in map(Target.parse, arguments.get("JobIDs", ())):
+            if target.whole_array:
+                spans.append(self.engine.jobs.require_array(target.id).job_ids)
+            else:
+                spans.append(range(target.id, target.id + 1))
+        await self.engine.reports.mark(request.caller, spans)
 
     async def _read_output(self, request: Request, row: str, arguments: Values) -> Values:
         job = next(iter(self._jobs.get(request, arguments)), None)

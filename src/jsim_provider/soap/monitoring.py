@@ -23,7 +23,7 @@ class Monitoring:
         self._uris = point.uris
         self._history = point.history
         self._notifier = point.notifier
-        self._shown = job_columns(point.engine.jobs, point.engine.core.clock)  # a job reads the same here as in CIM
+        self._shown = job_columns(point.engine)  # a job reads the same here as in CIM
 
     def _job_id(self, call: Call) -> int:
         return self._uris.job_id(call.text("jobURI"))
@@ -58,11 +58,11 @@ class Monitoring:
         return ""
 
     async def suspend_job(self, call: Call) -> str:
-        await self._engine.control.hold(call.caller, self._target(call))
+        await self._engine.control.hold_or_suspend(call.caller, self._target(call))
         return ""
 
     async def resume_job(self, call: Call) -> str:
-        await self._engine.control.release(call.caller, self._target(call))
+        await self._engine.control.release_or_resume(call.caller, self._target(call))
         return ""
 
     async def list_output(self, call: Call) -> str:

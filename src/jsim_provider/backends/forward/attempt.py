@@ -5,14 +5,13 @@ import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Literal
 
 from msgspec.structs import replace
 
 from jsim_provider.backends.archives import pack, unpack
 from jsim_provider.backends.attempt import variables_of
 from jsim_provider.backends.forward.link import Link
-from jsim_provider.backends.forward.peer import Ending, Peer, Sighting
+from jsim_provider.backends.forward.peer import Ending, Instruction, Peer, Sighting
 from jsim_provider.backends.forward.route import target_of
 from jsim_provider.backends.protocol import BackendContext, Order, Usage
 from jsim_provider.backends.remote import NeverSentError, OutOfReachError, RemoteAttempt, server_identity
@@ -24,6 +23,8 @@ from jsim_provider.errors import DeniedError, JsimError, NotFoundError, RefusedE
 _VIA = "Forwarded by jsim server "  # begins an annotation for each server that the job has passed
 _CLOSED_RETRY_SECONDS = 2
 _REFUSALS_TO_BELIEVE = 3
+_PAUSING_A_WAIT: tuple[Instruction, Instruction] = ("hold", "release")
+_PAUSING_A_RUN: tuple[Instruction, Instruction] = ("suspend", "resume")
 
 
 def _forwarded(order: Order, identity: str) -> JobSpec:
@@ -160,12 +161,24 @@ class ForwardAttempt(RemoteAttempt):
             self._stop_sent = stop
         elif not stop and paused != self._held_there:
             self._held_there = None
-            if paused != is_held:
-                await self._instruct("hold" if paused else "release")
-            self._held_there = paused
+            if paused == is_held or await self._set_paused(paused, has_run=seen.running_since is not None):
+                self._held_there = paused
         return None
 
-    async def _instruct(self, action: Literal["hold", "release", "cancel", "kill"]) -> None:
+    async def _set_paused(self, paused: bool, has_run: bool) -> bool:
+        """False if the job has started or ended there since it was seen, so that it takes another look."""
+        pause, go_on = _PAUSING_A_RUN if has_run else _PAUSING_A_WAIT
+        try:
+            await self._link.call(lambda peer: peer.control(self._id_there, pause if paused else go_on))
+        except RefusedError:
+            now = await self._link.call(self._look)
+            if isinstance(now, Sighting) and has_run == (now.running_since is not None):
+                raise
+            self.nudge.set()
+            return False
+        return True
+
+    async def _instruct(self, action: Instruction) -> None:
         try:
             await self._link.call(lambda peer: peer.control(self._id_there, action))
         except RefusedError:

@@ -16,6 +16,9 @@ class UntrustedError(OutOfReachError):
     """An outage for jobs, but one that lasts until somebody mends a certificate or the settings."""
 
 
+Instruction = Literal["hold", "release", "suspend", "resume", "cancel", "kill"]
+
+
 class Sighting(NamedTuple):
     """An unfinished job."""
 
@@ -47,7 +50,7 @@ class Peer(Protocol):
 
     def look(self, job_id: str) -> Sighting | Ending: ...
 
-    def control(self, job_id: str, action: Literal["hold", "release", "cancel", "kill"]) -> None: ...
+    def control(self, job_id: str, action: Instruction) -> None: ...
 
     def read(self, job_id: str, stream: str, offset: int) -> bytes: ...
 

@@ -34,3 +34,16 @@ CREATE TABLE former_identities (
     name TEXT PRIMARY KEY,
     last_job INTEGER NOT NULL
 );
+-- The owner's jobs from `first` to `last` have been reported by `jsim wait` or `jsim run`.
+CREATE TABLE reported (
+    owner TEXT NOT NULL,
+    last INTEGER NOT NULL,
+    first INTEGER NOT NULL,
+    PRIMARY KEY (owner, last)
+) WITHOUT ROWID;
+
+-- What had finished before counts as reported: each run of an owner's finished jobs between two unfinished ones.
+INSERT INTO reported (owner, first, last)
+SELECT owner, min(id), max(id) FROM (
+    SELECT owner, id, state, sum(state < 20) OVER (PARTITION BY owner ORDER BY id) AS run FROM jobs
+) WHERE state >= 20 GROUP BY owner, run;

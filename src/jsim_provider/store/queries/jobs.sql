@@ -94,14 +94,6 @@ SELECT min(jobs.id) FROM jobs, (
     ORDER BY id LIMIT 2
 ) AS runs WHERE jobs.id BETWEEN max(runs.id, ?2) AND runs.id + runs.count - 1;
 
--- name: counts_in_states
--- For each pair of a first and a last ID.
-SELECT (
-    SELECT count(*) FROM jobs INDEXED BY jobs_by_state
-    WHERE state IN (SELECT value FROM json_each(?1))
-      AND id BETWEEN json_extract(span.value, '$[0]') AND json_extract(span.value, '$[1]')
-) FROM json_each(?2) AS span ORDER BY span.key;
-
 -- name: finished_before
 SELECT id FROM jobs WHERE state >= ? AND json_extract(record, '$[5]') < ?;
 

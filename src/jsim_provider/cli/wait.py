@@ -1,0 +1,97 @@
+"""`jsim wait`."""
+
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+import click
+
+from jsim_provider.cli.common import command, connect
+from jsim_provider.cli.output import notify
+from jsim_provider.cli.parameters import DURATION
+from jsim_provider.cli.patience import PatientClient, parting_from, patient
+from jsim_provider.cli.printing import ServerLostError, complain, printable
+from jsim_provider.client import Client, Progress
+from jsim_provider.client.waiting import Wait
+from jsim_provider.errors import JsimError
+
+_TIMED_OUT = 124  # as timeout(1)
+_BAR_SECONDS = 0.25
+
+
+@command()
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option("--timeout", type=DURATION, help="Give up after this long, with exit code 124.")
+def wait(ids: Sequence[str], timeout: float | None) -> None:
+    """Wait for jobs or arrays; without an ID, for all of yours that no `wait` or `run` has reported.
+
+    Exits with 0 if all succeeded. Otherwise it names those that did not, and exits with 1.
+    """
+    until = time.monotonic() + (float("inf") if timeout is None else timeout)
+    client = connect()
+    client.wait(timeout=0)  # a server that is not there to begin with is not waited for
+    client = patient(client, _parting(ids), notify)
+    client.patience.until = until
+    waiting = client.start_wait(ids or None)
+    try:
+        if sys.stderr.isatty():
+            progress = _wait_with_bar(waiting, until)
+        else:
+            progress = waiting.progress(timeout=until - time.monotonic())
+    except ServerLostError as error:
+        code = complain(error)
+        sys.exit(_TIMED_OUT if time.monotonic() >= until else code)
+
+    if progress.unfinished:
+        click.echo(f"jsim: {progress.unfinished} of {progress.total} jobs have not finished", err=True)
+        sys.exit(_TIMED_OUT)
+    if progress.unsuccessful:
+        _name_failures(client, progress, waiting.unsuccessful_ids)
+    mark_reported(client, waiting)
+    sys.exit(1 if progress.unsuccessful else 0)
+
+
+def mark_reported(client: PatientClient, waiting: Wait) -> None:
+    """The jobs' result stands even if the server can't note this: they are then reported once more."""
+    client.patience.until = 0
+    with suppress(JsimError):
+        waiting.mark_reported()
+
+
+def _parting(ids: Sequence[str]) -> str:
+    if len(ids) == 1:
+        return parting_from(ids[0], "wait")
+    return f"The jobs go on; `{' '.join(['jsim wait', *ids])}` returns to them"
+
+
+def _name_failures(client: Client, progress: Progress, ids: list[str]) -> None:
+    jobs = client.jobs(ids, fields=("id", "status"))
+    for job in jobs:
+        click.echo(f"jsim: job {job.id}: {printable(job.status)}", err=True)
+    if progress.total > 1 or not jobs:
+        click.echo(f"jsim: {progress.unsuccessful} of {progress.total} jobs did not succeed", err=True)
+
+
+def _wait_with_bar(waiting: Wait, until: float) -> Progress:
+    progress = waiting.progress(timeout=0)
+    if not progress.unfinished:
+        return progress
+
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TextColumn("{task.description}"),
+        bars.TimeElapsedColumn(),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True)) as bar:
+        task = bar.add_task("", total=progress.total)
+        while True:
+            failures = f"[red]{progress.unsuccessful} unsuccessful" if progress.unsuccessful else ""
+            bar.update(task, completed=progress.total - progress.unfinished, description=failures)
+            if not progress.unfinished or time.monotonic() >= until:
+                return progress
+            progress = waiting.progress(timeout=min(_BAR_SECONDS, until - time.monotonic()))
