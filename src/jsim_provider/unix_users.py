@@ -51,7 +51,12 @@ def may_log_in(name: str) -> bool:
         shell = pwd.getpwnam(name).pw_shell
     except (KeyError, ValueError):
         return False
-    return os.path.basename(shell) not in ("nologin", "false") and not _shadow(name).has_expired
+    return os.path.basename(shell) not in ("nologin", "false") and not has_expired(name)
+
+
+def has_expired(name: str) -> bool:
+    """Whether a local account's last day has passed. For root."""
+    return _shadow(name).has_expired
 
 
 def password_stamp(name: str) -> bytes:

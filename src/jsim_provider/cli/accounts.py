@@ -16,7 +16,7 @@ _ROLE = click.Choice(["viewer", "user", "administrator"])
 
 @click.group()
 def user() -> None:
-    """Manage the accounts that sign in with a token."""
+    """Manage accounts and their roles."""
 
 
 @command("list", user)
@@ -46,14 +46,14 @@ def token(name: str) -> None:
 @click.argument("name")
 @click.option("--role", type=_ROLE, required=True)
 def change(name: str, role: str) -> None:
-    """Change an account's role."""
+    """Change the role of an account or a Unix user, however they sign in."""
     connect().set_role(name, role)
 
 
 @command("rm", user)
 @click.argument("name")
 def remove(name: str) -> None:
-    """Remove an account. Its jobs stay."""
+    """Shut a name out, its Unix password too, until it is added again. Its jobs stay."""
     connect().remove_account(name)
 
 

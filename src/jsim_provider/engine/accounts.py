@@ -1,4 +1,4 @@
-"""Accounts that sign in with a token that the server issued."""
+"""Who has which role, and the accounts that sign in with a token that the server issued."""
 
 import hashlib
 import hmac
@@ -7,6 +7,7 @@ import secrets
 from typing import get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jsim_provider.batch.queue import check_name
 from jsim_provider.engine.access import Caller, Role
@@ -14,15 +15,33 @@ from jsim_provider.engine.core import Core
 from jsim_provider.engine.delegation import JobCredentials
 from jsim_provider.errors import AlreadyExistsError, InvalidError, NotFoundError, RefusedError
 from jsim_provider.state_folder import write_private
-from jsim_provider.unix_users import is_unix_account, may_log_in, own_name, unix_user
+from jsim_provider.unix_users import has_expired, is_unix_account, may_log_in, own_name, unix_user
 
 TOKEN_PREFIX = "jsim_"
+_NO_TOKEN = b""  # no token has this digest
+_REMOVED = "removed account"
 
 
 class Account(Struct, frozen=True):
     name: str
     role: Role
     token_digest: bytes  # tokens are random and long, so a fast hash is enough
+    had_login: bool = False  # a Unix account of this name could log in when this one was made
+
+
+def _has_lapsed(account: Account) -> bool:
+    """Whether the Unix account behind it has been closed. One for a service never had a shell, and needs none."""
+    if account.name == own_name() or os.geteuid() != 0:
+        return False
+    if account.had_login:
+        return not may_log_in(account.name)
+    if account.role == "viewer":
+        return False
+    return not is_unix_account(account.name) or has_expired(account.name)
+
+
+def _has_login(name: str) -> bool:
+    return os.geteuid() == 0 and is_unix_account(name) and may_log_in(name)
 
 
 def _new_token() -> str:
@@ -58,13 +77,14 @@ class Accounts:
             raise RefusedError(f"{core.folder.credential} is empty; delete it to have a new credential made")
         self._accounts = {account.name: account for account in core.store.documents("account", Account)}
         self._accounts[own_name()] = Account(own_name(), "administrator", _digest(self.owner_token))
+        self._removed = set(core.store.documents(_REMOVED, str))
         self.job_credentials = JobCredentials(core, self.owner_token)
         core.backends.credential_of = self.job_credentials.variables
 
     def authenticate(self, name: str, token: str) -> Caller | None:
         account = self._accounts.get(name)
         if account and hmac.compare_digest(account.token_digest, _digest(token)):
-            return Caller(account.name, account.role)
+            return self.caller_named(name)
         return None
 
     def authenticate_job(self, name: str, token: str) -> Caller | None:
@@ -77,19 +97,46 @@ class Accounts:
         return self.role_of(name) not in (None, "viewer")
 
     def role_of(self, name: str) -> Role | None:
-        """For someone who has proved their name in another way. An issued account comes first."""
-        return self.issued_role(name) or self.unix_role(name)
+        """The one rule that gives a name its role, however it was proved. None shuts it out.
 
-    def issued_role(self, name: str) -> Role | None:
-        return self._accounts[name].role if name in self._accounts else None
-
-    def unix_role(self, name: str) -> Role | None:
-        """What a Unix password admits to. None if no such account may log in, or passwords are not taken."""
-        if not self._users.pam or os.geteuid() != 0 or not (is_unix_account(name) and may_log_in(name)):
+        What an administrator has set or removed comes first, then the configuration, then being a Unix user.
+        """
+        account = self._accounts.get(name)
+        if account is not None:
+            if _has_lapsed(account):
+                return None
+            return account.role
+        if name in self._removed or not self._takes_password_of(name):
             return None
-        if name == own_name() or name in self._users.administrators:
+        if name in self._users.administrators:
             return "administrator"
-        return "viewer" if name in self._users.viewers else "user"
+        if name in self._users.viewers:
+            return "viewer"
+        return "user"
+
+    def caller_named(self, name: str) -> Caller | None:
+        """For someone who has proved their name."""
+        role = self.role_of(name)
+        if role is None:
+            return None
+        return Caller(name, role)
+
+    def caller_by_password(self, name: str) -> Caller | None:
+        """For someone whose Unix password was right."""
+        if not self._takes_password_of(name):
+            return None
+        return self.caller_named(name)
+
+    def _takes_password_of(self, name: str) -> bool:
+        return self._users.pam and _has_login(name)
+
+    def find(self, caller: Caller, name: str) -> Caller | None:
+        """An issued account, or a Unix user who needs none. Others than administrators find only their own."""
+        if not (caller.is_administrator or caller.name == name):
+            return None
+        if name in self._accounts:
+            return Caller(name, self._accounts[name].role)
+        return self.caller_named(name)
 
     def all(self, caller: Caller) -> list[Caller]:
         visible = (each for each in self._accounts.values() if caller.is_administrator or each.name == caller.name)
@@ -104,44 +151,52 @@ class Accounts:
         if name in self._accounts:
             raise AlreadyExistsError(f"There is already an account named {name!r}")
         token = _new_token()
-        await self._save(caller, "add", Account(name, _checked_role(caller, name, role), _digest(token)))
+        account = Account(name, _checked_role(caller, name, role), _digest(token), _has_login(name))
+        await self._save(caller, "add", account)
         return token
 
     async def issue_token(self, caller: Caller, name: str) -> str:
         """The earlier token stops working."""
         caller.require_administrator("issue a token")
+        account = self._changeable(name)
+        _checked_role(caller, name, account.role)
         token = _new_token()
-        await self._save(
-            caller,
-            "issue a token for",
-            Account(name, _checked_role(caller, name, self._issued(name).role), _digest(token)),
-        )
+        await self._save(caller, "issue a token for", replace(account, token_digest=_digest(token)))
         return token
 
     async def set_role(self, caller: Caller, name: str, role: str) -> None:
+        """The role holds for the name's token, password and certificate alike."""
         caller.require_administrator("change a role")
-        digest = self._issued(name).token_digest
-        await self._save(caller, "set the role of", Account(name, _checked_role(caller, name, role), digest))
+        account = replace(self._changeable(name), role=_checked_role(caller, name, role))
+        await self._save(caller, "set the role of", account)
 
     async def remove(self, caller: Caller, name: str) -> None:
+        """Shut the name out, Unix password and all, until it is added again."""
         caller.require_administrator("remove an account")
-        self._issued(name)
+        self._changeable(name)
         self._journal.require_writable()
-        del self._accounts[name]
+        self._accounts.pop(name, None)
+        self._removed.add(name)
         self._journal.delete_document("account", name)
+        self._journal.put_document(_REMOVED, name, name)
         self._journal.audit(caller.name, "remove", f"account {name!r}")
         await self._journal.saved()
 
-    def _issued(self, name: str) -> Account:
+    def _changeable(self, name: str) -> Account:
         if name == own_name():
             raise RefusedError(f"{name} runs the server; that credential is the state folder's `credential` file")
-        if name not in self._accounts:
+        if name in self._accounts:
+            return self._accounts[name]
+        role = self.role_of(name)
+        if role is None:
             raise NotFoundError(f"There is no account named {name!r}")
-        return self._accounts[name]
+        return Account(name, role, _NO_TOKEN, had_login=True)
 
     async def _save(self, caller: Caller, verb: str, account: Account) -> None:
         self._journal.require_writable()
         self._accounts[account.name] = account
+        self._removed.discard(account.name)
         self._journal.put_document("account", account.name, account)
+        self._journal.delete_document(_REMOVED, account.name)
         self._journal.audit(caller.name, verb, f"account {account.name!r} ({account.role})")
         await self._journal.saved()

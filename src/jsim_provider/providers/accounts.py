@@ -15,6 +15,9 @@ class AccountProvider(EngineProvider[Caller]):
     def rows(self, request: Request) -> Iterable[Caller]:
         return self.engine.accounts.all(request.caller)
 
+    def get(self, request: Request, keys: Values) -> Iterable[Caller]:
+        return filter(None, [self.engine.accounts.find(request.caller, keys["Name"])])
+
     def columns(self) -> Mapping[str, Any]:
         return {"Name": attrgetter("name"), "ElementName": attrgetter("name"), "Role": attrgetter("role")}
 

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 # PAM takes tens of milliseconds, so its answer is kept this long.
 PAM_TRUST_SECONDS = 60
 _OPEN_TO_JOBS = ("/cimom", "/files/")
-_WRONG = "The user name or the password is wrong"
+_WRONG = "The user name or the password is wrong, or the account is closed"
 _CHALLENGE = [(b"www-authenticate", b'Basic realm="jsim", charset="UTF-8"')]
 
 
@@ -101,9 +101,10 @@ class Authenticator:
         return True
 
     def _unix_caller(self, name: str) -> Caller:
-        if role := self._accounts.unix_role(name):
-            return Caller(name, role)
-        raise HttpError(401, _WRONG, _CHALLENGE)
+        caller = self._accounts.caller_by_password(name)
+        if caller is None:
+            raise HttpError(401, _WRONG, _CHALLENGE)
+        return caller
 
 
 def _ask_pam(service: str, name: str, password: str) -> bool:

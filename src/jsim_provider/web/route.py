@@ -101,6 +101,9 @@ class Console:
             case "POST /sign-in":
                 session = self._sessions.begin(exchange, await self._login(exchange))
                 return data({"key": session.key}, headers=[cookie_header(exchange, session)])
+            case "POST /sign-out":
+                self._sessions.end(exchange)
+                return data({"next": "/"}, headers=[cookie_header(exchange, None)])
         return _STATIC.get(request) or await self._serve(exchange, request, self._sessions.find(exchange))
 
     async def _login(self, exchange: Exchange) -> Login:
@@ -124,13 +127,11 @@ class Console:
         caller = self._sessions.caller(session) if session else None
         if not is_read and not (caller and session and session.has_key(exchange)):
             raise HttpError(403 if caller else 401, "Sign in again to make changes")
-        if not caller and b"authorization" in exchange.headers:
+        # Basic is for scripts. A browser repeats one that it was given for another path, and can't sign out of it.
+        if not caller and b"authorization" in exchange.headers and b"sec-fetch-site" not in exchange.headers:
             caller = await self._parts.authenticator.caller(exchange)
         if not caller:
             return render("sign_in", 401, problem=None)
-        if session and request == "POST /sign-out":
-            self._sessions.end(session)
-            return data({"next": "/"}, headers=[cookie_header(exchange, None)])
         visit = Visit(self._parts, exchange, caller, session is not None)
         try:
             if (handler := _HANDLERS.get(_NUMBER.sub("#", request))) is None:

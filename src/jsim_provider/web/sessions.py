@@ -9,6 +9,7 @@ import hmac
 import math
 import secrets
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -63,6 +64,14 @@ def _cookie_name(exchange: Exchange) -> str:
     return f"jsim-{exchange.server[1]}"
 
 
+def _cookies(exchange: Exchange) -> Iterator[str]:
+    # Not http.cookies, which gives up at the first malformed cookie of any other server on this host.
+    for cookie in exchange.headers.get(b"cookie", b"").decode("latin-1").split(";"):
+        name, _, value = cookie.strip().partition("=")
+        if name == _cookie_name(exchange):
+            yield value
+
+
 def cookie_header(exchange: Exchange, session: Session | None) -> tuple[bytes, bytes]:
     value = session.cookie if session else "; Max-Age=0"
     secure = "; Secure" * (exchange.scheme == "https")
@@ -87,8 +96,9 @@ class Sessions:
             return None
         if token:
             return self._accounts.authenticate(name, token)
-        role = self._accounts.unix_role(name)
-        return Caller(name, role) if role and stamp == password_stamp(name) else None
+        if stamp != password_stamp(name):
+            return None
+        return self._accounts.caller_by_password(name)
 
     def new_link(self, login: Login) -> str:
         _add(self._links, code := secrets.token_urlsafe(), Grant(login, time.time() + LINK_SECONDS))
@@ -99,20 +109,21 @@ class Sessions:
         return link.login if link and self.caller(link) else None
 
     def begin(self, exchange: Exchange, login: Login) -> Session:
+        self.end(exchange)  # the new cookie takes the old one's place, so nobody could sign out of that
         session = Session(login, time.time() + IDLE_SECONDS, local_user(exchange.client, exchange.server))
         _add(self._sessions, session.cookie, session)
         return session
 
-    def end(self, session: Session) -> None:
-        self._sessions.pop(session.cookie, None)
+    def end(self, exchange: Exchange) -> None:
+        """End the sessions whose cookies came with this request. Giving up a right takes no further proof."""
+        for cookie in _cookies(exchange):
+            self._sessions.pop(cookie, None)
 
     def find(self, exchange: Exchange) -> Session | None:
-        # Not http.cookies, which gives up at the first malformed cookie of any other server on this host.
-        for cookie in exchange.headers.get(b"cookie", b"").decode("latin-1").split(";"):
-            name, _, value = cookie.strip().partition("=")
-            session = self._sessions.get(value) if name == _cookie_name(exchange) else None
+        for cookie in _cookies(exchange):
+            session = self._sessions.get(cookie)
             if session and not self.caller(session):
-                self.end(session)
+                del self._sessions[cookie]
             elif session and session.local_user == local_user(exchange.client, exchange.server):
                 session.expires_at = time.time() + IDLE_SECONDS
                 return session

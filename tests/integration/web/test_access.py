@@ -116,7 +116,7 @@ def test_a_session_follows_its_account(shared_server):
         assert visitor.get("/").ok
         client.remove_account(account.name)
         assert visitor.get("/").status_code == 401
-        assert Visitor(shared_server, account.name, account.password).get("/console/submit").ok
+        assert Visitor(shared_server, account.name, account.password).answer.status_code == 401
 
 
 def test_over_tls_the_cookie_stays_on_tls(start_server):

@@ -55,7 +55,6 @@ class ChannelRecord(Struct):
     url: str
     owner: str
     role: Role
-    has_token: bool  # or else the owner signed in as a Unix user
     next_number: int = 0
     next_to_send: int = 0
     parcel: int = 0  # the stored parcels begin at this number or later

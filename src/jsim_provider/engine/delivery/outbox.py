@@ -31,8 +31,8 @@ class Outbox:
                 raise InvalidError(f"indications.ca_file: {config.ca_file} can't be used: {error.strerror}") from None
         self._couriers: dict[str, Courier] = {}
         self.channels = {each.id: Channel(core, each) for each in core.store.documents("channel", ChannelRecord)}
-        # Each owner's role, by name and whether it is a token's, as of the last review. None calls for another.
-        self._reviewed: dict[tuple[str, bool], Role | None] | None = None
+        # Each owner's role, as of the last review. None calls for another.
+        self._reviewed: dict[str, Role | None] | None = None
         core.alarms.append(self._review_owners)
 
     @property
@@ -60,8 +60,7 @@ class Outbox:
         owned = sum(each.record.owner == caller.name for each in self.channels.values())
         self.require_subscriber(caller, "destination", owned)
         check_url(url)
-        has_token = self._accounts.issued_role(caller.name) == caller.role
-        record = ChannelRecord(secrets.token_hex(12), kind, url, caller.name, caller.role, has_token)
+        record = ChannelRecord(secrets.token_hex(12), kind, url, caller.name, caller.role)
         channel = self.channels[record.id] = Channel(self._core, record)
         channel.save()
         self._start(channel)
@@ -84,19 +83,17 @@ class Outbox:
 
     def _review_owners(self, now: float) -> float:
         """Before every commit, so also in the one that removes an account or changes its role."""
-        if self._reviewed is None or any(self._role(*owner) != role for owner, role in self._reviewed.items()):
+        role_of = self._accounts.role_of
+        if self._reviewed is None or any(role_of(owner) != role for owner, role in self._reviewed.items()):
             self._review_all()
         return math.inf
 
-    def _role(self, owner: str, has_token: bool) -> Role | None:
-        return self._accounts.issued_role(owner) if has_token else self._accounts.unix_role(owner)
-
     def _review_all(self) -> None:
         served = [each for each in self.channels.values() if each.record.kind in self._couriers]
-        owners = {(each.record.owner, each.record.has_token) for each in served}
-        self._reviewed = roles = {owner: self._role(*owner) for owner in owners}
+        owners = {each.record.owner for each in served}
+        self._reviewed = roles = {owner: self._accounts.role_of(owner) for owner in owners}
         for channel in served:
-            self._review(channel, roles[channel.record.owner, channel.record.has_token])
+            self._review(channel, roles[channel.record.owner])
 
     def _review(self, channel: Channel, role: Role | None) -> None:
         record = channel.record
