@@ -1,11 +1,13 @@
 """The checks that a job description must pass whatever its queue."""
 
 import signal
+from functools import lru_cache
 
 from jsim_provider.batch.calendar import DAY, LATEST_TIME, time_zone
 from jsim_provider.batch.checkpoints import check_tolerance
 from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.network import Rules, check_delegation, check_rule
+from jsim_provider.batch.process_settings import HIGHEST_NICENESS, LARGEST_LIMIT, LOWEST_NICENESS, UNLIMITED, SoftLimits
 from jsim_provider.batch.spec import Array, JobSpec, Window
 from jsim_provider.batch.transfers import APPENDING_SCHEMES, StagedFile, check_inputs, scheme_of
 from jsim_provider.batch.values import LARGEST_INTEGER, PARSERS
@@ -27,6 +29,7 @@ UINT32_MAX = 2**32 - 1
 
 def check_spec(spec: JobSpec) -> None:
     _check_command(spec)
+    _check_process_settings(spec)
     if spec.name is not None and len(spec.name) > MAX_JOB_NAME_LENGTH:
         raise InvalidError(f"A job's name may have at most {MAX_JOB_NAME_LENGTH} characters")
     _check_range("The number of CPUs", spec.cpus, 1, UINT32_MAX)
@@ -35,6 +38,7 @@ def check_spec(spec: JobSpec) -> None:
     _check_range("The memory in bytes", spec.memory_bytes, 0, 2**63)
     _check_enough_memory("A memory limit", spec.memory_bytes or None)
     _check_range("The number of retries", spec.retries, 0, MAX_RETRIES)
+    _check_range("The number of earlier attempts", spec.earlier_attempts, 0, UINT32_MAX)
     _check_range("The retry delay in seconds", spec.retry_seconds, 0, UINT32_MAX)
     _check_range("The number of dependencies", len(spec.after), 0, MAX_DEPENDENCIES)
     _check_range("The warning time in seconds", spec.warning_seconds, 0, UINT32_MAX)
@@ -103,7 +107,7 @@ def _check_command(spec: JobSpec) -> None:
     if not (spec.executable or spec.application or spec.transfers):
         raise InvalidError("The executable is missing")
     paths = (spec.working_directory or b"", spec.stdin or b"", spec.stdout or b"", spec.stderr or b"")
-    strings = (spec.executable, *paths, *spec.arguments, *spec.environment)
+    strings = (spec.executable, *paths, *spec.arguments, *spec.environment, *spec.inherited_environment)
     joined = b"".join(strings)
     if b"\0" in joined:
         raise InvalidError("A command, its environment and its directory can't hold a NUL byte")
@@ -111,13 +115,27 @@ def _check_command(spec: JobSpec) -> None:
         raise InvalidError(f"An argument or environment entry may have at most {MAX_STRING_BYTES} bytes")
     if len(joined) + 9 * len(strings) > MAX_COMMAND_BYTES:  # each also costs a pointer and a terminator
         raise InvalidError(f"The arguments and environment together may have at most {MAX_COMMAND_BYTES} bytes")
-    for entry in spec.environment:
+    for entry in spec.environment + spec.inherited_environment:
         if entry.find(b"=") < 1:
             raise InvalidError(f"Environment entry {entry[:80].decode(errors='replace')!r} is not NAME=value")
     if has_sandbox(spec):
         for path in paths:
             if not path.startswith(b"/") and b".." in path.split(b"/"):
                 raise InvalidError(f"{path[:80].decode(errors='replace')!r} goes through '..', out of the sandbox")
+
+
+def _check_process_settings(spec: JobSpec) -> None:
+    _check_range("The umask, as a decimal number,", spec.umask, 0, 0o777)
+    _check_range("The niceness", spec.niceness, LOWEST_NICENESS, HIGHEST_NICENESS)
+    if spec.soft_limits:
+        _check_soft_limits(spec.soft_limits)
+
+
+@lru_cache(maxsize=64)  # jobs from one shell share their limits
+def _check_soft_limits(limits: SoftLimits) -> None:
+    for name, value in limits.given().items():
+        if value != UNLIMITED:
+            _check_range(f"The soft limit {name}", value, 0, LARGEST_LIMIT)
 
 
 def _check_transfers(files: tuple[StagedFile, ...]) -> None:

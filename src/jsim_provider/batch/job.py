@@ -84,6 +84,7 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
     wall_seconds: float = 0.0  # without the time spent paused
     cause: str | None = None  # why it was ended from outside, or could not start
     host: str | None = None  # None is this one
+    leftovers: str | None = None  # says which processes outlived the program for so long that they were ended
 
 
 class Whereabouts(Struct, frozen=True, array_like=True, gc=False):

@@ -11,7 +11,7 @@ _PLACEHOLDER = re.compile(rb"\$\{JSIM_(JOB_ID|FIRST_JOB_ID|ARRAY_INDEX|JOB_NAME|
 
 
 def with_output_names(spec: JobSpec, job: Job) -> JobSpec:
-    """A width, as in `${JSIM_ARRAY_INDEX:4}`, pads with zeros."""
+    """A width, as in `${JSIM_ARRAY_INDEX:4}`, pads with zeros. A later attempt adds to what the earlier ones wrote."""
     if spec.stdout is None and spec.stderr is None:
         return spec
     values = {
@@ -25,4 +25,5 @@ def with_output_names(spec: JobSpec, job: Job) -> JobSpec:
     def filled(name: bytes | None) -> bytes | None:
         return name and _PLACEHOLDER.sub(lambda found: str(values[found[1]]).zfill(int(found[2] or 0)).encode(), name)
 
-    return replace(spec, stdout=filled(spec.stdout), stderr=filled(spec.stderr))
+    appends = spec.append_output or job.attempt > 1
+    return replace(spec, stdout=filled(spec.stdout), stderr=filled(spec.stderr), append_output=appends)

@@ -16,7 +16,7 @@ _VERBS = {"success": "succeed", "failure": "fail", "any": "end"}
 
 def explain(job: Job, system: BatchSystem) -> str:
     if job.state in FINISHED:
-        return describe_ending(job)
+        return _with_leftovers(describe_ending(job), job)
     if job.state in STARTED:
         return _explain_started(job, system)
     match job.state:
@@ -63,6 +63,12 @@ def describe_ending(job: Job) -> str:
     if job.state is State.SUCCEEDED:
         return "Completed"
     return job.cause or describe_outcome(job.outcomes[-1])
+
+
+def _with_leftovers(ending: str, job: Job) -> str:
+    if job.outcomes and job.outcomes[-1].leftovers:
+        return f"{ending}. {job.outcomes[-1].leftovers}"
+    return ending
 
 
 def describe_outcome(outcome: Outcome) -> str:

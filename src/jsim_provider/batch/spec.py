@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from jsim_provider.batch.application import Anchor, Application, FileSystem, Parallel
 from jsim_provider.batch.confinement import FaultTolerance, NetworkRule, Rlimit
+from jsim_provider.batch.process_settings import SoftLimits
 from jsim_provider.batch.requirements import Requirements
 from jsim_provider.batch.sweep import Sweep
 from jsim_provider.batch.transfers import StagedFile, Substitution
@@ -48,7 +49,14 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     executable: bytes
     arguments: tuple[bytes, ...] = ()
     environment: tuple[bytes, ...] = ()  # NAME=value; a later entry wins
+    # What the submitter's shell happened to hold, of the variables that backends set. Theirs win over these.
+    inherited_environment: tuple[bytes, ...] = ()
     working_directory: bytes | None = None
+
+    # The submitting process's, if there was one. A job gets them as far as its account may have them.
+    umask: int | None = None
+    niceness: int | None = None
+    soft_limits: SoftLimits | None = None
 
     name: str | None = None
     queue: str | None = None
@@ -72,6 +80,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     after: tuple[Dependency, ...] = ()
     retries: int = 0
+    earlier_attempts: int = 0  # made through the server that forwarded it
     retry_seconds: float = 10.0  # before the first retry; it doubles each time
     array: Array | None = None
     sweep: Sweep | None = None  # how the jobs of the array differ; the other fields are the first job's
@@ -90,6 +99,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     stdin: bytes | None = None  # these three are relative to the working directory
     stdout: bytes | None = None
     stderr: bytes | None = None
+    append_output: bool = False  # to those two files, which are otherwise emptied first
     transfers: tuple[StagedFile, ...] = ()
     substitutions: tuple[Substitution, ...] = ()
 

@@ -24,6 +24,7 @@ class ResourcesConfig(Section, frozen=True):
 
 class JobsConfig(Section, frozen=True):
     grace: Duration = Duration(10)
+    linger: Duration = Duration(5)  # for what a job leaves running to finish by itself
     max_output: Size = Size(4 << 30)
     time_zone: str | None = None
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from jsim_provider.batch.expansion import job_spec
-from jsim_provider.batch.job import Job, Submission
+from jsim_provider.batch.job import Job, Outcome, Submission
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import DeniedError
 from jsim_provider.unix_users import own_name
@@ -108,6 +108,10 @@ def public_cause(cause: str | None) -> str | None:
     return cause and cause.partition(": ")[0]
 
 
+def _public_outcome(outcome: Outcome) -> Outcome:
+    return replace(outcome, cause=public_cause(outcome.cause), leftovers=public_cause(outcome.leftovers))
+
+
 @lru_cache(maxsize=16)  # the jobs of an array, which are listed together, share one
 def _withheld(whole: Submission, sweep_index: int | None) -> Withheld:
     spec = public_spec(whole.spec if sweep_index is None else job_spec(whole.spec, sweep_index))
@@ -123,5 +127,5 @@ def as_seen_by(caller: Caller, job: Job) -> Job:
         submission=_withheld(whole, job.array_index if whole.spec.sweep else None),
         cause=public_cause(job.cause),
         obstacle=job.obstacle and "only its owner may see them",
-        outcomes=tuple(replace(outcome, cause=public_cause(outcome.cause)) for outcome in job.outcomes),
+        outcomes=tuple(map(_public_outcome, job.outcomes)),
     )
