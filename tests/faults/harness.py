@@ -88,7 +88,8 @@ def run(folder, seed, kills, seconds):
         faults = [f"a client met {each.exception()!r}" for each in working if each.exception()]
         for job in server.client.jobs(states=["held", "suspended"]):
             if job.id != kept:
-                server.client.release(job.id)
+                for verb in ("release", "resume"):
+                    server.client.control(verb, job.id)
         server.client.wait(*set(server.client.unfinished_ids()) - {kept}, timeout=120)
 
         jobs = {job.id: job for job in server.client.jobs()}

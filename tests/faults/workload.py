@@ -86,9 +86,12 @@ class Python(Worker):
                 task.cancelled = True
                 client.cancel(job)
             elif action == "hold":
-                client.hold(job)
+                # Each pair has one verb for a waiting job and one for a running job, and the other is refused.
+                for verb in ("hold", "suspend"):
+                    client.control(verb, job)
                 time.sleep(0.05)
-                client.release(job)
+                for verb in ("release", "resume"):
+                    client.control(verb, job)
 
 
 class Bursts(Python):

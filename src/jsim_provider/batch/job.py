@@ -83,7 +83,7 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
     peak_memory: int | None = None
     wall_seconds: float = 0.0  # without the time spent paused
     cause: str | None = None  # why it was ended from outside, or could not start
-    host: str | None = None  # None is this one
+    host: str | None = None  # None is this one; empty if it never reached any
     leftovers: str | None = None  # says which processes outlived the program for so long that they were ended
 
 

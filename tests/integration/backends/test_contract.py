@@ -120,6 +120,16 @@ def test_cancelling_ends_a_job_that_ignores_term(server):
 
 
 @everywhere
+def test_a_kill_that_follows_a_cancellation_leaves_the_job_cancelled(server, tmp_path):
+    job, _ = start(server, f"trap 'touch {tmp_path}/asked' TERM; while :; do sleep 0.1; done")
+    server.client.cancel(job)
+    eventually((tmp_path / "asked").exists)
+    server.client.control("kill", job)  # refused if the grace period has run out meanwhile
+    ended = server.finished(job)
+    assert (ended.state, ended.status) == ("cancelled", f"Cancelled by {ended.owner}")
+
+
+@everywhere
 def test_a_suspended_job_makes_no_progress_and_uses_no_wall_time(server, tmp_path):
     ticks = tmp_path / "ticks"
     loop = f"until [ -e {tmp_path}/end ]; do echo >> {ticks}; sleep 0.02; done"
