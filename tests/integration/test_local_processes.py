@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 
 import psutil
 import pytest
@@ -76,10 +77,14 @@ def test_suspended_time_does_not_count_against_the_wall_limit(server, tmp_path):
     job = server.shell(f"echo started; {until_exists(tmp_path / 'go')}", wall_time=3)
     server.first_output(job)
     server.client.suspend(job)
-    eventually(lambda: server.client.job(job).elapsed > 3.2)
+    suspended = server.client.job(job)
+    eventually(lambda: time.time() - suspended.started_at.timestamp() > 3.2)
+    assert server.client.job(job).elapsed == suspended.elapsed < 3
     (tmp_path / "go").touch()
     server.client.resume(job)
+    assert server.client.job(job).elapsed < 3
     assert server.finished(job).state == "succeeded"
+    assert server.client.job(job).elapsed < 3
 
 
 def test_output_is_whole_however_it_is_written(server):

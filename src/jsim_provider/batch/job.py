@@ -6,6 +6,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from jsim_provider.batch.expansion import job_spec
+from jsim_provider.batch.names import base_name
 from jsim_provider.batch.spec import JobSpec
 
 
@@ -124,6 +125,7 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
     cause: str | None = None  # why it finished without success, where no exit status says so
     obstacle: str | None = None  # why no host meets its requirements
     where: Whereabouts | None = None  # of an attempt that is not local
+    paused_seconds: float = 0.0  # of the attempt under way, up to `changed_at`
 
     @property
     def spec(self) -> JobSpec:
@@ -135,6 +137,26 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
     def running_since(self) -> float | None:
         """Of the attempt under way, which may first wait in another system."""
         return self.where.running_since if self.where else self.started_at
+
+    def run_seconds(self, now: float) -> float | None:
+        """How long the latest attempt has run, without its pauses, as its wall time limit counts. None before one."""
+        if self.running_since is not None:
+            until = now
+            if self.state in PAUSED:
+                until = self.changed_at
+            return max(until - self.running_since - self.paused_seconds, 0)
+        if not self.outcomes:
+            return None
+        latest = self.outcomes[-1]
+        # Nothing was measured of an attempt that was lost, or that only staged files.
+        return latest.wall_seconds or max(latest.finished_at - latest.started_at, 0)
+
+    def paused_seconds_at(self, now: float) -> float:
+        """How long the attempt under way has been paused in all. Being held before it began to run does not count."""
+        if self.state not in PAUSED or self.running_since is None:
+            return self.paused_seconds
+        pause_began = max(self.changed_at, self.running_since)
+        return self.paused_seconds + max(now - pause_began, 0)
 
     @property
     def owner(self) -> str:
@@ -148,7 +170,7 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
     @property
     def name(self) -> str:
         spec = self.spec
-        name = spec.name or spec.executable.rpartition(b"/")[2].decode(errors="replace")
+        name = base_name(spec)
         return f"{name}[{self.array_index}]" if spec.array else name
 
     @property

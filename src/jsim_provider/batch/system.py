@@ -212,7 +212,7 @@ class BatchSystem:
 
     def _off_host(self, job_id: int) -> Job:
         self.resuming.pop(job_id, None)
-        return replace(self.jobs[job_id], started_at=None, devices=(), where=None)
+        return replace(self.jobs[job_id], started_at=None, devices=(), where=None, paused_seconds=0.0)
 
     # Time
 
@@ -246,7 +246,7 @@ class BatchSystem:
             if min(self.roster.demand(job)[0], self.resources.total[0]) > max(self.resources.free[0], 0):
                 break
             del self.resuming[job.id]
-            self._change(replace(job, state=_unpaused(job), changed_at=now), Action.RESUME)
+            self._change(_in_state(job, _unpaused(job), job.wake_at or math.inf, now), Action.RESUME)
         if not self.draining:
             self._dispatch(now)
 
@@ -383,5 +383,6 @@ def _unpaused(job: Job) -> State:
 
 
 def _in_state(job: Job, state: State, wake_at: float, now: float) -> Job:
-    changed_at = job.changed_at if state is job.state else now
-    return replace(job, state=state, changed_at=changed_at, wake_at=wake_at if wake_at < math.inf else None)
+    if state is not job.state:
+        job = replace(job, state=state, changed_at=now, paused_seconds=job.paused_seconds_at(now))
+    return replace(job, wake_at=wake_at if wake_at < math.inf else None)

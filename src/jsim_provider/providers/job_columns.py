@@ -58,12 +58,10 @@ def _job_state(job: Job) -> int:
 
 
 def _elapsed(clock: Clock, job: Job) -> timedelta | None:
-    """Since the latest attempt began, pauses included."""
-    if job.started_at is not None and (since := job.running_since) is not None:
-        return timedelta(0, max(clock.now() - since, 0))
-    if job.outcomes:
-        return timedelta(0, max(job.outcomes[-1].finished_at - job.outcomes[-1].started_at, 0))
-    return None
+    seconds = job.run_seconds(clock.now())
+    if seconds is None:
+        return None
+    return timedelta(seconds=seconds)
 
 
 def _time_completed(job: Job) -> float | None:
