@@ -1,6 +1,9 @@
-"""Getting files and folders onto the disk. Runners use this, so it imports almost nothing."""
+"""Getting files and folders onto the disk, and how much room it has. Runners use this, so it imports almost nothing."""
 
 import os
+
+_RESERVED_INODES = 64
+_UNBOUNDED = 1 << 62
 
 
 def sync(*paths: str | os.PathLike[str]) -> None:
@@ -10,3 +13,19 @@ def sync(*paths: str | os.PathLike[str]) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def disk_size(place: int | str | os.PathLike[str]) -> int:
+    """The bytes of the file system that holds a path or an open file."""
+    status = os.statvfs(place)
+    return status.f_blocks * status.f_frsize or _UNBOUNDED
+
+
+def spare_bytes(place: int | str | os.PathLike[str], reserve: int) -> int:
+    """What may be written to that file system before only `reserve` bytes are free. Negative once it has less."""
+    status = os.statvfs(place)
+    if not status.f_blocks:  # it keeps no count
+        return _UNBOUNDED
+    if status.f_files and status.f_favail < _RESERVED_INODES:
+        return -reserve
+    return status.f_bavail * status.f_frsize - reserve

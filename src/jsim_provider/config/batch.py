@@ -10,6 +10,8 @@ from jsim_provider.batch.resources import GPU
 from jsim_provider.config.section import Duration, Positive, Section, Size
 from jsim_provider.errors import InvalidError
 
+_RECORDS_SECONDS = 90 * 24 * 3600
+
 
 class ResourcesConfig(Section, frozen=True):
     slots: Positive = field(default_factory=lambda: len(os.sched_getaffinity(0)))
@@ -26,6 +28,7 @@ class JobsConfig(Section, frozen=True):
     grace: Duration = Duration(10)
     linger: Duration = Duration(5)  # for what a job leaves running to finish by itself
     max_output: Size = Size(4 << 30)
+    disk_reserve: Size | None = None  # None: it depends on the disk's size
     time_zone: str | None = None
 
     def __post_init__(self) -> None:
@@ -39,7 +42,26 @@ class JobsConfig(Section, frozen=True):
 
 class RetentionConfig(Section, frozen=True):
     max_age: Duration | None = None
-    max_count: Annotated[int, Meta(ge=0)] | None = None
+    max_count: Annotated[int, Meta(ge=0)] | None = None  # of each user
+    audit_max_age: Duration | None = None
+    request_max_age: Duration | None = None
+
+    @property
+    def audit_seconds(self) -> float | None:
+        """How long an audit entry is kept; None is for ever."""
+        return self._age_of_records(self.audit_max_age)
+
+    @property
+    def request_seconds(self) -> float | None:
+        """How long a RequestID is remembered if its jobs go sooner; None is for ever."""
+        return self._age_of_records(self.request_max_age)
+
+    def _age_of_records(self, own_setting: Duration | None) -> float | None:
+        if own_setting is not None:
+            return own_setting
+        if self.max_age is None and self.max_count is not None:
+            return _RECORDS_SECONDS  # not by count, or a user could push what they did out of the audit log
+        return self.max_age
 
 
 class UsersConfig(Section, frozen=True):

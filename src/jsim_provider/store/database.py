@@ -88,6 +88,8 @@ def _inspect(path: Path, newest: int, read_ahead: Reading | None) -> int:
 
 
 def _migrate(connection: sqlite3.Connection, version: int, migrations: list[Path]) -> None:
+    if version == 0:
+        connection.execute("PRAGMA auto_vacuum = FULL")  # only an empty file takes this
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA journal_size_limit = 67108864")
     if version < len(migrations):

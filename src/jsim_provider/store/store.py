@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +14,9 @@ from msgspec.structs import force_setattr, replace
 
 from jsim_provider.batch.job import Job, State, Submission
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.store.ballast import Ballast
 from jsim_provider.store.database import SQL, StoreError, connect, open_database, unreadable
+from jsim_provider.store.footprint import Footprint, may_lack_space
 from jsim_provider.store.names import name_rows
 
 T = TypeVar("T")
@@ -31,6 +33,7 @@ class Transaction:
     jobs: dict[int, Job] = field(default_factory=dict)
     deleted: dict[int, Job] = field(default_factory=dict)
     statements: list[Statement] = field(default_factory=list)
+    frees_space: bool = False  # by its statements
 
     def __bool__(self) -> bool:
         return bool(self.jobs or self.deleted or self.statements)
@@ -47,7 +50,16 @@ class Store:
         self._submissions: dict[int, Submission] = {}  # of the rows being decoded
         self._job_decoder = msgspec.json.Decoder(list[Job], dec_hook=lambda _, number: self._submissions[number])
         self._unfinished: list[Job] | None = None  # read ahead, and good until the first commit
-        self._writer = open_database(path, read_ahead=self._read_ahead)
+        ballast = Ballast(path.parent / "reserve")
+        has_room = ballast.make_room_to_start()
+        try:
+            self._writer = open_database(path, read_ahead=self._read_ahead)
+        except StoreError as error:
+            cause = error.__cause__
+            if isinstance(cause, sqlite3.Error) and (cause.sqlite_errorcode == sqlite3.SQLITE_FULL or not has_room):
+                raise StoreError(f"The disk of {path} is full ({cause}). Free some space, and start again.") from cause
+            raise
+        self._footprint = Footprint(path, self._writer, ballast)
         self._reader = connect(path)
 
     def _read_ahead(self, reader: sqlite3.Connection) -> None:
@@ -59,15 +71,24 @@ class Store:
         self._writer.close()
 
     def commit(self, transaction: Transaction) -> None:
+        """All of it is on disk on return, or else none. On a full disk it draws on the ballast."""
         self._unfinished = None
+        for attempt in count(1):
+            try:
+                self._commit_once(transaction)
+                break
+            except sqlite3.Error as error:
+                if not (may_lack_space(error) and self._footprint.make_room(failures=attempt)):
+                    raise StoreError(f"The store can't be written: {error}") from error
+            except MemoryError:
+                raise StoreError("The store can't be written: the server is out of memory") from None
+        self._footprint.committed(has_deleted=bool(transaction.deleted) or transaction.frees_space)
+
+    def _commit_once(self, transaction: Transaction) -> None:
         try:
             self._writer.execute("BEGIN IMMEDIATE")
             self._write(transaction)
             self._writer.execute("COMMIT")
-        except sqlite3.Error as error:
-            raise StoreError(f"The store can't be written: {error}") from error
-        except MemoryError:
-            raise StoreError("The store can't be written: the server is out of memory") from None
         finally:
             self._writer.rollback()  # does nothing after a commit
 

@@ -47,3 +47,36 @@ INSERT INTO reported (owner, first, last)
 SELECT owner, min(id), max(id) FROM (
     SELECT owner, id, state, sum(state < 20) OVER (PARTITION BY owner ORDER BY id) AS run FROM jobs
 ) WHERE state >= 20 GROUP BY owner, run;
+
+-- For retention. The age of a request whose jobs are gone counts from the upgrade.
+ALTER TABLE requests ADD COLUMN made_at REAL;
+UPDATE requests SET made_at = coalesce((SELECT submitted_at FROM submissions WHERE id = first_job), strftime('%s', 'now'));
+CREATE INDEX requests_by_job ON requests (first_job);
+
+-- The bytes of a job's output and sandbox as its last attempt ended. A job without any needs no row.
+CREATE TABLE stored_by_job (
+    job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
+    owner TEXT NOT NULL,
+    bytes INTEGER NOT NULL,
+    is_measured INTEGER NOT NULL -- 0 until the server has looked through its files
+);
+CREATE INDEX stored_unmeasured ON stored_by_job (job) WHERE NOT is_measured;
+-- Those that have run, and the first of each submission for the sake of its upload.
+INSERT INTO stored_by_job
+SELECT id, owner, 0, 0 FROM jobs WHERE id = submission OR json_array_length(record, '$[12]') > 0;
+
+-- The sums of those bytes.
+CREATE TABLE stored_by_owner (
+    owner TEXT PRIMARY KEY,
+    bytes INTEGER NOT NULL
+) WITHOUT ROWID;
+INSERT INTO stored_by_owner SELECT DISTINCT owner, 0 FROM stored_by_job;
+CREATE TRIGGER stored_added AFTER INSERT ON stored_by_job BEGIN
+    INSERT INTO stored_by_owner VALUES (new.owner, new.bytes) ON CONFLICT (owner) DO UPDATE SET bytes = bytes + new.bytes;
+END;
+CREATE TRIGGER stored_changed AFTER UPDATE ON stored_by_job BEGIN
+    UPDATE stored_by_owner SET bytes = bytes + new.bytes - old.bytes WHERE owner = new.owner;
+END;
+CREATE TRIGGER stored_deleted AFTER DELETE ON stored_by_job BEGIN
+    UPDATE stored_by_owner SET bytes = bytes - old.bytes WHERE owner = old.owner;
+END;

@@ -94,24 +94,9 @@ SELECT min(jobs.id) FROM jobs, (
     ORDER BY id LIMIT 2
 ) AS runs WHERE jobs.id BETWEEN max(runs.id, ?2) AND runs.id + runs.count - 1;
 
--- name: finished_before
-SELECT id FROM jobs WHERE state >= ? AND json_extract(record, '$[5]') < ?;
-
--- name: finished_beyond_count
-SELECT id FROM jobs WHERE state >= ? ORDER BY json_extract(record, '$[5]') DESC, id DESC LIMIT -1 OFFSET ?;
-
--- name: of_whole_submissions
--- Those of the given jobs whose submission has no job but given ones.
-WITH given AS (
-    SELECT submission, count(*) AS jobs FROM jobs WHERE id IN (SELECT value FROM json_each(?)) GROUP BY submission
-), whole AS (
-    SELECT id, count FROM given JOIN submissions ON id = submission
-    WHERE given.jobs = (SELECT count(*) FROM jobs WHERE jobs.id BETWEEN submissions.id AND submissions.id + count - 1)
-)
-SELECT jobs.id FROM whole JOIN jobs ON jobs.id BETWEEN whole.id AND whole.id + whole.count - 1 ORDER BY jobs.id;
-
 -- name: put_request
-INSERT INTO requests (owner, request_id, first_job, count) VALUES (?, ?, ?, ?);
+INSERT INTO requests (owner, request_id, first_job, count, made_at)
+VALUES (?1, ?2, ?3, ?4, (SELECT submitted_at FROM submissions WHERE id = ?3));
 
 -- name: request
 SELECT first_job, count FROM requests WHERE owner = ? AND request_id = ?;
