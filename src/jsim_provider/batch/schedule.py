@@ -10,17 +10,9 @@ from cronsim import CronSim, CronSimError
 from msgspec import Struct
 
 from jsim_provider.batch.calendar import DAY, LATEST_TIME, instant
+from jsim_provider.batch.cron import normalized
 from jsim_provider.errors import InvalidError
 
-_CRON_ALIASES = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@midnight": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-    "@annually": "0 0 1 1 *",
-}
 MAX_CRON_LENGTH = 1000
 
 
@@ -30,9 +22,8 @@ class Cron(Struct, frozen=True, tag="cron"):
     def after(self, moment: float, zone: ZoneInfo) -> float | None:
         if len(self.expression) > MAX_CRON_LENGTH:
             raise InvalidError(f"A cron expression may have at most {MAX_CRON_LENGTH} characters")
-        expression = _CRON_ALIASES.get(self.expression.strip().lower(), self.expression)
         try:
-            times = CronSim(expression, datetime.fromtimestamp(moment, zone))
+            times = CronSim(normalized(self.expression), datetime.fromtimestamp(moment, zone))
             # In the hour that clocks repeat, cronsim may begin with the first pass, which is over.
             return next((due.timestamp() for due in times if due.timestamp() > moment), None)
         except (CronSimError, ValueError) as error:

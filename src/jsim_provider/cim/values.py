@@ -24,7 +24,11 @@ class Instance(NamedTuple):
     path: ObjectPath | None = None
 
 
-_DATETIME = re.compile(r"([0-9]{14})\.([0-9*]{6})([-+:])([0-9]{3})")
+_DATETIME = re.compile(r"[0-9*]{14}\.[0-9*]{6}(?:[-+][0-9]{3}|:000)")
+# Asterisks stand for whole fields, or for single digits of the microseconds, and only at the low end (DSP0004, 5.2.4).
+_SIGNIFICANT_DIGITS = re.compile(r"[0-9]{4}(?:[0-9]{2}){0,4}|[0-9]{14}(?:\.[0-9]{1,6})?")
+_EARLIEST_TIMESTAMP = "00000101000000.000000"
+_SHORTEST_INTERVAL = "00000000000000.000000"
 _INTEGER = re.compile(r"[-+]?(?:[0-9]{1,30}|0[xX][0-9a-fA-F]{1,24})")
 
 
@@ -58,19 +62,43 @@ def format_datetime(value: float | timedelta) -> str:
     return f"{_minute(minutes)}{digits[1:3]}.{digits[3:]}+000"
 
 
-def parse_datetime(text: str) -> float | timedelta:
-    match = _DATETIME.fullmatch(text)
-    if not match:
+def read_datetime(text: str) -> datetime | timedelta:
+    """A CIM datetime. One with asterisks in its low fields is the start of the period that it names.
+
+    Raises ValueError with the reason.
+    """
+    if not _DATETIME.fullmatch(text):
         raise ValueError("not of the form yyyymmddhhmmss.mmmmmm+utc or ddddddddhhmmss.mmmmmm:000")
-    digits, microseconds = match[1], int(match[2].replace("*", "0"))
-    hour, minute, second = int(digits[8:10]), int(digits[10:12]), int(digits[12:])
-    if match[3] == ":":
-        return timedelta(int(digits[:8]), hour * 3600 + minute * 60 + second, microseconds)
-    zone = timezone(timedelta(minutes=int(match[3] + match[4])))
-    year, month, day = int(digits[:4]), int(digits[4:6]), int(digits[6:8])
-    if not 1 < year < 9999:  # so that it can be written again, in any zone
+    if "*" in text:
+        text = _without_asterisks(text)
+    if text[21] == ":":
+        hours, minutes, seconds = int(text[8:10]), int(text[10:12]), int(text[12:14])
+        if hours > 23 or minutes > 59 or seconds > 59:
+            raise ValueError("an interval with more than 23 hours, 59 minutes or 59 seconds after its days")
+        return timedelta(int(text[:8]), hours * 3600 + minutes * 60 + seconds, int(text[15:21]))
+    moment = datetime.fromisoformat(f"{text[:8]}T{text[8:21]}Z")
+    if text[22:] == "000":
+        return moment
+    return moment.replace(tzinfo=timezone(timedelta(minutes=int(text[21:]))))
+
+
+def _without_asterisks(text: str) -> str:
+    digits = text[:21].rstrip("*.")
+    is_interval = text[21] == ":"
+    if not _SIGNIFICANT_DIGITS.fullmatch(digits) or (is_interval and len(digits) < len("dddddddd")):
+        raise ValueError("not exact enough: asterisks may fill only its lowest fields")
+    lowest = _SHORTEST_INTERVAL if is_interval else _EARLIEST_TIMESTAMP
+    return digits + lowest[len(digits) :] + text[21:]
+
+
+def parse_datetime(text: str) -> float | timedelta:
+    """As `read_datetime`, with a timestamp as seconds since the epoch."""
+    value = read_datetime(text)
+    if isinstance(value, timedelta):
+        return value
+    if not 1 < value.year < 9999:  # so that it can be written again, in any zone
         raise ValueError("not in the years from 2 to 9998")
-    return datetime(year, month, day, hour, minute, second, microseconds, zone).timestamp()
+    return value.timestamp()
 
 
 def parse_scalar(text: str, cim_type: str) -> Any:

@@ -6,13 +6,12 @@ the first instance cuts out the values. A batch that does not fit the pattern go
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from datetime import UTC, datetime
 from functools import lru_cache, partial
 from itertools import chain
 from typing import Any
 from xml.etree import ElementTree
 
-from jsim_provider.cim.values import parse_datetime, parse_scalar
+from jsim_provider.cim.values import parse_scalar, read_datetime
 from jsim_provider.cimxml.reading import read_instance, read_value
 from jsim_provider.cimxml.text import from_wire
 
@@ -114,13 +113,8 @@ def _typed(value: Any, cim_type: str) -> Any:
 def _parser(cim_type: str) -> Callable[[str], Any]:
     if "int" in cim_type:
         return int
-    return (
-        str if cim_type == "string" else _time if cim_type == "datetime" else partial(parse_scalar, cim_type=cim_type)
-    )
-
-
-def _time(text: str) -> Any:
-    if text[21:] == "+000":
-        return datetime.fromisoformat(f"{text[:8]}T{text[8:21]}Z")
-    value = parse_datetime(text)
-    return datetime.fromtimestamp(value, UTC) if isinstance(value, float) else value
+    if cim_type == "string":
+        return str
+    if cim_type == "datetime":
+        return read_datetime
+    return partial(parse_scalar, cim_type=cim_type)

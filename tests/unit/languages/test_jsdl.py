@@ -193,7 +193,9 @@ INVALID = [
     (jsdl(program=tags(NumberOfProcesses=2)), "NumberOfProcesses", "SPMDApplication"),
     (jsdl(kind="SPMDApplication"), "SPMDVariation", "missing"),
     (
-        jsdl().replace("</Application>", "<HPCProfileApplication/></Application>"),
+        jsdl().replace(
+            "</Application>", "<HPCProfileApplication><Input>a</Input></HPCProfileApplication></Application>"
+        ),
         "HPCProfileApplication",
         "one",
     ),
@@ -203,7 +205,7 @@ INVALID = [
     (jsdl(resources=exact(TotalCPUCount=2, IndividualCPUCount=4)), "TotalCPUCount", "4 or more"),
     (jsdl(resources=exact(TotalDiskSpace="NaN")), "Exact", "must be a number"),
     (jsdl(resources=exact(IdlePercentage=101)), "IdlePercentage", "0 to 100"),
-    (jsdl(resources="<Uptime/>"), "Uptime", "needs Exact"),
+    (jsdl(resources="<Uptime><Some>1</Some></Uptime>"), "Uptime", "needs Exact"),
     (jsdl(resources=tags(Uptime=tags(Range=tags(LowerBound=2, UpperBound=1)))), "Range", "above"),
     (jsdl(resources=tags(Uptime='<Exact tolerance="2">1</Exact>')), "Exact/@tolerance", "0 to 1"),
     (jsdl(resources=tags(TotalCPUCount='<Exact tolerance="1">1</Exact>')), "TotalCPUCount", "no free amount"),

@@ -2,8 +2,9 @@
 
 import re
 import sys
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timedelta
 
+from jsim_provider.cim import values
 from jsim_provider.cim.query.errors import BadQueryError, excerpt
 
 _ESCAPE = re.compile(r"""\\(?:([\\'"btnfr])|u([0-9A-Fa-f]{4,6}))""")
@@ -15,9 +16,6 @@ _INTEGERS = {
     2: re.compile(r"([+-]?[01]{1,64})[bB]"),
 }
 _REAL = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
-
-_TIMESTAMP = re.compile(r"(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)\.(\d{6})([+-]\d{3})", re.ASCII)
-_INTERVAL = re.compile(r"(\d{8})([01]\d|2[0-3])([0-5]\d)([0-5]\d)\.(\d{6}):000", re.ASCII)
 
 
 def read_string(quoted: str) -> str:
@@ -44,17 +42,7 @@ def read_number(text: str) -> int | float:
 
 
 def read_datetime(text: str) -> datetime | timedelta:
-    if found := _INTERVAL.fullmatch(text):
-        days, hours, minutes, seconds, micros = map(int, found.groups())
-        return timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds, microseconds=micros)
-    if found := _TIMESTAMP.fullmatch(text):
-        year, month, day, hour, minute, second, micros, offset = map(int, found.groups())
-        zone = timezone(timedelta(minutes=offset))
-        try:
-            return datetime(year, month, day, hour, minute, second, micros, zone)
-        except ValueError as error:
-            raise BadQueryError(f"{excerpt(text)} is not a datetime: {error}") from None
-    raise BadQueryError(
-        f"{excerpt(text)} is not a datetime: write a time as yyyymmddhhmmss.mmmmmm+uuu"
-        " or an interval as ddddddddhhmmss.mmmmmm:000"
-    )
+    try:
+        return values.read_datetime(text)
+    except ValueError as error:
+        raise BadQueryError(f"{excerpt(text)} is not a datetime: {error}") from None

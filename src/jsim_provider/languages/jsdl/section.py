@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from jsim_provider.batch.sweep import Path
 from jsim_provider.languages.jsdl.formats import JSDL_PARSERS
+from jsim_provider.languages.jsdl.placeholders import is_placeholder
 from jsim_provider.languages.jsdl.terms import JSDL_TERMS
 from jsim_provider.languages.reading import (
     Element,
@@ -122,6 +123,8 @@ class Section:
             term = terms.get(local_name(child).lower())
             if term is None:
                 self._ignore(child, kind)
+                continue
+            if is_placeholder(child, term, self.bindings.swept):
                 continue
             same = self.leaves.setdefault(term.name, [])
             if same and not term.repeats:
