@@ -193,10 +193,8 @@ INVALID = [
     (jsdl(program=tags(NumberOfProcesses=2)), "NumberOfProcesses", "SPMDApplication"),
     (jsdl(kind="SPMDApplication"), "SPMDVariation", "missing"),
     (
-        jsdl().replace(
-            "</Application>", "<HPCProfileApplication><Input>a</Input></HPCProfileApplication></Application>"
-        ),
-        "HPCProfileApplication",
+        jsdl().replace("</Application>", "<MPIApplication>a</MPIApplication></Application>"),
+        "MPIApplication",
         "one",
     ),
     (jsdl("<x:Network/>"), "Network", "put it in the Resources"),

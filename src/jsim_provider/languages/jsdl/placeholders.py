@@ -7,7 +7,9 @@ from jsim_provider.languages.reading import PADDING, XML_SPACE, Element, local_n
 from jsim_provider.languages.terms import Term
 
 # Each of these says something even when it is empty: an empty argument, the client's file of the same name.
-_MEANINGFUL_VALUES = frozenset({"Argument", "Value", "URI", "InlineData", "FileToken", "NamespaceBinding", "Field"})
+_MEANINGFUL_VALUES = frozenset(
+    {"Argument", "Value", "URI", "InlineData", "Username", "FileToken", "NamespaceBinding", "Field"}
+)
 # To skip one of these would open the job's firewall wider than its author may have meant.
 _FIREWALL_VALUES = frozenset(term.name for term in JSDL_TERMS["Network"])
 # An empty section of any other kind asks for nothing anyway, or has a meaning, as Network has.
