@@ -6,6 +6,14 @@ that knows nothing of some files, because it is older than they are, never takes
 
 from bisect import bisect_right
 from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Attempt(NamedTuple):
+    """One run of a job."""
+
+    job_id: int
+    number: int
 
 
 class FileTags:
@@ -34,6 +42,14 @@ class FileTags:
         if job_id is None or self.stem(job_id) != name.partition(".")[0]:
             return None
         return job_id
+
+    def attempt_of(self, name: str) -> Attempt | None:
+        """The attempt that wrote an output file of this name, or None if it is of no job of this store."""
+        job_id = self.job_of(name)
+        number = number_in(name.partition(".")[2])
+        if job_id is None or number is None:
+            return None
+        return Attempt(job_id, number)
 
 
 def number_in(name: str) -> int | None:

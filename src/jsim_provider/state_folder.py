@@ -33,16 +33,18 @@ class StateFolder:
         self.database = self.path / "jsim.db"
         self.credential = self.path / "credential"
         self.identity = self.path / "identity"
+        self.seal = self.path / "seal"
         self.config = self.path / "jsim.toml"
         self.log = self.path / "server.log"
         self.runners = self.path / "runners"
         self.output = self.path / "output"
         self.sandboxes = self.path / "sandboxes"
         self.uploads = self.path / "uploads"
+        self.given_config: tuple[Path, bytes] | None = None  # the file that is used in place of `config`, as read
         self.file_tags = FileTags()  # the engine loads them from the store
         self._connection = self.path / "connection.json"
         self._login = self.path / "login.json"
-        self._lock = self.path / "lock"
+        self.lock_file = self.path / "lock"
 
     def create(self) -> None:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -53,7 +55,7 @@ class StateFolder:
     def lock(self) -> int:
         """Take the folder for one server, until the descriptor returned is closed."""
         self.create()
-        descriptor = os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o600)
+        descriptor = os.open(self.lock_file, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, _WRITE_LOCK)
         except BlockingIOError:
@@ -64,20 +66,20 @@ class StateFolder:
 
     def is_locked(self) -> bool:
         try:
-            with self._lock.open("rb") as file:
+            with self.lock_file.open("rb") as file:
                 kind: int = _FLOCK.unpack(fcntl.fcntl(file, fcntl.F_OFD_GETLK, _WRITE_LOCK))[0]
         except FileNotFoundError:
             return False
         return kind != fcntl.F_UNLCK
 
     def wait_until_unlocked(self) -> None:
-        with self._lock.open("rb") as file:
+        with self.lock_file.open("rb") as file:
             fcntl.fcntl(file, fcntl.F_OFD_SETLKW, _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, 0, 0, 0))
 
     def address(self) -> Address | None:
         """A dead server's address is not given out: a stranger may have taken its port."""
         address = _read_address(self._connection)
-        return address if address and (self.is_locked() or not self._lock.exists()) else None
+        return address if address and (self.is_locked() or not self.lock_file.exists()) else None
 
     def publish_address(self, address: Address) -> None:
         _write_address(self._connection, address)

@@ -32,4 +32,4 @@ def test_a_stored_format_opens_whole(dump, tmp_path, start_server):
     assert [(queue.name, queue.max_running) for queue in client.queues()] == [("default", None), ("night", 2)]
     assert [(each.cron, each.time_zone) for each in client.recurring_jobs()] == [("@yearly", "Europe/Paris")]
     assert ("wallboard", "viewer") in client.accounts()
-    assert client.submit(["true"], hold=True).id == str(int(others[-1].id) + 1)
+    assert int(client.submit(["true"], hold=True).id) > int(others[-1].id)

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import secrets
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
@@ -18,7 +17,7 @@ from jsim_provider.batch.job import PAUSED, Job, Outcome, State, Stop, Whereabou
 from jsim_provider.batch.queue import Queue
 from jsim_provider.disk import sync
 from jsim_provider.errors import InvalidError, JsimError
-from jsim_provider.state_folder import StateFolder, write_private
+from jsim_provider.state_folder import StateFolder
 
 logger = logging.getLogger(__name__)
 
@@ -38,10 +37,7 @@ class NeverSentError(Exception):
 
 def server_identity(folder: StateFolder) -> str:
     """Tells this server from every other, whatever its address."""
-    file = folder.identity
-    if not file.exists():
-        write_private(file, secrets.token_hex(8).encode())
-    return file.read_text()
+    return folder.identity.read_text()
 
 
 def queue_options(queue: Queue, known: Collection[str]) -> dict[str, str]:
@@ -59,7 +55,7 @@ class RemoteAttempt(ABC):
         self.order = order
         self.job = job = order.job
         self.context = context
-        # The time is part of it because a restored backup gives out the same IDs again.
+        # The time is part of it because an attempt that never started is launched again under its number.
         self.name = f"{job.id}.{job.attempt}.{round((job.started_at or 0) * 1e6)}"
         self.where = job.where or Whereabouts()
         self.may_be_there = not is_new

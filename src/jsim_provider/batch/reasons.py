@@ -134,6 +134,8 @@ def _explain_pending(job: Job, system: BatchSystem) -> str:
         return f"Waiting: {problem}"
     if lineup and not lineup.queue.enabled:
         return f"Waiting: queue {job.queue!r} is disabled"
+    if system.drain_reason:
+        return f"Waiting: the server is draining, because {system.drain_reason}"
     if system.draining:
         return "Waiting: the server is draining"
     if lineup and lineup.at_running_limit:

@@ -48,6 +48,7 @@ class BatchSystem:
         self.zone = zone
         self.dependencies = Dependencies()
         self.draining = False
+        self.drain_reason: str | None = None  # completes "because …", for a drain that nobody asked for
         self.missing_backends: dict[str, str] = {}  # by name, with words that complete "Waiting: …"
         self.instructions: list[tuple[Action, Job]] = []
         self.resuming: dict[int, None] = {}  # parked jobs whose window has opened, in order

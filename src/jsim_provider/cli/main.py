@@ -23,7 +23,7 @@ _MODULES = {
     "queues": "queue",
     "recurring": "recur",
     "accounts": "user login logout env",
-    "serving": "serve stop status drain backup audit",
+    "serving": "serve stop status drain backup restore audit",
     "console": "console",
     "exporting": "export",
     "completion": "completion",

@@ -6,9 +6,11 @@ from typing import Any
 
 import click
 
-from jsim_provider.cli.common import chosen_config, command, connect, given, json_option, state_folder
-from jsim_provider.cli.printing import print_fields, print_json, print_table
+from jsim_provider.cli.common import command, connect, given, json_option, state_folder
+from jsim_provider.cli.printing import print_fields, print_json, print_table, printable
 from jsim_provider.client import NoServerError
+from jsim_provider.errors import InvalidError
+from jsim_provider.state_folder import StateFolder
 from jsim_provider.units import format_size
 
 
@@ -22,9 +24,15 @@ def serve(config_file: Path | None, slots: int | None, **listening: Any) -> None
     """Serve in the foreground. Running jobs outlive the server."""
     from msgspec.structs import replace
 
+    from jsim_provider.config import folder_config, read_config
     from jsim_provider.server.foreground import serve_in_foreground
 
-    folder, config = state_folder(), chosen_config(config_file)
+    folder = state_folder()
+    if config_file:
+        config, content = read_config(config_file)
+        folder.given_config = config_file, content
+    else:
+        config = folder_config(folder)
     resources = replace(config.resources, slots=slots or config.resources.slots)
     serve_in_foreground(folder, replace(config, server=replace(config.server, **given(listening)), resources=resources))
 
@@ -56,6 +64,7 @@ def status(as_json: bool) -> None:
             "Resources": ", ".join(service.resources) or None,
             "Started jobs": service.started_jobs,
             "Draining": service.draining,
+            "Drained because": service.drain_reason,
             "Time zone": service.time_zone,
         }
     )
@@ -75,13 +84,30 @@ def drain(wait: bool, off: bool) -> None:
 @command()
 @click.argument("destination", metavar="DIR")
 def backup(destination: str) -> None:
-    """Copy the store and all output into a new folder, which can serve as a state folder."""
+    """Copy the store, the jobs' files and the configuration into a new folder."""
     try:
         connect().back_up(os.path.abspath(destination))
     except NoServerError:
         from jsim_provider.store.backup import back_up
 
-        back_up(state_folder(), Path(destination).absolute())
+        folder = state_folder()
+        if not folder.database.exists():
+            raise InvalidError(f"There is no store in {folder.path}") from None
+        folder.lock()  # until we exit, so that no server starts and deletes files meanwhile
+        back_up(folder, Path(destination).absolute())
+
+
+@command()
+@click.argument("source", metavar="BACKUP")
+def restore(source: str) -> None:
+    """Make the state folder from a backup. Stop the server first; the next one starts drained."""
+    from jsim_provider.store.restore import restore as restore_folder
+
+    folder = state_folder()
+    replaced = restore_folder(StateFolder(os.path.abspath(source)), folder)
+    click.echo(printable(f"Restored {folder.path}. Its server will start drained, until `jsim drain --off`."))
+    if replaced:
+        click.echo(printable(f"What was replaced is in {replaced}."))
 
 
 @command()

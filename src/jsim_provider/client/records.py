@@ -115,6 +115,7 @@ class Service(NamedTuple):
     total_memory: int
     resources: list[str]
     time_zone: str
+    drain_reason: str | None = None
 
 
 class Confinement(NamedTuple):

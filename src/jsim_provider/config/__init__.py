@@ -43,10 +43,16 @@ class Config(Section, frozen=True):
 
 
 def load_config(path: Path) -> Config:
+    return read_config(path)[0]
+
+
+def read_config(path: Path) -> tuple[Config, bytes]:
+    """The configuration in a file, and the file's content."""
     try:
-        written = tomllib.loads(path.read_text("utf-8-sig"))
+        content = path.read_bytes()
+        written = tomllib.loads(content.decode("utf-8-sig"))
         settings = with_absolute_paths(written, inspect.type_info(Config), str(path.parent.resolve()))
-        return msgspec.convert(settings, Config, dec_hook=_parse_setting)
+        return msgspec.convert(settings, Config, dec_hook=_parse_setting), content
     except OSError as error:
         raise InvalidError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:

@@ -22,8 +22,10 @@ from jsim_provider.config import Config
 from jsim_provider.engine.backends import Backends
 from jsim_provider.engine.clearance import Clearance
 from jsim_provider.engine.journal import Journal
+from jsim_provider.engine.restoration import account_for_jobs
 from jsim_provider.state_folder import StateFolder
 from jsim_provider.store.database import StoreError
+from jsim_provider.store.lineage import RESTORATION, Restoration
 from jsim_provider.store.store import Store
 
 _CLOCK_JUMP_SECONDS = 1
@@ -65,10 +67,13 @@ class Core:
             self.backends.load_or_stand_in(name)
         self.system.missing_backends = self.backends.missing
         self.system.restore(jobs, self.clock.now(), self._clearance.stored.jobs, self._clearance.stored.since)
-        started = [job for job in self.system.jobs.values() if job.state in STARTED]
         # What a backend reports enters the transaction only once all have, and it may forget nothing before.
         # So if one of them fails, the journal stays held.
         self.journal.is_held = True
+        for restoration in self.store.documents(RESTORATION, Restoration):
+            account_for_jobs(self.system, self.folder, restoration, self.clock.now())
+            self.journal.delete_document(RESTORATION, "")
+        started = [job for job in self.system.jobs.values() if job.state in STARTED]
         for name in backends:
             own = [job for job in started if queues[job.queue].backend == name]
             await self.backends[name].recover([self.backends.order(job, queues[job.queue]) for job in own])

@@ -21,6 +21,7 @@ from jsim_provider.engine.queues import Queues
 from jsim_provider.engine.recurring import Recurring
 from jsim_provider.engine.reports import Reports
 from jsim_provider.engine.submitting import Submitter
+from jsim_provider.engine.tenancy import Tenancy
 from jsim_provider.engine.trends import Trends
 from jsim_provider.engine.waiting import Waiting
 from jsim_provider.file_tags import FileTags
@@ -62,8 +63,11 @@ async def open_engine(folder: StateFolder, config: Config, clock: Clock = HOST_C
     """Holds the state folder. Running jobs go on after it closes."""
     async with AsyncExitStack() as stack:
         stack.callback(os.close, folder.lock())
+        tenancy = Tenancy(folder)
         store = Store(folder.database)
         stack.callback(store.close)
+        tenancy.begin()
+        stack.callback(tenancy.end)
         folder.file_tags = FileTags(store.rows("file_tags"))
         core = Core(folder, config, store, clock=clock)
         stack.push_async_callback(core.close)

@@ -1,8 +1,8 @@
 """Removing finished jobs: first from the store, and then their files."""
 
 import asyncio
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from os import unlink
 
@@ -21,6 +21,8 @@ class Eraser:
         self._files = files
         self._wanted: set[int] = set()
         self._turn = asyncio.Lock()
+        self._backups = 0
+        self._kept: list[Job] = []  # deleted jobs whose files a backup may still need
         self._late_removals: set[asyncio.Task[None]] = set()
 
     async def erase(self, ids: Iterable[int]) -> None:
@@ -35,6 +37,18 @@ class Eraser:
             except BaseException:
                 self._wanted.update(gathered)  # so that the next in line does not report them done
                 raise
+
+    @asynccontextmanager
+    async def keeping_files(self) -> AsyncIterator[None]:
+        """Jobs can still be deleted meanwhile, but their files stay until the last such block has ended."""
+        self._backups += 1
+        try:
+            yield
+        finally:
+            self._backups -= 1
+            kept, self._kept = self._kept, []
+            for start in range(0, len(kept), SHARE):
+                await self._remove_files(kept[start : start + SHARE])
 
     async def _erase_share(self, ids: list[int]) -> None:
         core = self._core
@@ -53,6 +67,9 @@ class Eraser:
         task.add_done_callback(self._late_removals.discard)
 
     async def _remove_files(self, jobs: list[Job]) -> None:
+        if self._backups:
+            self._kept += jobs
+            return
         await asyncio.to_thread(self._remove_output, jobs)
         await self._files.remove(jobs)
 

@@ -9,6 +9,7 @@ from jsim_provider.engine.core import Core
 from jsim_provider.engine.erasing import Eraser
 from jsim_provider.engine.retention import Retention
 from jsim_provider.store.backup import back_up
+from jsim_provider.store.lineage import DRAIN_REASON, DRAINING
 
 MAX_AUDIT_ENTRIES = 10_000
 
@@ -24,8 +25,10 @@ class AuditEntry(NamedTuple):
 class Maintenance:
     def __init__(self, core: Core, eraser: Eraser) -> None:
         self._core = core
+        self._eraser = eraser
         self.stop_requested = asyncio.Event()
-        core.system.draining = any(core.store.documents("draining", bool))
+        core.system.draining = any(core.store.documents(DRAINING, bool))
+        core.system.drain_reason = next(iter(core.store.documents(DRAIN_REASON, str)), None)
         self._retention = Retention(core, eraser)
 
     @property
@@ -42,7 +45,10 @@ class Maintenance:
         journal = self._core.journal
         journal.require_writable()
         self._core.system.draining = draining or self._core.closing
-        journal.put_document("draining", "", draining)
+        journal.put_document(DRAINING, "", draining)
+        if not draining:
+            self._core.system.drain_reason = None
+            journal.delete_document(DRAIN_REASON, "")
         journal.audit(caller.name, "drain" if draining else "end the drain of", "the server")
         await journal.saved()
 
@@ -53,8 +59,9 @@ class Maintenance:
 
     async def back_up(self, caller: Caller, destination: str) -> None:
         caller.require_server_owner("make a backup")
-        await self._core.caught_up()
-        await asyncio.to_thread(back_up, self._core.folder, Path(destination))
+        async with self._eraser.keeping_files():
+            await self._core.caught_up()
+            await asyncio.to_thread(back_up, self._core.folder, Path(destination))
         self._core.journal.audit(caller.name, "back up to", repr(destination))
 
     def audit_log(self, caller: Caller, after: int, limit: int) -> list[AuditEntry]:

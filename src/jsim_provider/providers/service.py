@@ -53,6 +53,7 @@ class ServiceProvider(EngineProvider[str]):
             **HEALTHY,
             "EnabledState": lambda _: _DEFERRED if maintenance.draining else _ENABLED,
             "Draining": lambda _: maintenance.draining,
+            "DrainReason": lambda _: system.drain_reason,
             "StartedJobs": lambda _: maintenance.started_jobs,
             "Slots": resources.total[0],
             "FreeSlots": lambda _: max(resources.free[0], 0),

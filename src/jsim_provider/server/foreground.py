@@ -21,7 +21,10 @@ def serve_in_foreground(folder: StateFolder, config: Config) -> None:
             asyncio.get_running_loop().add_signal_handler(number, engine.maintenance.stop_requested.set)
         gc.freeze()  # the schema and the modules need no more collecting
         gc.enable()
-        if engine.maintenance.draining:
+        reason = engine.core.system.drain_reason
+        if reason:
+            logger.warning("The server is draining, because %s. `jsim drain --off` lets them start.", reason)
+        elif engine.maintenance.draining:
             logger.warning("The server is draining, so no job starts; `jsim drain --off` ends that")
         print(f"jsim is serving at {address.url}, with its state in {folder.path}", flush=True)
 

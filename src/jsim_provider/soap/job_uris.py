@@ -1,4 +1,6 @@
-"""A job's URI, which stays the same when the server's address changes."""
+"""A job's URI, which stays the same when the server's address or identity changes."""
+
+import math
 
 from jsim_provider.batch.job import array_name
 from jsim_provider.batch.notation import Target
@@ -9,18 +11,28 @@ _SCHEME = "urn:jsim:job:"
 
 
 class JobUris:
+    """A URI has the identity that the server had when the job was submitted."""
+
     def __init__(self, store: Store) -> None:
-        self._prefix = f"{_SCHEME}{store.value('store_identity')}:"
+        # Each identity, oldest first, with the last job that it names.
+        self._last_jobs: dict[str, float] = dict(store.rows("former_identities"))
+        self._last_jobs[store.value("store_identity")] = math.inf
 
     def of(self, job_id: int, whole_array: bool = False) -> str:
-        return f"{self._prefix}{array_name(job_id) if whole_array else job_id}"
+        identity = next(name for name, last_job in self._last_jobs.items() if job_id <= last_job)
+        return f"{_SCHEME}{identity}:{array_name(job_id) if whole_array else job_id}"
 
     def target(self, uri: str | None) -> Target:
         """A bare ID, as the other interfaces show it, will do as well."""
-        name = (uri or "").strip().removeprefix(self._prefix)
-        if ":" in name:
-            raise NotFoundError(f"{name[:200]!r} is not the URI of a job of this server")
-        return Target.parse(name)
+        text = (uri or "").strip()
+        if ":" not in text:
+            return Target.parse(text)
+        identity, _, name = text.removeprefix(_SCHEME).partition(":")
+        if text.startswith(_SCHEME) and identity in self._last_jobs and ":" not in name:
+            target = Target.parse(name)
+            if target.id <= self._last_jobs[identity]:
+                return target
+        raise NotFoundError(f"{text[:200]!r} is not the URI of a job of this server")
 
     def job_id(self, uri: str | None) -> int:
         if (target := self.target(uri)).whole_array:

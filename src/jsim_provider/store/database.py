@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from jsim_provider.errors import RefusedError
+from jsim_provider.mounts import mount_of
 from jsim_provider.store.names import name_rows_as_json
 
 Reading = Callable[[sqlite3.Connection], None]
@@ -29,8 +30,19 @@ class StoreError(RefusedError):
     """The store can't be opened or written."""
 
 
-def connect(path: Path) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=30)
+def _uri(path: Path, mode: str) -> str:
+    uri = f"{path.absolute().as_uri()}?mode={mode}"
+    if mount_of(path.parent).is_shared:
+        # The log's index is normally a mapped file, which such a file system does not keep coherent.
+        # This keeps it in our own memory, and locks every other process out.
+        uri += "&vfs=unix-excl"
+    return uri
+
+
+def connect(path: Path, read_only: bool = False) -> sqlite3.Connection:
+    """A connection to a store that exists."""
+    uri = _uri(path, "ro" if read_only else "rw")
+    connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=30)
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA foreign_keys = ON")
     return connection
@@ -61,14 +73,16 @@ def open_database(
 
 
 def unreadable(path: Path, error: Exception | str) -> StoreError:
-    return StoreError(f"The store {path} can't be read ({error}). If it is damaged, restore it from a backup.")
+    return StoreError(
+        f"The store {path} can't be read ({error}). If it is damaged, restore it from a backup: `jsim restore BACKUP`."
+    )
 
 
 def _inspect(path: Path, newest: int, read_ahead: Reading | None) -> int:
     """The format version of a store that is ours to write to. One that is refused stays as it is."""
     # A writer, on closing, would move what a killed server left in the log into the file.
     mode = "ro" if os.path.exists(f"{path}-wal") else "rw"
-    uri = f"{path.absolute().as_uri()}?mode={mode}"
+    uri = _uri(path, mode)
     look = partial(sqlite3.connect, uri, uri=True, timeout=30, isolation_level=None, check_same_thread=False)
     with closing(look()) as connection, ThreadPoolExecutor(1) as checker:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]

@@ -209,6 +209,7 @@ def test_another_user_s_upload_and_sandbox_survive_a_backup(site, start_server, 
     shutil.chown(target, site.ada.name)
     restored.client.stage_out(job.id)
     assert (target / "out").read_text() == "uploaded"
+    restored.client.drain(False)
     restored.client.release(waiting)
     assert restored.first_output(waiting) == b"uploaded"
 

@@ -14,12 +14,23 @@ from pathlib import Path
 import jsim_provider
 from jsim_provider.backends.local import process_tree
 from jsim_provider.backends.local.link import Link
-from jsim_provider.backends.local.messages import RECORD_SIZE, RECORDS_A_RUNNER
+from jsim_provider.backends.local.messages import RECORD_SIZE, RECORDS_A_RUNNER, read_record
 
 logger = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 1
 _SPAWNER = "import sys; sys.path.append(sys.argv[1]); from jsim_provider.backends.local.spawner import main; main()"
+
+
+def recorded_attempts(path: Path) -> dict[tuple[int, int], bool]:
+    """Each job and attempt that a runner in this folder has a record of, and whether it has ended."""
+    attempts = {}
+    for file in path.glob("*.record"):
+        for slot in range(file.stat().st_size // RECORD_SIZE):
+            record = read_record(str(file), slot)
+            if record:
+                attempts[record["key"]] = "outcome" in record
+    return attempts
 
 
 class RunnerFolder:
