@@ -89,7 +89,7 @@ def unix_user(name: str) -> UnixUser:
 @lru_cache(maxsize=1024)
 def _look_up(name: str, period: int) -> UnixUser:
     if name == own_name():
-        inherited = (b"PATH", b"LANG", b"SHELL")
+        inherited = (b"PATH", b"SHELL")
         environment = {key: os.environb[key] for key in inherited if key in os.environb}
         home = os.fsencode(os.path.expanduser("~"))
         return _user(True, name, os.geteuid(), os.getegid(), (), home, environment)

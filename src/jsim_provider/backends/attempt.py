@@ -1,10 +1,13 @@
 """What is the same for an attempt on every backend: its variables, and its limits with their causes."""
 
+import os
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 from jsim_provider.backends.protocol import Order
 from jsim_provider.batch.job import array_name
+from jsim_provider.batch.spec import JobSpec
+from jsim_provider.batch.variables import GPU_VARIABLES
 from jsim_provider.config import Config
 from jsim_provider.units import format_duration, format_size
 
@@ -49,7 +52,7 @@ def variables_of(order: Order) -> dict[bytes, bytes]:
     variables = _entries(order.spec.environment) | {
         b"JSIM_JOB_ID": b"%d" % job.id,
         b"JSIM_QUEUE": job.queue.encode(),
-        b"JSIM_ATTEMPT": b"%d" % job.attempt,
+        b"JSIM_ATTEMPT": b"%d" % (order.spec.earlier_attempts + job.attempt),
         b"JSIM_CPUS": b"%d" % order.spec.cpus,
     }
     variables.pop(b"JSIM_MARK", None)  # a job that another job submitted must not pass for a part of it
@@ -58,6 +61,20 @@ def variables_of(order: Order) -> dict[bytes, bytes]:
         # The second is for a script with #SBATCH --array.
         variables[b"JSIM_ARRAY_INDEX"] = variables[b"SLURM_ARRAY_TASK_ID"] = b"%d" % index
     return variables
+
+
+def inherited_variables(spec: JobSpec) -> tuple[dict[bytes, bytes], dict[bytes, bytes]]:
+    """What the job gets only where its backend sets none: the variables that name GPUs, and the others."""
+    gpus: dict[bytes, bytes] = {}
+    others: dict[bytes, bytes] = {}
+    for entry in spec.inherited_environment:
+        name, _, value = entry.partition(b"=")
+        if os.fsdecode(name) in GPU_VARIABLES:
+            gpus[name] = value
+        else:
+            others[name] = value
+    others.pop(b"JSIM_MARK", None)
+    return gpus, others
 
 
 @lru_cache(maxsize=4)  # jobs from one shell share an environment

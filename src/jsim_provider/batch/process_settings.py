@@ -38,6 +38,11 @@ class SoftLimits(Struct, frozen=True, array_like=True, gc=False):
         return {name: value for name, value in asdict(self).items() if value is not None}
 
 
+def umask_of(asked: int | None) -> int:
+    """The umask of a job, which has the default one if no process submitted it."""
+    return DEFAULT_UMASK if asked is None else asked
+
+
 @lru_cache(maxsize=64)  # jobs from one shell share their limits
 def parse_soft_limits(text: str) -> SoftLimits:
     """Read a text such as `NOFILE=1024 CORE=unlimited`."""

@@ -10,6 +10,7 @@ import pickle
 import resource
 import signal
 import socket
+import stat
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -17,6 +18,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from jsim_provider.batch.process_settings import DEFAULT_UMASK, umask_of
 from jsim_provider.batch.transfers import scheme_of
 from jsim_provider.errors import JsimError
 from jsim_provider.login_limits import Limits
@@ -63,6 +65,7 @@ class Worker:
 
             go_behind_firewall(job.network)
         self._become_owner()
+        os.umask(umask_of(job.spec.umask) & ~stat.S_IRWXU)  # the owner must be able to use what is staged
         for name, _, value in (entry.partition(b"=") for entry in job.spec.environment):
             if name.startswith((b"X509_", b"GLOBUS_")) or name.lower().endswith(b"_proxy"):
                 os.environb[name] = value
@@ -78,7 +81,7 @@ class Worker:
             os.setgroups(user.groups)
             os.setgid(user.gid)
             os.setuid(user.uid)
-            os.umask(0o022)
+        os.umask(DEFAULT_UMASK)
         os.environb.clear()
         os.environb.update(user.login_environment)
 

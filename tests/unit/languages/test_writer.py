@@ -8,6 +8,7 @@ from unit.languages.documents import EXAMPLES, spec_of
 from jsim_provider.batch.application import Anchor, Application, FileSystem, Parallel
 from jsim_provider.batch.confinement import FaultTolerance, NetworkRule, Rlimit, RlimitName
 from jsim_provider.batch.expressions import Attribute, Call, Constant
+from jsim_provider.batch.process_settings import SoftLimits
 from jsim_provider.batch.requirements import Bound, Demand, Quantity, Requirements, Span, Volume
 from jsim_provider.batch.spec import Array, Dependency, JobSpec, Window
 from jsim_provider.batch.transfers import Credential, StagedFile, Substitution, TemplateFile
@@ -46,7 +47,7 @@ expressions = st.recursive(
 quantities = st.from_type(Quantity)
 ports = st.tuples(st.integers(1, 80), st.integers(80, 65535))
 FIELDS = {
-    **dict.fromkeys(["arguments", "environment"], some(raw)),
+    **dict.fromkeys(["arguments", "environment", "inherited_environment"], some(raw)),
     **dict.fromkeys(["working_directory", "stdin", "stdout", "stderr"], raw),
     **dict.fromkeys(["name", "queue", "time_zone", "description", "user_name", "group_name"], texts),
     **dict.fromkeys(["annotations", "projects"], some(texts)),
@@ -54,6 +55,9 @@ FIELDS = {
     **dict.fromkeys(["wall_seconds", "cpu_milliseconds", "memory_bytes", "expected_seconds"], whole),
     **dict.fromkeys(["warning_signal", "warning_seconds", "retries", "cpus"], counts),
     **dict.fromkeys(["start_at", "deadline", "retry_seconds"], reals | st.floats(0, 2e9)),
+    **dict.fromkeys(["umask", "niceness", "earlier_attempts"], st.integers(0, 19)),
+    "append_output": flags,
+    "soft_limits": struct(SoftLimits, CPU=st.just(-1), NOFILE=whole, RTTIME=whole),
     "priority": st.integers(-9, 9),
     "resources": some(st.tuples(texts, counts)),
     "windows": some(st.builds(Window, some(st.integers(0, 6)), st.integers(0, 86399), st.integers(0, 86400))),

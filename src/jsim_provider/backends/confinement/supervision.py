@@ -109,6 +109,12 @@ class ConfinedSupervision(Supervision):
         is_free = not (self._is_stopped or self._cause)
         return bool(is_free and self._keeper and self._status and self._keeper.would_restart(self._status))
 
+    def _linger(self) -> None:
+        if self._will_restart():
+            self._end_processes(kill=True)
+        else:
+            super()._linger()
+
     def _end_processes(self, kill: bool) -> None:
         super()._end_processes(kill or self._will_restart())  # what is left must write no more
 

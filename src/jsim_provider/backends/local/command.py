@@ -6,14 +6,16 @@ import secrets
 import stat
 from pathlib import PurePosixPath
 
-from jsim_provider.backends.attempt import limits_of, output_limit, variables_of
+from jsim_provider.backends.attempt import inherited_variables, limits_of, output_limit, variables_of
 from jsim_provider.backends.interactive.address import socket_path
+from jsim_provider.backends.local.allowance import niceness_for, soft_limits_for
 from jsim_provider.backends.local.messages import MARKER_VARIABLE, Interaction, Launch
 from jsim_provider.backends.protocol import STREAMS, BackendContext, Order
 from jsim_provider.batch.features import has_sandbox
+from jsim_provider.batch.process_settings import umask_of
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError
-from jsim_provider.login_limits import login_limits
+from jsim_provider.login_limits import login_limits, login_of
 from jsim_provider.unix_users import UnixUser
 
 
@@ -24,20 +26,21 @@ def _search_path(spec: JobSpec, user: UnixUser) -> list[bytes]:
 
 def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> Launch:
     job, spec, limits = order.job, order.spec, limits_of(order)
-    environment = user.login_environment | variables_of(order)
-    environment[MARKER_VARIABLE] = secrets.token_hex(12).encode()
-    if context.config.resources.gpus:
-        environment[b"CUDA_VISIBLE_DEVICES"] = ",".join(job.devices).encode()
+    login = login_of(job.owner)
     redirections, output_file = (spec.stdin, spec.stdout, spec.stderr), context.folder.relative_output_file
     return {
         "key": (job.id, attempt := job.attempt),
         "argv": [spec.executable, *spec.arguments],
-        "environment": environment,
+        "environment": _environment(order, user, context),
         "directory": spec.working_directory or user.home,
         "identity": None if user.is_self else (user.uid, user.gid, list(user.groups)),
-        "limits": list(login_limits(job.owner)),
+        "limits": list(login.limits),
+        "soft_limits": soft_limits_for(spec.soft_limits, user.is_self),
+        "niceness": niceness_for(spec.niceness, user, login),
+        "umask": umask_of(spec.umask),
         "job_limits": job_limits(spec, job.owner),
         "redirections": {number: path for number, path in enumerate(redirections) if path},
+        "appends": spec.append_output,
         "output": [output_file(job.id, attempt, stream) for stream in STREAMS],
         "wall": limits.wall,
         "cpu": limits.cpu,
@@ -45,8 +48,22 @@ def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> La
         "max_output": output_limit(context.config),
         "warning": limits.warning,
         "grace": float(context.config.jobs.grace),
+        "linger": float(context.config.jobs.linger),
         "interaction": _interaction(order, context),
     }
+
+
+def _environment(order: Order, user: UnixUser, context: BackendContext) -> dict[bytes, bytes]:
+    gpus, others = inherited_variables(order.spec)
+    hands_out_gpus = bool(context.config.resources.gpus)
+    environment = user.login_environment | others
+    if not hands_out_gpus:
+        environment |= gpus
+    environment |= variables_of(order)
+    if hands_out_gpus:
+        environment[b"CUDA_VISIBLE_DEVICES"] = ",".join(order.job.devices).encode()
+    environment[MARKER_VARIABLE] = secrets.token_hex(12).encode()
+    return environment
 
 
 def _interaction(order: Order, context: BackendContext) -> Interaction | None:

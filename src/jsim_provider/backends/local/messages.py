@@ -57,8 +57,12 @@ class Launch(TypedDict):
     directory: bytes
     identity: tuple[int, int, list[int]] | None  # user, group and further groups, if not the runner's own
     limits: list[tuple[int, int, int]]  # for setrlimit
+    soft_limits: tuple[tuple[int, int], ...]  # the submitter's, to be cut down to the hard limits
+    niceness: int
+    umask: int
     job_limits: list[tuple[int, int]]  # the job's own, which only lower the owner's
     redirections: dict[int, bytes]  # files for descriptors 0, 1 and 2
+    appends: bool  # to those files, in place of emptying them first
     output: list[str]
     wall: tuple[float, str] | None  # each limit comes with the cause to report
     cpu: tuple[float, str] | None
@@ -66,6 +70,7 @@ class Launch(TypedDict):
     max_output: tuple[int, str]  # bytes, of both streams together
     warning: tuple[int, float] | None  # a signal, and the wall seconds at which to send it
     grace: float
+    linger: float  # the seconds that what the program leaves running has to finish by itself
     interaction: NotRequired[Interaction | None]
     confinement: NotRequired[Confinement | None]  # these two come together, or not at all
     checkpoints: NotRequired[CheckpointPlan | None]

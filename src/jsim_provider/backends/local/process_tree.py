@@ -53,6 +53,11 @@ def stat(pid: int) -> Stat | None:
     return Stat(sum(map(int, fields[11:15])) / _TICKS_A_SECOND, int(fields[21]) * _PAGE_SIZE, int(fields[19]))
 
 
+def name_of(pid: int) -> bytes:
+    """As `ps` shows it; empty if the process has gone."""
+    return _read(f"/proc/{pid}/comm").removesuffix(b"\n")
+
+
 def measure(pids: Iterable[int]) -> tuple[float, int]:
     """CPU seconds and resident bytes. Reading parents first never counts an ending child twice."""
     stats = [each for each in map(stat, pids) if each]

@@ -15,6 +15,7 @@ import jsim_provider
 from jsim_provider.backends.local import process_tree
 from jsim_provider.backends.local.link import Link
 from jsim_provider.backends.local.messages import RECORD_SIZE, RECORDS_A_RUNNER, read_record
+from jsim_provider.login_limits import lift_hard_limits
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +57,8 @@ class RunnerFolder:
                 env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
                 start_new_session=True,
             )
+        if os.geteuid() == 0:
+            lift_hard_limits(self._spawner.pid)
 
     def _socket_path(self, name: str) -> str:
         # A socket's path may have only 107 bytes.

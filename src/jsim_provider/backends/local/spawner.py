@@ -7,26 +7,28 @@ import signal
 import socket
 import sys
 
+from jsim_provider.backends.local import inheritance
 from jsim_provider.backends.local.runner import Runner
 
 _PR_SET_CHILD_SUBREAPER = 36
+# Two can't be changed. Python ignores the other two for its own sake, and Popen restores them for a job.
+_LEFT_ALONE = {signal.SIGKILL, signal.SIGSTOP, signal.SIGPIPE, signal.SIGXFSZ}
+
+
+def _shed_inheritance() -> None:
+    """Jobs must not inherit what nohup, nice, ulimit or a shell's `&` did to the server."""
+    for number in signal.valid_signals() - _LEFT_ALONE:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    inheritance.set_niceness(0)
+    inheritance.make_room_for_runner()
 
 
 def main() -> None:
     """Fork a runner for each listening socket and record file that arrive on standard input."""
     requests = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDWR), 0)
-    # Jobs must not inherit what nohup, or a shell's `&`, did to the server.
-    for number in (
-        signal.SIGHUP,
-        signal.SIGINT,
-        signal.SIGQUIT,
-        signal.SIGTSTP,
-        signal.SIGTTIN,
-        signal.SIGTTOU,
-    ):
-        signal.signal(number, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    _shed_inheritance()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     prctl = ctypes.CDLL(None).prctl
     gc.freeze()

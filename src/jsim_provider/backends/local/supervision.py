@@ -10,7 +10,8 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from jsim_provider.backends.local import process_tree
+from jsim_provider.backends.leftovers import describe_leftovers
+from jsim_provider.backends.local import inheritance, process_tree
 from jsim_provider.backends.local.capture import Capture, drain
 from jsim_provider.backends.local.messages import MARKER_VARIABLE, Launch, Record
 
@@ -26,9 +27,18 @@ _PREPARATIONS = ("identity", "limits", "job_limits", "redirections", "interactio
 _CORES = os.cpu_count() or 1
 
 
-def _open_stream(path: bytes, number: int, continues: bool) -> int:
-    """Without waiting for the other end of a pipe, which would hold up the runner."""
-    flags = os.O_WRONLY | os.O_CREAT | (0 if continues else os.O_TRUNC) if number else os.O_RDONLY
+def _open_stream(path: bytes, number: int, *, continues: bool, shares: bool) -> int:
+    """Without waiting for the other end of a pipe, which would hold up the runner.
+
+    A file that it `shares` is written at its end, so that nothing that another writer adds is overwritten.
+    """
+    flags = os.O_RDONLY
+    if number:
+        flags = os.O_WRONLY | os.O_CREAT
+        if not continues:
+            flags |= os.O_TRUNC
+        if shares:
+            flags |= os.O_APPEND
     descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
     os.set_blocking(descriptor, True)
     if number and continues and os.path.isfile(path):
@@ -40,7 +50,8 @@ class Supervision:
     def __init__(self, launch: Launch, save: Callable[[Record], None]) -> None:
         self._launch = launch
         self._save = save
-        self._is_plain = not any(map(launch.get, _PREPARATIONS))
+        needs_preparing = any(map(launch.get, _PREPARATIONS))
+        self._is_plain = not needs_preparing and inheritance.pass_on_directly(launch["niceness"], launch["soft_limits"])
         marker = MARKER_VARIABLE + b"=" + launch["environment"][MARKER_VARIABLE]
         self.record = Record(key=launch["key"], marker=marker, started_at=time.time(), reaped_cpu=0, peak_memory=None)
         owner = launch["identity"][:2] if launch["identity"] else None
@@ -52,6 +63,8 @@ class Supervision:
         self._began = time.monotonic()  # moves forward by each pause
         self._paused_at: float | None = None
         self._kill_at = self._write_again_at = math.inf
+        self._lingers_until: float | None = None  # in wall seconds, once the program has left processes behind
+        self._leftovers: str | None = None
         self._sample_at = self._began + _FIRST_SAMPLE_SECONDS
         self._sampled_cpu = 0.0
         self._largest_resident = 0
@@ -117,6 +130,7 @@ class Supervision:
             stdout=stdout.job_end,
             stderr=stderr.job_end,
             start_new_session=True,
+            umask=launch["umask"],
             preexec_fn=None if self._is_plain else self._prepare_child,  # without one, Popen uses vfork
         )
         return self._process.pid
@@ -127,23 +141,27 @@ class Supervision:
         try:
             for kind, soft, hard in launch["limits"]:
                 resource.setrlimit(kind, (soft, hard))
+            inheritance.set_niceness(launch["niceness"])
             if launch["identity"]:
                 step = "the owner's identity"
                 user, group, groups = launch["identity"]
                 os.setgroups(groups)
                 os.setgid(group)
                 os.setuid(user)
-                os.umask(0o022)
             step = f"working directory {launch['directory'].decode(errors='replace')}"
             os.chdir(launch["directory"])
             opened = {}
+            continues = self._continues_files or launch["appends"]
+            shares = not launch.get("checkpoints")  # a restart cuts back only the files that are the job's alone
             for number, path in launch["redirections"].items():
                 step = path.decode(errors="replace")
-                opened[number] = _open_stream(path, number, self._continues_files)
+                opened[number] = _open_stream(path, number, continues=continues, shares=shares)
             if 1 in opened and 2 in opened and os.path.sameopenfile(opened[1], opened[2]):
                 opened[2] = opened[1]
             for number, descriptor in opened.items():
                 os.dup2(descriptor, number)
+            step = "resource limits"
+            inheritance.set_soft_limits(launch["soft_limits"])
             for kind, value in launch["job_limits"]:
                 resource.setrlimit(kind, (value, value))
             if self._daemon:
@@ -178,7 +196,20 @@ class Supervision:
     def retire(self) -> None:
         self.stop("Its runner was told to terminate")
 
+    def _linger(self) -> None:
+        """What the program has left, such as a `tee` with output still to write, gets time to finish by itself."""
+        if self._lingers_until is None and self._kill_at == math.inf:
+            self._lingers_until = self._wall_seconds() + self._launch["linger"]
+
+    def _stop_lingering(self) -> None:
+        self._lingers_until = None
+        pids = process_tree.descendants(os.getpid())
+        if pids:
+            self._leftovers = describe_leftovers(len(pids), map(process_tree.name_of, pids))
+
     def _end_processes(self, kill: bool) -> None:
+        if self._lingers_until is not None:
+            self._stop_lingering()
         if kill:
             self._kill_at = time.monotonic()
         elif self._kill_at == math.inf:
@@ -205,7 +236,7 @@ class Supervision:
         if reaped:
             self._save(self.record)
             if self._status is not None:
-                self._end_processes(kill=False)
+                self._linger()
 
     def attend(self) -> float:
         """Do what is due. Returns the seconds until something next is."""
@@ -238,6 +269,10 @@ class Supervision:
                 self._warning = None
             else:
                 due = min(due, self._began + self._warning[1])
+        if self._lingers_until is not None:
+            due = min(due, self._began + self._lingers_until)
+            if self._wall_seconds() >= self._lingers_until:
+                self._end_processes(kill=False)
         if wall and self._kill_at == math.inf:
             if self._wall_seconds() >= wall[0]:
                 self.stop(wall[1])
@@ -290,6 +325,8 @@ class Supervision:
             self._peak_memory(),
             wall_seconds,
             self._cause,
+            None,  # the host
+            self._leftovers,
         )
         self._save(self.record)
         return outcome
