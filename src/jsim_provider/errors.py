@@ -1,5 +1,9 @@
 """Refusals. The message names the cause; each interface maps the class to its own status."""
 
+import os
+
+_PATH_TYPES = (str, bytes, os.PathLike)  # an OSError may hold a descriptor in place of a name
+
 
 class JsimError(Exception):
     """A request that could not be carried out."""
@@ -27,3 +31,13 @@ class RefusedError(JsimError):
 
 class UnsupportedError(JsimError):
     """The request needs something that this server does not offer."""
+
+
+def described(error: Exception) -> str:
+    """The error in words. One from the operating system names its file, if it has one, and not its number."""
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    names = [os.fsdecode(name) for name in (error.filename, error.filename2) if isinstance(name, _PATH_TYPES)]
+    if not names:
+        return error.strerror
+    return f"{' -> '.join(names)}: {error.strerror}"

@@ -1,6 +1,8 @@
 """Tables, fields and JSON on standard output. Long listings are worked on a column of a batch at a time."""
 
 import json
+import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import chain, islice
@@ -9,7 +11,7 @@ from typing import Any
 
 import click
 
-from jsim_provider.errors import InvalidError, JsimError
+from jsim_provider.errors import InvalidError, JsimError, described
 
 _ROWS_A_BATCH = 1000
 _SPOOLED_FROM_BYTES = 16 << 20
@@ -24,13 +26,27 @@ def _escaped(character: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Users' text with nothing in it that a terminal would obey."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else _escaped(each) for each in text)
+    """Users' text with nothing in it that a terminal would obey, or that its encoding lacks."""
+    if not text.isprintable():
+        text = "".join(each if each.isprintable() else _escaped(each) for each in text)
+    if text.isascii():
+        return text
+    encoding = getattr(sys.stdout, "encoding", "utf-8")  # there is no stream if the descriptor was closed
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, FileNotFoundError) and error.filename is None:
+        try:
+            os.getcwd()
+        except FileNotFoundError:  # which has no name to give
+            return "The current folder has been deleted; change to another"
+    return described(error)
 
 
 def complain(error: Exception) -> int:
     """Gives the exit code that it calls for."""
-    click.echo(f"jsim: {printable(str(error))}", err=True)
+    click.echo(f"jsim: {printable(_cause(error))}", err=True)
     if isinstance(error, ServerLostError):
         return 125  # as timeout(1) and env(1) tell their own failure from their command's
     return 2 if isinstance(error, InvalidError) else 1

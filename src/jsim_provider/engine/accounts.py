@@ -83,13 +83,13 @@ class Accounts:
 
     def authenticate(self, name: str, token: str) -> Caller | None:
         account = self._accounts.get(name)
-        if account and hmac.compare_digest(account.token_digest, _digest(token)):
+        if account and hmac.compare_digest(account.token_digest, _digest(token.strip())):  # as pasted
             return self.caller_named(name)
         return None
 
     def authenticate_job(self, name: str, token: str) -> Caller | None:
         """A job's credential is worth nothing once its owner may no longer submit."""
-        delegation = self.job_credentials.authenticate(name, token)
+        delegation = self.job_credentials.authenticate(name, token.strip())
         return delegation.caller if delegation and self.may_submit(name) else None
 
     def may_submit(self, name: str) -> bool:

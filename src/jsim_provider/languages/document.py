@@ -1,6 +1,7 @@
 """The way in: a job document in either language."""
 
 import codecs
+import re
 import time
 from datetime import tzinfo
 from typing import Literal
@@ -17,6 +18,7 @@ from jsim_provider.languages.reading import Element, Reading, local_name
 from jsim_provider.safe_xml import parse_xml
 
 LARGEST_DOCUMENT = 8 << 20
+_LATE_DECLARATION = r"\A([ \t\r\n]++)(<\?xml [^>]*+>)"
 
 
 class Document(Struct, frozen=True):
@@ -53,12 +55,19 @@ def _parsed(data: bytes | str) -> Element:
     if len(data) > LARGEST_DOCUMENT:
         raise DocumentError(f"the document is larger than {LARGEST_DOCUMENT >> 20} MiB")
     try:
-        root = parse_xml(data)
+        root = parse_xml(_declaration_first(data))
     except etree.XMLSyntaxError as error:
         raise DocumentError(f"the XML is not well-formed: {error.msg}", error.lineno) from None
     if root.getroottree().docinfo.doctype:
         raise DocumentError("a job document may not have a DOCTYPE or entities", root.sourceline, "DOCTYPE")
     return root
+
+
+def _declaration_first(data: bytes | str) -> bytes | str:
+    """XML allows no blank line before its declaration. Behind it, they keep the numbers of the other lines."""
+    if isinstance(data, str):
+        return re.sub(_LATE_DECLARATION, r"\2\1", data, count=1)
+    return re.sub(_LATE_DECLARATION.encode(), rb"\2\1", data, count=1)
 
 
 def read_element(root: Element, *, now: float | None = None, zone: tzinfo | None = None) -> Document:

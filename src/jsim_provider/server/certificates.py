@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from jsim_provider.config.server import ServerConfig
-from jsim_provider.errors import InvalidError
+from jsim_provider.errors import InvalidError, described
 from jsim_provider.server.peers import own_addresses
 from jsim_provider.state_folder import StateFolder, write_private
 
@@ -100,7 +100,9 @@ def _load(certificate_file: Path, key_file: Path) -> Identity:
         context.load_cert_chain(certificate_file, key_file, refuse_passphrase)
         chain = x509.load_pem_x509_certificates(certificate_file.read_bytes())
     except (OSError, ValueError) as error:
-        raise InvalidError(f"The certificate {certificate_file} and key {key_file} can't be used: {error}") from None
+        raise InvalidError(
+            f"The certificate {certificate_file} and key {key_file} can't be used: {described(error)}"
+        ) from None
     holds_its_root = chain[-1].issuer == chain[-1].subject
     return Identity(context, chain[0], str(certificate_file) if holds_its_root else None)
 

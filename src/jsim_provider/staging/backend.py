@@ -23,8 +23,8 @@ from jsim_provider.batch.job import PAUSED, Job, Outcome, Stop, Whereabouts
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.reasons import describe_outcome
 from jsim_provider.batch.transfers import SCHEMES
-from jsim_provider.errors import JsimError
-from jsim_provider.staging.places import Places, explained
+from jsim_provider.errors import JsimError, described
+from jsim_provider.staging.places import Places
 from jsim_provider.staging.staging import STAGE_IN_FAILED, STAGE_OUT_FAILED, Staging
 
 FEATURES = frozenset({"staging", "FileSweep", *(f"transfer:{scheme}" for scheme in SCHEMES)})
@@ -245,7 +245,7 @@ def is_undelivered(outcome: Outcome) -> bool:
 
 def failure_cause(summary: str, error: Exception) -> str:
     """Fit to be stored, whatever bytes a file's name has."""
-    return f"{summary}: {explained(error)}"[:_MAX_CAUSE_LENGTH].encode(errors="backslashreplace").decode()
+    return f"{summary}: {described(error)}"[:_MAX_CAUSE_LENGTH].encode(errors="backslashreplace").decode()
 
 
 def _placed(order: Order, places: Places) -> Order:
