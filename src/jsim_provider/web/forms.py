@@ -11,14 +11,20 @@ from jsim_provider.batch.admission import UINT32_MAX
 from jsim_provider.errors import DeniedError, InvalidError, JsimError
 from jsim_provider.units import format_duration, parse_duration
 
+_QUOTATION = re.compile(r"""(?<!\w)('.*?'|".*?")""")
+
 
 class FormError(InvalidError):
+    """Mistakes in a form, by the name of the field that each is shown beside. The name "" is the whole form."""
+
     def __init__(self, by_field: dict[str, str]) -> None:
         super().__init__("; ".join(by_field.values()))
         self.by_field = by_field
 
 
 class Field(NamedTuple):
+    """One input of a form: how it is drawn, and how its text becomes a setting and back."""
+
     name: str  # that of the setting
     label: str
     parse: Callable[[str], Any] = str
@@ -32,18 +38,34 @@ class Field(NamedTuple):
     required: bool = False
 
     def text(self, settings: object) -> str:
+        """What the field shows for an object that has the setting as an attribute."""
         value = getattr(settings, self.name, None)
-        return "" if value is None else self.show(value)
+        if value is None:
+            return ""
+        return self.show(value)
 
     def read(self, text: str) -> Any:
-        if text.strip():
-            return self.parse(text if self.kind in ("select", "lines") else text.strip())
-        if self.required:
-            raise InvalidError("This can't be left empty")
-        return self.blank
+        """The setting that the text stands for. Raises InvalidError."""
+        if not text.strip():
+            if self.required:
+                raise InvalidError("This can't be left empty")
+            return self.blank
+        if self.kind in ("select", "lines"):
+            return self.parse(text)
+        return self.parse(text.strip())
+
+
+# A form's fields, under the headings that they are drawn with.
+Sections = dict[str, Sequence[Field]]
+
+
+def fields_of(sections: Sections) -> list[Field]:
+    """Every section's fields, in order."""
+    return [field for section in sections.values() for field in section]
 
 
 def whole_number(text: str) -> int:
+    """A number that CIM's uint32 can hold."""
     if not re.fullmatch(r"[0-9]{1,10}", text):
         raise InvalidError(f"{text[:80]!r} is not a whole number")
     return _in_range(int(text))
@@ -55,19 +77,36 @@ def _in_range(number: int) -> int:
     return number
 
 
-def checkbox(name: str, label: str, hint: str = "") -> Field:
-    return Field(name, label, bool, lambda is_on: "on" * is_on, hint, kind="checkbox", blank=False)
+def checkbox(name: str, label: str) -> Field:
+    """A setting that is true or false."""
+
+    def show(is_on: bool) -> str:
+        if is_on:
+            return "on"
+        return ""
+
+    return Field(name, label, parse=bool, show=show, kind="checkbox", blank=False)
 
 
-def time_limit(name: str, label: str, refusals: str | None = None, per_second: int = 1) -> Field:
+def time_limit(name: str, label: str, *, refusals: str | None = None, per_second: int = 1) -> Field:
+    """A duration, whose setting counts in seconds or in that many parts of one."""
+
     def parse(text: str) -> int:
         seconds = parse_duration(text)
-        return _in_range(max(round(seconds * per_second), int(seconds > 0)))  # 0 would be no limit
+        limit = round(seconds * per_second)
+        if seconds > 0:
+            limit = max(limit, 1)  # 0 would be no limit
+        return _in_range(limit)
 
-    return Field(name, label, parse, lambda limit: format_duration(limit / per_second), "Such as 90s or 2h", refusals)
+    def show(limit: int) -> str:
+        return format_duration(limit / per_second)
+
+    return Field(name, label, parse=parse, show=show, hint="Such as 90s or 2h", refusals=refusals)
 
 
-def moment(name: str, label: str, zone: ZoneInfo, refusals: str) -> Field:
+def moment(name: str, label: str, *, zone: ZoneInfo, refusals: str) -> Field:
+    """A date and time in the zone, whose setting is in seconds since 1970."""
+
     def parse(text: str) -> float:
         try:
             typed = datetime.fromisoformat(text)
@@ -78,48 +117,70 @@ def moment(name: str, label: str, zone: ZoneInfo, refusals: str) -> Field:
     def show(seconds: float) -> str:
         return f"{datetime.fromtimestamp(seconds, zone):%Y-%m-%dT%H:%M}"
 
-    return Field(name, label, parse, show, f"In {zone.key}", refusals, "datetime-local")
+    return Field(name, label, parse=parse, show=show, hint=f"In {zone.key}", refusals=refusals, kind="datetime-local")
 
 
-def listed(name: str, label: str, parse: Callable[[str], Any], show: Callable[[Any], str], **more: Any) -> Field:
-    """One value a line in a field of several lines, or else values between commas and spaces."""
-    has_lines = more.get("kind") == "lines"
+def list_of(item: Field) -> Field:
+    """A tuple of what `item` reads: one a line if its kind is "lines", and otherwise between commas or spaces."""
+    if item.kind == "lines":
+        separator, joiner = r"\r?\n", "\n"
+    else:
+        separator, joiner = r"[\s,]+", ", "
 
-    def parse_all(text: str) -> tuple[Any, ...]:
-        return tuple(map(parse, filter(str.strip, re.split(r"\r?\n" if has_lines else r"[\s,]+", text))))
+    def parse(text: str) -> tuple[Any, ...]:
+        return tuple(item.parse(part) for part in re.split(separator, text) if part.strip())
 
-    return Field(
-        name, label, parse_all, lambda values: (", ", "\n")[has_lines].join(map(show, values)), blank=(), **more
-    )
+    def show(values: Iterable[Any]) -> str:
+        return joiner.join(item.show(value) for value in values)
+
+    return item._replace(parse=parse, show=show, blank=())
 
 
-def read_fields(fields: Iterable[Field], form: Mapping[str, str], is_new: bool = True) -> dict[str, Any]:
-    """The settings that were typed. Of something that exists, a form holds only the fields that were changed."""
-    settings, errors = {}, {}
+def read_fields(fields: Iterable[Field], form: Mapping[str, str], *, is_new: bool = True) -> dict[str, Any]:
+    """The settings that the form gives. Raises one FormError with all of its mistakes."""
+    settings = {}
+    errors = {}
     for field in fields:
-        text = form.get(field.name)
-        if (text or field.required or (field.kind == "checkbox" and text is not None)) if is_new else text is not None:
-            try:
-                settings[field.name] = field.read(text or "")
-            except InvalidError as error:
-                errors[field.name] = str(error)
+        if not _is_given(field, form, is_new):
+            continue
+        try:
+            settings[field.name] = field.read(form.get(field.name, ""))
+        except InvalidError as error:
+            errors[field.name] = str(error)
     if errors:
         raise FormError(errors)
     return settings
 
 
+def _is_given(field: Field, form: Mapping[str, str], is_new: bool) -> bool:
+    """For something new, an empty field asks for the default. For a change, it clears the setting."""
+    if not is_new or field.kind == "checkbox":
+        return field.name in form
+    return field.required or bool(form.get(field.name))
+
+
 @contextmanager
 def blaming(fields: Iterable[Field], otherwise: str = "") -> Iterator[None]:
-    """Put the engine's refusal beside the field that it names first."""
+    """Put the engine's refusal beside the field that it names first, or else beside the one called `otherwise`."""
     try:
         yield
     except (FormError, DeniedError):
         raise
     except JsimError as error:
-        words = re.sub(r"""(?<!\w)('.*?'|".*?")""", "''", str(error))  # what is quoted is the user's own text
-        named = [
-            (found.start(), field.name)
-            for field in fields
-            if field.refusals and (found := re.search(field.refusals, words, re.IGNORECASE))
-        ]
-        raise FormError({min(named)[1] if named else otherwise: str(error)}) from error
+        field_name = _first_named(fields, str(error)) or otherwise
+        raise FormError({field_name: str(error)}) from error
+
+
+def _first_named(fields: Iterable[Field], message: str) -> str | None:
+    own_words = _QUOTATION.sub("''", message)  # what is quoted is the user's text
+    mentions = []
+    for field in fields:
+        if field.refusals is None:
+            continue
+        found = re.search(field.refusals, own_words, re.IGNORECASE)
+        if found:
+            mentions.append((found.start(), field.name))
+    if not mentions:
+        return None
+    _, name = min(mentions)
+    return name

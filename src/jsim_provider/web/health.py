@@ -5,7 +5,12 @@ from jsim_provider.engine.engine import Engine
 
 
 def backend_health(engine: Engine) -> dict[str, bool]:
-    """Of the backends that queues name. One is down while the state of any of its jobs is unknown."""
-    cut_off = {queue for state, queue, _ in engine.listing.sizes() if state is State.UNKNOWN}
-    queues = [view.settings for view in engine.queues.all()]
-    return {queue.backend: True for queue in queues} | {each.backend: False for each in queues if each.name in cut_off}
+    """Whether each backend that a queue names is up: it is installed, and the state of all its jobs is known."""
+    cut_off_queues = {queue for state, queue, _ in engine.listing.sizes() if state is State.UNKNOWN}
+    is_up: dict[str, bool] = {}
+    for view in engine.queues.all():
+        backend = view.settings.backend
+        is_up.setdefault(backend, True)
+        if view.lacks_backend or view.settings.name in cut_off_queues:
+            is_up[backend] = False
+    return is_up

@@ -10,99 +10,105 @@ from jsim_provider.batch.queue import DEFAULT_QUEUE
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.providers.specs import TERMS
 from jsim_provider.units import format_size, parse_size
-from jsim_provider.web.forms import Field, checkbox, listed, moment, time_limit, whole_number
-from jsim_provider.web.rendering import SHELL
+from jsim_provider.web import lines
+from jsim_provider.web.forms import Field, checkbox, list_of, moment, time_limit, whole_number
+from jsim_provider.web.rendering import SHELL, as_text
 from jsim_provider.web.visit import Visit
 
-
-def _text(data: bytes) -> str:
-    return data.decode(errors="replace")
-
+_PROGRAM = re.compile(r"(?:[\w./~-]*/)?(?P<name>[\w.-]{1,80})(?:\s|$)")
 
 COMMAND = Field(
     "command", "Command", hint="Runs in /bin/sh, as you", refusals="^a command|argument", kind="code", required=True
 )
 NAME = Field("name", "Name", refusals="job's name")
-PRIORITY = Field("priority", "Priority", whole_number, hint="On the queue's scale", refusals="priorit")
+PRIORITY = Field("priority", "Priority", parse=whole_number, hint="On the queue's scale", refusals="priorit")
 HOLD = checkbox("hold", "Hold it until it is released")
 LIMITS = (
-    Field("cpus", "CPUs", whole_number, refusals="CPUs", blank=1),
-    Field("memory_bytes", "Memory", parse_size, format_size, "Such as 512M or 4G", "memory"),
-    time_limit("wall_seconds", "Wall time", "wall time"),
-    time_limit("cpu_milliseconds", "CPU time", "CPU time", per_second=1000),
+    Field("cpus", "CPUs", parse=whole_number, refusals="CPUs", blank=1),
+    Field("memory_bytes", "Memory", parse=parse_size, show=format_size, hint="Such as 512M or 4G", refusals="memory"),
+    time_limit("wall_seconds", "Wall time", refusals="wall time"),
+    time_limit("cpu_milliseconds", "CPU time", refusals="CPU time", per_second=1000),
 )
 EXTRAS = (
     Field(
         "working_directory",
         "Working directory",
-        TERMS["WorkingDirectory"].from_cim,
-        _text,
-        "Your home, or a sandbox if the job has files",
-        "directory",
+        parse=TERMS["WorkingDirectory"].from_cim,
+        show=as_text,
+        hint="Your home, or a sandbox if the job has files",
+        refusals="directory",
     ),
     Field(
         "array",
         "Array",
-        notation.parse_array,
-        notation.format_array,
-        "1-100, or 1-100%4 for 4 at once",
-        "array's|in an array",
+        parse=notation.parse_array,
+        show=notation.format_array,
+        hint="1-100, or 1-100%4 for 4 at once",
+        refusals="array's|in an array",
     ),
-    Field("retries", "Retries", whole_number, refusals="retries", blank=0),
-    listed(
-        "resources",
-        "Resources",
-        notation.parse_resource,
-        notation.format_resource,
-        hint="Such as gpu=1",
-        refusals=r"resource|count of|asks for \d+ of ''",
+    Field("retries", "Retries", parse=whole_number, refusals="retries", blank=0),
+    list_of(
+        Field(
+            "resources",
+            "Resources",
+            parse=notation.parse_resource,
+            show=notation.format_resource,
+            hint="Such as gpu=1",
+            refusals=r"resource|count of|asks for \d+ of ''",
+        )
     ),
-    listed(
-        "environment",
-        "Environment",
-        str.encode,
-        _text,
-        hint="NAME=value, one a line",
-        refusals="^environment",
-        kind="lines",
+    list_of(
+        Field(
+            "environment",
+            "Environment",
+            parse=lines.from_line,
+            show=lines.to_line,
+            hint=r"NAME=value, one a line. For a value of several lines: NAME=$'one\ntwo'",
+            refusals="^environment",
+            kind="lines",
+        )
     ),
 )
 
 
-def queue_field(visit: Visit, may_be_blank: bool = False) -> Field:
-    names = sorted(
-        (view.settings.name for view in visit.engine.queues.all()), key=lambda name: (name != DEFAULT_QUEUE, name)
-    )
-    hint = "Blank: as the file says" if may_be_blank else ""
-    return Field(
-        "queue",
-        "Queue",
-        hint=hint,
-        refusals="^queue '' is|no queue|backend",
-        kind="select",
-        choices=[""] * may_be_blank + names,
-    )
+def queue_field(visit: Visit) -> Field:
+    """A choice among the present queues, with the default one first."""
+    names = [view.settings.name for view in visit.engine.queues.all()]
+    names.sort(key=lambda name: (name != DEFAULT_QUEUE, name))
+    return Field("queue", "Queue", refusals="^queue '' is|no queue|backend", kind="select", choices=names)
 
 
 def timing_fields(visit: Visit) -> tuple[Field, ...]:
-    hint = "Such as 12, 13:failure or A20:any"
+    """When a job may run. A recurring job has none of these."""
+    dependency = Field(
+        "after",
+        "After jobs",
+        parse=notation.parse_dependency,
+        show=notation.format_dependency,
+        hint="Such as 12, 13:failure or A20:any",
+        refusals="depend",
+    )
     return (
-        listed(
-            "after", "After jobs", notation.parse_dependency, notation.format_dependency, hint=hint, refusals="depend"
-        ),
-        moment("start_at", "Not before", visit.zone, "start time"),
-        moment("deadline", "Deadline", visit.zone, "deadline"),
+        list_of(dependency),
+        moment("start_at", "Not before", zone=visit.zone, refusals="start time"),
+        moment("deadline", "Deadline", zone=visit.zone, refusals="deadline"),
     )
 
 
 def with_settings(spec: JobSpec, settings: dict[str, Any]) -> JobSpec:
-    fields = dict(settings)
-    if command := fields.pop("command", None):
-        fields |= {"executable": SHELL[0], "arguments": (*SHELL[1:], command.replace("\r\n", "\n").encode())}
-    return replace(spec, **fields)
+    """The spec with what these fields have read. A command becomes a call of the shell."""
+    changes = dict(settings)
+    command = changes.pop(COMMAND.name, None)
+    if command:
+        shell, option = SHELL
+        changes["executable"] = shell
+        changes["arguments"] = (option, command.replace("\r\n", "\n").encode())
+    return replace(spec, **changes)
 
 
 def program_name(command: str) -> str | None:
     """A job's default name. Everyone sees names, so it is never an argument or a variable's value."""
-    found = re.match(r"(?:[\w./~-]*/)?([\w.-]{1,80})(?:\s|$)", command)
-    return found[1] if found else None
+    found = _PROGRAM.match(command)
+    if found is None:
+        return None
+    return found["name"]

@@ -19,37 +19,61 @@ from jsim_provider.providers.job_columns import SHOWN
 from jsim_provider.units import format_duration, format_size
 from jsim_provider.web.replies import Reply
 
-SHELL = (b"/bin/sh", b"-c")
+SHELL = (b"/bin/sh", b"-c")  # what runs a command that was typed into a form
 
 
 def url(path: str, /, **query: object) -> str:
-    given = urlencode({name: value for name, value in query.items() if value}, errors="surrogateescape")
-    return f"{path}?{given}" if given else path
+    """The path with a query string, which leaves out empty values."""
+    given = {name: value for name, value in query.items() if value}
+    if not given:
+        return path
+    return f"{path}?{urlencode(given, errors='surrogateescape')}"
+
+
+def as_text(data: bytes) -> str:
+    """For display only: what is not UTF-8 is replaced."""
+    return data.decode(errors="replace")
 
 
 def command_line(spec: JobSpec) -> str:
+    """The job's command as one would type it into a shell; empty for a job that runs no program."""
+    if not spec.executable:
+        return ""
     words = (spec.executable, *spec.arguments)
     if words[:-1] == SHELL:
-        return words[-1].decode(errors="replace")
-    return shlex.join(word.decode(errors="replace") for word in words) if spec.executable else ""
+        return as_text(words[-1])
+    return shlex.join(as_text(word) for word in words)
 
 
 def short_time(moment: float, zone: ZoneInfo) -> str:
+    """A time without the date if that is today's, and without the year if that is this one."""
     return _short_time(int(moment), zone, int(time.time()))
 
 
 @lru_cache(maxsize=256)  # the jobs of a busy server change in the same few seconds
 def _short_time(second: int, zone: ZoneInfo, present_second: int) -> str:
-    then, now = datetime.fromtimestamp(second, zone), datetime.fromtimestamp(present_second, zone)
+    then = datetime.fromtimestamp(second, zone)
+    now = datetime.fromtimestamp(present_second, zone)
     if then.date() == now.date():
         return f"{then:%H:%M:%S}"
-    return f"{then:%b} {then.day}, {then:%H:%M}" if then.year == now.year else f"{then:%Y-%m-%d %H:%M}"
+    if then.year == now.year:
+        return f"{then:%b} {then.day}, {then:%H:%M}"
+    return f"{then:%Y-%m-%d %H:%M}"
 
 
 def _run_time(job: Job) -> float | None:
-    if job.running_since is not None:
-        return max(round(time.time() - job.running_since), 0)
-    return job.outcomes[-1].wall_seconds if job.outcomes else None
+    seconds = job.run_seconds(time.time())
+    if seconds is not None and job.running_since is not None:
+        return round(seconds)  # tenths would only flicker
+    return seconds
+
+
+def _state_name(job: Job) -> str:
+    return SHOWN[job.state].state
+
+
+def _percent_encoded(text: str) -> str:
+    return quote(text, safe="", errors="surrogateescape")
 
 
 _templates = jinja2.Environment(
@@ -67,10 +91,10 @@ _templates.filters.update(
     size=format_size,
     short_time=short_time,
     run_time=_run_time,
-    state=lambda job: SHOWN[job.state].state,
+    state=_state_name,
     command=command_line,
-    text=lambda data: data.decode(errors="replace"),
-    segment=lambda text: quote(text, safe="", errors="surrogateescape"),
+    text=as_text,
+    segment=_percent_encoded,
     array_name=array_name,
     array=notation.format_array,
     window=notation.format_window,
@@ -81,4 +105,6 @@ _compiled = {name: _templates.get_template(name) for name in _templates.list_tem
 
 
 def render(template: str, status: int = 200, /, **values: Any) -> Reply:
-    return Reply(_compiled[f"{template}.html"].render(values).encode(errors="replace"), status=status)
+    """A page from `templates/`. Values are escaped, so users' text stays text."""
+    page = _compiled[f"{template}.html"].render(values)
+    return Reply(page.encode(errors="replace"), status=status)

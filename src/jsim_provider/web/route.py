@@ -9,7 +9,7 @@ from jsim_provider.server.exchange import Exchange, HttpError
 from jsim_provider.server.parts import Parts
 from jsim_provider.server.refusals import http_status
 from jsim_provider.web.forms import FormError
-from jsim_provider.web.pages import job, jobs, model, output, overview, queues, recurring, submitting
+from jsim_provider.web.pages import job, job_control, jobs, model, output, overview, queues, recurring, submitting
 from jsim_provider.web.rendering import render
 from jsim_provider.web.replies import Download, Reply, data
 from jsim_provider.web.sessions import Login, Session, Sessions, cookie_header
@@ -22,7 +22,7 @@ _HANDLERS: dict[str, Handler] = {
     "GET ": overview.show,
     "POST /drain": overview.drain,
     "GET /jobs": jobs.show,
-    "POST /jobs": jobs.control,
+    "POST /jobs": job_control.control,
     "GET /jobs/#": job.show,
     "GET /jobs/#/file": job.download_file,
     "GET /jobs/#/jsdl": job.download_description,
@@ -39,12 +39,14 @@ _HANDLERS: dict[str, Handler] = {
     "POST /queues/new": queues.create,
     "GET /queues/edit": queues.show_settings,
     "POST /queues/edit": queues.modify,
+    "POST /queues/state": queues.set_state,
     "POST /queues/delete": queues.delete,
     "GET /recurring": recurring.show,
     "GET /recurring/new": recurring.show_new,
     "POST /recurring/new": recurring.create,
     "GET /recurring/#": recurring.show_settings,
     "POST /recurring/#": recurring.modify,
+    "POST /recurring/#/state": recurring.set_state,
     "POST /recurring/#/delete": recurring.delete,
     "GET /model": model.show_classes,
     "GET /model/class": model.show_instances,
@@ -132,10 +134,11 @@ class Console:
             caller = await self._parts.authenticator.caller(exchange)
         if not caller:
             return render("sign_in", 401, problem=None)
-        visit = Visit(self._parts, exchange, caller, session is not None)
+        visit = Visit(self._parts, exchange, caller, has_session=session is not None)
         try:
             if (handler := _HANDLERS.get(_NUMBER.sub("#", request))) is None:
                 raise NotFoundError("The console has no such page")
+            visit.require_same_user()
             await visit.engine.core.caught_up()
             return await handler(visit, *map(int, _NUMBER.findall(request)))
         except JsimError as error:

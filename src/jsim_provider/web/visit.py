@@ -1,10 +1,10 @@
 """One request of someone who is signed in."""
 
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 
 from jsim_provider.engine.access import Caller
-from jsim_provider.errors import InvalidError
+from jsim_provider.errors import InvalidError, RefusedError
 from jsim_provider.server.exchange import Exchange
 from jsim_provider.server.parts import Parts
 from jsim_provider.web.health import backend_health
@@ -13,41 +13,60 @@ from jsim_provider.web.replies import Reply
 
 MAX_FORM_BYTES = 16 * 1024 * 1024
 _MAX_FIELDS = 200
+_MAX_DIGITS = 19
 
 
 def parse_form(encoded: bytes, errors: str = "replace") -> dict[str, str]:
-    """The values of a name that is given more than once are joined, one a line."""
-    form: dict[str, str] = {}
+    """The fields of a form or a query string. The values of a repeated name are joined, one a line."""
+    text = encoded.decode(errors="replace")
     try:
-        pairs = parse_qsl(encoded.decode(errors="replace"), True, errors=errors, max_num_fields=_MAX_FIELDS)
+        pairs = parse_qsl(text, keep_blank_values=True, errors=errors, max_num_fields=_MAX_FIELDS)
     except ValueError:
         raise InvalidError(f"A form may have at most {_MAX_FIELDS} fields") from None
+    values: dict[str, list[str]] = {}
     for name, value in pairs:
-        form[name] = f"{form[name]}\n{value}" if name in form else value
-    return form
+        values.setdefault(name, []).append(value)
+    return {name: "\n".join(lines) for name, lines in values.items()}
 
 
 class Visit:
-    def __init__(self, parts: Parts, exchange: Exchange, caller: Caller, has_session: bool) -> None:
+    """What a page's handler is given: who asks, what they sent, and the engine."""
+
+    def __init__(self, parts: Parts, exchange: Exchange, caller: Caller, *, has_session: bool) -> None:
         self.parts = parts
         self.engine = parts.services.engine
         self.zone = self.engine.core.system.zone
         self.exchange = exchange
         self.caller = caller
-        self.has_session = has_session
+        self.has_session = has_session  # False for a script that came with HTTP Basic
         self.query = parse_form(exchange.query)
         self.is_refresh = b"x-console-refresh" in exchange.headers  # only the live parts of the page are used
 
+    def require_same_user(self) -> None:
+        """Refuse a request from a page that was drawn for another user. A sign-in in one tab holds for all."""
+        drawn_for = unquote(self.exchange.headers.get(b"x-console-user", b""))
+        if drawn_for and drawn_for != self.caller.name:
+            raise RefusedError(
+                f"This page was opened as {drawn_for[:80]}, and you are now signed in as {self.caller.name}. "
+                f"Reload it to go on as {self.caller.name}."
+            )
+
     async def form(self) -> dict[str, str]:
+        """The fields in the request's body, which can be read only once."""
         return parse_form(await self.exchange.body(MAX_FORM_BYTES))
 
     def number(self, name: str) -> int | None:
+        """A whole number from the query string; None if it is absent or empty."""
         text = self.query.get(name)
-        if text and not (text.isdecimal() and len(text) < 20):
+        if not text:
+            return None
+        if not text.isdecimal() or len(text) > _MAX_DIGITS:
             raise InvalidError(f"{name} must be a whole number, not {text[:80]!r}")
-        return int(text) if text else None
+        return int(text)
 
     def page(self, template: str, status: int = 200, /, **values: Any) -> Reply:
+        """A template, drawn with these values and those that the frame round every page needs."""
         down = [name for name, is_up in backend_health(self.engine).items() if not is_up]
-        shared = {"visit": self, "caller": self.caller, "engine": self.engine, "zone": self.zone, "down": down}
-        return render(template, status, **shared, **values)
+        return render(
+            template, status, visit=self, caller=self.caller, engine=self.engine, zone=self.zone, down=down, **values
+        )

@@ -1,20 +1,45 @@
 """Queues: their load and limits, and creating, changing and deleting them."""
 
-from collections.abc import Sequence
-from itertools import chain
-
-from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
-from jsim_provider.web.forms import Field, blaming, checkbox, listed, read_fields, time_limit, whole_number
+from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue, entry_gates
+from jsim_provider.errors import InvalidError
+from jsim_provider.web import lines
+from jsim_provider.web.forms import (
+    Field,
+    Sections,
+    blaming,
+    checkbox,
+    fields_of,
+    list_of,
+    read_fields,
+    time_limit,
+    whole_number,
+)
+from jsim_provider.web.rendering import as_text
 from jsim_provider.web.replies import Reply, done
 from jsim_provider.web.visit import Visit
 
 _LIST = "/console/queues"
+_DEFAULTS = Queue(name="")
 _NAME = Field("name", "Name", refusals="queue's name|already a queue", required=True)
+# For each state that a button asks for: the settings that make it, and what to say afterwards.
+_STATES = {
+    "started": ({"enabled": True}, "Started"),
+    "stopped": ({"enabled": False}, "Stopped"),
+    "open": (entry_gates(is_open=True), "Opened"),
+    "closed": (entry_gates(is_open=False), "Closed"),
+}
 
 
-def _sections(visit: Visit) -> dict[str, Sequence[Field]]:
-    backends = sorted(visit.engine.core.backends.names, key=lambda name: (name != "local", name))
-    defaults = Queue(name="")
+def _parse_option(line: str) -> str:
+    return as_text(lines.from_line(line.strip()))
+
+
+def _show_option(option: str) -> str:
+    return lines.to_line(option.encode())
+
+
+def _sections(visit: Visit) -> Sections:
+    backends = sorted(visit.engine.core.backends.names, key=lambda name: (name != _DEFAULTS.backend, name))
     return {
         "": (Field("description", "Description"),),
         "Gates": (
@@ -23,15 +48,17 @@ def _sections(visit: Visit) -> dict[str, Sequence[Field]]:
             checkbox("enabled", "Start waiting jobs"),
         ),
         "Limits": (
-            Field("max_running_jobs", "Running jobs", whole_number, hint="Blank is no limit"),
-            Field("max_total_jobs", "Unfinished jobs", whole_number, hint="Blank is no limit"),
+            Field("max_running_jobs", "Running jobs", parse=whole_number, hint="Blank is no limit"),
+            Field("max_total_jobs", "Unfinished jobs", parse=whole_number, hint="Blank is no limit"),
             time_limit("max_wall_seconds", "Wall time of a job"),
             time_limit("max_cpu_milliseconds", "CPU time of a job", per_second=1000),
         ),
         "Priorities": (
-            Field("priority_high", "Highest", whole_number, blank=defaults.priority_high),
-            Field("priority_low", "Lowest", whole_number, blank=defaults.priority_low),
-            Field("default_priority", "Default", whole_number, refusals="priorit", blank=defaults.default_priority),
+            Field("priority_high", "Highest", parse=whole_number, blank=_DEFAULTS.priority_high),
+            Field("priority_low", "Lowest", parse=whole_number, blank=_DEFAULTS.priority_low),
+            Field(
+                "default_priority", "Default", parse=whole_number, refusals="priorit", blank=_DEFAULTS.default_priority
+            ),
         ),
         "Where its jobs run": (
             Field(
@@ -40,54 +67,87 @@ def _sections(visit: Visit) -> dict[str, Sequence[Field]]:
                 refusals="no backend|be loaded|backend can't",
                 kind="select",
                 choices=backends,
-                blank=defaults.backend,
+                blank=_DEFAULTS.backend,
             ),
-            listed(
-                "backend_options",
-                "Options",
-                str.strip,
-                str,
-                hint="NAME=value, one a line",
-                refusals="option",
-                kind="lines",
+            list_of(
+                Field(
+                    "backend_options",
+                    "Options",
+                    parse=_parse_option,
+                    show=_show_option,
+                    hint="NAME=value, one a line",
+                    refusals="option",
+                    kind="lines",
+                )
             ),
         ),
     }
 
 
+def _sections_of_new(visit: Visit) -> Sections:
+    sections = _sections(visit)
+    sections[""] = (_NAME, *sections[""])
+    return sections
+
+
+def _named(visit: Visit) -> str:
+    return visit.query.get("name", "")
+
+
 async def show(visit: Visit) -> Reply:
+    """Every queue, with its state and load."""
     return visit.page("queues", queues=visit.engine.queues.all())
 
 
 async def show_new(visit: Visit) -> Reply:
+    """The form for a new queue, filled with the defaults."""
     visit.caller.require_administrator("create a queue")
-    sections = _sections(visit)
-    return visit.page("queue", queue=Queue(name=""), sections=sections | {"": (_NAME, *sections[""])}, may_delete=False)
+    return visit.page("queue", queue=_DEFAULTS, sections=_sections_of_new(visit), may_delete=False)
 
 
 async def show_settings(visit: Visit) -> Reply:
+    """The form that changes the queue which the query string names."""
     visit.caller.require_administrator("change a queue")
-    queue = visit.engine.core.system.queue(visit.query.get("name", ""))
+    queue = visit.engine.core.system.queue(_named(visit))
     return visit.page("queue", queue=queue, sections=_sections(visit), may_delete=queue.name != DEFAULT_QUEUE)
 
 
 async def create(visit: Visit) -> Reply:
-    fields = [_NAME, *chain(*_sections(visit).values())]
+    """Make the queue that the form describes."""
+    fields = fields_of(_sections_of_new(visit))
     settings = read_fields(fields, await visit.form())
-    name = settings.pop("name")
+    name = settings.pop(_NAME.name)
     with blaming(fields):
         await visit.engine.queues.create(visit.caller, name, settings)
-    return done(f"Created queue {name}", _LIST)
+    return done(f"Created queue {name}", then=_LIST)
 
 
 async def modify(visit: Visit) -> Reply:
-    fields, name = list(chain(*_sections(visit).values())), visit.query.get("name", "")
+    """Save the fields that were sent, and leave the other settings as they are."""
+    visit.caller.require_administrator("change a queue")
+    name = _named(visit)
+    fields = fields_of(_sections(visit))
     settings = read_fields(fields, await visit.form(), is_new=False)
+    if not settings:
+        return done("Nothing was changed", then=_LIST)
     with blaming(fields):
         await visit.engine.queues.modify(visit.caller, name, settings)
-    return done(f"Saved queue {name}", _LIST)
+    return done(f"Saved queue {name}", then=_LIST)
+
+
+async def set_state(visit: Visit) -> Reply:
+    """Put the queue into the state that the form names. Asking twice is the same as asking once."""
+    name = _named(visit)
+    state = (await visit.form()).get("state", "")
+    if state not in _STATES:
+        raise InvalidError(f"A queue's state is one of {', '.join(_STATES)}")
+    settings, verb = _STATES[state]
+    await visit.engine.queues.modify(visit.caller, name, settings)
+    return done(f"{verb} queue {name}")
 
 
 async def delete(visit: Visit) -> Reply:
-    await visit.engine.queues.delete(visit.caller, name := visit.query.get("name", ""))
-    return done(f"Deleted queue {name}", _LIST)
+    """Delete the queue that the query string names, unless it holds jobs."""
+    name = _named(visit)
+    await visit.engine.queues.delete(visit.caller, name)
+    return done(f"Deleted queue {name}", then=_LIST)

@@ -1,13 +1,14 @@
 """Submitting a command or a job file, each with files to stage in."""
 
+import asyncio
 from collections.abc import Sequence
-from itertools import chain
 
+from jsim_provider.batch.expansion import client_files
 from jsim_provider.batch.job import array_name
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.providers.specs import TERMS, amended, with_inputs
 from jsim_provider.web import job_fields
-from jsim_provider.web.forms import Field, blaming, read_fields
+from jsim_provider.web.forms import Field, Sections, blaming, fields_of, read_fields
 from jsim_provider.web.rendering import url
 from jsim_provider.web.replies import Reply, done
 from jsim_provider.web.visit import Visit
@@ -16,7 +17,7 @@ _DOCUMENT = Field("document", "JSDL or JDML", kind="lines", hint="Choose a file 
 _INPUTS = Field("inputs", "Input files", refusals="client's file|staged file|upload")
 
 
-def _command_fields(visit: Visit) -> dict[str, Sequence[Field]]:
+def _command_sections(visit: Visit) -> Sections:
     return {
         "main": (job_fields.COMMAND, job_fields.NAME, job_fields.queue_field(visit), job_fields.PRIORITY),
         "limits": job_fields.LIMITS,
@@ -25,61 +26,89 @@ def _command_fields(visit: Visit) -> dict[str, Sequence[Field]]:
     }
 
 
-def _document_fields(visit: Visit) -> dict[str, Sequence[Field]]:
-    return {"main": (_DOCUMENT, job_fields.queue_field(visit, may_be_blank=True)), "last": (job_fields.HOLD,)}
+def _document_sections(visit: Visit) -> Sections:
+    queue = job_fields.queue_field(visit)
+    optional_queue = queue._replace(choices=["", *queue.choices], hint="Blank: as the file says")
+    return {"main": (_DOCUMENT, optional_queue), "last": (job_fields.HOLD,)}
+
+
+def _input_names(form: dict[str, str]) -> list[str]:
+    return [name for name in form.get(_INPUTS.name, "").split("\n") if name]
 
 
 async def show_command(visit: Visit) -> Reply:
+    """The form that submits a shell command."""
     visit.caller.require_submitter()
-    return visit.page("submit", is_document=False, fields=_command_fields(visit))
+    return visit.page("submit", is_document=False, fields=_command_sections(visit))
 
 
 async def show_document(visit: Visit) -> Reply:
+    """The form that submits a job file."""
     visit.caller.require_submitter()
-    return visit.page("submit", is_document=True, fields=_document_fields(visit))
+    return visit.page("submit", is_document=True, fields=_document_sections(visit))
 
 
 async def submit_command(visit: Visit) -> Reply:
-    form, fields = await visit.form(), list(chain(*_command_fields(visit).values()))
+    """Submit the form's command, with the input files that were uploaded for it."""
+    form = await visit.form()
+    fields = fields_of(_command_sections(visit))
     settings = read_fields(fields, form)
-    spec = job_fields.with_settings(
-        JobSpec(executable=b"", name=job_fields.program_name(settings["command"])), settings
-    )
-    inputs = list(filter(None, form.get("inputs", "").split("\n")))
+    named = JobSpec(executable=b"", name=job_fields.program_name(settings["command"]))
+    spec = job_fields.with_settings(named, settings)
     with blaming([*fields, _INPUTS]):
-        return await _submit(visit, with_inputs(spec, {"Inputs": inputs}), form, ())
+        spec = with_inputs(spec, {"Inputs": _input_names(form)})
+        return await _submit(visit, spec, form)
 
 
 async def submit_document(visit: Visit) -> Reply:
-    form, fields = await visit.form(), list(chain(*_document_fields(visit).values()))
-    settings = {name: value for name, value in read_fields(fields, form).items() if value}
-    with blaming([], _DOCUMENT.name):
+    """Submit the form's job file. An input file that it does not name is staged in under its own name."""
+    form = await visit.form()
+    fields = fields_of(_document_sections(visit))
+    settings = read_fields(fields, form)
+    with blaming([], otherwise=_DOCUMENT.name):
         spec, warnings = await visit.engine.submitter.descriptions.read(visit.caller, settings["document"])
-    terms = {name: settings[term.field] for name, term in TERMS.items() if term.field in settings}
-    with blaming([*fields, _INPUTS], _DOCUMENT.name):
-        return await _submit(visit, amended(spec, terms), form, warnings)
+    # An empty field or an unticked box leaves the matter to the document.
+    terms = {name: settings[term.field] for name, term in TERMS.items() if settings.get(term.field)}
+    named_by_document = await asyncio.to_thread(client_files, spec)  # it may look at each job of a large sweep
+    other_inputs = [name for name in _input_names(form) if name not in named_by_document]
+    with blaming([*fields, _INPUTS], otherwise=_DOCUMENT.name):
+        spec = with_inputs(amended(spec, terms), {"Inputs": other_inputs})
+        return await _submit(visit, spec, form, warnings=warnings)
 
 
-async def _submit(visit: Visit, spec: JobSpec, form: dict[str, str], warnings: Sequence[str]) -> Reply:
-    origin = f"Console from {visit.exchange.client[0]}"
-    ids = await visit.engine.submitter.submit(visit.caller, spec, origin, form.get("request"), form.get("upload"))
+async def _submit(visit: Visit, spec: JobSpec, form: dict[str, str], *, warnings: Sequence[str] = ()) -> Reply:
+    ids = await visit.engine.submitter.submit(
+        visit.caller,
+        spec,
+        origin=f"Console from {visit.exchange.client[0]}",
+        request_id=form.get("request"),
+        upload=form.get("upload"),
+    )
     if spec.array:
-        subject, then = f"array {array_name(ids[0])}", url("/console/jobs", search=array_name(ids[0]), rising=1)
+        subject = f"array {array_name(ids[0])}"
+        its_page = url("/console/jobs", search=array_name(ids[0]), rising=1)
     else:
-        subject, then = f"job {ids[0]}", f"/console/jobs/{ids[0]}"
-    return done("\n".join([f"Submitted {subject}", *warnings]), then)
+        subject = f"job {ids[0]}"
+        its_page = f"/console/jobs/{ids[0]}"
+    return done("\n".join([f"Submitted {subject}", *warnings]), then=its_page)
 
 
 async def upload(visit: Visit) -> Reply:
-    exchange, name = visit.exchange, visit.query.get("name", "")
-    size = int(exchange.headers.get(b"content-length", 0))
-    with blaming([], _INPUTS.name):
+    """Keep the request's body as one file of an upload, for a submission to take."""
+    exchange = visit.exchange
+    name = visit.query.get("name", "")
+    with blaming([], otherwise=_INPUTS.name):
         await visit.engine.control.files.upload(
-            visit.caller, visit.query.get("upload", ""), name, exchange.pieces(), size
+            visit.caller,
+            upload=visit.query.get("upload", ""),
+            name=name,
+            pieces=exchange.pieces(),
+            size=int(exchange.headers.get(b"content-length", 0)),
         )
     return done(f"Uploaded {name}")
 
 
 async def discard_upload(visit: Visit) -> Reply:
+    """Delete an upload, unless a submission has taken it."""
     await visit.engine.control.files.discard_upload(visit.caller, visit.query.get("upload", ""))
     return done("Discarded what no job has taken")

@@ -1,61 +1,113 @@
 // Keeps the parts marked data-live current, and a job's output. A hidden tab asks for nothing.
+import { isChoosing } from "./choosing.js";
+
 const REFRESH_MILLISECONDS = 2000;
+const DOUBLE_CLICK_MILLISECONDS = 500;
 const MAX_OUTPUT_CHARACTERS = 1_000_000;
+const SET_BY_SCRIPTS = ["aria-invalid", "aria-busy", "aria-disabled"];
 const stale = document.getElementById("stale");
 const output = document.getElementById("output");
-const sleep = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
+const isLive = document.querySelector("[data-live]:not(#banners)") !== null;
 let latestRefresh = 0;
 
+// Tabs share a session. This names the user for whom the page was drawn, so that the server can refuse another's.
+export const userHeader = { "X-Console-User": document.querySelector("[data-user]")?.dataset.user ?? "" };
+
+const sleep = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
+const idOf = (node) => node.getAttribute?.("id") ?? null;
+
 async function visible() {
-  while (document.hidden) await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
+  while (document.hidden) {
+    await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
+  }
+}
+
+// A press that comes just after a button has changed its meaning was meant for the old one.
+async function disableBriefly(button) {
+  button.ariaDisabled = "true";
+  await sleep(DOUBLE_CLICK_MILLISECONDS);
+  button.ariaDisabled = null;
 }
 
 // Changes only what differs, so that focus, selection and what was typed all stay.
 function update(old, fresh) {
   if (old.isEqualNode(fresh) || old.matches?.("[data-error]")) return;
-  if (old.nodeType !== Node.ELEMENT_NODE) return void (old.nodeValue = fresh.nodeValue);
-  for (const name of old.getAttributeNames()) {
-    if (!fresh.hasAttribute(name) && !["aria-invalid", "aria-busy"].includes(name)) old.removeAttribute(name);
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    old.nodeValue = fresh.nodeValue;
+    return;
   }
-  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  const idOf = (node) => node.getAttribute?.("id") ?? null;
+  if (old.matches("button") && old.textContent !== fresh.textContent) disableBriefly(old);
+  updateAttributes(old, fresh);
+  updateChildren(old, fresh);
+}
+
+function updateAttributes(old, fresh) {
+  for (const name of old.getAttributeNames()) {
+    if (!fresh.hasAttribute(name) && !SET_BY_SCRIPTS.includes(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+}
+
+// Children that have an ID are paired by it, and the others by position.
+function updateChildren(old, fresh) {
   const wanted = [...fresh.childNodes];
-  const ids = new Set(wanted.map(idOf));
-  for (const child of [...old.children]) if (idOf(child) && !ids.has(idOf(child))) child.remove();
-  wanted.forEach((node, index) => {
+  const wantedIds = new Set(wanted.map(idOf));
+  for (const child of [...old.children]) {
+    if (idOf(child) && !wantedIds.has(idOf(child))) child.remove();
+  }
+  for (const [index, node] of wanted.entries()) {
     const present = old.childNodes[index] ?? null;
-    const match = idOf(node) ? [...old.children].find((child) => idOf(child) === idOf(node)) : present;
-    if (!match || match.nodeName !== node.nodeName || idOf(match) !== idOf(node)) return void old.insertBefore(node, present);
-    if (match !== present) old.insertBefore(match, present);
-    update(match, node);
-  });
+    let match = present;
+    if (idOf(node)) match = [...old.children].find((child) => idOf(child) === idOf(node));
+    if (match && match.nodeName === node.nodeName && idOf(match) === idOf(node)) {
+      if (match !== present) old.insertBefore(match, present);
+      update(match, node);
+    } else {
+      old.insertBefore(node, present);
+    }
+  }
   while (old.childNodes.length > wanted.length) old.lastChild.remove();
 }
 
-// Rows must not move under someone who is choosing among them.
-const isChoosing = () => document.querySelector("[name=job]:checked");
+function showStale(...reason) {
+  stale.hidden = false;
+  stale.replaceChildren(...reason);
+}
 
-export async function refresh() {
-  const number = ++latestRefresh;
+function showSignedOut() {
+  if (!stale.hidden && stale.querySelector("a")) return; // replacing the link would take its focus
+  const link = Object.assign(document.createElement("a"), { href: "/console/sign-in", textContent: "Sign in" });
+  showStale("You are signed out, so this page is out of date. ", link);
+}
+
+function showFresh(page) {
+  stale.hidden = true;
+  document.title = page.title;
+  const focused = document.activeElement;
+  for (const part of document.querySelectorAll("[data-live]")) update(part, page.getElementById(idOf(part)));
+  if (focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
+}
+
+// Rows must not move under someone who is choosing among them, unless it is to show what their own request did.
+export async function refresh({ whileChoosing = false } = {}) {
+  const mustWait = () => isChoosing() && !whileChoosing;
+  if (!isLive || mustWait()) return;
+  latestRefresh += 1;
+  const number = latestRefresh;
   const address = new URL(location);
   if (output) address.searchParams.set("stream", output.dataset.stream);
   try {
-    const response = await fetch(address, { headers: { "X-Console-Refresh": "1" }, signal: AbortSignal.timeout(15000) });
+    const headers = { "X-Console-Refresh": "1", ...userHeader };
+    const response = await fetch(address, { headers, signal: AbortSignal.timeout(15000) });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (number !== latestRefresh || isChoosing()) return;
-    stale.hidden = response.ok;
-    if (response.status === 401) {
-      const link = Object.assign(document.createElement("a"), { href: "/console/sign-in", textContent: "Sign in" });
-      return stale.querySelector("a") ?? stale.replaceChildren("You are signed out, so this page is out of date. ", link);
-    }
-    if (!response.ok) return stale.replaceChildren(page.querySelector(".empty p").textContent);
-    document.title = page.title;
-    const focused = document.activeElement;
-    for (const part of document.querySelectorAll("[data-live]")) update(part, page.getElementById(part.getAttribute("id")));
-    if (focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
+    if (number !== latestRefresh || mustWait()) return;
+    if (response.ok) showFresh(page);
+    else if (response.status === 401) showSignedOut();
+    else showStale(page.querySelector(".empty p").textContent);
   } catch {
-    stale.hidden = false;
-    stale.replaceChildren("The server does not answer, so this page may be out of date.");
+    showStale("The server does not answer, so this page may be out of date.");
   }
 }
 
@@ -76,7 +128,8 @@ async function followOutput() {
     await visible();
     let piece;
     try {
-      piece = await (await fetch(`${source}?${new URLSearchParams({ stream, attempt, offset })}`)).json();
+      const response = await fetch(`${source}?${new URLSearchParams({ stream, attempt, offset })}`);
+      piece = await response.json();
     } catch {
       await sleep(REFRESH_MILLISECONDS); // the banner says why
       continue;
@@ -86,7 +139,8 @@ async function followOutput() {
     offset = piece.offset;
     if (piece.at_end && (piece.is_last_attempt || isOneAttempt)) return refresh();
     if (piece.at_end) {
-      [attempt, offset] = [Number(attempt) + 1, 0];
+      attempt = Number(attempt) + 1;
+      offset = 0;
       append(remark(`Attempt ${attempt}`));
     }
     await sleep(250);
@@ -95,9 +149,9 @@ async function followOutput() {
 
 export async function follow() {
   if (output) followOutput();
-  while (document.querySelector("[data-live]:not(#banners)")) {
+  while (isLive) {
     await sleep(REFRESH_MILLISECONDS);
     await visible();
-    if (!isChoosing()) await refresh();
+    await refresh();
   }
 }
