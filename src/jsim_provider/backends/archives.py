@@ -15,9 +15,9 @@ def pack(owner: str, folder: bytes, archive: IO[bytes]) -> None:
 def unpack(owner: str, folder: bytes, archive: IO[bytes]) -> None:
     """In place of what the folder holds, so that no link that is already there leads out of it."""
     archive.seek(0)
-    _as_owner(
-        owner, "find . -mindepth 1 -delete && tar -xf - --no-same-owner --no-same-permissions", folder, stdin=archive
-    )
+    # Files keep the modes that the job gave them, all but the set-ID bits.
+    extract = "umask 0 && tar -xf - --no-same-owner --no-same-permissions"
+    _as_owner(owner, f"find . -mindepth 1 -delete && {extract}", folder, stdin=archive)
 
 
 def _as_owner(owner: str, script: str, folder: bytes, **streams: Any) -> None:

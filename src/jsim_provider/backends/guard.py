@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from jsim_provider.backends.attempt import limits_of, output_limit
+from jsim_provider.backends.leftovers import describe_leftovers
 from jsim_provider.backends.protocol import Order, Usage
 from jsim_provider.batch.job import Outcome
 from jsim_provider.config import Config
@@ -16,12 +17,14 @@ GUARD = (resources.files(__package__) / "guard.sh").read_bytes()
 # Files in the attempt's folder.
 CAUSE = "cause"
 USAGE = "usage"
+LEFTOVERS = "leftovers"
 
 
 class Settings(NamedTuple):
     """By the guard's names, in its units."""
 
     grace: int
+    linger: int
     wall: int
     cpu: int
     memory: int
@@ -32,6 +35,7 @@ def settings_of(order: Order, config: Config) -> Settings:
     limits = limits_of(order)
     return Settings(
         math.ceil(config.jobs.grace * 10),
+        math.ceil(config.jobs.linger * 100),
         math.ceil(limits.wall[0] * 100) if limits.wall else 0,
         math.ceil(limits.cpu[0] * 100) if limits.cpu else 0,
         math.ceil(limits.memory[0] / 1024) if limits.memory else 0,
@@ -46,6 +50,14 @@ def cause_of(halted_by: str, order: Order, config: Config) -> str | None:
         halted_by
     )
     return limit[1] if limit else None
+
+
+def parse_leftovers(line: bytes) -> str | None:
+    """What the guard had to end, in words. The job can write to the file."""
+    match = re.match(rb"(\d{1,9}) (.*)", line)
+    if match is None:
+        return None
+    return describe_leftovers(int(match[1]), match[2].split(b"/"))
 
 
 class Measured(NamedTuple):

@@ -78,9 +78,34 @@ finish() {
     done
 }
 
+# Gives what the command has left behind `linger` hundredths of a second to finish by itself, and then ends it.
+sweep_up() {
+    [ ! -e cause ] || { finish "$grace"; return; }
+    clock
+    deadline=$((now + linger))
+    while survey && [ -n "$members" ]; do
+        if [ "$now" -ge "$deadline" ]; then
+            name_leftovers
+            finish "$grace"
+            return
+        fi
+        before=$now
+        nap
+        clock
+        [ ! -e paused ] || deadline=$((deadline + now - before))
+    done
+}
+
+# Writes the file `leftovers`: the number of members, then their names, each followed by a slash.
+name_leftovers() {
+    set -- $members
+    names=$(for pid; do if has_proc; then cat "$proc/$pid/comm"; else ps -o comm= -p "$pid"; fi; done | tr '/\n' '_/')
+    [ $# = 0 ] || create leftovers "$# $names"
+}
+
 # halt CAUSE TENTHS. A job that has ended keeps its own result, and one that has not begun never does.
 halt() {
-    [ -e record ] || create cause "$1"
+    if [ -e record ]; then survey && name_leftovers; else create cause "$1"; fi
     create claim ''
     finish "$2"
 }

@@ -5,10 +5,13 @@ import re
 import signal
 from collections.abc import Iterator
 
-from jsim_provider.backends.attempt import limits_of, variables_of
+from jsim_provider.backends.attempt import inherited_variables, limits_of, variables_of
 from jsim_provider.backends.protocol import Order
+from jsim_provider.backends.script_settings import ULIMITS, niceness_lines, soft_limit_lines
 from jsim_provider.batch.job import Outcome
+from jsim_provider.batch.process_settings import umask_of
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.batch.variables import GPU_VARIABLES
 from jsim_provider.errors import InvalidError
 
 SCRIPT_FEATURES = frozenset({"redirection", "rlimits", "warning signal"})
@@ -18,17 +21,6 @@ RECORD = "record"  # appears whole, once the command has ended
 MAX_RECORD_BYTES = 8192
 ALREADY_CLAIMED = 99  # the script's exit status when it runs nothing
 
-# The option of ulimit, and the bytes in its unit. FSIZE comes last, so that a refusal can still be written down.
-_ULIMITS = {
-    "CORE": (b"c", 512),
-    "DATA": (b"d", 1024),
-    "MEMLOCK": (b"l", 1024),
-    "STACK": (b"s", 1024),
-    "AS": (b"v", 1024),
-    "NPROC": (b"u", 1),
-    "NOFILE": (b"n", 1),
-    "FSIZE": (b"f", 512),
-}
 _NAME = re.compile(rb"[A-Za-z_]\w*")
 # Some shell acts on each of these, or keeps it for itself.
 _SHELLS_OWN = re.compile(
@@ -53,7 +45,7 @@ true 2>/dev/null >"$jsim_dir/claim" || exit %(claimed)d
 set +C
 trap : %(signals)s
 exec 3>&2 2>"$jsim_dir/notice"
-jsim_fail() { printf '%%.800s' "$1" >"$jsim_dir/problem"; exit 126; }
+jsim_fail() { umask 077; printf '%%.800s' "$1" >"$jsim_dir/problem"; exit 126; }
 jsim_started=$(date +%%s.%%N)
 %(before)s
 (
@@ -120,6 +112,7 @@ def _command(order: Order, wants_pid: bool) -> Iterator[bytes]:
         odd = [entry for name, entry in entries.items() if name not in exported]
         words[:0] = [b'"$(command -v env)" --', *odd, entries[b"JSIM_JOB_ID"]]
     yield b"set -- " + b" ".join(words)
+    yield from niceness_lines(spec)
     if wants_pid:
         yield b"""sh -c 'echo $PPID' >"$jsim_dir/pid\""""
     if spec.working_directory is None:
@@ -127,7 +120,10 @@ def _command(order: Order, wants_pid: bool) -> Iterator[bytes]:
     else:
         directory = spec.working_directory
         yield _or_fail(b"cd -P " + quoted(directory), b"working directory %s: it can't be entered" % directory)
+    yield b"unset OLDPWD"  # which cd has just made up
+    yield b"umask %03o" % umask_of(spec.umask)
     yield from _redirections(spec)
+    yield from _inherited(spec)
     yield b"export " + b" ".join(entry for name, entry in entries.items() if name in exported)
     program = quoted(spec.executable)
     test = b"[ -f %s ] && [ -x %s ]" % (program, program)
@@ -135,6 +131,7 @@ def _command(order: Order, wants_pid: bool) -> Iterator[bytes]:
         test = b"command -v -- %s >/dev/null" % program
     yield _or_fail(test, b"%s: no such executable file" % spec.executable)
     yield from _ulimits(spec)
+    yield from soft_limit_lines(spec)
     yield b'exec "$@"'
 
 
@@ -144,14 +141,39 @@ def _redirections(spec: JobSpec) -> Iterator[bytes]:
         if operator == b"2>" and path is not None and path == spec.stdout:
             yield b"exec 2>&1"
         elif path is not None:
-            yield _or_fail(b"command exec " + operator + quoted(path), b"%s: it can't be opened" % path)
+            opening = _opening(operator, quoted(path), spec.append_output)
+            yield _or_fail(b"command exec " + opening, b"%s: it can't be opened" % path)
+
+
+def _opening(operator: bytes, path: bytes, appends: bool) -> bytes:
+    """Output is written at the file's end, so that nothing that another writer adds is overwritten."""
+    if operator == b"<":
+        return operator + path
+    at_its_end = operator + b">" + path
+    if appends:
+        return at_its_end
+    return operator + path + b" " + at_its_end
+
+
+def _inherited(spec: JobSpec) -> Iterator[bytes]:
+    """The submitter's values, where the system that started the script has set none."""
+    gpus, others = inherited_variables(spec)
+    if gpus:
+        any_is_set = "".join(f"${{{name}+set}}" for name in GPU_VARIABLES).encode()
+        entries = b" ".join(quoted(name + b"=" + value) for name, value in gpus.items())
+        yield b'[ -n "%s" ] || export %s' % (any_is_set, entries)
+    for name, value in others.items():
+        if _NAME.fullmatch(name) and not _SHELLS_OWN.fullmatch(name):
+            yield b'[ -n "${%s+set}" ] || export %s' % (name, quoted(name + b"=" + value))
 
 
 def _ulimits(spec: JobSpec) -> Iterator[bytes]:
     wanted: dict[str, int] = {limit.name: limit.value for limit in spec.rlimits}
-    for name, (option, unit) in _ULIMITS.items():
+    # FSIZE comes last, so that a refusal can still be written down.
+    for name in sorted(ULIMITS, key=lambda name: name == "FSIZE"):
         if name in wanted:
-            command = b"ulimit -%s %d" % (option, wanted[name] // unit)
+            option, unit = ULIMITS[name]
+            command = b"ulimit -%s %d" % (option.encode(), wanted[name] // unit)
             if name == "NPROC":  # dash has another letter for it
                 command += b" 2>/dev/null || ulimit -p %d" % wanted[name]
             yield _or_fail(command, b"the limit %s can't be set to %d" % (name.encode(), wanted[name]))

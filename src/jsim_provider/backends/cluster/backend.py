@@ -17,7 +17,7 @@ from jsim_provider.backends.cluster import spool
 from jsim_provider.backends.cluster.adapter import Adapter, Control, Phase, Sighting, Submission
 from jsim_provider.backends.cluster.handover import Handover
 from jsim_provider.backends.cluster.tools import TIMEOUT_SECONDS, NoAnswerError, ToolError
-from jsim_provider.backends.guard import CAUSE, USAGE, Measured, cause_of
+from jsim_provider.backends.guard import CAUSE, LEFTOVERS, USAGE, Measured, cause_of, parse_leftovers
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.backends.script import RECORD, SCRIPT_FEATURES
 from jsim_provider.batch.job import PAUSED, Job, Outcome, State, Whereabouts
@@ -339,7 +339,9 @@ class ClusterBackend(Backend):
         if sum(sizes.values()) > most:
             broken_limit = flood_cause
         unexplained = f"It left {self._adapter.title} without a result in the spool folder, which the nodes must share"
-        return self._end(attempt, attempt.outcome(record, broken_limit, now, unexplained))
+        outcome = attempt.outcome(record, broken_limit, now, unexplained)
+        leftovers = await asyncio.to_thread(spool.read_short, attempt.folder / LEFTOVERS) or b""
+        return self._end(attempt, replace(outcome, leftovers=parse_leftovers(leftovers)))
 
 
 def _measure(attempts: Sequence[Handover]) -> None:

@@ -21,6 +21,12 @@ if [ $# = 1 ]; then
     trap '' HUP INT QUIT TERM USR1 USR2
     (guard)
     [ -e over ] || finish 0
+    # A process that has escaped may hold the pipes open for ever.
+    for _ in 1 2 3 4 5; do
+        [ -e script ] && [ ! -e closed ] && is_supervised || exit
+        sleep 1
+    done
+    [ -e closed ] || kill -s KILL $(cat copiers)
     exit
 fi
 
@@ -28,9 +34,22 @@ fi
 # is there to sweep up after a KILL.
 (setsid sh "$0" $$ &) >/dev/null 2>&1
 
+# Only the guard's KILL ends it before the job's last word.
+copy() { trap '' HUP INT QUIT TERM USR1 USR2 && exec sh -c 'echo $$ >>copiers; exec cat'; }
+
+# Output goes through pipes, so that `>/dev/stderr` in the job can't truncate what came before.
 trap : HUP INT QUIT TERM USR1 USR2
-JSIM_MARK="$name;" sh -c 'echo $$ >leader; exec sh ./script 9<script'
-status=$?
-trap '' HUP INT QUIT TERM USR1 USR2
-{ finish "$grace"; true >over; } >/dev/null 2>&1
-exit "$status"
+{
+    trap : HUP INT QUIT TERM USR1 USR2
+    {
+        trap : HUP INT QUIT USR1 USR2
+        trap 'linger=0 deadline=0' TERM # the cluster is ending the job
+        JSIM_MARK="$name;" sh -c 'echo $$ >leader; exec sh ./script 9<script' 2>&1 >&5 5>&-
+        status=$?
+        trap '' HUP INT QUIT USR1 USR2
+        { sweep_up; echo "$status" >over; } >/dev/null 2>&1
+    } | copy >&2
+} 5>&1 | copy
+true >closed
+read -r status <over
+exit "${status:-1}"

@@ -52,6 +52,7 @@ class SlurmAdapter(Adapter):
             "gres": ",".join(f"{name}:{count}" for name, count in spec.resources),
         }
         command = ["sbatch", "--parsable", "--no-requeue", *["--exclusive"] * spec.exclusive]
+        command.append("--propagate=NONE")  # sbatch has the server's limits, and the script sets the submitter's
         command += [f"--{name}={value}" for name, value in values.items() if value]
         script = job_script(order, bytes(folder), "SLURMD_NODENAME")
         return Submission(command, supervisor(order, self._config, folder, "SLURM_JOB_ID"), {"script": script})

@@ -60,7 +60,7 @@ supervise() {
     {
         {
             JSIM_MARK="$name;" $detach sh ./script 2>&1 >&5 4>&- 5>&-
-            { may_have_leftovers && finish "$grace"; } >/dev/null 2>&1
+            { may_have_leftovers && sweep_up; } >/dev/null 2>&1
             true >over
         } | cat >stderr
     } 5>&1 | cat >stdout
@@ -70,16 +70,16 @@ supervise() {
 
 # The rest are what the server calls, each with the attempt's name first.
 
-# launch NAME GRACE WALL CPU MEMORY OUTPUT SCRIPT
+# launch NAME GRACE LINGER WALL CPU MEMORY OUTPUT SCRIPT
 launch() (
-    name=$1 grace=$2 wall=$3 cpu=$4 memory=$5 output=$6
+    name=$1 grace=$2 linger=$3 wall=$4 cpu=$5 memory=$6 output=$7
     has_proc || [ $((cpu || memory)) = 0 ] || { echo "CPU time and memory limits need /proc"; exit 1; }
     [ -d "$name" ] || mkdir "$name" || exit
     cd "$name" || exit
     true >supervisor || exit
     # In this order, a later agent that finds no supervisor can be sure that there will be none.
     read -r current <../.agent && [ "$current" = "$agent" ] || { rm supervisor; echo "it was connected to twice"; exit 1; }
-    printf 'exec 9<script; echo $$ >leader\n%s' "$7" >script || exit
+    printf 'exec 9<script; echo $$ >leader\n%s' "$8" >script || exit
     # What `&` starts ignores SIGINT for good, so the supervisor gets free by killing the shell that waits for it.
     (
         own_pid && waiter=$pid
@@ -89,7 +89,8 @@ launch() (
     [ -s supervisor ]
 )
 
-# Prints the state, why it was halted, and the streams that have output; then the guard's usage; then any record.
+# Prints the state, why it was halted, and the streams that have output; then the guard's usage; then what it had to
+# end; then any record.
 inspect() (
     name=$1 cause=-
     cd "$name" 2>/dev/null && [ -e supervisor ] || { echo absent -; exit; }
@@ -100,9 +101,10 @@ inspect() (
     [ ! -s cause ] || read -r cause <cause
     printf '%s %s' "$state" "$cause"
     for stream in stdout stderr; do [ ! -s "$stream" ] || printf ' %s' "$stream"; done
-    usage=
+    usage= leftovers=
     [ ! -s usage ] || read -r usage <usage
-    printf '\n%s\n' "$usage"
+    [ ! -s leftovers ] || read -r leftovers <leftovers
+    printf '\n%s\n%.2000s\n' "$usage" "$leftovers"
     [ ! -e record ] || head -c 8192 record
 )
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from jsim_provider.backends.guard import Measured, cause_of, settings_of
+from jsim_provider.backends.guard import Measured, cause_of, parse_leftovers, settings_of
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.remote import CHUNK_BYTES, NeverSentError, RemoteAttempt
 from jsim_provider.backends.script import job_script, parse_record
@@ -41,7 +41,8 @@ class SshAttempt(RemoteAttempt):
         if not self.may_be_there:
             return await self._launch(agent)
         summary, _, rest = (await agent.call("inspect", self.name)).partition(b"\n")
-        usage, _, record = rest.partition(b"\n")
+        usage, _, rest = rest.partition(b"\n")
+        leftovers, _, record = rest.partition(b"\n")
         measured = Measured.parse(usage)
         self.usage = measured.usage
         state, halted_by, *streams = summary.decode().split()
@@ -53,6 +54,7 @@ class SshAttempt(RemoteAttempt):
             return await self._control(agent)
         self._streams = streams
         outcome = measured.added_to(self._outcome(record, halted_by))
+        outcome = replace(outcome, leftovers=parse_leftovers(leftovers))
         if self.order.sandbox and state != "absent":
             try:
                 await sandbox.fetch(self._session, self.job.owner, self.order.sandbox, self._folder + b"/sandbox")
