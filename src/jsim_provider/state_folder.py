@@ -6,7 +6,7 @@ import os
 import pwd
 import struct
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jsim_provider.errors import InvalidError, RefusedError
 from jsim_provider.file_tags import FileTags
@@ -25,6 +25,19 @@ class Address(NamedTuple):
     user: str
     password: str
     ca_file: str | None = None
+
+
+class SavedAddress(Address):
+    """An address from a state folder, with what tells its server from a stranger on the same loopback port."""
+
+    host: str | None = None  # where it was saved
+    gives_proof = False  # the server knows the password, and shows that it does
+    listeners: tuple[int | None, ...] = ()  # otherwise, the user IDs that may listen on the port
+    is_login = False
+
+    def _replace(self, **changes: Any) -> Address:  # type: ignore[misc, override]
+        """Nothing was saved about another address."""
+        return Address(*self)._replace(**changes)
 
 
 class StateFolder:
@@ -60,7 +73,11 @@ class StateFolder:
             fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, _WRITE_LOCK)
         except BlockingIOError:
             os.close(descriptor)
-            raise FolderInUseError(f"Another jsim server is already using the state folder {self.path}") from None
+            problem = f"Another jsim server is already using the state folder {self.path}"
+            holder = _read_address(self._connection)
+            if holder and holder.host:
+                problem += f", on the host {holder.host}"
+            raise FolderInUseError(problem) from None
         self.withdraw_address()
         return descriptor
 
@@ -82,16 +99,17 @@ class StateFolder:
         return address if address and (self.is_locked() or not self.lock_file.exists()) else None
 
     def publish_address(self, address: Address) -> None:
-        _write_address(self._connection, address)
+        _write_address(self._connection, address, host=os.uname().nodename)
 
     def saved_login(self) -> Address | None:
         """For a server that someone else runs."""
-        return _read_address(self._login)
+        return _read_address(self._login, is_login=True)
 
-    def save_login(self, address: Address | None) -> None:
+    def save_login(self, address: Address | None, listener: int | None = None) -> None:
+        """`listener` is the user ID of whoever answers at a loopback address."""
         if address:
             self.create()
-            _write_address(self._login, address)
+            _write_address(self._login, address, host=os.uname().nodename, listener=listener)
         else:
             self._login.unlink(missing_ok=True)
 
@@ -115,11 +133,18 @@ def _default_path() -> str:
     return f"{home if os.path.isabs(home) else pwd.getpwuid(os.getuid()).pw_dir}/.local/state/jsim"
 
 
-def _read_address(path: Path) -> Address | None:
+def _read_address(path: Path, is_login: bool = False) -> SavedAddress | None:
     try:
         fields = json.loads(path.read_bytes())
-        address = Address(fields["url"], fields["user"], fields["password"], fields.get("ca_file"))
-        if all(isinstance(each, str) for each in (*address[:3], address.ca_file or "")):
+        address = SavedAddress(fields["url"], fields["user"], fields["password"], fields.get("ca_file"))
+        address.host = fields.get("host")
+        address.is_login = is_login
+        address.gives_proof = address.host is not None and not is_login
+        if address.host is None:  # an earlier jsim wrote it, or a person
+            address.listeners = (0, path.stat().st_uid)
+        else:
+            address.listeners = (fields.get("listener"),)
+        if all(isinstance(each, str) for each in (*address[:3], address.ca_file or "", address.host or "")):
             return address
     except FileNotFoundError:
         return None
@@ -128,8 +153,8 @@ def _read_address(path: Path) -> Address | None:
     raise InvalidError(f"{path} must be JSON with the keys url, user and password, each a string")
 
 
-def _write_address(path: Path, address: Address) -> None:
-    fields = {key: value for key, value in address._asdict().items() if value is not None}
+def _write_address(path: Path, address: Address, **more: object) -> None:
+    fields = {key: value for key, value in (address._asdict() | more).items() if value is not None}
     write_private(path, json.dumps(fields, indent=2).encode())
 
 

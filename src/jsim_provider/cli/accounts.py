@@ -10,6 +10,7 @@ import click
 from jsim_provider.cli.common import command, connect, json_option, state_folder
 from jsim_provider.cli.printing import print_json, print_table
 from jsim_provider.client import Address, Client
+from jsim_provider.state_folder import SavedAddress
 
 _ROLE = click.Choice(["viewer", "user", "administrator"])
 
@@ -70,7 +71,8 @@ def login(url: str, name: str | None, ca_file: str | None) -> None:
     address = Address(url, name or getpass.getuser(), secret, ca_file and os.path.abspath(ca_file))
     with Client(address) as client:
         client.service()
-    state_folder().save_login(address)
+        listener = client.connection.listener()
+    state_folder().save_login(address, listener)
 
 
 @command()
@@ -82,7 +84,10 @@ def logout() -> None:
 @command()
 def env() -> None:
     """Print the shell lines that point pywbemcli at the server: eval "$(jsim env)"."""
-    address = connect().address
+    client = connect()
+    address = client.address
+    if isinstance(address, SavedAddress):
+        client.connection.identify()
     variables = {
         "SERVER": address.url,
         "USER": address.user,

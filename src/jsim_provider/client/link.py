@@ -9,11 +9,13 @@ from urllib.parse import urlsplit
 
 import httptools
 
+from jsim_provider.client.identifying import listener_of, require_own_server
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError, UnsupportedError
-from jsim_provider.state_folder import Address
-from jsim_provider.urls import is_confidential
+from jsim_provider.state_folder import Address, SavedAddress
+from jsim_provider.urls import is_confidential, is_loopback
 
 _CONNECT_SECONDS = 10
+_IDENTIFY_SECONDS = 60
 _FIRST_PIECE_BYTES = 1 << 16  # most responses are short, and a larger buffer is slow to allocate
 _PIECE_BYTES = 1 << 19
 _MAX_HEAD_BYTES = 1 << 20
@@ -52,6 +54,7 @@ class Link:
         elif not is_confidential(address.url):
             raise InvalidError(f"{host} is not a loopback address, and plain HTTP would show the password; use https")
         authority = (f"[{host}]" if ":" in host else self._host.decode()) + f":{port}" * (port is not None)
+        self._authority = authority
         credentials = binascii.b2a_base64(f"{address.user}:{address.password}".encode(), newline=False).decode()
         self._head = f"Host: {authority}\r\nAccept-Encoding: identity\r\nAuthorization: Basic {credentials}\r\n"
         self._idle: socket.socket | None = None
@@ -73,12 +76,36 @@ class Link:
             if not poller.poll(0):
                 return line
             line.close()
-        line = socket.create_connection((self._host, self._port), _CONNECT_SECONDS)  # type: ignore[arg-type]
-        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        if self._tls:
-            line = self._tls.wrap_socket(line, server_hostname=self._host)
+        line = self._connect()
+        try:
+            if self._tls:
+                line = self._tls.wrap_socket(line, server_hostname=self._host)
+            elif isinstance(self.address, SavedAddress):
+                line.settimeout(_IDENTIFY_SECONDS)
+                require_own_server(line, self.address, self._authority)
+        except BaseException:
+            line.close()
+            raise
         line.settimeout(self.silence_seconds)
         return line
+
+    def _connect(self) -> socket.socket:
+        line = socket.create_connection((self._host, self._port), _CONNECT_SECONDS)  # type: ignore[arg-type]
+        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        return line
+
+    def identify(self) -> None:
+        """Raises UnreachableError unless the credential is safe to send. Ask before handing it to another client."""
+        if not self._tls:
+            with self._reaching():
+                self._keep(self._take())
+
+    def listener(self) -> int | None:
+        """The user ID of whoever answers on the loopback port. None over HTTPS, where a certificate says who does."""
+        if self._tls:
+            return None
+        with self._reaching(), self._connect() as line:
+            return listener_of(line, self._authority)
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
@@ -89,7 +116,18 @@ class Link:
             if getattr(error, "verify_code", None) in _UNKNOWN_ISSUER:
                 remedy = "name its certificate or authority with `jsim login --ca-file`, JSIM_CA_FILE or ca_file"
                 problem = f"is not trusted; {remedy}: {error}"
-            raise UnreachableError(f"The server at {self.address.url} {problem}") from error
+            raise UnreachableError(f"The server at {self.address.url} {problem}{self._advice()}") from error
+
+    def _advice(self) -> str:
+        """Where a saved loopback address does lead to its server."""
+        address = self.address
+        if not isinstance(address, SavedAddress) or not is_loopback(address.url):
+            return ""
+        if address.host not in (None, socket.gethostname()):
+            return f". It is on the host {address.host}: run this there, or set JSIM_STATE_DIR to a folder on this host"
+        if address.is_login:
+            return ". If the server has changed, use `jsim login` again"
+        return ""
 
     def request(
         self,

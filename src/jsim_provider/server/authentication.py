@@ -15,8 +15,8 @@ from jsim_provider.config.batch import UsersConfig
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.accounts import TOKEN_PREFIX, Accounts
 from jsim_provider.server.exchange import Exchange, HttpError
-from jsim_provider.server.peers import Endpoint
 from jsim_provider.server.throttle import Throttle
+from jsim_provider.socket_owner import Endpoint
 from jsim_provider.unix_users import password_stamp
 
 logger = logging.getLogger(__name__)

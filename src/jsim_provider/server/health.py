@@ -1,5 +1,9 @@
-"""`/healthz`: whether the store can be written. It needs no login."""
+"""`/healthz`: whether the store can be written. It needs no login.
 
+A client on this host also has the server identify itself here.
+"""
+
+from jsim_provider.proof import CHALLENGE_HEADER, PROOF_HEADER, proof_of
 from jsim_provider.server.exchange import Exchange, HttpError
 from jsim_provider.server.parts import Parts
 
@@ -7,8 +11,14 @@ from jsim_provider.server.parts import Parts
 class Health:
     def __init__(self, parts: Parts) -> None:
         self._journal = parts.services.engine.core.journal
+        self._password = parts.services.engine.accounts.owner_token
 
     async def __call__(self, exchange: Exchange) -> None:
+        challenge = exchange.headers.get(CHALLENGE_HEADER)
+        if challenge is not None:
+            proof = proof_of(self._password, challenge, exchange.server)
+            await exchange.respond_text(200, "jsim", [(PROOF_HEADER, proof)])
+            return
         if self._journal.failure:
             raise HttpError(503, "the store can't be written")
         await exchange.respond_text(200, "ok")
