@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from jsim_provider.batch.chores import Verdict
 from jsim_provider.batch.job import Submission, array_name
 from jsim_provider.batch.spec import Condition, Dependency
 
@@ -22,11 +23,11 @@ def why_never_met(dependency: Dependency, succeeded: bool) -> str | None:
 
 
 class Dependencies:
-    """Only unmet dependencies are kept."""
+    """Only unmet dependencies are kept. One that can never be met stays so until its last follower has failed."""
 
     def __init__(self) -> None:
         self.unmet: dict[int, set[Dependency]] = {}
-        self.settled = 0  # how many have been met or lost so far
+        self.settled = 0  # how many have been met so far
         self._waiters: defaultdict[Dependency, dict[int, Submission]] = defaultdict(dict)
 
     def add(self, submission: Submission, dependencies: Iterable[Dependency]) -> None:
@@ -36,21 +37,33 @@ class Dependencies:
 
     def drop(self, submission: Submission) -> None:
         for dependency in self.unmet.pop(submission.id, ()):
-            waiters = self._waiters[dependency]
-            del waiters[submission.id]
+            waiters = self._waiters.get(dependency)
+            if waiters is None:  # its verdict is under way
+                continue
+            waiters.pop(submission.id, None)
             if not waiters:
                 del self._waiters[dependency]
 
-    def target_ended(
+    def verdicts(
         self, target: int, whole_array: bool, succeeded: bool, conditions: Iterable[Condition] = _CONDITIONS
-    ) -> Iterator[tuple[Submission, str | None]]:
-        """The submissions that no longer wait: free to run (None), or doomed for the reason given."""
-        for condition in conditions if self._waiters else ():
+    ) -> Iterator[Verdict]:
+        """Those that the end of a job or an array brings, and that someone waits for."""
+        if not self._waiters:
+            return
+        for condition in conditions:
             dependency = Dependency(target, whole_array, condition)
-            doom = why_never_met(dependency, succeeded)
-            for submission in self._waiters.pop(dependency, {}).values():
-                self.unmet[submission.id].remove(dependency)
-                self.settled += 1
-                if doom or not self.unmet[submission.id]:
-                    self.drop(submission)
-                    yield submission, doom
+            if dependency in self._waiters:
+                yield Verdict(dependency, succeeded)
+
+    def take_waiters(self, dependency: Dependency) -> Iterable[Submission]:
+        """The submissions that follow it. It is unmet for each of them until `meet`."""
+        return self._waiters.pop(dependency, {}).values()
+
+    def meet(self, submission: Submission, dependency: Dependency) -> bool:
+        """Whether that was the last that the submission waited for."""
+        unmet = self.unmet[submission.id]
+        unmet.remove(dependency)
+        self.settled += 1
+        if not unmet:
+            del self.unmet[submission.id]
+        return not unmet

@@ -126,6 +126,8 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
     obstacle: str | None = None  # why no host meets its requirements
     where: Whereabouts | None = None  # of an attempt that is not local
     paused_seconds: float = 0.0  # of the attempt under way, up to `changed_at`
+    suspended_at: float | None = None  # while the attempt under way is suspended by request
+    suspended_seconds: float = 0.0  # that attempt's earlier suspensions
 
     @property
     def spec(self) -> JobSpec:

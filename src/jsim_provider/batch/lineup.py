@@ -48,9 +48,20 @@ class Lineup:
         self.ready_by_shape: defaultdict[Shape, SortedList[int]] = defaultdict(SortedList)
         self.unfinished = 0
         self.busy: str | None = None  # why its backend last had no room
+        # While the queue is reordered, some jobs still stand where an earlier scale of priorities put them.
+        self.earlier_scales: list[Queue] = []
 
     def place(self, job: Job) -> int:
         return self.queue.rank(job.priority) << _ID_BITS | job.id
+
+    def _place_taken(self, job: Job) -> int:
+        """Where a job of this queue stands now."""
+        for queue in self.earlier_scales:
+            place = queue.rank(job.priority) << _ID_BITS | job.id
+            line = self.ready_by_owner[job.owner] if job.state is State.PENDING else self._line_of(job)
+            if place in line:
+                return place
+        return self.place(job)
 
     def add(self, job: Job, count: int = 1) -> None:
         """With a count, also the jobs that follow it and differ from it only in their IDs."""
@@ -64,7 +75,7 @@ class Lineup:
 
     def remove(self, job: Job) -> None:
         self.unfinished -= 1
-        place = self.place(job)
+        place = self._place_taken(job)
         if job.state is State.PENDING:
             _remove_from(self.ready_by_owner, job.owner, place)
             _remove_from(self.ready_by_shape, self._shape(job), place)
@@ -86,6 +97,8 @@ class Lineup:
 
     @property
     def can_dispatch(self) -> bool:
+        if self.earlier_scales:
+            return False
         return bool(self.ready_by_owner) and self.queue.enabled and not self.at_running_limit
 
     def urgency(self, owner: str, place: int) -> tuple[int, tuple[int, int], int]:
@@ -105,11 +118,11 @@ class Lineup:
             return ahead + self._ready_ahead(job) + 1
         if job.state not in STARTED:
             ahead += sum(map(len, self.ready_by_owner.values()))
-        return ahead + self._line_of(job).bisect_left(self.place(job)) + 1
+        return ahead + self._line_of(job).bisect_left(self._place_taken(job)) + 1
 
     def _ready_ahead(self, job: Job) -> int:
         """Users take turns within a priority, and each turn adds a CPU to the user's share."""
-        place = self.place(job)
+        place = self._place_taken(job)
         own_line = self.ready_by_owner[job.owner]
         if len(self.ready_by_owner) == 1:
             return own_line.bisect_left(place)

@@ -42,6 +42,7 @@ def circumstances(system: BatchSystem) -> Hashable:
             lineup.queue.enabled,
             lineup.queue.backend,
             lineup.busy,
+            bool(lineup.earlier_scales),
             lineup.at_running_limit and lineup.queue.max_running_jobs,
         )
         for lineup in system.roster.lineups.values()
@@ -99,8 +100,12 @@ def _explain_started(job: Job, system: BatchSystem) -> str:
         return f"Its backend can't be reached: {where.detail}"
     if job.held and job.running_since is None:
         return "Held in its backend until it is released"
+    if job.held and job.state is State.PARKED:
+        return "Suspended until it is resumed; its slots are lent out"
     if job.held:
         return "Suspended until it is resumed"
+    if job.id in system.resuming and not job.spec.windows:
+        return "Suspended: it is resumed, and waits for a free slot"
     if job.id in system.resuming:
         return "Suspended: its window is open, and it waits for a free slot"
     return f"Suspended {_until_window(job, system)}"
@@ -136,6 +141,8 @@ def _explain_pending(job: Job, system: BatchSystem) -> str:
         return f"Waiting: queue {job.queue!r} is disabled"
     if system.drain_reason:
         return f"Waiting: the server is draining, because {system.drain_reason}"
+    if lineup and lineup.earlier_scales:
+        return f"Waiting: the jobs of queue {job.queue!r} are being put in their new order"
     if system.draining:
         return "Waiting: the server is draining"
     if lineup and lineup.at_running_limit:
@@ -147,7 +154,7 @@ def _explain_pending(job: Job, system: BatchSystem) -> str:
     if system.roster.dispatcher.at_job_limit:
         return "Waiting: the server's limit on open files allows no more jobs at once"
     if system.resuming:
-        return "Waiting: free slots are kept for a suspended job whose window has opened"
+        return "Waiting: free slots are kept for a suspended job that is to go on"
     if (reserved := system.roster.dispatcher.reserved_for) not in (None, job.id):
         return f"Waiting: what is free is kept for job {reserved}, which is ahead and needs more"
     return "Waiting for its turn"

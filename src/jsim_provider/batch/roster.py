@@ -2,17 +2,18 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
 from itertools import repeat
 
 from msgspec.structs import replace
 from sortedcontainers import SortedList
 
+from jsim_provider.batch.backlog import Backlog
 from jsim_provider.batch.dispatch import Dispatcher
-from jsim_provider.batch.job import FINISHED, STARTED, TRANSITIONS, Job, State
+from jsim_provider.batch.job import FINISHED, STARTED, TRANSITIONS, Job, State, Submission
 from jsim_provider.batch.lineup import Lineup, Shares, add_run
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.resources import Amounts, Resources
+from jsim_provider.batch.timers import Timers
 
 # A job before and after; None before it existed, or after it was deleted.
 Change = tuple[Job | None, Job | None]
@@ -26,7 +27,7 @@ _UNDER_WAY = STARTED | {State.PENDING}
 class ArrayTally:
     def __init__(self, cap: int | None) -> None:
         self.cap = cap
-        self.unfinished = 0
+        self.unfinished = 0  # those that are yet to be made too
         self.under_way = 0  # ready or started; only these count against the cap
         self.throttled: SortedList[int] = SortedList()
 
@@ -42,7 +43,8 @@ class Roster:
         self.lineups: dict[str, Lineup] = {}
         self.arrays: dict[int, ArrayTally] = {}
         self.arrays_with_room: set[int] = set()
-        self.timers: SortedList[tuple[float, int]] = SortedList()
+        self.timers = Timers()
+        self.backlog = Backlog()
         self.started_in_block: Counter[int] = Counter()
         self.user_shares = Shares()
         self.dispatcher = Dispatcher(self.jobs, self.lineups, resources)
@@ -51,10 +53,8 @@ class Roster:
     def demand(self, job: Job) -> Amounts:
         return self.resources.demand(job.spec) if self.lineups[job.queue].queue.is_local else self.resources.nothing
 
-    def new_lineup(self, queue: Queue, jobs: Iterable[Job] = ()) -> None:
-        lineup = self.lineups[queue.name] = Lineup(queue, self.user_shares, self.demand)
-        for job in jobs:
-            lineup.add(job)
+    def new_lineup(self, queue: Queue) -> None:
+        self.lineups[queue.name] = Lineup(queue, self.user_shares, lambda job: self.resources.demand(job.spec))
 
     def put(self, job: Job) -> None:
         previous = self.jobs.get(job.id)
@@ -65,6 +65,7 @@ class Roster:
         self.changes.append((previous, job))
         if job.state in FINISHED:
             del self.jobs[job.id]
+            self.backlog.remove(job.submission)
         else:
             self.index(job)
 
@@ -83,11 +84,9 @@ class Roster:
         self.jobs[job.id] = job
         self.lineups[job.queue].add(job, count)
         if job.wake_at is not None:
-            self.timers.update((job.wake_at, job_id) for job_id in range(job.id, job.id + count))
-        if array := job.submission.spec.array:
-            tally = self.arrays.get(job.submission.id)
-            if tally is None:
-                tally = self.arrays[job.submission.id] = ArrayTally(array.max_running)
+            self.timers.add(job, count)
+        if job.submission.spec.array:
+            tally = self.tally_of(job.submission)
             tally.unfinished += count
             tally.under_way += count * (job.state in _UNDER_WAY)
             if job.state is State.THROTTLED:
@@ -95,10 +94,18 @@ class Roster:
         if job.state in STARTED:
             self._hold_resources(job)
 
+    def tally_of(self, submission: Submission) -> ArrayTally:
+        """Made if the array has none yet."""
+        tally = self.arrays.get(submission.id)
+        if tally is None:
+            assert submission.spec.array
+            tally = self.arrays[submission.id] = ArrayTally(submission.spec.array.max_running)
+        return tally
+
     def _unindex(self, job: Job) -> None:
         self.lineups[job.queue].remove(job)
         if job.wake_at is not None:
-            self.timers.remove((job.wake_at, job.id))
+            self.timers.remove(job)
         if job.submission.spec.array:
             tally = self.arrays[job.submission.id]
             tally.unfinished -= 1

@@ -2,32 +2,41 @@
 
 The caller applies any number of events, calls `advance`, stores `roster.changes`, and only then
 carries out `instructions`. For a launch it is enough that the job was stored as cleared to start.
+
+What concerns many jobs becomes a chore, of which `advance` does as much as it is given time for.
 """
 
 import math
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
+from itertools import chain, groupby
+from operator import attrgetter
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
+from jsim_provider.batch import suspension
 from jsim_provider.batch.admission import check_spec
 from jsim_provider.batch.calendar import time_zone, window_state
-from jsim_provider.batch.dependencies import Dependencies
+from jsim_provider.batch.chores import Arrival, Chores, Memo, Reordering, Steps, Verdict
+from jsim_provider.batch.dependencies import Dependencies, why_never_met
 from jsim_provider.batch.expansion import job_spec
 from jsim_provider.batch.job import PAUSED, STARTED, Job, Outcome, State, Stop, Submission, Whereabouts
+from jsim_provider.batch.lineup import ID_MASK, Lineup
 from jsim_provider.batch.placement import Busy, Hosts
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
 from jsim_provider.batch.resources import Resources
 from jsim_provider.batch.roster import Roster
 from jsim_provider.batch.spec import Dependency, JobSpec
-from jsim_provider.errors import InvalidError, NotFoundError, RefusedError
+from jsim_provider.errors import InvalidError, JsimError, NotFoundError, RefusedError
 
 MAX_RETRY_SECONDS = 3600
 RECHECK_SECONDS = 2  # of unmet requirements; longer for each job of a large array
 _ADMITTED_FIELDS = ("cpus", "memory_bytes", "wall_seconds", "cpu_milliseconds")  # that a sweep may vary
+_REVIEWED_AT_START = frozenset({State.UNFIT, State.PARKED, State.SUSPENDED})
+_JOBS_MADE_A_STEP = 32
+_DISPATCH_STEPS = 200  # jobs that one advance hands to other systems, or sets aside
 _DEADLINE_PASSED = Stop("Its deadline passed", State.FAILED)
 
 
@@ -51,8 +60,12 @@ class BatchSystem:
         self.drain_reason: str | None = None  # completes "because …", for a drain that nobody asked for
         self.missing_backends: dict[str, str] = {}  # by name, with words that complete "Waiting: …"
         self.instructions: list[tuple[Action, Job]] = []
-        self.resuming: dict[int, None] = {}  # parked jobs whose window has opened, in order
-        self._decided: deque[tuple[Submission, str | None]] = deque()
+        self.resuming: dict[int, None] = {}  # parked jobs that may go on, in order
+        self.chores = Chores()
+        self.arrivals: dict[int, Arrival] = {}  # by the array's first ID
+        self._followers: dict[str, list[Iterable[Submission]]] = {}  # of each verdict under way, by its key
+        self._now = 0.0  # for chores: the time of the advance that runs them
+        self._dispatch_steps = _DISPATCH_STEPS  # that the latest advance had left
 
     # Queues
 
@@ -70,14 +83,33 @@ class BatchSystem:
             lineup.running or lineup.paused
         ):
             raise RefusedError(f"Queue {queue.name!r} has started jobs, so its backend can't change")
-        if (old.priority_scale, old.backend) == (queue.priority_scale, queue.backend):
-            lineup.queue = queue
-            return None
-        jobs = [job for job in self.jobs.values() if job.queue == queue.name]
-        self.roster.new_lineup(queue, jobs)
-        for job in jobs:
-            self._review(job, now, priority=queue.clamp(job.priority))
+        lineup.queue = queue
+        if (old.priority_scale, old.backend) != (queue.priority_scale, queue.backend):
+            lineup.earlier_scales.append(old)
+            self._begin_reordering(lineup)
+        if (old.max_wall_seconds, old.max_running_jobs) != (queue.max_wall_seconds, queue.max_running_jobs):
+            paused = [place & ID_MASK for place in lineup.paused]
+            self.chores.add(f"suspensions {queue.name}", self._review_each(paused))
         return None
+
+    def unfinished_in(self, queue: str) -> int:
+        """Jobs that are accepted and yet to be made count too."""
+        arriving = sum(each.remaining for each in self.arrivals.values() if each.queue == queue)
+        return self.roster.lineups[queue].unfinished + arriving
+
+    def _begin_reordering(self, lineup: Lineup) -> None:
+        memo = Reordering(lineup.queue.name)
+        self.chores.add(memo.key, self._reorder(lineup), memo)
+
+    def _reorder(self, lineup: Lineup) -> Steps:
+        for job_id in list(self.jobs) if lineup.unfinished else ():
+            job = self.jobs.get(job_id)
+            if job and job.queue == lineup.queue.name:
+                lineup.remove(job)
+                lineup.add(job)
+                self._review(job, self._now, priority=lineup.queue.clamp(job.priority))
+            yield
+        lineup.earlier_scales.clear()
 
     # Arrivals
 
@@ -95,42 +127,146 @@ class BatchSystem:
             raise InvalidError("A warning signal needs a wall time limit to warn of")
         return queue
 
+    def check_swept(self, spec: JobSpec, queue: Queue, index: int, now: float) -> None:
+        """Refuse one job of a sweep, where `varies_admission` says that the first can't speak for it."""
+        swept = job_spec(spec, index)
+        queue.check_limits(swept)
+        self.admit(swept, now)
+
     def submit(self, submission: Submission, queue: Queue, doom: str | None = None) -> None:
-        """Add its jobs, or none, to the queue that `admit` gave. `doom` is why a dependency can't be met."""
+        """Accept its jobs, or none, for the queue that `admit` gave. `doom` is why a dependency can't be met.
+
+        Of a large array only the first jobs are made at once, and the rest by a chore.
+        """
         spec, now = submission.spec, submission.submitted_at
-        queue.check_entry(spec, submission.count, self.roster.lineups[queue.name].unfinished)
-        if spec.array and spec.sweep and any(place.path[0] in _ADMITTED_FIELDS for place in spec.sweep.places):
-            for index in spec.array.indexes:
-                queue.check_limits(swept := job_spec(spec, index))
-                self.admit(swept, now)
+        queue.check_entry(spec, submission.count, self.unfinished_in(queue.name))
+        self.roster.backlog.admit(submission)
         priority = queue.default_priority if spec.priority is None else spec.priority
         self._note_dependencies(submission)
-        first = Job(submission.id, submission, queue.name, priority, State.HELD, now, spec.hold, None, spec.start_at)
-        model = self._placed(first, now)
-        cap = spec.array.max_running if spec.array and model.state is State.PENDING else None
-        self.roster.put_new(model, submission.job_ids[:cap])
-        if cap:
-            self.roster.put_new(replace(model, state=State.THROTTLED), submission.job_ids[cap:])
-        if doom:
-            self.dependencies.drop(submission)
-            self._decided.append((submission, doom))
+        arrival = Arrival(
+            first_id=submission.id,
+            next_id=submission.id,
+            last_id=submission.job_ids[-1],
+            queue=queue.name,
+            priority=priority,
+            doom=doom,
+        )
+        if spec.array:
+            self.roster.tally_of(submission).unfinished += submission.count
+        self._make_jobs(submission, arrival, now)
+        if arrival.remaining:
+            self._expect(submission, arrival)
 
-    def restore(self, jobs: Iterable[Job], now: float, cleared: Iterable[int] = (), cleared_at: float = 0) -> None:
-        """Take back stored unfinished jobs, in order of ID. Those that were cleared to start may have."""
-        latest = None
-        for job in jobs:
-            if job.submission is not latest:
-                latest = job.submission
-                self._note_dependencies(latest)
-            self.roster.index(job)
+    def _expect(self, submission: Submission, arrival: Arrival) -> None:
+        self.arrivals[submission.id] = arrival
+        self.chores.add(arrival.key, self._arrive(submission, arrival), arrival)
+
+    def _arrive(self, submission: Submission, arrival: Arrival) -> Steps:
+        self._make_jobs(submission, arrival, self._now)
+        while arrival.remaining:
+            yield
+            self._make_jobs(submission, arrival, self._now)
+        del self.arrivals[submission.id]
+
+    def _make_jobs(self, submission: Submission, arrival: Arrival, now: float) -> None:
+        """The next few of a submission. Those of a sweep differ, so they are made one by one."""
+        spec, queue = submission.spec, self.queue(arrival.queue)
+        count = 1 if spec.sweep else min(arrival.remaining, _JOBS_MADE_A_STEP)
+        ids = range(arrival.next_id, arrival.next_id + count)
+        arrival.next_id += count
+        first = Job(
+            id=ids[0],
+            submission=submission,
+            queue=queue.name,
+            priority=queue.clamp(arrival.priority),
+            state=State.HELD,
+            changed_at=submission.submitted_at,
+            held=spec.hold,
+            not_before=spec.start_at,
+        )
+        model = replace(self._placed(first, now), changed_at=submission.submitted_at)
+        room = count
+        if spec.array:
+            tally = self.roster.tally_of(submission)
+            tally.unfinished -= count  # as they are put, they are counted again
+            if tally.cap and model.state is State.PENDING:
+                room = 0 if tally.throttled else tally.cap - tally.under_way
+        self.roster.put_new(model, ids[:room])
+        if room < count:
+            self.roster.put_new(replace(model, state=State.THROTTLED), ids[room:])
+        doom = arrival.doom or self._refusal_of_swept(model, queue, now)
+        if doom:
+            for job_id in ids:
+                self.stop(job_id, Stop(doom, State.FAILED), now)
+
+    def _refusal_of_swept(self, job: Job, queue: Queue, now: float) -> str | None:
+        """For an occurrence of a recurring job, or a queue that changed while the sweep came in."""
+        if varies_admission(job.submission.spec):
+            try:
+                self.check_swept(job.submission.spec, queue, job.array_index or 0, now)
+            except JsimError as error:
+                return f"It was refused: {error}"
+        return None
+
+    def abandon(self, submission: Submission) -> range:
+        """Make no more of its jobs. Gives the IDs of those that were made."""
+        arrival = self.arrivals.pop(submission.id, None)
+        if arrival is None:
+            return submission.job_ids
+        self.chores.drop(arrival.key)
+        self.roster.backlog.remove(submission, arrival.remaining)
+        tally = self.roster.tally_of(submission)
+        tally.unfinished -= arrival.remaining
+        if not tally.unfinished:
+            self._array_ended(submission)
+        return range(submission.id, arrival.next_id)
+
+    def restore(
+        self,
+        jobs: Iterable[Job],
+        now: float,
+        *,
+        cleared: Iterable[int] = (),
+        cleared_at: float = 0,
+        memos: Iterable[Memo] = (),
+        arriving: Mapping[int, Submission] | None = None,
+    ) -> None:
+        """Take back stored unfinished jobs, in order of ID. Those that were cleared to start may have.
+
+        `arriving` has the submission of each arrival among the memos.
+        """
+        submissions = dict(arriving or {})
+        for submission, its_jobs in groupby(jobs, attrgetter("submission")):
+            submissions[submission.id] = submission
+            known = len(self.jobs)
+            for job in its_jobs:
+                self.roster.index(job)
+            self.roster.backlog.restore(submission, len(self.jobs) - known)
+        self._restore_chores(list(memos), submissions)
         for job in filter(None, map(self.jobs.get, cleared)):
             if job.state is State.PENDING:
                 self.roster.put(replace(job, state=State.RUNNING, changed_at=cleared_at, started_at=cleared_at))
         self.roster.arrays_with_room.update(self.roster.arrays)
         for job in list(self.jobs.values()):
             # The host may have grown or shrunk, and the clock may have been set back.
-            if job.state in (State.UNFIT, State.PARKED) or job.wake_at or self.too_large(job):
+            if job.state in _REVIEWED_AT_START or _is_timed_ahead(job, now) or self.too_large(job):
                 self._review_afresh(job, now)
+
+    def _restore_chores(self, memos: list[Memo], submissions: Mapping[int, Submission]) -> None:
+        for memo in memos:
+            if isinstance(memo, Arrival):
+                submission = submissions[memo.first_id]
+                self.roster.tally_of(submission).unfinished += memo.remaining
+                self.roster.backlog.restore(submission, memo.remaining)
+                self._expect(submission, memo)
+            elif isinstance(memo, Reordering) and memo.queue in self.roster.lineups:
+                self._begin_reordering(self.roster.lineups[memo.queue])
+        verdicts = {memo.dependency: memo for memo in memos if isinstance(memo, Verdict)}
+        for submission in submissions.values():
+            if submission.spec.after:
+                unmet = [each for each in submission.spec.after if each in verdicts or self.is_unfinished(each)]
+                self.dependencies.add(submission, unmet)
+        self._pass_on(verdicts.values())
 
     def is_unfinished(self, dependency: Dependency) -> bool:
         return dependency.target in (self.roster.arrays if dependency.whole_array else self.jobs)
@@ -162,7 +298,7 @@ class BatchSystem:
             return
         if job.state in STARTED:
             raise RefusedError(f"Job {job.id} has started, so it can't move to another queue")
-        target.check_entry(job.spec, 1, self.roster.lineups[target.name].unfinished)
+        target.check_entry(job.spec, 1, self.unfinished_in(target.name))
         if target.is_local and (reason := self.resources.never_fits(job.spec)):
             raise RefusedError(f"The job can never run on this host: {reason}")
         same_scale = self.queue(job.queue).priority_scale == target.priority_scale
@@ -187,6 +323,8 @@ class BatchSystem:
             job = replace(job, where=where)
             state = job.state if job.state is State.PARKED else _held(job) if job.state in PAUSED else where.state
             self.roster.put(_in_state(job, state, job.wake_at or math.inf, now))
+            if job.held and job.suspended_at is None and job.running_since is not None:
+                self._review(self.jobs[job_id], now)  # it began to run before the hold reached it
 
     def ended(self, job_id: int, outcome: Outcome, now: float) -> None:
         where = self.jobs[job_id].where
@@ -213,17 +351,24 @@ class BatchSystem:
 
     def _off_host(self, job_id: int) -> Job:
         self.resuming.pop(job_id, None)
-        return replace(self.jobs[job_id], started_at=None, devices=(), where=None, paused_seconds=0.0)
+        job = replace(self.jobs[job_id], paused_seconds=0.0, suspended_at=None, suspended_seconds=0.0)
+        return replace(job, started_at=None, devices=(), where=None)
 
     # Time
 
     @property
     def next_wakeup(self) -> float:
-        return self.roster.timers[0][0] if self.roster.timers else math.inf
+        return self.roster.timers.earliest
 
     def clock_set_back(self, now: float) -> None:
-        for _, job_id in list(self.roster.timers):
-            self._review_afresh(self.jobs[job_id], now)
+        self.chores.add("clock set back", self._review_timed())
+
+    def _review_timed(self) -> Steps:
+        for job_id in list(self.jobs):
+            job = self.jobs.get(job_id)
+            if job and job.wake_at is not None:
+                self._review_afresh(job, self._now)
+            yield
 
     def _review_afresh(self, job: Job, now: float) -> None:
         """A start time is a time of day, but a retry's delay is a duration, which no clock makes longer."""
@@ -232,17 +377,22 @@ class BatchSystem:
         else:
             self._review(job, now)
 
-    def advance(self, now: float) -> None:
-        """Draw the consequences of the events so far and of the time, then start what can start."""
-        while self._decided or self.next_wakeup <= now:
-            if self._decided:
-                self._settle(*self._decided.popleft(), now)
-            else:
-                self._review(self.jobs[self.roster.timers[0][1]], now)
-        while self.roster.arrays_with_room:
-            tally = self.roster.arrays.get(self.roster.arrays_with_room.pop())
-            while tally and tally.throttled and tally.has_room:
-                self._review(self.jobs[tally.throttled[0]], now)
+    @property
+    def has_more_to_do(self) -> bool:
+        """Whether the latest advance left work for the next."""
+        return bool(self.chores) or self._dispatch_steps <= 0
+
+    def advance(self, now: float, has_time: Callable[[], bool] = lambda: True) -> None:
+        """Draw the consequences of the events so far and of the time, then start what can start.
+
+        Chores go on for as long as `has_time` says.
+        """
+        self._now = now
+        self._dispatch_steps = _DISPATCH_STEPS if has_time() else 1
+        self._add_due_chores(now)
+        while self.chores and has_time():
+            self.chores.take_turn()
+            self._add_due_chores(now)
         for job in [self.jobs[job_id] for job_id in self.resuming]:
             if min(self.roster.demand(job)[0], self.resources.total[0]) > max(self.resources.free[0], 0):
                 break
@@ -251,26 +401,61 @@ class BatchSystem:
         if not self.draining:
             self._dispatch(now)
 
+    def _add_due_chores(self, now: float) -> None:
+        for owner in self.roster.timers.owners_due(now):
+            key = f"timers {owner}"
+            if key not in self.chores:
+                self.chores.add(key, self._review_due(owner))
+        while self.roster.arrays_with_room:
+            first_id = self.roster.arrays_with_room.pop()
+            key = f"throttled {first_id}"
+            if key not in self.chores:
+                self.chores.add(key, self._fill_room(first_id))
+
+    def _review_due(self, owner: str) -> Steps:
+        for job_id in iter(lambda: self.roster.timers.first_due(owner, self._now), None):
+            self._review(self.jobs[job_id], self._now)
+            yield
+
+    def _fill_room(self, first_id: int) -> Steps:
+        tally = self.roster.arrays.get(first_id)
+        while tally and tally.throttled and tally.has_room:
+            self._review(self.jobs[tally.throttled[0]], self._now)
+            yield
+
+    def _review_each(self, ids: Iterable[int]) -> Steps:
+        for job_id in ids:
+            if job_id in self.jobs:
+                self._review(self.jobs[job_id], self._now)
+            yield
+
     def _dispatch(self, now: float) -> None:
         # Nothing new starts here ahead of a job that has already begun.
-        while not self.resuming and (ready := self.roster.dispatcher.next_job(now)):
+        while not self.resuming and self._dispatch_steps > 0 and (ready := self.roster.dispatcher.next_job(now)):
             if not self._set_aside(ready, now):
                 self._launch(replace(ready, devices=self.resources.pick_gpus(ready.spec)), now)
         for lineup in self.roster.lineups.values():
-            while not lineup.queue.is_local and lineup.can_dispatch:
+            while not lineup.queue.is_local and self._dispatch_steps > 0 and lineup.can_dispatch:
                 if self._set_aside(ready := self.jobs[lineup.head()], now):
                     continue
                 answer = self._hosts.reserve(ready, lineup.queue)
                 lineup.busy = answer.reason if isinstance(answer, Busy) else None
                 if isinstance(answer, Busy):
                     break
+                self._dispatch_steps -= 1
                 self._launch(replace(ready, where=Whereabouts(host=answer)), now)
 
     def _set_aside(self, job: Job, now: float) -> bool:
-        """Requirements that were met when the job became ready may no longer be."""
-        if job.spec.requirements:
-            self._review(job, now)
-        return job.id not in self.jobs or self.jobs[job.id].state is not State.PENDING
+        """Whether a ready job turns out not to be: its requirements may no longer be met, or its timer may be late."""
+        is_late = job.wake_at is not None and job.wake_at <= now
+        if not (is_late or job.spec.requirements or job.submission.id in self.dependencies.unmet):
+            return False
+        self._review(job, now)
+        if job.id in self.jobs and self.jobs[job.id].state is State.PENDING:
+            return False
+        self._dispatch_steps -= 1
+        self.roster.user_shares.served(job.owner)  # or a million such jobs would keep the turn
+        return True
 
     def _launch(self, job: Job, now: float) -> None:
         self.roster.user_shares.served(job.owner)
@@ -298,7 +483,15 @@ class BatchSystem:
     def _review_started(self, job: Job, now: float) -> None:
         window_open, wake_at = self._window(job, now)
         self.resuming.pop(job.id, None)
-        if not window_open or job.state is State.PARKED:
+        job, queue = suspension.clocked(job, now), self.queue(job.queue)
+        runs_out_at = suspension.runs_out_at(job, queue)
+        has_run_out = runs_out_at <= now
+        if has_run_out and not suspension.can_step_aside(job, queue):
+            self.stop(job.id, suspension.eviction(queue), now)
+            return
+        if not has_run_out:
+            wake_at = min(wake_at, runs_out_at)
+        if has_run_out or not window_open or job.state is State.PARKED:
             state = State.PARKED
             if window_open and not job.held:
                 self.resuming[job.id] = None
@@ -348,26 +541,68 @@ class BatchSystem:
     def _finish(self, job: Job, now: float) -> None:
         self.roster.put(replace(job, changed_at=now, wake_at=None))
         submission, succeeded = job.submission, job.state is State.SUCCEEDED
-        ended = self.dependencies.target_ended
-        self._decided.extend(ended(job.id, False, succeeded))
-        if submission.spec.array:
-            if not succeeded and not submission.failed:
-                submission.failed = True
-                self._decided.extend(ended(submission.id, True, False, ["success"]))
-            if self.roster.arrays[submission.id].unfinished:
-                return
-            del self.roster.arrays[submission.id]
-            self._decided.extend(ended(submission.id, True, not submission.failed))
+        self._pass_on(self.dependencies.verdicts(job.id, False, succeeded))
+        if not submission.spec.array:
+            self.dependencies.drop(submission)
+            return
+        if not succeeded and not submission.failed:
+            submission.failed = True
+            self._pass_on(self.dependencies.verdicts(submission.id, True, False, ["success"]))
+        if not self.roster.arrays[submission.id].unfinished:
+            self._array_ended(submission)
+
+    def _array_ended(self, submission: Submission) -> None:
+        del self.roster.arrays[submission.id]
+        self._pass_on(self.dependencies.verdicts(submission.id, True, not submission.failed))
         self.dependencies.drop(submission)
 
-    def _settle(self, submission: Submission, doom: str | None, now: float) -> None:
-        for job_id in submission.job_ids:
-            if job_id not in self.jobs:
-                continue
-            if doom:
-                self.stop(job_id, Stop(doom, State.FAILED), now)
+    def _pass_on(self, verdicts: Iterable[Verdict]) -> None:
+        for verdict in verdicts:
+            # An array's first failure and its end bring the same verdict, and each has waiters of its own.
+            self._followers.setdefault(verdict.key, []).append(self.dependencies.take_waiters(verdict.dependency))
+            if verdict.key not in self.chores:
+                self.chores.add(verdict.key, self._settle(verdict), verdict)
+
+    def _settle(self, verdict: Verdict) -> Steps:
+        """Free or fail the jobs that follow a job or an array that has ended."""
+        doom = why_never_met(verdict.dependency, verdict.succeeded)
+        for submission in chain.from_iterable(self._followers[verdict.key]):
+            if submission.id not in self.dependencies.unmet:  # its jobs have ended meanwhile
+                yield
+            elif doom:
+                yield from self._fail_all(submission, doom)
+            elif self.dependencies.meet(submission, verdict.dependency):
+                yield from self._review_each(self._ids_made(submission))
             else:
-                self._review(self.jobs[job_id], now)
+                yield
+        del self._followers[verdict.key]
+
+    def _fail_all(self, submission: Submission, doom: str) -> Steps:
+        arrival = self.arrivals.get(submission.id)
+        if arrival and not arrival.doom:
+            arrival.doom = doom
+            self.chores.changed_memos[arrival.key] = arrival
+        stop = Stop(doom, State.FAILED)
+        for job_id in self._ids_made(submission):
+            if job_id in self.jobs:
+                self.stop(job_id, stop, self._now)
+            yield
+
+    def _ids_made(self, submission: Submission) -> range:
+        arrival = self.arrivals.get(submission.id)
+        if arrival is None:
+            return submission.job_ids
+        return range(submission.id, arrival.next_id)
+
+
+def varies_admission(spec: JobSpec) -> bool:
+    """Whether the jobs of a sweep differ in something that a queue or the host may refuse."""
+    return spec.sweep is not None and any(place.path[0] in _ADMITTED_FIELDS for place in spec.sweep.places)
+
+
+def _is_timed_ahead(job: Job, now: float) -> bool:
+    """Timers that are due are left to a chore, but a started job is not left running outside its window."""
+    return job.wake_at is not None and (job.wake_at > now or job.state in STARTED)
 
 
 def _retry_delay(job: Job) -> float:

@@ -14,6 +14,7 @@ from jsim_provider.config.confinement import ConfinementConfig
 from jsim_provider.config.hosts import HostsConfig
 from jsim_provider.config.indications import IndicationsConfig
 from jsim_provider.config.ldap import LdapConfig
+from jsim_provider.config.limits import LimitsConfig
 from jsim_provider.config.paths import with_absolute_paths
 from jsim_provider.config.section import Duration, Section, Size
 from jsim_provider.config.server import ServerConfig
@@ -30,6 +31,7 @@ class Config(Section, frozen=True):
     resources: ResourcesConfig = field(default_factory=ResourcesConfig)
     jobs: JobsConfig = field(default_factory=JobsConfig)
     retention: RetentionConfig = field(default_factory=RetentionConfig)
+    limits: LimitsConfig = field(default_factory=LimitsConfig)
     users: UsersConfig = field(default_factory=UsersConfig)
     cim: CimConfig = field(default_factory=CimConfig)
     indications: IndicationsConfig = field(default_factory=IndicationsConfig)

@@ -1,20 +1,25 @@
 """Acting on jobs that exist: one job, or a whole array."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
+from jsim_provider.batch.chores import arrival_key
 from jsim_provider.batch.job import STARTED, WAITING, Job, Stop, Submission
 from jsim_provider.batch.notation import Target
+from jsim_provider.batch.spec import Dependency
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.directory import Directory
-from jsim_provider.engine.erasing import SHARE, Eraser
+from jsim_provider.engine.erasing import Eraser
 from jsim_provider.engine.files import JobFiles
+from jsim_provider.engine.pace import SHARE, Turn
 from jsim_provider.engine.waiting import Waiting
 from jsim_provider.errors import RefusedError
 from jsim_provider.findings import once_known
 
 _KILL_SECONDS = 60
+_SEARCHED_A_TURN = 20_000
 
 Action = Callable[[int, float], None]  # takes a job's ID and the time
 
@@ -97,11 +102,12 @@ class Control:
 
     @once_known
     async def move(self, caller: Caller, target: Target, queue: str) -> Affected:
-        def check(jobs: list[Job]) -> None:
-            if arriving := [job for job in jobs if job.queue != queue]:
-                waiting = self._system.roster.lineups[destination.name].unfinished
-                destination.check_entry(arriving[0].spec, len(arriving), waiting)
-                self._core.backends.check(arriving[0].submission.spec, arriving[0].owner, destination)
+        async def check(ids: list[int]) -> None:
+            arriving = await self._find(ids, lambda job: job.queue != queue)
+            first = next(filter(None, map(self._system.jobs.get, arriving)), None)
+            if first:
+                destination.check_entry(first.spec, len(arriving), self._system.unfinished_in(queue))
+                self._core.backends.check(first.submission.spec, first.owner, destination)
 
         destination = self._system.queue(queue)
 
@@ -117,43 +123,59 @@ class Control:
         verb: str,
         scope: _Scope,
         action: Action,
-        check: Callable[[list[Job]], None] | None = None,
+        check: Callable[[list[int]], Awaitable[None]] | None = None,
     ) -> Affected:
-        ids = self._managed_ids(caller, target)
-        unfinished = [job for job in map(self._system.jobs.get, ids) if job]
-        if not unfinished:
-            raise RefusedError(f"Too late: {target} has finished")
-        jobs = list(filter(scope.includes, unfinished))
-        if not jobs:
-            _refuse_if_in_the_way(unfinished, scope)
+        ids = await self._managed_ids(caller, target)
+        chosen = await self._find(ids, scope.includes)
+        if not chosen:
+            await self._refuse_unless_done(target, ids, scope)
             await self._core.journal.saved()  # an earlier request may have done it, and not be on disk yet
             return Affected(0, len(ids))
         if check:
-            check(jobs)
+            await check(chosen)
         self._core.journal.require_writable()
         self._core.journal.audit(caller.name, verb, str(target))
         if verb in ("hold", "cancel", "kill"):
-            jobs.reverse()  # acting on the first jobs first would only let the later ones start in their place
-        return Affected(await self._in_shares(jobs, scope, action), len(ids))
+            chosen.reverse()  # acting on the first jobs first would only let the later ones start in their place
+        return Affected(await self._in_shares(chosen, scope, action), len(ids))
 
-    async def _in_shares(self, jobs: list[Job], scope: _Scope, action: Action) -> int:
+    async def _find(self, ids: Sequence[int], is_wanted: Callable[[Job], bool]) -> list[int]:
+        """The IDs of the unfinished jobs among these that are wanted. A long search lets other requests in."""
+        found: list[int] = []
+        for start in range(0, len(ids), _SEARCHED_A_TURN):
+            if start:
+                await asyncio.sleep(0)
+            jobs = map(self._system.jobs.get, ids[start : start + _SEARCHED_A_TURN])
+            found += [job.id for job in jobs if job and is_wanted(job)]
+        return found
+
+    async def _refuse_unless_done(self, target: Target, ids: range, scope: _Scope) -> None:
+        """For a request that finds no job to act on."""
+        if not self._system.is_unfinished(Dependency(target.id, target.whole_array)):
+            raise RefusedError(f"Too late: {target} has finished")
+        in_the_way = await self._find(ids, scope.is_in_the_way)
+        if in_the_way:
+            raise RefusedError(f"Job {in_the_way[0]} {scope.refusal}")
+
+    async def _in_shares(self, ids: list[int], scope: _Scope, action: Action) -> int:
         """A share at a time, so that other requests get a turn. Returns how many were still in scope at theirs."""
-        count = 0
-        for start in range(0, len(jobs), SHARE):
-            now = self._core.clock.now()
-            for chosen in jobs[start : start + SHARE]:
-                job = self._system.jobs.get(chosen.id)
-                if job and scope.includes(job):
-                    action(job.id, now)
-                    count += 1
-            if start + SHARE < len(jobs):
+        count, turn = 0, Turn()
+        for number, job_id in enumerate(ids):
+            if number and (number % SHARE == 0 or turn.is_over):
                 await self._core.journal.keep_pace()
+                turn = Turn()
+            job = self._system.jobs.get(job_id)
+            if job and scope.includes(job):
+                action(job_id, self._core.clock.now())
+                count += 1
         await self._core.journal.saved()
         return count
 
-    def _managed_ids(self, caller: Caller, target: Target) -> range:
+    async def _managed_ids(self, caller: Caller, target: Target) -> range:
         submission, ids = self._resolve(target)
         caller.towards(submission).require_manager(submission.owner, str(target))
+        if target.whole_array:
+            await self._core.chore_done(arrival_key(target.id))
         return ids
 
     def _resolve(self, target: Target) -> tuple[Submission, range]:
@@ -164,23 +186,19 @@ class Control:
 
     async def delete(self, caller: Caller, target: Target) -> Affected:
         """Forget jobs, their output and their sandboxes. Waiting ones are cancelled first."""
-        ids = self._managed_ids(caller, target)
-        unfinished = [job for job in map(self._system.jobs.get, ids) if job]
-        if started := next((job for job in unfinished if job.state in STARTED), None):
-            raise RefusedError(f"Can't delete {target}: job {started.id} is running; cancel it first")
+        ids = await self._managed_ids(caller, target)
+        unfinished = await self._find(ids, _UNFINISHED.includes)
+        started = await self._find(unfinished, lambda job: job.state in STARTED)
+        if started:
+            raise RefusedError(f"Can't delete {target}: job {started[0]} is running; cancel it first")
         self._core.journal.require_writable()
         self._core.journal.audit(caller.name, "delete", str(target))
-        stop = Stop(f"Deleted by {caller.name}", kill=len(unfinished) > SHARE)  # of so many, one may start meanwhile
+        stop = Stop(f"Deleted by {caller.name}", kill=target.whole_array)  # one of its jobs may start meanwhile
         await self._in_shares(unfinished[::-1], _UNFINISHED, lambda job, now: self._system.stop(job, stop, now))
-        if any(job.id in self._system.jobs for job in unfinished):
+        if self._system.is_unfinished(Dependency(target.id, target.whole_array)):
             if (await self._waiting.for_targets([target], _KILL_SECONDS)).unfinished:
                 raise RefusedError(f"Can't delete {target}: a job started meanwhile, and has not ended yet")
         elif unfinished:
             await self._core.caught_up()  # such a job may have ended during the commit
         await self.eraser.erase(ids)
         return Affected(len(ids), len(ids))
-
-
-def _refuse_if_in_the_way(unfinished: list[Job], scope: _Scope) -> None:
-    for job in filter(scope.is_in_the_way, unfinished):
-        raise RefusedError(f"Job {job.id} {scope.refusal}")

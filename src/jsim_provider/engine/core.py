@@ -13,6 +13,7 @@ import tzlocal
 
 from jsim_provider.backends.protocol import Backend
 from jsim_provider.batch.calendar import time_zone
+from jsim_provider.batch.chores import Arrival
 from jsim_provider.batch.job import PAUSED, STARTED, Job, Outcome, Whereabouts, array_name
 from jsim_provider.batch.resources import Resources
 from jsim_provider.batch.roster import Change
@@ -22,7 +23,11 @@ from jsim_provider.config import Config
 from jsim_provider.engine.backends import Backends
 from jsim_provider.engine.clearance import Clearance
 from jsim_provider.engine.journal import Journal
+from jsim_provider.engine.memory import backlog_memory
+from jsim_provider.engine.memos import Memos
+from jsim_provider.engine.pace import SHARE, Turn
 from jsim_provider.engine.restoration import account_for_jobs
+from jsim_provider.errors import RefusedError
 from jsim_provider.state_folder import StateFolder
 from jsim_provider.store.database import StoreError
 from jsim_provider.store.lineage import RESTORATION, Restoration
@@ -47,6 +52,10 @@ class Core:
         self.system.roster.dispatcher.max_local_jobs = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
         self.journal = Journal(store, self.advance, self._renew_clearance, clock=clock)
         self._clearance = Clearance(self.system, self.journal, store)
+        self.memos = Memos(self.system.chores, self.journal, store)
+        backlog = self.system.roster.backlog
+        backlog.max_jobs_a_user = config.limits.max_waiting_jobs
+        backlog.max_bytes = config.limits.backlog_memory or backlog_memory()
         # Called with changes as they enter the open transaction, which they may add to.
         self.on_change: list[Callable[[list[Change]], None]] = []
         self.on_saved: list[Callable[[list[Change]], None]] = []
@@ -66,7 +75,15 @@ class Core:
         for name in backends:
             self.backends.load_or_stand_in(name)
         self.system.missing_backends = self.backends.missing
-        self.system.restore(jobs, self.clock.now(), self._clearance.stored.jobs, self._clearance.stored.since)
+        memos = self.memos.left_over
+        self.system.restore(
+            jobs,
+            self.clock.now(),
+            cleared=self._clearance.stored.jobs,
+            cleared_at=self._clearance.stored.since,
+            memos=memos,
+            arriving=self.store.submissions(memo.first_id for memo in memos if isinstance(memo, Arrival)),
+        )
         # What a backend reports enters the transaction only once all have, and it may forget nothing before.
         # So if one of them fails, the journal stays held.
         self.journal.is_held = True
@@ -112,6 +129,21 @@ class Core:
             with suppress(StoreError):
                 await self.journal.saved()
 
+    @property
+    def has_full_share(self) -> bool:
+        """Whether the next commit has as many jobs as others should have to wait for."""
+        return len(self.journal.transaction.jobs) + len(self.system.roster.changes) >= SHARE
+
+    async def chore_done(self, key: str) -> None:
+        """Wait until all that the chore does is on disk. Raises RefusedError if it is left to a later time."""
+        if key not in self.system.chores:
+            return
+        while key in self.system.chores:
+            if self.closing:
+                raise RefusedError("The server is stopping, and the next one will finish what this one began")
+            await self.journal.saved()
+        await self.caught_up()
+
     def advance(self) -> None:
         if not self._running:
             return
@@ -120,8 +152,13 @@ class Core:
         if self._clock_offset < earlier_offset - _CLOCK_JUMP_SECONDS:
             system.clock_set_back(now)
         due = math.inf if self.closing else min([alarm(now) for alarm in self.alarms], default=math.inf)
-        system.advance(now)
+        turn = Turn()
+        system.advance(now, has_time=lambda: not (self.closing or self.has_full_share or turn.is_over))
         self.record_changes()
+        if system.has_more_to_do and not self.closing:
+            self.journal.hurry()  # the end of that commit brings the next advance
+            self._set_timer(min(due, self._clearance.expires_at))
+            return
         if self._clearance.is_due(now):
             self.journal.hurry()
         self._set_timer(min(due, system.next_wakeup, self._clearance.expires_at))
@@ -133,6 +170,8 @@ class Core:
     def record_changes(self) -> None:
         """Move the batch system's changes, and the instructions that wait for them, into the open transaction."""
         system, journal = self.system, self.journal
+        if system.chores.changed_memos:
+            self.memos.record()
         changes, instructions = system.roster.changes, system.instructions
         if not (changes or instructions):
             return

@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from itertools import islice
 from os import unlink
 
 from jsim_provider.backends.protocol import STREAMS
 from jsim_provider.batch.job import FINISHED, Job
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.files import JobFiles
+from jsim_provider.engine.pace import SHARE
 from jsim_provider.store.database import StoreError
-
-SHARE = 500  # so many jobs are dealt with before other requests get a turn
 
 
 class Eraser:
@@ -26,7 +26,20 @@ class Eraser:
         self._late_removals: set[asyncio.Task[None]] = set()
 
     async def erase(self, ids: Iterable[int]) -> None:
-        """Delete the saved, finished jobs among these. One caller at a time does the work of all that wait."""
+        """Delete the saved, finished jobs among these, a share at a time, so that others' deletions come between."""
+        remaining = iter(ids)
+        for share in iter(lambda: list(islice(remaining, SHARE)), []):
+            await self._arrays_made(share)
+            await self._erase_with_others(share)
+
+    async def _arrays_made(self, ids: list[int]) -> None:
+        """A submission leaves the store with its last job there, so none may go while more are to come."""
+        for arrival in list(self._core.system.arrivals.values()):
+            if any(arrival.first_id <= job_id <= arrival.last_id for job_id in ids):
+                await self._core.chore_done(arrival.key)
+
+    async def _erase_with_others(self, ids: list[int]) -> None:
+        """One caller at a time does the work of all that wait."""
         self._wanted.update(ids)
         await asyncio.sleep(0)
         async with self._turn:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from jsim_provider.backends.forward.route import FORWARD, check_route, forwarding_options
+from jsim_provider.batch.chores import Reordering
 from jsim_provider.batch.lineup import Lineup
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
 from jsim_provider.batch.recurrence import Recurrence
@@ -109,6 +110,7 @@ class Queues:
             " ".join([f"queue {queue.name!r}", *(f"{k}={v!r}" for k, v in settings.items())]),
         )
         await journal.saved()
+        await self._core.chore_done(Reordering(queue.name).key)
 
     def _put(self, queue: Queue) -> None:
         before = self.get(queue.name)
@@ -124,7 +126,7 @@ class Queues:
             raise RefusedError(f"The queue {DEFAULT_QUEUE!r} can't be deleted; it can be closed (QueueAccepting)")
         core.record_changes()
         unsaved = any(job.queue == name for each in core.journal.unsaved() for job in each.jobs.values())
-        if unsaved or self._lineups[name].unfinished or core.store.value("next_job_by_queue", name, 0):
+        if unsaved or core.system.unfinished_in(name) or core.store.value("next_job_by_queue", name, 0):
             raise RefusedError(f"Queue {name!r} still holds jobs; move or delete them first, finished ones too")
         for recurrence in core.store.documents("recurrence", Recurrence):
             if recurrence.spec and recurrence.spec.queue == name:

@@ -14,6 +14,7 @@ from jsim_provider.batch.spec import Dependency
 from jsim_provider.engine.access import Caller, public_cause, public_spec
 from jsim_provider.engine.accounts import Accounts
 from jsim_provider.engine.core import Core
+from jsim_provider.engine.pace import Turn
 from jsim_provider.engine.submitting import Submitter
 from jsim_provider.errors import (
     AlreadyExistsError,
@@ -148,9 +149,13 @@ class Recurring:
                     self._put(sooner)
         self._last_looked = now
         if now >= self._earliest:
+            turn = Turn()
             for recurrence in list(self._all.values()):
                 if recurrence.next_due is not None and recurrence.next_due <= now:
                     self._fire(recurrence, recurrence.next_due, now)
+                    if turn.is_over or self._core.has_full_share:
+                        self._core.journal.hurry()  # the rest follow that commit
+                        break
             self._earliest = min((each.next_due or math.inf for each in self._all.values()), default=math.inf)
         return self._earliest
 

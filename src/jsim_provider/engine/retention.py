@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from jsim_provider.batch.job import FINISHED, State
 from jsim_provider.batch.roster import Change
 from jsim_provider.engine.core import Core
-from jsim_provider.engine.erasing import SHARE, Eraser
+from jsim_provider.engine.erasing import Eraser
+from jsim_provider.engine.pace import SHARE
 from jsim_provider.errors import JsimError
 from jsim_provider.store.database import SQL, connect
 from jsim_provider.store.store import json_list

@@ -2,20 +2,24 @@
 
 import asyncio
 import secrets
+from contextlib import suppress
 
 from msgspec.structs import replace
 
+from jsim_provider.batch.chores import Arrival, arrival_key
 from jsim_provider.batch.dependencies import describe_target, why_never_met
 from jsim_provider.batch.expansion import client_files
 from jsim_provider.batch.job import STARTED, State, Stop, Submission, array_name
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import Dependency, JobSpec
+from jsim_provider.batch.system import varies_admission
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.delegation import as_child
 from jsim_provider.engine.descriptions import Descriptions
 from jsim_provider.engine.directory import Directory
-from jsim_provider.errors import InvalidError, JsimError, NotFoundError
+from jsim_provider.engine.pace import Turn
+from jsim_provider.errors import InvalidError, JsimError, NotFoundError, RefusedError
 from jsim_provider.findings import NotYetKnownError, once_known
 from jsim_provider.store.database import StoreError
 
@@ -28,6 +32,9 @@ class Submitter:
         self._directory = directory
         self.descriptions = Descriptions(core, directory)
         self._next_id: int = (core.store.value("last_job_id") or 0) + 1
+        for memo in core.memos.left_over:
+            if isinstance(memo, Arrival):  # its IDs are given out, though the store has no such jobs yet
+                self._next_id = max(self._next_id, memo.last_id + 1)
         self._has_file_tag = False
         self._unsaved_requests: dict[tuple[str, bytes], range] = {}
 
@@ -64,8 +71,11 @@ class Submitter:
     @once_known
     async def _submit(self, spec: JobSpec, origin: str, request: tuple[str, bytes]) -> range:
         journal, (owner, request_id) = self._core.journal, request
+        if varies_admission(spec) and not self._earlier(request):
+            await self._check_sweep(owner, spec)
         if earlier := self._earlier(request):
             await journal.saved()
+            await self._all_made(earlier)
             return earlier
         submission = self.enter(owner, spec, origin)
         if request_id:
@@ -78,7 +88,22 @@ class Submitter:
             raise StoreError(f"{error}. The job was not accepted.") from error
         finally:
             self._unsaved_requests.pop(request, None)
+        await self._all_made(submission.job_ids)
         return submission.job_ids
+
+    async def _check_sweep(self, owner: str, spec: JobSpec) -> None:
+        assert spec.array
+        queue, turn = self.check(owner, spec), Turn()
+        for index in spec.array.indexes:
+            self._core.system.check_swept(spec, queue, index, self._core.clock.now())
+            if turn.is_over:
+                await asyncio.sleep(0)
+                turn = Turn()
+
+    async def _all_made(self, ids: range) -> None:
+        """So that the submitter finds every job. They are accepted already, and are made in the end come what may."""
+        with suppress(RefusedError):
+            await self._core.chore_done(arrival_key(ids[0]))
 
     def check(self, owner: str, spec: JobSpec) -> Queue:
         """Refuse what could never run, whatever the state of its queue."""
@@ -136,14 +161,15 @@ class Submitter:
         """Take back jobs whose submitter was told no. None has been launched, for none was saved."""
         core, now = self._core, self._core.clock.now()
         system, transaction = core.system, core.journal.transaction
-        for job_id in filter(system.jobs.__contains__, submission.job_ids):
+        made = system.abandon(submission)
+        for job_id in filter(system.jobs.__contains__, made):
             system.stop(job_id, Stop("It could not be saved"), now)
             if job_id in system.jobs and system.jobs[job_id].state in STARTED:
                 core.never_started(system.jobs[job_id])
         core.record_changes()
         del transaction.submissions[submission.id]
         # Observers have heard of these jobs, so they hear of their going too.
-        system.roster.changes += [(transaction.jobs.pop(job_id), None) for job_id in submission.job_ids]
+        system.roster.changes += [(transaction.jobs.pop(job_id), None) for job_id in made]
         core.record_changes()
         remembered = ("put_request", (*request, submission.id, submission.count))
         transaction.statements = [each for each in transaction.statements if each != remembered]

@@ -1,0 +1,9 @@
+"""What one user may take of the server."""
+
+from jsim_provider.config.section import Positive, Section, Size
+
+
+class LimitsConfig(Section, frozen=True):
+    max_waiting_jobs: Positive = 2_000_000
+    backlog_memory: Size | None = None  # for all users' unfinished jobs; by default found from the host
+    max_connections: Positive = 256

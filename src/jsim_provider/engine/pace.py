@@ -1,0 +1,17 @@
+"""How much long work is done before other requests get a turn."""
+
+import time
+
+SHARE = 500  # jobs in one commit
+_TURN_SECONDS = 0.01
+
+
+class Turn:
+    """A stretch of work on the event loop, which begins as it is made."""
+
+    def __init__(self) -> None:
+        self._ends_at = time.monotonic() + _TURN_SECONDS
+
+    @property
+    def is_over(self) -> bool:
+        return time.monotonic() > self._ends_at

@@ -1,0 +1,222 @@
+"""Events that concern many jobs are worked off in turns, and a restart between any two turns loses nothing."""
+
+from collections import Counter
+from zoneinfo import ZoneInfo
+
+import msgspec
+import pytest
+
+from jsim_provider.batch.chores import Memo
+from jsim_provider.batch.job import FINISHED, Outcome, State, Submission
+from jsim_provider.batch.queue import Queue
+from jsim_provider.batch.reasons import explain
+from jsim_provider.batch.resources import Resources
+from jsim_provider.batch.spec import Array, Dependency, JobSpec
+from jsim_provider.batch.system import BatchSystem
+from jsim_provider.errors import RefusedError
+
+MANY = 3000
+SHARE = 100
+MOST_AT_ONCE = 1000
+
+
+class Server:
+    """Commits a share of changes at a time, as the engine does."""
+
+    def __init__(self, *, restarts=False, **queue):
+        self.now = 1_800_000_000.0
+        self.restarts = restarts
+        self.queue = Queue(name="default", **queue)
+        self.jobs, self.submissions, self.memos = {}, {}, {}
+        self.next_id = 1
+        self.start()
+
+    def start(self):
+        self.system = BatchSystem(Resources(1, 1 << 30), ZoneInfo("UTC"), hosts=None)
+        self.system.put_queue(self.queue, self.now)
+        self.system.restore(
+            [job for _, job in sorted(self.jobs.items()) if job.state not in FINISHED],
+            self.now,
+            memos=[msgspec.json.decode(memo, type=Memo) for memo in self.memos.values()],
+            arriving={number: each for number, each in self.submissions.items() if f"arrival {number}" in self.memos},
+        )
+
+    def commit(self):
+        roster, chores = self.system.roster, self.system.chores
+        self.system.advance(self.now, has_time=lambda: len(roster.changes) < SHARE)
+        assert len(roster.changes) <= MOST_AT_ONCE
+        self.jobs.update((after.id, after) for _, after in roster.changes)
+        roster.changes.clear()
+        for key, memo in chores.changed_memos.items():
+            self.memos.pop(key, None)
+            if memo is not None:
+                self.memos[key] = msgspec.json.encode(memo)
+        chores.changed_memos.clear()
+
+    def settle(self):
+        self.commit()
+        if self.restarts:
+            self.start()
+            self.commit()
+        while self.system.has_more_to_do:
+            self.commit()
+        assert not self.memos
+
+    def submit(self, owner="a", count=None, cap=None, doom=None, **options):
+        spec = JobSpec(executable=b"x", array=count and Array(1, count, 1, cap), **options)
+        submission = Submission(self.next_id, owner, self.now, spec)
+        self.system.submit(submission, self.system.admit(spec, self.now), doom)
+        self.submissions[submission.id] = submission
+        self.next_id += submission.count
+        self.commit()
+        return submission.id
+
+    def end(self, job_id, code=0):
+        self.system.ended(job_id, Outcome(self.now, self.now, code), self.now)
+
+    def configure(self, **settings):
+        self.queue = self.queue.changed(settings)
+        self.system.put_queue(self.queue, self.now)
+
+    def wait(self, seconds):
+        self.now += seconds
+        self.settle()
+
+    def states(self, first):
+        return Counter(self.jobs[job_id].state for job_id in self.submissions[first].job_ids)
+
+
+@pytest.fixture(params=[False, True], ids=["steady", "restarted"])
+def server(request):
+    return Server(restarts=request.param)
+
+
+def test_a_large_array_arrives_whole_and_keeps_to_its_cap(server):
+    array = server.submit(count=MANY, cap=1500)
+    server.settle()
+    assert server.states(array) == {State.RUNNING: 1, State.PENDING: 1499, State.THROTTLED: MANY - 1500}
+    assert server.system.roster.arrays[array].unfinished == MANY
+
+
+@pytest.mark.parametrize("has_arrived", [True, False])
+@pytest.mark.parametrize(
+    ("code", "expected"), [(0, {State.RUNNING: 1, State.PENDING: MANY - 1}), (1, {State.FAILED: MANY})]
+)
+def test_every_follower_hears_of_its_target_s_end(server, has_arrived, code, expected):
+    target = server.submit()
+    array = server.submit(count=MANY, after=(Dependency(target),))
+    if has_arrived:
+        server.settle()
+    server.end(target, code)
+    server.settle()
+    assert server.states(array) == expected
+
+
+def test_a_doomed_job_that_is_released_before_its_turn_never_starts(server):
+    target = server.submit()
+    array = server.submit(count=MANY, after=(Dependency(target),), hold=True)
+    server.settle()
+    server.end(target, 1)
+    server.commit()
+    server.system.release(array + MANY - 1, server.now)
+    server.settle()
+    assert server.states(array) == {State.FAILED: MANY}
+
+
+def test_an_array_that_is_doomed_as_it_comes_fails_whole(server):
+    array = server.submit(count=MANY, doom="Its dependency can never be met")
+    server.settle()
+    assert server.states(array) == {State.FAILED: MANY}
+    assert not server.system.roster.arrays
+
+
+def test_no_job_starts_past_a_deadline_that_many_share(server):
+    blocker = server.submit()
+    array = server.submit(count=MANY, deadline=server.now + 10)
+    server.settle()
+    server.now += 10
+    server.end(blocker)
+    server.settle()
+    assert server.states(array) == {State.FAILED: MANY}
+
+
+def test_another_user_s_start_time_is_kept_while_many_jobs_fall_due():
+    server = Server()
+    server.submit("a", count=MANY, start_at=server.now + 10)
+    other = server.submit("b", start_at=server.now + 10)
+    server.settle()
+    server.now += 10
+    server.commit()
+    assert server.jobs[other].state is not State.TIMED
+    assert server.system.has_more_to_do
+
+
+def test_a_queue_s_jobs_are_reordered_through_two_changes_of_scale(server):
+    blocker = server.submit()
+    low, high = server.submit(count=MANY, priority=90), server.submit(count=MANY, priority=10)
+    server.settle()
+    server.configure(priority_high=20, priority_low=80)
+    server.commit()
+    server.configure(priority_high=70, priority_low=30)
+    server.end(blocker)
+    server.settle()
+    assert server.jobs[low].state is State.RUNNING
+    assert {server.jobs[job_id].priority for job_id in server.submissions[low].job_ids} == {70}
+    assert server.system.roster.position(high) == MANY + 1
+
+
+def test_jobs_yet_to_be_made_count_against_the_queue_s_size():
+    server = Server(max_total_jobs=MANY)
+    server.submit(count=MANY)
+    with pytest.raises(RefusedError, match="full"):
+        server.submit()
+
+
+def test_a_user_s_bound_on_waiting_jobs_leaves_others_alone(server):
+    first = server.submit("a", count=MANY)
+    server.settle()
+    server.system.roster.backlog.max_jobs_a_user = MANY
+    with pytest.raises(RefusedError, match="max_waiting_jobs"):
+        server.submit("a")
+    server.submit("b")
+    server.end(first)
+    server.submit("a")
+
+
+def test_long_commands_count_by_their_size_and_leave_room_for_the_next_user():
+    server = Server()
+    server.system.roster.backlog.max_bytes = 1_000_000
+    long_command = {"arguments": (b"x" * 100_000,)}
+    for _ in range(7):
+        server.submit("a", **long_command)
+    with pytest.raises(RefusedError, match="backlog_memory"):
+        server.submit("a", **long_command)
+    server.submit("b", **long_command)
+
+
+def test_a_job_suspended_past_the_queue_s_wall_limit_lends_its_slot(server):
+    server.configure(max_wall_seconds=100)
+    suspended, waiting = server.submit(), server.submit()
+    for _ in range(2):  # the suspensions add up
+        server.system.release(suspended, server.now)
+        server.system.hold(suspended, server.now)
+        assert server.jobs[waiting].state is State.PENDING
+        server.wait(50)
+    assert server.jobs[waiting].state is State.RUNNING
+    server.system.release(suspended, server.now)
+    server.settle()
+    assert explain(server.jobs[suspended], server.system) == "Suspended: it is resumed, and waits for a free slot"
+    server.end(waiting)
+    server.settle()
+    assert server.jobs[suspended].state is State.RUNNING
+
+
+@pytest.mark.parametrize(("queue", "job"), [({}, {"memory_bytes": 1 << 29}), ({"max_running_jobs": 1}, {})])
+def test_one_that_holds_what_it_can_t_lend_is_ended(server, queue, job):
+    suspended = server.submit(**job)
+    server.system.hold(suspended, server.now)
+    server.wait(1000)
+    assert server.jobs[suspended].stop is None
+    server.configure(max_wall_seconds=100, **queue)
+    server.settle()
+    assert "suspended for longer" in server.jobs[suspended].stop.cause
