@@ -6,15 +6,24 @@ from typing import Any, cast
 from jsim_provider.backends.confinement.capabilities import Capabilities, Capability
 from jsim_provider.backends.local.backend import LocalBackend
 from jsim_provider.cim.provider import Method, Request, Values
+from jsim_provider.errors import UnsupportedError
 from jsim_provider.providers.base import EngineProvider
 
 
 class CapabilityProvider(EngineProvider[Capability]):
     @property
+    def _runs_processes(self) -> bool:
+        return "JobFaultTolerance" in self.engine.core.backends["local"].features
+
+    @property
     def _capabilities(self) -> Capabilities:
+        if not self._runs_processes:
+            raise UnsupportedError("A simulation starts no process, so it has nothing to confine or checkpoint")
         return cast(LocalBackend, self.engine.core.backends["local"]).planner.capabilities
 
     def rows(self, request: Request) -> Iterable[Capability]:
+        if not self._runs_processes:
+            return []
         return self._capabilities.latest()
 
     def methods(self) -> Mapping[str, Method[Capability]]:

@@ -3,10 +3,14 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack, contextmanager
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from jsim_provider.cim.schema import Schema
+from jsim_provider.clock import HOST_CLOCK, Clock
 from jsim_provider.config import Config
+from jsim_provider.config.cim import CimConfig
 from jsim_provider.config.server import ServerConfig
 from jsim_provider.engine.engine import Engine, open_engine
 from jsim_provider.errors import RefusedError
@@ -21,6 +25,17 @@ from jsim_provider.state_folder import Address, StateFolder
 from jsim_provider.unix_users import own_name
 
 
+class Embedding(NamedTuple):
+    """What a program that runs a server inside itself may do its own way."""
+
+    clock: Clock = HOST_CLOCK
+    load_schema: Callable[[CimConfig], Schema] = configured_schema
+    prepare: Callable[[Engine], None] | None = None  # gets the engine before it starts
+
+
+_ON_ITS_OWN = Embedding()
+
+
 @contextmanager
 def _listen(config: ServerConfig, folder: StateFolder, earlier_port: int) -> Iterator[Listening]:
     """Where any port will do, the one that jobs have been told of comes first."""
@@ -32,13 +47,21 @@ def _listen(config: ServerConfig, folder: StateFolder, earlier_port: int) -> Ite
         yield listening
 
 
-async def serve(folder: StateFolder, config: Config, on_ready: Callable[[Engine, Address], None]) -> None:
+async def serve(
+    folder: StateFolder,
+    config: Config,
+    on_ready: Callable[[Engine, Address], None],
+    *,
+    embedding: Embedding = _ON_ITS_OWN,
+) -> None:
     """Until `engine.maintenance.stop_requested` is set."""
     async with AsyncExitStack() as cleanup:
         # Compiling the MOF is Python's work and checking the store is SQLite's, so they go side by side.
         with ThreadPoolExecutor(1) as compiler:
-            schema = compiler.submit(configured_schema, config.cim)
-            engine = await cleanup.enter_async_context(open_engine(folder, config))
+            schema = compiler.submit(embedding.load_schema, config.cim)
+            engine = await cleanup.enter_async_context(open_engine(folder, config, embedding.clock))
+        if embedding.prepare:
+            embedding.prepare(engine)
         credentials = engine.accounts.job_credentials
         with _listen(config.server, folder, credentials.earlier_port()) as listening:
             # Behind a proxy the local URL may have a port that the next server will not have.
