@@ -5,7 +5,7 @@ import math
 import resource
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Coroutine, Hashable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -61,6 +61,7 @@ class Core:
         self.on_saved: list[Callable[[list[Change]], None]] = []
         # Each is called with the time before every commit, and returns when it next needs to be.
         self.alarms: list[Callable[[float], float]] = []
+        self.chores: set[asyncio.Task[None]] = set()
         self.closing = False
         self._running = False
         self._loop = asyncio.get_running_loop()
@@ -119,6 +120,13 @@ class Core:
         self.closing = self.system.draining = True
         for key in list(self._watchers):
             self.wake(key)
+
+    def start_chore(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        """For work that an alarm starts and that soon ends. A simulated clock waits for it before it moves on."""
+        task = asyncio.create_task(work)
+        self.chores.add(task)
+        task.add_done_callback(self.chores.discard)
+        return task
 
     def backend_of(self, job: Job) -> Backend:
         return self.backends[self.system.queue(job.queue).backend]

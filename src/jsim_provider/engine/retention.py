@@ -61,7 +61,7 @@ class Retention:
         if self._sweeping is None and uptime >= self._sweep_at:
             self._sweep_at = uptime + self._period
             self._rest_until = uptime + 1
-            self._sweeping = asyncio.create_task(self._sweep(now))
+            self._sweeping = self._core.start_chore(self._sweep(now))
         if self._sweeping:
             return math.inf
         return now + self._sweep_at - uptime
