@@ -35,7 +35,7 @@ class SavedAddress(Address):
     listeners: tuple[int | None, ...] = ()  # otherwise, the user IDs that may listen on the port
     is_login = False
 
-    def _replace(self, **changes: Any) -> Address:  # type: ignore[misc, override]
+    def _replace(self, **changes: Any) -> Address:  # type: ignore[override]
         """Nothing was saved about another address."""
         return Address(*self)._replace(**changes)
 
