@@ -1,7 +1,7 @@
 """What the engine asks of an execution system, and what it hears back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
@@ -77,6 +77,10 @@ class Backend(ABC):
 
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
         """Refuse a job that could never start here."""
+
+    def own_variables(self, spec: JobSpec) -> Collection[str]:
+        """Those that this backend must set for such a job. A job that sets one itself is refused."""
+        return ()
 
     def obstacle(self, job: Job, queue: Queue) -> str | None:
         """Why no host meets the job's requirements just now. Asked only of jobs that have some."""

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from jsim_provider.backends.features import remedy_for, required_features
 from jsim_provider.backends.missing import MissingBackend
 from jsim_provider.backends.protocol import Backend, BackendContext, Listener, Order
+from jsim_provider.backends.reserved_variables import check_variables
 from jsim_provider.batch.admission import check_files, check_spec
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.output_names import with_output_names
@@ -108,6 +109,10 @@ class Backends:
         spec = self._checked(spec, owner, queue)
         if spec.executable:
             backend.check(spec, owner, queue)
+
+    def check_variables(self, spec: JobSpec, queue: Queue) -> None:
+        """For what a user asks for now. A recurring job's runs are not refused when its backend has changed since."""
+        check_variables(spec, self[queue.backend].own_variables(spec))
 
     def check_transfers(self, spec: JobSpec, queue: Queue) -> None:
         check_spec(spec)

@@ -15,6 +15,7 @@ from jsim_provider.clock import Clock
 from jsim_provider.engine.access import Withheld
 from jsim_provider.engine.engine import Engine
 from jsim_provider.engine.host_names import HostNames
+from jsim_provider.engine.output_files import output_files
 from jsim_provider.providers.base import ON_THIS_SYSTEM
 from jsim_provider.providers.queues import QUEUE_CLASS
 
@@ -154,6 +155,9 @@ def job_columns(engine: Engine) -> Mapping[str, Any]:
         "ExitSignal": _of_result("signal"),
         "ExecutionHost": partial(_execution_host, host_names),
         "BackendJobID": lambda job: job.where and job.where.foreign_id,
+        "StdoutFile": lambda job: output_files(engine.core, job)[0],
+        "StderrFile": lambda job: output_files(engine.core, job)[1],
+        "Leftovers": _of_result("leftovers"),
         "Attempts": attrgetter("attempt"),
         "ArrayID": lambda job: array_name(job.submission.id) if job.submission.spec.array else None,
         "ArrayIndex": attrgetter("array_index"),

@@ -70,7 +70,7 @@ class RecurringJobProvider(EngineProvider[Recurrence]):
             "ElementName": attrgetter("name"),
             "Owner": attrgetter("owner"),
             # The environment can be set but is never shown, for it often holds secrets.
-            **{name: of_spec(name) for name in _JOB_TERMS - {"Environment"}},
+            **{name: of_spec(name) for name in _JOB_TERMS - {"Environment", "InheritedEnvironment"}},
             "CronExpression": _of_schedule(Cron, attrgetter("expression")),
             "Interval": _of_schedule(Interval, lambda schedule: timedelta(seconds=schedule.seconds)),
             "FirstRunTime": _of_schedule(Interval, attrgetter("anchor")),
@@ -125,6 +125,8 @@ class RecurringJobProvider(EngineProvider[Recurrence]):
             in_utc = values.get("LocalOrUtcTime") == _UTC
             settings["time_zone"] = values.get("TimeZone") or ("UTC" if in_utc else server_zone)
         if job_terms := {name: values[name] for name in _JOB_TERMS & values.keys()}:
+            if "Environment" in job_terms and not job_terms["Environment"]:
+                job_terms.setdefault("InheritedEnvironment", None)
             if job_terms.get("Environment") and current and current.spec:
                 # It can't be read back, so setting it adds to it. An empty one clears it.
                 entries = [*map(to_text, current.spec.environment), *job_terms["Environment"]]

@@ -9,6 +9,7 @@ from jsim_provider.batch import notation
 from jsim_provider.batch.checkpoints import chosen_checkpointer, chosen_period
 from jsim_provider.batch.confinement import CheckpointMode, FaultTolerance, Initiator, Namespace
 from jsim_provider.batch.network import format_rules, parse_rules
+from jsim_provider.batch.process_settings import format_soft_limits, parse_soft_limits
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.transfers import StagedFile
 from jsim_provider.cim.provider import Values
@@ -62,6 +63,10 @@ TERMS = {
     "Executable": Term("executable", to_bytes, to_text),
     "Arguments": Term("arguments", _each(to_bytes), _each(to_text)),
     "Environment": Term("environment", _each(to_bytes)),
+    "InheritedEnvironment": Term("inherited_environment", _each(to_bytes)),
+    "Umask": Term("umask"),
+    "Niceness": Term("niceness"),
+    "SoftLimits": Term("soft_limits", parse_soft_limits, format_soft_limits),
     "WorkingDirectory": Term("working_directory", _absolute, to_text),
     "QueueName": Term("queue", lambda name: readable(name) or None),
     "Name": Term("name", readable),

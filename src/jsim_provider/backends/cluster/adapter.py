@@ -54,6 +54,7 @@ class Adapter(ABC):
     title: str
     tools: Tools
     submit_tool: str
+    job_variable: str  # has another value in each job, by which the guard tells their processes apart
     options: Mapping[str, str]  # of a queue, each with the pattern of its values
     outage: re.Pattern[str]  # in a complaint of the submit tool that is not about the job
 

@@ -5,7 +5,7 @@ import logging
 import re
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -23,6 +23,7 @@ from jsim_provider.backends.script import RECORD, SCRIPT_FEATURES
 from jsim_provider.batch.job import PAUSED, Job, Outcome, State, Whereabouts
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.batch.variables import GPU_VARIABLES
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.unix_users import unix_user
 
@@ -75,6 +76,11 @@ class ClusterBackend(Backend):
         for name, _ in spec.resources:
             if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
                 raise InvalidError(f"{self._adapter.title} can't have a resource named {name[:80]!r}")
+
+    def own_variables(self, spec: JobSpec) -> Collection[str]:
+        if "gpu" in dict(spec.resources):
+            return (self._adapter.job_variable, *GPU_VARIABLES)
+        return (self._adapter.job_variable,)
 
     # Instructions
 

@@ -17,6 +17,7 @@ from jsim_provider.backends.protocol import BackendContext, Order, Usage
 from jsim_provider.backends.remote import NeverSentError, OutOfReachError, RemoteAttempt, server_identity
 from jsim_provider.batch.job import Outcome, State, Stop
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.batch.variables import JOB_VARIABLES
 from jsim_provider.disk import sync
 from jsim_provider.errors import DeniedError, JsimError, NotFoundError, RefusedError
 
@@ -27,6 +28,14 @@ _PAUSING_A_WAIT: tuple[Instruction, Instruction] = ("hold", "release")
 _PAUSING_A_RUN: tuple[Instruction, Instruction] = ("suspend", "resume")
 
 
+def _environment(order: Order) -> tuple[bytes, ...]:
+    """With the job's place in its array, but without what the other server sets itself."""
+    variables = variables_of(order)
+    for name in JOB_VARIABLES:
+        variables.pop(name.encode(), None)
+    return tuple(b"%s=%s" % each for each in variables.items())
+
+
 def _forwarded(order: Order, identity: str) -> JobSpec:
     """One plain job. Whatever decides when it starts, and whether again, has been settled here."""
     spec, queue, directory = order.spec, order.queue, order.spec.working_directory
@@ -34,7 +43,8 @@ def _forwarded(order: Order, identity: str) -> JobSpec:
         spec,
         name=order.job.name[:1024],
         queue=target_of(queue).queue,
-        environment=tuple(b"%s=%s" % each for each in variables_of(order).items()),
+        environment=_environment(order),
+        earlier_attempts=spec.earlier_attempts + order.job.attempt - 1,
         working_directory=os.path.relpath(directory, order.sandbox) if directory and order.sandbox else directory,
         wall_seconds=queue.wall_limit(spec),
         cpu_milliseconds=queue.cpu_limit(spec),

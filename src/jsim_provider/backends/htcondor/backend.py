@@ -59,6 +59,7 @@ class _Ad(msgspec.Struct, rename="pascal"):
 class HtcondorAdapter(Adapter):
     title = "HTCondor"
     submit_tool = "condor_submit"
+    job_variable = "_CONDOR_SCRATCH_DIR"
     # A backslash at the end of a line would join it to the next.
     options = dict.fromkeys(("requirements", "rank", "accounting_group", "concurrency_limits"), r"[ -~]*[!-\[\]-~]")
     outage = re.compile(r"Can't find address|Failed to connect|Failed to (create cluster|commit job).*timed out")
@@ -90,7 +91,7 @@ class HtcondorAdapter(Adapter):
         description = "".join(f"{name} = {value}\n" for name, value in values.items() if value) + "queue\n"
         login = (b"=".join(entry) for entry in unix_user(order.job.owner).login_environment.items())
         script = job_script(order._replace(spec=replace(spec, environment=(*login, *spec.environment))), bytes(folder))
-        supervising = supervisor(order, self._config, folder, "_CONDOR_SCRATCH_DIR")
+        supervising = supervisor(order, self._config, folder, self.job_variable)
         files = {"launcher": _LAUNCHER, "supervisor": supervising, "script": script}
         return Submission(["condor_submit", "-terse", "-"], description.encode(), files)
 

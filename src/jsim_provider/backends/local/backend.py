@@ -6,7 +6,7 @@ import os
 import shutil
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ from jsim_provider.batch.matching import Fit, Verdict, judge
 from jsim_provider.batch.network import policy_of
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.batch.variables import GPU_VARIABLES
 from jsim_provider.errors import JsimError, RefusedError, UnsupportedError
 from jsim_provider.findings import NotYetKnownError, once_known
 from jsim_provider.state_folder import write_private
@@ -87,6 +88,11 @@ class LocalBackend(Backend):
         job_limits(spec, owner)
         if is_confined(spec, queue):
             self.planner.confinement(spec, owner, queue)
+
+    def own_variables(self, spec: JobSpec) -> Collection[str]:
+        if self.context.config.resources.gpus:
+            return GPU_VARIABLES
+        return ()
 
     def obstacle(self, job: Job, queue: Queue) -> str | None:
         try:

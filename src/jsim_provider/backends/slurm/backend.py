@@ -27,6 +27,7 @@ _SIGNALS = {Control.SUSPEND: "STOP", Control.CONTINUE: "CONT"}
 class SlurmAdapter(Adapter):
     title = "Slurm"
     submit_tool = "sbatch"
+    job_variable = "SLURM_JOB_ID"
     options = dict.fromkeys(("partition", "account", "qos", "constraint", "reservation"), r"[!-~]+")
     outage = re.compile(r"Unable to contact|timed out|Zero Bytes|onnection|temporarily|standby mode|Munge")
 
@@ -55,7 +56,7 @@ class SlurmAdapter(Adapter):
         command.append("--propagate=NONE")  # sbatch has the server's limits, and the script sets the submitter's
         command += [f"--{name}={value}" for name, value in values.items() if value]
         script = job_script(order, bytes(folder), "SLURMD_NODENAME")
-        return Submission(command, supervisor(order, self._config, folder, "SLURM_JOB_ID"), {"script": script})
+        return Submission(command, supervisor(order, self._config, folder, self.job_variable), {"script": script})
 
     async def listing(self) -> list[Sighting]:
         rows = await squeue(self.tools, _FIELDS, *["--me"] * (os.geteuid() != 0))
