@@ -2,6 +2,8 @@
 
 An operation that handles more jobs in a larger store is a listing, and is judged by its cost for each job. Any other
 should cost the same in every store. All the while, a second client asks for one job.
+
+With --events it times instead what happens to a whole array at once, such as the end of the job that it follows.
 """
 
 import argparse
@@ -14,6 +16,7 @@ from collections import defaultdict
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+import events
 import stores
 from harness import meanwhile, process_cpu_seconds, scratch_server, timed
 from operations import Desk, operations
@@ -23,6 +26,7 @@ from table import TIMES, figure, markdown
 from jsim_provider.errors import NotFoundError
 
 _WARMING_RUNS, _RUNS, _ENOUGH_SECONDS = 2, 7, 0.5
+_LONGEST_WAIT_SECONDS = 0.2
 
 
 class Run(NamedTuple):
@@ -136,14 +140,31 @@ def _report(results, sizes, count):
     section("The longest that another client's GetInstance waits", "Wait", waits, "ms")
 
 
+def _report_events(size):
+    """Gives the events that kept another client waiting too long."""
+    rows, too_slow = {}, []
+    for name, stall in events.stalls(size):
+        waits = _milliseconds(stall.longest_read), _milliseconds(stall.longest_write)
+        rows[name] = name, figure(stall.seconds, "s"), figure(stall.server_cpu, "s"), *waits
+        print(*rows[name], sep=", ", file=sys.stderr)
+        if max(stall.longest_read, stall.longest_write) > _LONGEST_WAIT_SECONDS:
+            too_slow.append(f"{name}: another client waited over {_milliseconds(_LONGEST_WAIT_SECONDS)}")
+    headings = "Event", "Takes", "Server CPU", "Another's read waits", "Another's change waits"
+    print(f"## Events of an array of {size:,} jobs\n\n{markdown(headings, rows.values())}\n")
+    return too_slow
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="REGEX", help="the operations whose names match")
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 10_000, 100_000])
     parser.add_argument("--worst", type=int, default=20, help="rows in each list")
     parser.add_argument("--patience", type=float, default=20, help="leave out a run that would take more seconds")
+    parser.add_argument("--events", type=int, nargs="?", const=1_000_000, metavar="JOBS", help="the size of the array")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped
+    if options.events:
+        sys.exit("\n".join(_report_events(options.events)) or 0)
     results, failures, sizes = defaultdict(dict), [], sorted(options.sizes)
 
     def is_wanted(name):

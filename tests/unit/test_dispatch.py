@@ -86,7 +86,7 @@ def test_a_job_that_waits_for_a_gpu_does_not_hold_up_the_other_cpus():
     assert [host.system.jobs[job].devices for job in (first, third)] == [("0",), ("3",)]
 
 
-@pytest.mark.parametrize("spec", [{"cpus": 5}, {"memory_bytes": 1001}, {"resources": (("licence", 1),)}])
+@pytest.mark.parametrize("spec", [{"cpus": 5}, {"memory_bytes": 2 << 30}, {"resources": (("licence", 1),)}])
 def test_what_can_never_fit_is_refused(spec):
     with pytest.raises(RefusedError, match="can never run"):
         Host(4).submit(**spec)

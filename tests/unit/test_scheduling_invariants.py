@@ -17,7 +17,7 @@ from jsim_provider.batch.spec import Array, Dependency, JobSpec, Window
 from jsim_provider.batch.system import Action, BatchSystem
 from jsim_provider.errors import JsimError
 
-CPUS, MEMORY, GPUS = 4, 100, ("0", "1")
+CPUS, MEMORY, GPUS = 4, 100 << 30, ("0", "1")
 UTC = ZoneInfo("UTC")
 QUEUES = ("default", "other")
 MORNINGS = (Window(tuple(range(7)), 0, 12 * 3600),)
@@ -88,7 +88,7 @@ class Scheduling(RuleBasedStateMachine):
                 "priority": seldom(st.integers(1, 3)),
                 "hold": seldom(st.booleans(), False),
                 "cpus": seldom(st.integers(1, CPUS + 1), 1),
-                "memory_bytes": seldom(st.integers(1, MEMORY)),
+                "memory_bytes": seldom(st.integers(1 << 30, MEMORY)),
                 "resources": seldom(st.sampled_from([(("gpu", 1),), (("gpu", 2),)]), ()),
                 "wall_seconds": seldom(st.sampled_from([10, 1000])),
                 "retries": st.integers(0, 2),
