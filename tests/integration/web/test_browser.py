@@ -1,48 +1,17 @@
 """The console in real Chromium."""
 
 import re
-from contextlib import closing
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from support import ROOT, program, until_exists
+from support import ROOT, until_exists
+from support.browser import press
 
-OFFLINE = ("gpu", "quic", "background-networking", "component-update", "sync")
 HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>"
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        flags = ["--no-first-run", *(f"--disable-{each}" for each in OFFLINE)]
-        with closing(playwright.chromium.launch(executable_path=program("chromium"), args=flags)) as chromium:
-            yield chromium
-
-
-@pytest.fixture
-def page(browser, shared_server):
-    """Signed in by a link. Fails if a script does, if one of a user's runs, or if anything comes from outside."""
-    url, faults = shared_server.address.url, []
-    with closing(browser.new_context(base_url=url)) as context:
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
-        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
-        page.on("dialog", lambda dialog: (dialog.type == "confirm" or faults.append(dialog.message), dialog.accept()))
-        login = {"name": shared_server.address.user, "password": shared_server.address.password}
-        page.goto(context.request.post("/console/link", form=login).json()["path"])
-        expect(page).to_have_url(f"{url}/")
-        yield page
-    assert not faults
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).click()
 
 
 def tab_to(page, text):

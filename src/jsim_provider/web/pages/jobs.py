@@ -17,6 +17,7 @@ _STATES_OF_TAB = {
     "running": frozenset({State.RUNNING}),
     "waiting": frozenset(State) - FINISHED - {State.RUNNING},
     "held": frozenset({State.HELD, State.HELD_THERE}),
+    "suspended": frozenset({State.SUSPENDED, State.PARKED}),
     **{SHOWN[state].state: frozenset({state}) for state in sorted(FINISHED)},
 }
 # The query parameters that every link on the page carries on.

@@ -183,9 +183,10 @@ export function startForms() {
     if (target.form && "submission" in target.form.dataset) target.form.dataset.submission = "";
     if (target.dataset.fills && target.files.length) fillFromFile(target);
   });
-  // Back may bring this page again just as it was left.
+  // Back may bring this page again just as it was left, with settings that have changed since.
   window.addEventListener("pageshow", ({ persisted }) => {
     if (!persisted) return;
+    if (document.querySelector("form[data-settings][autocomplete=off]")) location.reload();
     for (const form of document.forms) form.ariaBusy = null;
     refresh({ whileChoosing: true });
   });

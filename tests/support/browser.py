@@ -1,0 +1,48 @@
+"""Steps that a user takes in the console, for tests that drive Chromium."""
+
+from contextlib import contextmanager
+
+from playwright.sync_api import expect
+
+expect.set_options(timeout=30_000)
+
+
+def sign_in(page, name, password):
+    """By a link, as `jsim console` gives one."""
+    link = page.request.post("/console/link", form={"name": name, "password": password})
+    page.goto(link.json()["path"])
+    expect(page).to_have_url("/")
+
+
+def button(scope, name):
+    return scope.get_by_role("button", name=name, exact=True)
+
+
+def press(scope, name):
+    button(scope, name).click()
+
+
+def field(page, label):
+    return page.get_by_label(label, exact=True)
+
+
+def expect_notice(page, text):
+    expect(page.locator("#notice")).to_have_text(text)
+
+
+def expect_refusal(page, text):
+    """The message that is about the whole form."""
+    expect(page.locator("[data-error='']")).to_contain_text(text)
+
+
+@contextmanager
+def losing_the_answer(page, address):
+    """The server gets the next request to this address and acts on it, but the page hears nothing."""
+
+    def lose(route):
+        route.fetch()
+        route.abort()
+
+    page.route(address, lose, times=1)
+    yield
+    expect_refusal(page, "may or may not have been done")
