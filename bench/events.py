@@ -20,13 +20,23 @@ class Stall(NamedTuple):
     server_cpu: float
     longest_read: float
     longest_write: float
+    most_cpu_in_a_wait: float  # the server's; other work on the machine does not add to it
+
+
+def _wait(server, request, *arguments):
+    """The seconds that a request took, and the CPU time that the server spent meanwhile."""
+    cpu_before = process_cpu_seconds(server.process.pid)
+    taken = seconds(request, *arguments)
+    return taken, process_cpu_seconds(server.process.pid) - cpu_before
 
 
 def _bystander(server, job):
-    """Steps for `meanwhile`: the seconds to read a job, and to have a change of it on disk."""
+    """Steps for `meanwhile`: the wait to read a job, and the wait to have a change of it on disk."""
     with Client(server.address) as client:
         for priority in itertools.cycle((40, 60)):
-            yield seconds(client.job, job), seconds(client.reprioritize, job, priority)
+            read, read_cpu = _wait(server, client.job, job)
+            write, write_cpu = _wait(server, client.reprioritize, job, priority)
+            yield read, write, max(read_cpu, write_cpu)
             time.sleep(_PAUSE_SECONDS)
 
 
@@ -130,5 +140,5 @@ def stalls(size):
                 with meanwhile(_bystander(server, own_job)) as waits:
                     taken = seconds(event, crowd)
                 server_cpu = process_cpu_seconds(server.process.pid) - cpu_before
-                reads, writes = zip(*waits, strict=True)
-                yield name, Stall(taken, server_cpu, max(reads), max(writes))
+                reads, writes, cpu_times = zip(*waits, strict=True)
+                yield name, Stall(taken, server_cpu, max(reads), max(writes), max(cpu_times))

@@ -144,12 +144,12 @@ def _report_events(size):
     """Gives the events that kept another client waiting too long."""
     rows, too_slow = {}, []
     for name, stall in events.stalls(size):
-        waits = _milliseconds(stall.longest_read), _milliseconds(stall.longest_write)
+        waits = map(_milliseconds, (stall.longest_read, stall.longest_write, stall.most_cpu_in_a_wait))
         rows[name] = name, figure(stall.seconds, "s"), figure(stall.server_cpu, "s"), *waits
         print(*rows[name], sep=", ", file=sys.stderr)
         if max(stall.longest_read, stall.longest_write) > _LONGEST_WAIT_SECONDS:
             too_slow.append(f"{name}: another client waited over {_milliseconds(_LONGEST_WAIT_SECONDS)}")
-    headings = "Event", "Takes", "Server CPU", "Another's read waits", "Another's change waits"
+    headings = "Event", "Takes", "Server CPU", "Another's read waits", "Another's change waits", "CPU in a wait"
     print(f"## Events of an array of {size:,} jobs\n\n{markdown(headings, rows.values())}\n")
     return too_slow
 
