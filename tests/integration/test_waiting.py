@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jsim_provider.batch.spans import merged, within, without
+from jsim_provider.batch.spans import in_shares, merged, within, without
 from jsim_provider.client.jobs import SERVICE
 from jsim_provider.errors import InvalidError
 from support import BIN
@@ -107,3 +107,21 @@ def test_spans_behave_as_sets(some, others):
 
     assert ids(without(some, others)) == ids(some) - ids(others)
     assert ids(within(some, others)) == ids(some) & ids(others)
+
+
+@given(st.lists(st.builds(range, st.integers(0, 30), st.integers(0, 30))), st.integers(1, 12))
+def test_shares_of_spans_are_full_and_hold_the_same_ids(listed, size):
+    shares = [[number for span in share for number in span] for share in in_shares(listed, size)]
+    assert [number for share in shares for number in share] == [number for span in listed for number in span]
+    assert all(len(share) == size for share in shares[:-1])
+    assert all(0 < len(share) <= size for share in shares)
+
+
+def test_more_jobs_than_are_counted_in_one_turn(server):
+    large = server.client.submit(["true"], array="1-25000", hold=True).id
+    small = server.client.submit(["true"], array="1-3", hold=True).id
+    waiting = server.client.submit(["true"], hold=True).id
+    server.client.cancel(large)
+    server.client.cancel(small)
+    assert server.client.wait(large, small, waiting, timeout=0) == (25_004, 1, 25_003)
+    assert server.client.start_wait(None).progress(timeout=0) == (25_004, 1, 25_003)

@@ -1,7 +1,7 @@
 """Sets of job IDs as spans of consecutive ones. A list of spans is in order, and none touches the next."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from jsim_provider.errors import InvalidError
 
@@ -50,3 +50,20 @@ def without(spans: list[range], holes: list[range]) -> list[range]:
 def within(spans: list[range], bounds: list[range]) -> list[range]:
     """The IDs that are in both."""
     return without(spans, without(spans, bounds))
+
+
+def in_shares(spans: Iterable[range], size: int) -> Iterator[list[range]]:
+    """The same IDs in the same order, as lists of spans that each hold at most `size`."""
+    share: list[range] = []
+    room = size
+    for span in spans:
+        rest = span
+        while rest:
+            share.append(rest[:room])
+            rest = rest[room:]
+            room -= len(share[-1])
+            if not room:
+                yield share
+                share, room = [], size
+    if share:
+        yield share

@@ -1,20 +1,23 @@
 """Waiting for jobs to finish, and counting how they did."""
 
+import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
-from jsim_provider.batch.job import FINISHED, Job, State, array_name
+from jsim_provider.batch.job import FINISHED, State, array_name
 from jsim_provider.batch.notation import Target
 from jsim_provider.batch.roster import Change
+from jsim_provider.batch.spans import in_shares
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.directory import Directory
 from jsim_provider.store.store import json_list
 
 MAX_NAMED_FAILURES = 20
+_COUNTED_A_TURN = 20_000
 _UNSUCCESSFUL = FINISHED - {State.SUCCEEDED}
 
 
@@ -38,57 +41,81 @@ class Waiting:
     def __init__(self, core: Core, directory: Directory) -> None:
         self._core = core
         self._directory = directory
+        self._long_count = asyncio.Lock()
 
     async def for_targets(self, targets: list[Target], timeout: float) -> Progress:
         """Until these jobs and arrays have finished, or the seconds have passed."""
         until = time.monotonic() + timeout
         self._directory.require_all([target.id for target in targets if not target.whole_array])
         arrays = {target: self._directory.require_array(target.id) for target in targets if target.whole_array}
-        spans = [arrays[each].job_ids if each in arrays else range(each.id, each.id + 1) for each in targets]
+        single_spans = [range(target.id, target.id + 1) for target in targets if not target.whole_array]
         with self._deleted_failures() as deleted:
             for target in targets:
                 await self._until_finished(target, until)
             # Counted before the store catches up, so that every job counted as finished is there.
             unfinished = sum(map(self._unfinished, targets))
             await self._core.caught_up()
+            unsuccessful = await self._failures(single_spans, deleted)
+            for number, array in enumerate(arrays.values()):
+                if number:
+                    await self._give_way()
+                count = await self._failures([array.job_ids], deleted)
+                if count == 0 and array.failed:
+                    count = 1  # its failed jobs were deleted earlier
+                unsuccessful += count
 
-        deleted_ids = SortedList(job.id for job in deleted)
-        query = json_list(_UNSUCCESSFUL), _json_spans(spans)
-        stored_counts = self._core.store.rows("counts_in_states", *query)
-        unsuccessful = 0
-        for target, span, (count,) in zip(targets, spans, stored_counts, strict=True):
-            count += deleted_ids.bisect_left(span.stop) - deleted_ids.bisect_left(span.start)
-            if count == 0 and target in arrays and arrays[target].failed:
-                count = 1  # its failed jobs were deleted earlier
-            unsuccessful += count
-        named = self._ids("some_in_states", *query) if unsuccessful else []
+        spans = single_spans + [array.job_ids for array in arrays.values()]
+        named = []
+        if unsuccessful:
+            named = self._ids("some_in_states", json_list(_UNSUCCESSFUL), _json_spans(spans))
         return Progress(sum(map(len, spans)), unfinished, unsuccessful, named)
+
+    async def _failures(self, spans: list[range], deleted: "SortedList[int]") -> int:
+        count = 0
+        async for share in self._in_turns(spans):
+            stored = self._core.store.rows("counts_in_states", json_list(_UNSUCCESSFUL), _json_spans(share))
+            count += sum(each for (each,) in stored) + _count_within(deleted, share)
+        return count
+
+    async def _in_turns(self, spans: list[range]) -> AsyncIterator[list[range]]:
+        """Shares that the store counts quickly, with other requests between them."""
+        for number, share in enumerate(in_shares(spans, _COUNTED_A_TURN)):
+            if number:
+                await self._give_way()
+            yield share
+
+    async def _give_way(self) -> None:
+        """One count goes on in each round of the loop, however many waits end at once."""
+        async with self._long_count:
+            await asyncio.sleep(0)
 
     async def for_owner(self, owner: str, spans: list[range], timeout: float) -> Progress:
         """Until the owner's jobs within these spans of IDs have finished, or the seconds have passed."""
         until = time.monotonic() + timeout
-        with self._deleted_failures() as deleted:
+        with self._deleted_failures(owner) as deleted:
             while True:
                 await self._core.caught_up()
-                census = self._census(owner, spans)
+                census = await self._census(owner, spans, deleted)
                 if census.last_unfinished is None or self._core.closing or time.monotonic() >= until:
                     break
                 # The last tends to finish last, so there are few rounds.
                 await self._until_ended(census.last_unfinished, until)
 
-        gone = sum(job.owner == owner and any(job.id in span for span in spans) for job in deleted)
         named = self._ids("some_owned_in_states", json_list(_UNSUCCESSFUL), *self._owned(owner, spans))
-        return Progress(census.total + gone, census.unfinished, census.unsuccessful + gone, named)
+        return Progress(census.total, census.unfinished, census.unsuccessful, named)
 
     def _owned(self, owner: str, spans: list[range]) -> tuple[str, str, str]:
         return json_list(self._core.system.roster.lineups), owner, _json_spans(spans)
 
-    def _census(self, owner: str, spans: list[range]) -> _Census:
-        rows = self._core.store.rows("owned_by_state", json_list(State), *self._owned(owner, spans))
+    async def _census(self, owner: str, spans: list[range], deleted: "SortedList[int]") -> _Census:
+        rows, gone = [], 0
+        async for share in self._in_turns(spans):
+            rows += self._core.store.rows("owned_by_state", json_list(State), *self._owned(owner, share))
+            gone += _count_within(deleted, share)
         return _Census(
-            total=sum(count for _, count, _ in rows),
+            total=gone + sum(count for _, count, _ in rows),
             unfinished=sum(count for state, count, _ in rows if state not in FINISHED),
-            unsuccessful=sum(count for state, count, _ in rows if state in _UNSUCCESSFUL),
+            unsuccessful=gone + sum(count for state, count, _ in rows if state in _UNSUCCESSFUL),
             last_unfinished=max((last for state, _, last in rows if state not in FINISHED), default=None),
         )
 
@@ -119,17 +146,24 @@ class Waiting:
         return tally.unfinished if tally else 0
 
     @contextmanager
-    def _deleted_failures(self) -> Iterator[list[Job]]:
-        deleted: list[Job] = []
+    def _deleted_failures(self, owner: str | None = None) -> Iterator["SortedList[int]"]:
+        """The IDs of the unsuccessful jobs that are deleted meanwhile: everyone's, or one owner's."""
+        deleted: SortedList[int] = SortedList()
 
         def note(changes: list[Change]) -> None:
-            deleted.extend(job for job, after in changes if job and not after and job.state in _UNSUCCESSFUL)
+            for job, after in changes:
+                if job and not after and job.state in _UNSUCCESSFUL and owner in (None, job.owner):
+                    deleted.add(job.id)
 
         self._core.on_saved.append(note)
         try:
             yield deleted
         finally:
             self._core.on_saved.remove(note)
+
+
+def _count_within(ids: "SortedList[int]", spans: list[range]) -> int:
+    return sum(ids.bisect_left(span.stop) - ids.bisect_left(span.start) for span in spans)
 
 
 def _json_spans(spans: list[range]) -> str:
