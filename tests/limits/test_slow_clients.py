@@ -14,7 +14,7 @@ from lxml import etree
 from support import eventually, program
 from support.servers import Server
 from support.soap import Soap
-from support.wire import Raw, class_name, connect, extrinsic, intrinsic, read_answer, value
+from support.wire import Raw, basic, class_name, connect, extrinsic, intrinsic, read_answer, value
 
 MANY = 40
 QUICK = "[server]\nclient_timeout = 1\n"
@@ -185,9 +185,10 @@ def test_idle_connections_give_way_and_busy_ones_are_capped(start_server, client
     assert server.client.service().slots
     assert len(held(server)) <= 20
 
-    expecting, busy = post("/cimom", Expect="100-continue").head(server), []
-    for _ in range(20):
-        busy += clients(server, expecting, 1)
+    logins = [basic(name, server.client.add_account(name, "viewer")) for name in ("ada", "bob")]
+    busy = []
+    for login in logins * 10:
+        busy += clients(server, post("/cimom", Expect="100-continue", Authorization=login).head(server), 1)
         assert busy[-1].recv(100).startswith(b"HTTP/1.1 100")
     (refused,) = clients(server, count=1)
     answer = read_answer(refused)

@@ -28,6 +28,10 @@ def message(call):
     )
 
 
+def basic(user, password):
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+
+
 class Raw(NamedTuple):
     body: str
     headers: dict
@@ -43,8 +47,8 @@ class Raw(NamedTuple):
         return self._replace(headers=self.headers | {name.replace("_", "-"): text for name, text in changes.items()})
 
     def head(self, server):
-        login = base64.b64encode(f"{server.address.user}:{server.address.password}".encode()).decode()
-        usual = {"Host": "localhost", "Authorization": f"Basic {login}", "Content-Length": len(self.body.encode())}
+        login = basic(server.address.user, server.address.password)
+        usual = {"Host": "localhost", "Authorization": login, "Content-Length": len(self.body.encode())}
         lines = "".join(f"{name}: {text}\r\n" for name, text in (usual | self.headers).items() if text is not None)
         return f"{self.method} {self.path} HTTP/1.1\r\n{lines}\r\n".encode()
 

@@ -1,6 +1,7 @@
 """CIM operations over one kept HTTP connection, in plain Python values."""
 
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -26,8 +27,16 @@ from jsim_provider.state_folder import Address, StateFolder
 
 NAMESPACE = "root/cimv2"
 _TAIL_BYTES = 1 << 17
+# For when the user has too many requests under way.
+_CROWDED_POLL_SECONDS = 2
+_CROWDED_PAUSE_SECONDS = 0.25
+_CROWDED_TRIES = 40
 # A proxy answers for a server that is restarting.
 _FAILURES = dict.fromkeys(DENIALS, DeniedError) | dict.fromkeys((502, 503, 504), UnreachableError)
+
+
+class _CrowdedError(UnreachableError):
+    """The server did not begin the request, and asks for it again later."""
 
 
 class NoServerError(UnreachableError):
@@ -77,10 +86,35 @@ def _reply(content: bytes) -> ElementTree.Element:
     return reply
 
 
+def _method_call(target: ObjectPath, name: str, arguments: Mapping[str, Any]) -> str:
+    given = "".join(
+        f'<PARAMVALUE NAME="{key}">{_any_value(value)}</PARAMVALUE>'
+        for key, value in arguments.items()
+        if value is not None
+    )
+    return f'<METHODCALL NAME="{name}">{path_xml(target._replace(namespace=NAMESPACE))}{given}</METHODCALL>'
+
+
+def _outputs(response: Response) -> dict[str, Any]:
+    parameters = _reply(response.read()).findall("PARAMVALUE")
+    return read_named([each for each in parameters if each.get("PARAMTYPE") != "reference"], "PARAMTYPE")
+
+
 class Connection(Link):
     def _post(self, method: str, target: str, call: str) -> Response:
+        """Rides out a burst of the user's own requests. One that was turned away was not begun, so it may go again."""
+        for _ in range(_CROWDED_TRIES - 1):
+            try:
+                return self._post_once(method, target, call)
+            except _CrowdedError:
+                time.sleep(_CROWDED_PAUSE_SECONDS)
+        return self._post_once(method, target, call)
+
+    def _post_once(self, method: str, target: str, call: str) -> Response:
         body = f"{message_start('1')}<SIMPLEREQ>{call}</SIMPLEREQ>{MESSAGE_END}".encode()
         response = self.request("POST", "/cimom", body, _headers(method, target))
+        if response.status == 503 and b"retry-after" in response.headers:
+            raise _CrowdedError(f"{response.complaint()} (HTTP {response.status})")
         if response.status != 200:
             raise _FAILURES.get(response.status, JsimError)(f"{response.complaint()} (HTTP {response.status})")
         return response
@@ -106,16 +140,19 @@ class Connection(Link):
             _reply(tail)
 
     def invoke(self, target: ObjectPath, name: str, **arguments: Any) -> dict[str, Any]:
-        """The output parameters, less references: an ID comes beside each."""
-        given = "".join(
-            f'<PARAMVALUE NAME="{key}">{_any_value(value)}</PARAMVALUE>'
-            for key, value in arguments.items()
-            if value is not None
-        )
-        call = f'<METHODCALL NAME="{name}">{path_xml(target._replace(namespace=NAMESPACE))}{given}</METHODCALL>'
-        reply = _reply(self._post(name, f"{NAMESPACE}:{target.class_name}", call).read())
-        outputs = [each for each in reply.findall("PARAMVALUE") if each.get("PARAMTYPE") != "reference"]
-        return read_named(outputs, "PARAMTYPE")
+        """The output parameters, less references: an ID comes beside each.
+
+        Where the server has no room for a call to wait out its `Timeout`, some of that time passes here instead.
+        """
+        cim_object = f"{NAMESPACE}:{target.class_name}"
+        if arguments.get("Timeout"):
+            try:
+                return _outputs(self._post_once(name, cim_object, _method_call(target, name, arguments)))
+            except _CrowdedError:
+                self.close()
+                time.sleep(min(arguments["Timeout"] / 1000, _CROWDED_POLL_SECONDS))
+                arguments["Timeout"] = 0
+        return _outputs(self._post(name, cim_object, _method_call(target, name, arguments)))
 
     def instances(self, class_name: str) -> list[Instance]:
         found = self._intrinsic("EnumerateInstances", ClassName=name_xml(ObjectPath(class_name)))

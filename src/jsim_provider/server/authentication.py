@@ -55,7 +55,9 @@ class Authenticator:
         if scheme.lower() != b"basic" or not name:
             raise HttpError(401, "This server needs a user name and a password", _CHALLENGE)
         admits_jobs = exchange.path.startswith(_OPEN_TO_JOBS)
-        return await self.sign_in(name, password, exchange.client, exchange.server, admits_jobs)
+        caller = await self.sign_in(name, password, exchange.client, exchange.server, admits_jobs)
+        exchange.count_against(caller.as_submitter().name)
+        return caller
 
     async def sign_in(
         self, name: str, password: str, client: Endpoint, server: Endpoint, admits_jobs: bool = False

@@ -64,6 +64,14 @@ async def _answer_other_method(exchange: Exchange) -> None:
     await exchange.respond(200, [(b"opt", _MAPPING + b";ns=73"), *capabilities], b"")
 
 
+def _is_long_poll(call: Call) -> bool:
+    """Whether a method is given time to wait for news."""
+    for parameter in call.parameters:
+        if parameter.get("NAME", "").lower() == "timeout":
+            return (parameter.findtext("VALUE") or "0").strip() != "0"
+    return False
+
+
 class Cimom:
     def __init__(self, parts: Parts) -> None:
         self._core = parts.services.engine.core
@@ -101,6 +109,8 @@ class Cimom:
     async def _answer(self, exchange: Exchange, caller: Caller, prefix: bytes, call: Call, repeat: Repeat) -> None:
         if call.target is None:
             await self._core.caught_up()
+        elif _is_long_poll(call):
+            exchange.ask_to_wait()
         host, headers = exchange.headers.get(b"host", b"localhost")[:260].decode("latin-1"), _response_headers(prefix)
         request = Request(caller, f"CIM-XML from {exchange.client[0]}")
         response = await self._responder.respond(request, host, call, repeat)

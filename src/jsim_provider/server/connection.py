@@ -43,6 +43,7 @@ class Connection(asyncio.Protocol):
         self._queued: deque[Exchange] = deque()
         self._news: asyncio.Future[None] | None = None
         self.timeout = server.client_timeout
+        self.occupancy = server.occupancy
         self.answering: Exchange | None = None
         self.gone: asyncio.Future[None] = self._loop.create_future()
         self.is_blocked = False  # the client does not read as fast as we write
@@ -67,6 +68,7 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.gone.set_result(None)
+        self.occupancy.give_back(self)
         self._wake()
 
     def pause_writing(self) -> None:
@@ -214,6 +216,8 @@ class Connection(asyncio.Protocol):
                     return
                 except Exception as error:
                     await _answer_failure(exchange, error)
+                finally:
+                    self.occupancy.give_back(self)
                 if not exchange.ended:
                     return
                 self.answering = None

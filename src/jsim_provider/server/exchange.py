@@ -93,6 +93,14 @@ class Exchange:
         """Done once the client has left. Never cancel it."""
         return self._connection.gone
 
+    def count_against(self, user: str) -> None:
+        """Once it is known whose request this is. Raises CrowdedError if that user has too many under way."""
+        self._connection.occupancy.take(self._connection, user)
+
+    def ask_to_wait(self) -> None:
+        """Before a long poll, which a user may have fewer of. Raises CrowdedError if there is no room for it."""
+        self._connection.occupancy.allow_wait(self._connection)
+
     # The request's body
 
     async def body(self, limit: int) -> bytes:

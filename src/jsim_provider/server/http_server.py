@@ -11,6 +11,7 @@ from jsim_provider.config.server import ServerConfig
 from jsim_provider.server.connection import Connection
 from jsim_provider.server.exchange import Route
 from jsim_provider.server.listening import BACKLOG
+from jsim_provider.server.occupancy import Occupancy
 
 _SHUTDOWN_SECONDS = 3
 _SPARE_HANDSHAKES = 32  # beyond the most connections
@@ -18,13 +19,14 @@ _OTHER_DESCRIPTORS = 64  # for the store, files and programs; the other half of 
 
 
 class HttpServer:
-    def __init__(self, route: Route, config: ServerConfig) -> None:
+    def __init__(self, route: Route, config: ServerConfig, *, connections_a_user: int) -> None:
         self.route = route
         self.client_timeout: float = config.client_timeout
         self.connections: set[Connection] = set()
         self.is_stopping = False
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2 - _OTHER_DESCRIPTORS
         self._max_connections = min(config.max_connections, max(descriptors, 8))
+        self.occupancy = Occupancy(in_all=self._max_connections, for_a_user=connections_a_user)
         self._loop = asyncio.get_running_loop()
         self._listeners: list[asyncio.Server] = []
         self._accepting: list[asyncio.Task[None]] = []

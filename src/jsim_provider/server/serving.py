@@ -73,7 +73,7 @@ async def serve(
             if config.server.tls_proxies:
                 application = BehindProxies(application, config.server.tls_proxies)
             await engine.start()
-            http = HttpServer(application, config.server)
+            http = HttpServer(application, config.server, connections_a_user=config.limits.max_connections)
             try:
                 await http.start(listening.sockets, listening.tls)
                 folder.publish_address(address)

@@ -9,6 +9,7 @@ from typing import cast
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.languages.reading import local_name
 from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError
+from jsim_provider.server.occupancy import CrowdedError
 from jsim_provider.server.parts import Parts
 from jsim_provider.server.refusals import require_method
 from jsim_provider.soap.access_point import SoapAccessPoint
@@ -53,6 +54,8 @@ class SoapRoute:
             answer = await self._answer(exchange)
         except JsimError as error:
             return await _refuse(exchange, error)
+        except CrowdedError as error:
+            return await _refuse(exchange, FaultError("soap:Server", str(error)))
         except ClientGoneError:
             raise
         except Exception:
@@ -79,6 +82,7 @@ class SoapRoute:
             message = await receive(exchange.headers.get(b"content-type", b""), pieces)
             caller, body, package, logs_in = await self._security.authenticate(exchange, message)
         exchange.is_anonymous = False
+        exchange.count_against(caller.name)
         call = call_in(body, caller, f"WS-JDML from {exchange.client[0]}", package)
         if (name := local_name(call.element)) not in self._operations:
             raise InvalidError(f"{name} is not an operation of this service")

@@ -134,6 +134,7 @@ class Console:
             caller = await self._parts.authenticator.caller(exchange)
         if not caller:
             return render("sign_in", 401, problem=None)
+        exchange.count_against(caller.name)
         visit = Visit(self._parts, exchange, caller, has_session=session is not None)
         try:
             if (handler := _HANDLERS.get(_NUMBER.sub("#", request))) is None:

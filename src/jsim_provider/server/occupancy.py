@@ -1,0 +1,61 @@
+"""How many connections each user keeps busy. An idle one is not counted, since it gives way to any newcomer."""
+
+from collections import Counter
+from collections.abc import Hashable
+
+from jsim_provider.server.exchange import HttpError
+
+_RETRY_AFTER = [(b"retry-after", b"2")]
+
+
+class CrowdedError(HttpError):
+    """The request was not begun, because its user has too many others under way."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(503, message, _RETRY_AFTER)
+
+
+class Occupancy:
+    """Keeps connections free for other users, and keeps a user's waits from shutting out their own commands."""
+
+    def __init__(self, *, in_all: int, for_a_user: int) -> None:
+        self._in_all = in_all
+        self._for_a_user = min(for_a_user, max(in_all // 2, 1))
+        self._for_waits = self._for_a_user * 7 // 8
+        self._users: dict[Hashable, str] = {}  # by connection
+        self._counts: Counter[str] = Counter()
+
+    def take(self, connection: Hashable, user: str) -> None:
+        """Count the connection as the user's until it is given back, or raise CrowdedError."""
+        if connection in self._users:
+            return
+        if self._counts[user] >= self._for_a_user:
+            raise CrowdedError(
+                f"{user} has {self._counts[user]} requests under way, the most that one user may have "
+                "(limits.max_connections, or half of the server's connections)"
+            )
+        self._users[connection] = user
+        self._counts[user] += 1
+
+    def allow_wait(self, connection: Hashable) -> None:
+        """Raises CrowdedError unless a connection that is taken may stay so for long.
+
+        A user's waits take no more than then remains free, so something remains however many users wait.
+        """
+        if connection not in self._users:  # its client has left
+            return
+        user = self._users[connection]
+        free = self._in_all - len(self._users)
+        if self._counts[user] > min(self._for_waits, free):
+            raise CrowdedError(
+                f"{user} has too many requests under way for another to wait (limits.max_connections); "
+                "try again shortly, or ask without a Timeout"
+            )
+
+    def give_back(self, connection: Hashable) -> None:
+        """Its request has been answered, or its client has left."""
+        user = self._users.pop(connection, None)
+        if user is not None:
+            self._counts[user] -= 1
+            if not self._counts[user]:
+                del self._counts[user]
