@@ -71,6 +71,18 @@ def test_a_tick_goes_with_its_job_and_a_long_choice_is_confirmed_by_ids(page, sh
     assert questions == [f"Cancel 11 jobs?\n\n{', '.join(others)}"]
 
 
+def test_rows_do_not_move_under_the_pointer_when_one_is_ticked(page, shared_server):
+    job = shared_server.shell("true", name="steady", hold=True)
+    page.goto("/console/jobs?search=steady")
+    box = field(page, f"Choose job {job}")
+    for width in (1280, 800, 320):
+        page.set_viewport_size({"width": width, "height": 900})
+        place = box.bounding_box()
+        box.check()
+        assert box.bounding_box() == place
+        box.uncheck()
+
+
 def test_a_partly_refused_action_shows_what_it_did(page, shared_server):
     running = running_job(shared_server, name="partly")
     held = [shared_server.shell("true", name="partly", hold=True) for _ in range(2)]
