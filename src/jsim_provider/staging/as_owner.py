@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import json
+import logging
 import os
 import pickle
 import signal
@@ -23,6 +24,8 @@ from jsim_provider.login_limits import Limits, login_limits
 from jsim_provider.staging.places import Places
 from jsim_provider.unix_users import UnixUser
 
+logger = logging.getLogger(__name__)
+
 _MAIN = "import sys; sys.path[:] = sys.argv[1:]; from jsim_provider.staging.worker import main; main()"
 _LONGEST_MESSAGE = 1 << 28
 _GRACE_SECONDS = 2
@@ -30,6 +33,13 @@ _GRACE_SECONDS = 2
 _MOST_AT_ONCE = 16
 _SYS_PIDFD_OPEN = 434
 _libc = ctypes.CDLL(None, use_errno=True)
+
+
+class NoWorkerError(errors.RefusedError):
+    """A worker ended before it began its task, which can therefore be asked for again."""
+
+    def __init__(self) -> None:
+        super().__init__("jsim can't start the process that handles files; it may be being reinstalled")
 
 
 class Transfers(NamedTuple):
@@ -56,37 +66,50 @@ async def _limits_of(user: UnixUser) -> Limits:
     return login_limits(os.fsdecode(user.login_environment[b"LOGNAME"]))
 
 
+def _spawn(channel: socket.socket) -> subprocess.Popen[bytes]:
+    paths = [str(Path(jsim_provider.__file__).parents[1]), *filter(os.path.isabs, sys.path)]
+    try:
+        return subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _MAIN, *paths],
+            stdin=channel.fileno(),
+            stdout=subprocess.DEVNULL,
+            cwd="/",
+            env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
+            start_new_session=True,
+        )
+    except OSError as error:  # the interpreter is gone too while its virtual environment is made anew
+        logger.warning("No worker could be started: %s", error)
+        raise NoWorkerError from error
+
+
 @asynccontextmanager
 async def _worker(user: UnixUser, task: str, arguments: tuple[Any, ...]) -> AsyncIterator[socket.socket]:
     limits = await _limits_of(user)
     ours, theirs = socket.socketpair()
     with ours:
         with theirs:
-            process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-I",
-                    "-S",
-                    "-c",
-                    _MAIN,
-                    str(Path(jsim_provider.__file__).parents[1]),
-                    *filter(os.path.isabs, sys.path),
-                ],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                cwd="/",
-                env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
-                start_new_session=True,
-            )
+            process = _spawn(theirs)
         ours.setblocking(False)
         ended = _pidfd_open(process.pid)
         try:
-            await asyncio.get_running_loop().sock_sendall(ours, pickle.dumps((user, limits, task, arguments)))
+            await _hand_over(ours, pickle.dumps((user, limits, task, arguments)))
             yield ours
         finally:
             with suppress(OSError):
                 ours.shutdown(socket.SHUT_RDWR)
             await asyncio.shield(_reap(process, ended))
+
+
+async def _hand_over(channel: socket.socket, task: bytes) -> None:
+    """Send a worker its task, and wait for its first word. That is left to be read."""
+    try:
+        await asyncio.get_running_loop().sock_sendall(channel, task)
+        await _readable(channel.fileno())
+        has_begun = channel.recv(1, socket.MSG_PEEK)
+    except ConnectionError:
+        raise NoWorkerError from None
+    if not has_begun:
+        raise NoWorkerError
 
 
 async def _reap(process: subprocess.Popen[bytes], ended: int) -> None:

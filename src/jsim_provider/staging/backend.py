@@ -11,24 +11,28 @@ import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from jsim_provider.backends.confinement.plan import has_checkpoint
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
+from jsim_provider.backends.tasks import start_task
 from jsim_provider.batch.features import is_staged
 from jsim_provider.batch.job import PAUSED, Job, Outcome, Stop, Whereabouts
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.reasons import describe_outcome
 from jsim_provider.batch.transfers import SCHEMES
 from jsim_provider.errors import JsimError, described
+from jsim_provider.staging.as_owner import NoWorkerError
 from jsim_provider.staging.places import Places
 from jsim_provider.staging.staging import STAGE_IN_FAILED, STAGE_OUT_FAILED, Staging
 
 FEATURES = frozenset({"staging", "FileSweep", *(f"transfer:{scheme}" for scheme in SCHEMES)})
 _MAX_CAUSE_LENGTH = 2000
+_FIRST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 15
 
 
 @dataclass
@@ -169,7 +173,8 @@ class StagedBackend:
     def _spawn(self, phase: Coroutine[Any, Any, None]) -> None:
         if self._closing:
             return phase.close()
-        self._tasks.add(task := asyncio.create_task(phase))
+        task = start_task(phase)
+        self._tasks.add(task)
         return task.add_done_callback(self._tasks.discard)
 
     async def _transfer(self, attempt: _Attempt, doing: str, action: Callable[..., Coroutine[Any, Any, Any]]) -> Any:
@@ -181,7 +186,9 @@ class StagedBackend:
         if attempt.stop:
             return None
         attempt.activity = doing
-        attempt.transfer = asyncio.create_task(action(attempt.order, report))
+        attempt.transfer = asyncio.create_task(
+            _once_workers_start(attempt, doing, partial(action, attempt.order, report))
+        )
         try:
             return await attempt.transfer
         except asyncio.CancelledError:
@@ -228,7 +235,7 @@ class StagedBackend:
             if not attempt.stop and (succeeded or (ran and job.attempt > spec.retries)):
                 await self._transfer(attempt, "Staging out", self._staging.stage_out)
             else:
-                await self._staging.tidy(attempt.order)
+                await _once_workers_start(attempt, "Tidying up", partial(self._staging.tidy, attempt.order))
         except Exception as error:
             cause = failure_cause(STAGE_OUT_FAILED, error)
             if not succeeded:
@@ -237,6 +244,20 @@ class StagedBackend:
         if attempt.stop and succeeded and has_targets:
             outcome = replace(outcome, cause=attempt.stop.cause)
         self._engine.ended(job, replace(outcome, finished_at=time.time()) if has_targets else outcome)
+
+
+async def _once_workers_start(attempt: _Attempt, doing: str, action: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+    """That jsim is being reinstalled is no fault of the job's, so it waits until it is stopped."""
+    pause = _FIRST_PAUSE_SECONDS
+    while True:
+        try:
+            return await action()
+        except NoWorkerError as error:
+            if attempt.stop:
+                raise
+            attempt.activity = f"{doing}: waiting, because {error}"
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
 
 def is_undelivered(outcome: Outcome) -> bool:

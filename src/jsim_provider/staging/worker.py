@@ -1,6 +1,7 @@
 """The process that acts as a job's owner. It imports all that it needs first, as the owner may be unable to.
 
-Standard input is a socket. One task arrives on it, and JSON messages go back, the last with the result.
+Standard input is a socket. One task arrives on it, and JSON messages go back, the last with the result. An empty
+line before them says that all code is loaded and the task begins.
 When the server closes it, or dies, the worker and its children end.
 """
 
@@ -74,6 +75,8 @@ class Worker:
         return Stager(job, terms, lambda words: _send(self._server, "progress", words))
 
     def _become_owner(self) -> None:
+        with suppress(ConnectionError):
+            self._server.sendall(b"\n")
         user = self._user
         if not user.is_self:
             for kind, soft, hard in self._limits:

@@ -4,6 +4,7 @@ It takes one connection at a time and reads each to its end, so a server that co
 crash is greeted only when every launch that its predecessor sent is in the record.
 """
 
+import importlib
 import math
 import os
 import select
@@ -129,6 +130,9 @@ class Runner:
 
     def _launch(self, launch: Launch) -> None:
         self._record_at = launch["slot"] * RECORD_SIZE
+        # Code is loaded before the job has a record, so a runner that finds jsim uninstalled costs it no attempt.
+        if launch.get("interaction"):
+            importlib.import_module("jsim_provider.backends.interactive.daemon")
         if "confinement" in launch:
             from jsim_provider.backends.confinement.supervision import ConfinedSupervision
 
