@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from jsim_provider.backends.attempt import output_limit
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
+from jsim_provider.backends.tasks import fault_in_words, start_task
 from jsim_provider.batch.job import PAUSED, Job, Outcome, State, Stop, Whereabouts
 from jsim_provider.batch.queue import Queue
 from jsim_provider.disk import sync
@@ -67,7 +68,7 @@ class RemoteAttempt(ABC):
         self._copying = asyncio.Lock()
         self._most_output, self._flood_cause = output_limit(context.config)
         self._reached_at = time.monotonic()
-        self.task = asyncio.create_task(self._follow())
+        self.task = start_task(self._follow())
 
     @abstractmethod
     async def advance(self) -> Outcome | None:
@@ -128,7 +129,7 @@ class RemoteAttempt(ABC):
     def _wait_out(self, error: Exception) -> Outcome | None:
         if self.where.state is not State.UNKNOWN:
             self._reached_at = time.monotonic()
-        self.report(state=State.UNKNOWN, detail=str(error))
+        self.report(state=State.UNKNOWN, detail=fault_in_words(error))
         patience = self.context.config.hosts.give_up_after
         if self.stop and self.stop.kill and time.monotonic() - self._reached_at >= patience:
             return self.without_result(f"{self.stop.cause} while out of reach, so it may still be running")

@@ -16,6 +16,7 @@ from jsim_provider.backends.features import remedy_for, required_features
 from jsim_provider.backends.missing import MissingBackend
 from jsim_provider.backends.protocol import Backend, BackendContext, Listener, Order
 from jsim_provider.backends.reserved_variables import check_variables
+from jsim_provider.backends.tasks import fault_in_words
 from jsim_provider.batch.admission import check_files, check_spec
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.output_names import with_output_names
@@ -161,6 +162,9 @@ class Backends:
             self[queue.backend].launch(Order(job, spec, queue))
         except JsimError as error:
             return str(error)
+        except Exception as error:  # whatever it is, the job must not stay running for ever
+            logger.exception("Job %d could not be launched", job.id)
+            return fault_in_words(error)
         return None
 
     def obstacle(self, job: Job, queue: Queue) -> str | None:

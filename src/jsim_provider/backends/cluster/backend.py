@@ -20,6 +20,7 @@ from jsim_provider.backends.cluster.tools import TIMEOUT_SECONDS, NoAnswerError,
 from jsim_provider.backends.guard import CAUSE, LEFTOVERS, USAGE, Measured, cause_of, parse_leftovers
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.backends.script import RECORD, SCRIPT_FEATURES
+from jsim_provider.backends.tasks import fault_in_words, start_task
 from jsim_provider.batch.job import PAUSED, Job, Outcome, State, Whereabouts
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
@@ -190,27 +191,44 @@ class ClusterBackend(Backend):
     # The tasks
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
+        task = start_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
     async def _run(self) -> None:
-        # Submit tools inherit this lock, so one that a crashed server left at work ends before anything is listed.
-        with suppress(TimeoutError):
-            async with asyncio.timeout(TIMEOUT_SECONDS):
-                while not self._spool.try_lock():
-                    await asyncio.sleep(_NUDGE_SECONDS)
+        while not await self._lock_spool():
+            await asyncio.sleep(self._config.poll)
         for _ in range(_SUBMISSIONS_AT_ONCE):
             self._spawn(self._repeat(self._submit_all, self._may_submit))
         await self._repeat(self._poll, self._has_news, rest=_NUDGE_SECONDS)
+
+    async def _lock_spool(self) -> bool:
+        """A submit tool that a crashed server left at work must end before anything is listed."""
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(TIMEOUT_SECONDS):
+                    while self._spool.is_in_use():
+                        await asyncio.sleep(_NUDGE_SECONDS)
+            self._spool.take_lock()
+        except OSError as error:
+            problem = f"the lock on its spool can't be taken: {fault_in_words(error)}"
+            logger.warning("The %s backend waits, because %s", self._adapter.title, problem)
+            self._report_outage(problem)
+            return False
+        return True
+
+    def _report_outage(self, problem: str) -> None:
+        for attempt in self._attempts.values():
+            self._report(attempt, state=State.UNKNOWN, detail=problem)
 
     async def _repeat(self, step: Callable[[], Awaitable[None]], nudge: asyncio.Event, rest: float = 0) -> None:
         while True:
             nudge.clear()
             try:
                 await step()
-            except Exception:
+            except Exception as error:
                 logger.exception("The %s backend failed, and tries again", self._adapter.title)
+                self._report_outage(fault_in_words(error))
             with suppress(TimeoutError):
                 await asyncio.wait_for(nudge.wait(), self._config.poll - rest)
             await asyncio.sleep(rest)
@@ -220,6 +238,9 @@ class ClusterBackend(Backend):
             self._offering.add(attempt := self._unsent.pop(next(iter(self._unsent))))
             try:
                 await self._submit(attempt)
+            except Exception as error:  # the next listing shows whether it arrived
+                logger.exception("Job %d could not be submitted", attempt.order.job.id)
+                self._report(attempt, state=State.UNKNOWN, detail=fault_in_words(error))
             finally:
                 self._offering.remove(attempt)
                 attempt.offered = True
@@ -269,8 +290,7 @@ class ClusterBackend(Backend):
             listing = await self._adapter.listing()
         except JsimError as error:
             self._answers = False
-            for attempt in self._attempts.values():
-                self._report(attempt, state=State.UNKNOWN, detail=str(error))
+            self._report_outage(str(error))
             return
         if not self._answers:
             self._answers = True

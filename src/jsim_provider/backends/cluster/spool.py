@@ -36,14 +36,24 @@ class Spool:
         if not name_file.exists():
             write_private(name_file, secrets.token_hex(6).encode())
         self._part = self._root / name_file.read_text()
+        self._name_file = name_file
+        # Submit tools inherit this, and they run as the jobs' owners, so it must not be writable.
         self.lock = os.open(name_file, os.O_RDONLY)
 
-    def try_lock(self) -> bool:
-        try:
-            fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        return True
+    def is_in_use(self) -> bool:
+        """Whether a submit tool that an earlier server started still holds the lock. Ask before `take_lock`."""
+        # NFS gives an exclusive lock only to a file that is open for writing. See flock(2).
+        with self._name_file.open("r+b") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+            fcntl.flock(file, fcntl.LOCK_UN)  # a child that is just being forked shares the descriptor
+        return False
+
+    def take_lock(self) -> None:
+        """It lasts until this server and all the tools that inherit `lock` have ended."""
+        fcntl.flock(self.lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
 
     def close(self) -> None:
         os.close(self.lock)

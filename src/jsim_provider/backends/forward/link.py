@@ -1,6 +1,7 @@
 """One owner's dealings with another server: its connections, and one poll for all of that owner's jobs."""
 
 import asyncio
+import logging
 import threading
 import time
 from collections.abc import Callable
@@ -10,8 +11,11 @@ from typing import TypeVar
 
 from jsim_provider.backends.forward.peer import Peer, Sighting, UntrustedError, connect
 from jsim_provider.backends.remote import OutOfReachError, cancel
+from jsim_provider.backends.tasks import fault_in_words, start_task
 from jsim_provider.config.hosts import OtherServer
 from jsim_provider.errors import DeniedError, JsimError
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -60,7 +64,7 @@ class Link:
 
     def keep_polling(self) -> None:
         if self._poller is None or self._poller.done():
-            self._poller = asyncio.create_task(self._poll())
+            self._poller = start_task(self._poll())
 
     async def _poll(self) -> None:
         while self.watchers or self.problem:
@@ -71,6 +75,10 @@ class Link:
                 delay = _OUTAGE_POLL_SECONDS
             except JsimError as error:
                 delay, self.denial = _DENIED_POLL_SECONDS, f"{self.name}: {error}"
+            except Exception as error:
+                logger.exception("The poll of %s failed, and is tried again", self.name)
+                delay = _OUTAGE_POLL_SECONDS
+                self.problem = f"{self.name}: {fault_in_words(error)}"
             if self.problem and delay != _OUTAGE_POLL_SECONDS:
                 self.problem = None
                 self._on_return()

@@ -20,6 +20,7 @@ from jsim_provider.backends.local.facts import Facts
 from jsim_provider.backends.local.messages import Record
 from jsim_provider.backends.local.pool import Pool
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
+from jsim_provider.backends.tasks import fault_in_words, start_task
 from jsim_provider.batch.checkpoints import checkpointer_of
 from jsim_provider.batch.job import Job, Outcome, State
 from jsim_provider.batch.matching import Fit, Verdict, judge
@@ -110,7 +111,8 @@ class LocalBackend(Backend):
             self._launch(order)
         except NotYetKnownError:
             self._delayed[order.job.id] = []
-            self._launching.add(task := self._loop.create_task(self._launch_when_known(order)))
+            task = start_task(self._launch_when_known(order))
+            self._launching.add(task)
             task.add_done_callback(self._launching.discard)
 
     @once_known
@@ -120,8 +122,11 @@ class LocalBackend(Backend):
             self._launch(order)
         except NotYetKnownError:
             raise
-        except JsimError as error:
-            self.listener.ended(job, Outcome(now := time.time(), now, cause=f"Could not start: {error}"))
+        except Exception as error:  # whatever it is, the job must not stay running for ever
+            if not isinstance(error, JsimError):
+                logger.exception("Job %d could not be launched", job.id)
+            now = time.time()
+            self.listener.ended(job, Outcome(now, now, cause=f"Could not start: {fault_in_words(error)}"))
         for message in self._delayed.pop(job.id):
             self._send(job, *message)
 

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import importlib
+import logging
 import secrets
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from jsim_provider.backends.protocol import BackendContext
 from jsim_provider.backends.remote import OutOfReachError, server_identity
 from jsim_provider.backends.ssh.agent import Agent
 from jsim_provider.backends.ssh.facts import FactReader
+from jsim_provider.backends.tasks import fault_in_words, start_task
 from jsim_provider.batch.matching import HostFacts
 from jsim_provider.config.hosts import SshAccount, SshHost
 from jsim_provider.errors import DeniedError, JsimError, RefusedError
@@ -19,6 +21,8 @@ from jsim_provider.unix_users import own_name
 
 if TYPE_CHECKING:
     from asyncssh import SSHClientConnection
+
+logger = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 15
 _KEEPALIVE_SECONDS = 5
@@ -77,7 +81,7 @@ class Session:
     def keep_connected(self) -> None:
         if self.task is None or self.task.done():
             self.is_refused, self.problem = False, "connecting"
-            self.task = asyncio.create_task(self._keep_connected())
+            self.task = start_task(self._keep_connected())
 
     async def reach(self) -> Agent:
         await self.tried.wait()
@@ -86,24 +90,33 @@ class Session:
         return self.agent
 
     async def _keep_connected(self) -> None:
-        await asyncio.to_thread(importlib.import_module, "asyncssh")
-        import asyncssh
-
         delay = 0.1
         while True:
             began = time.monotonic()
             try:
-                async with await self._connect() as self.connection:
-                    await self._serve(self.connection)
-            except (OSError, ValueError, asyncssh.Error, JsimError) as error:
-                self.is_refused = isinstance(error, asyncssh.PermissionDenied | RefusedError)
-                self.problem = str(error) or "no answer"
+                await self._use_one_connection()
+            except Exception as error:
+                logger.exception("The connection to %s failed, and is tried again", self.host.name)
+                self.is_refused = False
+                self.problem = fault_in_words(error)
             self.agent = None
             self._announce()
             delay = 0.1 if time.monotonic() - began > _CONNECT_SECONDS * 2 else min(delay * 2, _LONGEST_RETRY_SECONDS)
             await asyncio.sleep(_REFUSAL_HOLDS_SECONDS if self.is_refused else delay)
             if self.is_refused and not self.attempts:
                 return
+
+    async def _use_one_connection(self) -> None:
+        """Returns once it is lost or can't be made, with the reason in `problem`."""
+        await asyncio.to_thread(importlib.import_module, "asyncssh")
+        import asyncssh
+
+        try:
+            async with await self._connect() as self.connection:
+                await self._serve(self.connection)
+        except (OSError, ValueError, asyncssh.Error, JsimError) as error:
+            self.is_refused = isinstance(error, asyncssh.PermissionDenied | RefusedError)
+            self.problem = str(error) or "no answer"
 
     async def _connect(self) -> "SSHClientConnection":
         import asyncssh
