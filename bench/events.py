@@ -78,6 +78,10 @@ class Crowd:
     def wait(self):
         expect("unsuccessful jobs", self._client.wait(self._array).unsuccessful, self._size)
 
+    def wait_for_all(self):
+        progress = self._client.start_wait(None).progress(timeout=0)
+        expect("unsuccessful jobs", progress.unsuccessful, self._size)
+
     def share_start_time(self):
         self._submit(start_at=self._soon())
         self._until_last_is("pending")
@@ -117,6 +121,7 @@ _STORIES = (
         "Move it": Crowd.move,
         "Cancel it": Crowd.cancel,
         "Wait for it": Crowd.wait,
+        "Wait for all of its owner's jobs": Crowd.wait_for_all,
         "Delete it": Crowd.delete,
     },
     {

@@ -124,6 +124,18 @@ def test_waiting_jobs_are_bounded_for_each_user_across_a_restart(start_server):
     assert server.finished(server.shell("true")).state == "succeeded"
 
 
+def test_a_server_restarts_with_the_largest_backlog_that_it_accepts(start_server):
+    server = start_server(prefix=[program("prlimit"), f"--data={400 << 20}"])
+    accepted = 0
+    with pytest.raises(RefusedError, match=r"limits\.backlog_memory"):  # noqa: PT012
+        for _ in range(200):
+            server.client.submit(["true", *["x" * 100_000] * 19], hold=True)
+            accepted += 1
+    server.kill()
+    server.start()
+    assert len(server.client.jobs(fields=["id"])) == accepted > 10
+
+
 def test_an_array_is_whole_after_a_kill_while_its_jobs_are_made(start_server):
     server = start_server()
     submitter = server.client_as(server.address.user, server.address.password)

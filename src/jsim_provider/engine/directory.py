@@ -250,7 +250,8 @@ class Directory:
         if isinstance(selection.ids, frozenset):
             inside = [job_id for job_id in selection.ids if first <= job_id <= last]
             first, last = min(inside), max(inside)
-        jobs = self._store.jobs("jobs_between", first, last, *filters)
+        unfinished = filter(None, map(self._system.jobs.get, range(first, last + 1)))
+        jobs = self._store.jobs("jobs_between", first, last, *filters, known={job.submission for job in unfinished})
         # SQLite has seen to the rest.
         return _as_seen(caller, filter(selection.holds, jobs) if selection[3:] != (None, None) else jobs)
 

@@ -1,9 +1,16 @@
 """How much long work is done before other requests get a turn."""
 
+import asyncio
 import time
 
 SHARE = 500  # jobs in one commit
 _TURN_SECONDS = 0.01
+_REST_SECONDS = 0.002
+
+
+async def rest() -> None:
+    """Between two turns. With `sleep(0)` the loop would keep the interpreter's lock from the thread that commits."""
+    await asyncio.sleep(_REST_SECONDS)
 
 
 class Turn:

@@ -145,12 +145,14 @@ class Store:
     def documents(self, kind: str, shape: type[T]) -> list[T]:
         return [msgspec.json.decode(body, type=shape) for (body,) in self.rows("documents", kind)]
 
-    def jobs(self, query: str, *parameters: object) -> list[Job]:
+    def jobs(self, query: str, *parameters: object, known: Iterable[Submission] = ()) -> list[Job]:
+        """The jobs that a query finds. `known` are submissions in memory, which may be large and are not read again."""
         # One snapshot, or a commit between the two reads could take a submission from under its job.
         self._reader.execute("BEGIN")
         try:
             rows = self.rows(query, *parameters)
-            self._submissions = self.submissions({row[0] for row in rows})
+            self._submissions = {submission.id: submission for submission in known}
+            self._submissions |= self.submissions({row[0] for row in rows} - self._submissions.keys())
             return self._job_decoder.decode(f"[{','.join([row[1] for row in rows])}]")
         except msgspec.DecodeError as error:
             raise unreadable(self.path, error) from error
@@ -178,7 +180,12 @@ class Store:
         return None
 
     def submissions(self, ids: Iterable[int]) -> dict[int, Submission]:
-        return {row[0]: self._submission(*row) for row in self.rows("submissions", json_list(ids))}
+        """Each is decoded as it is read, or a new server would need memory for every description twice."""
+        try:
+            rows = self._reader.execute(SQL["submissions"], (json_list(ids),))
+            return {row[0]: self._submission(*row) for row in rows}
+        except sqlite3.DatabaseError as error:
+            raise unreadable(self.path, error) from error
 
     def _submission(
         self,
