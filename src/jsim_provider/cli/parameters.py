@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from jsim_provider.batch.variables import sort_variables
 from jsim_provider.cli.common import given, options, submitter_environment
 from jsim_provider.errors import InvalidError
 from jsim_provider.units import parse_duration, parse_size
@@ -94,15 +95,17 @@ run_options = options(
 )
 
 
-def job_settings(typed: dict[str, Any], is_new: bool = True, inherits: bool = True) -> Any:
+def job_settings(typed: dict[str, Any], is_new: bool = True) -> Any:
     """The client's options from the command line's. A new job gets this environment and directory."""
     settings = given(typed)
     variables, is_clean = settings.pop("env", ()), settings.pop("clean_env", False)
     if malformed := [entry for entry in variables if "=" not in entry]:
         raise InvalidError(f"--env takes NAME=VALUE, not {malformed[0]!r}")
     if is_new or variables or is_clean:
-        inherited = submitter_environment() if inherits and not is_clean else {}
-        settings["environment"] = inherited | dict(entry.split("=", 1) for entry in variables)
+        settings["environment"] = dict(entry.split("=", 1) for entry in variables)
+    if is_new and not is_clean:
+        own, settings["inherited_environment"] = sort_variables(submitter_environment())
+        settings["environment"] = own | settings["environment"]
     if is_new or "cwd" in settings:
         settings["working_directory"] = os.path.abspath(settings.get("cwd", "."))
     if settings.pop("cwd", None) and "PWD" in settings.get("environment", ()):

@@ -102,12 +102,10 @@ def add(name: str, words: tuple[str, ...], **typed: Any) -> None:
 @_settings
 def change(name: str, words: tuple[str, ...], **typed: Any) -> None:
     """Change a recurring job. --env adds to its environment, and --clean-env empties that first."""
-    client, variables = connect(), typed["env"]
+    client = connect()
     settings = job_settings(typed, is_new=False)
     if typed["clean_env"]:
         client.modify_recurring(name, environment={})
-    if environment := settings.pop("environment", None):
-        settings["environment"] = {key: environment[key] for key in (entry.partition("=")[0] for entry in variables)}
     client.modify_recurring(name, words, **settings)
     _describe(client.recurring_job(name))
 

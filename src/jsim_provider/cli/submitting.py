@@ -164,8 +164,9 @@ def _follow_each(client: "PatientClient", job_ids: list[str]) -> Iterator[int]:
 
 def exit_code_of(job: Job) -> int:
     """As a shell would give it."""
+    code_says_all = job.state == "succeeded" or job.status == f"Exited with code {job.exit_code}"
+    if job.leftovers or not code_says_all:
+        click.echo(f"jsim: job {job.id}: {printable(job.status)}", err=True)
     if job.state == "succeeded":
         return 0
-    if job.status != f"Exited with code {job.exit_code}":
-        click.echo(f"jsim: job {job.id}: {printable(job.status)}", err=True)
     return job.exit_code or (128 + job.exit_signal if job.exit_signal else 1)

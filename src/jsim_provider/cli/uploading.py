@@ -26,8 +26,8 @@ def request_with_files(
     if file and not content.startswith(b"#!"):
         if words:
             raise click.UsageError("A job document takes no command")
-        # Only what was typed is added: a document means the same from any shell and folder.
-        settings = job_settings(typed, is_new=False, inherits=False)
+        # A document takes neither the environment nor the folder of this shell.
+        settings = job_settings(typed, is_new=False)
         for name, is_needed in client_files(parse_file(file, content).spec).items():
             path = _client_file(os.path.dirname(file), name)
             if name not in uploads and (is_needed or os.path.exists(path)):

@@ -108,6 +108,8 @@ def show(ids: tuple[str, ...], as_json: bool) -> None:
                 "Signal": job.exit_signal,
                 "Command": shell_words(job.executable, job.arguments),
                 "Directory": job.working_directory,
+                "Output file": job.stdout_file,
+                "Error file": job.stderr_file,
                 "Queue": job.queue,
                 "Host": job.execution_host,
                 "Backend's ID": job.backend_job_id,
@@ -152,6 +154,15 @@ def why(job_id: str) -> None:
         click.echo(printable(status if found[0].id == job_id else f"{count} of {len(found)}: {status}"))
 
 
+def _name_output_files(job: Job, streams: Sequence[str]) -> None:
+    """What goes to a file is not among the logs, which would otherwise just seem empty."""
+    files = {"stdout": job.stdout_file, "stderr": job.stderr_file}
+    for path in dict.fromkeys(files[stream] for stream in streams):
+        if path:
+            sent = " and ".join(stream for stream in streams if files[stream] == path)
+            click.echo(f"jsim: job {job.id} sends {sent} to {printable(path)}", err=True)
+
+
 @command()
 @click.argument("job_id", metavar="ID")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the job has finished.")
@@ -164,9 +175,10 @@ def logs(job_id: str, follow: bool, stream: str | None, attempt: int | None) -> 
     from jsim_provider.cli.patience import parting_from, patient
 
     client, streams = connect(), [stream] if stream else STREAMS
-    found = _named_jobs(client, [job_id], ("id", "array_id", "attempts", "finished_at"))
+    found = _named_jobs(client, [job_id], ("id", "array_id", "attempts", "finished_at", "stdout_file", "stderr_file"))
     follower = patient(client, parting_from(job_id, "logs -f"), notify)
     for job in found:
+        _name_output_files(job, streams)
         if follow and not job.is_finished:
             follow_output(follower.patience, job.id, streams, attempt)
         elif job.attempts or attempt or job.id == job_id:

@@ -19,6 +19,7 @@ from jsim_provider.client.records import (
     Service,
     Text,
 )
+from jsim_provider.client.surroundings import with_surroundings
 from jsim_provider.client.translation import text_of, time_of, to_cim
 from jsim_provider.errors import NotFoundError, RefusedError
 from jsim_provider.state_folder import Address, StateFolder
@@ -118,9 +119,8 @@ class Client(JobCalls):
         return self._path(_RECURRING, missing, lambda each: self._is_called(name, each["Owner"], each["ElementName"]))
 
     def create_recurring(self, name: str, command: Sequence[Text], **settings: Unpack[RecurringOptions]) -> None:
-        self.connection.create(
-            _RECURRING, {"ElementName": name, **command_terms(command), **to_cim(settings, RecurringOptions)}
-        )
+        terms = command_terms(command) | to_cim(with_surroundings(settings), RecurringOptions)
+        self.connection.create(_RECURRING, {"ElementName": name, **terms})
 
     def modify_recurring(self, name: str, command: Sequence[Text] = (), **settings: Unpack[RecurringOptions]) -> None:
         self.connection.modify(

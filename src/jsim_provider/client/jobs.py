@@ -29,6 +29,7 @@ from jsim_provider.client.records import (
     Submitted,
     Text,
 )
+from jsim_provider.client.surroundings import with_surroundings
 from jsim_provider.client.translation import cim_name, id_of, ids_of, listed, records, require_known, text_of, to_cim
 from jsim_provider.client.waiting import Wait
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError
@@ -89,7 +90,8 @@ class JobCalls:
         **options: Unpack[JobOptions],
     ) -> Submitted:
         """The job is on disk when this returns. `inputs` maps names in its sandbox to files here."""
-        outputs = self._submit("SubmitJob", command_terms(command) | to_cim(options, JobOptions), inputs, _NONE, moved)
+        terms = command_terms(command) | to_cim(with_surroundings(options), JobOptions)
+        outputs = self._submit("SubmitJob", terms, inputs, _NONE, moved)
         first = int(outputs["JobID"])
         job_ids = list(map(str, range(first, first + outputs.get("JobCount", 1))))
         return _submitted(job_ids, outputs)
@@ -108,9 +110,8 @@ class JobCalls:
             from jsim_provider.languages.document import decoded
 
             document = decoded(document)
-        outputs = self._submit(
-            "SubmitDocument", {"Document": document, **to_cim(options, JobOptions)}, inputs, files, moved
-        )
+        terms = {"Document": document} | to_cim(with_surroundings(options), JobOptions)
+        outputs = self._submit("SubmitDocument", terms, inputs, files, moved)
         return _submitted(outputs["JobIDs"], outputs)
 
     def _submit(self, method: str, terms: dict[str, Any], inputs: Files, files: Files, moved: Moved) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from jsim_provider.cim.values import ObjectPath
 from jsim_provider.client.client import Client
 from jsim_provider.client.jobs import SERVICE, UNFINISHED
 from jsim_provider.client.link import UnreachableError
-from jsim_provider.client.records import Job
+from jsim_provider.client.records import Job, JobOptions
 from jsim_provider.config.hosts import OtherServer
 from jsim_provider.errors import DeniedError, JsimError
 from jsim_provider.languages.jsdl.writer import write_jsdl
@@ -75,8 +75,12 @@ class ServerPeer:
 
     @_reaching()
     def submit(self, spec: JobSpec, request_id: str, files: IO[bytes] | None, scratch: Path) -> str:
+        # The job keeps its submitter's process settings, and takes none of this server's.
+        options = JobOptions(request_id=request_id, umask=spec.umask, niceness=spec.niceness, soft_limits=None)
+        if spec.soft_limits:
+            options["soft_limits"] = spec.soft_limits.given()
         if files is None:
-            return self._client.submit_document(write_jsdl(spec), request_id=request_id).id
+            return self._client.submit_document(write_jsdl(spec), **options).id
         with tempfile.TemporaryDirectory(dir=scratch) as folder, tarfile.open(fileobj=files) as archive:
             inputs = {}
             for number, member in enumerate(archive):
@@ -85,7 +89,7 @@ class ServerPeer:
                     with copy.open("wb") as file:
                         shutil.copyfileobj(content, file)
                     copy.chmod(0o600 | member.mode & 0o100)
-            return self._client.submit_document(write_jsdl(spec), inputs=inputs, request_id=request_id).id
+            return self._client.submit_document(write_jsdl(spec), inputs=inputs, **options).id
 
     @_reaching()
     def is_closed(self, queue: str) -> bool:
@@ -105,15 +109,17 @@ class ServerPeer:
             return seen
         finished = job.finished_at.timestamp() if job.finished_at else time.time()
         outcome = Outcome(seen.running_since or finished, finished, job.exit_code, job.exit_signal)
-        is_plain = job.state == "succeeded" or job.status == describe_outcome(outcome)
+        ending = job.status.removesuffix(f". {job.leftovers}")
+        is_plain = job.state == "succeeded" or ending == describe_outcome(outcome)
         return Ending(
             replace(
                 outcome,
                 cpu_milliseconds=seen.cpu_milliseconds,
                 peak_memory=seen.peak_memory,
                 wall_seconds=job.elapsed or 0,
-                cause=None if is_plain else job.status,
+                cause=None if is_plain else ending,
                 host=seen.host,
+                leftovers=job.leftovers,
             ),
             was_cancelled=job.state == "cancelled",
         )

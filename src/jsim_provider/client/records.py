@@ -50,6 +50,9 @@ class Job(NamedTuple):
     scheduling: str
     execution_host: str | None
     backend_job_id: str | None
+    stdout_file: str | None
+    stderr_file: str | None
+    leftovers: str | None  # the sentence of its status that says which processes had to be ended
 
     @property
     def is_finished(self) -> bool:
@@ -186,6 +189,10 @@ class RunOptions(TypedDict, total=False):
     """What a job and a recurring job both take."""
 
     environment: Mapping[str, str] | None
+    inherited_environment: Mapping[str, str] | None  # given only where the backend sets no such variable
+    umask: int | None  # these three are the calling process's unless they are given
+    niceness: int | None
+    soft_limits: Mapping[str, int] | None  # such as {"NOFILE": 4096, "CORE": resource.RLIM_INFINITY}
     working_directory: Text | None
     queue: str | None
     priority: int | None

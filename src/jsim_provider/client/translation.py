@@ -2,6 +2,7 @@
 
 import math
 import os
+import resource
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -61,6 +62,18 @@ def _entries(variables: Mapping[str, str]) -> list[str]:
     return [f"{text_of(name)}={text_of(value)}" for name, value in variables.items()]
 
 
+def _soft_limits(limits: Mapping[str, int]) -> str:
+    if not isinstance(limits, Mapping):
+        raise InvalidError("The soft limits are a dict such as {'NOFILE': 4096}")
+    entries = []
+    for name, value in limits.items():
+        if value == resource.RLIM_INFINITY:
+            entries.append(f"{name}=unlimited")
+        else:
+            entries.append(f"{name}={value}")
+    return " ".join(entries)
+
+
 def time_of(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
@@ -80,6 +93,8 @@ _UNITS = {
     "after": Unit(ids_of),
     "working_directory": Unit(text_of),
     "environment": Unit(_entries),
+    "inherited_environment": Unit(_entries),
+    "soft_limits": Unit(_soft_limits),
 }
 
 # Fields whose CIM name is not simply theirs in CamelCase.

@@ -108,6 +108,7 @@ class Control:
             if first:
                 destination.check_entry(first.spec, len(arriving), self._system.unfinished_in(queue))
                 self._core.backends.check(first.submission.spec, first.owner, destination)
+                self._core.backends.check_variables(first.spec, destination)
 
         destination = self._system.queue(queue)
 

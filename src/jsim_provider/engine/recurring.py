@@ -10,7 +10,7 @@ from jsim_provider.batch.calendar import LATEST_TIME, format_time, time_zone
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.queue import check_name
 from jsim_provider.batch.recurrence import Recurrence
-from jsim_provider.batch.spec import Dependency
+from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.engine.access import Caller, public_cause, public_spec
 from jsim_provider.engine.accounts import Accounts
 from jsim_provider.engine.core import Core
@@ -115,7 +115,8 @@ class Recurring:
         if "spec" in changed and (spec := recurrence.spec):
             if spec.after or spec.start_at or spec.deadline:
                 raise InvalidError("A recurring job can't have a dependency, a start time or a deadline")
-            self._submitter.check(recurrence.owner, spec)
+            queue = self._submitter.check(recurrence.owner, spec)
+            self._core.backends.check_variables(self._with_new_variables(recurrence.id, spec), queue)
         if not changed & _TIMING:
             return recurrence
         now = self._core.clock.now()
@@ -125,6 +126,14 @@ class Recurring:
         }:
             raise InvalidError("The schedule has no time left at which to run")
         return recurrence.rescheduled(now)
+
+    def _with_new_variables(self, number: int, spec: JobSpec) -> JobSpec:
+        """Without the stored ones, which can't be read or removed one by one, and so must not block a change."""
+        stored = self._all.get(number)
+        if stored is None or stored.spec is None:
+            return spec
+        known = set(stored.spec.environment)
+        return replace(spec, environment=tuple(entry for entry in spec.environment if entry not in known))
 
     async def _save(self, caller: Caller, verb: str, recurrence: Recurrence) -> None:
         self._put(recurrence)

@@ -121,6 +121,8 @@ class Submitter:
             if recurrence is None:
                 raise
             queue = core.system.admit(spec, core.clock.now())  # an occurrence can't wait, and its launch checks again
+        if recurrence is None:
+            core.backends.check_variables(spec, queue)
         dooms = [self._doom(each) for each in spec.after if not core.system.is_unfinished(each)]
         self._draw_file_tag()
         submission = Submission(self._next_id, owner, core.clock.now(), spec, origin, recurrence)

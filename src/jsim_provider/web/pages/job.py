@@ -12,6 +12,7 @@ from jsim_provider.batch.transfers import KeptFile
 from jsim_provider.cim.provider import Reference
 from jsim_provider.engine.access import as_seen_by
 from jsim_provider.engine.confinement import rules_from_queue
+from jsim_provider.engine.output_files import output_files
 from jsim_provider.errors import JsimError
 from jsim_provider.providers.job_columns import SHOWN
 from jsim_provider.providers.jobs import JOB_CLASS
@@ -88,6 +89,7 @@ async def show(visit: Visit, job_id: int) -> Reply:
         move_field=queue_field(visit),
         priority_field=PRIORITY,
         output=await output.view(visit, job) if may_manage else None,
+        output_files=output_files(engine.core, job),
         files=await _files(visit, job) if may_manage else None,
     )
 

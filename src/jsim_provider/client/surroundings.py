@@ -1,0 +1,44 @@
+"""What a new job takes from the process that submits it."""
+
+import os
+import resource
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jsim_provider.batch.variables import sort_variables
+
+# The fields of batch.process_settings.SoftLimits, which takes too long to import for every command.
+LIMIT_NAMES = (
+    *("CPU", "FSIZE", "DATA", "STACK", "CORE", "RSS", "NPROC", "NOFILE", "MEMLOCK", "AS"),
+    *("SIGPENDING", "MSGQUEUE", "NICE", "RTPRIO", "RTTIME"),
+)
+
+
+def with_surroundings(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A new job's options, with this process's umask, niceness and soft limits where they name none."""
+    completed = {"umask": _umask(), "niceness": os.getpriority(os.PRIO_PROCESS, 0), "soft_limits": _soft_limits()}
+    completed.update(options)
+    environment = options.get("environment")
+    if isinstance(environment, Mapping) and "inherited_environment" not in options:
+        completed.update(_sorted_environment(environment))
+    return completed
+
+
+def _umask() -> int:
+    """os.umask can only read it by changing it, which other threads would notice."""
+    status = Path("/proc/self/status").read_bytes()
+    return int(status.partition(b"\nUmask:")[2].split(maxsplit=1)[0], 8)
+
+
+def _soft_limits() -> dict[str, int]:
+    return {name: resource.getrlimit(getattr(resource, f"RLIMIT_{name}"))[0] for name in LIMIT_NAMES}
+
+
+def _sorted_environment(environment: Mapping[str, str]) -> dict[str, Any]:
+    """What is passed on unchanged from os.environ gives way to the backend, as it does on the command line."""
+    ours = dict(os.environ)
+    held = {name: value for name, value in environment.items() if ours.get(name) == value}
+    chosen = {name: value for name, value in environment.items() if name not in held}
+    own, inherited = sort_variables(held)
+    return {"environment": own | chosen, "inherited_environment": inherited or None}
