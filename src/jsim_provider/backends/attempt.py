@@ -7,9 +7,9 @@ from typing import NamedTuple
 from jsim_provider.backends.protocol import Order
 from jsim_provider.batch.job import array_name
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.batch.variables import GPU_VARIABLES
 from jsim_provider.config import Config
 from jsim_provider.units import format_duration, format_size
+from jsim_provider.variables import GPU_VARIABLES
 
 
 class Limits(NamedTuple):

@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
-from jsim_provider.batch.variables import sort_variables
 from jsim_provider.cli.common import given, options, submitter_environment
 from jsim_provider.errors import InvalidError
 from jsim_provider.units import parse_duration, parse_size
+from jsim_provider.variables import sort_variables
 
 
 class Parsed(click.ParamType):

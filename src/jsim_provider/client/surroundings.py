@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jsim_provider.batch.variables import sort_variables
+from jsim_provider.variables import sort_variables
 
 # The fields of batch.process_settings.SoftLimits, which takes too long to import for every command.
 LIMIT_NAMES = (
