@@ -137,7 +137,8 @@ _STORIES = (
 def stalls(size):
     """Yields the name of each event, and what it cost with an array of this size."""
     for story in _STORIES:
-        with scratch_server() as server:
+        # The second story ends with two arrays, which is just over one user's default bound.
+        with scratch_server(config=f"[limits]\nmax_waiting_jobs = {3 * size}") as server:
             crowd = Crowd(server, size)
             own_job = server.client.submit(["true"], hold=True).id
             for name, event in story.items():
