@@ -113,4 +113,5 @@ def _ask_pam(service: str, name: str, password: str) -> bool:
     """Checks the account too: one that has expired is refused."""
     import pam
 
-    return bool(pam.PamAuthenticator().authenticate(name, password, service, resetcreds=False))
+    # An upgrade without the extra can leave python-pam 2.0.0, which gives PAM's code: not zero for a wrong password.
+    return pam.PamAuthenticator().authenticate(name, password, service, resetcreds=False) is True
