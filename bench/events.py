@@ -11,6 +11,25 @@ from jsim_provider.client import Client
 
 _PAUSE_SECONDS = 0.02
 _QUEUE = "crowded"
+_SWEEP_OF_NAMES = """\
+<JobDefinition xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl"
+               xmlns:posix="http://schemas.ggf.org/jsdl/2005/11/jsdl-posix"
+               xmlns:sweep="http://schemas.ogf.org/jsdl/2009/03/sweep"
+               xmlns:func="http://schemas.ogf.org/jsdl/2009/03/sweep/functions">
+  <JobDescription>
+    <JobIdentification><JobName>name</JobName></JobIdentification>
+    <Application><posix:POSIXApplication><posix:Executable>true</posix:Executable></posix:POSIXApplication></Application>
+  </JobDescription>
+  <sweep:Sweep>
+    <sweep:Assignment>
+      <sweep:DocumentNode>
+        <sweep:NamespaceBinding ns="http://schemas.ggf.org/jsdl/2005/11/jsdl" prefix="jsdl"/>
+        <sweep:Match>//jsdl:JobName</sweep:Match>
+      </sweep:DocumentNode>
+      <func:LoopInteger start="1" end="{size}"/>
+    </sweep:Assignment>
+  </sweep:Sweep>
+</JobDefinition>"""
 
 
 class Stall(NamedTuple):
@@ -66,6 +85,9 @@ class Crowd:
     def submit_follower(self):
         self._target = self._client.submit(["true"], hold=True).id
         self._arrival_seconds = seconds(self._submit, after=[self._target])
+
+    def submit_sweep(self):
+        self._array = self._client.submit_document(_SWEEP_OF_NAMES.format(size=self._size), queue=_QUEUE).id
 
     def end_target(self):
         self._client.release(self._target)
@@ -131,6 +153,7 @@ _STORIES = (
         "An array's start time comes": Crowd.share_start_time,
         "An array's window opens": Crowd.share_window,
     },
+    {"Submit a sweep of names": Crowd.submit_sweep, "Delete the sweep": Crowd.delete},
 )
 
 

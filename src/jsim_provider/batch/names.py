@@ -21,23 +21,28 @@ def base_name(spec: JobSpec) -> str:
     return spec.name or spec.executable.rpartition(b"/")[2].decode(errors="replace")
 
 
-def name_runs(spec: JobSpec) -> Iterator[NameRun]:
-    """Covers each job once, in order. There is one run unless a sweep varies the name."""
+def name_runs(spec: JobSpec, *, start: int = 0, stop: int | None = None) -> Iterator[NameRun]:
+    """Covers each job once, in order: all of them, or those of an array from offset `start` up to `stop`.
+
+    There is one run unless a sweep varies the name.
+    """
     if spec.array is None:
         yield NameRun(0, 1, base_name(spec))
         return
-    if not _sweep_varies_name(spec):
-        yield NameRun(0, len(spec.array.indexes), base_name(spec))
+    indexes = spec.array.indexes[start:stop]
+    if not sweep_varies_name(spec):
+        yield NameRun(start, len(indexes), base_name(spec))
         return
-    names = (base_name(job_spec(spec, index)) for index in spec.array.indexes)
-    offset = 0
+    names = (base_name(job_spec(spec, index)) for index in indexes)
+    offset = start
     for name, members in groupby(names):
         length = sum(1 for _ in members)
         yield NameRun(offset, length, name)
         offset += length
 
 
-def _sweep_varies_name(spec: JobSpec) -> bool:
+def sweep_varies_name(spec: JobSpec) -> bool:
+    """Whether its jobs may differ in more of their names than the array index."""
     if spec.sweep is None:
         return False
     swept_fields = {place.path[0] for place in spec.sweep.places}

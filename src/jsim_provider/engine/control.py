@@ -1,6 +1,5 @@
 """Acting on jobs that exist: one job, or a whole array."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from jsim_provider.engine.core import Core
 from jsim_provider.engine.directory import Directory
 from jsim_provider.engine.erasing import Eraser
 from jsim_provider.engine.files import JobFiles
-from jsim_provider.engine.pace import SHARE, Turn
+from jsim_provider.engine.pace import SHARE, Turn, rest
 from jsim_provider.engine.waiting import Waiting
 from jsim_provider.errors import RefusedError
 from jsim_provider.findings import once_known
@@ -145,7 +144,7 @@ class Control:
         found: list[int] = []
         for start in range(0, len(ids), _SEARCHED_A_TURN):
             if start:
-                await asyncio.sleep(0)
+                await rest()
             jobs = map(self._system.jobs.get, ids[start : start + _SEARCHED_A_TURN])
             found += [job.id for job in jobs if job and is_wanted(job)]
         return found

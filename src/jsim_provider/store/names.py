@@ -25,9 +25,9 @@ def fold(name: str) -> str:
     return name.casefold().replace("\0", "").encode(errors="replace").decode()
 
 
-def name_rows(submission_id: int, spec: JobSpec) -> Iterator[NameRow]:
-    """The rows that cover every job of a submission."""
-    for run in name_runs(spec):
+def name_rows(submission_id: int, spec: JobSpec, *, start: int = 0, stop: int | None = None) -> Iterator[NameRow]:
+    """The rows that cover every job of a submission, or those from offset `start` up to `stop`."""
+    for run in name_runs(spec, start=start, stop=stop):
         first = submission_id + run.offset
         first_index = index_step = None
         if spec.array:

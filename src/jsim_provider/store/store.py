@@ -2,7 +2,7 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count, islice
@@ -13,11 +13,12 @@ import msgspec
 from msgspec.structs import force_setattr, replace
 
 from jsim_provider.batch.job import Job, State, Submission
+from jsim_provider.batch.names import sweep_varies_name
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.store.ballast import Ballast
 from jsim_provider.store.database import SQL, StoreError, connect, open_database, unreadable
 from jsim_provider.store.footprint import Footprint, may_lack_space
-from jsim_provider.store.names import name_rows
+from jsim_provider.store.names import NameRow, name_rows
 
 T = TypeVar("T")
 Statement = tuple[str, Sequence[Any]]  # a name in queries/, and its parameters
@@ -100,10 +101,15 @@ class Store:
             remaining = iter(jobs)
             while share := list(islice(remaining, _JOBS_A_STATEMENT)):
                 execute(SQL["put_jobs"], (json_list(share),))
+            self._write_swept_names(jobs)
             for failed in {job.submission.id for job in jobs if job.submission.failed}:
                 execute(SQL["mark_failed"], (failed,))
         if deleted := transaction.deleted:
             execute(SQL["delete_jobs"], (json_list(deleted),))
+            # A sweep may have a row of names for each job: too many to leave to the commit that deletes its last.
+            swept = [job.id for job in deleted.values() if job.submission.spec.sweep]
+            if swept:
+                execute(SQL["delete_spent_names"], (json_list(swept),))
             submissions = json_list({job.submission.id for job in deleted.values()})
             for digest in set(execute(SQL["delete_empty_submissions"], (submissions,)).fetchall()):
                 execute(SQL["delete_unused_environment"], digest)
@@ -124,10 +130,23 @@ class Store:
         )
         if spec.after:
             self._writer.execute(SQL["put_dependencies"], (submission.id, json_list(spec.after)))
-        self._write_names(submission)
+        if not sweep_varies_name(spec):
+            self._write_names(name_rows(submission.id, spec))
 
-    def _write_names(self, submission: Submission) -> None:
-        rows = name_rows(submission.id, submission.spec)
+    def _write_swept_names(self, jobs: Iterable[Job]) -> None:
+        """As the jobs are made, which is in order: a million rows in one commit would keep every other waiting."""
+        last_ids: dict[Submission, int] = {}
+        for job in jobs:
+            if job.submission.spec.sweep:
+                last_ids[job.submission] = max(job.id, last_ids.get(job.submission, 0))
+        for submission, last_id in last_ids.items():
+            if not sweep_varies_name(submission.spec):
+                continue
+            (last_named,) = self._writer.execute(SQL["last_named"], (last_id,)).fetchone() or (0,)
+            start = max(last_named + 1 - submission.id, 0)
+            self._write_names(name_rows(submission.id, submission.spec, start=start, stop=last_id + 1 - submission.id))
+
+    def _write_names(self, rows: Iterator[NameRow]) -> None:
         for first_row in rows:
             share = [first_row, *islice(rows, _JOBS_A_STATEMENT - 1)]
             self._writer.execute(SQL["put_names"], (json_list(share),))

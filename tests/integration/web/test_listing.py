@@ -130,6 +130,22 @@ def test_a_sweeps_names_are_found_exactly_and_go_with_it(tmp_path):
     asyncio.run(check())
 
 
+def test_each_name_of_a_sweep_that_takes_many_commits_is_found(tmp_path):
+    names = [f"run-{number}" for number in range(1500)]
+
+    async def check():
+        async with open_engine(StateFolder(tmp_path / "state"), Config()) as engine:
+            await engine.start()
+            ids = await engine.submitter.submit(ADMIN, swept_names(*names), "test")
+            await engine.control.reprioritize(ADMIN, Target(ids[0], whole_array=True), 40)
+            for offset, name in enumerate(names):
+                assert engine.listing.perhaps_named([f"{name}[{offset + 1}]"]) == {ids[offset]}
+            await engine.control.delete(ADMIN, Target(ids[7]))
+            assert engine.listing.perhaps_named(["run-6[7]", "run-7[8]", "run-8[9]"]) == {ids[6], ids[8]}
+
+    asyncio.run(check())
+
+
 def test_the_names_of_a_sweep_in_a_store_of_format_4_are_found(tmp_path, start_server):
     spec = msgspec.msgpack.encode(swept_names(*"abcdef"))
     (tmp_path / "state").mkdir()

@@ -7,6 +7,16 @@ SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(va
        json_extract(value, '$[3]'), json_extract(value, '$[4]'), json_extract(value, '$[5]')
 FROM json_each(?);
 
+-- name: last_named
+-- The last job that has a row, of those up to an ID.
+SELECT last FROM names WHERE first <= ? ORDER BY first DESC LIMIT 1;
+
+-- name: delete_spent_names
+-- The rows that covered these deleted jobs, and cover no other.
+DELETE FROM names
+WHERE first IN (SELECT (SELECT max(first) FROM names WHERE first <= value) FROM json_each(?))
+  AND NOT EXISTS (SELECT 1 FROM jobs WHERE id BETWEEN names.first AND names.last);
+
 -- name: group_sizes
 SELECT state, queue, owner, count(*) FROM jobs INDEXED BY jobs_by_group GROUP BY state, queue, owner;
 
