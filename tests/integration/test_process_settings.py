@@ -94,11 +94,13 @@ def test_a_nice_server_does_not_make_its_jobs_nice(start_server):
     assert report_of(server, server.shell("nice")) == [str(os.nice(0))]
 
 
-def test_choosing_gpus_by_hand_is_refused_where_the_server_hands_them_out(server):
+def test_choosing_gpus_by_hand_is_refused_where_the_server_hands_them_out(server, tmp_path):
     refusal = "can't set CUDA_VISIBLE_DEVICES"
     assert refusal in server.jsim("submit", "-e", "CUDA_VISIBLE_DEVICES=1", "true", code=2).stderr
-    with pytest.raises(InvalidError, match=refusal):
-        server.client.create_recurring("g", ["true"], every=60, environment={"CUDA_VISIBLE_DEVICES": "by hand"})
+    recurring = ["recur", "add", "g", "--every", "1h", "--clean-env", "-e", "CUDA_VISIBLE_DEVICES=1", "true"]
+    assert refusal in server.jsim(*recurring, code=2).stderr
+    (tmp_path / "job.xml").write_text(shell_job("true"))
+    assert refusal in server.jsim("submit", "-e", "CUDA_VISIBLE_DEVICES=1", "-f", tmp_path / "job.xml", code=2).stderr
 
 
 @pytest.mark.parametrize(

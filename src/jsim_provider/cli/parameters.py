@@ -103,8 +103,9 @@ def job_settings(typed: dict[str, Any], is_new: bool = True) -> Any:
         raise InvalidError(f"--env takes NAME=VALUE, not {malformed[0]!r}")
     if is_new or variables or is_clean:
         settings["environment"] = dict(entry.split("=", 1) for entry in variables)
-    if is_new and not is_clean:
-        own, settings["inherited_environment"] = sort_variables(submitter_environment())
+    if is_new:
+        held = {} if is_clean else submitter_environment()
+        own, settings["inherited_environment"] = sort_variables(held)
         settings["environment"] = own | settings["environment"]
     if is_new or "cwd" in settings:
         settings["working_directory"] = os.path.abspath(settings.get("cwd", "."))

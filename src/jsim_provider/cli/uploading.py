@@ -27,7 +27,7 @@ def request_with_files(
         if words:
             raise click.UsageError("A job document takes no command")
         # A document takes neither the environment nor the folder of this shell.
-        settings = job_settings(typed, is_new=False)
+        settings = job_settings(typed, is_new=False) | {"inherited_environment": None}
         for name, is_needed in client_files(parse_file(file, content).spec).items():
             path = _client_file(os.path.dirname(file), name)
             if name not in uploads and (is_needed or os.path.exists(path)):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jsim_provider.variables import sort_variables
+from jsim_provider.variables import GPU_VARIABLES, sort_variables
 
 # The fields of batch.process_settings.SoftLimits, which takes too long to import for every command.
 LIMIT_NAMES = (
@@ -36,9 +36,9 @@ def _soft_limits() -> dict[str, int]:
 
 
 def _sorted_environment(environment: Mapping[str, str]) -> dict[str, Any]:
-    """What is passed on unchanged from os.environ gives way to the backend, as it does on the command line."""
+    """What names GPUs, or is passed on unchanged from os.environ, gives way to the backend as a shell's does."""
     ours = dict(os.environ)
-    held = {name: value for name, value in environment.items() if ours.get(name) == value}
+    held = {name: value for name, value in environment.items() if name in GPU_VARIABLES or ours.get(name) == value}
     chosen = {name: value for name, value in environment.items() if name not in held}
     own, inherited = sort_variables(held)
     return {"environment": own | chosen, "inherited_environment": inherited or None}
