@@ -1,81 +1,31 @@
-"""Puts jsim's namespaces into a FakedWBEMConnection.
-
-The mock's two entry points for operations are rerouted, which is the only private part of pywbem used.
-An object store would be the public way, but the mock reads every instance in it for each operation,
-and it has no queries.
-"""
+"""Puts jsim into a FakedWBEMConnection."""
 
 import os
 import tempfile
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
 
-import pywbem
 from pywbem_mock import FakedWBEMConnection
 
 from jsim_provider.client import Client
-from jsim_provider.config import Config, folder_config
-from jsim_provider.state_folder import Address, FolderInUseError, StateFolder
+from jsim_provider.config import Config
+from jsim_provider.config.cim import CimConfig
+from jsim_provider.mock import internals
+from jsim_provider.mock.backing import Backing
+from jsim_provider.mock.declarations import Declarations, read_declarations
+from jsim_provider.mock.implied import BATCH, INTEROP
+from jsim_provider.mock.instances import planting
+from jsim_provider.mock.namespaces import LiveNamespaces
+from jsim_provider.mock.reading import LiveMainProvider
+from jsim_provider.mock.writing import LiveDispatcher
+from jsim_provider.state_folder import StateFolder
 
 if TYPE_CHECKING:
-    from jsim_provider.mock.embedded import EmbeddedServer
+    from jsim_provider.server.serving import Embedding
 
-_OUR_NAMESPACES = ("root/cimv2", "interop")
-_START_SECONDS = 60
-
-
-def _escape_object_header(request: Any) -> Any:
-    """pywbem puts a method's keys in a header as they are, which fails outside Latin-1."""
-    request.headers["CIMObject"] = quote(request.headers["CIMObject"])
-    return request
-
-
-class Backing:
-    """The server behind a mock: the state folder's own, or else an embedded one. Found anew for each operation."""
-
-    def __init__(self, folder: StateFolder, config: Config | None) -> None:
-        self._folder = folder
-        self._config = config
-        self._embedded: EmbeddedServer | None = None
-        self._connected: tuple[Address, Any] | None = None
-
-    def address(self) -> Address:
-        give_up_at = time.monotonic() + _START_SECONDS
-        while not (address := self._folder.address()):
-            from jsim_provider.mock.embedded import EmbeddedServer
-
-            try:
-                self._embedded = EmbeddedServer(self._folder, self._config or folder_config(self._folder))
-            except FolderInUseError:  # its server is starting or stopping
-                if time.monotonic() > give_up_at:
-                    raise
-                time.sleep(0.05)
-        return address
-
-    def connection(self, host: str) -> Any:
-        address = self.address()
-        if self._connected is None or self._connected[0] != address:
-            self._disconnect()
-            credentials = (address.user, address.password)
-            connection = pywbem.WBEMConnection(address.url, credentials, ca_certs=address.ca_file, timeout=None)
-            connection.session.trust_env = False  # the password is not for a proxy
-            connection.session.headers["Host"] = host  # so that paths name the mock
-            connection.session.auth = _escape_object_header
-            self._connected = address, connection
-        return self._connected[1]
-
-    def _disconnect(self) -> None:
-        if self._connected:
-            self._connected[1].close()
-            self._connected = None
-
-    def close(self) -> None:
-        self._disconnect()
-        if self._embedded:
-            self._embedded.stop()
+# Those of a new server with no MOF but what is installed, by namespace. Reading them takes half a second.
+_installed_declarations: dict[str, Declarations] = {}
 
 
 def attach(
@@ -83,38 +33,36 @@ def attach(
     state_dir: str | os.PathLike[str] | None = None,
     config: Config | None = None,
 ) -> Backing:
-    """Namespaces that were added to the mock stay its own. `config` is for an embedded engine."""
+    """Add our classes, with the live instances of a state folder, to a mock. All that it holds stays.
+
+    `config` is for the embedded engine that runs if the folder has no server. Close the result to stop that.
+    """
     backing = Backing(StateFolder(state_dir), config)
-    _reroute(connection, backing)
+    _install(connection, backing, known={})
     return backing
 
 
-def _reroute(mock: FakedWBEMConnection, backing: Backing) -> None:
-    own_intrinsic, own_extrinsic, own_copy = mock._imethodcall, mock._methodcall, mock.copy
+def _install(mock: FakedWBEMConnection, backing: Backing, known: dict[str, Declarations]) -> None:
+    live = LiveNamespaces(mock, backing, known)
+    dispatcher = LiveDispatcher(live, internals.provider_registry(mock))
+    internals.replace_providers(mock, LiveMainProvider(live, dispatcher, mock.disable_pull_operations), dispatcher)
+    _adapt(mock)
 
-    def is_mocks_own(namespace: str) -> bool:
-        return namespace.strip("/").lower() not in _OUR_NAMESPACES and namespace in mock.namespaces
 
-    def intrinsic(name: str, namespace: str, **parameters: Any) -> Any:
-        call: Callable[..., Any] = (
-            own_intrinsic if is_mocks_own(namespace) else backing.connection(mock.host)._imethodcall
-        )
-        return call(name, namespace, **parameters)
-
-    def extrinsic(name: str, target: Any, *arguments: Any, **parameters: Any) -> Any:
-        namespace = getattr(target, "namespace", None) or mock.default_namespace
-        if is_mocks_own(namespace):
-            return own_extrinsic(name, target, *arguments, **parameters)
-        server = backing.connection(mock.host)
-        server.default_namespace = namespace
-        return server._methodcall(name, target, *arguments, **parameters)
+def _adapt(mock: FakedWBEMConnection) -> None:
+    """What a copy does not take over from its original."""
+    plain_copy = mock.copy
 
     def copy() -> FakedWBEMConnection:
-        twin = own_copy()
-        _reroute(twin, backing)
+        twin = plain_copy()
+        _adapt(twin)
         return twin
 
-    mock._imethodcall, mock._methodcall, mock.copy = intrinsic, extrinsic, copy
+    mock.copy = copy
+    mock.add_cimobjects = planting()(mock.add_cimobjects)
+    mock.compile_mof_file = planting()(mock.compile_mof_file)
+    mock.compile_mof_string = planting()(mock.compile_mof_string)
+    internals.mend_entry_points(mock)
 
 
 @contextmanager
@@ -125,17 +73,32 @@ def mock_connection(
 
     Without `state_dir` it has a temporary state folder, whose jobs are killed at the end.
     """
+    connection = FakedWBEMConnection(**options)
+    if state_dir:
+        with closing(attach(connection, state_dir, config)):
+            yield connection
+        return
+    with attach_scratch(connection, config) as backing:
+        try:
+            yield connection
+        finally:
+            with Client(backing.address()) as client:
+                client.kill_all()
+
+
+@contextmanager
+def attach_scratch(
+    mock: FakedWBEMConnection, config: Config | None, embedding: "Embedding | None" = None
+) -> Iterator[Backing]:
+    """Attach an embedded server that has started on a temporary state folder."""
     with ExitStack() as stack:
-        connection = FakedWBEMConnection(**options)
-        backing = attach(
-            connection, state_dir or stack.enter_context(tempfile.TemporaryDirectory(prefix="jsim-")), config
-        )
-        stack.callback(backing.close)
-        if state_dir is None:
-            stack.callback(lambda: _kill_jobs(backing.address()))
-        yield connection
-
-
-def _kill_jobs(address: Address) -> None:
-    with Client(address) as client:
-        client.kill_all()
+        folder = StateFolder(stack.enter_context(tempfile.TemporaryDirectory(prefix="jsim-")))
+        backing = stack.enter_context(closing(Backing(folder, config, embedding)))
+        server = backing.connection(mock.host)
+        known = {}
+        if config is None or config.cim == CimConfig():
+            known = _installed_declarations
+            for namespace in {BATCH, INTEROP} - known.keys():
+                known[namespace] = read_declarations(server, namespace)
+        _install(mock, backing, known)
+        yield backing

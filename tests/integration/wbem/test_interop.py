@@ -28,8 +28,11 @@ def test_the_server_describes_itself(found, refused):
     for namespace in ("root/interop", "root/PG_Interop"):
         with refused(3):
             found.conn.EnumerateInstanceNames("CIM_Namespace", namespace=namespace)
+
+
+def test_a_namespace_is_not_made_over_the_wire(conn, refused):
     with refused(7, "registering a provider"):
-        found.create_namespace("root/new")
+        WBEMServer(conn).create_namespace("root/new")
 
 
 @pytest.mark.parametrize("by_method", [False, True])
