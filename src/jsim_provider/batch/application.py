@@ -8,6 +8,8 @@ AnchoredField = Literal["executable", "arguments", "environment", "working_direc
 
 
 class Application(Struct, frozen=True, omit_defaults=True):
+    """A program by name, which the site's table turns into a command. With no version, any will do."""
+
     name: str
     version: str | None = None
 
@@ -22,10 +24,15 @@ class Parallel(Struct, frozen=True, omit_defaults=True):
 
     @property
     def least_hosts(self) -> int:
-        return -(-self.processes // self.processes_per_host) if self.processes and self.processes_per_host else 1
+        """How many hosts the processes need; 1 unless both their number and the number on a host are given."""
+        if not self.processes or not self.processes_per_host:
+            return 1
+        return (self.processes + self.processes_per_host - 1) // self.processes_per_host  # rounded up
 
 
 class FileSystem(Struct, frozen=True, omit_defaults=True):
+    """A file system that the job needs, by name. With no mount point, the site's is used."""
+
     name: str
     mount_point: str | None = None
     type: Literal["swap", "temporary", "spool", "normal"] | None = None

@@ -7,30 +7,41 @@ from jsim_provider.batch.confinement import CheckpointMode, FaultTolerance, Init
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError, UnsupportedError
 
-CRIU, SIGNAL = "criu", "signal"
+CRIU = "criu"
+SIGNAL = "signal"
 _CONTAINERS = (None, "none", "cgroup")
 _DENIALS = ("none", "no", "off", "false")
 
 
 def initiators_of(wanted: FaultTolerance | None) -> tuple[Initiator, ...]:
-    """Empty for a job that takes no checkpoints, such as one that asks only for namespaces."""
+    """Who may start a checkpoint. Empty for a job that takes none, such as one that asks only for namespaces."""
     if wanted is None:
         return ()
     if wanted.initiators is not None:
         return wanted.initiators
     asked = wanted.checkpointer or wanted.protocol or wanted.period_seconds or wanted.modes or wanted.software_resources
-    return get_args(Initiator) if asked else ()
+    if asked:
+        return get_args(Initiator)
+    return ()
 
 
 def checkpointer_of(wanted: FaultTolerance | None) -> str | None:
-    """A signal would kill a program that does not expect it, so only a job that names that protocol gets it."""
+    """CRIU or SIGNAL, or None for a job that takes no checkpoints.
+
+    A signal would kill a program that does not expect it, so only a job that names that protocol gets it.
+    """
     if not (wanted and initiators_of(wanted)):
         return None
-    return SIGNAL if (wanted.checkpointer or "").lower() == SIGNAL else CRIU
+    if (wanted.checkpointer or "").lower() == SIGNAL:
+        return SIGNAL
+    return CRIU
 
 
 def chosen_checkpointer(name: str) -> str:
-    """As an option names it. Only a document, which may be written for other systems, can name a foreign one."""
+    """The checkpointer that an option names, in lower case. Raises InvalidError unless it is one of ours.
+
+    Only a document, which may be written for other systems, can name a foreign one.
+    """
     if name.lower() not in (CRIU, SIGNAL):
         raise InvalidError(
             f"The checkpointer must be {CRIU} or {SIGNAL}, not {name[:80]!r}; leave it out for no checkpoints"
@@ -39,25 +50,33 @@ def chosen_checkpointer(name: str) -> str:
 
 
 def chosen_period(seconds: int) -> int:
+    """The period that an option gives. Raises InvalidError for 0, which might be meant as no checkpoints."""
     if seconds < 1:
         raise InvalidError("The checkpoint period must be at least 1 second; leave it out for no periodic checkpoints")
     return seconds
 
 
 def modes_of(wanted: FaultTolerance | None) -> tuple[CheckpointMode, ...]:
-    return wanted.modes or ("full",) if wanted and initiators_of(wanted) else ()
+    """The kinds of checkpoint that the job takes: full ones unless it says otherwise, and none if it takes none."""
+    if wanted is None or not initiators_of(wanted):
+        return ()
+    return wanted.modes or ("full",)
 
 
 def uses_ipc(wanted: FaultTolerance) -> bool:
+    """Whether a checkpoint must cover System V IPC, for which the job needs an IPC namespace of its own."""
     return any(name.startswith("sysipc") for name in wanted.software_resources)
 
 
 def substitution_warnings(wanted: FaultTolerance | None) -> list[str]:
+    """What to tell the submitter when the job gets the host's CRIU in place of the checkpointer that it named."""
     if not (wanted and checkpointer_of(wanted) == CRIU):
         return []
     if (wanted.checkpointer or CRIU).lower() != CRIU:
         return [f"There is no checkpointer {(wanted.checkpointer or '')[:80]!r} here, so the job gets CRIU"]
-    return ["CheckpointerVersion is not applied: the job gets the host's CRIU"] * bool(wanted.checkpointer_version)
+    if wanted.checkpointer_version:
+        return ["CheckpointerVersion is not applied: the job gets the host's CRIU"]
+    return []
 
 
 def check_tolerance(spec: JobSpec, wanted: FaultTolerance) -> None:

@@ -18,16 +18,21 @@ LONGEST_PATTERN = 255  # fnmatch takes the square of its length to compile one
 
 
 class Special(Enum):
+    """The values of an expression that are neither data nor undefined, which is None."""
+
     ERROR = "error"
     VARYING = "varying"  # not ClassAd's: stands for whatever a changing attribute may become
 
 
-ERROR, VARYING = Special.ERROR, Special.VARYING
+ERROR = Special.ERROR
+VARYING = Special.VARYING
 Value = bool | int | float | str | None | Special
 Type = Literal["boolean", "number", "string", "any"]
 
 
 class Function(NamedTuple):
+    """An operator or a built-in function: what it computes, and the types that it takes and gives."""
+
     apply: Callable[..., Value]
     result: Type
     parameters: tuple[Type, ...]
@@ -44,23 +49,33 @@ class Function(NamedTuple):
 
 
 def evaluate(expression: Expression, attributes: Mapping[str, Value]) -> Value:
-    """Attributes are keyed in lower case."""
+    """The value of an expression, given a host's attributes by lower-case name.
+
+    A missing attribute is undefined (None). A misuse does not raise: its value is ERROR.
+    """
     if isinstance(expression, Constant):
         return expression.value
     if isinstance(expression, Attribute):
         return attributes.get(expression.name.lower())
     function = FUNCTIONS.get(expression.function)
-    types = function.types_for(len(expression.arguments)) if function else None
-    if function is None or types is None:
+    if function is None:
+        return ERROR
+    types = function.types_for(len(expression.arguments))
+    if types is None:
         return ERROR
     values = [evaluate(argument, attributes) for argument in expression.arguments]
-    return _apply_strictly(function, types, values) if function.strict else function.apply(*values)
+    if function.strict:
+        return _apply_strictly(function, types, values)
+    return function.apply(*values)
 
 
 def truth(value: Value) -> bool | Special | None:
+    """A value as a condition: a number is true unless it is 0, a string is an error, and the rest stay as they are."""
     if isinstance(value, str):
         return ERROR
-    return bool(value) if isinstance(value, int | float) else value
+    if isinstance(value, int | float):
+        return bool(value)
+    return value
 
 
 def _apply_strictly(function: Function, types: Sequence[Type], values: Sequence[Value]) -> Value:
@@ -74,9 +89,11 @@ def _apply_strictly(function: Function, types: Sequence[Type], values: Sequence[
         result = function.apply(*values)
     except (ArithmeticError, OSError, ValueError):  # OSError: a time that the C library cannot convert
         return ERROR
-    if isinstance(result, str):
-        return result if len(result) <= LONGEST_STRING else ERROR
-    return ERROR if isinstance(result, int) and abs(result) > LARGEST_INTEGER else result
+    if isinstance(result, str) and len(result) > LONGEST_STRING:
+        return ERROR
+    if isinstance(result, int) and abs(result) > LARGEST_INTEGER:
+        return ERROR
+    return result
 
 
 def _connect(decisive: bool, *values: Value) -> Value:
@@ -85,8 +102,10 @@ def _connect(decisive: bool, *values: Value) -> Value:
     for value in map(truth, values):
         if value is decisive:
             return decisive
+        if value is ERROR and result is VARYING:
+            return VARYING  # an earlier operand may yet come to decide
         if value is ERROR:
-            return VARYING if result is VARYING else ERROR
+            return ERROR
         if value is VARYING or (value is None and result is not VARYING):
             result = value
     return result
@@ -94,18 +113,28 @@ def _connect(decisive: bool, *values: Value) -> Value:
 
 def _choose(condition: Value, if_true: Value, if_false: Value) -> Value:
     decided = truth(condition)
-    return if_true if decided is True else if_false if decided is False else decided
+    if decided is True:
+        return if_true
+    if decided is False:
+        return if_false
+    return decided
 
 
 def _identical(wanted: bool, left: Value, right: Value) -> Value:
-    return VARYING if VARYING in (left, right) else (type(left) is type(right) and left == right) is wanted
+    """=?= if `wanted`, else =!=. Types and case count, and undefined and error compare like any value."""
+    if VARYING in (left, right):
+        return VARYING
+    identical = type(left) is type(right) and left == right
+    return identical is wanted
 
 
 def _comparison(compare: Callable[[Any, Any], bool]) -> Function:
     def apply(left: Value, right: Value) -> Value:
         if isinstance(left, str) and isinstance(right, str):
             return compare(left.lower(), right.lower())
-        return ERROR if isinstance(left, str) or isinstance(right, str) else compare(left, right)
+        if isinstance(left, str) or isinstance(right, str):
+            return ERROR
+        return compare(left, right)
 
     return Function(apply, "boolean", ("any", "any"))
 
@@ -113,7 +142,10 @@ def _comparison(compare: Callable[[Any, Any], bool]) -> Function:
 def _divide(left: float, right: float) -> float:
     if isinstance(left, float) or isinstance(right, float):
         return left / right
-    return abs(left) // abs(right) * (-1 if (left < 0) != (right < 0) else 1)  # toward zero, as in C
+    quotient = abs(left) // abs(right)  # toward zero, as in C
+    if (left < 0) != (right < 0):
+        return -quotient
+    return quotient
 
 
 def _remainder(left: float, right: float) -> float:
@@ -122,17 +154,44 @@ def _remainder(left: float, right: float) -> float:
     return left - right * _divide(left, right)
 
 
+def _minus(left: float, right: float | None = None) -> float:
+    if right is None:
+        return -left
+    return left - right
+
+
+def _to_integer(value: str | float) -> int:
+    if isinstance(value, str):
+        return int(float(value))
+    return int(value)
+
+
+def _to_text(value: Value) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value)
+
+
 def _concatenate(*values: Value) -> Value:
-    texts = [str(value).lower() if isinstance(value, bool) else str(value) for value in values]
-    return "".join(texts) if sum(map(len, texts)) <= LONGEST_STRING else ERROR
+    texts = [_to_text(value) for value in values]
+    if sum(map(len, texts)) > LONGEST_STRING:
+        return ERROR
+    return "".join(texts)
 
 
 def _substring(text: str, offset: float, length: float | None = None) -> str:
-    return text[int(offset) :][: None if length is None else int(length)]
+    rest = text[int(offset) :]
+    if length is None:
+        return rest
+    return rest[: int(length)]
 
 
 def _order(left: str, right: str) -> int:
-    return (left > right) - (left < right)
+    if left < right:
+        return -1
+    if left > right:
+        return 1
+    return 0
 
 
 def _is_listed(item: str, items: str) -> bool:
@@ -146,11 +205,15 @@ def _moment(text: str) -> int:
 
 def _format_time(seconds: float, form: str = "%Y-%m-%dT%H:%M:%SZ") -> Value:
     has_width = re.search(r"%[-_+^#]*[0-9]{3}", form)  # with which a few characters ask for megabytes
-    return ERROR if has_width else datetime.fromtimestamp(seconds, UTC).strftime(form)
+    if has_width:
+        return ERROR
+    return datetime.fromtimestamp(seconds, UTC).strftime(form)
 
 
 def _glob(pattern: str, text: str) -> Value:
-    return fnmatchcase(text, pattern) if len(pattern) <= LONGEST_PATTERN else ERROR
+    if len(pattern) > LONGEST_PATTERN:
+        return ERROR
+    return fnmatchcase(text, pattern)
 
 
 def _time_part(part: Callable[[datetime], int]) -> Function:
@@ -177,14 +240,14 @@ FUNCTIONS: dict[str, Function] = {
     "=?=": Function(partial(_identical, True), "boolean", ("any", "any"), strict=False),
     "=!=": Function(partial(_identical, False), "boolean", ("any", "any"), strict=False),
     "+": Function(operator.add, "number", _NUMBERS),
-    "-": Function(lambda a, b=None: -a if b is None else a - b, "number", _NUMBERS, optional=1),
+    "-": Function(_minus, "number", _NUMBERS, optional=1),
     "*": Function(operator.mul, "number", _NUMBERS),
     "/": Function(_divide, "number", _NUMBERS),
     "%": Function(_remainder, "number", _NUMBERS),
     "ifthenelse": Function(_choose, "any", ("boolean", "any", "any"), strict=False),
     "isundefined": _special_test(None),
     "iserror": _special_test(ERROR),
-    "int": Function(lambda value: int(float(value) if isinstance(value, str) else value), "number", ("any",)),
+    "int": Function(_to_integer, "number", ("any",)),
     "real": Function(float, "number", ("any",)),
     "string": Function(_concatenate, "string", ("any",)),
     "floor": Function(math.floor, "number", ("number",)),

@@ -14,6 +14,8 @@ CheckpointMode = Literal["full", "incremental", "concurrent"]
 
 
 class Rlimit(Struct, frozen=True):
+    """A limit on each process of the job, in the unit that setrlimit(2) has for it."""
+
     name: RlimitName
     value: int
 
@@ -27,6 +29,8 @@ class NetworkRule(Struct, frozen=True, omit_defaults=True):
 
 
 class FaultTolerance(Struct, frozen=True, omit_defaults=True):
+    """XtreemOS's JobFaultTolerance, as the job gave it. `checkpoints` works out what it comes to."""
+
     initiators: tuple[Initiator, ...] | None = None  # who may start a checkpoint; None if not said
     checkpointer: str | None = None  # a favourite, not a demand
     checkpointer_version: str | None = None

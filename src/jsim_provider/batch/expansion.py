@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.batch.sweep import Assignment, Level, Loop, Path, Place, Splice, Sweep, Token
+from jsim_provider.batch.sweep import Assignment, Level, Loop, Path, Splice, Sweep, SweptValue, Token
 from jsim_provider.batch.transfers import Substitution
 from jsim_provider.batch.values import PARSERS
 from jsim_provider.errors import NotFoundError
@@ -43,15 +43,17 @@ def client_files(spec: JobSpec) -> dict[str, bool]:
     if spec.array and spec.sweep and any(map(partial(_varies_client_file, spec), spec.sweep.places)):
         specs = (job_spec(spec, index) for index in spec.array.indexes)
     needed: dict[str, bool] = {}
-    for file in (file for each in specs for file in each.transfers):
+    for file in chain.from_iterable(each.transfers for each in specs):
         for name in file.client_sources:
             needed[name] = needed.get(name, False) or len(file.sources) == 1
     return needed
 
 
-def _varies_client_file(spec: JobSpec, place: Place) -> bool:
-    field, index = (*place.path, None)[:2]
-    return field == "transfers" and isinstance(index, int) and bool(spec.transfers[index].client_sources)
+def _varies_client_file(spec: JobSpec, swept: SweptValue) -> bool:
+    match swept.path:
+        case ("transfers", int(index), *_):
+            return bool(spec.transfers[index].client_sources)
+    return False
 
 
 def first_texts(sweep: Sweep) -> list[str]:
@@ -62,11 +64,14 @@ def first_texts(sweep: Sweep) -> list[str]:
 def branches(levels: tuple[Level, ...]) -> Iterator[tuple[Level, ...]]:
     """Each chain of levels from the outermost to an innermost. Every job belongs to one."""
     for level in levels:
-        for inner in branches(level.nested) if level.nested else [()]:
+        if not level.nested:
+            yield (level,)
+        for inner in branches(level.nested):
             yield (level, *inner)
 
 
 def tokens_of(sweep: Sweep) -> Iterator[Token]:
+    """The file tokens of every level, outermost first."""
     waiting = list(sweep.levels)
     for level in waiting:
         waiting.extend(level.nested)
@@ -75,47 +80,66 @@ def tokens_of(sweep: Sweep) -> Iterator[Token]:
 
 
 def telling_texts(sweep: Sweep, place: int) -> Iterator[str]:
-    """Texts that the place takes, enough of them that if all are valid then every job's is."""
+    """Texts that `sweep.places[place]` takes, enough of them that if all are valid then every job's is."""
     text = sweep.places[place].text
     for branch in branches(sweep.levels):
-        steps = list(_telling_steps(sweep, place, branch))
-        edits = [(level, each, part) for level, (splices, _) in enumerate(steps) for each, part in splices]
-        for positions in product(*(positions for _, positions in steps)):
-            yield _spliced(text, [(part, each.values.at(positions[level])) for level, each, part in edits])
+        samples = list(_samples(sweep, place, branch))
+        sources = []
+        for depth, sample in enumerate(samples):
+            sources += [(depth, assignment.values, splice) for assignment, splice in sample.splices]
+        for steps in product(*(sample.steps for sample in samples)):
+            edits = [(splice, values.at(steps[depth])) for depth, values, splice in sources]
+            yield _spliced(text, edits)
 
 
 def longest_text(sweep: Sweep, place: int) -> int:
-    """The length of the longest text that the place takes; for a loop, of the longer of its ends."""
+    """The length of the longest text that `sweep.places[place]` takes; for a loop, of the longer of its ends."""
+    lengths = []
+    for branch in branches(sweep.levels):
+        length = len(sweep.places[place].text)
+        for sample in _samples(sweep, place, branch):
+            for assignment, splice in sample.splices:
+                length += _longest_value(assignment) - (splice.end - splice.start)
+        lengths.append(length)
+    return max(lengths)
 
-    def growth(assignment: Assignment, splice: Splice) -> int:
-        values = assignment.values
-        texts = (values.at(0), values.at(values.count - 1)) if isinstance(values, Loop) else values.values
-        return max(map(len, texts)) - (splice.end - splice.start)
 
-    return len(sweep.places[place].text) + max(
-        sum(growth(*each) for splices, _ in _telling_steps(sweep, place, branch) for each in splices)
-        for branch in branches(sweep.levels)
-    )
+def _longest_value(assignment: Assignment) -> int:
+    values = assignment.values
+    if isinstance(values, Loop):
+        return max(len(values.at(0)), len(values.at(values.count - 1)))
+    return max(map(len, values.values))
 
 
 def telling_count(sweep: Sweep, place: int) -> int:
-    return sum(
-        prod(len(positions) for _, positions in _telling_steps(sweep, place, branch))
-        for branch in branches(sweep.levels)
-    )
+    """How many texts `telling_texts` gives, worked out without making them."""
+    count = 0
+    for branch in branches(sweep.levels):
+        count += prod(len(sample.steps) for sample in _samples(sweep, place, branch))
+    return count
 
 
-def _telling_steps(
-    sweep: Sweep, place: int, branch: tuple[Level, ...]
-) -> Iterator[tuple[list[tuple[Assignment, Splice]], range]]:
+class _Sample(NamedTuple):
+    """What one level does to one swept value, and the steps of that level that stand for all."""
+
+    splices: list[tuple[Assignment, Splice]]
+    steps: range
+
+
+def _samples(sweep: Sweep, place: int, branch: tuple[Level, ...]) -> Iterator[_Sample]:
     for level in branch:
-        splices = [(each, part) for each in level.assignments for part in each.splices if part.place == place]
-        if splices:
-            ends_tell = all(_ends_tell(sweep.places[place], each, part) for each, part in splices)
-            yield splices, range(0, level.steps, max(level.steps - 1, 1) if ends_tell else 1)
+        splices = []
+        for assignment in level.assignments:
+            splices += [(assignment, splice) for splice in assignment.splices if splice.place == place]
+        if not splices:
+            continue
+        stride = 1
+        if all(_ends_stand_for_all(sweep.places[place], assignment, splice) for assignment, splice in splices):
+            stride = max(level.steps - 1, 1)
+        yield _Sample(splices, range(0, level.steps, stride))
 
 
-def _ends_tell(place: Place, assignment: Assignment, splice: Splice) -> bool:
+def _ends_stand_for_all(place: SweptValue, assignment: Assignment, splice: Splice) -> bool:
     if not isinstance(assignment.values, Loop):
         return False
     whole_text = (splice.start, splice.end) == (0, len(place.text))
@@ -124,6 +148,7 @@ def _ends_tell(place: Place, assignment: Assignment, splice: Splice) -> bool:
 
 
 def _chosen(levels: tuple[Level, ...], position: int) -> Iterator[tuple[Assignment, str]]:
+    """The value that each assignment gives the job at this position of the sweep."""
     for level in levels:
         jobs_per_step = level.jobs_per_step
         step, rest = divmod(position, jobs_per_step)
@@ -152,14 +177,18 @@ def _spliced(text: str, edits: list[Edit]) -> str:
 
 def _substitutions(sweep: Sweep, chosen: list[tuple[Assignment, str]]) -> tuple[Substitution, ...]:
     values = {(each.file, each.text): each.default for each in tokens_of(sweep) if each.default is not None}
-    values |= {(token.file, token.text): value for each, value in chosen for token in each.tokens}
+    for assignment, value in chosen:
+        for token in assignment.tokens:
+            values[token.file, token.text] = value
     return tuple(Substitution(file, token, value) for (file, token), value in values.items())
 
 
 def _with_value(whole: Any, path: Path, value: object) -> Any:
     if not path:
         return value
-    step, rest = path[0], path[1:]
-    if isinstance(step, int):
-        return (*whole[:step], _with_value(whole[step], rest, value), *whole[step + 1 :])
-    return replace(whole, **{step: _with_value(getattr(whole, step), rest, value)})
+    key = path[0]
+    if isinstance(key, int):
+        item = _with_value(whole[key], path[1:], value)
+        return (*whole[:key], item, *whole[key + 1 :])
+    field = _with_value(getattr(whole, key), path[1:], value)
+    return replace(whole, **{key: field})

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 
 class Constant(Struct, frozen=True, tag=True):
+    """A literal, which has the same value on every host."""
+
     value: bool | int | float | str | None  # None is ClassAd's UNDEFINED
 
 
@@ -26,6 +28,7 @@ Expression = Constant | Attribute | Call
 
 
 def parts_of(expression: Expression) -> Iterator[Expression]:
+    """The expression and every expression inside it, each before its arguments."""
     yield expression
     if isinstance(expression, Call):
         for argument in expression.arguments:

@@ -1,6 +1,7 @@
 """Whether a host meets a job's requirements, and which of several hosts suits it best."""
 
 import math
+import operator
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from fnmatch import fnmatchcase
@@ -15,6 +16,8 @@ from jsim_provider.batch.spec import JobSpec
 
 
 class Amount(Struct, frozen=True):
+    """How much of a resource a host has, and how much of that is unused at the moment."""
+
     total: float
     free: float
 
@@ -43,17 +46,28 @@ class HostFacts(Struct, frozen=True, kw_only=True):
 
 
 class Fit(IntEnum):
+    """How well a host suits a job, worst first. NOT_NOW fails only on facts that change, so the job may wait."""
+
     NEVER = 0
     NOT_NOW = 1
     YES = 2
 
 
 class Verdict(NamedTuple):
+    """A fit, with the sentence that explains it to the job's owner."""
+
     fit: Fit
     reason: str
 
 
 _MET = Verdict(Fit.YES, "the host meets the job's requirements")
+# By the side of a span, and whether its bound is exclusive.
+_RELATIONS = {
+    ("lower", False): ("at least", operator.ge),
+    ("lower", True): ("over", operator.gt),
+    ("upper", False): ("at most", operator.le),
+    ("upper", True): ("under", operator.lt),
+}
 _ARCHITECTURES = {
     "x86": ("i?86", "x86*", "amd64"),
     "x86_32": ("i?86",),
@@ -78,20 +92,29 @@ def rank_hosts(spec: JobSpec, hosts: Iterable[HostFacts], now: float) -> list[Ho
     wanted = spec.requirements or Requirements()
 
     def merit(host: HostFacts) -> tuple[float, int, bool]:
-        rank = evaluate(wanted.rank, _attributes(host, now)) if wanted.rank else 0
-        return (
-            rank if isinstance(rank, int | float) and not math.isnan(rank) else 0,
-            sum(len(volume.files) or 1 for volume in wanted.volumes if volume.id in host.volumes),
-            wanted.scheduler is not None and wanted.scheduler.lower() == (host.scheduler or "").lower(),
-        )
+        files_nearby = sum(len(volume.files) or 1 for volume in wanted.volumes if volume.id in host.volumes)
+        has_scheduler = wanted.scheduler is not None and wanted.scheduler.lower() == (host.scheduler or "").lower()
+        return _rank(wanted, host, now), files_nearby, has_scheduler
 
-    return sorted((host for host in hosts if judge(spec, host, now).fit is Fit.YES), key=merit, reverse=True)
+    fitting = [host for host in hosts if judge(spec, host, now).fit is Fit.YES]
+    return sorted(fitting, key=merit, reverse=True)
+
+
+def _rank(wanted: Requirements, host: HostFacts, now: float) -> float:
+    """A Rank that is absent, or is not a number, counts as 0."""
+    if wanted.rank is None:
+        return 0
+    rank = evaluate(wanted.rank, _attributes(host, now))
+    if isinstance(rank, int | float) and not math.isnan(rank):
+        return rank
+    return 0
 
 
 def _verdicts(wanted: Requirements, host: HostFacts, now: float) -> Iterator[Verdict]:
     if wanted.candidate_hosts and not _any_match(wanted.candidate_hosts, host.name, *host.aliases):
         yield Verdict(Fit.NEVER, f"{host.name} is not among CandidateHosts {', '.join(wanted.candidate_hosts)}")
-    version, architecture = wanted.operating_system_version, wanted.architecture
+    version = wanted.operating_system_version
+    architecture = wanted.architecture
     family = _ARCHITECTURES.get(architecture or "", ())
     for term, asked, also, actual in (
         ("OperatingSystemName", wanted.operating_system, (), host.operating_system),
@@ -111,49 +134,74 @@ def _any_match(patterns: Iterable[str], *names: str) -> bool:
 
 
 def _judge_demand(demand: Demand, host: HostFacts, host_count: int) -> Verdict:
-    term = demand.quantity + (f" of {demand.file_system}" if demand.file_system else "")
+    term: str = demand.quantity
+    if demand.file_system:
+        term += f" of {demand.file_system}"
     amount = _amount(demand, host)
     if amount is None:
         return Verdict(Fit.NEVER, f"the {term} of {host.name} is not known")
     if isinstance(amount, Amount) and demand.quantity.startswith("Total"):
         amount = Amount(amount.total * host_count, amount.free * host_count)
-    verdicts = (_judge_span(span, amount, term, host.name) for span in demand.spans)
+    verdicts = (_judge_span(span, amount, term=term, host=host.name) for span in demand.spans)
     return max(verdicts, key=lambda verdict: verdict.fit, default=_MET)
 
 
 def _amount(demand: Demand, host: HostFacts) -> Amount | float | None:
-    """A bare number is a quantity that changes and has no total."""
-    return {
-        "CPUSpeed": None if host.cpu_hertz is None else Amount(host.cpu_hertz, host.cpu_hertz),
+    """What the host has of the demand's quantity. A bare number is a quantity that changes and has no total."""
+    speed = None
+    if host.cpu_hertz is not None:
+        speed = Amount(total=host.cpu_hertz, free=host.cpu_hertz)
+    disk = host.disk
+    if demand.file_system:
+        disk = dict(host.file_systems).get(demand.file_system)
+    amounts: dict[str, Amount | float | None] = {
+        "CPUSpeed": speed,
         "NetworkBandwidth": host.bandwidth,
         "PhysicalMemory": host.physical_memory,
         "VirtualMemory": host.virtual_memory,
-        "DiskSpace": dict(host.file_systems).get(demand.file_system) if demand.file_system else host.disk,
+        "DiskSpace": disk,
         "Uptime": host.uptime_seconds,
         "IdlePercentage": host.idle_percentage,
-    }[demand.quantity.removeprefix("Individual").removeprefix("Total")]
+    }
+    return amounts[demand.quantity.removeprefix("Individual").removeprefix("Total")]
 
 
-def _judge_span(span: Span, amount: Amount | float, term: str, host: str) -> Verdict:
-    def check(fit: Fit, subject: str, actual: float, bound: Bound, sign: int, share: float) -> Verdict:
-        limit = (bound.value - (span.epsilon or 0)) * share
-        margin = 0 if math.isclose(actual, limit, rel_tol=1e-15) else (actual - limit) * sign
-        if margin > 0 or (margin == 0 and not bound.exclusive):
-            return _MET
-        relation = {1: ("at least", "over"), -1: ("at most", "under")}[sign][bound.exclusive]
-        return Verdict(fit, f"{subject} must be {relation} {limit:,.15g}, and {host} has {actual:,.15g}")
+class _Check(NamedTuple):
+    """One figure of a host that a bound applies to."""
 
+    subject: str
+    actual: float
+    share: float  # of the bound
+    fit_if_unmet: Fit
+
+
+def _checks(bound: Bound, amount: Amount | float, term: str) -> Iterator[_Check]:
+    """A total never changes, so a job does not wait for it. It does wait for what is free, and for a bare number."""
+    if isinstance(amount, Amount):
+        yield _Check(term, amount.total, share=1, fit_if_unmet=Fit.NEVER)
+        if bound.tolerance is not None:
+            yield _Check(f"free {term}", amount.free, share=bound.tolerance, fit_if_unmet=Fit.NOT_NOW)
+    elif bound.tolerance is None:
+        yield _Check(term, amount, share=1, fit_if_unmet=Fit.NOT_NOW)
+    else:
+        yield _Check(term, amount, share=bound.tolerance, fit_if_unmet=Fit.NOT_NOW)
+
+
+def _judge_span(span: Span, amount: Amount | float, *, term: str, host: str) -> Verdict:
     verdicts = [_MET]
-    for bound, sign in ((span.lower, 1), (span.upper, -1)):
+    for side, bound in (("lower", span.lower), ("upper", span.upper)):
         if bound is None:
             continue
-        if isinstance(amount, Amount):
-            verdicts.append(check(Fit.NEVER, term, amount.total, bound, sign, 1))
-            if bound.tolerance is not None:
-                verdicts.append(check(Fit.NOT_NOW, f"free {term}", amount.free, bound, sign, bound.tolerance))
-        else:
-            share = 1 if bound.tolerance is None else bound.tolerance
-            verdicts.append(check(Fit.NOT_NOW, term, amount, bound, sign, share))
+        relation, holds = _RELATIONS[side, bound.exclusive]
+        for check in _checks(bound, amount, term):
+            limit = (bound.value - (span.epsilon or 0)) * check.share
+            if math.isclose(check.actual, limit, rel_tol=1e-15):
+                is_met = not bound.exclusive
+            else:
+                is_met = holds(check.actual, limit)
+            if not is_met:
+                reason = f"{check.subject} must be {relation} {limit:,.15g}, and {host} has {check.actual:,.15g}"
+                verdicts.append(Verdict(check.fit_if_unmet, reason))
     return min(verdicts, key=lambda verdict: verdict.fit)
 
 
@@ -162,14 +210,18 @@ def _judge_condition(condition: Expression, host: HostFacts, now: float) -> Iter
     lasting = attributes | {name: VARYING for name in _changing(host, now) if attributes[name] is not None}
     for clause in _clauses(condition):
         if truth(evaluate(clause, attributes)) is not True:
-            fit = Fit.NOT_NOW if evaluate(clause, lasting) is VARYING else Fit.NEVER
+            fit = Fit.NEVER
+            if evaluate(clause, lasting) is VARYING:
+                fit = Fit.NOT_NOW
             named = dict.fromkeys(part for part in parts_of(clause) if isinstance(part, Attribute))
             facts = "".join(f"; {each.name} is {_shown(evaluate(each, attributes))}" for each in named)
             yield Verdict(fit, f"Requirements {in_words(clause)} is not true on {host.name}{facts}")
 
 
 def _shown(value: Value) -> str:
-    return in_words(Constant(value if isinstance(value, int | float | str) else None))
+    if isinstance(value, int | float | str):
+        return in_words(Constant(value))
+    return in_words(Constant(None))
 
 
 def _clauses(condition: Expression) -> Iterator[Expression]:
@@ -181,7 +233,9 @@ def _clauses(condition: Expression) -> Iterator[Expression]:
 
 
 def _mebibytes(amount: Amount | None, part: Literal["total", "free"]) -> int | None:
-    return None if amount is None else int(getattr(amount, part)) >> 20
+    if amount is None:
+        return None
+    return int(getattr(amount, part)) >> 20
 
 
 def _changing(host: HostFacts, now: float) -> dict[str, Value]:

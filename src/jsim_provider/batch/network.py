@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from itertools import chain
 from typing import Any, NamedTuple, get_args
 
 from jsim_provider.batch.confinement import NetworkRule, Protocol
@@ -20,6 +21,7 @@ _EVERY_PORT = ((1, 65535),)
 
 
 def parse_rules(texts: Iterable[str]) -> Rules:
+    """Read rules such as `192.0.2.0/24 tcp 80,8000-8099`. `none` gives no rules, which allows nothing."""
     given = list(texts)
     rules = tuple(_parse_rule(text) for text in given if text.strip().lower() != _NOTHING)
     if rules and len(rules) < len(given):
@@ -28,11 +30,14 @@ def parse_rules(texts: Iterable[str]) -> Rules:
 
 
 def _parse_rule(text: str) -> NetworkRule:
-    netmasks, ports, protocols = list[str](), list[tuple[int, int]](), list[Any]()
+    netmasks: list[str] = []
+    ports: list[tuple[int, int]] = []
+    protocols: list[Any] = []
     for word in text.lower().replace(",", " ").split() or [""]:
+        span = re.fullmatch(r"([0-9]{1,5})(?:-([0-9]{1,5}))?", word)
         if word in get_args(Protocol):
             protocols.append(word)
-        elif span := re.fullmatch(r"([0-9]{1,5})(?:-([0-9]{1,5}))?", word):
+        elif span:
             ports.append((int(span[1]), int(span[2] or span[1])))
         else:
             try:
@@ -41,11 +46,13 @@ def _parse_rule(text: str) -> NetworkRule:
                 raise InvalidError(
                     f"{word[:80]!r} is no netmask, port or protocol; write a rule like '192.0.2.0/24 tcp 80,8000-8099'"
                 ) from None
-    check_rule(rule := NetworkRule(tuple(netmasks), tuple(ports), tuple(protocols)))
+    rule = NetworkRule(tuple(netmasks), tuple(ports), tuple(protocols))
+    check_rule(rule)
     return rule
 
 
 def check_rule(rule: NetworkRule) -> None:
+    """Raise InvalidError for a rule that no firewall could apply, however it was made."""
     for netmask in rule.netmasks:
         try:
             PARSERS["netmask"](netmask)
@@ -58,11 +65,22 @@ def check_rule(rule: NetworkRule) -> None:
 
 
 def format_rules(rules: Rules) -> list[str]:
-    def words(rule: NetworkRule) -> Iterator[str]:
-        yield from rule.netmasks + rule.protocols
-        yield from (str(first) if first == last else f"{first}-{last}" for first, last in rule.ports)
+    """Texts that `parse_rules` reads back as rules with the same effect."""
+    if not rules:
+        return [_NOTHING]
+    texts = []
+    for rule in rules:
+        ports = [format_ports(first, last) for first, last in rule.ports]
+        words = [*rule.netmasks, *rule.protocols, *ports]
+        texts.append(" ".join(words or _EVERYWHERE))
+    return texts
 
-    return [" ".join(words(rule)) or " ".join(_EVERYWHERE) for rule in rules] or [_NOTHING]
+
+def format_ports(first: int, last: int) -> str:
+    """A range as `8000-8099`, or as one number if it is one port."""
+    if first == last:
+        return str(first)
+    return f"{first}-{last}"
 
 
 class Opening(NamedTuple):
@@ -73,47 +91,71 @@ class Opening(NamedTuple):
     ports: tuple[tuple[int, int], ...]
 
     def reaches(self, other: "Opening") -> bool:
-        """The host's loopback is open only to a netmask that lies within it."""
-        ours, theirs = self.network, other.network
+        """Whether this takes in the other's protocol and addresses, whatever the ports.
+
+        The host's loopback is open only to a netmask that lies within it.
+        """
+        ours = self.network
+        theirs = other.network
         alike = (self.protocol, ours.version, ours.is_loopback) == (other.protocol, theirs.version, theirs.is_loopback)
         return alike and theirs.network_address in ours and theirs.prefixlen >= ours.prefixlen
 
 
 def openings(rules: Rules) -> Iterator[Opening]:
+    """The rules spelled out: one opening for each of a rule's networks and protocols."""
     for rule in rules:
         for netmask in rule.netmasks or _EVERYWHERE:
-            for protocol in rule.protocols or (("tcp", "udp") if rule.ports else get_args(Protocol)):
+            for protocol in _protocols(rule):
                 yield Opening(ip_network(netmask, strict=False), protocol, rule.ports or _EVERY_PORT)
 
 
+def _protocols(rule: NetworkRule) -> tuple[Protocol, ...]:
+    if rule.protocols:
+        return rule.protocols
+    if rule.ports:
+        return ("tcp", "udp")
+    return get_args(Protocol)
+
+
 def covers(limit: Rules, wanted: Rules) -> bool:
+    """Whether `limit` allows all that `wanted` does. Its rules add up for ports, but not for addresses."""
     allowed = list(openings(limit))
     for opening in openings(wanted):
-        spans = sorted(span for each in allowed if each.reaches(opening) for span in each.ports)
-        for port, last in opening.ports:
-            for low, high in spans:
-                if low <= port <= high:
-                    port = high + 1
-            if port <= last and not (spans and opening.protocol == "icmp"):
-                return False
+        spans = sorted(chain.from_iterable(each.ports for each in allowed if each.reaches(opening)))
+        if spans and opening.protocol == "icmp":  # which has no ports
+            continue
+        if any(_first_closed_port(first, spans) <= last for first, last in opening.ports):
+            return False
     return True
 
 
+def _first_closed_port(port: int, sorted_spans: list[tuple[int, int]]) -> int:
+    """The lowest port from this one up that lies in none of the spans."""
+    for low, high in sorted_spans:
+        if low <= port <= high:
+            port = high + 1
+    return port
+
+
 def permits_tcp(rules: Rules, host: str, port: int) -> bool:
+    """Whether the rules allow a TCP connection to this port. `host` is an address, not a name."""
     address = ip_address(host.partition("%")[0])
     address = getattr(address, "ipv4_mapped", None) or address
-    # Connecting to the unspecified address reaches loopback.
-    return not address.is_unspecified and covers(rules, (NetworkRule((str(address),), ((port, port),), ("tcp",)),))
+    if address.is_unspecified:  # connecting to it reaches loopback
+        return False
+    connection = NetworkRule(netmasks=(str(address),), ports=((port, port),), protocols=("tcp",))
+    return covers(rules, (connection,))
 
 
 class Policy(NamedTuple):
-    """None is no firewall."""
+    """The firewall that a queue gives its jobs, and the most that one may ask for. None is no firewall."""
 
     default: Rules | None = None  # for a job that names none
     limit: Rules | None = None
 
 
 def policy_of(queue: Queue) -> Policy:
+    """The policy in a local queue's backend options; other queues have none. Raises InvalidError for bad options."""
     if not (queue.backend_options and queue.is_local):
         return Policy()
     given: dict[str, list[str]] = {}
@@ -122,33 +164,46 @@ def policy_of(queue: Queue) -> Policy:
         if name not in _OPTIONS:
             raise InvalidError(f"The backend 'local' takes no options but {' and '.join(_OPTIONS)}, not {name[:80]!r}")
         given.setdefault(name, []).append(value)
-    default, limit = (parse_rules(given[name]) if name in given else None for name in _OPTIONS)
+    rules = {name: parse_rules(given[name]) for name in _OPTIONS if name in given}
+    default = rules.get("network_default")
+    limit = rules.get("network_limit")
     if default and limit is not None and not covers(limit, default):
         raise InvalidError("network_default allows more than network_limit")
-    return Policy(limit if default is None else default, limit)
+    if default is None:
+        return Policy(default=limit, limit=limit)
+    return Policy(default, limit)
 
 
 def job_rules(asked: Rules | None, queue: Queue) -> Rules | None:
+    """The firewall that a job runs behind, or None for none. Raises RefusedError past the queue's limit."""
     default, limit = policy_of(queue)
     if asked and limit is not None and not covers(limit, asked):
         raise RefusedError(
             f"The job's Network is more than queue {queue.name!r} allows: {'; '.join(format_rules(limit))}"
         )
-    return default if asked is None else asked
+    if asked is None:
+        return default
+    return asked
 
 
 def check_delegation(spec: JobSpec, rules: Rules) -> None:
-    """Of a job that has a network of its own."""
+    """Refuse a job with a network of its own that asks to call this server, but may connect to nothing."""
     if spec.delegation and not rules:
         raise InvalidError("A job with delegation needs a Network rule that lets it reach this server")
 
 
 def default_rules(spec: JobSpec, queue: Queue) -> Rules | None:
-    """Those that the job gets from its queue."""
-    return policy_of(queue).default if spec.network is None else None
+    """The rules that the job gets from its queue; None if it has its own, or the queue has none."""
+    if spec.network is not None:
+        return None
+    return policy_of(queue).default
 
 
 def staging_rules(asked: Rules | None, queue: Queue) -> Rules | None:
-    """Only a queue's policy binds transfers."""
+    """Where the job's transfers may connect, or None for anywhere. Only a queue's policy binds transfers."""
     default, limit = policy_of(queue)
-    return limit if limit is not None or default is None else default + (asked or ())
+    if limit is not None:
+        return limit
+    if default is None:
+        return None
+    return default + (asked or ())

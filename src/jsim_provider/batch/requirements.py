@@ -22,6 +22,8 @@ Quantity = Literal[
 
 
 class Bound(Struct, frozen=True, omit_defaults=True):
+    """One end of a span, in the quantity's own unit."""
+
     value: float
     exclusive: bool = False
     tolerance: float | None = None  # the same bound, times this, applies to what is free
@@ -36,6 +38,8 @@ class Span(Struct, frozen=True, omit_defaults=True):
 
 
 class Demand(Struct, frozen=True, omit_defaults=True):
+    """A range that one quantity of the host must lie in. `file_system` goes with DiskSpace."""
+
     quantity: Quantity
     spans: tuple[Span, ...]  # any one of them will do
     file_system: str | None = None
@@ -50,6 +54,8 @@ class Volume(Struct, frozen=True, omit_defaults=True):
 
 
 class Requirements(Struct, frozen=True, omit_defaults=True):
+    """All that a job says about its host. What is left at its default asks for nothing."""
+
     candidate_hosts: tuple[str, ...] = ()  # names, with * and ? as wildcards
     operating_system: str | None = None
     operating_system_version: str | None = None
@@ -65,5 +71,6 @@ class Requirements(Struct, frozen=True, omit_defaults=True):
 
     @property
     def rules_out_hosts(self) -> bool:
+        """Whether some host could fail these. Preferences and the count of hosts are left aside."""
         platform = self.operating_system or self.operating_system_version or self.architecture
         return bool(platform or self.candidate_hosts or self.demands or self.condition)

@@ -13,16 +13,21 @@ _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, 
 
 
 def real(text: str) -> float:
-    if not _NUMBER.fullmatch(text) or math.isinf(value := float(text)):
+    """A finite decimal number, with an exponent if it likes. Python's `nan`, `inf` and `1_0` are refused."""
+    if not _NUMBER.fullmatch(text) or math.isinf(float(text)):
         raise ValueError("must be a number")
-    return value
+    return float(text)
 
 
 def integer(text: str) -> int:
+    """A whole number that can be stored in 63 bits and a sign. It may be written as a real, such as `1.0e3`."""
     if len(text) < 19 and text.isascii() and text.isdigit():  # the usual case, which a sweep meets often
         return int(text)
-    exact = Decimal(text) if _NUMBER.fullmatch(text) else None
-    if exact is None or (value := int(exact)) != exact:
+    if not _NUMBER.fullmatch(text):
+        raise ValueError("must be a whole number")
+    exact = Decimal(text)
+    value = int(exact)
+    if value != exact:
         raise ValueError("must be a whole number")
     if abs(value) > LARGEST_INTEGER:
         raise ValueError("must fit in 63 bits")
@@ -30,12 +35,14 @@ def integer(text: str) -> int:
 
 
 def boolean(text: str) -> bool:
+    """True for true, yes or 1, and False for false, no or 0, in any case."""
     if text.lower() not in _BOOLEANS:
         raise ValueError("must be true or false")
     return _BOOLEANS[text.lower()]
 
 
 def choice(*names: str, **aliases: str) -> Callable[[str], str]:
+    """A parser that takes these names in any case, and gives each as spelled here. An alias gives its name."""
     by_spelling = {name.lower(): name for name in names} | aliases
 
     def parse(text: str) -> str:
@@ -47,10 +54,15 @@ def choice(*names: str, **aliases: str) -> Callable[[str], str]:
 
 
 def between(parse: Callable[[str], float], least: float, most: float = math.inf) -> Callable[[str], Any]:
+    """A parser that also holds the number to these bounds, both included."""
+
     def parse_between(text: str) -> float:
-        if not least <= (value := parse(text)) <= most:
-            raise ValueError(f"must be {least} or more" if most == math.inf else f"must be {least} to {most}")
-        return value
+        value = parse(text)
+        if least <= value <= most:
+            return value
+        if most == math.inf:
+            raise ValueError(f"must be {least} or more")
+        raise ValueError(f"must be {least} to {most}")
 
     return parse_between
 
@@ -71,7 +83,8 @@ def _netmask(text: str) -> str:
     try:
         if "%" not in text:  # an IPv6 zone may be any text, and means nothing to a firewall
             network = ipaddress.ip_network(text, strict=False)
-            if mapped := getattr(network.network_address, "ipv4_mapped", None):  # its packets leave as IPv4
+            mapped = getattr(network.network_address, "ipv4_mapped", None)
+            if mapped:  # its packets leave as IPv4
                 network = ipaddress.IPv4Network((mapped, network.prefixlen - 96))
             return str(network)
     except ValueError:

@@ -4,6 +4,8 @@ from jsim_provider.errors import InvalidError
 
 
 class DocumentError(InvalidError):
+    """A job document that cannot be read. `line` and `element` say where, if that is known."""
+
     def __init__(self, cause: str, line: int | None = None, element: str | None = None) -> None:
         super().__init__(cause, line, element)
         self.cause = cause
@@ -11,11 +13,13 @@ class DocumentError(InvalidError):
         self.element = element
 
     def __str__(self) -> str:
-        return f"line {self.line}: {self.cause}" if self.line else self.cause
+        if self.line:
+            return f"line {self.line}: {self.cause}"
+        return self.cause
 
 
 class TermError(DocumentError):
-    """In JSDL the term is the element. In JDML it is the `attribute` of an equation."""
+    """A fault in one term. In JSDL the term is the element; in JDML it is the `attribute` of an equation."""
 
     def __init__(self, cause: str, line: int | None, element: str, term: str) -> None:
         super().__init__(cause, line, element)

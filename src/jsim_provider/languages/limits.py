@@ -13,15 +13,19 @@ MAX_ANCHORS = 1000
 
 
 def check_limits(spec: JobSpec) -> None:
+    """Raise DocumentError if the job, or any job of its sweep, is past one of these bounds."""
     if len(spec.anchors) > MAX_ANCHORS:
         raise DocumentError(f"more than {MAX_ANCHORS:,} elements have a filesystemName")
-    if (wanted := spec.requirements) is None:
+    wanted = spec.requirements
+    if wanted is None:
         return
     if len(msgspec.json.encode(replace(wanted, volumes=()))) > MAX_REQUIREMENTS_BYTES:
         raise DocumentError(f"what the job requires of a host takes more than {MAX_REQUIREMENTS_BYTES >> 10} KiB")
     patterns = (*wanted.candidate_hosts, wanted.operating_system, wanted.operating_system_version, wanted.architecture)
     lengths = [len(pattern or "") for pattern in patterns]
-    if sweep := spec.sweep:
-        lengths += [longest_text(sweep, at) for at, place in enumerate(sweep.places) if place.path[0] == "requirements"]
+    if spec.sweep:
+        for index, swept in enumerate(spec.sweep.places):
+            if swept.path[0] == "requirements":
+                lengths.append(longest_text(spec.sweep, index))
     if max(lengths) > LONGEST_PATTERN:
         raise DocumentError(f"the name of a host or of its system may have at most {LONGEST_PATTERN} characters")

@@ -26,6 +26,7 @@ class Reading:
         self.warnings: list[tuple[int, str]] = []
 
     def warn(self, element: Element, message: str) -> None:
+        """Note a warning at the element's line. One more than MOST_WARNINGS raises DocumentError."""
         if len(self.warnings) == MOST_WARNINGS:
             cause = f"more than {MOST_WARNINGS:,} warnings; the first is: {self.warnings[0][1]}"
             raise DocumentError(cause, element.sourceline, local_name(element))
@@ -33,19 +34,24 @@ class Reading:
 
 
 def local_name(element: Element) -> str:
+    """The element's tag without its namespace."""
     return str(element.tag).rpartition("}")[2]
 
 
 def namespace_of(element: Element) -> str:
+    """The URI of the element's namespace, or "" if it has none."""
     return str(element.tag).rpartition("}")[0][1:]
 
 
 def text_of(element: Element, term: str | None = None) -> str:
+    """An element's text, stripped unless it has xml:space="preserve". One with children is invalid."""
     if len(element):
         raise invalid(element, f"must hold text, not the element {local_name(element[0])}", term)
     text = element.text or ""
     stripped = text.strip(PADDING)
-    return text if stripped != text and element.get(XML_SPACE) == "preserve" else stripped
+    if stripped != text and element.get(XML_SPACE) == "preserve":
+        return text
+    return stripped
 
 
 def loose_text(element: Element) -> bool:
@@ -54,6 +60,7 @@ def loose_text(element: Element) -> bool:
 
 
 def parsed(parse: Callable[[str], T], text: str, element: Element, term: str | None = None) -> T:
+    """The value of a text. A ValueError from `parse` becomes an InvalidTermError that points at the element."""
     try:
         return parse(text)
     except ValueError as error:
@@ -61,10 +68,12 @@ def parsed(parse: Callable[[str], T], text: str, element: Element, term: str | N
 
 
 def invalid(element: Element, complaint: str, term: str | None = None) -> InvalidTermError:
+    """The error for a misused term. The complaint follows the term's name, which by default is the element's."""
     name = local_name(element)
     return InvalidTermError(f"{term or name} {complaint}", element.sourceline, name, term or name)
 
 
 def unrecognised(element: Element, complaint: str, term: str | None = None) -> UnrecognisedTermError:
+    """The error for an unknown term. The complaint follows the term's name, which by default is the element's."""
     name = local_name(element)
     return UnrecognisedTermError(f"{term or name} {complaint}", element.sourceline, name, term or name)

@@ -6,50 +6,72 @@ import re
 from urllib.parse import quote
 
 # What we add to the model: the class above every entry of ours, and its two attributes.
-ENTRY, KEYS, DIGEST = "jsim-entry", "jsim-keys", "jsim-digest"
+ENTRY = "jsim-entry"
+KEYS = "jsim-keys"
+DIGEST = "jsim-digest"
 CONTAINER = "jsim-container"
 
 DIGEST_LENGTH = 24
-COMMA, EQUALS = r"\2C", r"\3D"
+# As a DN escapes them (RFC 4514).
+COMMA = r"\2C"
+EQUALS = r"\3D"
 _LINK = re.compile(rf"{KEYS}=[^.]+\.([0-9a-f]{{{DIGEST_LENGTH}}})\.([0-9a-f]{{{DIGEST_LENGTH}}}),")
 
 
 def line(attribute: str, text: str) -> str:
+    """One value of an attribute, in base64 unless it is plain enough to stand as it is. Any text is safe."""
     if text.isascii() and text.isprintable() and not text.startswith((" ", ":", "<")) and not text.endswith(" "):
         return f"{attribute}: {text}\n"
     return f"{attribute}:: {base64.b64encode(text.encode(errors='surrogateescape')).decode()}\n"
 
 
 def digest(text: str) -> str:
+    """A short hash, the same in every run, that can stand in a DN."""
     return hashlib.sha256(text.encode()).hexdigest()[:DIGEST_LENGTH]
 
 
 def name_part(text: str) -> str:
-    """Directories trim spaces and normalize Unicode in names, so we leave them nothing to work on."""
-    return text if text.isascii() and text.isalnum() else quote(text, safe="/:", errors="surrogateescape")
+    """Text for an RDN, percent-encoded: directories trim spaces and normalize Unicode in names."""
+    if text.isascii() and text.isalnum():
+        return text
+    return quote(text, safe="/:", errors="surrogateescape")
 
 
 def ascii_dn(dn: str) -> str:
     """The same DN, in a form that LDIF takes as it is."""
-    return "".join(chr(byte) if byte < 0x7F else f"\\{byte:02X}" for byte in dn.replace("\\ ", "\\20").strip().encode())
+    escaped = ""
+    for byte in dn.replace("\\ ", "\\20").strip().encode():
+        if byte < 0x7F:
+            escaped += chr(byte)
+        else:
+            escaped += f"\\{byte:02X}"
+    return escaped
 
 
 def record(dn: str, lines: str, mark: str = "") -> str:
-    """With a digest of its content and mark, by which a directory's copy is known to be current without reading it."""
+    """An entry's LDIF, from its DN and its attributes' lines.
+
+    It ends in a digest of the lines and the mark, by which a directory's copy is known to be current without reading
+    it.
+    """
     name = dn[len(KEYS) + 1 : dn.index(",")].replace(COMMA, ",").replace(EQUALS, "=")
     return f"dn: {dn}\n{lines}{KEYS}: {name}\n{DIGEST}: {digest(lines + mark)}\n\n"
 
 
 def dn_and_digest(text: str) -> tuple[str, str]:
+    """The first and last values of a record that `record` made, found without parsing the rest."""
     return text[len("dn: ") : text.index("\n")], text[-DIGEST_LENGTH - 2 : -2]
 
 
 def attributes_of(text: str) -> dict[str, list[bytes]]:
-    """Of a record that `record` made, by lower-case name."""
+    """The values in a record that `record` made, decoded, by the attribute's name in lower case."""
     attributes: dict[str, list[bytes]] = {}
     for each in text.splitlines()[1:-1]:
         name, _, value = each.partition(":")
-        decoded = base64.b64decode(value[2:]) if value.startswith(":") else value[1:].encode()
+        if value.startswith(": "):
+            decoded = base64.b64decode(value.removeprefix(": "))
+        else:
+            decoded = value.removeprefix(" ").encode()
         attributes.setdefault(name.lower(), []).append(decoded)
     return attributes
 
@@ -61,4 +83,7 @@ def link_name(class_name: str, first: str, second: str) -> str:
 
 def link_ends(dn: str) -> tuple[str, ...]:
     """The digests in an association's name. Other entries have none."""
-    return match.groups() if (match := _LINK.match(dn)) else ()
+    match = _LINK.match(dn)
+    if not match:
+        return ()
+    return match.groups()

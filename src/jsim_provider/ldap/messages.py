@@ -18,12 +18,17 @@ class Settings(Struct):
 
 
 class Begin(Struct, tag=True):
-    """The scope is EVERYTHING, or a DN: that entry, with the associations of which it is the second end."""
+    """Opens a scope whose entries are about to be put afresh.
+
+    The scope is EVERYTHING, or a DN: that entry, with the associations of which it is the second end.
+    """
 
     scope: str
 
 
 class Put(Struct, tag=True):
+    """These LDIF records are current. The writer adds or changes the entries that differ from them."""
+
     records: list[str]
 
 
@@ -33,9 +38,11 @@ class End(Struct, tag=True):
     scope: str
 
 
-Step = Begin | Put | End
+Command = Begin | Put | End
 
 
 class Answer(Struct):
+    """How one request, a list of commands, went. With neither field set, all of it was carried out."""
+
     failure: str | None = None  # the connection is given up, and the next request must begin EVERYTHING
     refusal: str | None = None  # of single entries

@@ -14,6 +14,7 @@ from asyncio.subprocess import PIPE, Process
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from jsim_provider.cim.provider import Provider, Reference, rows_of
 from jsim_provider.config.ldap import LdapConfig
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.ldap.ldif import dn_and_digest
-from jsim_provider.ldap.messages import EVERYTHING, Answer, Begin, End, Put, Settings, Step
+from jsim_provider.ldap.messages import EVERYTHING, Answer, Begin, Command, End, Put, Settings
 from jsim_provider.ldap.tree import VIEWER, Tree
 from jsim_provider.providers.base import RowChange, SeenBy, Services
 from jsim_provider.providers.jobs import JobProvider
@@ -56,11 +57,24 @@ def _settings(config: LdapConfig, tree: Tree) -> Settings:
         ssl.create_default_context(cafile=config.ca_file)
     except OSError as error:
         raise InvalidError(f"ldap.ca_file: {config.ca_file} can't be used: {error.strerror}") from None
-    root = dn_and_digest(tree.root_record)
-    return Settings(config.url, *root, config.bind_dn, config.password_file, config.ca_file, float(config.timeout))
+    root, root_digest = dn_and_digest(tree.root_record)
+    return Settings(
+        url=config.url,
+        root=root,
+        root_digest=root_digest,
+        bind_dn=config.bind_dn,
+        password_file=config.password_file,
+        ca_file=config.ca_file,
+        timeout=float(config.timeout),
+    )
 
 
 class Mirror:
+    """Copies what a viewer may see to the directory, from its creation until the server stops.
+
+    Settings that cannot work raise InvalidError at once. Any later failure is logged once and tried again.
+    """
+
     def __init__(self, services: Services, broker: Broker) -> None:
         core = services.engine.core
         self._config = core.config.ldap
@@ -118,16 +132,18 @@ class Mirror:
         self._noted.clear()
         self._has_news.set()
         self._sweep_at = 0.0
-        sweep: Iterator[Step] | None = None
-        changes: Iterator[Step] | None = None
+        sweep: Iterator[Command] | None = None
+        changes: Iterator[Command] | None = None
         gathered_at = 0.0
         while True:
             now = time.monotonic()
             if sweep is None and now >= self._sweep_at:
-                sweep, self._sweep_at = self._sweep(), math.inf
+                sweep = self._sweep()
+                self._sweep_at = math.inf
             if changes is None and self._has_news.is_set() and now >= gathered_at:
                 self._has_news.clear()
-                changes, gathered_at = self._changes(), now + _GATHER_SECONDS
+                changes = self._changes()
+                gathered_at = now + _GATHER_SECONDS
             if sweep and not await self._send_slice(sweep):
                 sweep = None
                 self._swept()
@@ -138,7 +154,7 @@ class Mirror:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._has_news.wait(), self._sweep_at - time.monotonic())
 
-    def _sweep(self) -> Iterator[Step]:
+    def _sweep(self) -> Iterator[Command]:
         yield Begin(EVERYTHING)
         yield from map(Put, self._tree.everything())
         yield End(EVERYTHING)
@@ -149,7 +165,7 @@ class Mirror:
             logger.warning("The directory %s is in step again", self._config.url)
             self._failure = None
 
-    def _changes(self) -> Iterator[Step]:
+    def _changes(self) -> Iterator[Command]:
         """A noted row only says where to look: what is written is read anew, as a viewer."""
         changed: dict[str, Reference] = {}
         for _ in range(len(self._noted)):
@@ -159,39 +175,44 @@ class Mirror:
                 self._sweep_at = 0.0
             changed |= rows
             yield Put([])
-        last, scans = self._last_of_few, (scan for each in self._few for scan in each.scans(VIEWER, {}))
+        last = self._last_of_few
+        scans = chain.from_iterable(each.scans(VIEWER, {}) for each in self._few)
         self._last_of_few = {self._tree.dn(*each): each for each in rows_of(scans)}
         for dn, each in (last | self._last_of_few | changed).items():
             yield Begin(dn)
             yield from map(Put, self._tree.family(*each))
             yield End(dn)
 
-    async def _send_slice(self, source: Iterator[Step]) -> bool:
-        """Whether there may be more."""
-        began, steps, has_more = time.thread_time(), [], False
-        for step in source:
-            if step != Put([]):  # which is only a place to pause
-                steps.append(step)
-            if has_more := time.thread_time() - began >= _SLICE_SECONDS:
+    async def _send_slice(self, source: Iterator[Command]) -> bool:
+        """Send the commands that one slice of CPU time yields, then rest. Returns whether there may be more."""
+        began = time.thread_time()
+        commands = []
+        has_more = False
+        for command in source:
+            if command != Put([]):  # which is only a place to pause
+                commands.append(command)
+            if time.thread_time() - began >= _SLICE_SECONDS:
+                has_more = True
                 break
         rested_at = time.monotonic() + (time.thread_time() - began) / _LOOP_SHARE
-        if steps:
-            await self._send(steps)
+        if commands:
+            await self._send(commands)
         await asyncio.sleep(rested_at - time.monotonic())
         return has_more
 
-    async def _send(self, steps: list[Step]) -> None:
-        request = msgspec.json.encode(steps) + b"\n"
+    async def _send(self, commands: list[Command]) -> None:
+        request = msgspec.json.encode(commands) + b"\n"
         if self._writer is None or self._writer.returncode is not None:
-            if steps:
+            if commands:
                 raise JsimError("the process that writes to it has ended")
-            command = sys.executable, "-P", "-m", "jsim_provider.ldap.writer"
-            self._writer = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE)
+            argv = sys.executable, "-P", "-m", "jsim_provider.ldap.writer"
+            self._writer = await asyncio.create_subprocess_exec(*argv, stdin=PIPE, stdout=PIPE)
             request = msgspec.json.encode(self._settings) + b"\n" + request
         assert self._writer.stdin
         assert self._writer.stdout
         self._writer.stdin.write(request)
-        if not (reply := await self._writer.stdout.readline()):
+        reply = await self._writer.stdout.readline()
+        if not reply:
             raise JsimError("the process that writes to it has ended")
         answer = msgspec.json.decode(reply, type=Answer)
         if answer.failure is not None:

@@ -17,7 +17,9 @@ _RULES = {
     "reference": f"EQUALITY distinguishedNameMatch {_SYNTAX}.12",
     "name": f"EQUALITY caseExactIA5Match SUBSTR caseExactIA5SubstringsMatch {_SYNTAX}.26",
 }
-_ATTRIBUTES, _CLASSES = 1, 2
+# The branches of our arc of OIDs.
+_ATTRIBUTES = 1
+_CLASSES = 2
 
 
 class Form(NamedTuple):
@@ -29,13 +31,17 @@ class Form(NamedTuple):
 
 
 def form_of(member: Member) -> Form:
-    kind = "integer" if "int" in member.type else member.type
+    """The attribute type that a property needs. What LDAP has no syntax for is text, as most arrays are."""
+    kind: str = member.type
+    if "int" in kind:
+        kind = "integer"
     if kind not in _RULES or (member.is_array and kind != "integer"):
         kind = "text"
     return Form(member.name.lower(), kind, member.is_array)
 
 
 def object_class(class_name: str) -> str:
+    """The LDAP name of a CIM class. LDAP's names may not have underscores (RFC 4512)."""
     return class_name.replace("_", "-")
 
 
@@ -45,15 +51,24 @@ def _classes(schema: Schema) -> list[CimClass]:
 
 
 def attribute_names(schema: Schema) -> dict[Form, str]:
-    """Where properties of one name differ in type, those after the first have the type in their name."""
+    """The LDAP name of every attribute type.
+
+    Where properties of one name differ in type, those after the first have the type in their name.
+    """
     names: dict[Form, str] = {}
     taken: set[str] = set()
     for cim_class in _classes(schema):
         for member in cim_class.properties.values():
-            if (form := form_of(member)) not in names:
-                suffix = f"--{form.kind}{'s' * form.is_array}" if form.lower_name in taken else ""
-                names[form] = f"jsim{member.name.replace('_', '-')}{suffix}"
-                taken.add(form.lower_name)
+            form = form_of(member)
+            if form in names:
+                continue
+            name = "jsim" + member.name.replace("_", "-")
+            if form.lower_name in taken:
+                name += f"--{form.kind}"
+                if form.is_array:
+                    name += "s"
+            names[form] = name
+            taken.add(form.lower_name)
     return names
 
 
@@ -66,25 +81,33 @@ def _oid(arc: str, branch: int, identity: str) -> str:
 def _attribute_types(schema: Schema, arc: str) -> Iterator[str]:
     own = {Form(name, "name", False): name for name in (KEYS, DIGEST)}
     for form, name in (own | attribute_names(schema)).items():
-        oid = _oid(arc, _ATTRIBUTES, f"{form.lower_name} {form.kind}{'[]' * form.is_array}")
-        yield f"( {oid} NAME '{name}'\n  {_RULES[form.kind]}{'' if form.is_array else ' SINGLE-VALUE'} )"
+        identity = f"{form.lower_name} {form.kind}"
+        rules = _RULES[form.kind]
+        if form.is_array:
+            identity += "[]"
+        else:
+            rules += " SINGLE-VALUE"
+        yield f"( {_oid(arc, _ATTRIBUTES, identity)} NAME '{name}'\n  {rules} )"
 
 
 def _object_classes(schema: Schema, arc: str) -> Iterator[str]:
-    def define(name: str, superior: str, is_abstract: bool, need: str = "", attributes: Iterable[str] = ()) -> str:
+    def define(name: str, superior: str, *, kind: str, need: str = "MAY", attributes: Iterable[str] = ()) -> str:
+        definition = f"{_oid(arc, _CLASSES, name)} NAME '{name}' SUP {superior} {kind}"
         listed = " $\n    ".join(attributes)
-        kind = "ABSTRACT" if is_abstract else "STRUCTURAL"
-        start = f"( {_oid(arc, _CLASSES, name)} NAME '{name}' SUP {superior} {kind}"
-        return f"{start}\n  {need} ( {listed} ) )" if listed else f"{start} )"
+        if listed:
+            definition += f"\n  {need} ( {listed} )"
+        return f"( {definition} )"
 
-    yield define(ENTRY, "top", True, "MUST", [KEYS, DIGEST])
-    yield define(CONTAINER, ENTRY, False)
+    yield define(ENTRY, "top", kind="ABSTRACT", need="MUST", attributes=[KEYS, DIGEST])
+    yield define(CONTAINER, ENTRY, kind="STRUCTURAL")
     names = attribute_names(schema)
     for each in _classes(schema):
+        kind = "STRUCTURAL"
         # Unlike CIM, LDAP allows no abstract class below a concrete one.
-        is_abstract = all(schema.classes[name].qualifier("abstract") for name in each.ancestry)
+        if all(schema.classes[name].qualifier("abstract") for name in each.ancestry):
+            kind = "ABSTRACT"
         own = (names[form_of(member)] for member in each.properties.values() if member.origin == each.name)
-        yield define(object_class(each.name), object_class(each.superclass or ENTRY), is_abstract, "MAY", own)
+        yield define(object_class(each.name), object_class(each.superclass or ENTRY), kind=kind, attributes=own)
 
 
 def _definitions(schema: Schema, arc: str, attribute_keyword: str, class_keyword: str) -> str:
@@ -94,9 +117,13 @@ def _definitions(schema: Schema, arc: str, attribute_keyword: str, class_keyword
 
 
 def as_slapd_conf(schema: Schema, arc: str) -> str:
-    return _definitions(schema, arc, "attributetype", "objectclass")
+    """The schema as a file for slapd.conf to include, with OIDs below `arc`."""
+    return _definitions(schema, arc, attribute_keyword="attributetype", class_keyword="objectclass")
 
 
 def as_config_entry(schema: Schema, arc: str) -> str:
+    """The schema as LDIF to add to OpenLDAP's cn=config, with OIDs below `arc`."""
     heading = "dn: cn=jsim,cn=schema,cn=config\nobjectClass: olcSchemaConfig\ncn: jsim\n"
-    return heading + _definitions(schema, arc, "olcAttributeTypes:", "olcObjectClasses:")
+    return heading + _definitions(
+        schema, arc, attribute_keyword="olcAttributeTypes:", class_keyword="olcObjectClasses:"
+    )

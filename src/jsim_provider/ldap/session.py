@@ -18,7 +18,8 @@ from jsim_provider.ldap.messages import Settings
 Attributes = dict[str, list[bytes]]
 
 _OURS = f"(objectClass={ENTRY})"
-_PAGED_RESULTS, _PAGE_SIZE = "1.2.840.113556.1.4.319", 500
+_PAGED_RESULTS = "1.2.840.113556.1.4.319"  # RFC 2696
+_PAGE_SIZE = 500
 _SCHEMA_FAULTS = (
     results.RESULT_UNDEFINED_ATTRIBUTE_TYPE,
     results.RESULT_INVALID_ATTRIBUTE_SYNTAX,
@@ -39,7 +40,7 @@ _ADVICE = {
 
 
 class EntryRefusedError(JsimError):
-    """Other entries may still be written."""
+    """The directory will not take one entry. The connection is sound, and other entries may still be written."""
 
 
 class _VerifiedTls(ldap3.Tls):  # type: ignore[misc]
@@ -54,15 +55,28 @@ class _VerifiedTls(ldap3.Tls):  # type: ignore[misc]
 
 
 class Session:
+    """Blocking operations on our entries.
+
+    Each may raise EntryRefusedError. After any other JsimError, an OSError or an error of ldap3, close the session.
+    """
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         url = urlsplit(settings.url)
         self._is_ldaps = url.scheme == "ldaps"
-        tls, timeout = _VerifiedTls(settings.ca_file), ceil(settings.timeout)
+        timeout = ceil(settings.timeout)
+        server = ldap3.Server(
+            url.hostname,
+            url.port,
+            use_ssl=self._is_ldaps,
+            get_info=ldap3.NONE,
+            tls=_VerifiedTls(settings.ca_file),
+            connect_timeout=timeout,
+        )
         self._ldap = ldap3.Connection(
-            ldap3.Server(url.hostname, url.port, self._is_ldaps, get_info=ldap3.NONE, tls=tls, connect_timeout=timeout),
-            settings.bind_dn,
-            Path(settings.password_file).read_bytes().strip(),
+            server,
+            user=settings.bind_dn,
+            password=Path(settings.password_file).read_bytes().strip(),
             auto_referrals=False,  # a referral would take the password to another host
             check_names=False,
             return_empty_attributes=False,
@@ -70,6 +84,7 @@ class Session:
         )
 
     def open(self) -> None:
+        """Connect, start TLS unless the URL is ldaps, and only then bind."""
         self._ldap.open()
         self._ldap.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         if not self._is_ldaps and not self._ldap.start_tls(read_server_info=False):
@@ -78,42 +93,59 @@ class Session:
         self._check(f"binding as {self._settings.bind_dn}")
 
     def close(self) -> None:
+        """Drop the connection without an unbind, which a directory that has failed might not take."""
         if self._ldap.socket:
             self._ldap.socket.close()
 
     def _check(self, action: str, *harmless: int) -> None:
+        """Raise unless the last operation succeeded, or ended with one of the harmless codes."""
         result = self._ldap.result
-        if (code := result["result"]) not in (results.RESULT_SUCCESS, *harmless):
-            detail = f" ({result['message']})" if result["message"] else ""
-            error = EntryRefusedError if code in _ENTRY_FAULTS else JsimError
-            raise error(f"{action}: {result['description']}{detail}{_ADVICE.get(code, '')}")
+        code = result["result"]
+        if code == results.RESULT_SUCCESS or code in harmless:
+            return
+        message = f"{action}: {result['description']}"
+        if result["message"]:
+            message += f" ({result['message']})"
+        message += _ADVICE.get(code, "")
+        if code in _ENTRY_FAULTS:
+            raise EntryRefusedError(message)
+        raise JsimError(message)
 
     def _search(self, dn: str, scope: str, attribute: str, **paging: Any) -> list[tuple[str, Attributes]]:
-        self._ldap.search(dn, _OURS, scope, ldap3.DEREF_NEVER, [attribute], **paging)
+        self._ldap.search(
+            dn, _OURS, search_scope=scope, dereference_aliases=ldap3.DEREF_NEVER, attributes=[attribute], **paging
+        )
         self._check(f"reading {dn}", results.RESULT_NO_SUCH_OBJECT)
-        return [
-            (each["dn"], {name.lower(): values for name, values in each["raw_attributes"].items()})
-            for each in self._ldap.response
-            if each["type"] == "searchResEntry"
-        ]
+        entries = []
+        for each in self._ldap.response:
+            if each["type"] == "searchResEntry":
+                attributes = {name.lower(): values for name, values in each["raw_attributes"].items()}
+                entries.append((each["dn"], attributes))
+        return entries
 
     def digests(self) -> Iterator[tuple[str, str]]:
-        """Of each entry of ours, under its DN as the directory spells it."""
+        """The DN of each entry of ours, as the directory spells it, with the digest of its content."""
         cookie = None
-        while cookie != b"":
+        while True:
             page = self._search(self._settings.root, ldap3.SUBTREE, DIGEST, paged_size=_PAGE_SIZE, paged_cookie=cookie)
             control = self._ldap.result.get("controls", {}).get(_PAGED_RESULTS)
-            cookie = control["value"]["cookie"] or b"" if control else b""
-            yield from ((dn, attributes.get(DIGEST, [b""])[0].decode()) for dn, attributes in page)
+            for dn, attributes in page:
+                yield dn, attributes.get(DIGEST, [b""])[0].decode()
+            if not control or not control["value"]["cookie"]:
+                return
+            cookie = control["value"]["cookie"]
 
     def add(self, dn: str, attributes: Attributes) -> None:
+        """Create an entry that does not exist, below one that does."""
         self._ldap.add(dn, attributes=attributes)
         self._check(f"adding {dn}")
 
     def update(self, dn: str, attributes: Attributes) -> None:
-        """Writes only the attributes that differ."""
-        if not (found := self._search(dn, ldap3.BASE, ldap3.ALL_ATTRIBUTES)):
-            return self.add(dn, attributes)
+        """Write those of our attributes that differ, and leave others' alone. An entry that has gone is added."""
+        found = self._search(dn, ldap3.BASE, ldap3.ALL_ATTRIBUTES)
+        if not found:
+            self.add(dn, attributes)
+            return
         old = found[0][1]
         changes = {
             name: [(ldap3.MODIFY_REPLACE, attributes.get(name, []))]
@@ -123,8 +155,8 @@ class Session:
         if changes:
             self._ldap.modify(dn, changes)
             self._check(f"modifying {dn}")
-        return None
 
     def delete(self, dn: str) -> None:
+        """Remove an entry that has no children. One that has already gone is no error."""
         self._ldap.delete(dn)
         self._check(f"deleting {dn}", results.RESULT_NO_SUCH_OBJECT)

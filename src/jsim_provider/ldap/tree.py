@@ -42,9 +42,11 @@ class Tree:
         self._recorders = {each: self._recorder(each) for each in broker.providers}
 
     def dn(self, provider: Provider[Any], row: Any) -> str:
+        """The name of a row's entry. It depends only on the instance's keys."""
         return self._namers[provider](row)
 
     def record(self, provider: Provider[Any], row: Any) -> str:
+        """A row's entry as LDIF. Nothing is masked here: the row must have been read as VIEWER."""
         return self._recorders[provider](row)
 
     def everything(self) -> Iterator[list[str]]:
@@ -58,12 +60,14 @@ class Tree:
     def family(self, provider: Provider[Any], row: Any) -> Iterator[list[str]]:
         """What a row has become, if it still exists, and the associations of which it is the second end."""
         with suppress(DeniedError):
-            if found := self._broker.find(VIEWER, provider.namespace, Reference(provider, row).path()):
-                yield [self.record(*found)]
-                for each in self._broker.providers:
-                    if isinstance(each, Association) and each.ends[1] is provider:
-                        with suppress(DeniedError):
-                            yield from self._pages(each.links(VIEWER, 1, found.row))
+            found = self._broker.find(VIEWER, provider.namespace, Reference(provider, row).path())
+            if not found:
+                return
+            yield [self.record(*found)]
+            for each in self._broker.providers:
+                if isinstance(each, Association) and each.ends[1] is provider:
+                    with suppress(DeniedError):
+                        yield from self._pages(each.links(VIEWER, 1, found.row))
 
     def _pages(self, scans: Iterable[Scan]) -> Iterator[list[str]]:
         for scan in scans:
@@ -75,28 +79,41 @@ class Tree:
 
     def _target(self, value: Reference | ObjectPath, namespace: str) -> str:
         """A path that leads to nothing a viewer may see has the empty DN."""
-        found = self._broker.find(VIEWER, namespace, value) if isinstance(value, ObjectPath) else value
-        return self.dn(*found) if found else ""
+        if not isinstance(value, ObjectPath):
+            return self.dn(*value)
+        found = self._broker.find(VIEWER, namespace, value)
+        if not found:
+            return ""
+        return self.dn(*found)
 
     def _namer(self, provider: Provider[Any]) -> OfRow:
-        class_name, parent = name_part(provider.cim_class.name), self._container(provider.namespace)
+        """A function from a row to its DN, with all that is the same for every row worked out once."""
+        class_name = name_part(provider.cim_class.name)
+        parent = self._container(provider.namespace)
         if isinstance(provider, Association):
             first, second = provider.ends
             return lambda pair: (
                 f"{KEYS}={link_name(class_name, self.dn(first, pair[0]), self.dn(second, pair[1]))},{parent}"
             )
 
-        parts, varying = [], []
+        parts = []
+        varying = []
         for key in sorted(provider.cim_class.keys.values(), key=lambda each: each.name):
-            column, to_part = provider.backed[key.name], self._key_part(key, provider.namespace)
-            parts.append(f"{name_part(key.name)}{EQUALS}{'{}' if callable(column) else to_part(column)}")
+            column = provider.backed[key.name]
+            to_part = self._key_part(key, provider.namespace)
             if callable(column):
                 varying.append((column, to_part))
+                value = "{}"
+            else:
+                value = to_part(column)
+            parts.append(f"{name_part(key.name)}{EQUALS}{value}")
         template = f"{class_name}.{COMMA.join(parts)}"
 
         def dn(row: Any) -> str:
             name = template.format(*[to_part(column(row)) for column, to_part in varying])
-            return f"{KEYS}={name if len(name) <= _MAX_NAME_LENGTH else f'{class_name}.{digest(name)}'},{parent}"
+            if len(name) > _MAX_NAME_LENGTH:
+                name = f"{class_name}.{digest(name)}"
+            return f"{KEYS}={name},{parent}"
 
         return dn
 
@@ -112,12 +129,17 @@ class Tree:
         if member.embedded:
             return lambda value: encoder(value.provider, Shape(Form.INSTANCE))(value.row)
         if member.type == "boolean":
-            return lambda value: "TRUE" if value else "FALSE"
-        return format_datetime if member.type == "datetime" else "{:d}".format if "int" in member.type else str
+            return _boolean_text
+        if member.type == "datetime":
+            return format_datetime
+        if "int" in member.type:
+            return "{:d}".format
+        return str
 
     def _to_lines(self, member: Member, namespace: str) -> Callable[[Any], str]:
         form = form_of(member)
-        name, to_text = self._attributes[form], self._to_text(member, namespace)
+        name = self._attributes[form]
+        to_text = self._to_text(member, namespace)
         if not member.is_array:
             if form.kind == "integer":
                 return f"{name}: {{:d}}\n".format
@@ -132,7 +154,9 @@ class Tree:
         return lambda values: "".join([line(name, f"{{{n}}}{to_text(each)}") for n, each in enumerate(values)])
 
     def _recorder(self, provider: Provider[Any]) -> OfRow:
-        fixed, varying = line("objectClass", object_class(provider.cim_class.name)), []
+        """A function from a row to its LDIF, with the lines that are the same for every row written once."""
+        fixed = line("objectClass", object_class(provider.cim_class.name))
+        varying = []
         for name, column in sorted(provider.backed.items()):
             to_lines = self._to_lines(provider.cim_class.properties[name.lower()], provider.namespace)
             if callable(column):
@@ -142,7 +166,17 @@ class Tree:
         dn = self._namers[provider]
 
         def to_record(row: Any) -> str:
-            lines = [to_lines(value) for column, to_lines in varying if (value := column(row)) is not None]
-            return record(dn(row), fixed + "".join(lines))
+            lines = [fixed]
+            for column, to_lines in varying:
+                value = column(row)
+                if value is not None:
+                    lines.append(to_lines(value))
+            return record(dn(row), "".join(lines))
 
         return to_record
+
+
+def _boolean_text(value: bool) -> str:
+    if value:
+        return "TRUE"
+    return "FALSE"

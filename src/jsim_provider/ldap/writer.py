@@ -16,7 +16,7 @@ from ldap3.core.exceptions import LDAPException
 
 from jsim_provider.errors import JsimError
 from jsim_provider.ldap.ldif import COMMA, EQUALS, KEYS, attributes_of, digest, dn_and_digest, link_ends
-from jsim_provider.ldap.messages import EVERYTHING, Answer, Begin, End, Put, Settings, Step
+from jsim_provider.ldap.messages import EVERYTHING, Answer, Begin, Command, End, Put, Settings
 from jsim_provider.ldap.session import EntryRefusedError, Session
 
 _NICENESS = 10
@@ -31,6 +31,8 @@ def _respelled(dn: str, their_root: str, our_root: str) -> str:
 
 
 class Writer:
+    """Carries out the server's commands. It remembers what the directory holds, and writes only what differs."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._session: Session | None = None
@@ -41,14 +43,16 @@ class Writer:
         self._list_at = 0.0
         self._refusal: str | None = None
 
-    def answer(self, steps: list[Step]) -> Answer:
+    def answer(self, commands: list[Command]) -> Answer:
+        """Carry out one request, connecting first if need be. A failure of the directory is answered, not raised."""
         self._refusal = None
         try:
             if self._session is None:
-                self._session, self._list_at = Session(self._settings), 0.0
+                self._session = Session(self._settings)
+                self._list_at = 0.0
                 self._session.open()
-            for step in steps:
-                match step:
+            for command in commands:
+                match command:
                     case Begin(scope):
                         self._begin(self._session, scope)
                     case Put(records):
@@ -73,8 +77,10 @@ class Writer:
         self._unconfirmed[scope] = set(self._digests)
 
     def _list(self, session: Session) -> None:
-        began, listed = time.monotonic(), dict(session.digests())
-        self._digests, self._links = {}, (defaultdict(set), defaultdict(set))
+        began = time.monotonic()
+        listed = dict(session.digests())
+        self._digests = {}
+        self._links = (defaultdict(set), defaultdict(set))
         their_root = min(listed, key=len, default="")
         if listed and listed[their_root] != self._settings.root_digest:
             raise JsimError(
@@ -90,7 +96,10 @@ class Writer:
             unconfirmed.discard(dn)
         if self._digests.get(dn) != content:
             with self._passing_over_refusal(dn):
-                (session.update if dn in self._digests else session.add)(dn, attributes_of(record))
+                if dn in self._digests:
+                    session.update(dn, attributes_of(record))
+                else:
+                    session.add(dn, attributes_of(record))
                 self._remember(dn, content)
 
     def _end(self, session: Session, scope: str) -> None:
@@ -125,7 +134,7 @@ class Writer:
 
 
 def main() -> None:
-    """Until the server closes the pipe, or dies."""
+    """Answer requests from standard input until the server closes the pipe, or dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.nice(_NICENESS)
     requests = sys.stdin.buffer
@@ -133,7 +142,7 @@ def main() -> None:
     for request in requests:
         if not request.endswith(b"\n"):
             return
-        answer = writer.answer(msgspec.json.decode(request, type=list[Step]))
+        answer = writer.answer(msgspec.json.decode(request, type=list[Command]))
         try:
             os.write(sys.stdout.fileno(), msgspec.json.encode(answer) + b"\n")
         except BrokenPipeError:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from jsim_provider.batch.job import FINISHED, State
 from jsim_provider.batch.notation import Target
 from jsim_provider.batch.spec import Array, JobSpec
-from jsim_provider.batch.sweep import Assignment, Level, Place, Splice, Sweep, Values
+from jsim_provider.batch.sweep import Assignment, Level, Splice, Sweep, SweptValue, Values
 from jsim_provider.config import Config
 from jsim_provider.engine import listing
 from jsim_provider.engine.access import Caller
@@ -61,7 +61,7 @@ def matches(wanted, job):
 
 
 def swept_names(*names):
-    place = Place(("name",), "string", "x")
+    place = SweptValue(("name",), "string", "x")
     sweep = Sweep((place,), (Level((Assignment(Values(names), (Splice(0, 0, 1),)),)),))
     return JobSpec(executable=b"true", hold=True, name=names[0], array=Array(1, len(names)), sweep=sweep)
 

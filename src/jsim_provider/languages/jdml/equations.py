@@ -20,7 +20,8 @@ from jsim_provider.languages.reading import (
 from jsim_provider.languages.terms import Term, by_lower_name, suggestion
 
 TERMS = by_lower_name(JDML_TERMS)
-SECTION, LIST = "SectionEquation", "StringListEquation"
+SECTION = "SectionEquation"
+LIST = "StringListEquation"
 SCALARS: dict[str, Type] = {
     "StringEquation": "string",
     "RealEquation": "number",
@@ -37,7 +38,8 @@ def equations_in(section: Element) -> Iterator[tuple[str, Element]]:
     for element in section:
         if local_name(element) not in (SECTION, LIST, *SCALARS):
             raise unrecognised(element, "is not a kind of equation")
-        if not (name := element.get("attribute", "").strip()):
+        name = element.get("attribute", "").strip()
+        if not name:
             raise invalid(element, "needs a name in `attribute`")
         yield name, element
 
@@ -54,17 +56,20 @@ def read_section(section: Element, kind: str, reading: Reading) -> dict[str, Any
 
 
 def add_value(values: dict[str, Any], element: Element, term: Term, reading: Reading) -> None:
+    """Read an equation into `values`, under its term's name. A term may be given only once."""
     if term.name in values:
         raise invalid(element, "is given twice", term.name)
     values[term.name] = _value(element, term, reading)
 
 
 def expect(element: Element, name: str, *tags: str) -> None:
+    """Refuse the equation called `name` unless it is of one of these kinds."""
     if local_name(element) not in tags:
         raise invalid(element, f"must be a {' or '.join(tags)}, not a {local_name(element)}", name)
 
 
 def scalar_text(equation: Element, name: str, reading: Reading) -> str:
+    """The value of a string, number or boolean equation, as text. It may not depend on the host."""
     return _text(_only_child(equation, name), SCALARS[local_name(equation)], name, reading)
 
 
@@ -73,19 +78,30 @@ def _value(element: Element, term: Term, reading: Reading) -> Any:
         expect(element, term.name, SECTION)
         return element
     if term.repeats:
-        expect(element, term.name, LIST)
-        items = _only_child(element, term.name)
-        if local_name(items) != "StringListValue" or loose_text(items):
-            raise invalid(items, "must hold a StringListValue of StringValues", term.name)
-        texts = [(_text(item, "string", term.name, reading), item) for item in items]
-        return tuple(parsed(PARSERS[term.type], text, item, term.name) for text, item in texts)
-    type: Type = "number" if term.type in _NUMERIC else "string"
-    if term.type in ("boolean", "condition"):
-        type = "boolean"
-    expect(element, term.name, *(tag for tag, its in SCALARS.items() if its == type))
+        return _list_value(element, term, reading)
+    expected = _expression_type(term)
+    tags = [tag for tag, type in SCALARS.items() if type == expected]
+    expect(element, term.name, *tags)
     if term.type in PARSERS:
-        return parsed(PARSERS[term.type], scalar_text(element, term.name, reading), element, term.name)
-    return ExpressionReader(reading, term.name).read(_only_child(element, term.name), type)
+        return parsed(PARSERS[term.type], scalar_text(element, term.name, reading), element, term=term.name)
+    return ExpressionReader(reading, term.name).read(_only_child(element, term.name), expected)
+
+
+def _list_value(element: Element, term: Term, reading: Reading) -> tuple[Any, ...]:
+    expect(element, term.name, LIST)
+    items = _only_child(element, term.name)
+    if local_name(items) != "StringListValue" or loose_text(items):
+        raise invalid(items, "must hold a StringListValue of StringValues", term.name)
+    texts = [(_text(item, "string", term.name, reading), item) for item in items]
+    return tuple(parsed(PARSERS[term.type], text, item, term=term.name) for text, item in texts)
+
+
+def _expression_type(term: Term) -> Type:
+    if term.type in ("boolean", "condition"):
+        return "boolean"
+    if term.type in _NUMERIC:
+        return "number"
+    return "string"
 
 
 def _only_child(equation: Element, name: str) -> Element:
@@ -103,4 +119,6 @@ def _text(element: Element, type: Type, name: str, reading: Reading) -> str:
     value = evaluate(expression, {"currenttime": int(reading.now)})
     if not isinstance(value, str | int | float):
         raise invalid(element, f"has no value: {in_words(expression)[:200]} is undefined or an error", name)
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value)

@@ -42,25 +42,34 @@ _LITERALS: dict[str, tuple[str, Type]] = {
     "BooleanValue": ("boolean", "boolean"),
 }
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
-_HOST_TYPES: dict[str, Type] = {
-    term.name.lower(): "string" if term.type == "string" else "number" for term in JDML_TERMS["host"]
-}
+_EXPRESSION_TYPES: dict[str, Type] = {"string": "string", "integer": "number", "real": "number"}
+_HOST_TYPES = {term.name.lower(): _EXPRESSION_TYPES[term.type] for term in JDML_TERMS["host"]}
+
+
+def _fits(type: Type, expected: Type) -> bool:
+    if type == expected or "any" in (type, expected):
+        return True
+    # ClassAd counts true as 1, which is how a Rank rewards a condition.
+    return type == "boolean" and expected == "number"
 
 
 class ExpressionReader:
+    """Reads the expression of one equation. `term` is the equation's name, which errors cite."""
+
     def __init__(self, reading: Reading, term: str) -> None:
         self._reading = reading
         self._term = term
 
     def read(self, element: Element, expected: Type) -> Expression:
-        return self._typed(element, expected, 1)[0]
+        """The expression, if it has the expected type. An attribute that hosts may lack is only a warning."""
+        expression, _ = self._typed(element, expected, depth=1)
+        return expression
 
     def _typed(self, element: Element, expected: Type, depth: int) -> tuple[Expression, Type]:
         if depth > DEEPEST_EXPRESSION:
             raise invalid(element, f"is nested more than {DEEPEST_EXPRESSION} deep", self._term)
         expression, type = self._any(element, depth)
-        # ClassAd counts true as 1, which is how a Rank rewards a condition.
-        if "any" not in (type, expected) and type != expected and (type, expected) != ("boolean", "number"):
+        if not _fits(type, expected):
             raise invalid(element, f"needs a {expected} here, and {local_name(element)} is a {type}", self._term)
         return expression, type
 
@@ -68,7 +77,8 @@ class ExpressionReader:
         tag = local_name(element)
         if tag in _LITERALS:
             parser, type = _LITERALS[tag]
-            return Constant(parsed(PARSERS[parser], text_of(element, self._term), element, self._term)), type
+            value = parsed(PARSERS[parser], text_of(element, self._term), element, term=self._term)
+            return Constant(value), type
         self._check_known(element, tag)
         if loose_text(element) or (len(element) and tag in ("Undefined", "Attribute")):
             raise invalid(element, f"has stray content in {tag}", self._term)
@@ -86,7 +96,8 @@ class ExpressionReader:
             raise unrecognised(element, f"in {self._term} is not a value or an operator{suggestion(tag, known)}")
 
     def _name(self, element: Element) -> str:
-        if not (name := element.get("name", "").strip()):
+        name = element.get("name", "").strip()
+        if not name:
             raise invalid(element, f"has a {local_name(element)} with no name", self._term)
         return name
 

@@ -1,6 +1,7 @@
 """The sandboxes, and the files section that says how to transfer what is in them."""
 
 import posixpath
+from collections.abc import Container
 from typing import Any
 from urllib.parse import quote
 
@@ -11,24 +12,38 @@ from jsim_provider.languages.reading import Element, Reading, invalid
 
 
 def read_sandboxes(job: dict[str, Any], files: Element | None, reading: Reading) -> tuple[StagedFile, ...]:
-    """An input that `files` does not describe comes from the client, and such an output waits for it."""
-    inputs, outputs = (dict.fromkeys(job.get(name, ())) for name in ("InputSandbox", "OutputSandbox"))
+    """The files of InputSandbox and OutputSandbox, each once.
+
+    An input that `files` does not describe comes from the client, and such an output waits for it.
+    """
+    inputs = dict.fromkeys(job.get("InputSandbox", ()))
+    outputs = dict.fromkeys(job.get("OutputSandbox", ()))
+    names = inputs | outputs
     uris: dict[str, tuple[str, ...]] = {}
-    for name, element in equations_in(files) if files is not None else ():
+    if files is not None:
+        uris = _uris_by_file(files, names, reading)
+    staged = []
+    for name in names:
+        sources: tuple[str, ...] = ()
+        targets: tuple[str, ...] = ()
+        if name in inputs:
+            sources = uris.get(name) or ("",)
+        if name in outputs:
+            targets = uris.get(name, ())
+        staged.append(StagedFile(name, sources=sources, targets=targets))
+    return tuple(staged)
+
+
+def _uris_by_file(files: Element, sandboxed: Container[str], reading: Reading) -> dict[str, tuple[str, ...]]:
+    uris: dict[str, tuple[str, ...]] = {}
+    for name, element in equations_in(files):
         expect(element, name, SECTION)
         if name in uris:
             raise invalid(element, "is given twice", name)
         uris[name] = tuple(_uri(name, way, section, reading) for way, section in equations_in(element))
-        if name not in inputs and name not in outputs:
+        if name not in sandboxed:
             reading.warn(element, f"{name} is in neither InputSandbox nor OutputSandbox, and is not transferred")
-    return tuple(
-        StagedFile(
-            name,
-            sources=(uris.get(name) or ("",)) if name in inputs else (),
-            targets=uris.get(name, ()) if name in outputs else (),
-        )
-        for name in inputs | outputs
-    )
+    return uris
 
 
 def _uri(file: str, way: str, section: Element, reading: Reading) -> str:
@@ -48,7 +63,9 @@ def _uri(file: str, way: str, section: Element, reading: Reading) -> str:
         url = required("url")
         if scheme_of(url).removesuffix("s") != term.name.removesuffix("s"):
             raise invalid(section, f"of {file} must begin with {term.name}://", "url")
-        return url + quote(file) if url.endswith("/") else url
+        if url.endswith("/"):
+            return url + quote(file)
+        return url
     if term.type == "gridFTP":
         server = required("gFTPserver").removeprefix("gsiftp://").rstrip("/")
         return f"gsiftp://{server}{quote(posixpath.join('/', required('path'), file))}"

@@ -22,17 +22,25 @@ from jsim_provider.languages.reading import Element, Reading, invalid, local_nam
 
 
 def read_jdml(root: Element, reading: Reading) -> JobSpec:
+    """The job that a JDML document describes. Raises DocumentError; warnings go to `reading`."""
     sections = _sections(root, reading)
     job = read_section(sections["Job"], "Job", reading)
-    own = read_section(sections["jsim"], "jsim", reading) if "jsim" in sections else {}
+    own = {}
+    if "jsim" in sections:
+        own = read_section(sections["jsim"], "jsim", reading)
     fields = _fields(job, "Job") | _fields(own, "jsim") | _command(job, sections["Job"])
-    condition, rank = job.get("Requirements"), job.get("Rank")
     return JobSpec(
         **fields,
         environment=_environment(sections.get("Environment"), reading) + _environment(job.get("Environment"), reading),
         transfers=read_sandboxes(job, sections.get("files"), reading),
-        requirements=Requirements(condition=condition, rank=rank) if condition or rank else None,
+        requirements=_requirements(job),
     )
+
+
+def _requirements(job: dict[str, Any]) -> Requirements | None:
+    if "Requirements" not in job and "Rank" not in job:
+        return None
+    return Requirements(condition=job.get("Requirements"), rank=job.get("Rank"))
 
 
 def _sections(root: Element, reading: Reading) -> dict[str, Any]:
@@ -69,8 +77,10 @@ def _command(job: dict[str, Any], element: Element) -> dict[str, Any]:
 
 
 def _environment(section: Element | None, reading: Reading) -> tuple[bytes, ...]:
+    if section is None:
+        return ()
     entries: dict[str, str] = {}
-    for name, element in equations_in(section) if section is not None else ():
+    for name, element in equations_in(section):
         expect(element, name, *SCALARS)
         if "=" in name or name in entries:
             raise invalid(element, "is given twice, or has '=' in its name", name)

@@ -31,11 +31,14 @@ _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 class Builder:
+    """A JSDL document in the making. Tags and attributes are written `prefix:name`, with NAMESPACES' prefixes."""
+
     def __init__(self) -> None:
         self.root = etree.Element(qualified("jsdl:JobDefinition"), nsmap=NAMESPACES)
         self.elements: dict[Path, Element] = {}  # those that a sweep may change
 
     def section(self, parent: Element, tag: str, /, **attributes: object) -> Element:
+        """Append an element to be filled. Attributes that are None are left out."""
         element = etree.SubElement(parent, qualified(tag))
         for key, value in attributes.items():
             if value is not None:
@@ -43,46 +46,64 @@ class Builder:
         return element
 
     def put(self, parent: Element, tag: str, value: object, path: Path = (), /, **attributes: object) -> None:
+        """Append an element that holds a value, unless that is None.
+
+        `path` is where the value is in the spec, by which a sweep finds the element.
+        """
         if value is not None:
             element = self.section(parent, tag, **attributes)
             set_text(element, as_text(value))
             if path:
                 self.elements[path] = element
 
-    def put_each(self, parent: Element, tag: str, values: tuple[object, ...], *path: str | int) -> None:
+    def put_each(self, parent: Element, tag: str, values: tuple[object, ...], path: Path = ()) -> None:
+        """Append an element for each value. `path` is where the tuple is in the spec, if a sweep may change it."""
         for index, value in enumerate(values):
-            self.put(parent, tag, value, (*path, index) if path else ())
+            if path:
+                self.put(parent, tag, value, (*path, index))
+            else:
+                self.put(parent, tag, value)
 
 
 def qualified(name: str) -> str:
+    """`prefix:name` in lxml's form, `{namespace}name`. A name with no prefix stays as it is."""
     prefix, _, local = name.rpartition(":")
-    return f"{{{NAMESPACES[prefix]}}}{local}" if prefix else local
+    if not prefix:
+        return local
+    return f"{{{NAMESPACES[prefix]}}}{local}"
 
 
 def as_text(value: object) -> str:
     """The nearest that XML can hold. Where that is not exact, the writer adds a Field."""
     if isinstance(value, bool):
         return str(value).lower()
-    return _NOT_XML.sub("\ufffd", value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    return _NOT_XML.sub("\ufffd", str(value))
 
 
 def set_text(element: Element, text: str) -> None:
+    """Give an element this text, or a percent-encoded stand-in where its schema would not take it."""
     name = local_name(element)
     if text.strip(PADDING) != text:
         if namespace_of(element) in _TAKE_XML_SPACE:
             element.set(XML_SPACE, "preserve")
         elif name == "FileName" or not text.strip(PADDING):  # without its padding it might be invalid
             text = quote(text)
-    is_uri = name in ("URI", "SPMDVariation")
-    element.text = quote(text, safe="") if is_uri and not _has_type(text, "anyURI") else text
+    if name in ("URI", "SPMDVariation") and not _has_type(text, "anyURI"):
+        text = quote(text, safe="")
+    element.text = text
 
 
 def nc_name(name: str | None) -> str | None:
     """The name if the schemas take it where they want an NCName, and a stand-in otherwise."""
-    return name if name is None or _has_type(name, "NCName") else f"_{name.encode().hex()}"
+    if name is None or _has_type(name, "NCName"):
+        return name
+    return f"_{name.encode().hex()}"
 
 
 def drop_if_empty(element: Element) -> None:
+    """Take a section out of the document again if nothing was put in it."""
     parent = element.getparent()
     if not len(element) and parent is not None:
         parent.remove(element)

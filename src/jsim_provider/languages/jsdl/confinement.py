@@ -1,5 +1,6 @@
 """The Network and JobFaultTolerance elements of XtreemOS."""
 
+from itertools import chain
 from typing import Any
 
 from jsim_provider.batch.checkpoints import CRIU, checkpointer_of, uses_ipc
@@ -10,36 +11,49 @@ from jsim_provider.languages.reading import invalid, loose_text
 
 
 def read_network(resources: Section) -> tuple[NetworkRule, ...] | None:
-    """An empty Network allows nothing."""
+    """The job's firewall, or None if it asks for none. An empty Network allows nothing."""
     networks = resources.sections("Network")
+    if not networks:
+        return None
     for network in networks:
         if loose_text(network.element):
             raise invalid(network.element, "must hold Netmask, Ports or Proto, not text")
-    rules = tuple(
-        NetworkRule(
-            network.values("Netmask", index),
-            tuple(span for spans in network.values("Ports") for span in spans),
-            network.values("Proto"),
-        )
-        for index, network in enumerate(each for each in networks if each.leaves)
+    filled = [network for network in networks if network.leaves]
+    return tuple(_network_rule(network, index) for index, network in enumerate(filled))
+
+
+def _network_rule(network: Section, index: int) -> NetworkRule:
+    return NetworkRule(
+        netmasks=network.values("Netmask", index),
+        ports=tuple(chain.from_iterable(network.values("Ports"))),
+        protocols=network.values("Proto"),
     )
-    return rules if networks else None
 
 
 def read_fault_tolerance(section: Section, has_firewall: bool) -> FaultTolerance | None:
+    """What JobFaultTolerance asks for, or None without one. Warns of namespaces that cannot be declined."""
     if not section:
         return None
-    initiator, parameters = section.section("Initiator"), section.section("CheckpointProtocolParameter")
-    container, protocol = section.value("ContainerType"), section.value("CheckpointProtocol")
+    initiator = section.section("Initiator")
+    parameters = section.section("CheckpointProtocolParameter")
+    container = section.value("ContainerType")
+    if container:
+        container = container.lower().replace("cgroups", "cgroup")
+    protocol = section.value("CheckpointProtocol")
+    if protocol:
+        protocol = protocol.lower()
     namespaces = section.section("ContainerParameter")
+    initiators = None
+    if initiator:
+        initiators = _chosen(initiator)
     wanted = FaultTolerance(
-        initiators=_chosen(initiator) if initiator else None,
+        initiators=initiators,
         checkpointer=section.value("Checkpointer"),
         checkpointer_version=section.value("CheckpointerVersion"),
-        container=container and container.lower().replace("cgroups", "cgroup"),
+        container=container,
         namespaces=_chosen(namespaces),
         software_resources=_chosen(section.section("ApplicationSoftwareResources")),
-        protocol=protocol and protocol.lower(),
+        protocol=protocol,
         period_seconds=parameters.value("Periodinseconds"),
         modes=_chosen(parameters),
     )
@@ -48,9 +62,14 @@ def read_fault_tolerance(section: Section, has_firewall: bool) -> FaultTolerance
 
 
 def _warn_of_overruled(namespaces: Section, wanted: FaultTolerance, has_firewall: bool) -> None:
-    needed_by = dict.fromkeys(["NetworkNS", "PidNS"] * has_firewall, "Network")
+    needed_by = {}
+    if has_firewall:
+        needed_by["NetworkNS"] = "Network"
+        needed_by["PidNS"] = "Network"
     if checkpointer_of(wanted) == CRIU:
-        needed_by |= dict.fromkeys(["PidNS"] + ["IpcNS"] * uses_ipc(wanted), "CRIU")
+        needed_by["PidNS"] = "CRIU"
+        if uses_ipc(wanted):
+            needed_by["IpcNS"] = "CRIU"
     for name, reason in needed_by.items():
         for leaf in namespaces.all(name):
             if not leaf.value:

@@ -7,6 +7,7 @@ import json
 import math
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -14,7 +15,7 @@ import msgspec
 from jsim_provider.batch.admission import MAX_ARRAY_JOBS
 from jsim_provider.batch.expansion import branches, job_spec
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.batch.sweep import Path, Sweep, job_count
+from jsim_provider.batch.sweep import Level, Path, Sweep, job_count
 from jsim_provider.batch.values import PARSERS
 from jsim_provider.languages.jsdl.section import Section, attribute
 from jsim_provider.languages.jsdl.sweep import MOST_PARAMETERS, check_sweep
@@ -23,25 +24,27 @@ from jsim_provider.languages.reading import Element, invalid, namespace_of, pars
 
 JSIM = "urn:jsim:jsdl:1"
 _DEEPEST = 200
-_TYPES = {term.field: term.type for terms in JSDL_TERMS.values() for term in terms if term.field} | {
-    "cpus": "count",
-    "requirements.host_count": "count",
-}
+# The type of each value of the spec, by its path with * for an index.
+_TYPES = {term.field: term.type for term in chain.from_iterable(JSDL_TERMS.values()) if term.field}
+_TYPES |= {"cpus": "count", "requirements.host_count": "count"}
 
 
 def field_text(value: object) -> str:
+    """The text of the Field element that holds this value exactly."""
     return json.dumps(msgspec.to_builtins(value))  # it escapes all that XML cannot hold
 
 
 def with_fields(spec: JobSpec, description: Section) -> JobSpec:
+    """The spec with the value of each Field in place of what the standard terms gave. Raises DocumentError."""
     elements: dict[str, Element] = {}
     for leaf in description.all("Field"):
         if namespace_of(leaf.element) != JSIM:
             description.reading.warn(leaf.element, f"Field is not in the namespace {JSIM}, and is ignored")
             continue
         name = attribute(leaf.element, "name", "name", required=True)
-        if elements.setdefault(name, leaf.element) is not leaf.element:
+        if name in elements:
             raise invalid(leaf.element, "is given twice", name)
+        elements[name] = leaf.element
         spec = msgspec.structs.replace(spec, **{name: _decoded(name, leaf.value, leaf.element)})
     if elements:
         _check_together(spec, next(iter(elements.values())))
@@ -66,9 +69,11 @@ def _decoded(name: str, text: str, element: Element) -> Any:
             raise invalid(element, "is nested too deeply", name)
         if isinstance(part, float) and not math.isfinite(part):
             raise invalid(element, "must hold finite numbers", name)
-        type = "file name" if path[-2:] == ("file", "name") else _TYPES.get(_pattern(path))
+        type = _TYPES.get(_pattern(path))
+        if path[-2:] == ("file", "name"):
+            type = "file name"
         if type and isinstance(part, str | int | float):
-            parsed(PARSERS[type], str(part), element, name)
+            parsed(PARSERS[type], str(part), element, term=name)
     return value
 
 
@@ -83,12 +88,21 @@ def _parts(value: object, path: Path) -> Iterator[tuple[Path, object]]:
 
 
 def _pattern(path: Path) -> str:
-    return ".".join("*" if isinstance(step, int) else step for step in path)
+    """The path as the table of terms writes it, with * for each index."""
+    words = []
+    for key in path:
+        if isinstance(key, int):
+            words.append("*")
+        else:
+            words.append(key)
+    return ".".join(words)
 
 
 def _check_together(spec: JobSpec, element: Element) -> None:
     array = spec.array
-    count = (array.last - array.first) // array.step + 1 if array and array.step > 0 else 0
+    count = 0
+    if array and array.step > 0:
+        count = (array.last - array.first) // array.step + 1
     if array and not 1 <= count <= MAX_ARRAY_JOBS:
         raise invalid(element, f"must have 1 to {MAX_ARRAY_JOBS:,} jobs and a step of 1 or more", "array")
     for anchor in spec.anchors:
@@ -106,12 +120,21 @@ def _check_together(spec: JobSpec, element: Element) -> None:
 
 
 def _is_sound(sweep: Sweep) -> bool:
-    levels = [level for branch in branches(sweep.levels) for level in branch]
-    assignments = [each for level in levels for each in level.assignments]
-    return (
-        len(sweep.places) <= 2 * MOST_PARAMETERS
-        and all(_TYPES.get(_pattern(place.path)) == place.type for place in sweep.places)
-        and all(level.assignments and level.steps > 0 for level in levels)
-        and all(each.values.count == level.steps for level in levels for each in level.assignments)
-        and all(0 <= splice.place < len(sweep.places) for each in assignments for splice in each.splices)
-    )
+    """Whether Sweep elements could have made it."""
+    if len(sweep.places) > 2 * MOST_PARAMETERS:
+        return False
+    if any(_TYPES.get(_pattern(swept.path)) != swept.type for swept in sweep.places):
+        return False
+    levels = chain.from_iterable(branches(sweep.levels))
+    return all(_is_sound_level(level, len(sweep.places)) for level in levels)
+
+
+def _is_sound_level(level: Level, place_count: int) -> bool:
+    if not level.assignments or level.steps <= 0:
+        return False
+    for assignment in level.assignments:
+        if assignment.values.count != level.steps:
+            return False
+        if not all(0 <= splice.place < place_count for splice in assignment.splices):
+            return False
+    return True

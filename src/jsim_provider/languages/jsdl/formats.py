@@ -9,6 +9,7 @@ from jsim_provider.batch.calendar import DAY
 from jsim_provider.batch.values import PARSERS, between, choice, integer
 
 ARCHITECTURES = ("sparc", "powerpc", "x86", "x86_32", "x86_64", "parisc", "mips", "ia64", "arm", "other")
+_BAD_TIME_OF_DAY = "must be a time from 0:00:00 to 24:00:00, with an offset in whole hours if any"
 
 
 def _date_and_time(text: str) -> datetime:
@@ -25,13 +26,26 @@ def _date_and_time(text: str) -> datetime:
 def _time_of_day(text: str) -> tuple[int, str | None]:
     """Seconds after midnight, and the name of the zone if the text has one."""
     found = re.fullmatch(r"(\d\d?):([0-5]\d)(?::([0-5]\d)(?:\.0+)?)?(Z|[+-]\d\d(?::?00)?)?", text)
-    if found:
-        seconds = int(found[1]) * 3600 + int(found[2]) * 60 + int(found[3] or 0)
-        hours_ahead = int(found[4][:3]) if found[4] and found[4] != "Z" else 0
-        if seconds <= DAY and -12 <= hours_ahead <= 14:
-            zone = f"Etc/GMT{-hours_ahead:+}" if hours_ahead else "UTC"  # these names invert the sign
-            return seconds, zone if found[4] else None
-    raise ValueError("must be a time from 0:00:00 to 24:00:00, with an offset in whole hours if any")
+    if not found:
+        raise ValueError(_BAD_TIME_OF_DAY)
+    hour, minute, second, offset = found.groups()
+    seconds = int(hour) * 3600 + int(minute) * 60 + int(second or 0)
+    if seconds > DAY:
+        raise ValueError(_BAD_TIME_OF_DAY)
+    return seconds, _zone_name(offset)
+
+
+def _zone_name(offset: str | None) -> str | None:
+    if offset is None:
+        return None
+    if offset == "Z":
+        return "UTC"
+    hours_ahead = int(offset[:3])
+    if not -12 <= hours_ahead <= 14:
+        raise ValueError(_BAD_TIME_OF_DAY)
+    if hours_ahead == 0:
+        return "UTC"
+    return f"Etc/GMT{-hours_ahead:+}"  # these names invert the sign
 
 
 def _ports(text: str) -> tuple[tuple[int, int], ...]:

@@ -9,14 +9,17 @@ from jsim_provider.languages.reading import invalid
 
 
 def read_lifetime(lifetime: Section) -> dict[str, Any]:
+    """The fields of the JobSpec that say when the job may run, and for how long it expects to."""
     if not lifetime:
         return {}
-    windows, zones = [], set()
+    windows = []
+    zones = set()
     for days, intervals in _constraints(lifetime):
         if not intervals:
             windows.append(Window(days, 0, DAY))
         for interval in intervals:
-            (start, start_zone), (end, end_zone) = interval.required("Start"), interval.required("End")
+            start, start_zone = interval.required("Start")
+            end, end_zone = interval.required("End")
             zones |= {start_zone, end_zone}
             if len(zones) > 1:
                 raise invalid(interval.element, "must use one time zone for all the times of a job")
@@ -42,11 +45,12 @@ def _start(lifetime: Section) -> float | None:
 
 
 def _constraints(lifetime: Section) -> list[tuple[tuple[int, ...], list[Section]]]:
+    """The days of each Constraint, with its TimeIntervals."""
     parent = lifetime.section("Constraints")
-    constraints = [
-        (tuple(sorted(set(each.values("DayOfWeek")) or range(7))), each.sections("TimeInterval"))
-        for each in parent.sections("Constraint")
-    ]
+    constraints = []
+    for constraint in parent.sections("Constraint"):
+        days = set(constraint.values("DayOfWeek")) or range(7)
+        constraints.append((tuple(sorted(days)), constraint.sections("TimeInterval")))
     # The paper's own example has one here, and its figure shows it as part of the last Constraint.
     for stray in parent.sections("TimeInterval") + lifetime.sections("TimeInterval"):
         if not constraints:

@@ -21,25 +21,27 @@ _MPI = "http://www.ogf.org/jsdl/2007/02/jsdl-spmd/MPI"
 
 
 def program_of(application: Section) -> Section:
-    first, *others = [kind for kind in _KINDS if application.all(kind)] or _KINDS[:1]
-    if others:
-        raise invalid(application.all(others[0])[0].element, f"cannot stand beside {first}: give one")
-    return application.section(first)
+    """The one element of an Application that describes the program; an absent section if there is none."""
+    kinds = [kind for kind in _KINDS if application.all(kind)]
+    if not kinds:
+        return application.section("POSIXApplication")
+    if len(kinds) > 1:
+        raise invalid(application.all(kinds[1])[0].element, f"cannot stand beside {kinds[0]}: give one")
+    return application.section(kinds[0])
 
 
 def read_application(application: Section, program: Section) -> dict[str, Any]:
-    name, version = application.value("ApplicationName"), application.value("ApplicationVersion")
-    if version and not name:
-        application.bindings.unbind(("application", "version"))
-        application.reading.warn(application.element, "ApplicationVersion has no ApplicationName to go with")
+    """The fields of the JobSpec that say what runs, as whom and within which limits."""
+    named = _named_application(application)
     executable = program.value("Executable") or b""
     if b" " in executable:
         warning = "Executable has a space in it, and is taken as the name of one program: there is no shell"
         program.reading.warn(program.all("Executable")[0].element, warning)
     inout = application.value("inout")
-    limits = [term for term in RLIMITS if term in program.leaves]
+    if inout == "none":
+        inout = None
     return {
-        "application": Application(name, version) if name else None,
+        "application": named,
         "executable": executable,
         "arguments": program.values("Argument"),
         "environment": _environment(program),
@@ -51,15 +53,32 @@ def read_application(application: Section, program: Section) -> dict[str, Any]:
         "wall_seconds": program.value("WallTimeLimit"),
         "cpu_milliseconds": program.value("CPUTimeLimit"),
         "memory_bytes": program.value("MemoryLimit"),
-        "rlimits": tuple(
-            Rlimit(cast(RlimitName, RLIMITS[term]), program.value(term, index)) for index, term in enumerate(limits)
-        ),
+        "rlimits": _rlimits(program),
         "user_name": program.value("UserName"),
         "group_name": program.value("GroupName"),
         "parallel": _parallel(application, program),
-        "inout": None if inout == "none" else inout,
+        "inout": inout,
         "x11": bool(application.value("x11")),
     }
+
+
+def _named_application(application: Section) -> Application | None:
+    name = application.value("ApplicationName")
+    version = application.value("ApplicationVersion")
+    if name:
+        return Application(name, version)
+    if version:
+        application.bindings.unbind(("application", "version"))
+        application.reading.warn(application.element, "ApplicationVersion has no ApplicationName to go with")
+    return None
+
+
+def _rlimits(program: Section) -> tuple[Rlimit, ...]:
+    rlimits: list[Rlimit] = []
+    for term, name in RLIMITS.items():
+        if term in program.leaves:
+            rlimits.append(Rlimit(cast(RlimitName, name), program.value(term, len(rlimits))))
+    return tuple(rlimits)
 
 
 def _environment(program: Section) -> tuple[bytes, ...]:
@@ -73,28 +92,36 @@ def _environment(program: Section) -> tuple[bytes, ...]:
 
 
 def _anchors(program: Section) -> tuple[Anchor, ...]:
-    return tuple(
-        Anchor(file_system, cast(AnchoredField, str(leaf.term.field).removesuffix(".*")), index)
-        for name in _PATHS
-        for index, leaf in enumerate(program.all(name))
-        if (file_system := attribute(leaf.element, "filesystemName", "name"))
-    )
+    anchors = []
+    for name in _PATHS:
+        for index, leaf in enumerate(program.all(name)):
+            file_system = attribute(leaf.element, "filesystemName", "name")
+            if file_system:
+                field = cast(AnchoredField, str(leaf.term.field).removesuffix(".*"))
+                anchors.append(Anchor(file_system, field, index))
+    return tuple(anchors)
 
 
 def _parallel(application: Section, program: Section) -> Parallel | None:
-    is_mpi = bool(application.all("MPIApplication"))
-    if not is_mpi and not application.all("SPMDApplication"):
+    if application.all("MPIApplication"):
+        variation = program.value("SPMDVariation") or _MPI
+    elif application.all("SPMDApplication"):
+        variation = program.required("SPMDVariation")
+    else:
         for name in _SPMD_TERMS:
-            for leaf in program.all(name):
-                raise invalid(leaf.element, "belongs in an SPMDApplication")
+            if program.all(name):
+                raise invalid(program.all(name)[0].element, "belongs in an SPMDApplication")
         return None
-
-    def count(name: str) -> Any:  # it is empty when it is nil, or follows the count of CPUs
-        return program.value(name) if any(text_of(leaf.element) for leaf in program.all(name)) else None
-
     return Parallel(
-        (program.value("SPMDVariation") or _MPI) if is_mpi else program.required("SPMDVariation"),
-        count("NumberOfProcesses") or count("ProcessorCount"),
-        count("ProcessesPerHost"),
-        count("ThreadsPerProcess"),
+        variation,
+        processes=_count(program, "NumberOfProcesses") or _count(program, "ProcessorCount"),
+        processes_per_host=_count(program, "ProcessesPerHost"),
+        threads=_count(program, "ThreadsPerProcess"),
     )
+
+
+def _count(program: Section, name: str) -> Any:
+    """None for an empty element, as one is when it is nil or follows the count of CPUs."""
+    if any(text_of(leaf.element) for leaf in program.all(name)):
+        return program.value(name)
+    return None

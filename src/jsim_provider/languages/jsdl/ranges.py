@@ -11,11 +11,16 @@ _WITHOUT_FREE_AMOUNT = ("count", "cputime")
 
 
 def read_spans(section: Section, demand: int | None = None) -> tuple[Span, ...]:
-    """`demand` is the index that the spans will have among the spec's demands, if they go there."""
+    """The alternatives of a range, of which there is at least one. A bare number is an exact value.
+
+    `demand` is the index that the spans will have among the spec's demands, if they go there.
+    """
     spans: list[Span] = []
 
     def bound(leaf: Leaf) -> Bound:
-        value = leaf.value if demand is None else section.take(leaf, demand, len(spans))
+        value = leaf.value
+        if demand is not None:
+            value = section.take(leaf, demand, len(spans))
         exclusive = bool(attribute(leaf.element, "exclusiveBound", "boolean"))
         return Bound(value, exclusive, _tolerance(section, leaf.element))
 
@@ -26,7 +31,8 @@ def read_spans(section: Section, demand: int | None = None) -> tuple[Span, ...]:
     for leaf in section.all("Exact"):
         spans.append(Span(lower=bound(leaf), epsilon=attribute(leaf.element, "epsilon", "amount") or 0.0))
     for both in section.sections("Range"):
-        lower, upper = (next(map(bound, both.all(name)), None) for name in ("LowerBound", "UpperBound"))
+        lower = next(map(bound, both.all("LowerBound")), None)
+        upper = next(map(bound, both.all("UpperBound")), None)
         if lower is None and upper is None:
             raise invalid(both.element, "needs a LowerBound or an UpperBound")
         if lower and upper and lower.value > upper.value:
@@ -47,6 +53,7 @@ def least_whole(spans: tuple[Span, ...], floor: int) -> int | None:
 
 
 def greatest(spans: tuple[Span, ...], *, whole: bool) -> float:
+    """The top of the highest span, which may be infinite. With `whole`, the greatest whole number within it."""
     return max(_top(span, whole=whole) for span in spans)
 
 
@@ -54,19 +61,25 @@ def _bottom(span: Span) -> int:
     if span.lower is None:
         return 0
     value = span.lower.value - (span.epsilon or 0)
-    return math.floor(value) + 1 if span.lower.exclusive else math.ceil(value)
+    if span.lower.exclusive:
+        return math.floor(value) + 1
+    return math.ceil(value)
 
 
 def _top(span: Span, *, whole: bool) -> float:
     if span.lower is not None and span.epsilon is not None:
-        value, exclusive = span.lower.value + span.epsilon, False
+        value = span.lower.value + span.epsilon
+        exclusive = False
     elif span.upper is not None:
-        value, exclusive = span.upper.value, span.upper.exclusive
+        value = span.upper.value
+        exclusive = span.upper.exclusive
     else:
         return math.inf
     if not whole or math.isinf(value):
         return value
-    return math.ceil(value) - 1 if exclusive else math.floor(value)
+    if exclusive:
+        return math.ceil(value) - 1
+    return math.floor(value)
 
 
 def _tolerance(section: Section, bound: Element) -> float | None:

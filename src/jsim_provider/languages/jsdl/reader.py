@@ -23,6 +23,10 @@ JSDL = "http://schemas.ggf.org/jsdl/2005/11/jsdl"
 
 
 def read_jsdl(root: Element, reading: Reading) -> JobSpec:
+    """The job that a JSDL 1.0 document (GFD.136) describes. Raises DocumentError; warnings go to `reading`.
+
+    A document with a Sweep is changed in place, into its first job.
+    """
     namespace = namespace_of(root)
     if namespace and "jsdl" not in namespace.lower():
         cause = f"JobDefinition is in the namespace {namespace}, and JSDL's is {JSDL}"
@@ -30,7 +34,9 @@ def read_jsdl(root: Element, reading: Reading) -> JobSpec:
     definition = Section(root, reading, Bindings(), "JobDefinition")
     if not definition.all("JobDescription"):
         raise invalid(root, "is missing from JobDefinition", "JobDescription")
-    sweeps = SweepReader(definition) if definition.all("Sweep") else None
+    sweeps = None
+    if definition.all("Sweep"):
+        sweeps = SweepReader(definition)
     description = definition.section("JobDescription")
     application = description.section("Application")
     spec = _read_description(description, application)
@@ -40,22 +46,30 @@ def read_jsdl(root: Element, reading: Reading) -> JobSpec:
     spec = with_fields(spec, description)
     if not spec.executable and not spec.application:
         _check_only_stages(spec, application)
-    first_uses = {scheme_of((each.text or "").strip()): each for each in reversed(list(root.iter("{*}URI")))}
-    for scheme in sorted(transfer_schemes(spec) - SCHEMES):
-        use = first_uses.get(scheme, description.element)
-        reading.warn(use, f"no file can be transferred by the URI scheme {scheme}")
+    _warn_of_unknown_schemes(spec, root, description)
     return spec
 
 
+def _warn_of_unknown_schemes(spec: JobSpec, root: Element, description: Section) -> None:
+    first_uses: dict[str, Element] = {}
+    for uri in root.iter("{*}URI"):
+        first_uses.setdefault(scheme_of((uri.text or "").strip()), uri)
+    for scheme in sorted(transfer_schemes(spec) - SCHEMES):
+        use = first_uses.get(scheme, description.element)
+        description.reading.warn(use, f"no file can be transferred by the URI scheme {scheme}")
+
+
 def _read_description(description: Section, application: Section) -> JobSpec:
-    identification, resources = description.section("JobIdentification"), description.section("Resources")
-    for term in TOTALS:
+    identification = description.section("JobIdentification")
+    resources = description.section("Resources")
+    for term in TOTALS:  # some documents have these in Application
         for leaf in application.all(term.name):
             if resources.leaves.setdefault(term.name, [leaf]) != [leaf]:
                 raise invalid(leaf.element, "is in both Application and Resources")
     program = program_of(application)
     fields = read_application(application, program)
-    cpus, hosts, fields["parallel"] = allot(resources, program, fields["parallel"])
+    cpus, hosts, parallel = allot(resources, program, fields["parallel"])
+    fields["parallel"] = parallel
     fields["cpu_milliseconds"] = cpu_limit(resources, hosts, fields["cpu_milliseconds"])
     stagings = description.sections("DataStaging")
     return JobSpec(
@@ -77,7 +91,7 @@ def _read_description(description: Section, application: Section) -> JobSpec:
 
 def _check_only_stages(spec: JobSpec, application: Section) -> None:
     """A job may have no program, but not because we could not read the one that it has."""
-    for element in application.ignored:
-        raise unrecognised(element, "is not a kind of application that we know, and there is no other")
+    if application.ignored:
+        raise unrecognised(application.ignored[0], "is not a kind of application that we know, and there is no other")
     if spec.arguments or spec.parallel or not spec.transfers:
         raise invalid(application.element, "is missing, and so is ApplicationName: nothing to run", "Executable")

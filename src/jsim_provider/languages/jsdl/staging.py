@@ -6,24 +6,34 @@ from jsim_provider.languages.reading import invalid
 
 
 def read_staged_file(staging: Section, index: int) -> StagedFile:
-    source, target = staging.section("Source"), staging.section("Target")
-    sources = source.values("URI", index) or (("",) if source else ())
+    """The transfer that a DataStaging asks for. `index` is its place among the job's."""
+    source = staging.section("Source")
+    target = staging.section("Target")
+    sources = _uris(source, index)
     content = None
     for leaf in staging.all("InlineData"):
         if len(leaf.element) or any(uri and scheme_of(uri) != "inline" for uri in sources):
             raise invalid(leaf.element, "must be text, and cannot go with a Source other than inline:")
         staging.bindings.unbind(("transfers", index, "sources", 0))
-        sources, content = (), (leaf.element.text or "").encode()
+        sources = ()
+        content = (leaf.element.text or "").encode()
     return StagedFile(
         name=staging.required("FileName", index),
         sources=sources,
-        targets=target.values("URI", index) or (("",) if target else ()),
+        targets=_uris(target, index),
         content=content,
         file_system=staging.value("FilesystemName"),
         creation=staging.value("CreationFlag", index) or "overwrite",
         delete_on_termination=staging.value("DeleteOnTermination"),
         credential=_credential(staging.section("Credential").section("UsernameToken")),
     )
+
+
+def _uris(end: Section, index: int) -> tuple[str, ...]:
+    """A Source or Target with no URI means the client, as the empty URI does."""
+    if not end:
+        return ()
+    return end.values("URI", index) or ("",)
 
 
 def _credential(token: Section) -> Credential | None:

@@ -8,9 +8,11 @@ from collections import defaultdict
 from itertools import pairwise
 from typing import NamedTuple
 
+from msgspec.structs import astuple
+
 from jsim_provider.batch.admission import MAX_ARRAY_JOBS
 from jsim_provider.batch.expansion import branches, first_texts, telling_count, telling_texts
-from jsim_provider.batch.sweep import Assignment, Level, Loop, Place, Splice, Sweep, Token, Values, job_count
+from jsim_provider.batch.sweep import Assignment, Level, Loop, Splice, Sweep, SweptValue, Token, Values, job_count
 from jsim_provider.batch.transfers import TemplateFile, shown_uri
 from jsim_provider.batch.values import PARSERS
 from jsim_provider.languages.jsdl.section import Section, attribute
@@ -36,6 +38,8 @@ class _Level(NamedTuple):
 
 
 class SweepReader:
+    """Reads a document's Sweep elements in two stages: before the rest of the document is read, and after."""
+
     def __init__(self, definition: Section) -> None:
         """Read the sweeps, and turn the document into its first job."""
         self._definition = definition
@@ -44,9 +48,11 @@ class SweepReader:
         self._texts: dict[Element, str] = {}
         self._levels = [self._level(section) for section in definition.sections("Sweep")]
         self._element = definition.all("Sweep")[0].element
+        # Where the texts go in the spec is not known yet, so in the draft each element stands for itself.
+        targets = {element: [(index, 0)] for index, element in enumerate(self._texts)}
         draft = Sweep(
-            tuple(Place((), "string", text) for text in self._texts.values()),
-            _compacted(self._levels, {element: [(index, 0)] for index, element in enumerate(self._texts)}),
+            places=tuple(SweptValue((), "string", text) for text in self._texts.values()),
+            levels=_compacted(self._levels, targets),
         )
         _check_shape(draft, self._element)
         for element, text in zip(self._texts, first_texts(draft), strict=True):
@@ -55,7 +61,7 @@ class SweepReader:
         definition.bindings.swept.update(self._texts)
 
     def sweep(self) -> Sweep:
-        """To be called once the first job has been read."""
+        """The sweep, with every job's values checked. Call it once the first job has been read."""
         bindings = sorted(self._definition.bindings.by_path.items(), key=lambda item: str(item[0]))
         targets: Targets = defaultdict(list)
         for index, (_, binding) in enumerate(bindings):
@@ -64,7 +70,7 @@ class SweepReader:
             if element not in targets:
                 raise invalid(element, "cannot be swept here: it must be the same for all jobs")
         sweep = Sweep(
-            tuple(Place(path, each.type, each.prefix + self._texts[each.element]) for path, each in bindings),
+            tuple(SweptValue(path, each.type, each.prefix + self._texts[each.element]) for path, each in bindings),
             _compacted(self._levels, targets),
         )
         _check_values(sweep, [binding.element for _, binding in bindings])
@@ -74,12 +80,14 @@ class SweepReader:
         assignments = [self._assignment(section) for section in sweep.sections("Assignment")]
         if not assignments:
             raise invalid(sweep.element, "needs an Assignment")
-        if len(counts := sorted({assignment.values.count for assignment in assignments})) > 1:
+        counts = sorted({assignment.values.count for assignment in assignments})
+        if len(counts) > 1:
             raise invalid(sweep.element, f"has Assignments with different numbers of values: {counts}")
         return _Level(assignments, [self._level(section) for section in sweep.sections("Sweep")])
 
     def _assignment(self, assignment: Section) -> _Assignment:
-        nodes, tokens = assignment.sections("DocumentNode"), []
+        nodes = assignment.sections("DocumentNode")
+        tokens = []
         if not nodes and not assignment.all("FileSweep"):
             raise invalid(assignment.element, "needs a DocumentNode or a FileSweep")
         self._count_parameters(len(nodes), assignment)
@@ -97,7 +105,7 @@ class SweepReader:
 
 
 def check_sweep(sweep: Sweep, element: Element) -> None:
-    """For a sweep that did not come from Sweep elements."""
+    """Hold a sweep that came from a Field to the rules for Sweep elements. Errors point at `element`."""
     _check_shape(sweep, element)
     _check_values(sweep, [element] * len(sweep.places))
 
@@ -107,41 +115,50 @@ def _tokens(file_sweep: Section) -> list[Token]:
         TemplateFile(section.required("FileName"), section.value("FilesystemName"))
         for section in file_sweep.sections("TemplateFile")
     ]
-    tokens = [
-        Token(file, attribute(token, "value", "name", required=True), attribute(token, "assignDefault"))
-        for file in files
-        for token, _ in file_sweep.all("FileToken")
-    ]
+    tokens = []
+    for file in files:
+        for leaf in file_sweep.all("FileToken"):
+            text = attribute(leaf.element, "value", "name", required=True)
+            tokens.append(Token(file, text, default=attribute(leaf.element, "assignDefault")))
     if not tokens:
         raise invalid(file_sweep.element, "needs a TemplateFile and a FileToken")
     return tokens
 
 
 def _compacted(levels: list[_Level], targets: Targets) -> tuple[Level, ...]:
-    def assignment(each: _Assignment) -> Assignment:
-        splices = sorted(
-            (place, start + shift, end + shift)
-            for element, start, end in each.stretches
-            for place, shift in targets[element]
-        )
-        return Assignment(each.values, tuple(Splice(*splice) for splice in splices), each.tokens)
+    """The levels as they are stored: with splices of the spec's values in place of stretches of elements."""
+    compacted = []
+    for level in levels:
+        assignments = tuple(_compacted_assignment(each, targets) for each in level.assignments)
+        compacted.append(Level(assignments, _compacted(level.nested, targets)))
+    return tuple(compacted)
 
-    return tuple(
-        Level(tuple(map(assignment, level.assignments)), _compacted(level.nested, targets)) for level in levels
-    )
+
+def _compacted_assignment(assignment: _Assignment, targets: Targets) -> Assignment:
+    splices = []
+    for element, start, end in assignment.stretches:
+        for place, prefix_length in targets[element]:
+            splices.append(Splice(place, start + prefix_length, end + prefix_length))
+    return Assignment(assignment.values, tuple(sorted(splices, key=astuple)), assignment.tokens)
 
 
 def _check_shape(sweep: Sweep, element: Element) -> None:
+    """Refuse too many jobs, and two values for the same text of one job."""
     if job_count(sweep.levels) > MAX_ARRAY_JOBS:
         raise invalid(element, TOO_MANY_JOBS)
     for branch in branches(sweep.levels):
-        assignments = [assignment for level in branch for assignment in level.assignments]
-        splices = sorted((part.place, part.start, part.end) for each in assignments for part in each.splices)
-        for (place, start, end), (next_place, next_start, _) in pairwise(splices):
-            if place == next_place and (next_start < end or next_start == start):
-                raise invalid(element, f"assigns to {shown_uri(sweep.places[place].text)[:80]!r} twice for one job")
-        tokens = [(token.file, token.text) for each in assignments for token in each.tokens]
-        if len(set(tokens)) < len(tokens):
+        splices: list[Splice] = []
+        tokens: list[Token] = []
+        for level in branch:
+            for assignment in level.assignments:
+                splices += assignment.splices
+                tokens += assignment.tokens
+        for left, right in pairwise(sorted(splices, key=astuple)):
+            overlap = right.start < left.end or right.start == left.start
+            if left.place == right.place and overlap:
+                text = shown_uri(sweep.places[left.place].text)
+                raise invalid(element, f"assigns to {text[:80]!r} twice for one job")
+        if len({(token.file, token.text) for token in tokens}) < len(tokens):
             raise invalid(element, "assigns to a FileToken twice for one job")
 
 

@@ -3,6 +3,7 @@
 import copy
 import re
 import time
+from itertools import chain
 from typing import NamedTuple
 
 from lxml import etree
@@ -26,6 +27,8 @@ SEARCH_SECONDS = 2  # of CPU time, for all of a document's paths
 
 
 class Stretch(NamedTuple):
+    """The part of an element's text that a sweep replaces, as the bounds of a slice."""
+
     element: Element
     start: int
     end: int
@@ -35,11 +38,12 @@ class Searched:
     """A copy of the document without its sweeps, whose values may be very many."""
 
     def __init__(self, definition: Section) -> None:
-        root, sweeps = definition.element, {leaf.element for leaf in definition.all("Sweep")}
+        root = definition.element
+        sweeps = {leaf.element for leaf in definition.all("Sweep")}
         parts = [child for child in root if child not in sweeps]
         originals = [root]
         nodes = len(root.attrib)
-        for element in (each for part in parts for each in part.iter()):
+        for element in chain.from_iterable(part.iter() for part in parts):
             originals.append(element)
             nodes += 1 + len(element.attrib)
             if nodes > MOST_SEARCHED:
@@ -53,17 +57,22 @@ class Searched:
 
 
 def read_stretch(node: Section, searched: Searched) -> Stretch:
+    """The text that a DocumentNode's Match names: all of one element's, or a substring() of that."""
     expression = node.required("Match")
     match = node.all("Match")[0].element
     if len(expression) > LONGEST_MATCH:
         raise invalid(match, f"is longer than {LONGEST_MATCH} characters")
     substring = _SUBSTRING.fullmatch(expression)
-    element = _select(node, match, searched, substring[1].strip() if substring else expression)
-    size = len(text_of(element))
     if substring is None:
-        return Stretch(element, 0, size)
-    start = int(substring[2]) - 1
-    end = min(start + int(substring[3]), size) if substring[3] else size
+        element = _select(node, match, searched, path=expression)
+        return Stretch(element, 0, len(text_of(element)))
+    path, first, length = substring.groups()
+    element = _select(node, match, searched, path=path.strip())
+    size = len(text_of(element))
+    start = int(first) - 1  # XPath counts from 1
+    end = size
+    if length:
+        end = min(start + int(length), size)
     if not 0 <= start < end:
         raise invalid(match, f"takes a substring outside the {size} characters of {local_name(element)}")
     return Stretch(element, start, end)
@@ -77,8 +86,8 @@ def _select(node: Section, match: Element, searched: Searched, path: str) -> Ele
     began = time.thread_time()
     namespaces = {prefix: uri for prefix, uri in match.nsmap.items() if prefix}
     for binding, _ in node.all("NamespaceBinding"):
-        prefix, uri = (attribute(binding, name, "name", required=True) for name in ("prefix", "ns"))
-        namespaces[prefix] = uri
+        prefix = attribute(binding, "prefix", "name", required=True)
+        namespaces[prefix] = attribute(binding, "ns", "name", required=True)
     try:
         found = searched.root.getroottree().xpath(path.removesuffix("/text()"), namespaces=namespaces)
     except etree.XPathError as error:

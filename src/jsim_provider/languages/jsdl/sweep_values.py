@@ -12,7 +12,8 @@ TOO_MANY_JOBS = f"makes more than {MAX_ARRAY_JOBS:,} jobs"
 
 
 def read_values(assignment: Section) -> Values | Loop:
-    functions = [each for name in ("Values", "LoopInteger", "LoopDouble") for each in assignment.sections(name)]
+    """The values that an Assignment steps through, of which there is at least one. A loop is not spelled out."""
+    functions = assignment.sections("Values") + assignment.sections("LoopInteger") + assignment.sections("LoopDouble")
     if len(functions) != 1:
         raise invalid(assignment.element, "needs exactly one of Values, LoopInteger and LoopDouble")
     function = functions[0]
@@ -27,8 +28,11 @@ def read_values(assignment: Section) -> Values | Loop:
 
 
 def _loop(loop: Section, *, real: bool) -> Loop:
-    type = "real" if real else "integer"
-    start, end = (attribute(loop.element, name, type, required=True) for name in ("start", "end"))
+    type = "integer"
+    if real:
+        type = "real"
+    start = attribute(loop.element, "start", type, required=True)
+    end = attribute(loop.element, "end", type, required=True)
     step = attribute(loop.element, "step", type, required=real)
     if step == 0:
         raise invalid(loop.element, "cannot have a step of 0")
@@ -39,7 +43,8 @@ def _loop(loop: Section, *, real: bool) -> Loop:
 
     if steps_to(end) < 0:
         raise invalid(loop.element, f"never gets from {start} to {end} in steps of {step}")
-    length, skipped = int(steps_to(end)) + 1, set()
+    length = int(steps_to(end)) + 1
+    skipped = set()
     for leaf in loop.all("Exception"):
         steps = steps_to(parsed(PARSERS[type], leaf.value, leaf.element))
         if steps == int(steps) and 0 <= steps < length:
@@ -48,4 +53,4 @@ def _loop(loop: Section, *, real: bool) -> Loop:
             loop.reading.warn(leaf.element, f"the Exception {leaf.value} is not a value of the loop")
     if length - len(skipped) > MAX_ARRAY_JOBS:
         raise invalid(loop.element, TOO_MANY_JOBS)
-    return Loop(start, step, length, tuple(sorted(skipped)), real)
+    return Loop(start=start, step=step, length=length, skipped=tuple(sorted(skipped)), real=real)

@@ -41,11 +41,11 @@ def _section(name: str, meaning: str, *attributes: str, repeats: bool = False) -
 
 
 def _range(name: str, meaning: str, unit: str | None = None) -> Term:
-    return Term(name, "range", meaning, unit, attributes=_TOLERANCE)
+    return Term(name, "range", meaning, unit=unit, attributes=_TOLERANCE)
 
 
 def _rlimit(name: str, meaning: str, unit: str | None = "bytes") -> Term:
-    return Term(name, "whole number", meaning, unit, "rlimits.*.value")
+    return Term(name, "whole number", meaning, unit=unit, field="rlimits.*.value")
 
 
 def _path(name: str, meaning: str, field: str) -> Term:
@@ -106,22 +106,29 @@ JSDL_TERMS: TermTable = {
     ),
     "program": (  # in the order of the POSIX schema, which the writer follows
         _path("Executable", "The program, run without a shell", "executable"),
-        Term("Argument", "argument", "One argument", None, "arguments.*", True, _ANCHORED),
+        Term("Argument", "argument", "One argument", field="arguments.*", repeats=True, attributes=_ANCHORED),
         _path("Input", "The file for standard input", "stdin"),
         _path("Output", "The file for standard output", "stdout"),
         _path("Error", "The file for standard error", "stderr"),
         _path("WorkingDirectory", "The folder that the job starts in", "working_directory"),
-        Term("Environment", "argument", "A variable", None, "environment.*", True, ("name", *_ANCHORED)),
-        Term("WallTimeLimit", "whole number", "The longest the job may run", "seconds", "wall_seconds"),
+        Term(
+            "Environment",
+            "argument",
+            "A variable",
+            field="environment.*",
+            repeats=True,
+            attributes=("name", *_ANCHORED),
+        ),
+        Term("WallTimeLimit", "whole number", "The longest the job may run", unit="seconds", field="wall_seconds"),
         _rlimit("FileSizeLimit", "The largest file"),
         _rlimit("CoreDumpLimit", "The largest core dump"),
         _rlimit("DataSegmentLimit", "The largest data segment"),
         _rlimit("LockedMemoryLimit", "The most locked memory"),
-        Term("MemoryLimit", "whole number", "The most physical memory", "bytes", "memory_bytes"),
+        Term("MemoryLimit", "whole number", "The most physical memory", unit="bytes", field="memory_bytes"),
         _rlimit("OpenDescriptorsLimit", "The most open files", None),
         _rlimit("PipeSizeLimit", "The largest pipe"),
         _rlimit("StackSizeLimit", "The largest stack"),
-        Term("CPUTimeLimit", "CPU time", "The most CPU time", "seconds", "cpu_milliseconds"),
+        Term("CPUTimeLimit", "CPU time", "The most CPU time", unit="seconds", field="cpu_milliseconds"),
         _rlimit("ProcessCountLimit", "The most processes", None),
         _rlimit("VirtualMemoryLimit", "The largest address space"),
         _rlimit("ThreadCountLimit", "The most threads", None),
@@ -165,9 +172,9 @@ JSDL_TERMS: TermTable = {
         _HINT,
     ),
     "range": (
-        Term("UpperBoundedRange", "amount", "This or less", None, _UPPER, True, _BOUND),
-        Term("LowerBoundedRange", "amount", "This or more", None, _LOWER, True, _BOUND),
-        Term("Exact", "amount", "This much", None, _LOWER, True, ("epsilon", *_TOLERANCE)),
+        Term("UpperBoundedRange", "amount", "This or less", field=_UPPER, repeats=True, attributes=_BOUND),
+        Term("LowerBoundedRange", "amount", "This or more", field=_LOWER, repeats=True, attributes=_BOUND),
+        Term("Exact", "amount", "This much", field=_LOWER, repeats=True, attributes=("epsilon", *_TOLERANCE)),
         _section("Range", "Between two bounds", repeats=True),
     ),
     "Range": (
@@ -234,7 +241,7 @@ JSDL_TERMS: TermTable = {
     "loop": (Term("Exception", "string", "A number to leave out", repeats=True),),
     "LifeTime": (
         Term("StartTime", "date and time", "The earliest start"),
-        Term("ExecutionTime", "whole number", "An estimate of the run time", "seconds", "expected_seconds"),
+        Term("ExecutionTime", "whole number", "An estimate of the run time", unit="seconds", field="expected_seconds"),
         _section("Constraints", "The only times at which the job may run"),
         _INTERVAL,
     ),
@@ -269,7 +276,7 @@ JSDL_TERMS: TermTable = {
     "ContainerParameter": _flags("ContainerParameter", "Give the job a {} namespace of its own"),
     "ApplicationSoftwareResources": _flags("ApplicationSoftwareResources", "A checkpoint must cover {}"),
     "CheckpointProtocolParameter": (
-        Term("Periodinseconds", "count", "Between checkpoints", "seconds", "fault_tolerance.period_seconds"),
+        Term("Periodinseconds", "count", "Between checkpoints", unit="seconds", field="fault_tolerance.period_seconds"),
         *_flags("CheckpointProtocolParameter", "Take {} checkpoints"),
     ),
 }

@@ -3,37 +3,43 @@
 import re
 
 from jsim_provider.batch.expansion import TEXT_TYPES
-from jsim_provider.batch.sweep import Assignment, Level, Loop, Place, Sweep, Values
+from jsim_provider.batch.sweep import Assignment, Level, Loop, Sweep, SweptValue, Values
 from jsim_provider.languages.jsdl.builder import NAMESPACES, Builder, as_text, nc_name, set_text
 from jsim_provider.languages.reading import Element, text_of
 
 
 def write_sweep(builder: Builder, sweep: Sweep) -> None:
-    """Writes nothing if the document cannot hold the text of some place and stay valid."""
-    elements = [builder.elements.get(place.path) for place in sweep.places]
-    pairs = [(place, each) for place, each in zip(sweep.places, elements, strict=True) if each is not None]
-    if len(pairs) == len(elements) and all(_can_hold(element, place) for place, element in pairs):
-        for place, element in pairs:
-            set_text(element, place.text[_prefix_length(place) :])
-        for level in sweep.levels:
-            _level(builder, builder.root, level, pairs)
+    """Append the Sweep elements, or nothing if the document cannot hold some swept text and stay valid."""
+    places = []
+    for swept in sweep.places:
+        element = builder.elements.get(swept.path)
+        if element is None or not _can_hold(element, swept):
+            return
+        places.append((swept, element))
+    for swept, element in places:
+        set_text(element, swept.text[_prefix_length(swept) :])
+    for level in sweep.levels:
+        _level(builder, builder.root, level, places)
 
 
-def _prefix_length(place: Place) -> int:
-    return place.text.find("=") + 1 if place.path[0] == "environment" else 0
+def _prefix_length(swept: SweptValue) -> int:
+    """The length of a variable's `NAME=`, which the spec has and the element's text does not."""
+    if swept.path[0] == "environment":
+        return swept.text.find("=") + 1
+    return 0
 
 
-def _can_hold(element: Element, place: Place) -> bool:
-    text = place.text[_prefix_length(place) :]
-    if place.type not in TEXT_TYPES:
-        is_number = place.type not in ("boolean", "creation flag")
+def _can_hold(element: Element, swept: SweptValue) -> bool:
+    text = swept.text[_prefix_length(swept) :]
+    if swept.type not in TEXT_TYPES:
+        is_number = swept.type not in ("boolean", "creation flag")
         return text == element.text or (is_number and re.fullmatch("[1-9][0-9]*", text) is not None)
     trial = element.makeelement(element.tag)
     set_text(trial, as_text(text))
     return text_of(trial) == text
 
 
-def _level(builder: Builder, parent: Element, level: Level, places: list[tuple[Place, Element]]) -> None:
+def _level(builder: Builder, parent: Element, level: Level, places: list[tuple[SweptValue, Element]]) -> None:
     element = builder.section(parent, "sweep:Sweep")
     for assignment in level.assignments:
         section = builder.section(element, "sweep:Assignment")
@@ -43,15 +49,17 @@ def _level(builder: Builder, parent: Element, level: Level, places: list[tuple[P
         _level(builder, element, nested, places)
 
 
-def _parameters(builder: Builder, parent: Element, assignment: Assignment, places: list[tuple[Place, Element]]) -> None:
+def _parameters(
+    builder: Builder, parent: Element, assignment: Assignment, places: list[tuple[SweptValue, Element]]
+) -> None:
     for splice in assignment.splices:
-        place, target = places[splice.place]
+        swept, target = places[splice.place]
         path = target.getroottree().getpath(target)
         node = builder.section(parent, "sweep:DocumentNode")
         for prefix in dict.fromkeys(re.findall(r"/(\w+):", path)):
             builder.section(node, "sweep:NamespaceBinding", ns=NAMESPACES[prefix], prefix=prefix)
-        skip = _prefix_length(place)
-        if (splice.start, splice.end) != (skip, len(place.text)):
+        skip = _prefix_length(swept)
+        if (splice.start, splice.end) != (skip, len(swept.text)):
             path = f"substring({path}, {splice.start - skip + 1}, {splice.end - splice.start})"
         builder.put(node, "sweep:Match", path)
     for token in assignment.tokens:
@@ -66,7 +74,9 @@ def _values(builder: Builder, parent: Element, values: Values | Loop) -> None:
     if isinstance(values, Values):
         builder.put_each(builder.section(parent, "func:Values"), "func:Value", values.values)
         return
-    tag = "func:LoopDouble" if values.real else "func:LoopInteger"
+    tag = "func:LoopInteger"
+    if values.real:
+        tag = "func:LoopDouble"
     end = values.after_steps(values.length - 1)
     loop = builder.section(parent, tag, start=values.start, end=end, step=values.step)
     builder.put_each(loop, "func:Exception", tuple(map(values.after_steps, values.skipped)))

@@ -14,6 +14,7 @@ _LAST_DATE = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 def write_xtreemos(builder: Builder, description: Element, spec: JobSpec) -> None:
+    """Append whichever of LifeTime, SchedulingHint, JobFaultTolerance, delegation and opensession the job has."""
     _lifetime(builder, description, spec)
     if spec.requirements:
         _hint(builder, description, spec.requirements)

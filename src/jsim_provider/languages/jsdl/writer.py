@@ -19,7 +19,10 @@ from jsim_provider.languages.reading import Element, Reading
 
 
 def write_jsdl(spec: JobSpec) -> bytes:
-    """The result holds the job's passwords. Raises DocumentError for a spec that no job could have."""
+    """A document that reads back as this spec, passwords included.
+
+    Raises DocumentError for a spec that no job could have.
+    """
     builder = Builder()
     description = builder.section(builder.root, "jsdl:JobDescription")
     _identification(builder, description, spec)
@@ -43,8 +46,8 @@ def _identification(builder: Builder, description: Element, spec: JobSpec) -> No
     element = builder.section(description, "jsdl:JobIdentification")
     builder.put(element, "jsdl:JobName", spec.name, ("name",))
     builder.put(element, "jsdl:Description", spec.description, ("description",))
-    builder.put_each(element, "jsdl:JobAnnotation", spec.annotations, "annotations")
-    builder.put_each(element, "jsdl:JobProject", spec.projects, "projects")
+    builder.put_each(element, "jsdl:JobAnnotation", spec.annotations, path=("annotations",))
+    builder.put_each(element, "jsdl:JobProject", spec.projects, path=("projects",))
     drop_if_empty(element)
 
 
@@ -53,16 +56,20 @@ def _application(builder: Builder, description: Element, spec: JobSpec) -> None:
     if spec.application:
         builder.put(element, "jsdl:ApplicationName", spec.application.name, ("application", "name"))
         builder.put(element, "jsdl:ApplicationVersion", spec.application.version, ("application", "version"))
-    program = builder.section(element, "spmd:SPMDApplication" if spec.parallel else "posix:POSIXApplication")
-    _command(builder, program, spec)
-    if parallel := spec.parallel:  # its schema has room for the limits only at the end
+    if spec.parallel:
+        program = builder.section(element, "spmd:SPMDApplication")
+        _command(builder, program, spec)
         builder.put(program, "posix:UserName", spec.user_name)
-        builder.put(program, "spmd:NumberOfProcesses", parallel.processes, ("parallel", "processes"))
-        builder.put(program, "spmd:ProcessesPerHost", parallel.processes_per_host)
-        builder.put(program, "spmd:ThreadsPerProcess", parallel.threads, ("parallel", "threads"))
-        builder.put(program, "spmd:SPMDVariation", parallel.variation)
-    _limits(builder, program, spec)
-    builder.put(program, "posix:UserName", None if parallel else spec.user_name)
+        builder.put(program, "spmd:NumberOfProcesses", spec.parallel.processes, ("parallel", "processes"))
+        builder.put(program, "spmd:ProcessesPerHost", spec.parallel.processes_per_host)
+        builder.put(program, "spmd:ThreadsPerProcess", spec.parallel.threads, ("parallel", "threads"))
+        builder.put(program, "spmd:SPMDVariation", spec.parallel.variation)
+        _limits(builder, program, spec)  # this schema has room for them only at the end
+    else:
+        program = builder.section(element, "posix:POSIXApplication")
+        _command(builder, program, spec)
+        _limits(builder, program, spec)
+        builder.put(program, "posix:UserName", spec.user_name)
     builder.put(program, "posix:GroupName", spec.group_name)
     drop_if_empty(program)
     builder.put(element, "jsim:inout", spec.inout)
@@ -76,7 +83,9 @@ def _command(builder: Builder, program: Element, spec: JobSpec) -> None:
         if "filesystemname" not in term.attributes:
             continue
         field = str(term.field).removesuffix(".*")
-        values: Any = getattr(spec, field) if term.repeats else [getattr(spec, field) or None]
+        values: Any = getattr(spec, field)
+        if not term.repeats:
+            values = [values or None]
         for index, value in enumerate(values):
             attributes = {"filesystemName": anchors.get((field, index))}
             if field == "environment":
@@ -84,11 +93,16 @@ def _command(builder: Builder, program: Element, spec: JobSpec) -> None:
                 attributes["name"] = nc_name(name.decode(errors="replace"))
             elif value is None and attributes["filesystemName"]:
                 value = b""
-            builder.put(program, f"posix:{term.name}", value, (field, index)[: 1 + term.repeats], **attributes)
+            path: Path = (field,)
+            if term.repeats:
+                path = (field, index)
+            builder.put(program, f"posix:{term.name}", value, path, **attributes)
 
 
 def _limits(builder: Builder, program: Element, spec: JobSpec) -> None:
-    cpu_seconds = None if spec.cpu_milliseconds is None else -(-spec.cpu_milliseconds // 1000)
+    cpu_seconds = None
+    if spec.cpu_milliseconds is not None:
+        cpu_seconds = (spec.cpu_milliseconds + 999) // 1000  # rounded up
     rlimits = {str(limit.name): (limit.value, ("rlimits", index, "value")) for index, limit in enumerate(spec.rlimits)}
     limits: dict[str, tuple[int | None, Path]] = {
         "WallTimeLimit": (spec.wall_seconds, ("wall_seconds",)),
@@ -112,7 +126,8 @@ def _staging(builder: Builder, description: Element, spec: JobSpec) -> None:
             if uris:
                 end = builder.section(element, f"jsdl:{tag}")
                 builder.put(end, "jsdl:URI", uris[0], ("transfers", index, field, 0))
-        builder.put(element, "jsim:InlineData", None if file.sources else file.content)
+        if not file.sources:
+            builder.put(element, "jsim:InlineData", file.content)
         if file.credential:
             token = builder.section(builder.section(element, "ac:Credential"), "wsse:UsernameToken")
             builder.put(token, "wsse:Username", file.credential.user)
