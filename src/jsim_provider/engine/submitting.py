@@ -18,7 +18,7 @@ from jsim_provider.engine.core import Core
 from jsim_provider.engine.delegation import as_child
 from jsim_provider.engine.descriptions import Descriptions
 from jsim_provider.engine.directory import Directory
-from jsim_provider.engine.pace import Turn
+from jsim_provider.engine.pace import Turn, rest
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError, RefusedError
 from jsim_provider.findings import NotYetKnownError, once_known
 from jsim_provider.store.database import StoreError
@@ -97,7 +97,7 @@ class Submitter:
         for index in spec.array.indexes:
             self._core.system.check_swept(spec, queue, index, self._core.clock.now())
             if turn.is_over:
-                await asyncio.sleep(0)
+                await rest()
                 turn = Turn()
 
     async def _all_made(self, ids: range) -> None:
