@@ -17,7 +17,7 @@ from table import Row, render
 CORE = ("reads", "jobs", "commands", "footprint", "scale")
 FEATURES = (
     *("backlog", "queries", "indications", "documents", "staging", "slurm"),
-    *("ssh", "soap", "confinement", "interactive", "console", "ldif"),
+    *("ssh", "soap", "confinement", "interactive", "console", "ldif", "fixtures"),
 )
 SETS = {"core": CORE, "features": FEATURES}
 

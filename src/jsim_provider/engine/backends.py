@@ -82,6 +82,10 @@ class Backends:
             self._loaded[name] = cast(Backend, staged)
         return self._loaded[name]
 
+    def substitute(self, make: Callable[[BackendContext], Backend]) -> None:
+        """Before the engine starts: put another backend, with no staging, in the place of every one."""
+        self._loaded = {name: make(self._context(name)) for name in self.available}
+
     def _context(self, name: str) -> BackendContext:
         return BackendContext(name, self._listener, self._folder, self._config)
 

@@ -46,10 +46,11 @@ class LiveInstanceStore(BaseObjectStore):  # type: ignore[misc]
     def _live(self) -> Iterator[Any]:
         return self.namespace.live_instances()
 
+    def _yields_to_planting(self) -> bool:
+        return is_planting.get()
+
     def is_implied(self, name: Any) -> bool:
         """Whether the instance only follows from something that the user has put into the mock."""
-        if is_planting.get():
-            return False
         return name.classname.lower() in IMPLIED_CLASSES and name in self._implied()
 
     def is_mocks_own(self, name: Any) -> bool:
@@ -58,7 +59,9 @@ class LiveInstanceStore(BaseObjectStore):  # type: ignore[misc]
 
     def object_exists(self, name: Any) -> bool:
         """Whether the mock or the server has an instance with this path."""
-        return self.is_mocks_own(name) or self.namespace.live_instance(name) is not None
+        if self.is_implied(name):
+            return not self._yields_to_planting()
+        return self._planted.object_exists(name) or self.namespace.live_instance(name) is not None
 
     def get(self, name: Any, copy: bool = True) -> Any:
         """The instance. Raises KeyError if there is none."""
@@ -126,6 +129,9 @@ class OwnInstanceStore(LiveInstanceStore):
 
     def _live(self) -> Iterator[Any]:
         return iter(())
+
+    def _yields_to_planting(self) -> bool:
+        return False  # what it lists must be found
 
 
 class OwnRepository:

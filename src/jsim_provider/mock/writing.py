@@ -10,6 +10,16 @@ from jsim_provider.mock.implied import INTEROP, NAMESPACE_CLASS
 from jsim_provider.mock.instances import is_planting
 from jsim_provider.mock.namespaces import LiveNamespace, LiveNamespaces
 
+_NOT_TAKEN = (pywbem.CIM_ERR_NOT_SUPPORTED, pywbem.CIM_ERR_INVALID_PARAMETER)
+
+
+def _fits_users_class(live: LiveNamespace, instance: Any) -> bool:
+    """A user who has declared CIM_ComputerSystem, say, and gives all its keys, has a system of their own in mind."""
+    if not live.earlier_classes.object_exists(instance.classname):
+        return False
+    declared = live.earlier_classes.get(instance.classname, copy=False).properties
+    return all(name in instance for name, each in declared.items() if "Key" in each.qualifiers)
+
 
 class LiveDispatcher(ProviderDispatcher):  # type: ignore[misc]
     """A provider that the user has registered comes first, then a planted instance, and then the server."""
@@ -31,23 +41,21 @@ class LiveDispatcher(ProviderDispatcher):  # type: ignore[misc]
     def CreateInstance(self, namespace: str, NewInstance: Any) -> Any:
         """An instance of one of our classes is created by the server, so a new job runs."""
         live = self._live.find(namespace)
-        if live is None or self._is_mocks_own(live, NewInstance):
+        if live is None or self._has_provider(namespace, NewInstance.classname):
             return super().CreateInstance(namespace, NewInstance)
         if self._is_namespace(namespace, NewInstance.classname):
             return self._create_namespace(NewInstance)
+        if self._is_mocks_own(live, NewInstance):
+            return super().CreateInstance(namespace, NewInstance)
         try:
             return self._live.server.CreateInstance(NewInstance, namespace)
         except pywbem.CIMError as error:
-            # A user who has declared CIM_ComputerSystem, say, has systems of their own in mind.
-            is_users_class = live.earlier_classes.object_exists(NewInstance.classname)
-            if error.status_code != pywbem.CIM_ERR_NOT_SUPPORTED or not is_users_class:
+            if error.status_code not in _NOT_TAKEN or not _fits_users_class(live, NewInstance):
                 raise
         return super().CreateInstance(namespace, NewInstance)
 
     def _is_mocks_own(self, live: LiveNamespace, instance: Any) -> bool:
         if is_planting.get() or not live.serves(instance.classname):
-            return True
-        if self._has_provider(live.name, instance.classname):
             return True
         ends = [each for each in instance.values() if isinstance(each, pywbem.CIMInstanceName) and each.namespace]
         return not all(map(self._is_for_server, ends))

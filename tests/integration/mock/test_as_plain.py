@@ -39,6 +39,11 @@ class CIM_ListenerDestinationCIMXML {{ {KEYS} string Destination; uint16 Persist
 [Association] class CIM_IndicationSubscription {{
     [Key] CIM_IndicationFilter REF Filter; [Key] CIM_ListenerDestinationCIMXML REF Handler; }};
 """
+OBJECT_MANAGER = f"""
+class CIM_ObjectManager {{ {KEYS} string ElementName; string Description; }};
+instance of CIM_ObjectManager {{ SystemCreationClassName = "CIM_ComputerSystem"; SystemName = "system";
+    CreationClassName = "CIM_ObjectManager"; Name = "manager"; ElementName = "Mock"; Description = "Mock"; }};
+"""
 
 
 def thing(conn, name="a"):
@@ -117,6 +122,14 @@ def namespace_provider(conn, tmp_path):
     existed = "made" in conn.namespaces
     conn.DeleteInstance(path)
     return listed.count("made"), existed, "made" in conn.namespaces
+
+
+def namespace_pragma(conn, tmp_path):
+    if conn.find_interop_namespace() is None:
+        with_interop(conn).install_namespace_provider("interop")
+        conn.compile_mof_string(OBJECT_MANAGER, "interop")
+    conn.compile_mof_string('#pragma namespace ("my/new")\nclass My_Far { string Name; };')
+    return conn.EnumerateClassNames("my/new")
 
 
 def subscription_providers(conn, tmp_path):
@@ -242,6 +255,7 @@ CASES = [
     case("find_interop_namespace", lambda conn, _: with_interop(conn).find_interop_namespace()),
     case("interop_namespace_names", lambda conn, _: conn.interop_namespace_names),
     case("install_namespace_provider", namespace_provider),
+    case("compile_mof_string", namespace_pragma),
     case("install_subscription_providers", subscription_providers),
     case("compile_mof_file compile_schema_classes", mof_files),
     case("display_repository", display),
@@ -322,7 +336,10 @@ def test_what_was_loaded_before_attaching_stays(shared_server, tmp_path):
     plain, ours = loaded(FakedWBEMConnection()), loaded(FakedWBEMConnection())
     for conn in (plain, ours):
         conn.register_provider(Doubler(conn.cimrepository))
+        conn.compile_mof_string("class CIM_ComputerSystem { [Key] string Name; };")
     with closing(attach(ours, shared_server.state)):
+        system = CIMInstance("CIM_ComputerSystem", {"Name": "mine"})
+        assert ours.GetInstance(ours.CreateInstance(system)) == plain.GetInstance(plain.CreateInstance(system))
         assert things(ours) == things(plain)
         assert ours.GetQualifier("Key") == plain.GetQualifier("Key")
         assert ours.InvokeMethod("Double", "My_Thing", Number=Uint32(2))[0] == 4
