@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -34,7 +35,8 @@ from jsim_provider.config import load_config
 from jsim_provider.errors import InvalidError, UnsupportedError
 from jsim_provider.languages.document import decoded, read_document
 from jsim_provider.languages.jsdl.writer import write_jsdl
-from jsim_provider.languages.sbatch import sbatch_settings
+from jsim_provider.languages.sbatch.directives import read_directives
+from jsim_provider.languages.sbatch.job import Choices, with_directives
 from jsim_provider.soap.trust import parse_grid_map
 from jsim_provider.web.instances import parse_path
 
@@ -93,7 +95,7 @@ def selection(language, text):
 
 
 def script(data):
-    admit(JobSpec(executable=b"true", **sbatch_settings(data)[0]))
+    admit(with_directives(JobSpec(executable=b"true"), read_directives(data), Choices(), datetime.now(UTC)))
 
 
 def occurrences(schedule):

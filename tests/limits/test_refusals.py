@@ -262,11 +262,14 @@ def test_a_queue_s_cpu_time(server):
         assert ask(server, intrinsic("SetProperty", InstanceName=name, **setting)).cim_status == status
 
 
-@pytest.mark.parametrize(("padding", "name"), [(63 * KIB, "late"), (64 * KIB, "early"), (16 * MIB, "early")])
-def test_the_start_of_a_script(server, tmp_path, padding, name):
-    (script := tmp_path / "job.sh").write_text(f"#!/bin/sh\n#SBATCH -J early\n{'#' * padding}\n#SBATCH -J late\n")
-    with quickly(server):
-        assert server.client.job(server.client.submit([script]).id).name == name
+@pytest.mark.parametrize(
+    ("line", "count", "cause"),
+    [("#", 8 * MIB, "at most 4 MiB"), ("#SBATCH -J again", 200_000, "more than 64 KiB"), ("#", MIB, "--wrap")],
+)
+def test_a_long_script_is_read_whole_or_refused(server, tmp_path, line, count, cause):
+    (script := tmp_path / "job.sh").write_text("#SBATCH -J early\n" + f"{line}\n" * count + "#SBATCH --wrap=x\n")
+    with quickly(server), pytest.raises(InvalidError, match=cause):
+        server.client.submit([script])
 
 
 def test_the_audit_log_is_read_a_piece_at_a_time(server):

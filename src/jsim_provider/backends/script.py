@@ -10,17 +10,19 @@ from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script_settings import ULIMITS, niceness_lines, soft_limit_lines
 from jsim_provider.batch.job import Outcome
 from jsim_provider.batch.process_settings import umask_of
+from jsim_provider.batch.scripts import launcher_of
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.variables import GPU_VARIABLES
 from jsim_provider.errors import InvalidError
 
-SCRIPT_FEATURES = frozenset({"redirection", "rlimits", "warning signal"})
+SCRIPT_FEATURES = frozenset({"script", "redirection", "rlimits", "warning signal"})
 # Files in the script's folder.
 CLAIM = "claim"  # exists from the first start on; whoever creates it first keeps the command from running
 RECORD = "record"  # appears whole, once the command has ended
 MAX_RECORD_BYTES = 8192
 ALREADY_CLAIMED = 99  # the script's exit status when it runs nothing
 
+_COPY = b'"$jsim_dir/job-script"'  # of the job's stored script
 _NAME = re.compile(rb"[A-Za-z_]\w*")
 # Some shell acts on each of these, or keeps it for itself.
 _SHELLS_OWN = re.compile(
@@ -105,9 +107,16 @@ def _command(order: Order, wants_pid: bool) -> Iterator[bytes]:
     # Arguments show in `ps`, so env gets only the variables that `export` would not pass on unchanged.
     exported = {name for name in variables if _NAME.fullmatch(name) and not _SHELLS_OWN.fullmatch(name)}
     entries = {name: quoted(name + b"=" + value) for name, value in variables.items()}
-    words = [quoted(word) for word in (spec.executable, *spec.arguments)]
-    if len(exported) < len(entries) or spec.executable.startswith(b"-"):
-        if b"=" in spec.executable:  # env would take it for a variable
+    launcher = launcher_of(spec)
+    executable = launcher[0]
+    words = list(map(quoted, launcher))
+    if spec.script is not None:
+        copying = b"(umask 077; printf %%s %s >%s && chmod 500 %s)" % (quoted(spec.script), _COPY, _COPY)
+        yield _or_fail(copying, b"its script could not be written")
+        words.append(_COPY)
+    words += map(quoted, spec.arguments)
+    if len(exported) < len(entries) or executable.startswith(b"-"):
+        if b"=" in executable:  # env would take it for a variable
             words[:0] = [b'"$(command -v nice)" -n 0']
         odd = [entry for name, entry in entries.items() if name not in exported]
         words[:0] = [b'"$(command -v env)" --', *odd, entries[b"JSIM_JOB_ID"]]
@@ -125,11 +134,11 @@ def _command(order: Order, wants_pid: bool) -> Iterator[bytes]:
     yield from _redirections(spec)
     yield from _inherited(spec)
     yield b"export " + b" ".join(entry for name, entry in entries.items() if name in exported)
-    program = quoted(spec.executable)
+    program = quoted(executable)
     test = b"[ -f %s ] && [ -x %s ]" % (program, program)
-    if b"/" not in spec.executable:
+    if b"/" not in executable:
         test = b"command -v -- %s >/dev/null" % program
-    yield _or_fail(test, b"%s: no such executable file" % spec.executable)
+    yield _or_fail(test, b"%s: no such executable file" % executable)
     yield from _ulimits(spec)
     yield from soft_limit_lines(spec)
     yield b'exec "$@"'

@@ -8,6 +8,7 @@ from jsim_provider.batch.checkpoints import check_tolerance
 from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.network import Rules, check_delegation, check_rule
 from jsim_provider.batch.process_settings import HIGHEST_NICENESS, LARGEST_LIMIT, LOWEST_NICENESS, UNLIMITED, SoftLimits
+from jsim_provider.batch.scripts import check_script_size
 from jsim_provider.batch.spec import Array, JobSpec, Window
 from jsim_provider.batch.transfers import APPENDING_SCHEMES, StagedFile, check_inputs, scheme_of
 from jsim_provider.batch.values import LARGEST_INTEGER, PARSERS
@@ -30,6 +31,8 @@ UINT32_MAX = 2**32 - 1
 def check_spec(spec: JobSpec) -> None:
     _check_command(spec)
     _check_process_settings(spec)
+    if spec.script:
+        _check_script(spec.script, spec)
     if spec.name is not None and len(spec.name) > MAX_JOB_NAME_LENGTH:
         raise InvalidError(f"A job's name may have at most {MAX_JOB_NAME_LENGTH} characters")
     _check_range("The number of CPUs", spec.cpus, 1, UINT32_MAX)
@@ -122,6 +125,12 @@ def _check_command(spec: JobSpec) -> None:
         for path in paths:
             if not path.startswith(b"/") and b".." in path.split(b"/"):
                 raise InvalidError(f"{path[:80].decode(errors='replace')!r} goes through '..', out of the sandbox")
+
+
+def _check_script(script: bytes, spec: JobSpec) -> None:
+    check_script_size(script)
+    if b"\0" in script or spec.parallel:
+        raise InvalidError("A stored script can't hold a NUL byte, or be an SPMD application")
 
 
 def _check_process_settings(spec: JobSpec) -> None:

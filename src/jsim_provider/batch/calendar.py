@@ -1,7 +1,9 @@
 """Time zones and weekly windows."""
 
+import io
 import math
 import re
+import struct
 from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta
 from functools import lru_cache
@@ -13,13 +15,38 @@ from jsim_provider.errors import InvalidError
 DAY = 86400
 LATEST_TIME = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 _ZONE_NAME = re.compile(r"(?:[\w+-]{1,40}/){0,3}[\w+-]{1,40}", re.ASCII)
+# The other form of TZ: a name and the hours behind UTC, then perhaps the same for summer, with its two dates.
+_ABBREVIATION = r"(?:[A-Za-z]{3,10}|<[A-Za-z0-9+-]{3,10}>)"
+_OFFSET = r"[+-]?(?:[01]?[0-9]|2[0-3])(?::[0-5][0-9]){0,2}"
+_CHANGE = r",(?:M[0-9]{1,2}\.[1-5]\.[0-6]|J?[0-9]{1,3})(?:/[+-]?[0-9]{1,3}(?::[0-5][0-9]){0,2})?"
+_POSIX_RULE = re.compile(
+    r"(?!(?i:UTC|GMT))"  # by UTC+9 people mean the opposite of what POSIX does
+    rf"{_ABBREVIATION}{_OFFSET}(?:(?P<summer>{_ABBREVIATION})(?:{_OFFSET})?(?P<dates>{_CHANGE}{_CHANGE})?)?"
+)
+_USUAL_DATES = ",M3.2.0,M11.1.0"  # what the C library takes where a rule has none
 
 
+@lru_cache(maxsize=256)
 def time_zone(name: str) -> ZoneInfo:
-    if _ZONE_NAME.fullmatch(name):  # zoneinfo would import each part of any other name as a package
-        with suppress(ZoneInfoNotFoundError, ValueError, OSError):
+    """The zone with a name such as Europe/Paris, or with a POSIX rule such as JST-9. Its `key` is that text."""
+    with suppress(ZoneInfoNotFoundError, ValueError, OSError):
+        if _ZONE_NAME.fullmatch(name):  # zoneinfo would import each part of any other name as a package
             return ZoneInfo(name)
+    rule = _POSIX_RULE.fullmatch(name)
+    with suppress(ValueError):
+        if rule:
+            return _zone_by_rule(rule)
     raise InvalidError(f"{name[:80]!r} is not a time zone; use a name such as Europe/Paris or UTC")
+
+
+def _zone_by_rule(rule: re.Match[str]) -> ZoneInfo:
+    """zoneinfo reads a rule only as a zone file's last line, so this makes a file with no history (RFC 8536)."""
+    footer = rule[0]
+    if rule["summer"] and not rule["dates"]:
+        footer += _USUAL_DATES
+    header = struct.pack(">5s15x6l", b"TZif2", 0, 0, 0, 0, 1, 4)
+    block = header + struct.pack(">lBB4s", 0, 0, 0, b"UTC")
+    return ZoneInfo.from_file(io.BytesIO(block + block + f"\n{footer}\n".encode()), key=rule[0])
 
 
 def instant(local: datetime, zone: ZoneInfo) -> float:

@@ -13,6 +13,7 @@ def needed_features(spec: JobSpec) -> list[str]:
     templated = spec.substitutions or (spec.sweep and any(tokens_of(spec.sweep)))
     in_cgroup = spec.fault_tolerance and spec.fault_tolerance.container == "cgroup"
     needs = {
+        "script": spec.script is not None,
         "redirection": (spec.stdin, spec.stdout, spec.stderr) != (None, None, None),
         "rlimits": spec.rlimits,
         "PipeSizeLimit": any(limit.name == "PIPE" for limit in spec.rlimits),

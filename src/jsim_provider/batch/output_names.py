@@ -12,7 +12,7 @@ _PLACEHOLDER = re.compile(rb"\$\{JSIM_(JOB_ID|FIRST_JOB_ID|ARRAY_INDEX|JOB_NAME|
 
 def with_output_names(spec: JobSpec, job: Job) -> JobSpec:
     """A width, as in `${JSIM_ARRAY_INDEX:4}`, pads with zeros. A later attempt adds to what the earlier ones wrote."""
-    if spec.stdout is None and spec.stderr is None:
+    if spec.stdin is None and spec.stdout is None and spec.stderr is None:
         return spec
     values = {
         b"JOB_ID": job.id,
@@ -26,4 +26,6 @@ def with_output_names(spec: JobSpec, job: Job) -> JobSpec:
         return name and _PLACEHOLDER.sub(lambda found: str(values[found[1]]).zfill(int(found[2] or 0)).encode(), name)
 
     appends = spec.append_output or job.attempt > 1
-    return replace(spec, stdout=filled(spec.stdout), stderr=filled(spec.stderr), append_output=appends)
+    return replace(
+        spec, stdin=filled(spec.stdin), stdout=filled(spec.stdout), stderr=filled(spec.stderr), append_output=appends
+    )

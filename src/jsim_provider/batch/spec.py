@@ -47,6 +47,7 @@ class Array(Struct, frozen=True):
 class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # Bytes, because that is what a process receives.
     executable: bytes
+    script: bytes | None = None  # the text to run, which the executable then only names
     arguments: tuple[bytes, ...] = ()
     environment: tuple[bytes, ...] = ()  # NAME=value; a later entry wins
     # What the submitter's shell happened to hold, of the variables that backends set. Theirs win over these.

@@ -1,7 +1,9 @@
 """Job documents: reading one, `jsim validate` and `jsim jsdl`."""
 
 import json
+import os
 from contextlib import suppress
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 import click
@@ -39,17 +41,34 @@ def parse_file(path: str, content: bytes) -> "Document":
     return document
 
 
+def _parse_either(path: str, content: bytes) -> "Document":
+    from jsim_provider.batch.spec import JobSpec
+    from jsim_provider.languages.document import Document
+    from jsim_provider.languages.sbatch.directives import is_script, read_directives
+    from jsim_provider.languages.sbatch.job import Choices, with_directives
+
+    if not is_script(content):
+        return parse_file(path, content)
+    named = JobSpec(executable=os.fsencode(path), script=content, working_directory=os.getcwdb())
+    try:
+        directives = read_directives(content)
+        spec = with_directives(named, directives, Choices(implicit_directory=True), datetime.now())
+    except InvalidError as error:
+        raise InvalidError(f"{path}: {error}") from None
+    return Document("script", spec, tuple(directives.warnings))
+
+
 @command()
 @click.argument("file")
 @json_option
 def validate(file: str, as_json: bool) -> None:
-    """Read a JSDL or JDML file, with no server.
+    """Read a JSDL or JDML file or a Slurm script, with no server.
 
     Exits with 0, or with 2 and the line and cause. What this host could run does not matter.
     """
     from jsim_provider.batch.admission import check_without_host
 
-    document = parse_file(file, read_file(file))
+    document = _parse_either(file, read_file(file))
     spec, warnings = document.spec, document.warnings
     try:
         check_without_host(spec)

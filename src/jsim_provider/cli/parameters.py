@@ -4,7 +4,7 @@ import os
 import re
 import signal
 from collections.abc import Callable
-from datetime import datetime, time, timedelta
+from datetime import datetime, time, timedelta, tzinfo
 from typing import Any
 
 import click
@@ -27,22 +27,32 @@ class Parsed(click.ParamType):
             self.fail(str(error), param, ctx)
 
 
-def parse_time(text: str) -> datetime:
-    """Without a zone, this machine's."""
-    cleaned, now = text.strip().lower(), datetime.now()
+def parse_time(text: str, zone: tzinfo | None = None) -> datetime:
+    """A time that names no zone is in this one, which by default is this machine's."""
+    cleaned, now = text.strip().lower(), datetime.now(zone)
     try:
         if cleaned == "now":
             return now
         if delay := re.fullmatch(r"(?:(?:now *)?\+|in )(.*)|([\d.]+ *[a-z]+(?: *[\d.]+ *[a-z]+)*)", cleaned):
             return now.astimezone() + timedelta(seconds=parse_duration(delay[1] or delay[2] or ""))
         if clock := re.fullmatch(r"(?:(today|tomorrow) +)?(\d\d?):(\d\d)(?::(\d\d))?", cleaned):
-            moment = datetime.combine(now, time(int(clock[2]), int(clock[3]), int(clock[4] or 0)))
+            moment = datetime.combine(now, time(int(clock[2]), int(clock[3]), int(clock[4] or 0)), zone)
             return moment + timedelta(days=clock[1] == "tomorrow" or (not clock[1] and moment <= now))
-        return datetime.fromisoformat(text.strip()).astimezone()
+        moment = datetime.fromisoformat(text.strip())
+        return moment.replace(tzinfo=moment.tzinfo or zone).astimezone()
     except (ValueError, OverflowError):
         raise InvalidError(
             f"{text!r} is not a time; write it like 2030-01-31T18:00, 18:00, 'tomorrow 6:30' or +2h"
         ) from None
+
+
+def _parse_time_in_chosen_zone(text: str) -> datetime:
+    name = given(click.get_current_context().params).get("time_zone")
+    if name is None:
+        return parse_time(text)
+    from jsim_provider.batch.calendar import time_zone
+
+    return parse_time(text, time_zone(name))
 
 
 def _parse_signal(text: str) -> int:
@@ -60,7 +70,7 @@ def or_none(kind: click.ParamType) -> Parsed:
 
 DURATION = Parsed("duration", parse_duration)
 SIZE = Parsed("size", parse_size)
-TIME = Parsed("time", parse_time)
+TIME = Parsed("time", _parse_time_in_chosen_zone)
 WORDS = Parsed("list", lambda text: text.replace(",", " ").split())
 
 run_options = options(
@@ -76,7 +86,9 @@ run_options = options(
     click.option("--warning-signal", type=Parsed("signal", _parse_signal), help="Sent before the wall limit."),
     click.option("--warning-time", type=DURATION, help="How long before. Default: 60s."),
     click.option("--window", "windows", multiple=True, metavar="WINDOW", help="Such as 'mon-fri 20:00-06:00'."),
-    click.option("--time-zone", metavar="ZONE", help="Of windows and schedules. Default: the server's."),
+    click.option(
+        "--time-zone", metavar="ZONE", is_eager=True, help="Of all times given. Default: $TZ, or the server's."
+    ),
     click.option("--retries", type=int, help="How often to run it again after a failure."),
     click.option("--retry-delay", type=DURATION, help="Before the first retry; it doubles. Default: 10s."),
     click.option("--array", metavar="RANGE", help="1-100, 0-90:10 (in steps), or 1-100%4 (4 at once)."),
@@ -107,6 +119,13 @@ def job_settings(typed: dict[str, Any], is_new: bool = True) -> Any:
         held = {} if is_clean else submitter_environment()
         own, settings["inherited_environment"] = sort_variables(held)
         settings["environment"] = own | settings["environment"]
+    if is_new:
+        settings["implicit_directory"] = "cwd" not in settings
+        settings["explicit_variables"] = [entry.partition("=")[0] for entry in variables]
+    if is_new and "TZ" in os.environ and settings.keys() & {"windows", "cron", "every"}:
+        from jsim_provider.host_zone import host_zone_name
+
+        settings.setdefault("time_zone", host_zone_name())
     if is_new or "cwd" in settings:
         settings["working_directory"] = os.path.abspath(settings.get("cwd", "."))
     if settings.pop("cwd", None) and "PWD" in settings.get("environment", ()):

@@ -1,10 +1,10 @@
 """`jsim recur`."""
 
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import click
 
+from jsim_provider.batch.calendar import time_zone
 from jsim_provider.cli.common import command, connect, json_option, options, shell_words
 from jsim_provider.cli.parameters import DURATION, TIME, job_settings, or_none, run_options
 from jsim_provider.cli.printing import print_fields, print_json, print_table
@@ -31,7 +31,7 @@ def _schedule(job: RecurringJob) -> str:
 
 def _next_times(job: RecurringJob) -> list[str]:
     times = [
-        moment.astimezone(ZoneInfo(job.time_zone)).strftime("%a %Y-%m-%d %H:%M:%S %Z") for moment in job.next_times
+        moment.astimezone(time_zone(job.time_zone)).strftime("%a %Y-%m-%d %H:%M:%S %Z") for moment in job.next_times
     ]
     return times or ["paused" if job.paused else "never"]
 

@@ -9,11 +9,13 @@ from urllib.parse import unquote
 import click
 
 from jsim_provider.batch.expansion import client_files
+from jsim_provider.batch.scripts import check_script_size
 from jsim_provider.cli.documents import parse_file, read_file
 from jsim_provider.cli.parameters import job_settings
 from jsim_provider.cli.transfers import transfer_bar
 from jsim_provider.client import Client, Submitted
 from jsim_provider.errors import InvalidError
+from jsim_provider.languages.sbatch.directives import is_script
 from jsim_provider.staging.places import names_below
 
 
@@ -23,7 +25,7 @@ def request_with_files(
     uploads, named = _inputs(inputs), dict[str, str]()
     content = read_file(file) if file else b""
     submit: Callable[..., Submitted]
-    if file and not content.startswith(b"#!"):
+    if file and not is_script(content):
         if words:
             raise click.UsageError("A job document takes no command")
         # A document takes neither the environment nor the folder of this shell.
@@ -40,7 +42,10 @@ def request_with_files(
         if uploads and not typed["cwd"]:
             del settings["working_directory"]
             settings["environment"].pop("PWD", None)
-        submit = partial(Client.submit, command=[os.path.abspath(file), *words] if file else words)
+        submit = partial(Client.submit, command=words)
+        if file:
+            check_script_size(content)
+            submit = partial(Client.submit, command=[_script_name(file), *words], script=content)
 
     def request(client: Client, **more: Any) -> Submitted:
         paths = filter(os.path.exists, [*uploads.values(), *named.values()])
@@ -48,6 +53,12 @@ def request_with_files(
             return submit(client, inputs=uploads, moved=moved, **settings, **more)
 
     return request
+
+
+def _script_name(file: str) -> str:
+    if file == "-" or not os.path.isfile(file):  # a pipe has no name worth showing
+        return "script"
+    return os.path.abspath(file)
 
 
 def _client_file(folder: str, name: str) -> str:

@@ -123,9 +123,11 @@ class Client(JobCalls):
         self.connection.create(_RECURRING, {"ElementName": name, **terms})
 
     def modify_recurring(self, name: str, command: Sequence[Text] = (), **settings: Unpack[RecurringOptions]) -> None:
-        self.connection.modify(
-            self._recurring_path(name), (command_terms(command) if command else {}) | to_cim(settings, RecurringOptions)
-        )
+        """A command that is a Slurm script is stored anew, even if its name is the same."""
+        terms = to_cim(settings, RecurringOptions)
+        if command:
+            terms |= command_terms(command) | {"ReadScript": True}
+        self.connection.modify(self._recurring_path(name), terms)
 
     def delete_recurring(self, name: str) -> None:
         self.connection.delete(self._recurring_path(name))

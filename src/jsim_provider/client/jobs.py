@@ -85,12 +85,18 @@ class JobCalls:
         self,
         command: Sequence[Text],
         *,
+        script: str | bytes | None = None,
         inputs: Files = _NONE,
         moved: Moved = _ignore,
         **options: Unpack[JobOptions],
     ) -> Submitted:
-        """The job is on disk when this returns. `inputs` maps names in its sandbox to files here."""
+        """The job is on disk when this returns. `inputs` maps names in its sandbox to files here.
+
+        `script` is a script's text, to store and run; the command's first word then only names it.
+        """
         terms = command_terms(command) | to_cim(with_surroundings(options), JobOptions)
+        if script is not None:
+            terms["Script"] = text_of(script)
         outputs = self._submit("SubmitJob", terms, inputs, _NONE, moved)
         first = int(outputs["JobID"])
         job_ids = list(map(str, range(first, first + outputs.get("JobCount", 1))))

@@ -193,7 +193,9 @@ class RunOptions(TypedDict, total=False):
     umask: int | None  # these three are the calling process's unless they are given
     niceness: int | None
     soft_limits: Mapping[str, int] | None  # such as {"NOFILE": 4096, "CORE": resource.RLIM_INFINITY}
+    explicit_variables: Sequence[str] | None  # if given, only these names outrank a script's --export
     working_directory: Text | None
+    implicit_directory: bool | None  # a script's --chdir outranks the working directory
     queue: str | None
     priority: int | None
     wall_time: float | None

@@ -1,5 +1,6 @@
 """File transfers."""
 
+from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
@@ -18,3 +19,8 @@ class StagingConfig(Section, frozen=True):
 
     def __post_init__(self) -> None:
         self.require_above_zero("timeout")
+
+    @property
+    def reachable_folder(self) -> Path:
+        """For what must lie outside the state folder, so that a job's owner can reach it."""
+        return Path(self.sandboxes or "/var/spool/jsim")

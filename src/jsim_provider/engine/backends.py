@@ -124,8 +124,8 @@ class Backends:
         self.require(queue.backend)
         self._check_features(JobSpec(executable=b"", transfers=spec.transfers), queue)
 
-    def _resolved(self, spec: JobSpec, owner: str) -> JobSpec:
-        """With the site's names looked up."""
+    def resolved(self, spec: JobSpec, owner: str) -> JobSpec:
+        """The job with the site's names looked up."""
         if is_plain(spec):
             return spec
         site, home = self._config.site, os.fsdecode(unix_user(owner).home)
@@ -134,7 +134,7 @@ class Backends:
     def _checked(self, spec: JobSpec, owner: str, queue: Queue) -> JobSpec:
         if not is_plain(spec):
             _check_identity(spec, owner)
-            check_spec(spec := self._resolved(spec, owner))
+            check_spec(spec := self.resolved(spec, owner))
         self._check_features(spec, queue)
         check_files(spec)
         return spec
@@ -151,7 +151,7 @@ class Backends:
     def order(self, job: Job, queue: Queue) -> Order:
         """For a job that has started, which a change of the site's tables must not keep from being adopted."""
         try:
-            return Order(job, with_output_names(self._resolved(job.spec, job.owner), job), queue)
+            return Order(job, with_output_names(self.resolved(job.spec, job.owner), job), queue)
         except JsimError:
             return Order(job, job.spec, queue)
 

@@ -9,8 +9,6 @@ from collections.abc import Callable, Coroutine, Hashable, Iterator
 from contextlib import suppress
 from functools import partial
 
-import tzlocal
-
 from jsim_provider.backends.protocol import Backend
 from jsim_provider.batch.calendar import time_zone
 from jsim_provider.batch.chores import Arrival
@@ -28,6 +26,7 @@ from jsim_provider.engine.memos import Memos
 from jsim_provider.engine.pace import SHARE, Turn
 from jsim_provider.engine.restoration import account_for_jobs
 from jsim_provider.errors import RefusedError
+from jsim_provider.host_zone import host_zone_name
 from jsim_provider.state_folder import StateFolder
 from jsim_provider.store.database import StoreError
 from jsim_provider.store.lineage import RESTORATION, Restoration
@@ -46,7 +45,7 @@ class Core:
         wanted = config.resources
         resources = Resources(wanted.slots, int(wanted.memory), wanted.countable, [str(gpu) for gpu in wanted.gpus])
         self.backends = Backends(self, folder, config)
-        zone = time_zone(config.jobs.time_zone or tzlocal.get_localzone_name() or "UTC")
+        zone = time_zone(config.jobs.time_zone or host_zone_name())
         self.system = BatchSystem(resources, zone, self.backends)
         # Each local job takes a descriptor. The other half is for clients and the store.
         self.system.roster.dispatcher.max_local_jobs = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2

@@ -42,7 +42,7 @@ class Engine:
         self.control = Control(core, self.jobs, self.waiting)
         self.output = Output(core, self.jobs)
         self.accounts = Accounts(core)
-        self.recurring = Recurring(core, self.submitter, self.accounts)
+        self.recurring = Recurring(core, submitter=self.submitter, accounts=self.accounts, control=self.control)
         self.maintenance = Maintenance(core, self.control.eraser)
         self.listing = Listing(core)
         self.trends = Trends(core)

@@ -63,6 +63,10 @@ class Eraser:
             for start in range(0, len(kept), SHARE):
                 await self._remove_files(kept[start : start + SHARE])
 
+    async def remove_unused_uploads(self) -> None:
+        """After a recurring job has let go of its upload. During a backup, it stays until the next deletion."""
+        await self._remove_files([])
+
     async def _erase_share(self, ids: list[int]) -> None:
         core = self._core
         core.journal.require_writable()  # or the store may still have jobs that are already deleted

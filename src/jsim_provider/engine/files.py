@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from jsim_provider.backends.confinement.plan import image_folder
+from jsim_provider.backends.local.script_copies import ScriptCopies
 from jsim_provider.backends.protocol import Order
 from jsim_provider.batch.features import is_staged
 from jsim_provider.batch.job import FINISHED, Job
@@ -21,6 +22,7 @@ from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.delegation import as_child
 from jsim_provider.engine.directory import Directory
+from jsim_provider.engine.shared_uploads import SharedUploads
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError
 from jsim_provider.staging import listing
 from jsim_provider.staging.backend import failure_cause
@@ -39,6 +41,8 @@ class JobFiles:
         self._core = core
         self._directory = directory
         self._staging = core.backends.staging
+        self.shared_uploads = SharedUploads(core, directory)
+        self._script_copies = ScriptCopies(core.folder, core.config)
         self._retrying: set[int] = set()
         self._sweep_at = 0.0
         self._sweeping: asyncio.Task[None] | None = None
@@ -161,11 +165,16 @@ class JobFiles:
         self._core.journal.audit(caller.name, "stage out", f"job {job.id}")
 
     async def remove(self, jobs: list[Job]) -> None:
-        """Of jobs that have been deleted. An upload goes with the last job of its submission."""
-        keys = {job.submission.id: key for job in jobs if (key := upload_key(job.submission.spec))}
-        remaining = self._core.store.submissions(keys)
-        for key in (key for submission, key in keys.items() if submission not in remaining):
-            await asyncio.to_thread(self._staging.uploads.remove, key)
+        """Of jobs that have been deleted. An upload or a script goes with the last job that could need it."""
+        submissions = {job.submission.id: job.submission for job in jobs}
+        with_files = [number for number, each in submissions.items() if each.spec.transfers or each.spec.script]
+        for number in with_files - self._core.store.submissions(with_files).keys():
+            key = upload_key(submissions[number].spec)
+            if key and key not in self.shared_uploads:
+                await asyncio.to_thread(self._staging.uploads.remove, key)
+            if submissions[number].spec.script:
+                await asyncio.to_thread(self._script_copies.remove, submissions[number])
+        await self.shared_uploads.remove_unused()
         for job in jobs:
             if job.spec.fault_tolerance:  # it may have been cancelled while it waited to go on from a checkpoint
                 await asyncio.to_thread(shutil.rmtree, image_folder(self._core.folder, job, job.attempt + 1), True)

@@ -13,6 +13,7 @@ from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.engine.access import Caller, public_cause, public_spec
 from jsim_provider.engine.accounts import Accounts
+from jsim_provider.engine.control import Control
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.pace import Turn
 from jsim_provider.engine.submitting import Submitter
@@ -31,11 +32,15 @@ _TIMING = frozenset({"schedule", "time_zone", "paused", "until", "max_runs"})
 
 
 class Recurring:
-    def __init__(self, core: Core, submitter: Submitter, accounts: Accounts) -> None:
+    def __init__(self, core: Core, *, submitter: Submitter, accounts: Accounts, control: Control) -> None:
         self._core = core
+        self._uploads = control.files.shared_uploads
+        self._eraser = control.eraser
         self._accounts = accounts
         self._submitter = submitter
         self._all = {each.id: each for each in core.store.documents("recurrence", Recurrence)}
+        for recurrence in self._all.values():
+            self._uploads.hold(recurrence)
         self._last_id = max(core.store.documents("last recurrence", int), default=0)
         self._earliest = 0.0
         self._last_looked = math.inf
@@ -78,12 +83,17 @@ class Recurring:
             if (recurrence.spec is None) != (settings.get("spec", recurrence.spec) is None)
             else {*settings}
         )
+        if recurrence.spec and settings.get("spec"):
+            _keep_swept_fields(recurrence.spec, settings["spec"])
         await self._save(caller, "modify", self._checked(replace(recurrence, **settings), changed))
+        await self._eraser.remove_unused_uploads()
 
     async def repeat_job(self, caller: Caller, number: int, job: Job) -> None:
-        """Make the recurring job submit what this job was submitted with."""
+        """Make the recurring job submit what this job was submitted with: of an array or a sweep, all of it."""
         caller.require_manager(job.owner, f"job {job.id}")
-        spec = replace(job.spec, hold=False, after=(), start_at=None, deadline=None)
+        spec = replace(job.submission.spec, hold=False, after=(), start_at=None, deadline=None)
+        if spec.windows:  # they keep their meaning, whatever the zone of the schedule
+            spec = replace(spec, time_zone=self._core.system.zone_of(spec).key)
         await self.modify(caller, number, {"spec": spec, "template": job.id})
 
     async def delete(self, caller: Caller, number: int) -> None:
@@ -92,9 +102,11 @@ class Recurring:
         journal = self._core.journal
         journal.require_writable()
         del self._all[number]
+        self._uploads.let_go(number)
         journal.delete_document("recurrence", str(number))
         journal.audit(caller.name, "delete", f"recurring job {recurrence.name!r}")
         await journal.saved()
+        await self._eraser.remove_unused_uploads()
 
     def _managed(self, caller: Caller, number: int) -> Recurrence:
         if number not in self._all:
@@ -142,6 +154,7 @@ class Recurring:
 
     def _put(self, recurrence: Recurrence) -> None:
         self._all[recurrence.id] = recurrence
+        self._uploads.hold(recurrence)
         self._earliest = min(self._earliest, recurrence.next_due or math.inf)
         self._core.journal.put_document("recurrence", str(recurrence.id), recurrence)
 
@@ -177,6 +190,8 @@ class Recurring:
         if obstacle is None:
             assert recurrence.spec
             spec = replace(recurrence.spec, name=recurrence.spec.name or recurrence.name)
+            if spec.windows and spec.time_zone is None:
+                spec = replace(spec, time_zone=recurrence.time_zone)
             try:
                 origin = f"Recurring job {recurrence.name}"
                 submission = self._submitter.enter(recurrence.owner, spec, origin, recurrence.id).id
@@ -184,6 +199,15 @@ class Recurring:
                 obstacle = f"it was refused: {error}"
         note = obstacle and f"The run of {format_time(due, time_zone(recurrence.time_zone))} was skipped, as {obstacle}"
         self._put(recurrence.after_occurrence(now, submission, note))
+
+
+def _keep_swept_fields(before: JobSpec, after: JobSpec) -> None:
+    """A sweep would overwrite such a change in each run, or no longer find its place."""
+    if before.sweep is None or after.sweep is not before.sweep:
+        return
+    for field in ("array", *(str(place.path[0]) for place in before.sweep.places)):
+        if getattr(before, field) != getattr(after, field):
+            raise InvalidError(f"The {field} of this recurring job can't be changed, because its sweep sets it")
 
 
 def _as_seen_by(caller: Caller, recurrence: Recurrence) -> Recurrence:

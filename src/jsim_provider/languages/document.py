@@ -15,6 +15,7 @@ from jsim_provider.languages.jdml.reader import read_jdml
 from jsim_provider.languages.jsdl.reader import read_jsdl
 from jsim_provider.languages.limits import check_limits
 from jsim_provider.languages.reading import Element, Reading, local_name
+from jsim_provider.languages.sbatch.directives import is_script
 from jsim_provider.safe_xml import parse_xml
 
 LARGEST_DOCUMENT = 8 << 20
@@ -22,7 +23,7 @@ _LATE_DECLARATION = r"\A([ \t\r\n]++)(<\?xml [^>]*+>)"
 
 
 class Document(Struct, frozen=True):
-    language: Literal["JSDL", "JDML"]
+    language: Literal["JSDL", "JDML", "script"]
     spec: JobSpec
     warnings: tuple[str, ...]
 
@@ -38,6 +39,8 @@ def read_document(data: bytes | str, *, now: float | None = None, zone: tzinfo |
 
 def decoded(data: bytes) -> str:
     """A file's text, for a protocol that carries text. Lines keep their numbers."""
+    if is_script(data):
+        return data.decode(errors="surrogateescape")
     encoding = _parsed(data).getroottree().docinfo.encoding
     if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         encoding = "utf-16"
@@ -57,10 +60,20 @@ def _parsed(data: bytes | str) -> Element:
     try:
         root = parse_xml(_declaration_first(data))
     except etree.XMLSyntaxError as error:
+        if not _has_markup(data):
+            raise DocumentError("it is neither XML nor a script, whose first line is like #!/bin/sh", 1) from None
         raise DocumentError(f"the XML is not well-formed: {error.msg}", error.lineno) from None
     if root.getroottree().docinfo.doctype:
         raise DocumentError("a job document may not have a DOCTYPE or entities", root.sourceline, "DOCTYPE")
     return root
+
+
+def _has_markup(data: bytes | str) -> bool:
+    """Whether it begins as XML does, after any byte order mark and in any encoding that has ASCII's letters."""
+    start = data[:4096]
+    if isinstance(start, bytes):
+        start = start.decode("latin-1")
+    return re.match(r"[^!-~]*+<", start) is not None
 
 
 def _declaration_first(data: bytes | str) -> bytes | str:

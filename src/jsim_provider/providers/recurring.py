@@ -5,6 +5,8 @@ from datetime import timedelta
 from operator import attrgetter
 from typing import Any, ClassVar
 
+from msgspec.structs import replace
+
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.batch.schedule import Calendar, Cron, Interval, Schedule
@@ -13,11 +15,12 @@ from jsim_provider.cim.provider import Request, Values
 from jsim_provider.cim.values import interval_seconds, readable, timestamp, to_text
 from jsim_provider.cim.writing import refuse_unused
 from jsim_provider.engine.directory import Selection
+from jsim_provider.engine.scripts import without_script
 from jsim_provider.errors import InvalidError, RefusedError
 from jsim_provider.providers.base import EngineProvider
 from jsim_provider.providers.job_links import JobAssociation
 from jsim_provider.providers.jobs import job_number
-from jsim_provider.providers.specs import TERMS, spec_from
+from jsim_provider.providers.specs import TERMS, choices_from, spec_from
 
 _ID_PREFIX = "JSIM:Recurring:"
 _LOCAL, _UTC = 1, 2
@@ -26,6 +29,7 @@ _NEXT_TIMES_SHOWN = 5
 
 # UntilTime and TimeZone are the schedule's here, and the rest make no sense for every run.
 _JOB_TERMS = TERMS.keys() - {"Name", "Hold", "ScheduledStartTime", "UntilTime", "TimeZone", "After"}
+_ABOUT_THE_SCRIPT = ("ReadScript", "ImplicitDirectory", "ExplicitVariables")  # only ever written
 _RUN = {"RunMonth": "month", "RunDay": "day", "RunDayOfWeek": "day_of_week"}
 _SCHEDULE_KINDS = ({"CronExpression"}, {"Interval", "FirstRunTime"}, {*_RUN, "RunStartInterval"})
 _SWITCHES = {"Paused": "paused", "AllowOverlap": "allow_overlap", "CatchUp": "catch_up"}
@@ -58,6 +62,7 @@ class RecurringJobProvider(EngineProvider[Recurrence]):
             "JobRunTimes",
             *_SWITCHES,
             *_JOB_TERMS,
+            *_ABOUT_THE_SCRIPT,
         }.union(*_SCHEDULE_KINDS)
     )
 
@@ -71,6 +76,7 @@ class RecurringJobProvider(EngineProvider[Recurrence]):
             "Owner": attrgetter("owner"),
             # The environment can be set but is never shown, for it often holds secrets.
             **{name: of_spec(name) for name in _JOB_TERMS - {"Environment", "InheritedEnvironment"}},
+            **dict.fromkeys(_ABOUT_THE_SCRIPT, lambda recurrence: None),
             "CronExpression": _of_schedule(Cron, attrgetter("expression")),
             "Interval": _of_schedule(Interval, lambda schedule: timedelta(seconds=schedule.seconds)),
             "FirstRunTime": _of_schedule(Interval, attrgetter("anchor")),
@@ -99,10 +105,27 @@ class RecurringJobProvider(EngineProvider[Recurrence]):
         if suggested := values.pop("InstanceID", None):
             values.setdefault("ElementName", suggested)
         refuse_unused(self.cim_class.name, values, self.writable)
-        return await self.engine.recurring.create(request.caller, self._settings(values, None))
+        settings = await self._with_script(request, self._settings(values, None), values)
+        return await self.engine.recurring.create(request.caller, settings)
 
     async def modify(self, request: Request, row: Recurrence, changes: Values) -> None:
-        await self.engine.recurring.modify(request.caller, row.id, self._settings(changes, row))
+        if row.spec and ("Executable" in changes or changes.get("ReadScript")):
+            row = replace(row, spec=without_script(row.spec))
+            settings = {"spec": row.spec} | self._settings(changes, row)
+            changes["ImplicitDirectory"] = "WorkingDirectory" not in changes
+            settings = await self._with_script(request, settings, changes)
+        elif row.spec:
+            settings = self._settings(changes, row)
+        else:
+            settings = await self._with_script(request, self._settings(changes, row), changes)
+        await self.engine.recurring.modify(request.caller, row.id, settings)
+
+    async def _with_script(self, request: Request, settings: dict[str, Any], values: Values) -> dict[str, Any]:
+        if "spec" not in settings:
+            return settings
+        scripts = self.engine.submitter.descriptions.scripts
+        described = await scripts.from_command(request.caller, settings["spec"], choices_from(values))
+        return settings | {"spec": described.spec}
 
     async def delete(self, request: Request, row: Recurrence) -> None:
         await self.engine.recurring.delete(request.caller, row.id)

@@ -5,8 +5,6 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, cast
 
-from msgspec.structs import replace
-
 from jsim_provider import __version__
 from jsim_provider.batch.admission import check_one_terminal
 from jsim_provider.batch.checkpoints import checkpointer_of, initiators_of, modes_of, substitution_warnings
@@ -17,6 +15,7 @@ from jsim_provider.batch.spans import format_span, parse_span
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.cim.errors import status_of
 from jsim_provider.cim.provider import Method, Request, Values
+from jsim_provider.cim.values import to_bytes
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.checkpoints import take_checkpoint
 from jsim_provider.engine.confinement import managed_job, rules_from_queue
@@ -24,7 +23,7 @@ from jsim_provider.engine.control import Affected
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider
 from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, wait_seconds
-from jsim_provider.providers.specs import TERMS, amended, spec_from, with_inputs
+from jsim_provider.providers.specs import TERMS, amended, choices_from, spec_from, with_inputs
 from jsim_provider.unix_users import own_name
 
 _ENABLED, _DEFERRED = 2, 8
@@ -90,20 +89,24 @@ class ServiceProvider(EngineProvider[str]):
         await self.engine.maintenance.set_draining(request.caller, bool(changes["Draining"]))
 
     async def _submit_job(self, request: Request, row: str, arguments: Values) -> Values:
-        spec, descriptions = with_inputs(spec_from(arguments), arguments), self.engine.submitter.descriptions
-        defaults, warnings = await descriptions.script_defaults(request.caller, spec, arguments.get("Upload"))
-        if defaults:
-            options = {name: value for name, value in arguments.items() if name not in ("Executable", "Arguments")}
-            spec = spec_from(options, replace(spec, **defaults))
+        spec, choices = with_inputs(spec_from(arguments), arguments), choices_from(arguments)
+        scripts = self.engine.submitter.descriptions.scripts
+        if "Script" in arguments:
+            spec, warnings = scripts.from_text(request.caller, spec, to_bytes(arguments["Script"]), choices)
+        else:
+            spec, warnings = await scripts.from_command(request.caller, spec, choices, arguments.get("Upload"))
         ids, outputs = await self._submit(request, spec, arguments, warnings)
         outputs |= {"Job": self._jobs.reference(request, ids[0]), "JobID": str(ids[0])}
         return outputs | {"JobCount": len(ids)} if spec.array else outputs
 
     async def _submit_document(self, request: Request, row: str, arguments: Values) -> Values:
-        spec, warnings = await self.engine.submitter.descriptions.read(request.caller, arguments["Document"])
-        ids, outputs = await self._submit(
-            request, with_inputs(amended(spec, arguments), arguments), arguments, warnings
+        descriptions = self.engine.submitter.descriptions
+        spec, warnings = await descriptions.read(request.caller, arguments["Document"])
+        spec = with_inputs(amended(spec, arguments), arguments)
+        spec, of_script = await descriptions.scripts.from_command(
+            request.caller, spec, choices_from(arguments), arguments.get("Upload")
         )
+        ids, outputs = await self._submit(request, spec, arguments, [*warnings, *of_script])
         return outputs | {"JobIDs": list(map(str, ids))}
 
     async def _submit(

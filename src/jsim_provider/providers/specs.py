@@ -15,6 +15,7 @@ from jsim_provider.batch.transfers import StagedFile
 from jsim_provider.cim.provider import Values
 from jsim_provider.cim.values import readable, timestamp, to_bytes, to_text
 from jsim_provider.errors import InvalidError
+from jsim_provider.languages.sbatch.job import Choices
 
 Convert = Callable[[Any], Any]
 
@@ -139,3 +140,12 @@ def with_inputs(spec: JobSpec, values: Values) -> JobSpec:
     staged = {file.name for file in spec.transfers if file.is_input}
     added = (StagedFile(name, sources=("",)) for name in dict.fromkeys(values["Inputs"]) if name not in staged)
     return replace(spec, transfers=(*spec.transfers, *added))
+
+
+def choices_from(values: Values) -> Choices:
+    """What the client asked for beside a script, which wins over the script's #SBATCH lines."""
+    fields = {TERMS[name].field for name in values.keys() & TERMS.keys()}
+    explicit = values.get("ExplicitVariables")
+    if explicit is not None:
+        explicit = set(map(to_bytes, explicit))
+    return Choices(fields, bool(values.get("ImplicitDirectory")), explicit)

@@ -15,6 +15,7 @@ from jsim_provider.batch.expansion import client_files
 from jsim_provider.batch.queue import DEFAULT_QUEUE
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.transfers import StagedFile
+from jsim_provider.engine.scripts import Described
 from jsim_provider.errors import InvalidError, NotFoundError, UnsupportedError
 from jsim_provider.languages.errors import InvalidTermError
 from jsim_provider.languages.jdml.terms import JDML_TERMS
@@ -37,16 +38,22 @@ class Submission:
         if is_true(call.text("hold")):
             spec = replace(spec, hold=True)
         files = call.all("inputFile")
-        ids = await (self._submit_with(files, call, spec) if files or call.package else self._submit(call, spec))
+        if files or call.package:
+            ids, described = await self._submit_with(files, call, spec)
+        else:
+            ids, described = await self._submit(call, spec)
         answer = fields(jobURI=self._uris.of(ids[0]), jobID=str(ids[0]))
-        if spec.array:
+        if described.spec.array:
             members = "".join([f"<jobURI>{self._uris.of(job_id)}</jobURI>" for job_id in ids])
             answer += f"<sweep>{fields(arrayURI=self._uris.of(ids[0], whole_array=True))}{members}</sweep>"
-        return answer + "".join(fields(warning=warning) for warning in warnings)
+        return answer + "".join(fields(warning=warning) for warning in (*warnings, *described.warnings))
 
-    async def _submit(self, call: Call, spec: JobSpec, upload: str | None = None) -> range:
+    async def _submit(self, call: Call, spec: JobSpec, upload: str | None = None) -> tuple[range, Described]:
+        submitter = self._engine.submitter
         try:
-            return await self._engine.submitter.submit(call.caller, spec, call.origin, call.text("requestID"), upload)
+            described = await submitter.descriptions.scripts.from_command(call.caller, spec, upload=upload)
+            spec = described.spec
+            return await submitter.submit(call.caller, spec, call.origin, call.text("requestID"), upload), described
         except (NotFoundError, UnsupportedError) as error:
             if term := self._term_at_fault(spec):
                 raise InvalidTermError(str(error), None, term, term) from None
@@ -60,7 +67,7 @@ class Submission:
         offered = self._engine.core.backends[view.settings.backend].features
         return next((name for name in required_features(spec, view.settings) if name not in offered), None)
 
-    async def _submit_with(self, files: list[Element], call: Call, spec: JobSpec) -> range:
+    async def _submit_with(self, files: list[Element], call: Call, spec: JobSpec) -> tuple[range, Described]:
         names = [text_in(file, "name") or "" for file in files]
         if len(set(names)) < len(names):
             raise InvalidError("Two inputFile elements have the same name")

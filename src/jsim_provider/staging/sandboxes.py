@@ -15,16 +15,15 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config.staging import StagingConfig
 from jsim_provider.errors import RefusedError
 from jsim_provider.staging.places import Places
-from jsim_provider.state_folder import StateFolder
+from jsim_provider.state_folder import StateFolder, make_reachable
 from jsim_provider.unix_users import UnixUser
-
-SPOOL = "/var/spool/jsim"
 
 
 class Sandboxes:
     def __init__(self, folder: StateFolder, config: StagingConfig) -> None:
         self._folder = folder
         self._shared = config.sandboxes
+        self._spool = config.reachable_folder
 
     def _holder(self, job_id: int) -> Path:
         return self._folder.sandboxes / self._folder.file_tags.stem(job_id)
@@ -52,11 +51,8 @@ class Sandboxes:
         return self.places(job_id, spec, user)
 
     def _reachable_folder(self, job_id: int) -> str:
-        spool = Path(self._shared or SPOOL)
-        for folder in reversed([each for each in (spool, *spool.parents) if not each.exists()]):
-            folder.mkdir(exist_ok=True)
-            folder.chmod(0o711)
-        return tempfile.mkdtemp(prefix=f"{job_id}-", dir=spool)
+        make_reachable(self._spool)
+        return tempfile.mkdtemp(prefix=f"{job_id}-", dir=self._spool)
 
     def places(self, job_id: int, spec: JobSpec, user: UnixUser) -> Places:
         mount_points = {each.name: each.mount_point or "" for each in spec.file_systems}

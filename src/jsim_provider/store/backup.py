@@ -31,6 +31,10 @@ class _Transfers(msgspec.Struct):
     transfers: list[_Transfer] = []
 
 
+class _Recurrence(msgspec.Struct):
+    spec: _Transfers | None = None
+
+
 def back_up(source: StateFolder, destination: Path) -> None:
     """Copy a state folder into a new one, whole or not at all. No job's files may be removed meanwhile."""
     if not destination.is_absolute() or destination.resolve().is_relative_to(source.path):
@@ -111,6 +115,9 @@ def _upload_keys(snapshot: sqlite3.Connection) -> set[str]:
     keys: set[str] = set()
     for (spec,) in snapshot.execute(SQL["specs"]):
         keys.update(file.upload for file in decoder.decode(spec).transfers if file.upload)
+    for (body,) in snapshot.execute(SQL["documents"], ("recurrence",)):
+        repeated = msgspec.json.decode(body, type=_Recurrence).spec or _Transfers()
+        keys.update(file.upload for file in repeated.transfers if file.upload)
     return keys
 
 

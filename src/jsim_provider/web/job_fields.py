@@ -1,6 +1,7 @@
 """The fields that describe a job, for submitting one and for a recurring one."""
 
 import re
+import shlex
 from typing import Any
 
 from msgspec.structs import replace
@@ -8,14 +9,19 @@ from msgspec.structs import replace
 from jsim_provider.batch import notation
 from jsim_provider.batch.queue import DEFAULT_QUEUE
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.cim.values import to_bytes, to_text
+from jsim_provider.engine.scripts import Described
 from jsim_provider.providers.specs import TERMS
 from jsim_provider.units import format_size, parse_size
+from jsim_provider.unix_users import unix_user
 from jsim_provider.web import lines
 from jsim_provider.web.forms import Field, checkbox, list_of, moment, time_limit, whole_number
 from jsim_provider.web.rendering import SHELL, as_text
 from jsim_provider.web.visit import Visit
 
 _PROGRAM = re.compile(r"(?:[\w./~-]*/)?(?P<name>[\w.-]{1,80})(?:\s|$)")
+# Words in which a shell finds nothing to do but to remove the quotes.
+_PLAIN_WORDS = re.compile(r"""(?:~/)?(?:[\w./+,:=@% \t-]|'[^']*'|"[^"$`\\]*")++""")
 
 COMMAND = Field(
     "command", "Command", hint="Runs in /bin/sh, as you", refusals="^a command|argument", kind="code", required=True
@@ -112,3 +118,21 @@ def program_name(command: str) -> str | None:
     if found is None:
         return None
     return found["name"]
+
+
+async def with_script(visit: Visit, spec: JobSpec, upload: str | None = None) -> Described:
+    """A command that is only the call of a Slurm script becomes that script's job. Any other stays as it is."""
+    scripts = visit.engine.submitter.descriptions.scripts
+    if (spec.executable, *spec.arguments[:-1]) != SHELL:
+        return await scripts.from_command(visit.caller, spec, upload=upload)
+    command = to_text(spec.arguments[-1]).strip()
+    if not _PLAIN_WORDS.fullmatch(command):
+        return Described(spec, [])
+    executable, *arguments = map(to_bytes, shlex.split(command))
+    if command.startswith("~/"):
+        executable = unix_user(visit.caller.name).home + executable[1:]
+    direct = replace(spec, executable=executable, arguments=tuple(arguments))
+    described = await scripts.from_command(visit.caller, direct, upload=upload)
+    if described.spec == direct:
+        return Described(spec, described.warnings)
+    return described

@@ -86,6 +86,18 @@ def test_user_text_arrives_unchanged(server, tmp_path):
 
 
 @everywhere
+def test_a_script_runs_as_it_was_submitted(server, tmp_path):
+    script = tmp_path / "job.sh"
+    padding = "# more than one argument can hold\n" * 5000
+    script.write_text(f"#!/bin/bash -e\n#SBATCH --hold -a 1-2\n{padding}read x <<<'%s\\n'; echo \"$1 $x\"; false; true")
+    array = server.client.submit([script, "a b"], queue=QUEUE)
+    script.write_text("#!/bin/sh\necho changed")
+    server.client.release(array)
+    assert [server.finished(job).exit_code for job in array.job_ids] == [1, 1]
+    assert server.client.output(array.job_ids[1]) == b"a b %sn\n"
+
+
+@everywhere
 def test_each_job_of_an_array_runs_once(server, tmp_path):
     array = server.shell(f"echo $JSIM_ARRAY_INDEX >> {tmp_path}/ran", queue=QUEUE, array="1-3")
     assert server.client.wait(array, timeout=60) == (3, 0, 0)

@@ -12,7 +12,7 @@ from jsim_provider.backends.archives import pack, unpack
 from jsim_provider.backends.attempt import variables_of
 from jsim_provider.backends.forward.link import Link
 from jsim_provider.backends.forward.peer import Ending, Instruction, Peer, Sighting
-from jsim_provider.backends.forward.route import target_of
+from jsim_provider.backends.forward.route import VIA, servers_passed, target_of
 from jsim_provider.backends.protocol import BackendContext, Order, Usage
 from jsim_provider.backends.remote import NeverSentError, OutOfReachError, RemoteAttempt, server_identity
 from jsim_provider.batch.job import Outcome, State, Stop
@@ -21,7 +21,6 @@ from jsim_provider.batch.variables import JOB_VARIABLES
 from jsim_provider.disk import sync
 from jsim_provider.errors import DeniedError, JsimError, NotFoundError, RefusedError
 
-_VIA = "Forwarded by jsim server "  # begins an annotation for each server that the job has passed
 _CLOSED_RETRY_SECONDS = 2
 _REFUSALS_TO_BELIEVE = 3
 _PAUSING_A_WAIT: tuple[Instruction, Instruction] = ("hold", "release")
@@ -48,7 +47,7 @@ def _forwarded(order: Order, identity: str) -> JobSpec:
         working_directory=os.path.relpath(directory, order.sandbox) if directory and order.sandbox else directory,
         wall_seconds=queue.wall_limit(spec),
         cpu_milliseconds=queue.cpu_limit(spec),
-        annotations=(*spec.annotations, _VIA + identity),
+        annotations=(*spec.annotations, VIA + identity),
         **dict.fromkeys(
             ["priority", "start_at", "deadline", "array", "sweep", "application", "user_name", "group_name"]
         ),
@@ -101,7 +100,7 @@ class ForwardAttempt(RemoteAttempt):
                 raise NeverSentError
             self._staged_file.touch()
             await asyncio.to_thread(sync, self._staged_file.parent)
-        via = [each.removeprefix(_VIA) for each in self._spec.annotations if each.startswith(_VIA)]
+        via = servers_passed(self._spec)
         try:
             async with link.turn:
                 if link.problem:

@@ -23,7 +23,7 @@ class ForwardBackend(RemoteBackend):
     description = "Jobs of another jsim server"
     # All that needs no connection to the job. The other server refuses, by name, what its queue lacks.
     features = frozenset(CONTROLS) | {
-        *("redirection", "rlimits", "PipeSizeLimit", "ThreadCountLimit"),
+        *("script", "redirection", "rlimits", "PipeSizeLimit", "ThreadCountLimit"),
         *("SPMD", "multiple hosts", "requirements", "Network"),
     }
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from jsim_provider.backends.forward.peer import UntrustedError, connect
 from jsim_provider.backends.remote import OutOfReachError, queue_options, server_identity
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
+from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
 from jsim_provider.config.hosts import OtherServer
 from jsim_provider.errors import InvalidError, JsimError, RefusedError
@@ -15,6 +16,7 @@ from jsim_provider.state_folder import StateFolder
 
 FORWARD = "forward"
 MAX_HOPS = 8
+VIA = "Forwarded by jsim server "  # begins an annotation for each server that the job has passed
 
 
 class Target(NamedTuple):
@@ -33,6 +35,11 @@ class Target(NamedTuple):
 def target_of(queue: Queue) -> Target:
     options = queue_options(queue, ["server", "queue"])
     return Target(options.get("server", ""), options.get("queue") or DEFAULT_QUEUE)
+
+
+def servers_passed(spec: JobSpec) -> list[str]:
+    """The identities of the servers that have forwarded this job."""
+    return [each.removeprefix(VIA) for each in spec.annotations if each.startswith(VIA)]
 
 
 def forwarding_options(server: str, queue: str | None) -> tuple[str, ...]:

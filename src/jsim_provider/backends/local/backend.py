@@ -43,7 +43,7 @@ class LocalBackend(Backend):
     description = "Processes on this host"
     features = frozenset(
         {*CONTROLS, "redirection", "rlimits", "requirements", "delegation", "opensession", "inout", "x11"}
-        | {"Network", "JobFaultTolerance"}
+        | {"script", "Network", "JobFaultTolerance"}
     )
 
     def __init__(self, context: BackendContext) -> None:

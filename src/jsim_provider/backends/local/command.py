@@ -6,20 +6,25 @@ import secrets
 import stat
 from pathlib import PurePosixPath
 
+from msgspec.structs import replace
+
 from jsim_provider.backends.attempt import inherited_variables, limits_of, output_limit, variables_of
 from jsim_provider.backends.interactive.address import socket_path
 from jsim_provider.backends.local.allowance import niceness_for, soft_limits_for
 from jsim_provider.backends.local.messages import MARKER_VARIABLE, Interaction, Launch
+from jsim_provider.backends.local.script_copies import ScriptCopies
 from jsim_provider.backends.protocol import STREAMS, BackendContext, Order
 from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.process_settings import umask_of
+from jsim_provider.batch.scripts import launcher_of
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError
 from jsim_provider.login_limits import login_limits, login_of
 from jsim_provider.unix_users import UnixUser
 
 
-def _search_path(spec: JobSpec, user: UnixUser) -> list[bytes]:
+def search_path(spec: JobSpec, user: UnixUser) -> list[bytes]:
+    """The folders in which the job looks for a program."""
     given = (entry[5:] for entry in reversed(spec.environment) if entry.startswith(b"PATH="))
     return next(given, user.login_environment[b"PATH"]).split(b":")
 
@@ -30,7 +35,7 @@ def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> La
     redirections, output_file = (spec.stdin, spec.stdout, spec.stderr), context.folder.relative_output_file
     return {
         "key": (job.id, attempt := job.attempt),
-        "argv": [spec.executable, *spec.arguments],
+        "argv": _argv(order, user, context),
         "environment": _environment(order, user, context),
         "directory": spec.working_directory or user.home,
         "identity": None if user.is_self else (user.uid, user.gid, list(user.groups)),
@@ -51,6 +56,14 @@ def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> La
         "linger": float(context.config.jobs.linger),
         "interaction": _interaction(order, context),
     }
+
+
+def _argv(order: Order, user: UnixUser, context: BackendContext) -> list[bytes]:
+    spec = order.spec
+    if spec.script is None:
+        return [spec.executable, *spec.arguments]
+    copy = ScriptCopies(context.folder, context.config).path_for(order.job.submission, spec.script, user)
+    return [*launcher_of(spec), copy, *spec.arguments]
 
 
 def _environment(order: Order, user: UnixUser, context: BackendContext) -> dict[bytes, bytes]:
@@ -92,6 +105,8 @@ def job_limits(spec: JobSpec, owner: str) -> list[tuple[int, int]]:
 
 def check_command(spec: JobSpec, user: UnixUser) -> None:
     """Refuse a command that is sure not to start. A job that waits for others may need what they make."""
+    if spec.script is not None:
+        spec = replace(spec, executable=launcher_of(spec)[0])
     if spec.after or _may_be_staged(spec):
         return
     directory = b"/" if has_sandbox(spec) else spec.working_directory or user.home
@@ -100,7 +115,7 @@ def check_command(spec: JobSpec, user: UnixUser) -> None:
     searched = b"/" not in spec.executable
     if has_sandbox(spec) and not searched and not spec.executable.startswith(b"/"):
         raise InvalidError(f"The executable {os.fsdecode(spec.executable)!r} is not among the files that are staged in")
-    folders = _search_path(spec, user) if searched else [b""]
+    folders = search_path(spec, user) if searched else [b""]
     candidates = [os.path.join(directory, folder, spec.executable) for folder in folders]
     for path in candidates:
         if not _may_look(path, user) or (os.access(path, os.X_OK) and os.path.isfile(path)):

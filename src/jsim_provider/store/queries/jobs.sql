@@ -100,3 +100,6 @@ VALUES (?1, ?2, ?3, ?4, (SELECT submitted_at FROM submissions WHERE id = ?3));
 
 -- name: request
 SELECT first_job, count FROM requests WHERE owner = ? AND request_id = ?;
+
+-- name: any_run
+SELECT 1 FROM submissions WHERE recurrence = ? LIMIT 1;

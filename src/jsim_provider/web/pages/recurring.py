@@ -7,6 +7,7 @@ from jsim_provider.batch.calendar import format_time, time_zone
 from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.batch.schedule import Cron, Interval, Schedule
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.engine.scripts import without_script
 from jsim_provider.errors import InvalidError, NotFoundError
 from jsim_provider.units import format_duration, parse_duration
 from jsim_provider.web import job_fields
@@ -99,12 +100,15 @@ def _texts(sections: Sections, settings: object) -> dict[str, str]:
     return {field.name: field.text(settings) for field in fields_of(sections)}
 
 
-def _with_spec(visit: Visit, settings: dict[str, Any], spec: JobSpec) -> dict[str, Any]:
+async def _with_spec(visit: Visit, settings: dict[str, Any], spec: JobSpec) -> dict[str, Any]:
     """A form's settings as the engine takes them: those of the job become one, the changed spec."""
     names_of_job = {field.name for field in fields_of(_job_sections(visit))}
     of_job = {name: value for name, value in settings.items() if name in names_of_job}
     of_recurrence = {name: value for name, value in settings.items() if name not in names_of_job}
-    if of_job:
+    if "command" in of_job:
+        described = await job_fields.with_script(visit, job_fields.with_settings(without_script(spec), of_job))
+        of_recurrence["spec"] = described.spec
+    elif of_job:
         of_recurrence["spec"] = job_fields.with_settings(spec, of_job)
     return of_recurrence
 
@@ -154,7 +158,7 @@ async def create(visit: Visit) -> Reply:
     fields = fields_of(_all_sections(visit))
     settings = read_fields(fields, await visit.form())
     with blaming(fields):
-        recurrence = await visit.engine.recurring.create(visit.caller, _with_spec(visit, settings, _NO_JOB))
+        recurrence = await visit.engine.recurring.create(visit.caller, await _with_spec(visit, settings, _NO_JOB))
     return done(f"Created {recurrence.name}", then=_LIST)
 
 
@@ -169,7 +173,7 @@ async def modify(visit: Visit, number: int) -> Reply:
     spec = recurrence.spec or _NO_JOB
     _refuse_garbled_command(settings, spec)
     with blaming(fields):
-        await visit.engine.recurring.modify(visit.caller, number, _with_spec(visit, settings, spec))
+        await visit.engine.recurring.modify(visit.caller, number, await _with_spec(visit, settings, spec))
     return done(f"Saved {settings.get('name', recurrence.name)}", then=_LIST)
 
 

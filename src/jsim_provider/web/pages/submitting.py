@@ -65,8 +65,9 @@ async def submit_document(visit: Visit) -> Reply:
     form = await visit.form()
     fields = fields_of(_document_sections(visit))
     settings = read_fields(fields, form)
+    text = settings["document"].replace("\r\n", "\n")  # as a browser sends the lines of a form
     with blaming([], otherwise=_DOCUMENT.name):
-        spec, warnings = await visit.engine.submitter.descriptions.read(visit.caller, settings["document"])
+        spec, warnings = await visit.engine.submitter.descriptions.read(visit.caller, text)
     # An empty field or an unticked box leaves the matter to the document.
     terms = {name: settings[term.field] for name, term in TERMS.items() if settings.get(term.field)}
     named_by_document = await asyncio.to_thread(client_files, spec)  # it may look at each job of a large sweep
@@ -77,6 +78,7 @@ async def submit_document(visit: Visit) -> Reply:
 
 
 async def _submit(visit: Visit, spec: JobSpec, form: dict[str, str], *, warnings: Sequence[str] = ()) -> Reply:
+    spec, of_script = await job_fields.with_script(visit, spec, form.get("upload"))
     ids = await visit.engine.submitter.submit(
         visit.caller,
         spec,
@@ -90,7 +92,7 @@ async def _submit(visit: Visit, spec: JobSpec, form: dict[str, str], *, warnings
     else:
         subject = f"job {ids[0]}"
         its_page = f"/console/jobs/{ids[0]}"
-    return done("\n".join([f"Submitted {subject}", *warnings]), then=its_page)
+    return done("\n".join([f"Submitted {subject}", *warnings, *of_script]), then=its_page)
 
 
 async def upload(visit: Visit) -> Reply:

@@ -1,0 +1,1 @@
+"""Slurm scripts: the options of `sbatch`, and the job that they describe."""
