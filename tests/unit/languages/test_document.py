@@ -29,7 +29,8 @@ def test_encoding_line_ends_and_padding_do_not_change_the_job(language, declared
 @pytest.mark.parametrize(
     ("data", "cause", "line"),
     [
-        (b"", "not well-formed", 1),
+        (b"", "neither XML nor a script", 1),
+        (b"\necho hello", "neither XML nor a script", 1),
         (b"<a>\n<b>\n</a>", "not well-formed", 3),
         (b"<a>\n\xe9</a>", "not well-formed", 2),
         ("<a>\ud800</a>", "not well-formed", 1),
@@ -39,7 +40,7 @@ def test_encoding_line_ends_and_padding_do_not_change_the_job(language, declared
         (b"<JobDefinition/>", "JobDescription is missing", 1),
         (jsdl("<x:a/>" * 1001), "more than 1,000 warnings", 1),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_refusals_give_the_line(data, cause, line):
     with pytest.raises(DocumentError, match=cause) as caught:

@@ -48,7 +48,7 @@ quantities = st.from_type(Quantity)
 ports = st.tuples(st.integers(1, 80), st.integers(80, 65535))
 FIELDS = {
     **dict.fromkeys(["arguments", "environment", "inherited_environment"], some(raw)),
-    **dict.fromkeys(["working_directory", "stdin", "stdout", "stderr"], raw),
+    **dict.fromkeys(["script", "working_directory", "stdin", "stdout", "stderr"], raw),
     **dict.fromkeys(["name", "queue", "time_zone", "description", "user_name", "group_name"], texts),
     **dict.fromkeys(["annotations", "projects"], some(texts)),
     **dict.fromkeys(["hold", "exclusive", "delegation", "open_session", "x11"], flags),
