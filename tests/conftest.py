@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
+from support.disks import small_disk_for
 from support.servers import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -30,6 +31,13 @@ def start_server(tmp_path):
             return server.start()
 
         yield start
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """The disk of 8 MiB that holds the server's state. Ask for this before the server."""
+    with small_disk_for(tmp_path / "state") as disk:
+        yield disk
 
 
 @pytest.fixture

@@ -1,9 +1,12 @@
 """Getting files and folders onto the disk, and how much room it has. Runners use this, so it imports almost nothing."""
 
+import errno
 import os
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _RESERVED_INODES = 64
 _UNBOUNDED = 1 << 62
+_SHORT_OUTPUT_BYTES = 64 << 10
 
 
 def sync(*paths: str | os.PathLike[str]) -> None:
@@ -29,3 +32,16 @@ def spare_bytes(place: int | str | os.PathLike[str], reserve: int) -> int:
     if status.f_files and status.f_favail < _RESERVED_INODES:
         return -reserve
     return status.f_bavail * status.f_frsize - reserve
+
+
+def require_room(place: int | str | os.PathLike[str], size: int, reserve: int) -> None:
+    """Raise OSError, as a full disk does, if writing so much would leave less than `reserve` bytes free."""
+    if spare_bytes(place, reserve) < size:
+        raise OSError(errno.ENOSPC, "The server's disk is full, but for its reserve (jobs.disk_reserve)")
+
+
+def reserve_for_output(reserve: int, written: int) -> int:
+    """What a stream that has `written` bytes must leave free. Short ones go on after a flood has been stopped."""
+    if written < _SHORT_OUTPUT_BYTES:
+        return reserve // 2
+    return reserve

@@ -1,33 +1,20 @@
 """A store that can't be written for a while."""
 
-import subprocess
 import time
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from faults.audit import gauge_faults
 
 from jsim_provider.errors import JsimError
-from support import eventually, program, until_exists
+from support import eventually, until_exists
+from support.disks import fill
 
 
 @pytest.fixture
-def filler(tmp_path):
-    """A file on the small disk that holds the server's state. Ask for this before the server."""
-    (disk := tmp_path / "disk").mkdir()
-    if subprocess.run([program("mount"), "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk]).returncode:
-        pytest.skip("mounting a small file system needs root")
-    (disk / "state").mkdir()
-    (tmp_path / "state").symlink_to(disk / "state")
-    yield disk / "filler"
-    subprocess.run(["umount", "--lazy", disk], check=True)
-
-
-def fill(filler):
-    with suppress(OSError):
-        filler.write_bytes(bytes(9_000_000))
+def filler(small_disk):
+    return small_disk / "filler"
 
 
 def wrong_gauges(server):

@@ -4,12 +4,16 @@ import os
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from jsim_provider.backends.protocol import Order
-from jsim_provider.batch.job import array_name
+from jsim_provider.batch.job import Outcome, array_name
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
 from jsim_provider.units import format_duration, format_size
 from jsim_provider.variables import GPU_VARIABLES
+
+OUTPUT_WAITS = "Its output waits for room on the server's disk"
 
 
 class Limits(NamedTuple):
@@ -38,12 +42,25 @@ def limits_of(order: Order) -> Limits:
 
 def output_limit(config: Config) -> tuple[int, str]:
     """Bytes, of both streams together."""
-    return _output_limit(int(config.jobs.max_output))
+    return _output_limit(config.jobs.max_output, config.limits.max_stored_output)
 
 
 @cache
-def _output_limit(most: int) -> tuple[int, str]:
-    return most, f"Exceeded the output limit of {format_size(most)} (jobs.max_output)"
+def _output_limit(of_attempt: int, of_user: int | None) -> tuple[int, str]:
+    most, setting = of_attempt, "jobs.max_output"
+    if of_user is not None and of_user < of_attempt:
+        most, setting = of_user, "limits.max_stored_output"
+    return int(most), f"Exceeded the output limit of {format_size(most)} ({setting})"
+
+
+def disk_reserve(config: Config) -> int:
+    """The bytes of the state folder's disk that output and uploads must leave free."""
+    return int(config.jobs.disk_reserve or 0)
+
+
+def without_last_output(outcome: Outcome, stop_cause: str) -> Outcome:
+    """For an attempt that was stopped while the disk had no room for its output. It can't count as a success."""
+    return replace(outcome, cause=outcome.cause or stop_cause, is_output_cut=True)
 
 
 def variables_of(order: Order) -> dict[bytes, bytes]:

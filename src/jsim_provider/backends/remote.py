@@ -11,12 +11,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jsim_provider.backends.attempt import output_limit
+from jsim_provider.backends.attempt import OUTPUT_WAITS, disk_reserve, output_limit, without_last_output
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.backends.tasks import fault_in_words, start_task
 from jsim_provider.batch.job import PAUSED, Job, Outcome, State, Stop, Whereabouts
 from jsim_provider.batch.queue import Queue
-from jsim_provider.disk import sync
+from jsim_provider.disk import NO_ROOM, require_room, reserve_for_output, sync
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.state_folder import StateFolder
 
@@ -67,6 +67,7 @@ class RemoteAttempt(ABC):
         self.nudge = asyncio.Event()
         self._copying = asyncio.Lock()
         self._most_output, self._flood_cause = output_limit(context.config)
+        self._lacks_room = False  # on the disk here, for output that is still on the other side
         self._reached_at = time.monotonic()
         self.task = start_task(self._follow())
 
@@ -97,6 +98,8 @@ class RemoteAttempt(ABC):
             try:
                 outcome = await self._step()
                 self._reached_at, delay = time.monotonic(), _WATCH_SECONDS if self.watched else self.poll_seconds
+                if self._lacks_room:
+                    delay = _RETRY_SECONDS
             except NeverSentError:
                 break
             except JsimError as error:
@@ -104,7 +107,7 @@ class RemoteAttempt(ABC):
                     await asyncio.sleep(_RETRY_SECONDS)  # it may be launched again at once
                     break
                 outcome, delay = self._wait_out(error), _RETRY_SECONDS
-            except Exception as error:  # such as a full disk here: the result is still there to be fetched
+            except Exception as error:  # the result is still there to be fetched
                 logger.exception("Job %d can't be followed", self.job.id)
                 outcome, delay = self._wait_out(error), _RETRY_SECONDS * 10
             if outcome:
@@ -116,8 +119,14 @@ class RemoteAttempt(ABC):
 
     async def _step(self) -> Outcome | None:
         outcome = await self.advance()
+        self._lacks_room = False
         if outcome:
             await self.copy_output(STREAMS)
+            if self._lacks_room:
+                stop_cause = self.stop.cause if self.stop else outcome.cause
+                if stop_cause is None:
+                    return None
+                outcome = without_last_output(outcome, stop_cause)
             if files := [self._file(stream) for stream in STREAMS if self.copied(stream)]:
                 await asyncio.to_thread(sync, *files)
             if self._room() < 0 and not outcome.cause:
@@ -133,6 +142,13 @@ class RemoteAttempt(ABC):
         patience = self.context.config.hosts.give_up_after
         if self.stop and self.stop.kill and time.monotonic() - self._reached_at >= patience:
             return self.without_result(f"{self.stop.cause} while out of reach, so it may still be running")
+        return None
+
+    @property
+    def activity(self) -> str | None:
+        """News for the status of the running job."""
+        if self._lacks_room:
+            return OUTPUT_WAITS
         return None
 
     def _file(self, stream: str) -> str:
@@ -158,14 +174,22 @@ class RemoteAttempt(ABC):
                     self.nudge.set()
                 return False
             if chunk := await self.read(stream, self.copied(stream)):
-                await asyncio.to_thread(_append, self._file(stream), chunk[: room + 1])
+                reserve = reserve_for_output(disk_reserve(self.context.config), self.copied(stream) + len(chunk))
+                try:
+                    await asyncio.to_thread(_append, self._file(stream), chunk[: room + 1], reserve)
+                except OSError as error:
+                    if error.errno not in NO_ROOM:
+                        raise
+                    self._lacks_room = True
+                    return False
                 self.watched.discard(stream)
                 self.context.listener.output_written(self.job)
             return len(chunk) == CHUNK_BYTES or len(chunk) > room
 
 
-def _append(path: str, chunk: bytes) -> None:
+def _append(path: str, chunk: bytes, reserve: int) -> None:
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+    require_room(os.path.dirname(path), len(chunk), reserve)
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as file:
         file.write(chunk)
 
@@ -212,6 +236,12 @@ class RemoteBackend(Backend):
 
     def usage(self, job: Job) -> Usage:
         return attempt.usage if (attempt := self.attempts.get(job.id)) else Usage()
+
+    def activity(self, job: Job) -> str | None:
+        attempt = self.attempts.get(job.id)
+        if attempt is None:
+            return None
+        return attempt.activity
 
     async def refresh_output(self, job: Job) -> None:
         attempt = self.attempts.get(job.id)

@@ -86,6 +86,7 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
     cause: str | None = None  # why it was ended from outside, or could not start
     host: str | None = None  # None is this one; empty if it never reached any
     leftovers: str | None = None  # says which processes outlived the program for so long that they were ended
+    is_output_cut: bool = False  # it was stopped while the disk had no room for the rest
 
 
 class Whereabouts(Struct, frozen=True, array_like=True, gc=False):

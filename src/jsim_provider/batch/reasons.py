@@ -16,7 +16,7 @@ _VERBS = {"success": "succeed", "failure": "fail", "any": "end"}
 
 def explain(job: Job, system: BatchSystem) -> str:
     if job.state in FINISHED:
-        return _with_leftovers(describe_ending(job), job)
+        return _with_remarks(describe_ending(job), job)
     if job.state in STARTED:
         return _explain_started(job, system)
     match job.state:
@@ -66,10 +66,13 @@ def describe_ending(job: Job) -> str:
     return job.cause or describe_outcome(job.outcomes[-1])
 
 
-def _with_leftovers(ending: str, job: Job) -> str:
+def _with_remarks(ending: str, job: Job) -> str:
+    sentences = [ending]
     if job.outcomes and job.outcomes[-1].leftovers:
-        return f"{ending}. {job.outcomes[-1].leftovers}"
-    return ending
+        sentences.append(job.outcomes[-1].leftovers)
+    if job.outcomes and job.outcomes[-1].is_output_cut:
+        sentences.append("The end of its output is missing, because the server's disk was full")
+    return ". ".join(sentences)
 
 
 def describe_outcome(outcome: Outcome) -> str:

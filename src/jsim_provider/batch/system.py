@@ -57,6 +57,7 @@ class BatchSystem:
         self.zone = zone
         self.dependencies = Dependencies()
         self.draining = False
+        self.owner_obstacles: dict[str, str] = {}
         self.drain_reason: str | None = None  # completes "because …", for a drain that nobody asked for
         self.missing_backends: dict[str, str] = {}  # by name, with words that complete "Waiting: …"
         self.instructions: list[tuple[Action, Job]] = []
@@ -315,6 +316,20 @@ class BatchSystem:
             demand = replace(job.stop, kill=True) if job.stop else stop
             self._change(replace(job, stop=demand, wake_at=None), Action.STOP)
 
+    def set_owner_obstacle(self, owner: str, obstacle: str | None) -> None:
+        """Why none of this user's jobs may start, or None once they may again."""
+        if obstacle:
+            self.owner_obstacles[owner] = obstacle
+        elif self.owner_obstacles.pop(owner, None):
+            self.chores.add(f"unfit {owner}", self._review_unfit(owner))
+
+    def _review_unfit(self, owner: str) -> Steps:
+        for job_id in list(self.jobs):
+            job = self.jobs.get(job_id)
+            if job and job.state is State.UNFIT and job.owner == owner:
+                self._review(job, self._now)
+            yield
+
     # News from the backend
 
     def progressed(self, job_id: int, where: Whereabouts, now: float) -> None:
@@ -448,7 +463,8 @@ class BatchSystem:
     def _set_aside(self, job: Job, now: float) -> bool:
         """Whether a ready job turns out not to be: its requirements may no longer be met, or its timer may be late."""
         is_late = job.wake_at is not None and job.wake_at <= now
-        if not (is_late or job.spec.requirements or job.submission.id in self.dependencies.unmet):
+        may_be_unfit = job.spec.requirements or job.owner in self.owner_obstacles
+        if not (is_late or may_be_unfit or job.submission.id in self.dependencies.unmet):
             return False
         self._review(job, now)
         if job.id in self.jobs and self.jobs[job.id].state is State.PENDING:
@@ -519,6 +535,8 @@ class BatchSystem:
             state = State.UNFIT
         elif tally and not tally.has_room and job.state is not State.PENDING and job.state not in STARTED:
             state = State.THROTTLED
+        elif job.owner in self.owner_obstacles:
+            state, obstacle = State.UNFIT, self.owner_obstacles[job.owner]
         elif job.spec.requirements and (obstacle := self._hosts.obstacle(job, self.queue(job.queue))):
             state, wake_at = State.UNFIT, min(wake_at, now + RECHECK_SECONDS + job.submission.count / 200)
         else:

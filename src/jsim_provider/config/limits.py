@@ -7,3 +7,8 @@ class LimitsConfig(Section, frozen=True):
     max_waiting_jobs: Positive = 2_000_000
     backlog_memory: Size | None = None  # for all users' unfinished jobs; by default found from the host
     max_connections: Positive = 256
+    max_stored_output: Size | None = None  # None: it depends on the disk's size
+
+    def __post_init__(self) -> None:
+        if self.max_stored_output is not None:
+            self.require_above_zero("max_stored_output")

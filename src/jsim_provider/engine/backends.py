@@ -54,7 +54,7 @@ class Backends:
         self.missing: dict[str, str] = {}  # what is to be done about each that has a stand-in
         self._causes: dict[str, str] = {}
         self._last_checked: tuple[object, object] = None, None
-        self.staging = Staging(folder, config.staging)
+        self.staging = Staging(folder, config)
 
     @cached_property
     def available(self) -> dict[str, str]:

@@ -58,6 +58,7 @@ class Core:
         # Called with changes as they enter the open transaction, which they may add to.
         self.on_change: list[Callable[[list[Change]], None]] = []
         self.on_saved: list[Callable[[list[Change]], None]] = []
+        self.on_ended: list[Callable[[Job], None]] = []  # with an attempt whose end is about to be recorded
         # Each is called with the time before every commit, and returns when it next needs to be.
         self.alarms: list[Callable[[float], float]] = []
         self.chores: set[asyncio.Task[None]] = set()
@@ -219,7 +220,7 @@ class Core:
 
     def _carry_out(self, instructions: list[tuple[Action, Job]]) -> None:
         for action, job in instructions:
-            if not self._is_current(job):
+            if not self.is_current(job):
                 continue
             backend = self.backend_of(job)
             if action is Action.LAUNCH:
@@ -241,7 +242,7 @@ class Core:
             now = self.clock.now()
             self.ended(job, Outcome(now, now, cause=f"Could not start: {problem}"))
 
-    def _is_current(self, job: Job) -> bool:
+    def is_current(self, job: Job) -> bool:
         """Whether this attempt is still the job's started one."""
         current = self.system.jobs.get(job.id)
         return current is not None and current.started_at is not None and current.started_at == job.started_at
@@ -287,7 +288,7 @@ class Core:
     # What backends report
 
     def progressed(self, job: Job, where: Whereabouts) -> None:
-        if self._is_current(job):
+        if self.is_current(job):
             self.system.progressed(job.id, where, self.clock.now())
             self.journal.schedule()
 
@@ -296,6 +297,8 @@ class Core:
 
     def ended(self, job: Job, outcome: Outcome) -> None:
         self.journal.after_commit(partial(self.backend_of(job).forget, job))
+        for observer in self.on_ended:
+            observer(job)
         self.system.ended(job.id, outcome, now := self.clock.now())
         self._clearance.note_ending(now)
 

@@ -9,6 +9,8 @@ import msgspec
 
 from jsim_provider.clock import HOST_CLOCK, Clock
 from jsim_provider.config import Config
+from jsim_provider.config.disk_shares import with_disk_shares
+from jsim_provider.disk import disk_size
 from jsim_provider.engine.accounts import Accounts
 from jsim_provider.engine.control import Control
 from jsim_provider.engine.core import Core
@@ -20,6 +22,7 @@ from jsim_provider.engine.output import Output
 from jsim_provider.engine.queues import Queues
 from jsim_provider.engine.recurring import Recurring
 from jsim_provider.engine.reports import Reports
+from jsim_provider.engine.storage import Storage
 from jsim_provider.engine.submitting import Submitter
 from jsim_provider.engine.tenancy import Tenancy
 from jsim_provider.engine.trends import Trends
@@ -46,6 +49,7 @@ class Engine:
         self.maintenance = Maintenance(core, self.control.eraser)
         self.listing = Listing(core)
         self.trends = Trends(core)
+        self.storage = Storage(core)
 
     async def start(self) -> None:
         """Take up the stored jobs. Observers are added before this, so that they hear what recovery finds."""
@@ -55,6 +59,7 @@ class Engine:
             raise unreadable(self.core.folder.database, error) from error
         self.jobs.count_restored(jobs)
         await self.core.start(jobs)
+        self.storage.start()
         self.trends.sample()
 
 
@@ -69,7 +74,7 @@ async def open_engine(folder: StateFolder, config: Config, clock: Clock = HOST_C
         tenancy.begin()
         stack.callback(tenancy.end)
         folder.file_tags = FileTags(store.rows("file_tags"))
-        core = Core(folder, config, store, clock=clock)
+        core = Core(folder, with_disk_shares(config, disk_size(folder.path)), store, clock=clock)
         stack.push_async_callback(core.close)
         try:
             engine = Engine(core)
@@ -77,4 +82,5 @@ async def open_engine(folder: StateFolder, config: Config, clock: Clock = HOST_C
             raise unreadable(folder.database, error) from error
         stack.callback(engine.listing.close)
         stack.push_async_callback(engine.maintenance.close)
+        stack.push_async_callback(engine.storage.close)
         yield engine

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from jsim_provider.backends.attempt import disk_reserve
 from jsim_provider.batch.chores import Arrival, arrival_key
 from jsim_provider.batch.dependencies import describe_target, why_never_met
 from jsim_provider.batch.expansion import client_files
@@ -13,6 +14,7 @@ from jsim_provider.batch.job import STARTED, State, Stop, Submission, array_name
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.batch.system import varies_admission
+from jsim_provider.disk import reserve_for_output, spare_bytes
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.delegation import as_child
@@ -115,6 +117,7 @@ class Submitter:
         """Put jobs into the open transaction."""
         core = self._core
         core.journal.require_writable()
+        self._require_room(owner)
         try:
             queue = self.check(owner, spec)
         except NotYetKnownError:
@@ -133,6 +136,14 @@ class Submitter:
             owner, "submit", f"array {array_name(submission.id)}" if spec.array else f"job {submission.id}"
         )
         return submission
+
+    def _require_room(self, owner: str) -> None:
+        """The last of the disk is for recording what becomes of the jobs that are there."""
+        core = self._core
+        if spare_bytes(core.folder.path, reserve_for_output(disk_reserve(core.config), written=0)) <= 0:
+            raise StoreError("The server's disk is full. The job was not accepted.")
+        if owner in core.system.owner_obstacles:
+            raise RefusedError(core.system.owner_obstacles[owner])
 
     def _draw_file_tag(self) -> None:
         """Once in each run of the server, in the transaction of its first job."""

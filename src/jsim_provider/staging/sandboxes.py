@@ -28,6 +28,10 @@ class Sandboxes:
     def _holder(self, job_id: int) -> Path:
         return self._folder.sandboxes / self._folder.file_tags.stem(job_id)
 
+    def entry(self, job_id: int) -> Path:
+        """The job's sandbox, or a link to it, if it has one."""
+        return self._holder(job_id) / "files"
+
     def delivery_log(self, job_id: int) -> str:
         return str(self._holder(job_id) / "delivered")
 
@@ -37,7 +41,7 @@ class Sandboxes:
         self._holder(job_id).mkdir(0o700, parents=True)
         if not has_sandbox(spec):
             return self.places(job_id, spec, user)
-        entry = self._holder(job_id) / "files"
+        entry = self.entry(job_id)
         if user.is_self and not self._shared:
             entry.mkdir(0o700)
         else:
@@ -59,7 +63,7 @@ class Sandboxes:
         folder = os.fsdecode(spec.working_directory or b".")
         if not has_sandbox(spec):
             return Places(folder, None, mount_points)
-        entry = self._holder(job_id) / "files"
+        entry = self.entry(job_id)
         if not user.is_self and entry.is_dir() and not entry.is_symlink():  # from a backup
             outside = self._reachable_folder(job_id)
             _run("mv", "--no-target-directory", "--", entry, outside)

@@ -9,7 +9,7 @@ from jsim_provider.backends.protocol import Order
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.network import staging_rules
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.config.staging import StagingConfig
+from jsim_provider.config import Config
 from jsim_provider.staging.as_owner import Errands, Transfers, run_task
 from jsim_provider.staging.places import Places
 from jsim_provider.staging.sandboxes import Sandboxes
@@ -26,9 +26,9 @@ Report = Callable[[str], None]
 class Staging:
     """A `spec` here is the job's own, with the site's names resolved. Failures are JsimError or OSError."""
 
-    def __init__(self, folder: StateFolder, config: StagingConfig) -> None:
-        self._config = config
-        self.sandboxes = Sandboxes(folder, config)
+    def __init__(self, folder: StateFolder, config: Config) -> None:
+        self._config = config.staging
+        self.sandboxes = Sandboxes(folder, config.staging)
         self.uploads = Uploads(folder, config)
         self.errands = Errands()
 

@@ -10,18 +10,20 @@ import time
 from collections.abc import AsyncIterable, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import BinaryIO
 
+from jsim_provider.backends.attempt import disk_reserve
 from jsim_provider.batch.transfers import stored_name
-from jsim_provider.config.staging import StagingConfig
-from jsim_provider.disk import sync
+from jsim_provider.config import Config
+from jsim_provider.disk import require_room, sync
 from jsim_provider.errors import InvalidError, RefusedError
 from jsim_provider.staging.places import explained, receiving
+from jsim_provider.staging.upload_sizes import BLOCK_BYTES, UploadSizes, file_bytes, folder_bytes
 from jsim_provider.state_folder import StateFolder
 from jsim_provider.units import format_size
 
 UNCLAIMED_SECONDS = 24 * 3600
 _WRITE_BYTES = 4 << 20
-_BLOCK_BYTES = 4096
 
 
 class TooLargeError(RefusedError):
@@ -29,12 +31,12 @@ class TooLargeError(RefusedError):
 
 
 class Uploads:
-    def __init__(self, folder: StateFolder, config: StagingConfig) -> None:
+    def __init__(self, folder: StateFolder, config: Config) -> None:
         self._waiting = folder.path / "incoming"
         self._claimed = folder.uploads
-        self._limit = config.max_upload
-        self._used: dict[str, int] = {}  # bytes in each owner's unclaimed uploads, while some are arriving
-        self._arriving: dict[str, int] = {}
+        self._limit = min(config.staging.max_upload, config.limits.max_stored_output or config.staging.max_upload)
+        self._reserve = disk_reserve(config)
+        self._sizes = UploadSizes()
 
     def claimed(self, key: str) -> Path:
         return self._claimed / key
@@ -51,20 +53,13 @@ class Uploads:
         self, owner: str, upload: str, name: str, pieces: AsyncIterable[bytes], size: int, is_executable: bool
     ) -> None:
         folder = self._folder(owner, upload)
-        self._arriving[owner] = self._arriving.get(owner, 0) + 1
         try:
-            self._used.setdefault(owner, await asyncio.to_thread(self._prepare, folder))
-            self._check(owner, size)
-            await self._write(owner, folder / stored_name(name), pieces, is_executable)
+            await self._write(folder / stored_name(name), pieces, size, is_executable)
         except OSError as error:
             raise RefusedError(f"The file could not be stored: {explained(error)}") from error
-        finally:
-            self._arriving[owner] -= 1
-            if not self._arriving[owner]:
-                self._used.pop(owner, None)
 
-    def _check(self, owner: str, more: int) -> None:
-        if self._used[owner] + more > self._limit:
+    def _check(self, folder: Path, more: int) -> None:
+        if self._sizes.of_user(folder) + more > self._limit:
             raise TooLargeError(f"A user's uploads that no job has yet may hold at most {format_size(self._limit)}")
 
     def drop_abandoned(self) -> float:
@@ -74,34 +69,51 @@ class Uploads:
             with suppress(OSError):
                 if (ends_at := each.stat().st_mtime + UNCLAIMED_SECONDS) <= time.time():
                     shutil.rmtree(each)
+                    self._sizes.forget(each)
                 else:
                     due = min(due, ends_at)
         return due
 
-    def _prepare(self, folder: Path) -> int:
-        """Gives the bytes that the owner has waiting."""
+    async def _write(self, path: Path, pieces: AsyncIterable[bytes], size: int, is_executable: bool) -> None:
+        folder = path.parent
+        received = counted = 0
+        try:
+            with ExitStack() as stack:
+                file = await asyncio.to_thread(self._begin, stack, path, size)
+                os.fchmod(file.fileno(), 0o755 if is_executable else 0o644)
+                gathered = bytearray()
+                async for piece in pieces:
+                    self._check(folder, len(piece))
+                    self._sizes.add(folder, len(piece))
+                    counted += len(piece)
+                    gathered += piece
+                    if len(gathered) >= _WRITE_BYTES:
+                        await asyncio.to_thread(self._append, file, gathered)
+                        gathered = bytearray()
+                replaced = await asyncio.to_thread(self._complete, stack, file, path=path, rest=gathered)
+                received = max(counted, BLOCK_BYTES) - replaced
+        finally:
+            self._sizes.add(folder, received - counted)
+
+    def _begin(self, stack: ExitStack, path: Path, size: int) -> BinaryIO:
+        folder = path.parent
         folder.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o755)  # for the owner's stager, which is handed it open
-        used = 0
-        for each in folder.parent.glob("*/*"):
-            with suppress(FileNotFoundError):
-                used += max(each.stat().st_size, _BLOCK_BYTES)
-        return used
+        self._sizes.load(folder)
+        self._check(folder, size)
+        require_room(folder, size, self._reserve)
+        return stack.enter_context(receiving(str(path), durable=True))
 
-    async def _write(self, owner: str, path: Path, pieces: AsyncIterable[bytes], is_executable: bool) -> None:
-        with ExitStack() as stack:
-            file = await asyncio.to_thread(stack.enter_context, receiving(str(path), durable=True))
-            os.fchmod(file.fileno(), 0o755 if is_executable else 0o644)
-            gathered = bytearray()
-            async for piece in pieces:
-                self._check(owner, len(piece))
-                self._used[owner] += len(piece)
-                gathered += piece
-                if len(gathered) >= _WRITE_BYTES:
-                    await asyncio.to_thread(file.write, gathered)
-                    gathered = bytearray()
-            await asyncio.to_thread(file.write, gathered)
-            await asyncio.to_thread(stack.close)
+    def _append(self, file: BinaryIO, content: bytearray) -> None:
+        require_room(file.fileno(), len(content), self._reserve)
+        file.write(content)
+
+    def _complete(self, stack: ExitStack, file: BinaryIO, *, path: Path, rest: bytearray) -> int:
+        """Gives what the file that it replaces counted for."""
+        self._append(file, rest)
+        replaced = file_bytes(path)
+        stack.close()
+        return replaced
 
     def claim(self, owner: str, upload: str | None, needed: Iterable[str]) -> str | None:
         """Take the upload for a submission, and give the key that it is kept under. Waits for the disk."""
@@ -113,15 +125,20 @@ class Uploads:
             return None
         self._claimed.mkdir(exist_ok=True)
         folder.rename(self.claimed(key := secrets.token_hex(16)))
+        self._sizes.forget(folder)
         sync(self._claimed, self._claimed.parent)
         return key
 
     def give_back(self, owner: str, upload: str, key: str) -> None:
         """The submission was refused, and may be made again."""
-        self.claimed(key).rename(self._folder(owner, upload))
+        folder = self._folder(owner, upload)
+        self.claimed(key).rename(folder)
+        self._sizes.add(folder, folder_bytes(folder))
 
     def discard(self, owner: str, upload: str) -> None:
-        shutil.rmtree(self._folder(owner, upload), ignore_errors=True)
+        folder = self._folder(owner, upload)
+        shutil.rmtree(folder, ignore_errors=True)
+        self._sizes.forget(folder)
 
     def remove(self, key: str) -> None:
         shutil.rmtree(self.claimed(key), ignore_errors=True)

@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jsim_provider.backends.attempt import output_limit
+from jsim_provider.backends.attempt import disk_reserve, output_limit, without_last_output
 from jsim_provider.backends.cluster import spool
 from jsim_provider.backends.cluster.adapter import Adapter, Control, Phase, Sighting, Submission
 from jsim_provider.backends.cluster.handover import Handover
@@ -25,6 +25,7 @@ from jsim_provider.batch.job import PAUSED, Job, Outcome, State, Whereabouts
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.variables import GPU_VARIABLES
+from jsim_provider.disk import NO_ROOM
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.unix_users import unix_user
 
@@ -154,7 +155,8 @@ class ClusterBackend(Backend):
 
     async def refresh_output(self, job: Job) -> None:
         if attempt := self._attempts.get(job.id):
-            await self._copy_output(attempt)
+            with suppress(OSError):  # what was copied can still be read, and the job's end tries again
+                await self._copy_output(attempt)
 
     async def _copy_output(self, attempt: Handover, sync: bool = False) -> dict[str, int]:
         job = attempt.order.job
@@ -164,7 +166,8 @@ class ClusterBackend(Backend):
         )  # the guard runs as the owner, so the disk here can't rely on it
 
         def copy() -> dict[str, int]:
-            return {name: spool.copy_new_bytes(attempt.folder / name, target(name), most, sync) for name in STREAMS}
+            copy_stream = partial(spool.copy_new_bytes, most=most, reserve=disk_reserve(self.context.config), sync=sync)
+            return {name: copy_stream(attempt.folder / name, target(name)) for name in STREAMS}
 
         async with attempt.copying:
             return await asyncio.to_thread(copy)
@@ -358,14 +361,23 @@ class ClusterBackend(Backend):
         attempt.gone_since = attempt.gone_since or now
         if record is None and attempt.expects_record and now < attempt.gone_since + self._config.file_delay:
             return None
-        sizes, config = await self._copy_output(attempt, sync=True), self.context.config
+        config = self.context.config
         halted_by = await asyncio.to_thread(spool.read_short, attempt.folder / CAUSE) or b""
         broken_limit = cause_of(halted_by.decode(errors="replace").strip(), attempt.order, config)
+        stop_cause = attempt.cause or broken_limit
+        sizes: dict[str, int] = {}
+        try:
+            sizes = await self._copy_output(attempt, sync=True)
+        except OSError as error:
+            if error.errno not in NO_ROOM or stop_cause is None:
+                raise
         most, flood_cause = output_limit(config)
         if sum(sizes.values()) > most:
             broken_limit = flood_cause
         unexplained = f"It left {self._adapter.title} without a result in the spool folder, which the nodes must share"
         outcome = attempt.outcome(record, broken_limit, now, unexplained)
+        if stop_cause and not sizes:
+            outcome = without_last_output(outcome, stop_cause)
         leftovers = await asyncio.to_thread(spool.read_short, attempt.folder / LEFTOVERS) or b""
         return self._end(attempt, replace(outcome, leftovers=parse_leftovers(leftovers)))
 

@@ -17,11 +17,14 @@ from pathlib import Path
 from jsim_provider.backends.protocol import BackendContext
 from jsim_provider.backends.script import CLAIM, MAX_RECORD_BYTES
 from jsim_provider.batch.job import Job
+from jsim_provider.disk import require_room, reserve_for_output
 from jsim_provider.errors import InvalidError, RefusedError
 from jsim_provider.state_folder import write_private
 from jsim_provider.unix_users import UnixUser, own_name
 
 logger = logging.getLogger(__name__)
+
+_COPY_BYTES = 1 << 20
 
 
 class Spool:
@@ -128,7 +131,7 @@ def read_short(path: Path) -> bytes | None:
         return None if file is None else os.read(file, MAX_RECORD_BYTES)
 
 
-def copy_new_bytes(source: Path, target: str, most: int, sync: bool) -> int:
+def copy_new_bytes(source: Path, target: str, *, most: int, reserve: int, sync: bool) -> int:
     """Bring the server's copy of an output file up to date, as far as `most` bytes, and give its size."""
     with _owners_file(source) as file:
         if file is None or not (size := min(os.fstat(file).st_size, most)):
@@ -136,7 +139,12 @@ def copy_new_bytes(source: Path, target: str, most: int, sync: bool) -> int:
         os.makedirs(os.path.dirname(target), exist_ok=True)
         with open(os.open(target, os.O_WRONLY | os.O_CREAT, 0o600), "wb", buffering=0) as copy:
             done = copy.seek(0, os.SEEK_END)
-            while done < size and (sent := os.sendfile(copy.fileno(), file, done, size - done)):
+            while done < size:
+                count = min(size - done, _COPY_BYTES)
+                require_room(copy.fileno(), count, reserve_for_output(reserve, done + count))
+                sent = os.sendfile(copy.fileno(), file, done, count)
+                if not sent:
+                    break
                 done += sent
             if sync:
                 os.fsync(copy.fileno())

@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+from jsim_provider.backends.attempt import OUTPUT_WAITS, disk_reserve
 from jsim_provider.backends.confinement.container import remove_cgroups
 from jsim_provider.backends.confinement.plan import Planner, has_checkpoint, image_folder, is_confined
 from jsim_provider.backends.features import CONTROLS
@@ -69,6 +70,7 @@ class LocalBackend(Backend):
             if job.id in recorded:
                 if not self._pool.runner_of(job):
                     self._settle(job, same_boot)
+                self._send(job, "set_reserve", disk_reserve(self.context.config))
             elif same_boot:
                 self.listener.never_started(job)
             else:
@@ -182,8 +184,14 @@ class LocalBackend(Backend):
             waiting.set_result((number, words))
 
     def activity(self, job: Job) -> str | None:
-        record = self._pool.record_of(job) if job.spec.fault_tolerance else None
-        return f"Running. {record['checkpoint']}" if record and "checkpoint" in record else None
+        record = self._pool.record_of(job)
+        if record is None:
+            return None
+        if record.get("is_stalled"):
+            return f"Running. {OUTPUT_WAITS}"
+        if "checkpoint" in record:
+            return f"Running. {record['checkpoint']}"
+        return None
 
     def watch_output(self, job: Job, stream: str, offset: int) -> None:
         self._send(job, "watch", STREAMS.index(stream), offset)

@@ -3,18 +3,26 @@
 A pipe, so that `> /dev/stderr` in a script can't truncate what came before, and a silent job costs no file.
 """
 
+import errno
 import os
 import select
 from collections.abc import Iterable
 
+from jsim_provider.disk import require_room, reserve_for_output, spare_bytes
+
+_PUMP_BYTES = 1 << 20
+
 
 class Capture:
-    def __init__(self, path: str, owner: tuple[int, int] | None) -> None:
+    def __init__(self, path: str, owner: tuple[int, int] | None, reserve: int) -> None:
+        self.reserve = reserve
+        self._is_ending = False
         self._path = path
         self._file: int | None = None
         self._owner = owner
         self.size = 0
         self.stalled = False  # the file can't be written, so the job waits rather than lose output
+        self.is_behind = False  # as `stalled`, but it stays so until a write has succeeded
         self._make_pipe()
 
     def _make_pipe(self) -> None:
@@ -53,12 +61,28 @@ class Capture:
             self.at_end = True
             return
         try:
-            if self._file is None:
-                os.makedirs(os.path.dirname(self._path), 0o700, exist_ok=True)
-                self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-            self.size += os.splice(self.pipe, self._file, 1 << 20)
+            self.size += self._write()
+            self.is_behind = False
         except OSError:
-            self.stalled = True
+            self.stalled = self.is_behind = True
+
+    def _write(self) -> int:
+        reserve = reserve_for_output(self.reserve, self.size)
+        if self._is_ending:  # what a pipe holds is as short as a new stream
+            reserve = reserve_for_output(self.reserve, written=0)
+        if self._file is None:
+            os.makedirs(os.path.dirname(self._path), 0o700, exist_ok=True)
+            require_room(os.path.dirname(self._path), 1, reserve)
+            self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        room = spare_bytes(self._file, reserve)
+        if room <= 0:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return os.splice(self.pipe, self._file, min(room, _PUMP_BYTES))
+
+    def expect_end(self) -> None:
+        """The job's processes have gone, so what they left in the pipe is tried again and may take of the reserve."""
+        self._is_ending = True
+        self.stalled = False
 
     def close(self) -> None:
         self.close_job_end()

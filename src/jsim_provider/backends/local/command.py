@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
-from jsim_provider.backends.attempt import inherited_variables, limits_of, output_limit, variables_of
+from jsim_provider.backends.attempt import disk_reserve, inherited_variables, limits_of, output_limit, variables_of
 from jsim_provider.backends.interactive.address import socket_path
 from jsim_provider.backends.local.allowance import niceness_for, soft_limits_for
 from jsim_provider.backends.local.messages import MARKER_VARIABLE, Interaction, Launch
@@ -51,6 +51,7 @@ def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> La
         "cpu": limits.cpu,
         "memory": limits.memory,
         "max_output": output_limit(context.config),
+        "disk_reserve": disk_reserve(context.config),
         "warning": limits.warning,
         "grace": float(context.config.jobs.grace),
         "linger": float(context.config.jobs.linger),

@@ -68,6 +68,7 @@ class Launch(TypedDict):
     cpu: tuple[float, str] | None
     memory: tuple[int, str] | None
     max_output: tuple[int, str]  # bytes, of both streams together
+    disk_reserve: int  # the bytes that output must leave free
     warning: tuple[int, float] | None  # a signal, and the wall seconds at which to send it
     grace: float
     linger: float  # the seconds that what the program leaves running has to finish by itself
@@ -87,6 +88,7 @@ class Record(TypedDict):
     leader: NotRequired[tuple[int, int]]  # process ID and start time
     cgroups: NotRequired[list[str]]
     checkpoint: NotRequired[str]  # the latest news of them
+    is_stalled: NotRequired[bool]  # its output waits for room on the disk
     outcome: NotRequired[tuple[Any, ...]]  # the fields of an Outcome
 
 

@@ -125,7 +125,7 @@ class Runner:
             elif self._job and verb == "watch":
                 stream, offset = arguments
                 self._watches[stream] = min(offset, self._watches.get(stream, offset))
-            elif self._job and verb in ("pause", "resume", "stop", "park", "checkpoint"):
+            elif self._job and verb in ("pause", "resume", "stop", "park", "checkpoint", "set_reserve"):
                 getattr(self._job, verb)(*arguments)
 
     def _launch(self, launch: Launch) -> None:

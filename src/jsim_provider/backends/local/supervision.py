@@ -55,9 +55,10 @@ class Supervision:
         marker = MARKER_VARIABLE + b"=" + launch["environment"][MARKER_VARIABLE]
         self.record = Record(key=launch["key"], marker=marker, started_at=time.time(), reaped_cpu=0, peak_memory=None)
         owner = launch["identity"][:2] if launch["identity"] else None
-        self.captures = [Capture(path, owner) for path in launch["output"]]
+        self.captures = [Capture(path, owner, launch["disk_reserve"]) for path in launch["output"]]
         self._status: int | None = None
         self._cause: str | None = None
+        self._stop_cause: str | None = None  # also of a stop that came after the program had ended
         self._warning = launch["warning"]
         self._has_flooded = False
         self._began = time.monotonic()  # moves forward by each pause
@@ -191,7 +192,13 @@ class Supervision:
         self.reap()  # a job that has already ended keeps its own result
         if self._status is None and self._cause is None:
             self._cause = cause
+        self._stop_cause = self._stop_cause or cause
         self._end_processes(kill)
+
+    def set_reserve(self, reserve: int) -> None:
+        """A new server may keep another amount of the disk free."""
+        for capture in self.captures:
+            capture.reserve = reserve
 
     def retire(self) -> None:
         self.stop("Its runner was told to terminate")
@@ -241,6 +248,7 @@ class Supervision:
     def attend(self) -> float:
         """Do what is due. Returns the seconds until something next is."""
         now = time.monotonic()
+        self._record_stall()
         if now >= self._write_again_at:
             self._write_again_at = math.inf
             for capture in self.captures:
@@ -254,6 +262,12 @@ class Supervision:
             process_tree.send(process_tree.freeze([os.getpid()]), signal.SIGKILL)
             self._kill_at = now + _KILL_AGAIN_SECONDS
         return min(due, self._write_again_at, self._kill_at if self.has_processes else math.inf) - now
+
+    def _record_stall(self) -> None:
+        is_stalled = self.captures[0].is_behind or self.captures[1].is_behind
+        if is_stalled != self.record.get("is_stalled", False):
+            self.record["is_stalled"] = is_stalled
+            self._save(self.record)
 
     def _enforce_limits(self, now: float) -> float:
         if now >= self._sample_at:
@@ -308,11 +322,16 @@ class Supervision:
         return max(delay, _FIRST_SAMPLE_SECONDS)
 
     def finish(self) -> tuple[Any, ...] | None:
-        """The outcome, once every process has ended and all output is on disk."""
+        """The outcome, once every process has ended and all output is on disk, or the job was stopped."""
         if self.has_processes:
             return None
-        if not drain(self.captures):
-            return None
+        for capture in self.captures:
+            capture.expect_end()
+        is_output_cut = not drain(self.captures)
+        if is_output_cut:
+            if self._stop_cause is None:
+                return None
+            self._cause = self._cause or self._stop_cause
         finished_at, wall_seconds, status = time.time(), self._wall_seconds(), self._status
         for capture in self.captures:
             capture.close()
@@ -327,6 +346,7 @@ class Supervision:
             self._cause,
             None,  # the host
             self._leftovers,
+            is_output_cut,
         )
         self._save(self.record)
         return outcome
