@@ -160,7 +160,7 @@ BY_PAGE = {
     "quickstart": without_a_server,
     "faults": without_a_server,
     "wbem": prints("JSIM_BatchQueue"),
-    "python": prints("1 passed"),
+    "mock": prints("1 passed", "1 passed", "1 passed"),
     "console": prints("http://127.0.0.1:5988/"),
     "staging": prints("sorted.txt"),
     "ssh": ssh_hosts,
