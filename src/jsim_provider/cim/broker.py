@@ -1,22 +1,32 @@
 """The object manager: which providers serve which class, and finding an instance by its path."""
 
+from collections.abc import Callable
 from typing import Any
 
 from jsim_provider.cim.errors import CimError, Status
 from jsim_provider.cim.provider import MethodProvider, Provider, Reference, Request, Required, Scan, Values
+from jsim_provider.cim.repository import SchemaEditor
 from jsim_provider.cim.schema import CimClass, Schema
+from jsim_provider.cim.static import StaticProvider
 from jsim_provider.cim.statistics import Statistics
 from jsim_provider.cim.values import ObjectPath, coerce
 from jsim_provider.errors import InvalidError, NotFoundError
 
 
 class Broker:
+    """Holds the namespaces, each with its classes and their providers."""
+
+    editor: SchemaEditor  # set by the server, once the providers are registered
+
     def __init__(self, schema: Schema) -> None:
-        self.schema = schema
-        self.providers: list[Provider[Any]] = []
+        self.schema = schema  # the built-in one, which never changes
+        self.providers: list[Provider[Any]] = []  # the registered ones
+        self.static: dict[tuple[str, str], StaticProvider] = {}  # by namespace and lower-case class name
+        self.on_schema_change: list[Callable[[], None]] = []
         self.method_providers: list[MethodProvider] = []
         self.statistics = Statistics()
         self.namespaces: dict[str, str] = {}  # by lower-case name
+        self._schemas: dict[str, Schema] = {}
         self._serving: dict[tuple[str, str], list[Provider[Any]]] = {}
 
     def add(self, provider: Provider[Any]) -> None:
@@ -31,12 +41,54 @@ class Broker:
         if unknown := set(provider.offered) - {each.name for each in cim_class.methods.values()}:
             raise InvalidError(f"{cim_class.name} has no method {', '.join(sorted(unknown))}")
         provider.namespace = self.namespaces.setdefault(provider.namespace.lower(), provider.namespace)
+        if provider.namespace not in self._schemas:
+            self._schemas[provider.namespace] = self.schema.copy()
         if isinstance(provider, MethodProvider):
             self.method_providers.append(provider)
             return
         self.providers.append(provider)
         for ancestor in cim_class.ancestry:
             self._serving.setdefault((provider.namespace, ancestor), []).append(provider)
+
+    def add_namespace(self, name: str) -> str:
+        """Make an empty one, unless it exists. Gives its proper spelling."""
+        name = self.namespaces.setdefault(name.lower(), name)
+        if name not in self._schemas:
+            self._schemas[name] = self.schema.emptied()
+        return name
+
+    def remove_namespace(self, name: str) -> None:
+        """One that has no class."""
+        del self.namespaces[name.lower()]
+        del self._schemas[name]
+
+    def schema_of(self, namespace: str) -> Schema:
+        """The namespace's qualifiers and classes, those that clients made included."""
+        return self._schemas[self.namespace(namespace)]
+
+    def set_static(self, namespace: str, class_name: str, provider: StaticProvider | None) -> None:
+        """Give a class its static provider, or none, in place of any that it had."""
+        earlier = self.static.pop((namespace, class_name.lower()), None)
+        if earlier:
+            earlier.is_retired = True
+            if earlier.by_number:
+                self.unlist_static(earlier)
+        if provider:
+            self.static[namespace, class_name.lower()] = provider
+
+    def list_static(self, provider: StaticProvider) -> None:
+        """Have it asked for instances. Only those that hold some are, for a schema may have thousands of classes."""
+        for ancestor in provider.cim_class.ancestry:
+            serving = self._serving.setdefault((provider.namespace, ancestor), [])
+            if ancestor == provider.cim_class.name.lower():
+                serving.insert(0, provider)  # a path leads to its own class before a subclass with the same keys
+            else:
+                serving.append(provider)
+
+    def unlist_static(self, provider: StaticProvider) -> None:
+        """It holds no instance any more."""
+        for ancestor in provider.cim_class.ancestry:
+            self._serving[provider.namespace, ancestor].remove(provider)
 
     def namespace(self, name: str) -> str:
         """Its proper spelling."""
@@ -49,10 +101,16 @@ class Broker:
         """The providers of the class and of its subclasses."""
         return self._serving.get((namespace, cim_class.name.lower()), [])
 
+    def registered(self, namespace: str, cim_class: CimClass) -> list[Provider[Any]]:
+        """As `serving`, without the static ones."""
+        return [each for each in self.serving(namespace, cim_class) if not isinstance(each, StaticProvider)]
+
     def provider_of(self, namespace: str, class_name: str) -> Provider[Any]:
-        """The class's own provider, or else the first of a subclass."""
-        cim_class = self.schema.require(class_name)
-        serving = self.serving(self.namespace(namespace), cim_class)
+        """The class's own registered provider, or else the first of a subclass."""
+        cim_class = self.schema_of(namespace).require(class_name)
+        serving = self.registered(self.namespace(namespace), cim_class)
+        if not serving and cim_class.qualifier("abstract"):
+            raise CimError(Status.NOT_SUPPORTED, f"{cim_class.name} is abstract, so only its subclasses have instances")
         if not serving:
             raise CimError(Status.NOT_SUPPORTED, f"No provider serves {cim_class.name} in {namespace}")
         return next((each for each in serving if each.cim_class is cim_class), serving[0])
@@ -68,17 +126,23 @@ class Broker:
 
     def find(self, request: Request, namespace: str, path: ObjectPath) -> Reference | None:
         """A path may use the name of a superclass, as its class and in its CreationClassName keys."""
-        cim_class = self.schema.require(path.class_name)
+        if path.namespace:
+            namespace = self.namespace(path.namespace)
+        cim_class = self._schemas[namespace].require(path.class_name)
         given = {name.lower(): value for name, value in (path.keys or {}).items()}
         if "" in given and len(cim_class.keys) == 1:  # the DTD lets a lone key go unnamed
             given = dict(zip(cim_class.keys, given.values(), strict=False))
-        namespace = self.namespace(path.namespace) if path.namespace else namespace
         serving = self.serving(namespace, cim_class)
         suitable = [each for each in serving if each.cim_class.keys.keys() == given.keys()]
         if serving and not suitable:
             names = ", ".join(each.name for each in serving[0].cim_class.keys.values())
             raise InvalidError(f"A path of {cim_class.name} has the keys {names}; this is {describe_path(path)}")
         for provider in suitable:
+            if isinstance(provider, StaticProvider):
+                held = provider.locate(request, given)
+                if held:
+                    return Reference(provider, held)
+                continue
             keys = self._typed_keys(request, provider, given)
             for row in provider.get(request, keys) if keys is not None else ():
                 for name, value in (keys or {}).items():

@@ -97,7 +97,7 @@ class Provider(Generic[Row]):
 
     def columns(self) -> Mapping[str, Any]:
         """Each property that is backed: a function of the row, or a constant."""
-        return {each.name: _getter(each.name) for each in self.cim_class.properties.values()}
+        return {each.name: _getter(each.name, each.default) for each in self.cim_class.properties.values()}
 
     def methods(self) -> Mapping[str, Method[Row]]:
         """Each gets the input parameters that are not NULL, and gives the output ones, with any `ReturnValue`."""
@@ -131,8 +131,16 @@ class Provider(Generic[Row]):
     # For use, not for overriding
 
     @cached_property
-    def backed(self) -> Mapping[str, Any]:
+    def own_columns(self) -> Mapping[str, Any]:
+        """What `columns` gave."""
         return self.columns()
+
+    @cached_property
+    def backed(self) -> Mapping[str, Any]:
+        """Its columns, and the default of each other property that has one."""
+        members = self.cim_class.properties.values()
+        defaults = {each.name: each.default for each in members if each.default is not None}
+        return {**self.own_columns, **{name: defaults[name] for name in defaults if name not in self.own_columns}}
 
     @cached_property
     def offered(self) -> Mapping[str, Method[Row]]:
@@ -159,8 +167,8 @@ class MethodProvider(Provider[Reference | None]):
     """
 
 
-def _getter(name: str) -> Callable[[Any], Any]:
-    return lambda row: row.get(name)
+def _getter(name: str, default: Any) -> Callable[[Any], Any]:
+    return lambda row: row.get(name, default)
 
 
 def rows_of(scans: Iterable[Scan]) -> Iterator[Reference]:

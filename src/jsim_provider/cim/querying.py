@@ -64,7 +64,7 @@ def run_query(
     """The class that is asked for, the properties selected, and the matching rows."""
     with query_errors():
         parsed = query.parse_query(language, text)
-        cim_class = broker.schema.require(parsed.class_name, Status.INVALID_QUERY)
+        cim_class = broker.schema_of(namespace).require(parsed.class_name, Status.INVALID_QUERY)
         selections = _compile(broker, namespace, cim_class, partial(query.compile_query, parsed))
     selected = [each.properties for each in selections.values() if each.can_match]
     properties = None if None in selected else frozenset(name for names in selected for name in names or ())
@@ -94,8 +94,9 @@ Selections = dict[Provider[Any] | None, query.Selection]
 
 def _compile(broker: Broker, namespace: str, cim_class: CimClass, compile_: Any) -> Selections:
     """With no provider to ask, a bad query is still found bad."""
-    selections = _compile_for(broker.schema, broker.serving(namespace, cim_class), compile_)
-    return selections or {None: compile_(ClassScope(broker.schema, cim_class))}
+    schema = broker.schema_of(namespace)
+    selections = _compile_for(schema, broker.serving(namespace, cim_class), compile_)
+    return selections or {None: compile_(ClassScope(schema, cim_class))}
 
 
 def _compile_for(schema: Schema, providers: Collection[Provider[Any]], compile_: Any) -> Selections:

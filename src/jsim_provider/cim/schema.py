@@ -1,5 +1,6 @@
 """The classes, compiled from MOF by pywbem, with inheritance worked out. Lookups ignore case."""
 
+import copy
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -42,6 +43,7 @@ class Member(Qualified):
 
     type: str
     is_array: bool = False
+    array_size: int | None = None
     reference_class: str | None = None
     default: Any = None
     parameters: dict[str, "Member"] = field(default_factory=dict)
@@ -94,19 +96,32 @@ class Schema:
         self.property_names = frozenset(name for each in self.classes.values() for name in each.properties)
 
     def _resolve(self, compiled: Any, all_compiled: Any) -> CimClass:
-        name = compiled.classname
-        if name.lower() in self.classes:
-            return self.classes[name.lower()]
-        parent = self._resolve(all_compiled[compiled.superclass], all_compiled) if compiled.superclass else None
-        resolved = self.classes[name.lower()] = CimClass(
-            name=name,
-            superclass=parent.name if parent else None,
-            ancestry=(parent.ancestry if parent else frozenset()) | {name.lower()},
-            qualifiers=_qualifiers(compiled.qualifiers, parent),
-            properties=_members(name, compiled.properties, parent.properties if parent else {}),
-            methods=_members(name, compiled.methods, parent.methods if parent else {}),
-        )
-        return resolved
+        name = compiled.classname.lower()
+        if name not in self.classes:
+            parent = None
+            if compiled.superclass:
+                parent = self._resolve(all_compiled[compiled.superclass], all_compiled)
+            self.classes[name] = inheriting(_declared(compiled), parent)
+        return self.classes[name]
+
+    def copy(self) -> "Schema":
+        """One that can gain and lose classes and qualifiers without changing this one."""
+        other = copy.copy(self)
+        other.qualifiers = dict(self.qualifiers)
+        other.classes = dict(self.classes)
+        return other
+
+    def emptied(self) -> "Schema":
+        """One with no qualifier and no class."""
+        other = copy.copy(self)
+        other.qualifiers = {}
+        other.classes = {}
+        return other
+
+    def put(self, cim_class: CimClass) -> None:
+        """Add or replace a class whose superclass is here already."""
+        self.classes[cim_class.name.lower()] = cim_class
+        self.property_names = self.property_names.union(cim_class.properties)
 
     def require(self, name: str, status: Status = Status.INVALID_CLASS) -> CimClass:
         try:
@@ -160,26 +175,71 @@ def _declaration(compiled: Any) -> Qualifier:
     return replace(_qualifier(compiled), is_array=compiled.is_array, scopes=scopes)
 
 
-def _qualifiers(own: Any, parent: Qualified | None) -> dict[str, Qualifier]:
-    inherited = parent.qualifiers.items() if parent else ()
-    passed_on = {name: replace(each, propagated=True) for name, each in inherited if each.to_subclass}
-    return passed_on | {name.lower(): _qualifier(each) for name, each in own.items()}
+def _own_qualifiers(compiled: Any) -> dict[str, Qualifier]:
+    return {name.lower(): _qualifier(each) for name, each in compiled.qualifiers.items()}
 
 
-def _members(class_name: str, own: Any, inherited: dict[str, Member]) -> dict[str, Member]:
-    members = {name: _propagated(each) for name, each in inherited.items()}
-    for name, compiled in own.items():
-        parent = inherited.get(name.lower())
-        default = _plain(getattr(compiled, "value", None))
-        members[name.lower()] = Member(
+def _own_members(own: Any) -> dict[str, Member]:
+    return {
+        name.lower(): Member(
             name=compiled.name,
-            qualifiers=_qualifiers(compiled.qualifiers, parent),
+            qualifiers=_own_qualifiers(compiled),
             type=getattr(compiled, "return_type", None) or compiled.type,
             is_array=bool(getattr(compiled, "is_array", False)),
+            array_size=getattr(compiled, "array_size", None),
             reference_class=getattr(compiled, "reference_class", None),
-            default=parent.default if parent and default is None else default,
-            parameters=_members(class_name, getattr(compiled, "parameters", {}), parent.parameters if parent else {}),
-            origin=parent.origin if parent else class_name,
+            default=_plain(getattr(compiled, "value", None)),
+            parameters=_own_members(getattr(compiled, "parameters", {})),
+        )
+        for name, compiled in own.items()
+    }
+
+
+def _declared(compiled: Any) -> CimClass:
+    return CimClass(
+        name=compiled.classname,
+        superclass=compiled.superclass,
+        ancestry=frozenset(),
+        qualifiers=_own_qualifiers(compiled),
+        properties=_own_members(compiled.properties),
+        methods=_own_members(compiled.methods),
+    )
+
+
+NO_CLASS = CimClass(name="", superclass=None, ancestry=frozenset(), qualifiers={}, properties={}, methods={})
+
+
+def inheriting(declared: CimClass, parent: CimClass | None) -> CimClass:
+    """A class that has only its own elements, completed with those of its superclass."""
+    parent = parent or NO_CLASS
+    return CimClass(
+        name=declared.name,
+        superclass=parent.name or None,
+        ancestry=parent.ancestry | {declared.name.lower()},
+        qualifiers=_qualifiers(declared.qualifiers, parent),
+        properties=_members(declared.name, declared.properties, parent.properties),
+        methods=_members(declared.name, declared.methods, parent.methods),
+    )
+
+
+def _qualifiers(own: dict[str, Qualifier], parent: Qualified) -> dict[str, Qualifier]:
+    inherited = parent.qualifiers.items()
+    return {name: replace(each, propagated=True) for name, each in inherited if each.to_subclass} | own
+
+
+def _members(class_name: str, own: dict[str, Member], inherited: dict[str, Member]) -> dict[str, Member]:
+    members = {name: _propagated(each) for name, each in inherited.items()}
+    for name, member in own.items():
+        parent = inherited.get(name) or Member(name=member.name, qualifiers={}, type=member.type, origin=class_name)
+        default = member.default
+        if default is None:
+            default = parent.default
+        members[name] = replace(
+            member,
+            qualifiers=_qualifiers(member.qualifiers, parent),
+            default=default,
+            parameters=_members(class_name, member.parameters, parent.parameters),
+            origin=parent.origin,
         )
     return members
 

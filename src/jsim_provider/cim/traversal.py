@@ -6,8 +6,9 @@ from typing import NamedTuple
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.broker import Broker
 from jsim_provider.cim.errors import Status
-from jsim_provider.cim.provider import Request, Scan
+from jsim_provider.cim.provider import Reference, Request, Scan
 from jsim_provider.cim.schema import CimClass, Member, Schema
+from jsim_provider.cim.static import StaticProvider
 from jsim_provider.cim.values import ObjectPath
 
 
@@ -30,7 +31,7 @@ def traverse(
     broker: Broker, request: Request, namespace: str, source: ObjectPath, route: Route, to_far_end: bool
 ) -> list[Scan]:
     """The instances at the far end, or the associations themselves. A source that does not exist has none."""
-    _check(broker.schema, source, route)
+    _check(broker.schema_of(namespace), source, route)
     found = broker.find(request, namespace, source)
     scans = []
     for association in broker.providers if found else ():
@@ -46,6 +47,36 @@ def traverse(
                 and (not route.result_class or association.ends[1 - side].cim_class.isa(route.result_class))
             ):
                 scans += (association.partners if to_far_end else association.links)(request, side, found.row)
+    if found:
+        for static in static_associations(broker, namespace):
+            if static.cim_class.isa(route.association or static.cim_class.name):
+                scans += _static_scans(static, request, found, route=route, to_far_end=to_far_end)
+    return scans
+
+
+def static_associations(broker: Broker, namespace: str) -> list[StaticProvider]:
+    """The providers of those that have instances."""
+    providers = broker.static.values()
+    return [each for each in providers if each.cim_class.references and each.namespace == namespace and each.by_number]
+
+
+def _static_scans(
+    association: StaticProvider, request: Request, source: Reference, *, route: Route, to_far_end: bool
+) -> list[Scan]:
+    roles = association.cim_class.references
+    referring = {
+        near.name: association.referring(request, near, source) for near in roles if _is_role(near, route.role)
+    }
+    if not to_far_end:
+        return [association.links(sorted(set().union(*referring.values())))]
+    scans = []
+    for near_name, numbers in referring.items():
+        for far in roles:
+            if far.name == near_name or not _is_role(far, route.result_role):
+                continue
+            for provider, scan in association.partners(request, numbers, far).items():
+                if provider.cim_class.isa(route.result_class or provider.cim_class.name):
+                    scans.append(scan)
     return scans
 
 

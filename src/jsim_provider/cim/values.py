@@ -24,6 +24,20 @@ class Instance(NamedTuple):
     path: ObjectPath | None = None
 
 
+class TypedKeys(dict[str, Any]):
+    """The keys of a path, where their CIM types are known."""
+
+    def __init__(self, values: dict[str, Any], types: dict[str, str]) -> None:
+        super().__init__(values)
+        self.types = types
+
+
+class WrittenTime(float):
+    """A timestamp that is given back as it was written, with its offset and its asterisks."""
+
+    text: str
+
+
 _DATETIME = re.compile(r"[0-9*]{14}\.[0-9*]{6}(?:[-+][0-9]{3}|:000)")
 # Asterisks stand for whole fields, or for single digits of the microseconds, and only at the low end (DSP0004, 5.2.4).
 _SIGNIFICANT_DIGITS = re.compile(r"[0-9]{4}(?:[0-9]{2}){0,4}|[0-9]{14}(?:\.[0-9]{1,6})?")
@@ -57,6 +71,8 @@ def format_datetime(value: float | timedelta) -> str:
         clock = seconds // 3600 * 10_000 + seconds // 60 % 60 * 100 + seconds % 60
         digits = str(10**20 + (value.days * 10**6 + clock) * 10**6 + value.microseconds)
         return f"{digits[1:15]}.{digits[15:]}:000"
+    if type(value) is WrittenTime:
+        return value.text
     minutes, microseconds = divmod(round(value * 1e6), 60_000_000)
     digits = str(microseconds + 100_000_000)
     return f"{_minute(minutes)}{digits[1:3]}.{digits[3:]}+000"
@@ -148,6 +164,24 @@ def coerce(name: str, raw: Any, cim_type: str, is_array: bool = False) -> Any:
         return parse_scalar(raw, cim_type) if isinstance(raw, str) else raw
     except (ValueError, OverflowError) as error:
         raise InvalidError(f"{name} must be a {cim_type}, and {str(raw)[:80]!r} is {error}") from None
+
+
+def coerce_exactly(name: str, raw: Any, cim_type: str, is_array: bool = False) -> Any:
+    """As `coerce`, for a value that is only kept: a timestamp may be in any year, and is a WrittenTime."""
+    if cim_type != "datetime" or raw is None:
+        return coerce(name, raw, cim_type, is_array)
+    if is_array:
+        return [coerce_exactly(name, each, cim_type) for each in coerce(name, raw, "string", is_array=True)]
+    text = coerce(name, raw, "string").strip()
+    try:
+        value = read_datetime(text)
+    except ValueError as error:
+        raise InvalidError(f"{name} must be a datetime, and {text[:80]!r} is {error}") from None
+    if isinstance(value, timedelta):
+        return value
+    written = WrittenTime(value.timestamp())
+    written.text = text
+    return written
 
 
 def timestamp(name: str, value: float | timedelta) -> float:

@@ -3,11 +3,13 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from jsim_provider.cim.association import Association
 from jsim_provider.cim.broker import Broker
 from jsim_provider.cim.checking import checked
 from jsim_provider.cim.errors import CimError, Status
 from jsim_provider.cim.provider import Provider, Reference, Request, Values
 from jsim_provider.cim.schema import CimClass, Member
+from jsim_provider.cim.static import StaticProvider
 from jsim_provider.cim.values import Instance, ObjectPath, coerce
 from jsim_provider.errors import InvalidError, UnsupportedError
 
@@ -49,17 +51,32 @@ def _typed_properties(broker: Broker, request: Request, provider: Provider[Any],
 
 async def create_instance(broker: Broker, request: Request, namespace: str, instance: Instance) -> Reference:
     """The provider gets the properties that are not NULL, less the keys whose value it fixes itself."""
+    static = broker.static.get((namespace, instance.class_name.lower()))
+    if static:
+        return Reference(static, await static.create(request, instance.properties))
     provider = broker.provider_of(namespace, instance.class_name)
     values = {}
     for name, value in _typed_properties(broker, request, provider, instance.properties).items():
         fixed, member = provider.backed.get(name), provider.cim_class.properties[name.lower()]
-        if value is None or (name not in provider.backed and value == member.default):
+        if value is None or (name not in provider.own_columns and value == member.default):
             continue
         if fixed is None or callable(fixed) or not member.qualifier("key"):
             values[name] = value
         elif value and not broker.same_key(name, fixed, value):
             raise InvalidError(f"{name} must be {fixed!r}, or left out")
+    provider = _for_these_ends(broker, provider, values)
     return Reference(provider, await provider.create(request, values))
+
+
+def _for_these_ends(broker: Broker, provider: Provider[Any], values: Values) -> Provider[Any]:
+    """An association class has a provider for each pair of classes that it joins."""
+    given = {role: value.provider for role, value in values.items() if isinstance(value, Reference)}
+    for each in broker.registered(provider.namespace, provider.cim_class):
+        if not isinstance(each, Association) or each.cim_class is not provider.cim_class:
+            continue
+        if dict(zip(each.roles, each.ends, strict=True)) == given:
+            return each
+    return provider
 
 
 async def modify_instance(
@@ -70,10 +87,13 @@ async def modify_instance(
     property_list: Collection[str] | None,
 ) -> None:
     provider, row = target
+    if isinstance(provider, StaticProvider):
+        await provider.change(request, row, instance.properties, property_list)
+        return
     raw = {name.lower(): value for name, value in instance.properties.items()}
     # A client that sends back all it read does not mean to set the gauges that have moved since.
-    sent = broker.schema.require(instance.class_name).properties
-    echoed = property_list is None and all(name.lower() in raw for name in provider.backed if name.lower() in sent)
+    sent = broker.schema_of(provider.namespace).require(instance.class_name).properties
+    echoed = property_list is None and all(name.lower() in raw for name in provider.own_columns if name.lower() in sent)
     if property_list is not None:
         raw = {name: raw.get(name.lower()) for name in property_list}
     changes = {}
@@ -82,7 +102,7 @@ async def modify_instance(
         if member.qualifier("key"):
             if value is not None and not broker.same_key(name, current, value):
                 raise InvalidError(f"{name} is a key, so it can't be changed")
-        elif _same(current, value):
+        elif _same(current, value) or (value is None and name not in provider.own_columns):
             continue
         elif name in provider.writable:
             changes[name] = value
@@ -116,10 +136,10 @@ async def invoke_method(
     broker: Broker, request: Request, namespace: str, path: ObjectPath, name: str, raw: Values
 ) -> MethodResult:
     """The provider of the instances has the first say; what it does not offer, a MethodProvider may."""
-    cim_class = broker.schema.require(path.class_name)
+    cim_class = broker.schema_of(namespace).require(path.class_name)
     target = None if path.keys is None else broker.require(request, namespace, path)
     provider = target.provider if target else None
-    if target is None and broker.serving(namespace, cim_class):
+    if target is None and broker.registered(namespace, cim_class):
         provider = broker.provider_of(namespace, cim_class.name)
     cim_class = provider.cim_class if provider else cim_class
     method = _method_of(cim_class, name)

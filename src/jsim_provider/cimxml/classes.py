@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jsim_provider.cim.schema import CimClass, Member, Qualified, Qualifier
 from jsim_provider.cimxml.writing import DOCUMENT_START, value_xml
 
-_ALL_SCOPES = ("CLASS", "ASSOCIATION", "REFERENCE", "PROPERTY", "METHOD", "PARAMETER", "INDICATION")
+ALL_SCOPES = ("CLASS", "ASSOCIATION", "REFERENCE", "PROPERTY", "METHOD", "PARAMETER", "INDICATION")
 
 
 class ClassView(NamedTuple):
@@ -35,7 +35,7 @@ def _qualifier_value(qualifier: Qualifier) -> str:
 
 
 def declaration_xml(qualifier: Qualifier) -> str:
-    scopes = "".join(f' {each}="true"' for each in _ALL_SCOPES if each in qualifier.scopes or "ANY" in qualifier.scopes)
+    scopes = "".join(f' {each}="true"' for each in ALL_SCOPES if each in qualifier.scopes or "ANY" in qualifier.scopes)
     return (
         f'<QUALIFIER.DECLARATION NAME="{qualifier.name}" TYPE="{qualifier.type}"'
         f' ISARRAY="{str(qualifier.is_array).lower()}"{_flavors(qualifier)}>'
@@ -62,8 +62,15 @@ def property_tags(member: Member, class_origin: bool, extra: str = "") -> tuple[
     return f'<{tag} NAME="{member.name}" {kind}{origin}{embedded}{extra}>', f"</{tag}>"
 
 
+def _array_size(member: Member) -> str:
+    if member.array_size is None or not member.is_array:
+        return ""
+    return f' ARRAYSIZE="{member.array_size}"'
+
+
 def _property(member: Member, view: ClassView) -> str:
-    start, end = property_tags(member, view.class_origin, _flags(PROPAGATED=(member.propagated, False)))
+    extra = _array_size(member) + _flags(PROPAGATED=(member.propagated, False))
+    start, end = property_tags(member, view.class_origin, extra)
     default = "" if member.type == "reference" else value_xml(member.default, member.type, member.is_array)
     return f"{start}{_qualifiers(member, view)}{default}{end}"
 
@@ -74,7 +81,7 @@ def _parameter(member: Member, view: ClassView) -> str:
         kind = f'REFERENCECLASS="{member.reference_class}"'
     else:
         tag, kind = "PARAMETER.ARRAY" if member.is_array else "PARAMETER", f'TYPE="{member.type}"'
-    return f'<{tag} NAME="{member.name}" {kind}>{_qualifiers(member, view)}</{tag}>'
+    return f'<{tag} NAME="{member.name}" {kind}{_array_size(member)}>{_qualifiers(member, view)}</{tag}>'
 
 
 def _method(member: Member, view: ClassView) -> str:

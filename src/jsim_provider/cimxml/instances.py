@@ -39,7 +39,7 @@ _LONGEST_VALUE_KEPT = 200
 
 
 def member_xml(value: Any, member: Member) -> str:
-    """The value of any property or parameter. An embedded instance is given as a Reference to its row."""
+    """The value of any property or parameter. An embedded instance is a Reference to its row, or its XML."""
     if value is None:
         return ""
     if member.type != "reference" and not member.embedded:
@@ -57,7 +57,9 @@ def _reference(value: Reference | ObjectPath) -> str:
     return encoder(value.provider, _AS_REFERENCE)(value.row)
 
 
-def _embedded(value: Reference) -> str:
+def _embedded(value: Reference | str) -> str:
+    if isinstance(value, str):
+        return value_xml(value, "string")
     return f"<VALUE>{markup_escape(encoder(value.provider, Shape(Form.INSTANCE))(value.row))}</VALUE>"
 
 

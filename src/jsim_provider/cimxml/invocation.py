@@ -7,7 +7,7 @@ from typing import Any
 from jsim_provider.cim.broker import Broker
 from jsim_provider.cim.errors import Status
 from jsim_provider.cim.provider import Reference, Request, Scan
-from jsim_provider.cim.schema import CimClass
+from jsim_provider.cim.schema import CimClass, Schema
 from jsim_provider.cim.traversal import Route
 from jsim_provider.cim.values import ObjectPath, coerce
 from jsim_provider.cimxml.cache import Cache
@@ -36,7 +36,8 @@ _TYPES = {
     **dict.fromkeys(["newinstance", "modifiedinstance"], "instance"),
     **dict.fromkeys(["operationtimeout", "maxobjectcount"], "uint32"),
 }
-_SCHEMA_CHANGES = {"createclass", "modifyclass", "deleteclass", "setqualifier", "deletequalifier"}
+# Their operations read these: a value by its property's type, and a declaration from its element.
+_UNTYPED = {"newvalue", "newclass", "modifiedclass", "qualifierdeclaration"}
 
 
 @dataclass(slots=True)
@@ -52,6 +53,11 @@ class Invocation:
     # An operation sets this where its reply may be given again, for as long as this says so.
     is_current: Callable[[], bool] | None = None
 
+    @property
+    def schema(self) -> Schema:
+        """That of the namespace which is called."""
+        return self.broker.schema_of(self.namespace)
+
     def get(self, name: str, default: Any = None) -> Any:
         value = self.arguments.get(name)
         return default if value is None else value
@@ -61,7 +67,7 @@ class Invocation:
         return path.class_name if path else None
 
     def cim_class(self, status: Status = Status.INVALID_CLASS) -> CimClass:
-        return self.broker.schema.require(self.arguments["classname"].class_name, status)
+        return self.schema.require(self.arguments["classname"].class_name, status)
 
     def instance(self, path: ObjectPath | None = None) -> Reference:
         return self.broker.require(self.request, self.namespace, path or self.arguments["instancename"])
@@ -74,7 +80,7 @@ class Invocation:
         """LocalOnly and IncludeQualifiers are deprecated for instances, and change nothing."""
         properties = self.property_list()
         if properties:
-            properties &= self.broker.schema.property_names  # a shape is kept, so it must be of bounded size
+            properties &= self.schema.property_names  # a shape is kept, so it must be of bounded size
         if within and not self.get("deepinheritance", True):
             serving = self.broker.serving(self.namespace, within)
             backed = frozenset(name.lower() for provider in serving for name in provider.backed)
@@ -130,8 +136,6 @@ def operation(name: str, required: str = "", optional: str = "") -> Callable[[Ha
 def find_operation(name: str) -> Operation:
     if found := OPERATIONS.get(name.lower()):
         return found
-    if name.lower() in _SCHEMA_CHANGES:
-        raise UnsupportedError(f"{name} is not supported: the schema is read-only")
     raise UnsupportedError(f"There is no operation {name[:256]}")
 
 
@@ -148,10 +152,10 @@ def typed_arguments(called: Operation, raw: dict[str, Any]) -> dict[str, Any]:
         lower = name.lower()
         if lower not in called.allowed:
             raise UnsupportedError(f"{called.name} has no parameter {name[:256]}")
-        is_untyped = lower == "newvalue"  # its type is its property's
-        arguments[lower] = (
-            value if is_untyped else coerce(name, value, _TYPES.get(lower, "string"), lower == "propertylist")
-        )
+        if lower in _UNTYPED:
+            arguments[lower] = value
+        else:
+            arguments[lower] = coerce(name, value, _TYPES.get(lower, "string"), lower == "propertylist")
     for lower, name in called.required.items():
         if arguments.get(lower) is None:
             raise InvalidError(f"{called.name} needs the parameter {name}")

@@ -6,7 +6,7 @@ from jsim_provider.cim.provider import Reference
 from jsim_provider.cim.querying import run_query
 from jsim_provider.cim.schema import Member
 from jsim_provider.cim.traversal import traverse, traverse_classes
-from jsim_provider.cim.values import Instance, ObjectPath, coerce
+from jsim_provider.cim.values import Instance, ObjectPath, coerce_exactly
 from jsim_provider.cimxml.classes import class_xml, declaration_xml
 from jsim_provider.cimxml.instances import Form, Shape, encoder, member_xml
 from jsim_provider.cimxml.invocation import Invocation, Reply, enclosed, operation, returning
@@ -28,10 +28,9 @@ async def _get_class(call: Invocation) -> Reply:
 @operation("EnumerateClassNames", "", "ClassName DeepInheritance")
 async def _enumerate_classes(call: Invocation) -> Reply:
     parent = call.cim_class() if call.get("classname") else None
-    classes, view = (
-        call.broker.schema.subclasses(parent, call.get("deepinheritance", False)),
-        call.class_view(),
-    )
+    # A list, for the schema may change while the reply is sent.
+    classes = list(call.schema.subclasses(parent, call.get("deepinheritance", False)))
+    view = call.class_view()
     if call.name == "enumerateclassnames":
         return returning("".join(name_xml(ObjectPath(each.name)) for each in classes))
     return enclosed(class_xml(each, view).encode() for each in classes)
@@ -40,14 +39,14 @@ async def _enumerate_classes(call: Invocation) -> Reply:
 @operation("GetQualifier", "QualifierName")
 async def _get_qualifier(call: Invocation) -> Reply:
     name = call.arguments["qualifiername"]
-    if name.lower() not in call.broker.schema.qualifiers:
+    if name.lower() not in call.schema.qualifiers:
         raise NotFoundError(f"There is no qualifier {name[:256]}")
-    return returning(declaration_xml(call.broker.schema.qualifiers[name.lower()]))
+    return returning(declaration_xml(call.schema.qualifiers[name.lower()]))
 
 
 @operation("EnumerateQualifiers")
 async def _enumerate_qualifiers(call: Invocation) -> Reply:
-    return returning("".join(map(declaration_xml, call.broker.schema.qualifiers.values())))
+    return returning("".join(map(declaration_xml, call.schema.qualifiers.values())))
 
 
 # Instances
@@ -111,7 +110,7 @@ async def _set_property(call: Invocation) -> Reply:
     target, member = _named_property(call)
     value = call.get("newvalue")
     try:
-        coerce(member.name, value, member.type, member.is_array)
+        coerce_exactly(member.name, value, member.type, member.is_array)
     except InvalidError as error:
         raise CimError(Status.TYPE_MISMATCH, str(error)) from None
     instance = Instance(target.provider.cim_class.name, {member.name: value})
@@ -134,7 +133,7 @@ async def _traverse(call: Invocation) -> Reply:
         scans = traverse(call.broker, call.request, call.namespace, source, route, to_far_end)
         return call.listing(scans, call.shape(Form.OBJECT_PATH if names_only else Form.OBJECT_WITH_PATH))
     view, found = call.class_view(local_only=False, qualifiers=False), []
-    for each in traverse_classes(call.broker.schema, source, route, to_far_end):
+    for each in traverse_classes(call.schema, source, route, to_far_end):
         path = path_xml(ObjectPath(each.name, None, call.namespace), call.host)
         tag, content = ("OBJECTPATH", path) if names_only else ("VALUE.OBJECTWITHPATH", path + class_xml(each, view))
         found.append(f"<{tag}>{content}</{tag}>")

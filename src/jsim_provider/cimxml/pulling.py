@@ -48,7 +48,7 @@ async def _open_traversal(call: Invocation) -> Reply:
     to_far_end, source = "associator" in call.name, call.arguments["instancename"]
     scans = traverse(call.broker, call.request, call.namespace, source, call.route(to_far_end), to_far_end)
     if condition := _filter_of(call):
-        scans = filter_scans(call.broker.schema, scans, *condition)
+        scans = filter_scans(call.schema, scans, *condition)
     return _open(call, scans, call.shape(_opened_form(call)))
 
 

@@ -75,7 +75,7 @@ def read_value(element: Element, cim_type: str = "string") -> Any:
         name, instance = children(element, 2)
         return read_instance(instance)._replace(path=read_path(name))
     if tag == "CLASS" or tag == "QUALIFIER.DECLARATION":
-        return required(element, "NAME")  # the operations that take one are refused
+        return element  # read by the operation that takes it
     return read_path(element)
 
 

@@ -9,7 +9,7 @@ from jsim_provider.cim.errors import Status, status_of
 from jsim_provider.cim.provider import Request, Values
 from jsim_provider.cim.values import ObjectPath
 from jsim_provider.cim.writing import invoke_method
-from jsim_provider.cimxml import operations, pulling  # noqa: F401  (they fill the table of operations)
+from jsim_provider.cimxml import operations, pulling, schema_changes  # noqa: F401  (they fill the table of operations)
 from jsim_provider.cimxml.cache import Cache
 from jsim_provider.cimxml.call import Call, not_valid
 from jsim_provider.cimxml.enumerations import Enumerations

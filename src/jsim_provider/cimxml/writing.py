@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import lru_cache
 from typing import Any
 
-from jsim_provider.cim.values import ObjectPath, format_datetime
+from jsim_provider.cim.values import ObjectPath, TypedKeys, format_datetime
 from jsim_provider.cimxml.text import attribute, escape
 
 DOCUMENT_START = '<?xml version="1.0" encoding="utf-8" ?>\n<CIM CIMVERSION="2.0" DTDVERSION="2.0">'
@@ -89,6 +89,8 @@ def name_xml(path: ObjectPath) -> str:
     bindings = []
     for name, value in path.keys.items():
         cim_type = type_of(value)
+        if isinstance(path.keys, TypedKeys):
+            cim_type = path.keys.types[name]
         if cim_type == "reference":
             content = value_xml(value, cim_type)
         else:

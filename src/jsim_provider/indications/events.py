@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from jsim_provider.cim.provider import Provider, Reference
-from jsim_provider.cim.schema import Member
-from jsim_provider.cim.values import ObjectPath, format_datetime
+from jsim_provider.cim.schema import CimClass, Member
+from jsim_provider.cim.static import StaticProvider
+from jsim_provider.cim.values import ObjectPath, WrittenTime, format_datetime
+from jsim_provider.cimxml.classes import property_tags
 from jsim_provider.cimxml.instances import member_xml
 
 CREATION, MODIFICATION, DELETION = KINDS = "CIM_InstCreation", "CIM_InstModification", "CIM_InstDeletion"
@@ -16,6 +18,36 @@ def kind_of(before: Any, after: Any) -> str:
     return CREATION if before is None else DELETION if after is None else MODIFICATION
 
 
+class Field(NamedTuple):
+    """What it takes to write a property. Stored by position."""
+
+    name: str
+    type: str
+    is_array: bool
+    is_key: bool
+    start_tag: str
+    end_tag: str
+
+
+def fields_of(cim_class: CimClass) -> list[Field]:
+    """One for each property."""
+    fields = []
+    for member in cim_class.properties.values():
+        start, end = property_tags(member, class_origin=False)
+        is_key = bool(member.qualifier("key"))
+        fields.append(
+            Field(
+                name=member.name,
+                type=member.type,
+                is_array=member.is_array,
+                is_key=is_key,
+                start_tag=start,
+                end_tag=end,
+            )
+        )
+    return fields
+
+
 class Source:
     """Reads a provider's rows as JSON data. XML is ten times the size and the work, so it waits for the sending."""
 
@@ -23,19 +55,25 @@ class Source:
         self.provider = provider
         members = provider.cim_class.properties
         self.columns = [(name, _storable(members[name.lower()], column)) for name, column in provider.backed.items()]
+        # A site's class may be changed or deleted while a message waits, so each message describes it.
+        self.fields = None
+        if isinstance(provider, StaticProvider):
+            self.fields = fields_of(provider.cim_class)
 
 
 def _storable(member: Member, column: Any) -> Callable[[Any], Any]:
     read: Callable[[Any], Any] = column if callable(column) else lambda row: column
     if member.type == "reference" or member.embedded:
         return lambda row: {"xml": member_xml(value := read(row), member), "path": _path_text(value)}
+    if member.type.startswith("real"):  # JSON has no NaN and no infinity
+        return lambda row: {"xml": member_xml(read(row), member), "path": str(read(row))}
     if member.is_array:
         return lambda row: None if (values := read(row)) is None else [_plain(each) for each in values]
     return (lambda row: _plain(read(row))) if member.type == "datetime" else read
 
 
 def _plain(value: Any) -> Any:
-    return format_datetime(value) if isinstance(value, timedelta) else value
+    return format_datetime(value) if isinstance(value, timedelta | WrittenTime) else value
 
 
 def _path_text(value: Any) -> str | None:

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 from lxml import etree
 
 from jsim_provider.cim.errors import Status
-from jsim_provider.cim.schema import Member, Schema
+from jsim_provider.cim.schema import Schema
 from jsim_provider.cim.values import ObjectPath
-from jsim_provider.cimxml.classes import property_tags
 from jsim_provider.cimxml.text import markup_escape
 from jsim_provider.cimxml.writing import MESSAGE_END, message_start, value_xml
 from jsim_provider.engine.delivery.posting import DeliveryError, Post, RejectedError
-from jsim_provider.indications.events import model_path
+from jsim_provider.indications.events import Field, fields_of, model_path
 from jsim_provider.providers.base import SYSTEM_NAME
 from jsim_provider.safe_xml import parse_xml
 
@@ -36,22 +35,24 @@ class Message(NamedTuple):
     class_name: str
     values: dict[str, Any]
     earlier: dict[str, Any] | None
+    fields: list[Any] | None = None  # each a Field, where the class is not a built-in one with a provider
 
 
 class Exporter:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._members = cache(self._read_members)
+        self._fields = cache(self._read_fields)
 
     def request(self, context: str, number: int, message: Message) -> Post:
         source, values = message.class_name, message.values
+        fields = [Field(*each) for each in message.fields or ()] or self._fields(source)
         properties: dict[str, Any] = {
-            "SourceInstance": self._embedded(source, values),
-            "SourceInstanceModelPath": self._model_path(message),
+            "SourceInstance": _embedded(source, fields, values),
+            "SourceInstanceModelPath": _model_path(message, fields),
             "SourceInstanceHost": SYSTEM_NAME,
         }
         if message.earlier is not None:
-            properties["PreviousInstance"] = self._embedded(source, values | message.earlier)
+            properties["PreviousInstance"] = _embedded(source, fields, values | message.earlier)
             properties["ChangedPropertyNames"] = list(message.earlier)
         if message.selected is not None:
             properties = {name: value for name, value in properties.items() if name.lower() in message.selected}
@@ -62,35 +63,36 @@ class Exporter:
             "SequenceContext": context,
             "SequenceNumber": number,
         }
-        return Post(
-            _HEADERS, f"{message_start(str(number))}{_START}{self._instance(message.kind, properties)}{_END}".encode()
-        )
+        indication = _instance(message.kind, self._fields(message.kind), properties)
+        return Post(_HEADERS, f"{message_start(str(number))}{_START}{indication}{_END}".encode())
 
-    def _read_members(self, class_name: str) -> dict[str, tuple[Member, str, str]]:
+    def _read_fields(self, class_name: str) -> list[Field]:
         """Empty for a class whose provider was uninstalled while its messages waited."""
         cim_class = self._schema.classes.get(class_name.lower())
-        members = cim_class.properties.values() if cim_class else ()
-        return {each.name: (each, *property_tags(each, False)) for each in members}
-
-    def _instance(self, class_name: str, values: dict[str, Any]) -> str:
-        parts = [
-            f"{start}{_value(values[name], member)}{end}"
-            for name, (member, start, end) in self._members(class_name).items()
-            if name in values
-        ]
-        return f'<INSTANCE CLASSNAME="{class_name}">{"".join(parts)}</INSTANCE>'
-
-    def _embedded(self, class_name: str, values: dict[str, Any]) -> dict[str, str]:
-        return {"xml": f"<VALUE>{markup_escape(self._instance(class_name, values))}</VALUE>"}
-
-    def _model_path(self, message: Message) -> str:
-        cim_class = self._schema.classes.get(message.class_name.lower())
-        keys = {key.name: message.values.get(key.name) for key in (cim_class.keys.values() if cim_class else ())}
-        plain = {name: value["path"] if isinstance(value, dict) else value for name, value in keys.items()}
-        return model_path(ObjectPath(message.class_name, plain, message.namespace))
+        if cim_class is None:
+            return []
+        return fields_of(cim_class)
 
 
-def _value(value: Any, member: Member) -> str:
+def _instance(class_name: str, fields: list[Field], values: dict[str, Any]) -> str:
+    parts = [
+        f"{each.start_tag}{_value(values[each.name], each)}{each.end_tag}" for each in fields if each.name in values
+    ]
+    return f'<INSTANCE CLASSNAME="{class_name}">{"".join(parts)}</INSTANCE>'
+
+
+def _embedded(class_name: str, fields: list[Field], values: dict[str, Any]) -> dict[str, str]:
+    return {"xml": f"<VALUE>{markup_escape(_instance(class_name, fields, values))}</VALUE>"}
+
+
+def _model_path(message: Message, fields: list[Field]) -> str:
+    names = sorted((each.name for each in fields if each.is_key), key=str.lower)
+    keys = {name: message.values.get(name) for name in names}
+    plain = {name: value["path"] if isinstance(value, dict) else value for name, value in keys.items()}
+    return model_path(ObjectPath(message.class_name, plain, message.namespace))
+
+
+def _value(value: Any, member: Field) -> str:
     if value is None:
         return ""
     if isinstance(value, dict):

@@ -9,7 +9,6 @@ from jsim_provider.cim.broker import Broker
 from jsim_provider.cim.errors import CimError, Status
 from jsim_provider.cim.provider import Provider
 from jsim_provider.cim.querying import ClassScope, query_errors
-from jsim_provider.cim.schema import Schema
 from jsim_provider.indications.events import KINDS, Event
 from jsim_provider.providers.base import SYSTEM_NAME
 
@@ -22,10 +21,24 @@ _GETTERS: dict[str, Callable[[Event], Any]] = {
 }
 
 
+class _SourceScope(ClassScope):
+    """A filter may cover several namespaces, and so name a class that only another of them has."""
+
+    def __init__(self, broker: Broker, provider: Provider[Any]) -> None:
+        super().__init__(broker.schema_of(provider.namespace), provider.cim_class, provider)
+        self._broker = broker
+
+    def isa(self, class_name: str) -> bool:
+        for namespace in self._broker.namespaces:
+            if class_name.lower() in self._broker.schema_of(namespace).classes:
+                return self._class.isa(class_name)
+        return super().isa(class_name)
+
+
 class _EventScope(ClassScope):
-    def __init__(self, schema: Schema, kind: str, provider: Provider[Any]) -> None:
-        super().__init__(schema, schema.require(kind))
-        self._source = ClassScope(schema, provider.cim_class, provider)
+    def __init__(self, broker: Broker, kind: str, provider: Provider[Any]) -> None:
+        super().__init__(broker.schema, broker.schema.require(kind))
+        self._source = _SourceScope(broker, provider)
 
     def find_property(self, lower_name: str) -> query.Property | None:
         found = super().find_property(lower_name)
@@ -38,8 +51,9 @@ class _EventScope(ClassScope):
 
 class Matcher:
     def __init__(self, broker: Broker, language: str, text: str, namespaces: Sequence[str]) -> None:
+        """With no namespace it covers all, also those that are made later."""
         self._broker = broker
-        self._namespaces = namespaces
+        self._namespaces = {each.lower() for each in namespaces}
         with query_errors():
             self._query = query.parse_query(language, text)
         asked = broker.schema.require(self._query.class_name, Status.INVALID_QUERY)
@@ -53,16 +67,24 @@ class Matcher:
 
     def check(self) -> None:
         """A class that lacks a property has no match; the query is bad only if it suits none of the classes."""
-        if not any(map(self.selections, self._broker.providers)) and self._failure:
+        providers = [*self._broker.providers, *self._broker.static.values()]
+        if not any(map(self.selections, providers)) and self._failure:
             raise CimError(Status.INVALID_QUERY, str(self._failure))
+
+    def forget(self) -> None:
+        """What was compiled may not hold after a change to the classes."""
+        self._selections.clear()
+
+    def _covers(self, namespace: str) -> bool:
+        return not self._namespaces or namespace.lower() in self._namespaces
 
     def selections(self, provider: Provider[Any]) -> dict[str, query.Selection]:
         """By the class of the indication. Empty if no change of this provider's rows can match."""
         if provider not in self._selections:
             found = {}
-            for kind in self._kinds if provider.namespace in self._namespaces else ():
+            for kind in self._kinds if self._covers(provider.namespace) else ():
                 try:
-                    found[kind] = query.compile_query(self._query, _EventScope(self._broker.schema, kind, provider))
+                    found[kind] = query.compile_query(self._query, _EventScope(self._broker, kind, provider))
                 except query.BadQueryError as error:
                     self._failure = error
             self._selections[provider] = {kind: each for kind, each in found.items() if each.can_match}

@@ -24,6 +24,7 @@ MAX_TEXT_LENGTH = 4096
 _ENABLED, _DEGRADED, _DISABLED = 2, 3, 4
 _PERMANENT, _TRANSIENT = 2, 3
 _IGNORE_FAILURES = 4
+_LARGEST_UINT32 = 2**32 - 1
 _NOTES = {"ElementName": "label", "Description": "description"}
 
 
@@ -51,8 +52,32 @@ class IndicationServiceProvider(EngineProvider[str]):
             **HEALTHY,
             "FilterCreationEnabled": True,
             "DeliveryRetryAttempts": 2**16 - 1,  # the most that it can say: there is no limit
-            "DeliveryRetryInterval": min(int(self.engine.core.config.indications.retry_interval), 2**32 - 1),
+            "DeliveryRetryInterval": min(int(self.engine.core.config.indications.retry_interval), _LARGEST_UINT32),
             "SubscriptionRemovalAction": _IGNORE_FAILURES,
+            "SubscriptionRemovalTimeInterval": _LARGEST_UINT32,  # failures never remove a subscription
+        }
+
+
+class IndicationCapabilitiesProvider(EngineProvider[str]):
+    """What clients may expect of the indication service."""
+
+    def rows(self, request: Request) -> Iterable[str]:
+        return ["indications"]
+
+    def columns(self) -> Mapping[str, Any]:
+        most = min(self.engine.core.config.indications.max_per_user, _LARGEST_UINT32)
+        return {
+            "InstanceID": "jsim:IndicationServiceCapabilities",
+            "ElementName": "jsim indications",
+            "Description": "The maximums are for each user",
+            "FilterCreationEnabledIsSettable": False,
+            "DeliveryRetryAttemptsIsSettable": False,
+            "DeliveryRetryIntervalIsSettable": False,
+            "SubscriptionRemovalActionIsSettable": False,
+            "SubscriptionRemovalTimeIntervalIsSettable": False,
+            "MaxListenerDestinations": most,
+            "MaxActiveSubscriptions": most,
+            "SubscriptionsPersisted": True,
         }
 
 
@@ -75,7 +100,7 @@ def _notes(values: Values) -> dict[str, Any]:
 def _check_new(provider: Provider[Any], values: Values, *needed: str) -> None:
     """A property with one possible value may be given, with that value."""
     class_name = provider.cim_class.name
-    refuse_unused(class_name, values, provider.backed)
+    refuse_unused(class_name, values, provider.own_columns)
     if missing := [name for name in needed if name not in values]:
         raise InvalidError(f"A new {class_name} needs {' and '.join(missing)}")
     for name, value in values.items():
@@ -122,7 +147,7 @@ class FilterProvider(_RecordProvider[Filter]):
             **super().columns(),
             "Query": attrgetter("query"),
             "QueryLanguage": attrgetter("language"),
-            "SourceNamespaces": attrgetter("namespaces"),
+            "SourceNamespaces": lambda row: row.namespaces or list(self.context.broker.namespaces.values()),
             "SourceNamespace": lambda row: row.namespaces[0] if len(row.namespaces) == 1 else None,
             "IndividualSubscriptionSupported": True,
         }
@@ -131,13 +156,18 @@ class FilterProvider(_RecordProvider[Filter]):
         _check_new(self, values, "Name", "Query", "QueryLanguage")
         broker = self.context.broker
         given = [*values.get("SourceNamespaces", ()), *filter(None, [values.get("SourceNamespace")])]
-        namespaces = tuple(dict.fromkeys(broker.namespace(name.strip("/")) for name in given or broker.namespaces))
+        namespaces = tuple(dict.fromkeys(broker.namespace(name.strip("/")) for name in given))
         query = _text("Query", values["Query"])
         return await self._create(request, values, query=query, language=values["QueryLanguage"], namespaces=namespaces)
 
 
 class DestinationProvider(_RecordProvider[Destination]):
+    """For either class of destination. A name is unique across both."""
+
     shape = Destination
+
+    def rows(self, request: Request) -> Iterable[Destination]:
+        return [each for each in super().rows(request) if each.class_name == self.cim_class.name]
 
     def columns(self) -> Mapping[str, Any]:
         return {
@@ -152,7 +182,28 @@ class DestinationProvider(_RecordProvider[Destination]):
         persistence = values.get("PersistenceType", _PERMANENT)
         if persistence not in (_PERMANENT, _TRANSIENT):
             raise InvalidError("PersistenceType must be 2 (Permanent) or 3 (Transient)")
-        return await self._create(request, values, url=values["Destination"], persistence=persistence)
+        return await self._create(
+            request,
+            values,
+            url=values["Destination"],
+            persistence=persistence,
+            class_name=self.cim_class.name,
+            stated_owner=_text("Owner", values.get("Owner")),
+        )
+
+
+class HandlerProvider(DestinationProvider):
+    """CIM_IndicationHandlerCIMXML, the class that older consoles create for a destination."""
+
+    def columns(self) -> Mapping[str, Any]:
+        return {**super().columns(), "Owner": attrgetter("stated_owner")}
+
+    async def create(self, request: Request, values: Values) -> Destination:
+        """This class lets a destination leave out the scheme, which is then http."""
+        url = values.get("Destination")
+        if url and "://" not in url:
+            values = values | {"Destination": f"http://{url.removeprefix('//')}"}
+        return await super().create(request, values)
 
 
 class DeliveryStatusProvider(Provider[Values]):

@@ -17,7 +17,7 @@ class Filter(Record, frozen=True, kw_only=True):
     kind = "filter"
     query: str
     language: str
-    namespaces: tuple[str, ...]
+    namespaces: tuple[str, ...]  # none stands for all
 
 
 class Destination(Record, frozen=True, kw_only=True):
@@ -25,6 +25,8 @@ class Destination(Record, frozen=True, kw_only=True):
     url: str
     persistence: int
     channel: str = ""
+    class_name: str = "CIM_ListenerDestinationCIMXML"
+    stated_owner: str | None = None  # the Owner property, which only the older handler class has
 
 
 class Subscription(Record, frozen=True, kw_only=True):

@@ -43,6 +43,7 @@ class Router:
         self._routes = routes
         self._warned_of.clear()
         self._audience.cache_clear()
+        self._source.cache_clear()
 
     def _find_audience(self, provider: Provider[Any]) -> dict[Channel, _Wanted]:
         audience: dict[Channel, _Wanted] = {}
@@ -117,6 +118,15 @@ def _messages(matches: list[_Match]) -> Iterator[Callable[[], Message | None]]:
 def _message(kind: str, event: Event, filter_name: str, selection: Selection) -> Message:
     provider = event.source.provider
     selected = None if selection.properties is None else list(selection.properties)
+    values, earlier = event.values()
     return Message(
-        kind, event.time, filter_name, selected, provider.namespace, provider.cim_class.name, *event.values()
+        kind=kind,
+        time=event.time,
+        filter_name=filter_name,
+        selected=selected,
+        namespace=provider.namespace,
+        class_name=provider.cim_class.name,
+        values=values,
+        earlier=earlier,
+        fields=event.source.fields,
     )

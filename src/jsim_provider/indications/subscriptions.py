@@ -49,6 +49,7 @@ class Subscriptions:
         self.router = Router(core.clock)
         self._reroute()
         services.on_publish.append(self.router.publish)
+        broker.on_schema_change.append(self._recompile)
         core.alarms.append(self._expire)
         self._outbox.serve(_CHANNEL_KIND, self)
 
@@ -114,6 +115,11 @@ class Subscriptions:
             del self._table(type(each))[each.name]
             self._journal.delete_document(each.kind, each.name)
             self._journal.audit(by, verb, f"{each.kind} {_named(each)}")
+        self._reroute()
+
+    def _recompile(self) -> None:
+        for matcher in self._matchers.values():
+            matcher.forget()
         self._reroute()
 
     def _reroute(self) -> None:

@@ -9,7 +9,8 @@ from jsim_provider import __version__
 from jsim_provider.cim.limits import MAX_TIMEOUT_SECONDS
 from jsim_provider.cim.provider import Method, Provider, Reference, Request, Values, rows_of
 from jsim_provider.cim.traversal import Route, traverse
-from jsim_provider.errors import InvalidError, UnsupportedError
+from jsim_provider.cim.writing import refuse_unused
+from jsim_provider.errors import InvalidError
 from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM
 
 _MANAGER_CLASS, _MANAGER_NAME = "CIM_ObjectManager", "jsim"
@@ -65,7 +66,18 @@ class NamespaceProvider(Provider[str]):
         }
 
     async def create(self, request: Request, values: Values) -> str:
-        raise UnsupportedError("A namespace is made by registering a provider in it, not over the wire")
+        refuse_unused(self.cim_class.name, values, self.own_columns)
+        if "Name" not in values:
+            raise InvalidError("A new namespace needs a Name")
+        name: str = values["Name"].strip("/")
+        for fixed in sorted(values.keys() - {"Name"}):
+            if values[fixed] != self.read(name, fixed):
+                raise InvalidError(f"{fixed} must be {self.read(name, fixed)!r}, or left out")
+        await self.context.broker.editor.create_namespace(request, name)
+        return name
+
+    async def delete(self, request: Request, row: str) -> None:
+        await self.context.broker.editor.delete_namespace(request, row)
 
 
 class CommunicationMechanismProvider(Provider[str]):
@@ -76,7 +88,8 @@ class CommunicationMechanismProvider(Provider[str]):
         broker = self.context.broker
         has_indications = broker.serving(self.namespace, broker.schema.require("CIM_IndicationSubscription"))
         return [
-            *("Basic Read", "Basic Write", "Instance Manipulation", "Association Traversal", "Query Execution"),
+            *("Basic Read", "Basic Write", "Schema Manipulation", "Instance Manipulation"),
+            *("Association Traversal", "Query Execution", "Qualifier Declaration"),
             *(["Indications"] if has_indications else []),
             *("Pulled Read", "Pulled Read Count", "Pulled Query Execution"),
         ]

@@ -8,6 +8,7 @@ from jsim_provider.cim.schema import Schema
 from jsim_provider.cimxml.cache import Cache
 from jsim_provider.providers.assembly import assemble
 from jsim_provider.providers.base import Services
+from jsim_provider.repository.repository import Repository
 from jsim_provider.server.authentication import Authenticator
 from jsim_provider.server.exchange import Exchange, HttpError, Route
 from jsim_provider.server.parts import Parts
@@ -31,7 +32,9 @@ class Application:
     def __init__(self, services: Services, schema: Schema) -> None:
         engine = services.engine
         authenticator = Authenticator(engine.accounts, engine.core.config.users)
-        self.parts = Parts(services, assemble(services, schema), authenticator, Cache())
+        broker = assemble(services, schema)
+        broker.editor = Repository(broker, services)
+        self.parts = Parts(services, broker, authenticator, Cache())
         self._routes: dict[str, Route] = {}
         if engine.core.config.ldap.url:
             from jsim_provider.ldap.mirror import Mirror

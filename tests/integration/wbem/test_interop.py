@@ -23,8 +23,7 @@ def test_the_server_describes_itself(found, refused):
     assert len(found.conn.AssociatorNames(manager, AssocClass="CIM_NamespaceInManager")) == 2
     (mechanism,) = found.conn.Associators(manager, AssocClass="CIM_CommMechanismForManager")
     assert (mechanism["CommunicationMechanism"], mechanism["AuthenticationMechanismsSupported"]) == (2, [3])
-    assert {2, 6, 7, 10, 11, 12} <= set(mechanism["FunctionalProfilesSupported"])
-    assert 4 not in mechanism["FunctionalProfilesSupported"]  # the schema is read-only
+    assert {2, 4, 6, 7, 8, 10, 11, 12} <= set(mechanism["FunctionalProfilesSupported"])
     for namespace in ("root/interop", "root/PG_Interop"):
         with refused(3):
             found.conn.EnumerateInstanceNames("CIM_Namespace", namespace=namespace)

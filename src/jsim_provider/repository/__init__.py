@@ -1,0 +1,1 @@
+"""What administrators add to the model over the wire: namespaces, qualifiers, classes and static instances."""
