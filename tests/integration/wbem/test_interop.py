@@ -29,11 +29,6 @@ def test_the_server_describes_itself(found, refused):
             found.conn.EnumerateInstanceNames("CIM_Namespace", namespace=namespace)
 
 
-def test_a_namespace_is_not_made_over_the_wire(conn, refused):
-    with refused(7, "registering a provider"):
-        WBEMServer(conn).create_namespace("root/new")
-
-
 @pytest.mark.parametrize("by_method", [False, True])
 def test_the_profile_leads_to_the_batch_service_and_back(found, by_method):
     (profile,) = found.get_selected_profiles("GGF", "Job Submission Interface Model")

@@ -39,7 +39,9 @@ def declared(conn, name):
 
 
 def everything(conn):
-    classes = [conn.GetClass(name, LocalOnly=False) for name in ("Site_Rack", "Site_ColdRack", "Site_Houses")]
+    classes = [
+        conn.GetClass(name, LocalOnly=False).tocimxmlstr() for name in ("Site_Rack", "Site_ColdRack", "Site_Houses")
+    ]
     instances = [conn.EnumerateInstances(name) for name in ("Site_Rack", "Site_Houses")]
     return classes, instances, conn.GetQualifier("Room"), sorted(pywbem.WBEMServer(conn).namespaces)
 
@@ -339,7 +341,7 @@ def test_pywbemcli_makes_and_deletes_a_namespace(server, tmp_path, refused):
     (path,) = [each for each in pywbem.WBEMServer(conn).namespace_paths if each["Name"] == "root/site"]
     with refused(20):
         conn.DeleteInstance(path)
-    server.pywbemcli("class", "delete", "Site_Houses", "-n", "root/site", "--include-instances")
+    server.pywbemcli("-d", "root/site", "class", "delete", "Site_Houses", "--include-instances")
     server.pywbemcli("namespace", "delete", "root/site", "--include-objects")
     server.stop()
     assert sorted(pywbem.WBEMServer(server.start().wbem()).namespaces) == ["interop", "root/cimv2"]
