@@ -15,8 +15,8 @@ from support.wire import connect, intrinsic, read_answer, value
 # On random text, an automaton for this is never twice in the same state.
 COSTLY = f"LIKE '%a{'_' * 250}c%'"
 TEXT = "".join(random.Random(1).choices("ab", k=100_000))
-SLOW_NAME = TEXT[:300]  # a few milliseconds, so that a page of jobs takes many turns
-JOBS = 128
+SLOW_NAME = TEXT[:1000]  # a millisecond or two, so that a page of jobs takes many turns
+JOBS = 512
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +34,12 @@ def selecting(server, condition):
 
 @pytest.mark.parametrize(
     ("arguments", "condition"),
-    [([TEXT] * 20, f"ANY Arguments {COSTLY}"), (["a"] * 20_000, " OR ".join(["ANY Arguments = 'c'"] * 600))],
-    ids=["long", "many"],
+    [
+        ([TEXT], f"Arguments[0] {COSTLY}"),
+        ([TEXT] * 20, f"ANY Arguments {COSTLY}"),
+        (["a"] * 20_000, " OR ".join(["ANY Arguments = 'c'"] * 600)),
+    ],
+    ids=["one match", "long", "many"],
 )
 def test_a_query_that_takes_too_long_for_one_job_is_ended(server, arguments, condition):
     job = server.client.submit(["true", *arguments]).id
@@ -92,8 +96,9 @@ def test_a_user_s_filters_share_the_time_for_a_change_and_the_loss_is_counted(se
 def test_slow_filters_judge_a_submission_after_it_is_answered_and_miss_nothing(server):
     wbem = server.wbem()
     with closing(Hook()) as hook:
-        subscribed(server, hook, "slow", f"SourceInstance ISA CIM_BatchJob AND NOT SourceInstance.Name {COSTLY}")
-        server.client.submit(["true"], name=SLOW_NAME * 2, array="1-64")
+        condition = f"SourceInstance ISA CIM_BatchJob AND NOT SourceInstance.Arguments[0] {COSTLY}"
+        subscribed(server, hook, "slow", condition)
+        server.client.submit(["true", TEXT[:5000]], array="1-64")
         assert delivery_status(wbem, "slow")["Undelivered"] + len(hook.bodies) < 64
         eventually(lambda: len(hook.bodies) == 64)
     assert all(f"[{index}]".encode() in body for index, body in enumerate(hook.bodies, 1))

@@ -29,6 +29,11 @@ SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=3
         (FqlPattern, "r[au]^t", ["ret"], ["rat", "rt"]),
         (FqlPattern, r"[\]0-9]+\$", ["]7$"], ["a$", "7"]),
         (FqlPattern, "a{b}", ["a{b}"], ["a"]),
+        (FqlPattern, r"\d\pL\Q.", ["dpLQx"], ["1a."]),
+        (FqlPattern, "[[:alpha:]]", ["a]", ":]"], ["a", "b]"]),
+        (FqlPattern, "a{02}", ["aa"], ["a{02}"]),
+        (WqlPattern, "_\0[^a]", ["\udc80\0\U0001f600"], ["\udc80\0a"]),
+        (WqlPattern, "[^\U0001f601]" * 256, ["é" * 256], ["é" * 255]),
     ],
 )
 def test_pattern(reader, pattern, matching, others):

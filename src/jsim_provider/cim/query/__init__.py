@@ -1,6 +1,6 @@
 """WQL, CQL and FQL: parse a query once, then compile it for each class whose rows it is to judge."""
 
-from jsim_provider.cim.query.allowance import allowance
+from jsim_provider.cim.query.cpu_budget import row_budget
 from jsim_provider.cim.query.errors import BadQueryError, CostlyQueryError, UnknownLanguageError
 from jsim_provider.cim.query.indexing import required_values
 from jsim_provider.cim.query.parser import parse_filter, parse_query
@@ -17,10 +17,10 @@ __all__ = [
     "Scope",
     "Selection",
     "UnknownLanguageError",
-    "allowance",
     "compile_filter",
     "compile_query",
     "parse_filter",
     "parse_query",
     "required_values",
+    "row_budget",
 ]

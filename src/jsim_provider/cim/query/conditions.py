@@ -1,8 +1,10 @@
 """ISA and the logical operators, compiled for the rows of one class."""
 
+from typing import Any
+
 from jsim_provider.cim.query.errors import BadQueryError
 from jsim_provider.cim.query.operands import Kind, resolve
-from jsim_provider.cim.query.predicates import RowTest, combine, compile_predicate, compile_quantified
+from jsim_provider.cim.query.predicates import RowTest, Truth, combine, compile_predicate, compile_quantified
 from jsim_provider.cim.query.scope import Scope
 from jsim_provider.cim.query.syntax import And, Condition, Is, Isa, IsNull, Not, Or, Quantified
 
@@ -14,10 +16,14 @@ def specialize(condition: Condition, scope: Scope) -> Condition:
             return _answer_isa(condition, scope)
         case Not(operand):
             inner = specialize(operand, scope)
-            return not inner if isinstance(inner, bool) else Not(inner)
+            if isinstance(inner, bool):
+                return not inner
+            return Not(inner)
         case Is(operand, truth):
             inner = specialize(operand, scope)
-            return inner == truth if isinstance(inner, bool) else Is(inner, truth)
+            if isinstance(inner, bool):
+                return inner == truth
+            return Is(inner, truth)
         case And() | Or():
             return _specialize_junction(condition, scope)
     return condition
@@ -31,11 +37,13 @@ def _answer_isa(test: Isa, scope: Scope) -> Condition:
         raise BadQueryError(f"ISA needs an instance, not {subject}")
     if not subject.scope.isa(test.class_name):
         return False
-    return test if test.subject.steps else True
+    if test.subject.segments:
+        return test  # an embedded instance, which a row may lack
+    return True
 
 
 def _specialize_junction(junction: And | Or, scope: Scope) -> Condition:
-    decisive = isinstance(junction, Or)
+    decisive = isinstance(junction, Or)  # one true operand decides an OR, and one false operand an AND
     undecided = []
     for operand in junction.operands:
         inner = specialize(operand, scope)
@@ -43,11 +51,13 @@ def _specialize_junction(junction: And | Or, scope: Scope) -> Condition:
             return decisive
         if not isinstance(inner, bool):
             undecided.append(inner)
-    return type(junction)(tuple(undecided)) if undecided else not decisive
+    if not undecided:
+        return not decisive
+    return type(junction)(tuple(undecided))
 
 
 def compile_condition(condition: Condition, scope: Scope) -> RowTest:
-    """The condition must have been specialized for this scope."""
+    """A test of a row in three-valued logic. The condition must have been specialized for this scope."""
     match condition:
         case bool():
             return lambda _: condition
@@ -55,8 +65,7 @@ def compile_condition(condition: Condition, scope: Scope) -> RowTest:
             # The class is right, or this test would be gone, but the instance may be missing.
             return compile_predicate(IsNull(subject, negated=True), scope)
         case Not(operand):
-            test = compile_condition(operand, scope)
-            return lambda row: None if (result := test(row)) is None else not result
+            return _negation(compile_condition(operand, scope))
         case Is(operand, truth):
             test = compile_condition(operand, scope)
             return lambda row: test(row) is truth
@@ -67,3 +76,13 @@ def compile_condition(condition: Condition, scope: Scope) -> RowTest:
         case Quantified():
             return compile_quantified(condition, scope)
     return compile_predicate(condition, scope)
+
+
+def _negation(test: RowTest) -> RowTest:
+    def negated(row: Any) -> Truth:
+        truth = test(row)
+        if truth is None:
+            return None
+        return not truth
+
+    return negated

@@ -6,17 +6,19 @@ _LONGEST_EXCERPT = 60
 
 
 class UnknownLanguageError(UnsupportedError):
-    """CIM_ERR_QUERY_LANGUAGE_NOT_SUPPORTED."""
+    """The operation does not take this language: CIM_ERR_QUERY_LANGUAGE_NOT_SUPPORTED."""
 
 
 class BadQueryError(InvalidError):
-    """CIM_ERR_INVALID_QUERY."""
+    """The query is malformed, too large, or does not fit its class: CIM_ERR_INVALID_QUERY."""
 
 
 class CostlyQueryError(RefusedError):
-    """CIM_ERR_SERVER_LIMITS_EXCEEDED."""
+    """Judging one row took more CPU time than its budget: CIM_ERR_SERVER_LIMITS_EXCEEDED."""
 
 
 def excerpt(text: str) -> str:
     """A client's text, made short and printable for a message."""
-    return repr(text[:_LONGEST_EXCERPT]) + ("..." if len(text) > _LONGEST_EXCERPT else "")
+    if len(text) > _LONGEST_EXCERPT:
+        return f"{text[:_LONGEST_EXCERPT]!r}..."
+    return repr(text)

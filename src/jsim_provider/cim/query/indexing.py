@@ -11,20 +11,29 @@ def required_values(condition: Condition) -> RequiredValues:
     Rows found this way must still be tested. An empty set means that no row matches.
     """
     match condition:
-        case Comparison(Path([step]), "=", Literal(value)) | Comparison(Literal(value), "=", Path([step])):
-            if step.index is None and value is not None:
-                return {step.name.lower(): frozenset([value])}
+        case Comparison(Path([segment]), "=", Literal(value)) | Comparison(Literal(value), "=", Path([segment])):
+            if segment.index is None and value is not None:
+                return {segment.name.lower(): frozenset([value])}
         case And(operands):
-            required: RequiredValues = {}
-            for operand in operands:
-                for name, values in required_values(operand).items():
-                    required[name] = required.get(name, values) & values
-            return required
+            return _required_by_all(operands)
         case Or(operands):
-            first, *rest = map(required_values, operands)
-            return {
-                name: values.union(*(branch[name] for branch in rest))
-                for name, values in first.items()
-                if all(name in branch for branch in rest)
-            }
+            return _required_by_any(operands)
     return {}
+
+
+def _required_by_all(operands: tuple[Condition, ...]) -> RequiredValues:
+    required: RequiredValues = {}
+    for operand in operands:
+        for name, values in required_values(operand).items():
+            required[name] = required.get(name, values) & values
+    return required
+
+
+def _required_by_any(operands: tuple[Condition, ...]) -> RequiredValues:
+    """A property is fixed only if every branch fixes it."""
+    first, *others = map(required_values, operands)
+    required: RequiredValues = {}
+    for name, values in first.items():
+        if all(name in branch for branch in others):
+            required[name] = values.union(*(branch[name] for branch in others))
+    return required

@@ -19,7 +19,10 @@ _REAL = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 
 def read_string(quoted: str) -> str:
-    """A backslash that starts no escape stays, so that a LIKE pattern need not double it."""
+    """The text between the quotes, with its escapes resolved.
+
+    A backslash that starts no escape stays, so that a LIKE pattern need not double it.
+    """
     return _ESCAPE.sub(_unescape, quoted[1:-1])
 
 
@@ -33,8 +36,10 @@ def _unescape(escape: re.Match[str]) -> str:
 
 
 def read_number(text: str) -> int | float:
+    """The value of a decimal, hexadecimal or binary integer, or of a real. Raises BadQueryError otherwise."""
     for base, form in _INTEGERS.items():
-        if found := form.fullmatch(text):
+        found = form.fullmatch(text)
+        if found:
             return int(found[1], base)
     if _REAL.fullmatch(text):
         return float(text)
@@ -42,6 +47,7 @@ def read_number(text: str) -> int | float:
 
 
 def read_datetime(text: str) -> datetime | timedelta:
+    """The time or interval that a text in DSP0004's datetime format gives. Raises BadQueryError otherwise."""
     try:
         return values.read_datetime(text)
     except ValueError as error:

@@ -9,7 +9,7 @@ from typing import Any
 from jsim_provider.cim.query.errors import BadQueryError, excerpt
 from jsim_provider.cim.query.literals import read_datetime
 from jsim_provider.cim.query.scope import Getter, Property, Scope
-from jsim_provider.cim.query.syntax import ArrayLiteral, Literal, Path, Step, Term, Value
+from jsim_provider.cim.query.syntax import ArrayLiteral, Literal, Path, Segment, Term, Value
 
 
 class Kind(StrEnum):
@@ -37,7 +37,6 @@ _LITERAL_KINDS = {
     int: Kind.NUMBER,
     float: Kind.NUMBER,
     bool: Kind.BOOLEAN,
-    datetime: Kind.DATETIME,
     timedelta: Kind.DATETIME,
     type(None): Kind.NULL,
 }
@@ -45,6 +44,8 @@ _LITERAL_KINDS = {
 
 @dataclass(frozen=True, slots=True)
 class Operand:
+    """A term whose type is known. `get` reads its value from a row; `scope` is set if that is an instance."""
+
     text: str
     kind: Kind
     # None for a property of some other class, whose shape is as unknown as its kind.
@@ -53,61 +54,88 @@ class Operand:
     scope: Scope | None = None
 
     def __str__(self) -> str:
-        return f"{excerpt(self.text)} ({self.kind}{' array' if self.is_array else ''})"
+        if self.is_array:
+            return f"{excerpt(self.text)} ({self.kind} array)"
+        return f"{excerpt(self.text)} ({self.kind})"
 
 
 def resolve(term: Term, scope: Scope, as_datetime: bool = False) -> Operand:
-    """With `as_datetime`, string literals are read as datetimes."""
+    """Look a term up among a class's properties, or raise BadQueryError.
+
+    With `as_datetime`, string literals are read as datetimes.
+    """
     if isinstance(term, Path):
         return _follow(term, scope)
-    items = term.items if isinstance(term, ArrayLiteral) else (term,)
-    values = [_value(item, as_datetime) for item in items]
-    kinds = {_LITERAL_KINDS[type(value)] for value in values} - {Kind.NULL}
+    if isinstance(term, ArrayLiteral):
+        return _array_constant(term, as_datetime)
+    kind, value = _constant(term, as_datetime)
+    return Operand(term.text, kind, is_array=False, get=lambda _: value)
+
+
+def _array_constant(array: ArrayLiteral, as_datetime: bool) -> Operand:
+    constants = [_constant(item, as_datetime) for item in array.items]
+    kinds = {kind for kind, _ in constants} - {Kind.NULL}
     if len(kinds) > 1:
-        raise BadQueryError(f"the array {excerpt(term.text)} mixes types")
-    plain = [value.timestamp() if isinstance(value, datetime) else value for value in values]
-    is_array = isinstance(term, ArrayLiteral)
-    constant = plain if is_array else plain[0]
-    return Operand(term.text, kinds.pop() if kinds else Kind.NULL, is_array, lambda _: constant)
+        raise BadQueryError(f"the array {excerpt(array.text)} mixes types")
+    kind = next(iter(kinds), Kind.NULL)
+    values = [value for _, value in constants]
+    return Operand(array.text, kind, is_array=True, get=lambda _: values)
 
 
-def _value(literal: Literal, as_datetime: bool) -> Value | None:
-    return read_datetime(literal.value) if as_datetime and isinstance(literal.value, str) else literal.value
+def _constant(literal: Literal, as_datetime: bool) -> tuple[Kind, Value | None]:
+    """A literal's kind, and its value in the form that rows give."""
+    value = literal.value
+    if as_datetime and isinstance(value, str):
+        value = read_datetime(value)
+    if isinstance(value, datetime):
+        return Kind.DATETIME, value.timestamp()
+    return _LITERAL_KINDS[type(value)], value
 
 
 def _follow(path: Path, scope: Scope) -> Operand:
-    reached = Operand(path.text, Kind.INSTANCE, False, lambda row: row, scope)
+    reached = Operand(path.text, Kind.INSTANCE, is_array=False, get=lambda row: row, scope=scope)
     getters: list[Getter] = []
-    for step in path.steps:
+    for segment in path.segments:
         if reached.scope is None or reached.is_array:
-            raise BadQueryError(f"in {excerpt(path.text)}, {excerpt(step.name)} follows no single instance")
-        if step.only_in and not reached.scope.isa(step.only_in):
-            return Operand(path.text, Kind.NULL, None, lambda _: None)
-        found = _find(step, reached.scope, path)
+            raise BadQueryError(f"in {excerpt(path.text)}, {excerpt(segment.name)} follows no single instance")
+        if segment.only_in and not reached.scope.isa(segment.only_in):
+            return Operand(path.text, Kind.NULL, is_array=None, get=lambda _: None)
+        found = _find(segment, reached.scope, path)
         getters.append(found.get)
-        if step.index is not None:
-            getters.append(_element(step.index))
-        is_array = found.is_array and step.index is None
-        reached = Operand(path.text, _kind(found), is_array, found.get, found.scope)
-    return replace(reached, get=_chain(getters)) if len(getters) > 1 else reached
+        if segment.index is not None:
+            getters.append(_element(segment.index))
+        is_array = found.is_array and segment.index is None
+        reached = Operand(path.text, _kind(found), is_array=is_array, get=found.get, scope=found.scope)
+    if len(getters) > 1:
+        return replace(reached, get=_chain(getters))
+    return reached
 
 
-def _find(step: Step, scope: Scope, path: Path) -> Property:
-    found = scope.find_property(step.name.lower())
+def _find(segment: Segment, scope: Scope, path: Path) -> Property:
+    found = scope.find_property(segment.name.lower())
     if found is None:
-        context = "" if path.text == step.name else f" in {excerpt(path.text)}"
-        raise BadQueryError(f"unknown property {excerpt(step.name)}{context}")
-    if step.index is not None and not found.is_array:
-        raise BadQueryError(f"{excerpt(step.name)} is not an array, so it takes no index")
+        message = f"unknown property {excerpt(segment.name)}"
+        if path.text != segment.name:
+            message += f" in {excerpt(path.text)}"
+        raise BadQueryError(message)
+    if segment.index is not None and not found.is_array:
+        raise BadQueryError(f"{excerpt(segment.name)} is not an array, so it takes no index")
     return found
 
 
 def _kind(found: Property) -> Kind:
-    return Kind.INSTANCE if found.scope is not None else _CIM_KINDS.get(found.cim_type, Kind.NUMBER)
+    if found.scope is not None:
+        return Kind.INSTANCE
+    return _CIM_KINDS.get(found.cim_type, Kind.NUMBER)
 
 
 def _element(index: int) -> Getter:
-    return lambda values: values[index] if index < len(values) else None
+    def get(values: Sequence[Any]) -> Any:
+        if index >= len(values):
+            return None
+        return values[index]
+
+    return get
 
 
 def _chain(getters: Sequence[Getter]) -> Getter:

@@ -31,19 +31,21 @@ _Node = Any
 
 
 def parse_query(language: str, text: str) -> syntax.Query:
-    """Read a SELECT statement in WQL or CQL."""
+    """Read a SELECT statement in WQL or CQL (DSP0202), without looking at any class.
+
+    Raises UnknownLanguageError or BadQueryError.
+    """
     pattern_reader = _look_up(language, _QUERY_LANGUAGES)
     columns, class_name, alias, where = _parse(text, "query").children
     reader = _TreeReader(pattern_reader, row_names={class_name.lower(), (alias or class_name).lower()})
-    return syntax.Query(
-        class_name.value,
-        tuple(reader.path(column) for column in columns.children),
-        True if where is None else reader.condition(where),
-    )
+    paths = tuple(reader.path(column) for column in columns.children)
+    if where is None:
+        return syntax.Query(class_name.value, paths, condition=True)
+    return syntax.Query(class_name.value, paths, reader.condition(where))
 
 
 def parse_filter(language: str, text: str) -> syntax.Condition:
-    """Read the FQL filter of an Open operation."""
+    """Read the FQL filter (DSP0212) of an Open operation. Raises UnknownLanguageError or BadQueryError."""
     reader = _TreeReader(_look_up(language, _FILTER_LANGUAGES), row_names=set())
     return reader.condition(_parse(text, "filter").children[0])
 
@@ -69,7 +71,9 @@ def _parse(text: str, start: str) -> _Node:
     try:
         return _parser().parse(text, start)
     except UnexpectedCharacters as error:
-        fault = "unclosed string" if error.char in "'\"" else f"unexpected {excerpt(error.char)}"
+        fault = f"unexpected {excerpt(error.char)}"
+        if error.char in "'\"":
+            fault = "unclosed string"
         raise BadQueryError(f"{fault} at line {error.line}, column {error.column}") from None
     except UnexpectedToken as error:
         if error.token.type == "$END":
@@ -80,6 +84,11 @@ def _parse(text: str, start: str) -> _Node:
 
 
 class _TreeReader:
+    """Turns lark's tree for one query into ours, and holds it to the limits on nesting and patterns.
+
+    `row_names` are the lower-case names by which the query may refer to the row itself: its class and its alias.
+    """
+
     def __init__(self, pattern_reader: type[PatternReader], row_names: set[str]) -> None:
         self._pattern_reader = pattern_reader
         self._row_names = row_names
@@ -101,23 +110,28 @@ class _TreeReader:
             case "truth_test", [operand, phrase]:
                 words = phrase.lower().split()
                 test = syntax.Is(self.condition(operand, depth), truth="true" in words)
-                return syntax.Not(test) if "not" in words else test
+                if "not" in words:
+                    return syntax.Not(test)
+                return test
             case "quantified", [quantifier, predicate]:
                 return syntax.Quantified(quantifier.type == "EVERY", self._predicate(predicate))
             case "isa", [subject, name]:
-                class_name = read_string(name) if name.type == "STRING" else name.value
+                class_name = name.value
+                if name.type == "STRING":
+                    class_name = read_string(name)
                 return syntax.Isa(self.path(subject, may_be_row=True), class_name)
             case "boolean", [term]:
                 return syntax.Comparison(self._term(term), "=", syntax.Literal(True, "TRUE"))
         return self._predicate(node)
 
     def path(self, node: _Node, may_be_row: bool = False) -> syntax.Path:
-        """The steps after the class name or alias, if the path starts with one. A final * adds no step."""
-        steps = [_step(child) for child in node.children if isinstance(child, Tree)]
-        text = ".".join(map(_step_text, steps))
-        if text.partition(".")[0].lower() in self._row_names and (may_be_row or len(node.children) > 1):
-            del steps[0]
-        return syntax.Path(tuple(steps), text)
+        """The segments after the class name or alias, if the path starts with one. A final * adds no segment."""
+        segments = [_segment(child) for child in node.children if isinstance(child, Tree)]
+        text = ".".join(map(_segment_text, segments))
+        starts_with_row = text.partition(".")[0].lower() in self._row_names
+        if starts_with_row and (may_be_row or len(node.children) > 1):
+            del segments[0]
+        return syntax.Path(tuple(segments), text)
 
     def _predicate(self, node: _Node) -> syntax.Predicate:
         subject = self._term(node.children[0])
@@ -127,7 +141,7 @@ class _TreeReader:
             _, negation, pattern = node.children
             return syntax.Like(subject, self._matcher(pattern), negated=negation is not None)
         _, operator, other = node.children
-        return _comparison(subject, "<>" if operator == "!=" else operator.value, self._term(other))
+        return _comparison(subject, operator.value, self._term(other))
 
     def _matcher(self, pattern: Token) -> Callable[[str], bool]:
         self._patterns += 1
@@ -150,6 +164,8 @@ class _TreeReader:
 
 
 def _comparison(left: syntax.Term, operator: str, right: syntax.Term) -> syntax.Predicate:
+    if operator == "!=":
+        operator = "<>"
     # "= NULL" is FQL's only way to test for NULL.
     for subject, other in (left, right), (right, left):
         if isinstance(other, syntax.Literal) and other.value is None:
@@ -173,14 +189,23 @@ def _literal(node: _Node) -> syntax.Literal:
     return syntax.Literal(_KEYWORD_VALUES[token.type], token.value)
 
 
-def _step(node: _Node) -> syntax.Step:
-    only_in, name, subscript = (token and token.value for token in node.children)
-    index = None if subscript is None else read_number(subscript)
-    if isinstance(index, float) or (index is not None and index < 0):
-        raise BadQueryError(f"the index of {excerpt(name)} must be a whole number from 0")
-    return syntax.Step(name, only_in, index)
+def _segment(node: _Node) -> syntax.Segment:
+    class_name, name, subscript = node.children
+    only_in = None
+    if class_name is not None:
+        only_in = class_name.value
+    if subscript is None:
+        return syntax.Segment(name.value, only_in, index=None)
+    index = read_number(subscript.value)
+    if isinstance(index, float) or index < 0:
+        raise BadQueryError(f"the index of {excerpt(name.value)} must be a whole number from 0")
+    return syntax.Segment(name.value, only_in, index)
 
 
-def _step_text(step: syntax.Step) -> str:
-    prefix = f"{step.only_in}::" if step.only_in else ""
-    return prefix + step.name + ("" if step.index is None else f"[{step.index}]")
+def _segment_text(segment: syntax.Segment) -> str:
+    text = segment.name
+    if segment.only_in:
+        text = f"{segment.only_in}::{text}"
+    if segment.index is not None:
+        text += f"[{segment.index}]"
+    return text

@@ -1,116 +1,97 @@
-"""The LIKE patterns of each language. They avoid `re`, where a client could make one backtrack."""
+"""The LIKE patterns of each language, checked and translated to RE2's syntax.
+
+No character of a client's pattern reaches RE2 as it was written, so RE2's own syntax is not open to clients.
+"""
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from jsim_provider.cim.query.automaton import EMPTY, Automaton, Fragment
 from jsim_provider.cim.query.errors import BadQueryError, excerpt
+from jsim_provider.cim.query.matchers import Matcher, regex_matcher, substring_matcher
 
 MAX_PATTERN_ITEMS = 256
 MAX_GROUP_NESTING = 16
 
-_COUNTS = re.compile(r"\{([0-9]{1,9})(,([0-9]{1,9})?)?\}")
-_MULTIPLIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
-
-
-def _in_order(pieces: list[str]) -> Callable[[str], bool]:
-    """For plain pieces with any text between them, which is most patterns, at a hundredth of an automaton's cost."""
-    if len(pieces) == 1:
-        return lambda text: text == pieces[0]
-    first, *middle, last = pieces
-
-    def matches(text: str) -> bool:
-        at, end = len(first), len(text) - len(last)
-        if at > end or not (text.startswith(first) and text.endswith(last)):
-            return False
-        for piece in middle:
-            if (at := text.find(piece, at, end)) < 0:
-                return False
-            at += len(piece)
-        return True
-
-    return matches
+_COUNTS = re.compile(r"\{(?P<least>[0-9]{1,9})(?P<comma>,(?P<most>[0-9]{1,9})?)?\}")
 
 
 class PatternReader(ABC):
+    """Reads one pattern, once. A subclass gives a language's syntax; its methods return RE2's for what they read."""
+
     _any_text = ".*"
     _special: str  # the characters that may not stand for themselves
 
     def __init__(self, pattern: str) -> None:
         self._pattern = pattern
-        self._at = 0
-        self.items = 0
-        self._automaton = Automaton()
+        self._position = 0
+        self.items = 0  # characters, wildcards, members of sets, groups and choices, with counts multiplied out
 
-    def matcher(self) -> Callable[[str], bool]:
-        whole, pieces = self._whole(), self._pattern.split(self._any_text)
-        is_plain = set(self._special).isdisjoint("".join(pieces))
-        return _in_order(pieces) if is_plain else self._automaton.matcher(whole)
+    def matcher(self) -> Matcher:
+        """A test of whether a whole text matches. Raises BadQueryError if the pattern is malformed or too large."""
+        regex = self._whole()
+        pieces = self._pattern.split(self._any_text)
+        if set(self._special).isdisjoint("".join(pieces)):
+            return substring_matcher(pieces)
+        return regex_matcher(regex, self.items)
 
     @abstractmethod
-    def _item(self) -> Fragment: ...
+    def _item(self) -> str:
+        """Read one character, wildcard, set or group, with whatever repeats it."""
 
-    def _whole(self) -> Fragment:
+    def _whole(self) -> str:
         return self._sequence(until="")
 
-    def _sequence(self, until: str) -> Fragment:
-        fragment = EMPTY
+    def _sequence(self, until: str) -> str:
+        regex = ""
         while self._peek() and self._peek() not in until:
-            fragment = self._automaton.sequence(fragment, self._item())
-        return fragment
+            regex += self._item()
+        return regex
 
     def _peek(self, length: int = 1) -> str:
-        return self._pattern[self._at : self._at + length]
+        return self._pattern[self._position : self._position + length]
 
     def _skip(self, character: str) -> bool:
-        found = self._peek() == character
-        self._at += found
-        return found
+        if self._peek() != character:
+            return False
+        self._position += 1
+        return True
 
     def _take(self) -> str:
         character = self._peek()
         if not character:
             raise self._error("ends too early")
-        self._at += 1
+        self._position += 1
         return character
 
-    def _count_item(self) -> None:
-        self.items += 1
+    def _count_items(self, count: int = 1) -> None:
+        self.items += count
         if self.items > MAX_PATTERN_ITEMS:
             raise self._error(f"has more than {MAX_PATTERN_ITEMS} items")
 
-    def _character(self, takes: Callable[[str], bool]) -> Fragment:
-        self._count_item()
-        return self._automaton.character(takes)
+    def _exactly(self, character: str) -> str:
+        self._count_items()
+        return _escape(character)
 
-    def _exactly(self, wanted: str) -> Fragment:
-        return self._character(lambda character: character == wanted)
+    def _any_character(self) -> str:
+        self._count_items()
+        return "."
 
-    def _anything(self) -> Fragment:
-        return self._character(lambda _: True)
-
-    def _zero_or_more(self, fragment: Fragment) -> Fragment:
-        return self._automaton.loop(fragment).either(EMPTY)
-
-    def _ranges(self, member: Callable[[], str]) -> list[tuple[str, str]]:
-        """The members of a set, up to and including its closing bracket."""
-        ranges = []
+    def _set_members(self, take_member: Callable[[], str]) -> str:
+        """Read the characters and ranges of a set, up to and including its closing bracket."""
+        members = ""
         while not self._skip("]"):
-            self._count_item()
-            low = member()
-            high = member() if self._peek(2) != "-]" and self._skip("-") else low
+            self._count_items()
+            low = take_member()
+            high = low
+            if self._peek(2) != "-]" and self._skip("-"):
+                high = take_member()
             if high < low:
                 raise self._error("has a range that runs backwards")
-            ranges.append((low, high))
-        if not ranges:
+            members += f"{_escape(low)}-{_escape(high)}"
+        if not members:
             raise self._error("has an empty set")
-        return ranges
-
-    def _one_of(self, ranges: list[tuple[str, str]], negated: bool) -> Fragment:
-        return self._automaton.character(
-            lambda character: any(low <= character <= high for low, high in ranges) != negated
-        )
+        return members
 
     def _error(self, fault: str) -> BadQueryError:
         return BadQueryError(f"the LIKE pattern {excerpt(self._pattern)} {fault}")
@@ -122,15 +103,15 @@ class WqlPattern(PatternReader):
     _any_text = "%"
     _special = "_["
 
-    def _item(self) -> Fragment:
+    def _item(self) -> str:
         match self._take():
             case "%":
-                return self._zero_or_more(self._anything())
+                return self._any_character() + "*"
             case "_":
-                return self._anything()
+                return self._any_character()
             case "[":
                 negated = self._skip("^")
-                return self._one_of(self._ranges(self._take), negated)
+                return _character_class(self._set_members(self._take), negated)
             case character:
                 return self._exactly(character)
 
@@ -140,17 +121,19 @@ class CqlPattern(PatternReader):
 
     _special = ".*\\"
 
-    def _item(self) -> Fragment:
+    def _item(self) -> str:
         match self._take():
             case "*":
                 raise self._error("has a * with nothing to repeat; any text is .*")
             case ".":
-                fragment = self._anything()
+                regex = self._any_character()
             case "\\":
-                fragment = self._exactly(self._take())
+                regex = self._exactly(self._take())
             case character:
-                fragment = self._exactly(character)
-        return self._zero_or_more(fragment) if self._skip("*") else fragment
+                regex = self._exactly(character)
+        if self._skip("*"):
+            return regex + "*"
+        return regex
 
 
 class FqlPattern(PatternReader):
@@ -159,88 +142,88 @@ class FqlPattern(PatternReader):
     _special = ".*\\+?{()[|^$"
     _depth = 0
 
-    def _whole(self) -> Fragment:
-        fragment = self._choice()
+    def _whole(self) -> str:
+        regex = self._choice()
         if self._peek():
             raise self._error(f"has a misplaced {self._peek()}")
-        return fragment
+        return regex
 
-    def _choice(self) -> Fragment:
-        fragment = self._branch()
+    def _choice(self) -> str:
+        branches = [self._branch()]
         while self._skip("|"):
-            self._count_item()
-            fragment = fragment.either(self._branch())
-        return fragment
+            self._count_items()
+            branches.append(self._branch())
+        return "|".join(branches)
 
-    def _branch(self) -> Fragment:
+    def _branch(self) -> str:
         if self._depth:
             return self._sequence(until="|)")
         # A pattern must match the whole value, so anchors add nothing.
         self._skip("^")
-        fragment = self._sequence(until="|$")
+        regex = self._sequence(until="|$")
         self._skip("$")
-        return fragment
+        return regex
 
-    def _item(self) -> Fragment:
-        start = self._at
-        first_copy = self._atom()
-        least, most = self._multiplier()
-        end = self._at
-        copies = [first_copy]
-        for _ in range(1, least if most is None else most):
-            # Each repeat needs positions of its own, which reading the atom again makes.
-            self._at = start
-            copies.append(self._atom())
-        self._at = end
-        if most is None:
-            self._automaton.loop(copies[-1])
-        fragment = EMPTY
-        for number, copy in enumerate(copies[:most]):
-            fragment = self._automaton.sequence(fragment, copy if number < least else copy.either(EMPTY))
-        return fragment
+    def _item(self) -> str:
+        items_before = self.items
+        atom = self._atom()
+        return atom + self._multiplier(atom_items=self.items - items_before)
 
-    def _multiplier(self) -> tuple[int, int | None]:
-        if self._peek() in _MULTIPLIERS:
-            return _MULTIPLIERS[self._take()]
-        counts = _COUNTS.match(self._pattern, self._at)
+    def _multiplier(self, atom_items: int) -> str:
+        if self._peek() in ("*", "+", "?"):
+            return self._take()
+        counts = _COUNTS.match(self._pattern, self._position)
         if not counts:
-            return 1, 1
-        self._at = counts.end()
-        if counts[2] == ",":
-            return int(counts[1]), None
-        least, most = int(counts[1]), int(counts[3] or counts[1])
-        if most < least:
+            return ""
+        self._position = counts.end()
+        least = int(counts["least"])
+        copies = int(counts["most"] or least)
+        if copies < least:
             raise self._error("has a count that runs backwards")
-        return least, most
+        if copies > 1:
+            self._count_items(atom_items * (copies - 1))
+        if counts["comma"] and not counts["most"]:
+            return f"{{{least},}}"
+        return f"{{{least},{copies}}}"
 
-    def _atom(self) -> Fragment:
+    def _atom(self) -> str:
         match self._take():
             case ".":
-                return self._anything()
+                return self._any_character()
             case "\\":
                 return self._exactly(self._take())
             case "(":
                 return self._group()
             case "[":
                 negated = self._skip("^")
-                ranges = self._ranges(self._set_member)
-                return self._one_of(ranges, negated or self._skip("^"))
+                members = self._set_members(self._take_escaped)
+                return _character_class(members, negated or self._skip("^"))
             case "*" | "+" | "?" | "^" | "$" | ")" as special:
                 raise self._error(f"has a misplaced {special}")
             case character:
                 return self._exactly(character)
 
-    def _set_member(self) -> str:
+    def _take_escaped(self) -> str:
         self._skip("\\")
         return self._take()
 
-    def _group(self) -> Fragment:
-        self._count_item()
+    def _group(self) -> str:
+        self._count_items()
         self._depth += 1
         if self._depth > MAX_GROUP_NESTING:
             raise self._error(f"nests groups more than {MAX_GROUP_NESTING} deep")
-        fragment = self._choice()
+        regex = self._choice()
         if not self._skip(")"):
             raise self._error("lacks a )")
         self._depth -= 1
-        return fragment
+        return f"(?:{regex})"
+
+
+def _escape(character: str) -> str:
+    return f"\\x{{{ord(character):x}}}"
+
+
+def _character_class(members: str, negated: bool) -> str:
+    if negated:
+        return f"[^{members}]"
+    return f"[{members}]"

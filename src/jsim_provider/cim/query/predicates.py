@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from jsim_provider.cim.query.allowance import allowance
+from jsim_provider.cim.query.cpu_budget import row_budget
 from jsim_provider.cim.query.errors import BadQueryError
 from jsim_provider.cim.query.operands import Kind, Operand, resolve
 from jsim_provider.cim.query.scope import Scope
@@ -36,17 +36,20 @@ def combine(truths: Iterable[Truth], decisive: bool) -> Truth:
             result = None
         elif truth == decisive:
             return decisive
-        allowance.check()
+        row_budget.check()
     return result
 
 
 def compile_predicate(predicate: Predicate, scope: Scope) -> RowTest:
+    """A test of a row of this scope. Unknown names and unlike types raise BadQueryError here, not in the test."""
     subject = _subject(predicate, scope)
-    get, test = subject.get, _value_test(predicate, subject, scope)
+    get = subject.get
+    test = _value_test(predicate, subject, scope)
     return lambda row: test(get(row), row)
 
 
 def compile_quantified(quantified: Quantified, scope: Scope) -> RowTest:
+    """A test of a row's array. For an empty one ANY is false and EVERY is true; for NULL both are unknown."""
     array = _subject(quantified.predicate, scope)
     if array.is_array is False:
         raise BadQueryError(f"ANY and EVERY need an array, not {array}")
@@ -73,18 +76,29 @@ def _value_test(predicate: Predicate, subject: Operand, scope: Scope) -> _ValueT
         case Like(_, matches, negated):
             if subject.is_array or subject.kind not in (Kind.STRING, Kind.NULL):
                 raise BadQueryError(f"LIKE needs a string, not {subject}")
-            return lambda value, _: None if value is None else matches(value) != negated
+            return _like(matches, negated)
         case Comparison(_, symbol, term):
             other = resolve(term, scope, as_datetime=subject.kind is Kind.DATETIME)
             return _comparison(subject, symbol, other)
+
+
+def _like(matches: Callable[[str], bool], negated: bool) -> _ValueTest:
+    def test(value: str | None, _row: Any) -> Truth:
+        if value is None:
+            return None
+        return matches(value) != negated
+
+    return test
 
 
 def _comparison(subject: Operand, symbol: str, other: Operand) -> _ValueTest:
     kinds = {subject.kind, other.kind} - {Kind.NULL}
     shapes = {subject.is_array, other.is_array} - {None}
     if len(kinds) > 1 or len(shapes) > 1 or kinds & {Kind.REFERENCE, Kind.INSTANCE}:
-        hint = "; a string goes in quotes, and a number does not" * (kinds == {Kind.STRING, Kind.NUMBER})
-        raise BadQueryError(f"cannot compare {subject} with {other}{hint}")
+        message = f"cannot compare {subject} with {other}"
+        if kinds == {Kind.STRING, Kind.NUMBER}:
+            message += "; a string goes in quotes, and a number does not"
+        raise BadQueryError(message)
     of_arrays = True in shapes
     if symbol not in ("=", "<>") and (of_arrays or Kind.BOOLEAN in kinds):
         raise BadQueryError(f"{subject} has no order, so {symbol} does not apply")
@@ -97,7 +111,10 @@ def _comparison(subject: Operand, symbol: str, other: Operand) -> _ValueTest:
     get_other = other.get
 
     def compare(value: Any, row: Any) -> Truth:
-        if value is None or (other_value := get_other(row)) is None:
+        if value is None:
+            return None
+        other_value = get_other(row)
+        if other_value is None:
             return None
         return relation(value, other_value)
 
@@ -118,10 +135,14 @@ def _between_datetimes(relation: _Relation) -> _Relation:
 
 
 def _between_arrays(relation: _Relation, unequal: bool) -> _Relation:
+    def relate_elements(left: Any, right: Any) -> Truth:
+        if left is None or right is None:
+            return None
+        return relation(left, right)
+
     def relate(left: Sequence[Any], right: Sequence[Any]) -> Truth:
         if len(left) != len(right):
             return unequal
-        truths = (None if None in pair else relation(*pair) for pair in zip(left, right, strict=True))
-        return combine(truths, decisive=unequal)
+        return combine(map(relate_elements, left, right), decisive=unequal)
 
     return relate

@@ -11,10 +11,10 @@ Getter = Callable[[Any], Any]
 
 @dataclass(frozen=True, slots=True)
 class Property:
-    """`get` reads a row and gives a str, int, float, bool, None or a sequence of those.
+    """A property's type, and the way to read it.
 
-    A datetime is float seconds since the epoch, or a timedelta. For an embedded instance, `get` gives
-    a row of `scope`.
+    `get` reads a row and gives a str, int, float, bool, None or a sequence of those. A datetime is float seconds
+    since the epoch, or a timedelta. For an embedded instance, `get` gives a row of `scope`.
     """
 
     cim_type: str
@@ -27,7 +27,7 @@ class Scope(Protocol):
     """The rows of one concrete class."""
 
     def find_property(self, name: str, /) -> Property | None:
-        """The name comes in lower case."""
+        """The property of this name, which comes in lower case, or None if the query may not name it."""
 
     def isa(self, class_name: str, /) -> bool:
         """Whether the rows are of this class or a subclass. The name comes as the client wrote it.

@@ -13,6 +13,8 @@ from jsim_provider.cim.query.syntax import Condition, Path, Query
 
 @dataclass(frozen=True, slots=True)
 class Selection:
+    """What a query asks of one class: which rows, and which properties. `matches` is false for "unknown"."""
+
     matches: Callable[[Any], bool]
     # False when ISA rules the class out, so that its rows need not be read at all.
     can_match: bool
@@ -22,7 +24,10 @@ class Selection:
 
 
 def compile_query(query: Query, scope: Scope) -> Selection:
-    """The scope is that of the query's class or of a subclass; the caller sees to that."""
+    """Check a query against a class, or raise BadQueryError.
+
+    The scope is that of the query's class or of a subclass; the caller sees to that.
+    """
     selection = compile_filter(query.condition, scope)
     if not selection.can_match:
         return selection
@@ -30,10 +35,11 @@ def compile_query(query: Query, scope: Scope) -> Selection:
 
 
 def compile_filter(condition: Condition, scope: Scope) -> Selection:
+    """Check a condition against a class, or raise BadQueryError. The selection has every property."""
     condition = specialize(condition, scope)
     test = compile_condition(condition, scope)
     required = {name: values for name, values in required_values(condition).items() if _is_exact(name, scope)}
-    return Selection(lambda row: test(row) is True, condition is not False, required)
+    return Selection(matches=lambda row: test(row) is True, can_match=condition is not False, required_values=required)
 
 
 def _is_exact(name: str, scope: Scope) -> bool:
@@ -44,6 +50,6 @@ def _is_exact(name: str, scope: Scope) -> bool:
 
 def _selected_properties(columns: Sequence[Path], scope: Scope) -> frozenset[str] | None:
     present = [column for column in columns if resolve(column, scope).kind is not Kind.NULL]
-    if any(not column.steps for column in present):
+    if any(not column.segments for column in present):
         return None
-    return frozenset(column.steps[0].name.lower() for column in present)
+    return frozenset(column.segments[0].name.lower() for column in present)

@@ -11,19 +11,23 @@ Value = str | int | float | bool | datetime | timedelta
 
 @dataclass(frozen=True, slots=True)
 class Literal:
+    """A constant; None is NULL. Here and in the other terms, `text` is how the query wrote it, for messages."""
+
     value: Value | None
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class ArrayLiteral:
+    """Constants in braces, such as `{2, 6}`. Their types are not yet checked."""
+
     items: tuple[Literal, ...]
     text: str
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
-    """`only_in::name[index]`"""
+class Segment:
+    """One property of a dotted path: `only_in::name[index]`. It is NULL outside the class `only_in`."""
 
     name: str
     only_in: str | None
@@ -32,9 +36,9 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Path:
-    """The way from a row to a value, through embedded instances. With no steps it is the row itself."""
+    """The way from a row to a value, through embedded instances. With no segments it is the row itself."""
 
-    steps: tuple[Step, ...]
+    segments: tuple[Segment, ...]
     text: str
 
 
@@ -43,6 +47,8 @@ Term = Path | Literal | ArrayLiteral
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
+    """`subject operator other`, where the operator is one of = <> < <= > >=. Neither side is a literal NULL."""
+
     subject: Term
     operator: str
     other: Term
@@ -50,12 +56,16 @@ class Comparison:
 
 @dataclass(frozen=True, slots=True)
 class IsNull:
+    """`subject IS [NOT] NULL`, or `= NULL` or `<> NULL`. It is never unknown."""
+
     subject: Term
     negated: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Like:
+    """`subject [NOT] LIKE 'pattern'`, with the pattern compiled, so that the language no longer matters."""
+
     subject: Term
     matches: Callable[[str], bool]
     negated: bool
@@ -74,6 +84,8 @@ class Quantified:
 
 @dataclass(frozen=True, slots=True)
 class Isa:
+    """`subject ISA class_name`: true for an instance of that class or a subclass, and false for NULL."""
+
     subject: Path
     class_name: str
 
@@ -88,16 +100,22 @@ class Is:
 
 @dataclass(frozen=True, slots=True)
 class Not:
+    """The opposite of a condition. That of unknown is unknown."""
+
     operand: Condition
 
 
 @dataclass(frozen=True, slots=True)
 class And:
+    """False if any operand is false; otherwise unknown if any is unknown."""
+
     operands: tuple[Condition, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Or:
+    """True if any operand is true; otherwise unknown if any is unknown."""
+
     operands: tuple[Condition, ...]
 
 
@@ -106,6 +124,8 @@ Condition = Predicate | Quantified | Isa | Is | Not | And | Or | bool
 
 @dataclass(frozen=True, slots=True)
 class Query:
+    """A SELECT statement. The column `*` is a path with no segments; with no WHERE, the condition is True."""
+
     class_name: str
     columns: tuple[Path, ...]
     condition: Condition

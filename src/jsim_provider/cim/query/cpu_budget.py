@@ -13,22 +13,27 @@ MAX_ROW_MILLISECONDS = 50
 _UNCOUNTED_SECONDS = 0.002
 
 
-class _Allowance(threading.local):
-    _counts_from = math.inf
-    _ends_at: float | None = None
+class CpuBudget(threading.local):
+    """The CPU time left for the row that this thread is judging. Outside `enforced` there is no bound."""
+
+    _counts_from = math.inf  # by the monotonic clock
+    _ends_at: float | None = None  # by the thread's CPU clock, once that has been read
 
     @contextmanager
     def enforced(self) -> Iterator[None]:
-        """Call `renew` inside it, before each row."""
+        """Enclose the judging of rows, and lift the bound afterwards. Call `renew` inside it, before each row."""
         try:
             yield
         finally:
             self._counts_from = math.inf
 
     def renew(self) -> None:
-        self._counts_from, self._ends_at = time.monotonic() + _UNCOUNTED_SECONDS, None
+        """Grant the whole budget again, for the next row."""
+        self._counts_from = time.monotonic() + _UNCOUNTED_SECONDS
+        self._ends_at = None
 
     def check(self) -> None:
+        """Raise CostlyQueryError if the budget is spent. It is cheap enough to call after every comparison."""
         if time.monotonic() < self._counts_from:
             return
         if self._ends_at is None:
@@ -39,5 +44,14 @@ class _Allowance(threading.local):
                 "use fewer or simpler conditions on long values"
             )
 
+    @contextmanager
+    def long_step(self) -> Iterator[None]:
+        """Enclose work that cannot stop to call `check`. All of its time counts, and is checked when it ends."""
+        if self._counts_from != math.inf:
+            self._counts_from = time.monotonic()
+        self.check()
+        yield
+        self.check()
 
-allowance = _Allowance()
+
+row_budget = CpuBudget()
