@@ -32,7 +32,7 @@ CONSTANTS = {
         "cim.query.patterns:MAX_PATTERN_ITEMS",
         "cim.query.parser:MAX_ITEMS_OF_PATTERNS",
         "cim.query.patterns:MAX_GROUP_NESTING",
-        "cim.query.allowance:MAX_ROW_MILLISECONDS",
+        "cim.query.cpu_budget:MAX_ROW_MILLISECONDS",
     ],
     "Jobs": [
         "batch.admission:MAX_ARRAY_JOBS MAX_STRING_BYTES MAX_COMMAND_BYTES MAX_JOB_NAME_LENGTH",

@@ -79,7 +79,7 @@ def tokens_of(sweep: Sweep) -> Iterator[Token]:
             yield from assignment.tokens
 
 
-def telling_texts(sweep: Sweep, place: int) -> Iterator[str]:
+def representative_texts(sweep: Sweep, place: int) -> Iterator[str]:
     """Texts that `sweep.places[place]` takes, enough of them that if all are valid then every job's is."""
     text = sweep.places[place].text
     for branch in branches(sweep.levels):
@@ -111,8 +111,8 @@ def _longest_value(assignment: Assignment) -> int:
     return max(map(len, values.values))
 
 
-def telling_count(sweep: Sweep, place: int) -> int:
-    """How many texts `telling_texts` gives, worked out without making them."""
+def representative_count(sweep: Sweep, place: int) -> int:
+    """How many texts `representative_texts` gives, worked out without making them."""
     count = 0
     for branch in branches(sweep.levels):
         count += prod(len(sample.steps) for sample in _samples(sweep, place, branch))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jsim_provider.batch.expansion import telling_texts, tokens_of
+from jsim_provider.batch.expansion import representative_texts, tokens_of
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.transfers import scheme_of
 
@@ -55,4 +55,4 @@ def _uris(spec: JobSpec) -> Iterator[str]:
     if spec.sweep:
         for index, place in enumerate(spec.sweep.places):
             if place.type == "URI":
-                yield from telling_texts(spec.sweep, index)
+                yield from representative_texts(spec.sweep, index)

@@ -125,9 +125,9 @@ def _matching(request: Request, selections: Selections, identity: tuple[str, str
 def _filtered_pages(scan: Scan, selections: Selections, identity: tuple[str, str], after: Any) -> Iterator[Page]:
     def judge(page: Page, rows: Mapping[Any, Any]) -> tuple[dict[Any, Any], dict[Any, Any]]:
         """The rows that match, and those that one turn left no time for."""
-        matches, renew = selections[page.provider].matches, query.allowance.renew
+        matches, renew = selections[page.provider].matches, query.row_budget.renew
         found, remaining, turn_ends = {}, iter(rows.items()), time.monotonic() + _TURN_SECONDS
-        with query_errors(), query.allowance.enforced():
+        with query_errors(), query.row_budget.enforced():
             for position, row in remaining:
                 renew()
                 if row is not None and matches(row):

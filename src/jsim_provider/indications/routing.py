@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from jsim_provider.cim.provider import Provider
-from jsim_provider.cim.query import CostlyQueryError, Selection, allowance
+from jsim_provider.cim.query import CostlyQueryError, Selection, row_budget
 from jsim_provider.clock import Clock
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.delivery.channel import Channel
@@ -69,10 +69,10 @@ class Router:
         owners = defaultdict[str, list[tuple[Caller, _Wanted, list[_Match]]]](list)
         for channel, wanted in audience.items():
             owners[channel.record.owner].append((channel.viewer, wanted, matches[channel]))
-        with allowance.enforced():
+        with row_budget.enforced():
             for change in changes:
                 for channels in owners.values():
-                    allowance.renew()  # one for all of a user's filters, or many would add up to a long wait
+                    row_budget.renew()  # one for all of a user's filters, or many would add up to a long wait
                     events: dict[Caller, tuple[str, Event] | None] = {}
                     for viewer, wanted, found in channels:
                         try:
@@ -91,7 +91,7 @@ class Router:
     def _judge(self, kind: str, event: Event, wanted: _Wanted, found: list[_Match]) -> None:
         for filter_name, selection in wanted.get(kind, ()):
             try:
-                allowance.check()
+                row_budget.check()
                 if selection.matches(event):
                     found.append((kind, event, filter_name, selection))
             except CostlyQueryError as error:

@@ -23,17 +23,22 @@ _LATE_DECLARATION = r"\A([ \t\r\n]++)(<\?xml [^>]*+>)"
 
 
 class Document(Struct, frozen=True):
+    """A job document that has been read. Its warnings are in the order of their lines."""
+
     language: Literal["JSDL", "JDML", "script"]
     spec: JobSpec
     warnings: tuple[str, ...]
 
     @property
     def count(self) -> int:
-        return len(self.spec.array.indexes) if self.spec.array else 1
+        """How many jobs it makes."""
+        if self.spec.array is None:
+            return 1
+        return len(self.spec.array.indexes)
 
 
 def read_document(data: bytes | str, *, now: float | None = None, zone: tzinfo | None = None) -> Document:
-    """Raises DocumentError. `zone` is that of times that name none, by default this host's."""
+    """Read JSDL or JDML, or raise DocumentError. `zone` is that of times that name none, by default this host's."""
     return read_element(_parsed(data), now=now, zone=zone)
 
 
@@ -44,8 +49,10 @@ def decoded(data: bytes) -> str:
     encoding = _parsed(data).getroottree().docinfo.encoding
     if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    elif data[:1] == b"\0":
+        encoding = "utf-16-be"
+    elif data[1:2] == b"\0":
+        encoding = "utf-16-le"
     elif data.startswith(codecs.BOM_UTF8):
         encoding = "utf-8-sig"
     try:
@@ -84,14 +91,21 @@ def _declaration_first(data: bytes | str) -> bytes | str:
 
 
 def read_element(root: Element, *, now: float | None = None, zone: tzinfo | None = None) -> Document:
-    """For a document that is part of another, such as a SOAP message. A sweep changes the element."""
-    reading = Reading(time.time() if now is None else now, zone)
+    """Read a document that is part of another, such as a SOAP message. A sweep changes the element."""
+    if now is None:
+        now = time.time()
+    reading = Reading(now, zone)
     name = local_name(root)
-    if name not in ("JobDefinition", "SectionEquation"):
+    language: Literal["JSDL", "JDML"]
+    if name == "JobDefinition":
+        language = "JSDL"
+        spec = read_jsdl(root, reading)
+    elif name == "SectionEquation":
+        language = "JDML"
+        spec = read_jdml(root, reading)
+    else:
         cause = f"{name} is neither JSDL's JobDefinition nor JDML's SectionEquation"
         raise DocumentError(cause, root.sourceline, name)
-    is_jsdl = name == "JobDefinition"
-    spec = read_jsdl(root, reading) if is_jsdl else read_jdml(root, reading)
     check_limits(spec)
     warnings = tuple(f"line {line}: {message}" for line, message in sorted(reading.warnings))
-    return Document("JSDL" if is_jsdl else "JDML", spec, warnings)
+    return Document(language, spec, warnings)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import astuple
 
 from jsim_provider.batch.admission import MAX_ARRAY_JOBS
-from jsim_provider.batch.expansion import branches, first_texts, telling_count, telling_texts
+from jsim_provider.batch.expansion import branches, first_texts, representative_count, representative_texts
 from jsim_provider.batch.sweep import Assignment, Level, Loop, Splice, Sweep, SweptValue, Token, Values, job_count
 from jsim_provider.batch.transfers import TemplateFile, shown_uri
 from jsim_provider.batch.values import PARSERS
@@ -170,12 +170,12 @@ def _check_values(sweep: Sweep, elements: list[Element]) -> None:
     ]
     checks = 0
     for index, place, element in checked:
-        checks += telling_count(sweep, index) * (1 + len(place.text) // 1000)  # long texts take longer
+        checks += representative_count(sweep, index) * (1 + len(place.text) // 1000)  # long texts take longer
         if checks > MOST_CHECKS:
             raise invalid(element, f"takes the sweep past {MOST_CHECKS:,} values to check")
     for index, place, element in checked:
         parse = PARSERS[place.type]
-        for text in telling_texts(sweep, index):
+        for text in representative_texts(sweep, index):
             try:
                 parse(text)
             except ValueError as error:
