@@ -195,6 +195,13 @@ def test_a_script_that_its_submitter_can_t_read_tells_nothing(site):
     assert (submitted.warnings, site.server.finished(submitted.id).name) == ((), "private.sh")
 
 
+def test_another_user_s_script_runs_from_a_copy_that_only_they_can_read(site):
+    client = site.clients[site.ada.name]
+    job = site.server.finished(client.submit(["job.sh"], script='#!/bin/sh\nstat -c "%U %a" "$0"\n').id)
+    assert client.output(job.id).decode() == f"{site.ada.name} 500\n"
+    client.delete(job.id)
+
+
 def test_another_user_s_upload_and_sandbox_survive_a_backup(site, start_server, tmp_path):
     target, client = site.top / "later", site.clients[site.ada.name]
     inputs = {"in": new_file(site, b"uploaded")}
