@@ -50,7 +50,7 @@ def test_instances_that_differ_in_layout_are_all_read():
     number = '<PROPERTY NAME="N" TYPE="uint8"><VALUE>1</VALUE></PROPERTY>'
     time = '<PROPERTY NAME="T" TYPE="datetime"><VALUE>20990102040405.678000+060</VALUE></PROPERTY>'
     reply = "".join(f'<INSTANCE CLASSNAME="C">{each}</INSTANCE>' for each in [number] * 500 + [time]).encode()
-    assert list(tables.read_tables([reply])) == [{"N": [1] * 500 + [None], "T": [None] * 500 + [LATER]}]
+    assert list(tables.read_tables([reply], "C")) == [{"N": [1] * 500 + [None], "T": [None] * 500 + [LATER]}]
 
 
 def test_named_jobs_come_in_the_order_given(server):

@@ -20,6 +20,8 @@ CONSTANTS = {
     "XML": [256, "safe_xml:MAX_MARKUP", 10_000_000],
     "CIM-XML": [
         "server.cimom:MAX_REQUEST_BYTES",
+        "repository.storage:MAX_BYTES",
+        "cim.declaring:MAX_NAME_LENGTH",
         "cim.limits:MAX_OPEN_A_USER DEFAULT_TIMEOUT_SECONDS MAX_TIMEOUT_SECONDS",
         "providers.jobs:MAX_WAIT_SECONDS",
         "engine.output:MAX_READ_BYTES",

@@ -28,7 +28,13 @@ class ClassScope:
         if member is None:
             return None
         column = self._columns.get(member.name)
-        return query.Property(member.type, member.is_array, column if callable(column) else lambda row: column)
+        return query.Property(
+            cim_type=member.type,
+            is_array=member.is_array,
+            get=column if callable(column) else lambda row: column,
+            value_map=member.qualifier("valuemap") or (),
+            value_names=member.qualifier("values") or (),
+        )
 
     def isa(self, class_name: str) -> bool:
         return self._class.isa(self._schema.require(class_name, Status.INVALID_QUERY).name)

@@ -81,12 +81,12 @@ def path_of(instance: Reference) -> ObjectPath:
 
 def as_requested(path: ObjectPath) -> ObjectPath:
     """A typed path with its keys as text, as a request has them."""
-    assert isinstance(path.keys, TypedKeys)
+    types = getattr(path.keys, "types", {})  # a path that an added provider wrote has none
     keys: Values = {}
-    for name, value in path.keys.items():
+    for name, value in (path.keys or {}).items():
         if isinstance(value, ObjectPath):
             keys[name] = as_requested(value)
-        elif path.keys.types[name] == "datetime":
+        elif types.get(name) == "datetime":
             keys[name] = format_datetime(value)
         else:
             keys[name] = str(value)

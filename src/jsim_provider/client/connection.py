@@ -100,6 +100,15 @@ def _outputs(response: Response) -> dict[str, Any]:
     return read_named([each for each in parameters if each.get("PARAMTYPE") != "reference"], "PARAMTYPE")
 
 
+def _with_paths(found: list[ElementTree.Element], class_name: str) -> list[Instance]:
+    """Those of exactly this class, for a site's subclass may have static instances."""
+    return [
+        read_instance(instance, typed=True)._replace(path=read_path(name))
+        for name, instance in found
+        if instance.get("CLASSNAME") == class_name
+    ]
+
+
 class Connection(Link):
     def _post(self, method: str, target: str, call: str) -> Response:
         """Rides out a burst of the user's own requests. One that was turned away was not begun, so it may go again."""
@@ -156,20 +165,20 @@ class Connection(Link):
 
     def instances(self, class_name: str) -> list[Instance]:
         found = self._intrinsic("EnumerateInstances", ClassName=name_xml(ObjectPath(class_name)))
-        return [read_instance(instance, typed=True)._replace(path=read_path(name)) for name, instance in found]
+        return _with_paths(found, class_name)
 
     def enumerate(self, class_name: str) -> Iterator[Table]:
         response = self._post_intrinsic("EnumerateInstances", ClassName=name_xml(ObjectPath(class_name)))
-        return read_tables(self._checked(response))
+        return read_tables(self._checked(response), class_name)
 
-    def query(self, text: str) -> Iterator[Table]:
-        """What a WQL query finds."""
+    def query(self, text: str, class_name: str) -> Iterator[Table]:
+        """What a WQL query finds of exactly this class."""
         response = self._post_intrinsic("ExecQuery", QueryLanguage=_any_value("WQL"), Query=_any_value(text))
-        return read_tables(self._checked(response))
+        return read_tables(self._checked(response), class_name)
 
     def references(self, path: ObjectPath, association: str) -> list[Instance]:
         found = self._intrinsic("References", ObjectName=name_xml(path), ResultClass=name_xml(ObjectPath(association)))
-        return [read_instance(instance, typed=True)._replace(path=read_path(name)) for name, instance in found]
+        return _with_paths(found, association)
 
     def create(self, class_name: str, properties: Mapping[str, Any]) -> ObjectPath:
         return read_path(self._intrinsic("CreateInstance", NewInstance=_instance_xml(class_name, properties))[0])

@@ -210,7 +210,7 @@ class JobCalls:
     def _select(self, fields: Sequence[str], conditions: list[str]) -> Iterator[Job]:
         names = ", ".join(cim_name(field, Job) for field in dict.fromkeys(fields))
         where = f" WHERE {' AND '.join(conditions)}" if conditions else ""
-        jobs = records(Job, self.connection.query(f"SELECT {names} FROM JSIM_BatchJob{where}"))
+        jobs = records(Job, self.connection.query(f"SELECT {names} FROM JSIM_BatchJob{where}", "JSIM_BatchJob"))
         if "state" in fields or "finished_at" in fields:
             return jobs
         return map(JobWithoutState._make, jobs)

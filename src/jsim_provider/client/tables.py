@@ -27,41 +27,46 @@ _VALUES = {
 }
 
 
-def read_tables(pieces: Iterable[bytes]) -> Iterator[Table]:
+def read_tables(pieces: Iterable[bytes], class_name: str) -> Iterator[Table]:
+    """The instances of exactly this class. Those of a site's subclasses are its own data, and none of ours."""
+    for batch in _batches(pieces):
+        table = (len(batch) >= _WORTH_A_PATTERN_BYTES and _cut(batch, class_name)) or _parsed(batch, class_name)
+        if table:
+            yield table
+
+
+def _batches(pieces: Iterable[bytes]) -> Iterator[bytes]:
     pending: list[bytes] = []
     size = 0
     for piece in pieces:
         size += len(piece)
         if size >= _BATCH_BYTES and (last := piece.rfind(_END)) >= 0:
             cut = last + len(_END)
-            yield _table(b"".join([*pending, memoryview(piece)[:cut]]))
+            yield b"".join([*pending, memoryview(piece)[:cut]])
             pending, piece, size = [], piece[cut:], 0
         pending.append(piece)
     if _END in (rest := b"".join(pending)):
-        yield _table(rest)
-
-
-def _table(batch: bytes) -> Table:
-    return (len(batch) >= _WORTH_A_PATTERN_BYTES and _cut(batch)) or _parsed(batch)
+        yield rest
 
 
 def _element(batch: bytes, end: int) -> ElementTree.Element:
     return ElementTree.fromstring(batch[batch.rindex(_START, 0, end) : end] + _END)
 
 
-def _parsed(batch: bytes) -> Table:
+def _parsed(batch: bytes, class_name: str) -> Table:
     instances = [_element(batch, found.start()) for found in re.finditer(_END, batch)]
+    instances = [each for each in instances if each.get("CLASSNAME") == class_name]
     types = {each.attrib["NAME"]: each.get("TYPE", "string") for instance in instances for each in instance}
     rows = [read_instance(instance).properties for instance in instances]
     return {name: [_typed(row.get(name), cim_type) for row in rows] for name, cim_type in types.items()}
 
 
-def _cut(batch: bytes) -> Table | None:
+def _cut(batch: bytes, class_name: str) -> Table | None:
     first = _element(batch, batch.index(_END))
-    if not all(each.tag in _VALUES for each in first):
+    if first.get("CLASSNAME") != class_name or not all(each.tag in _VALUES for each in first):
         return None
     layout = tuple((each.tag, each.attrib["NAME"], each.attrib["TYPE"]) for each in first)
-    parts, step = _pattern(first.attrib["CLASSNAME"], layout).split(batch), len(layout) + 1
+    parts, step = _pattern(class_name, layout).split(batch), len(layout) + 1
     if _END in b"".join(parts[::step]):
         return None
     return {

@@ -4,8 +4,9 @@ import socket
 from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.provider import Context, Provider, Row
@@ -16,7 +17,32 @@ from jsim_provider.engine.engine import Engine
 SYSTEM_CLASS = "CIM_ComputerSystem"
 SYSTEM_NAME = socket.gethostname()
 ON_THIS_SYSTEM = {"SystemCreationClassName": SYSTEM_CLASS, "SystemName": SYSTEM_NAME}
-HEALTHY: dict[str, Any] = {"OperationalStatus": [2], "Status": "OK"}
+HEALTHY: dict[str, Any] = {"OperationalStatus": [2], "Status": "OK", "HealthState": 5, "PrimaryStatus": 1}
+
+
+class Health(NamedTuple):
+    """An element's HealthState and PrimaryStatus."""
+
+    state: int
+    primary_status: int
+
+
+UNKNOWN_HEALTH = Health(0, 0)
+GOOD_HEALTH = Health(5, 1)
+BAD_HEALTH = Health(20, 3)  # Major failure; Error
+
+
+class Operating(IntEnum):
+    """Values of OperatingStatus."""
+
+    UNKNOWN = 0
+    STOPPING = 4
+    STOPPED = 5
+    ABORTED = 6
+    DORMANT = 7
+    COMPLETED = 8
+    IN_SERVICE = 16
+
 
 # A row before and after; None before it existed, or after it was deleted.
 RowChange = tuple[Any, Any]

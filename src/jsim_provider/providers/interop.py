@@ -7,8 +7,7 @@ from typing import Any
 
 from jsim_provider import __version__
 from jsim_provider.cim.limits import MAX_TIMEOUT_SECONDS
-from jsim_provider.cim.provider import Method, Provider, Reference, Request, Values, rows_of
-from jsim_provider.cim.traversal import Route, traverse
+from jsim_provider.cim.provider import Provider, Request, Values
 from jsim_provider.cim.writing import refuse_unused
 from jsim_provider.errors import InvalidError
 from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM
@@ -17,7 +16,7 @@ _MANAGER_CLASS, _MANAGER_NAME = "CIM_ObjectManager", "jsim"
 _RUNNING = {"EnabledState": 2, **HEALTHY}
 
 
-def _code(provider: Provider[Any], lower_name: str, word: str) -> int | None:
+def code_of(provider: Provider[Any], lower_name: str, word: str) -> int | None:
     """What stands for the word in a property's value map."""
     member = provider.cim_class.properties[lower_name]
     codes = dict(zip(member.qualifier("values"), member.qualifier("valuemap"), strict=True))
@@ -61,8 +60,8 @@ class NamespaceProvider(Provider[str]):
             "CreationClassName": self.cim_class.name,
             "Name": str,
             "ElementName": str,
-            "ClassInfo": _code(self, "classinfo", "Unknown"),
-            "ClassType": _code(self, "classtype", "CIM"),
+            "ClassInfo": code_of(self, "classinfo", "Unknown"),
+            "ClassType": code_of(self, "classtype", "CIM"),
         }
 
     async def create(self, request: Request, values: Values) -> str:
@@ -101,17 +100,17 @@ class CommunicationMechanismProvider(Provider[str]):
             "Name": "cim-xml",
             "ElementName": f"{self.context.services.url}/cimom",
             **_RUNNING,
-            "CommunicationMechanism": _code(self, "communicationmechanism", "CIM-XML"),
+            "CommunicationMechanism": code_of(self, "communicationmechanism", "CIM-XML"),
             "Version": "1.0",
-            "CIMXMLProtocolVersion": _code(self, "cimxmlprotocolversion", "1.0"),
+            "CIMXMLProtocolVersion": code_of(self, "cimxmlprotocolversion", "1.0"),
             "CIMValidated": False,
             "FunctionalProfilesSupported": lambda _: [
-                _code(self, "functionalprofilessupported", group) for group in self._functional_groups()
+                code_of(self, "functionalprofilessupported", group) for group in self._functional_groups()
             ],
             "FunctionalProfileDescriptions": lambda _: self._functional_groups(),
             "MultipleOperationsSupported": False,
-            "AuthenticationMechanismsSupported": [_code(self, "authenticationmechanismssupported", "Basic")],
-            "AdvertiseTypes": [_code(self, "advertisetypes", "Not Advertised")],
+            "AuthenticationMechanismsSupported": [code_of(self, "authenticationmechanismssupported", "Basic")],
+            "AdvertiseTypes": [code_of(self, "advertisetypes", "Not Advertised")],
             "PulledEnumerationClosureOnExceedingServerLimitsSupported": False,
             "PulledEnumerationContinuationOnErrorSupported": False,
             "PulledEnumerationMinimumOperationTimeout": 1,
@@ -128,12 +127,12 @@ class StatisticsProvider(Provider[str]):
 
     def columns(self) -> Mapping[str, Any]:
         statistics = self.context.broker.statistics
-        totals, other = statistics.operations, _code(self, "operationtype", "Other")
+        totals, other = statistics.operations, code_of(self, "operationtype", "Other")
         return {
             "InstanceID": "jsim:{}".format,
             "ElementName": str,
-            "OperationType": lambda name: _code(self, "operationtype", name) or other,
-            "OtherOperationType": lambda name: None if _code(self, "operationtype", name) else name,
+            "OperationType": lambda name: code_of(self, "operationtype", name) or other,
+            "OtherOperationType": lambda name: None if code_of(self, "operationtype", name) else name,
             "NumberOfOperations": lambda name: totals[name].count,
             "CimomElapsedTime": lambda name: timedelta(seconds=totals[name].parsing_seconds),
             "ProviderElapsedTime": lambda name: timedelta(seconds=totals[name].answering_seconds),
@@ -142,25 +141,3 @@ class StatisticsProvider(Provider[str]):
             "StartStatisticTime": statistics.since,
             "StatisticTime": lambda _: time.time(),
         }
-
-
-class ProfileProvider(Provider[str]):
-    """The one profile whose properties are the `values` of its registration."""
-
-    def rows(self, request: Request) -> Iterable[str]:
-        return [self.backed["InstanceID"]]
-
-    def columns(self) -> Mapping[str, Any]:
-        return {
-            "SpecificationType": _code(self, "specificationtype", "Profile"),
-            "AdvertiseTypes": [_code(self, "advertisetypes", "Not Advertised")],
-            **self.context.options["values"],
-        }
-
-    def methods(self) -> Mapping[str, Method[str]]:
-        return {"GetCentralInstances": self._central_instances}
-
-    async def _central_instances(self, request: Request, row: str, arguments: Values) -> Values:
-        route = Route("CIM_ElementConformsToProfile")
-        scans = traverse(self.context.broker, request, self.namespace, Reference(self, row).path(), route, True)
-        return {"CentralInstances": list(rows_of(scans))}

@@ -16,7 +16,7 @@ from jsim_provider.engine.access import Withheld
 from jsim_provider.engine.engine import Engine
 from jsim_provider.engine.host_names import HostNames
 from jsim_provider.engine.output_files import output_files
-from jsim_provider.providers.base import ON_THIS_SYSTEM
+from jsim_provider.providers.base import BAD_HEALTH, GOOD_HEALTH, ON_THIS_SYSTEM, UNKNOWN_HEALTH, Operating
 from jsim_provider.providers.queues import QUEUE_CLASS
 
 
@@ -48,6 +48,29 @@ SHOWN = {
 _SHUTTING_DOWN, _KILLED = 6, 9
 _MAX_DEPENDENCIES_SHOWN = 20
 _UNSUCCESSFUL = FINISHED - {State.SUCCEEDED}
+
+
+_HEALTH = dict.fromkeys(State, GOOD_HEALTH) | {State.UNKNOWN: UNKNOWN_HEALTH, State.FAILED: BAD_HEALTH}
+OPERATING = dict.fromkeys(State, Operating.DORMANT) | {
+    State.RUNNING: Operating.IN_SERVICE,
+    State.SUSPENDED: Operating.STOPPED,
+    State.PARKED: Operating.STOPPED,
+    State.UNKNOWN: Operating.UNKNOWN,
+    State.SUCCEEDED: Operating.COMPLETED,
+    State.FAILED: Operating.COMPLETED,
+    State.CANCELLED: Operating.ABORTED,
+}
+# For anything that has a job's `state`.
+HEALTH_COLUMNS = {
+    "HealthState": lambda job: _HEALTH[job.state].state,
+    "PrimaryStatus": lambda job: _HEALTH[job.state].primary_status,
+}
+
+
+def _operating_status(job: Job) -> int:
+    if job.stop and job.state not in FINISHED:
+        return Operating.STOPPING
+    return OPERATING[job.state]
 
 
 def _job_state(job: Job) -> int:
@@ -124,6 +147,7 @@ def job_columns(engine: Engine) -> Mapping[str, Any]:
         "QueueCreationClassName": QUEUE_CLASS,
         "QueueName": attrgetter("queue"),
         "JobID": lambda job: f"{job.id}",
+        "InstanceID": lambda job: f"jsim:Job:{job.id}",
         "Name": _name,
         "ElementName": _name,
         "Owner": attrgetter("submission.owner"),
@@ -133,6 +157,8 @@ def job_columns(engine: Engine) -> Mapping[str, Any]:
         "BatchJobStatus": lambda job: SHOWN[job.state].batch_job_status,
         "JobState": _job_state,
         "OperationalStatus": lambda job: SHOWN[job.state].operational_status,
+        **HEALTH_COLUMNS,
+        "OperatingStatus": _operating_status,
         "JobStatus": jobs.explain,
         "ErrorDescription": lambda job: describe_ending(job) if job.state in _UNSUCCESSFUL else None,
         "SchedulingInformation": _scheduling_information,

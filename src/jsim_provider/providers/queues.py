@@ -11,7 +11,14 @@ from jsim_provider.cim.values import readable
 from jsim_provider.cim.writing import refuse_unused
 from jsim_provider.engine.queues import QueueView
 from jsim_provider.errors import InvalidError, NotFoundError
-from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineAssociation, EngineProvider
+from jsim_provider.providers.base import (
+    BAD_HEALTH,
+    HEALTHY,
+    ON_THIS_SYSTEM,
+    EngineAssociation,
+    EngineProvider,
+    Operating,
+)
 
 QUEUE_CLASS = "JSIM_BatchQueue"
 
@@ -35,7 +42,12 @@ _DEFAULTS = Queue(name="")
 _ENABLED_STATES = {(True, True): 2, (False, False): 3, (False, True): 8, (True, False): 9}
 _NO_ADDITIONAL_STATUS, _QUEUE_FULL = 2, 3
 _SUPPORTING_ENTITY_IN_ERROR = 16
-_WITHOUT_BACKEND: dict[str, Any] = {"OperationalStatus": [_SUPPORTING_ENTITY_IN_ERROR], "Status": "Error"}
+_WITHOUT_BACKEND: dict[str, Any] = {
+    "OperationalStatus": [_SUPPORTING_ENTITY_IN_ERROR],
+    "Status": "Error",
+    "HealthState": BAD_HEALTH.state,
+    "PrimaryStatus": BAD_HEALTH.primary_status,
+}
 
 
 def _settings(values: Values) -> dict[str, Any]:
@@ -53,6 +65,15 @@ def _health(queue: QueueView) -> dict[str, Any]:
     if queue.lacks_backend:
         return _WITHOUT_BACKEND
     return HEALTHY
+
+
+def _operating_status(queue: QueueView) -> int:
+    """Whether it starts jobs."""
+    if queue.lacks_backend:
+        return Operating.STOPPED
+    if queue.is_draining or not queue.settings.enabled:
+        return Operating.DORMANT
+    return Operating.IN_SERVICE
 
 
 def _status_info(queue: QueueView) -> str:
@@ -82,6 +103,10 @@ class QueueProvider(EngineProvider[QueueView]):
             "ElementName": lambda queue: queue.settings.label or queue.settings.name,
             "OperationalStatus": lambda queue: _health(queue)["OperationalStatus"],
             "Status": lambda queue: _health(queue)["Status"],
+            "HealthState": lambda queue: _health(queue)["HealthState"],
+            "PrimaryStatus": lambda queue: _health(queue)["PrimaryStatus"],
+            "OperatingStatus": _operating_status,
+            "InstanceID": lambda queue: f"jsim:Queue:{queue.settings.name}",
             "EnabledState": lambda queue: _ENABLED_STATES[queue.settings.enabled, queue.settings.is_open],
             "QueueStatus": lambda queue: _QUEUE_FULL if queue.is_full else _NO_ADDITIONAL_STATUS,
             "QueueStatusInfo": _status_info,
@@ -101,7 +126,7 @@ class QueueProvider(EngineProvider[QueueView]):
 
     async def create(self, request: Request, values: Values) -> QueueView:
         # Gauges are passed over, so that another queue's instance can serve as a template.
-        refuse_unused(QUEUE_CLASS, values, self.backed)
+        refuse_unused(QUEUE_CLASS, values, self.own_columns)
         if "Name" not in values:
             raise InvalidError("A new queue needs a Name")
         await self.engine.queues.create(request.caller, values["Name"], _settings(values))

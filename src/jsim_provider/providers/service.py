@@ -21,7 +21,7 @@ from jsim_provider.engine.checkpoints import take_checkpoint
 from jsim_provider.engine.confinement import managed_job, rules_from_queue
 from jsim_provider.engine.control import Affected
 from jsim_provider.errors import InvalidError, JsimError
-from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider
+from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider, Operating
 from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, wait_seconds
 from jsim_provider.providers.specs import TERMS, amended, choices_from, spec_from, with_inputs
 from jsim_provider.unix_users import own_name
@@ -51,6 +51,8 @@ class ServiceProvider(EngineProvider[str]):
             "Started": True,
             **HEALTHY,
             "EnabledState": lambda _: _DEFERRED if maintenance.draining else _ENABLED,
+            "InstanceID": "jsim:BatchService",
+            "OperatingStatus": self._operating_status,
             "Draining": lambda _: maintenance.draining,
             "DrainReason": lambda _: system.drain_reason,
             "StartedJobs": lambda _: maintenance.started_jobs,
@@ -60,6 +62,11 @@ class ServiceProvider(EngineProvider[str]):
             "Resources": [format_resource(each) for each in resources.named.items()],
             "TimeZone": system.zone.key,
         }
+
+    def _operating_status(self, row: str) -> int:
+        if self.engine.maintenance.draining:
+            return Operating.DORMANT
+        return Operating.IN_SERVICE
 
     def methods(self) -> Mapping[str, Method[str]]:
         return {

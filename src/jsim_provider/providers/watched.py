@@ -26,8 +26,17 @@ from jsim_provider.cim.association import Association
 from jsim_provider.cim.provider import Context, Page, Provider, Request, Required, Scan, Values
 from jsim_provider.engine.access import Caller
 from jsim_provider.errors import JsimError
-from jsim_provider.providers.base import ON_THIS_SYSTEM, EngineProvider, RowChange, SeenBy
-from jsim_provider.providers.job_columns import SHOWN
+from jsim_provider.providers.base import (
+    GOOD_HEALTH,
+    ON_THIS_SYSTEM,
+    UNKNOWN_HEALTH,
+    EngineProvider,
+    Health,
+    Operating,
+    RowChange,
+    SeenBy,
+)
+from jsim_provider.providers.job_columns import HEALTH_COLUMNS, OPERATING, SHOWN
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +44,21 @@ _QUEUE_CLASS, _JOB_CLASS = "JSIM_WatchedQueue", "JSIM_WatchedJob"
 _CHANGES_AT_ONCE = 200
 _OK, _LOST_COMMUNICATION = 2, 13
 _UNKNOWN_STATUS, _NO_ADDITIONAL_STATUS = 1, 2
+_STARTING_JOBS = ("up", "drain")
+
+
+def _health(partition: Partition) -> Health:
+    if partition.problem:
+        return UNKNOWN_HEALTH
+    return GOOD_HEALTH
+
+
+def _operating_status(partition: Partition) -> int:
+    if partition.problem:
+        return Operating.UNKNOWN
+    if partition.availability in _STARTING_JOBS:
+        return Operating.IN_SERVICE
+    return Operating.DORMANT
 
 
 class WatchedQueueProvider(EngineProvider[Partition]):
@@ -57,7 +81,11 @@ class WatchedQueueProvider(EngineProvider[Partition]):
             "ElementName": attrgetter("name"),
             "Description": "A partition of the Slurm cluster",
             "OperationalStatus": lambda row: [_LOST_COMMUNICATION if row.problem else _OK],
-            "QueueEnabled": lambda row: row.availability in ("up", "drain"),
+            "HealthState": lambda row: _health(row).state,
+            "PrimaryStatus": lambda row: _health(row).primary_status,
+            "OperatingStatus": _operating_status,
+            "InstanceID": lambda row: f"jsim:WatchedQueue:{row.name}",
+            "QueueEnabled": lambda row: row.availability in _STARTING_JOBS,
             "QueueAccepting": lambda row: row.availability in ("up", "down"),
             "QueueStatus": lambda row: _UNKNOWN_STATUS if row.problem else _NO_ADDITIONAL_STATUS,
             "QueueStatusInfo": lambda row: row.problem or row.availability,
@@ -147,6 +175,9 @@ class WatchedJobProvider(Provider[SlurmJob]):
             "State": lambda job: SHOWN[job.state].state,
             "BatchJobStatus": lambda job: SHOWN[job.state].batch_job_status,
             "OperationalStatus": lambda job: SHOWN[job.state].operational_status,
+            **HEALTH_COLUMNS,
+            "OperatingStatus": lambda job: OPERATING[job.state],
+            "InstanceID": lambda job: f"jsim:WatchedJob:{job.id}",
             "JobStatus": attrgetter("status"),
             "TimeSubmitted": attrgetter("submitted_at"),
             "StartTime": attrgetter("started_at"),

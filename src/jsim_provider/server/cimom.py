@@ -12,6 +12,7 @@ from jsim_provider.cimxml.invocation import counted_name
 from jsim_provider.cimxml.repeats import Repeat
 from jsim_provider.cimxml.responder import PROVIDER_FAULTS, Responder, failure
 from jsim_provider.engine.access import Caller
+from jsim_provider.server.compression import send_pieces, send_whole
 from jsim_provider.server.exchange import ClientGoneError, Exchange, Headers, HttpError
 from jsim_provider.server.parts import Parts
 
@@ -22,8 +23,8 @@ _DECLARATION = re.compile(rb'"?' + re.escape(_MAPPING) + rb'"?\s*;\s*ns\s*=\s*"?
 _XML = (b"content-type", b'application/xml; charset="utf-8"')
 _CAPABILITIES = {
     b"cimprotocolversion": b"1.0",
-    b"cimsupportedfunctionalgroups": b"basic-read, basic-write, instance-manipulation, "
-    b"association-traversal, query-execution",
+    b"cimsupportedfunctionalgroups": b"basic-read, basic-write, schema-manipulation, instance-manipulation, "
+    b"association-traversal, query-execution, qualifier-declaration",
     b"cimsupportedquerylanguages": b"WQL, DMTF:CQL",
     b"cimvalidation": b"loosely-validating",
     b"cimom": b"/cimom",
@@ -89,7 +90,7 @@ class Cimom:
         repeat = Repeat(self._responder.cache, caller, exchange.headers, body)
         if response := repeat.earlier_response():
             self._statistics.record("GetInstance", 0, time.perf_counter() - received_at, len(body), len(response))
-            return await exchange.respond(200, _response_headers(prefix), response)
+            return await send_whole(exchange, _response_headers(prefix), response)
         try:
             call = parse_call(exchange.headers, body)
             parsed_at = time.perf_counter()
@@ -115,10 +116,10 @@ class Cimom:
         request = Request(caller, f"CIM-XML from {exchange.client[0]}")
         response = await self._responder.respond(request, host, call, repeat)
         if isinstance(response, bytes):
-            return await exchange.respond(200, headers, response)
+            return await send_whole(exchange, headers, response)
         try:
             with closing(response):
-                await exchange.stream(headers, response)
+                await send_pieces(exchange, headers, response)
         except PROVIDER_FAULTS as error:
             # Clients ignore error trailers, so only a cut connection keeps a short list from looking whole.
             if exchange.started or isinstance(error, ClientGoneError):

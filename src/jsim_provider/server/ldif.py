@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from jsim_provider.config.ldap import LdapConfig
 from jsim_provider.ldap.tree import Tree
+from jsim_provider.server.compression import send_pieces
 from jsim_provider.server.exchange import Exchange, HttpError
 from jsim_provider.server.parts import Parts
 from jsim_provider.server.refusals import require_method
@@ -36,4 +37,4 @@ class Ldif:
                 raise HttpError(400, str(error)) from None
         await core.caught_up()
         pages = ("".join(page).encode() for page in Tree(self._parts.broker, config, core.folder).everything())
-        await exchange.stream(_HEADERS, pages)
+        await send_pieces(exchange, _HEADERS, pages)

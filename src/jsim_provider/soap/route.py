@@ -8,6 +8,7 @@ from typing import cast
 
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.languages.reading import local_name
+from jsim_provider.server.compression import send_whole
 from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError
 from jsim_provider.server.occupancy import CrowdedError
 from jsim_provider.server.parts import Parts
@@ -62,7 +63,7 @@ class SoapRoute:
             logger.exception("A SOAP request failed")
             return await _refuse(exchange, FaultError("soap:Server", "The server failed; its log says why"))
         if isinstance(answer, bytes):
-            return await exchange.respond(200, _XML, answer)
+            return await send_whole(exchange, _XML, answer)
         response, attached = answer
         with attached.file:
             return await send_package(exchange, response, attached)
@@ -72,7 +73,7 @@ class SoapRoute:
         require_method(exchange, "GET", "POST")
         if not (document := self._documents.get(exchange.query.lower())):
             raise HttpError(404, "The WSDL is at /ws-jdml?wsdl, and JDML's schema at /ws-jdml?xsd=jdml")
-        await exchange.respond(200, _XML, document)
+        await send_whole(exchange, _XML, document)
 
     async def _answer(self, exchange: Exchange) -> bytes | tuple[bytes, Attached]:
         exchange.is_anonymous, poll = True, Poll(self._cache, exchange)

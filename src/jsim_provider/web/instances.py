@@ -11,7 +11,8 @@ import pywbem
 from jsim_provider.batch.calendar import format_time
 from jsim_provider.cim.provider import Reference
 from jsim_provider.cim.schema import Member
-from jsim_provider.cim.values import ObjectPath
+from jsim_provider.cim.static_values import as_requested, path_of
+from jsim_provider.cim.values import ObjectPath, WrittenTime, format_datetime
 from jsim_provider.errors import InvalidError
 from jsim_provider.units import format_duration
 
@@ -25,7 +26,7 @@ class Shown(NamedTuple):
 
 def path_text(instance: Reference) -> str:
     """For a URL."""
-    return json.dumps(instance.path(), separators=(",", ":"))
+    return json.dumps(as_requested(path_of(instance)), separators=(",", ":"))
 
 
 def _path(parts: Any) -> ObjectPath:
@@ -44,20 +45,23 @@ def parse_path(text: str) -> ObjectPath:
 
 
 def _instance_name(path: ObjectPath) -> Any:
-    keys = {
-        name: _instance_name(key) if isinstance(key, ObjectPath) else key for name, key in (path.keys or {}).items()
-    }
+    keys = dict(path.keys or {})
+    for name, key in keys.items():
+        if isinstance(key, ObjectPath):
+            keys[name] = _instance_name(key)
+        elif isinstance(key, timedelta | WrittenTime):
+            keys[name] = format_datetime(key)
     return pywbem.CIMInstanceName(path.class_name, keys, namespace=path.namespace)
 
 
 def pywbemcli(operation: str, instance: Reference, *options: str) -> str:
-    return shlex.join(["pywbemcli", "instance", operation, _instance_name(instance.path()).to_wbem_uri(), *options])
+    return shlex.join(["pywbemcli", "instance", operation, _instance_name(path_of(instance)).to_wbem_uri(), *options])
 
 
 def label(instance: Reference) -> str:
     provider, row = instance
     if ends := [provider.read(row, each.name) for each in provider.cim_class.references]:
-        return " and ".join(label(end) for end in ends if isinstance(end, Reference))
+        return " and ".join(label(end) for end in ends if isinstance(end, Reference)) or provider.cim_class.name
     names = ("ElementName", "Name", *(key.name for key in provider.cim_class.keys.values()))
     name = next((str(value) for each in names if (value := provider.read(row, each))), provider.cim_class.name)
     job_id = provider.read(row, "JobID")
@@ -67,6 +71,10 @@ def label(instance: Reference) -> str:
 def _scalar(member: Member, value: Any, zone: ZoneInfo) -> str:
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, ObjectPath):
+        return str(_instance_name(value).to_wbem_uri())
+    if isinstance(value, WrittenTime):
+        return value.text
     if isinstance(value, timedelta):
         return format_duration(value.total_seconds())
     if member.type == "datetime":

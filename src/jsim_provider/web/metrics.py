@@ -13,6 +13,7 @@ from jsim_provider.batch.job import FINISHED
 from jsim_provider.cim.statistics import LATENCY_BOUNDS
 from jsim_provider.engine.trends import DURATION_BOUNDS, Histogram
 from jsim_provider.providers.job_columns import SHOWN
+from jsim_provider.server.compression import send_whole
 from jsim_provider.server.exchange import Exchange
 from jsim_provider.server.parts import Parts
 from jsim_provider.server.refusals import require_method
@@ -43,7 +44,7 @@ class Metrics(Collector):
             (b"content-type", b"text/plain; version=0.0.4; charset=utf-8"),
             (b"x-content-type-options", b"nosniff"),
         )
-        await exchange.respond(200, headers, generate_latest(self))
+        await send_whole(exchange, headers, generate_latest(self))
 
     def collect(self) -> Iterator[Metric]:
         yield from self._of_queues()

@@ -11,6 +11,7 @@ import pytest
 import pywbem
 from pywbem import CIMClass, CIMInstance, CIMInstanceName, CIMProperty, CIMQualifier, Uint16, Uint32
 
+from support.console import Visitor
 from support.listeners import Listener, subscribe
 from support.servers import Server
 
@@ -287,6 +288,44 @@ def test_an_association_outlives_its_target_and_can_be_deleted(server, own, refu
     own.DeleteInstance(link)
     with refused(6):
         own.GetInstance(link)
+
+
+def test_a_static_job_is_listed_with_the_live_ones_and_never_run(server, refused):
+    conn, live = server.wbem(), server.finished(server.shell("true")).id
+    compile_text(conn, "class Site_Job : JSIM_BatchJob { string Ticket; }; class Site_Queue : JSIM_BatchQueue { };")
+    (job,) = conn.EnumerateInstanceNames("CIM_BatchJob")
+    (queue,) = conn.EnumerateInstanceNames("CIM_BatchQueue")
+    static = conn.CreateInstance(CIMInstance("Site_Job", {**job.keybindings, "JobID": "old", "Ticket": "T-1"}))
+    conn.CreateInstance(CIMInstance("Site_Queue", {**queue.keybindings, "Name": "archive"}))
+    assert [each["JobID"] for each in conn.EnumerateInstances("JSIM_BatchJob")] == [live, "old"]
+    assert len(conn.ExecQuery("WQL", "SELECT * FROM CIM_BatchJob WHERE Ticket = 'T-1'")) == 1
+    with refused(16):
+        conn.InvokeMethod("RequestStateChange", static, RequestedState=Uint16(2))
+    assert [each.id for each in server.client.jobs()] == [live]
+    assert [each.name for each in server.client.queues()] == ["default"]
+
+
+def test_the_console_browses_static_instances(site):
+    visitor = Visitor(site)
+
+    def follow(page, text):
+        return visitor.page(page.xpath("//main//a[normalize-space() = $text]/@href", text=text)[0])
+
+    racks = follow(visitor.page("/console/model"), "Site_Rack")
+    assert "Degrees" in follow(follow(racks, "a"), "b").text_content()
+    links = follow(visitor.page("/console/model"), "Site_Houses")
+    assert (
+        'Site_ColdRack.Name="b"'
+        in visitor.page(links.xpath("//main//a[contains(@href, 'path=')]/@href")[0]).text_content()
+    )
+
+
+def test_an_embedded_instance_is_kept(own, refused):
+    compile_text(own, 'class Site_Box { [Key] uint8 Id = 1; [EmbeddedInstance ("Site_Rack")] string Content; };')
+    with refused(4, "embedded instance"):
+        own.CreateInstance(CIMInstance("Site_Box", {"Content": "<not closed"}))
+    path = own.CreateInstance(CIMInstance("Site_Box", {"Content": CIMInstance("Site_Rack", {"Name": "<&>"})}))
+    assert own.GetInstance(path)["Content"]["Name"] == "<&>"
 
 
 def test_paging_holds_its_place_while_instances_come_and_go(own, refused):

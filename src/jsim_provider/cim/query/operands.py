@@ -7,9 +7,9 @@ from enum import StrEnum
 from typing import Any
 
 from jsim_provider.cim.query.errors import BadQueryError, excerpt
-from jsim_provider.cim.query.literals import read_datetime
+from jsim_provider.cim.query.literals import read_datetime, read_number
 from jsim_provider.cim.query.scope import Getter, Property, Scope
-from jsim_provider.cim.query.syntax import ArrayLiteral, Literal, Path, Segment, Term, Value
+from jsim_provider.cim.query.syntax import ArrayLiteral, Literal, Path, Segment, Symbol, Term, Value
 
 
 class Kind(StrEnum):
@@ -52,6 +52,7 @@ class Operand:
     is_array: bool | None
     get: Getter
     scope: Scope | None = None
+    source: Property | None = None  # that a path ends in
 
     def __str__(self) -> str:
         if self.is_array:
@@ -66,6 +67,8 @@ def resolve(term: Term, scope: Scope, as_datetime: bool = False) -> Operand:
     """
     if isinstance(term, Path):
         return _follow(term, scope)
+    if isinstance(term, Symbol):
+        return _named_value(term, scope)
     if isinstance(term, ArrayLiteral):
         return _array_constant(term, as_datetime)
     kind, value = _constant(term, as_datetime)
@@ -92,6 +95,21 @@ def _constant(literal: Literal, as_datetime: bool) -> tuple[Kind, Value | None]:
     return _LITERAL_KINDS[type(value)], value
 
 
+def _named_value(symbol: Symbol, scope: Scope) -> Operand:
+    reached = _follow(symbol.path, scope)
+    if reached.source is None:
+        return reached  # NULL, as a property of some other class is
+    names = reached.source.value_names
+    codes = reached.source.value_map or [str(position) for position in range(len(names))]
+    code = dict(zip(map(str.lower, names), codes, strict=False)).get(symbol.name.lower())
+    if code is None or ".." in code:
+        raise BadQueryError(f"{excerpt(symbol.path.text)} has no one value that is called {excerpt(symbol.name)}")
+    constant: Value = code
+    if reached.kind is Kind.NUMBER:
+        constant = read_number(code)
+    return Operand(text=symbol.text, kind=reached.kind, is_array=False, get=lambda _: constant)
+
+
 def _follow(path: Path, scope: Scope) -> Operand:
     reached = Operand(path.text, Kind.INSTANCE, is_array=False, get=lambda row: row, scope=scope)
     getters: list[Getter] = []
@@ -105,7 +123,7 @@ def _follow(path: Path, scope: Scope) -> Operand:
         if segment.index is not None:
             getters.append(_element(segment.index))
         is_array = found.is_array and segment.index is None
-        reached = Operand(path.text, _kind(found), is_array=is_array, get=found.get, scope=found.scope)
+        reached = Operand(path.text, _kind(found), is_array=is_array, get=found.get, scope=found.scope, source=found)
     if len(getters) > 1:
         return replace(reached, get=_chain(getters))
     return reached

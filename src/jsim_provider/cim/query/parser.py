@@ -141,7 +141,7 @@ class _TreeReader:
             _, negation, pattern = node.children
             return syntax.Like(subject, self._matcher(pattern), negated=negation is not None)
         _, operator, other = node.children
-        return _comparison(subject, operator.value, self._term(other))
+        return _comparison(subject, operator.value, self._term(other, beside=subject))
 
     def _matcher(self, pattern: Token) -> Callable[[str], bool]:
         self._patterns += 1
@@ -154,7 +154,19 @@ class _TreeReader:
             raise BadQueryError(f"the query's LIKE patterns have more than {MAX_ITEMS_OF_PATTERNS} items together")
         return matcher
 
-    def _term(self, node: _Node) -> syntax.Term:
+    def _symbol(self, node: _Node, beside: syntax.Term | None) -> syntax.Symbol:
+        """One that names no property takes the property that it is compared with."""
+        path_node, name = node.children
+        path = beside
+        if path_node is not None:
+            path = self.path(path_node)
+        if not isinstance(path, syntax.Path):
+            raise BadQueryError(f"#{excerpt(name.value)} needs a property before it")
+        return syntax.Symbol(path, read_string(name), f"{path.text}#{name}")
+
+    def _term(self, node: _Node, beside: syntax.Term | None = None) -> syntax.Term:
+        if node.data == "symbol":
+            return self._symbol(node, beside)
         if node.data == "path":
             return self.path(node)
         if node.data == "array":

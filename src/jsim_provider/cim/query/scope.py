@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -21,6 +21,8 @@ class Property:
     is_array: bool
     get: Getter
     scope: Scope | None = None
+    value_map: Sequence[str] = ()
+    value_names: Sequence[str] = ()
 
 
 class Scope(Protocol):

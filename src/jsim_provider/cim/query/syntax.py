@@ -42,7 +42,16 @@ class Path:
     text: str
 
 
-Term = Path | Literal | ArrayLiteral
+@dataclass(frozen=True, slots=True)
+class Symbol:
+    """CQL's symbolic constant: the value that a property's Values qualifier calls by this name."""
+
+    path: Path
+    name: str
+    text: str
+
+
+Term = Path | Literal | ArrayLiteral | Symbol
 
 
 @dataclass(frozen=True, slots=True)

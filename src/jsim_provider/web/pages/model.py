@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.provider import Provider, Reference, Request, Scan
-from jsim_provider.cim.traversal import Route, traverse
+from jsim_provider.cim.traversal import Route, static_associations, traverse
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.web import instances
 from jsim_provider.web.rendering import url
@@ -27,7 +27,7 @@ class Found(NamedTuple):
 
 
 class Walk(NamedTuple):
-    association: Association
+    association: Provider[Any]
     role: str
     far_role: str
     found: Found
@@ -79,17 +79,16 @@ def _associators(visit: Visit, source: Reference, association: str, role: str) -
 
 async def show_classes(visit: Visit) -> Reply:
     namespaces: defaultdict[str, dict[str, Provider[Any]]] = defaultdict(dict)
-    for provider in visit.parts.broker.providers:
+    broker = visit.parts.broker
+    for provider in [*broker.providers, *(each for each in broker.static.values() if each.by_number)]:
         namespaces[provider.namespace][provider.cim_class.name] = provider
     return _page(visit, "model", namespaces=namespaces)
 
 
 async def show_instances(visit: Visit) -> Reply:
     broker = visit.parts.broker
-    namespace, cim_class = (
-        broker.namespace(visit.query.get("namespace", "")),
-        broker.schema.require(visit.query.get("name", "")),
-    )
+    namespace = broker.namespace(visit.query.get("namespace", ""))
+    cim_class = broker.schema_of(namespace).require(visit.query.get("name", ""))
     found = _find(broker.scans(Request(visit.caller), namespace, cim_class), _PAGE_SIZE, visit.query.get("start", ""))
     return _page(
         visit,
@@ -105,7 +104,7 @@ async def show_instances(visit: Visit) -> Reply:
 
 async def show_associators(visit: Visit) -> Reply:
     source, role = _instance(visit), visit.query.get("role", "")
-    association = visit.parts.broker.schema.require(visit.query.get("association", ""))
+    association = visit.parts.broker.schema_of(source.provider.namespace).require(visit.query.get("association", ""))
     scans, command = _associators(visit, source, association.name, role)
     found = _find(scans, _PAGE_SIZE, visit.query.get("start", ""))
     return _page(
@@ -120,17 +119,30 @@ async def show_associators(visit: Visit) -> Reply:
     )
 
 
+def _ways_from(visit: Visit, instance: Reference) -> Iterator[tuple[Provider[Any], str, str]]:
+    """Each association that may lead on, with the instance's role and that of the far end."""
+    broker, namespace = visit.parts.broker, instance.provider.namespace
+    for provider in broker.providers:
+        if isinstance(provider, Association) and provider.namespace == namespace:
+            for side, role in enumerate(provider.roles):
+                if provider.ends[side] is instance.provider:
+                    yield provider, role, provider.roles[1 - side]
+    for static in static_associations(broker, namespace):
+        roles = static.cim_class.references
+        for near in roles:
+            if static.referring(Request(visit.caller), near, instance):
+                yield static, near.name, ", ".join(far.name for far in roles if far is not near)
+
+
 async def show_instance(visit: Visit) -> Reply:
     instance = _instance(visit)
     walks: dict[tuple[str, str], Walk] = {}
-    for provider in visit.parts.broker.providers:
-        if not isinstance(provider, Association) or provider.namespace != instance.provider.namespace:
-            continue
-        for side, role in enumerate(provider.roles):
-            if provider.ends[side] is instance.provider and (key := (provider.cim_class.name, role)) not in walks:
-                with suppress(JsimError):  # what the caller may not follow is not shown
-                    scans, command = _associators(visit, instance, *key)
-                    walks[key] = Walk(provider, role, provider.roles[1 - side], _find(scans, _PREVIEW_SIZE), command)
+    for provider, role, far_role in _ways_from(visit, instance):
+        key = provider.cim_class.name, role
+        if key not in walks:
+            with suppress(JsimError):  # what the caller may not follow is not shown
+                scans, command = _associators(visit, instance, *key)
+                walks[key] = Walk(provider, role, far_role, _find(scans, _PREVIEW_SIZE), command)
     return _page(
         visit,
         "instance",
