@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.provider import Provider, Reference, Request, Scan
+from jsim_provider.cim.static_values import as_requested, path_of
 from jsim_provider.cim.traversal import Route, static_associations, traverse
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.web import instances
@@ -73,7 +74,9 @@ def _instance(visit: Visit) -> Reference:
 
 def _associators(visit: Visit, source: Reference, association: str, role: str) -> tuple[list[Scan], str]:
     route, namespace = Route(association, role), source.provider.namespace
-    scans = traverse(visit.parts.broker, Request(visit.caller), namespace, source.path(), route, to_far_end=True)
+    scans = traverse(
+        visit.parts.broker, Request(visit.caller), namespace, as_requested(path_of(source)), route, to_far_end=True
+    )
     return scans, instances.pywbemcli("associators", source, "--assoc-class", association, "--role", role)
 
 
