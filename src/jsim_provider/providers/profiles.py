@@ -13,10 +13,12 @@ class ProfileProvider(Provider[Values]):
     """A row is one of the `profiles` of its registration."""
 
     def rows(self, request: Request) -> Iterable[Values]:
+        """The same for every caller."""
         profiles: list[Values] = self.context.options["profiles"]
         return profiles
 
     def columns(self) -> Mapping[str, Any]:
+        """The organization is named as in the class's value map."""
         return {
             "InstanceID": lambda row: f"jsim:{row['organization']}+{row['label']}+{row['version']}",
             "ElementName": lambda row: row["label"],
@@ -28,6 +30,7 @@ class ProfileProvider(Provider[Values]):
         }
 
     def methods(self) -> Mapping[str, Method[Values]]:
+        """GetCentralInstances, for clients that don't follow the association."""
         return {"GetCentralInstances": self._central_instances}
 
     async def _central_instances(self, request: Request, row: Values, arguments: Values) -> Values:
@@ -41,6 +44,7 @@ class ConformanceProvider(Association):
     """Joins the profile whose label is the `profile` of its registration to every instance at the other end."""
 
     def joins(self, first: Values, second: Any) -> bool:
+        """Whether this is the registration's profile."""
         return bool(first["label"] == self.context.options["profile"])
 
 
@@ -51,6 +55,7 @@ class OwnRegistrationProvider(ConformanceProvider):
     """
 
     def joins(self, first: Values, second: Values) -> bool:
+        """Whether both ends are the registration's profile."""
         return first is second and super().joins(first, second)
 
 
@@ -58,6 +63,7 @@ class ReferencedProfileProvider(Association):
     """A profile, then one that builds on it."""
 
     def joins(self, first: Values, second: Values) -> bool:
+        """Whether the second builds on the first."""
         return first["label"] in second["builds_on"]
 
 
@@ -65,9 +71,11 @@ class QueryCapabilitiesProvider(Provider[str]):
     """What queries and indication filters may use of CQL."""
 
     def rows(self, request: Request) -> Iterable[str]:
+        """One, for all namespaces."""
         return ["queries"]
 
     def columns(self) -> Mapping[str, Any]:
+        """Only features that are there in full are listed."""
         return {
             "InstanceID": "jsim:QueryCapabilities",
             "ElementName": "jsim queries",
