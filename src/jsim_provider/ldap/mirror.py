@@ -23,6 +23,7 @@ import msgspec
 from jsim_provider.batch.roster import Change
 from jsim_provider.cim.broker import Broker
 from jsim_provider.cim.provider import Provider, Reference, rows_of
+from jsim_provider.cim.static import StaticProvider
 from jsim_provider.config.ldap import LdapConfig
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.ldap.ldif import dn_and_digest
@@ -103,7 +104,8 @@ class Mirror:
         self._note(self._jobs, changes)
 
     def _note_published(self, provider: Provider[Any], changes: Iterable[RowChange], seen_by: SeenBy) -> None:
-        self._note(provider, list(changes))
+        if not isinstance(provider, StaticProvider):  # the LDAP schema lacks a site's classes
+            self._note(provider, list(changes))
 
     def _note(self, provider: Provider[Any], changes: list[RowChange]) -> None:
         if len(self._noted) + len(changes) > MAX_NOTED:

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import psutil
 import pytest
+import pywbem
 
 from jsim_provider.client.ldif import LdifConnection
 from jsim_provider.ldap.mirror import MAX_NOTED
@@ -178,6 +179,17 @@ def test_jobs_go_on_while_the_directory_hangs(slapd, start_server):
     logs(server, "timed out")
     slapd.running["slapd"].resume()
     eventually(lambda: states(slapd) == {job: "succeeded"})
+
+
+def test_static_instances_stay_out_of_the_directory(slapd, start_server):
+    server = start_server(config=slapd.settings(refresh="1h"))
+    comes_into_step(slapd, server)
+    mof = 'class Site_Rack { [Key] string Name; }; instance of Site_Rack { Name = "north"; };'
+    pywbem.MOFCompiler(server.wbem(), log_func=None).compile_string(mof, "root/cimv2")
+    job = server.shell("true", hold=True)
+    eventually(lambda: states(slapd) == {job: "held"})
+    assert not slapd.search("(jsimName=north)")
+    assert "could not be read" not in server.log.read_text()
 
 
 def test_a_burst_is_left_to_a_sweep_which_later_changes_overtake(slapd, start_server):
