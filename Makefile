@@ -23,7 +23,7 @@ bench: $(VENV)/.bench
 	@$(BIN)/python bench/everything.py $(ONLY) $(OPTIONS)
 
 docs: $(VENV)/.dev
-	$(BIN)/python tools/class_reference.py > docs/classes.new && mv docs/classes.new docs/classes.md
+	$(BIN)/python tools/class_reference.py > docs/classes.new && mv docs/classes.new docs/reference/classes.md
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

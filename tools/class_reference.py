@@ -1,4 +1,4 @@
-"""Prints docs/classes.md, from the MOF and the registration files. `make docs` runs it."""
+"""Prints docs/reference/classes.md, from the MOF and the registration files. `make docs` runs it."""
 
 import re
 import tomllib
@@ -45,7 +45,7 @@ class Model:
         return self.files[name].parent.name == "base"
 
     def link(self, name: str) -> str:
-        return f"[`{name}`](../{self.files[name]})" if self.is_dmtfs(name) else f"[`{name}`](#{name.lower()})"
+        return f"[`{name}`](../../{self.files[name]})" if self.is_dmtfs(name) else f"[`{name}`](#{name.lower()})"
 
     def general_name(self, name: str) -> str:
         """What a client of the draft calls the class: the furthest superclass that is the draft's, or is served."""

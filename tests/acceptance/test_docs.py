@@ -83,8 +83,11 @@ def test_links_and_their_anchors_lead_somewhere():
     assert broken == []
 
 
-def test_the_readme_leads_to_every_page():
-    assert set(PAGES.values()) - {file for file, _ in links(PAGES["README"])} == {PAGES["README"]}
+def test_the_readme_leads_to_the_index_and_that_to_every_page():
+    pages = set(ROOT.glob("docs/**/*.md"))
+    assert pages <= set(PAGES.values()), "two pages have one name"
+    assert PAGES["index"] in {file for file, _ in links(PAGES["README"])}
+    assert pages - {file for file, _ in links(PAGES["index"])} == {PAGES["index"]}
 
 
 def commands(command=jsim, path="jsim"):
@@ -144,6 +147,6 @@ def keys(kind):
 def test_every_setting_is_on_the_page_that_its_section_points_to(section):
     index = PAGES["administration"]
     row = re.search(rf"^\|[^|]*`\[{section.name}\]` \|.*", index.read_text(), re.MULTILINE)
-    pages = [index, *(PAGES[name] for name in re.findall(r"\((\w+)\.md", row[0] if row else ""))]
+    pages = [index, *(PAGES[name] for name in re.findall(r"([\w-]+)\.md", row[0] if row else ""))]
     code = code_in(*pages) + [block.text for page in pages for block in blocks(page) if block.language == "toml"]
     assert set(keys(section.type)) - set(re.findall(r"\w+", " ".join(code))) == set()

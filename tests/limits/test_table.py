@@ -1,4 +1,4 @@
-"""docs/limits.md says what the code does."""
+"""docs/reference/limits.md says what the code does."""
 
 import pkgutil
 import re
@@ -87,7 +87,7 @@ CONSTANTS = {
 
 def rows():
     """The area, the setting and the values of each."""
-    lines = [line for line in (ROOT / "docs/limits.md").read_text().splitlines() if line.startswith("| ")]
+    lines = [line for line in (ROOT / "docs/reference/limits.md").read_text().splitlines() if line.startswith("| ")]
     for area, _, values, setting, _ in (map(str.strip, line.split("|")[1:-1]) for line in lines[1:]):
         amounts = (value.strip().partition(" ") for value in values.split(";"))
         yield area, setting.strip("`"), [int(number.replace(",", "")) * UNITS[unit] for number, _, unit in amounts]

@@ -227,6 +227,6 @@ def test_a_viewer_sees_the_status_and_nothing_private(shared_server, soap):
 
 
 def test_the_manuals_first_example_works_as_written(shared_server):
-    example = (ROOT / "docs/soap.md").read_text().split("```python\n")[1].split("```")[0]
+    example = (ROOT / "docs/reference/soap.md").read_text().split("```python\n")[1].split("```")[0]
     done = shared_server.run("python", "-c", example, cwd=ROOT, env={"no_proxy": "127.0.0.1"})
     assert done.stdout.splitlines() == sorted((ROOT / "examples/jdml/words.txt").read_text().splitlines())

@@ -79,7 +79,7 @@ def test_the_manuals_signer_and_its_line_for_the_grid_mapfile_work(site, tmp_pat
     command = [program("openssl"), "x509", "-in", file, "-noout", "-subject", "-nameopt", "compat"]
     subject = subprocess.check_output(command, text=True).strip().removeprefix("subject=")
     site.mapfile.write_text(f'"{subject}" {own_name()}')
-    exec((ROOT / "docs/soap.md").read_text().split("```python\n")[2].split("```")[0], manual := {})
+    exec((ROOT / "docs/reference/soap.md").read_text().split("```python\n")[2].split("```")[0], manual := {})
     soap = Soap(site.server, manual["Signer"](site.ann.key_file, file))
     assert soap.reaches(soap.shell("true").jobURI, "done").owner == own_name()
 

@@ -17,7 +17,7 @@ from markdown_it import MarkdownIt
 
 from support import ROOT
 
-PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
 _MARK = re.compile(r"<!-- (saved as|from|output|installs|not run):? ?(.*?) ?-->")
 
 
