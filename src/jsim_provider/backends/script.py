@@ -42,12 +42,13 @@ _FRAME = b"""\
 jsim_nl='
 '
 jsim_dir=%(folder)s
+jsim_problem=%(absolute_folder)s/problem
 set -C
 true 2>/dev/null >"$jsim_dir/claim" || exit %(claimed)d
 set +C
 trap : %(signals)s
 exec 3>&2 2>"$jsim_dir/notice"
-jsim_fail() { umask 077; printf '%%.800s' "$1" >"$jsim_dir/problem"; exit 126; }
+jsim_fail() { umask 077; printf '%%.800s' "$1" >"$jsim_problem"; exit 126; }
 jsim_started=$(date +%%s.%%N)
 %(before)s
 (
@@ -75,7 +76,7 @@ _WARNER = b"""\
 def job_script(order: Order, folder: bytes, host_variable: str | None = None) -> bytes:
     """The script, which holds no directive and no user text at the start of a line.
 
-    `folder` is an absolute path, or a path from the script's first directory that starts with `./`. It must exist where
+    `folder` is an absolute path, or `.` for the script's first directory, which may then be moved. It must exist where
     the script runs, and be the owner's alone and this attempt's alone. The command inherits the script's standard
     streams and environment. The variable `host_variable` names the host for the record. The script outlasts the usual
     signals in order to write the record, so send them to every process of the job.
@@ -83,7 +84,8 @@ def job_script(order: Order, folder: bytes, host_variable: str | None = None) ->
     warning = limits_of(order).warning
     signals = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
     return b"#!/bin/sh\n" + _FRAME % {
-        b"folder": quoted(folder) if folder.startswith(b"/") else b'"$PWD"/' + quoted(folder),
+        b"folder": quoted(folder),
+        b"absolute_folder": quoted(folder) if folder.startswith(b"/") else b'"$PWD"/' + quoted(folder),
         b"claimed": ALREADY_CLAIMED,
         b"signals": " ".join(each.name.removeprefix("SIG") for each in sorted(signals)).encode(),
         b"before": _WARNER % (math.ceil(warning[1]), warning[0]) if warning else b"",

@@ -300,14 +300,16 @@ class ClusterBackend(Backend):
             self._may_submit.set()
         found: dict[tuple[str, str], Sighting] = {}
         for seen in listing:
-            if seen.phase is not Phase.ENDED or (seen.owner, seen.folder) not in found:
-                found[seen.owner, seen.folder] = seen
+            key = seen.owner, _below_spool(seen.folder)
+            if seen.phase is not Phase.ENDED or key not in found:
+                found[key] = seen
         present: list[Handover] = []
         gone: list[Handover] = []
         now = time.time()
         for attempt in offered:
             before = attempt.where
-            if sighting := found.get((attempt.order.job.owner, str(attempt.folder))):
+            sighting = found.get((attempt.order.job.owner, _below_spool(str(attempt.folder))))
+            if sighting:
                 attempt.see(sighting)
             if attempt.where != before:
                 self._report(attempt)
@@ -380,6 +382,11 @@ class ClusterBackend(Backend):
             outcome = without_last_output(outcome, stop_cause)
         leftovers = await asyncio.to_thread(spool.read_short, attempt.folder / LEFTOVERS) or b""
         return self._end(attempt, replace(outcome, leftovers=parse_leftovers(leftovers)))
+
+
+def _below_spool(folder: str) -> str:
+    """The server's part and the attempt's name, which stay the same when the spool is moved."""
+    return "/".join(folder.split("/")[-2:])
 
 
 def _measure(attempts: Sequence[Handover]) -> None:

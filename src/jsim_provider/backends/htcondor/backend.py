@@ -90,7 +90,7 @@ class HtcondorAdapter(Adapter):
         }
         description = "".join(f"{name} = {value}\n" for name, value in values.items() if value) + "queue\n"
         login = (b"=".join(entry) for entry in unix_user(order.job.owner).login_environment.items())
-        script = job_script(order._replace(spec=replace(spec, environment=(*login, *spec.environment))), bytes(folder))
+        script = job_script(order._replace(spec=replace(spec, environment=(*login, *spec.environment))), b".")
         supervising = supervisor(order, self._config, folder, self.job_variable)
         files = {"launcher": _LAUNCHER, "supervisor": supervising, "script": script}
         return Submission(["condor_submit", "-terse", "-"], description.encode(), files)

@@ -55,7 +55,7 @@ class SlurmAdapter(Adapter):
         command = ["sbatch", "--parsable", "--no-requeue", *["--exclusive"] * spec.exclusive]
         command.append("--propagate=NONE")  # sbatch has the server's limits, and the script sets the submitter's
         command += [f"--{name}={value}" for name, value in values.items() if value]
-        script = job_script(order, bytes(folder), "SLURMD_NODENAME")
+        script = job_script(order, b".", "SLURMD_NODENAME")
         return Submission(command, supervisor(order, self._config, folder, self.job_variable), {"script": script})
 
     async def listing(self) -> list[Sighting]:
