@@ -12,7 +12,7 @@ from xml.sax.saxutils import escape
 
 import httptools
 
-from jsim_provider.cimxml.writing import MESSAGE_END, message_start, namespace_xml
+from jsim_provider.wire.xml_writing import MESSAGE_END, message_start, namespace_xml
 
 INSTANCE, NAME = b"<INSTANCE ", b"<INSTANCENAME "
 _LONGEST_REPLY = 2**31  # only the pages that are written take memory

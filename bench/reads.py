@@ -16,9 +16,9 @@ from harness import WrongAnswerError, expect, in_turns, meanwhile, scratch_serve
 from raw_http import INSTANCE, NAME, RawConnection, class_name, values
 from table import Peer, Row, ratio_at_least
 
-from jsim_provider.cim.values import ObjectPath
-from jsim_provider.cimxml.writing import name_xml
 from jsim_provider.client import Client
+from jsim_provider.wire.values import ObjectPath
+from jsim_provider.wire.xml_writing import name_xml
 
 JOBS = 10_000
 CHANGES_A_SECOND = 100

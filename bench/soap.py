@@ -20,8 +20,8 @@ from staging import FLAT
 from table import Peer, Row, ratio_at_least
 from zeep.wsse.signature import BinarySignature
 
+from jsim_provider.host.unix_users import own_name
 from jsim_provider.soap.writing import XOP, ours
-from jsim_provider.unix_users import own_name
 
 ROUNDS = 5
 JOBS = 192

@@ -16,8 +16,8 @@ from jsim_provider.batch.spec import Array, JobSpec
 from jsim_provider.config import Config
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.engine import open_engine
+from jsim_provider.host.unix_users import own_name
 from jsim_provider.state_folder import StateFolder
-from jsim_provider.unix_users import own_name
 
 QUEUES = ("default", "gpu", "nightly", "short")
 DISABLED = "nightly"  # its waiting jobs lack only their turn; those of the other queues are held
@@ -73,7 +73,7 @@ async def _fill(path, numbers, waiting, queues, largest_array):
             waits = number in waiting
             submission = _submission(chance, number, count, queue, waits, core.started_at)
             core.journal.transaction.submissions[number] = submission
-            core.system.roster.changes += [
+            core.system.job_table.changes += [
                 (None, _job(chance, each, submission, queue, waits)) for each in submission.job_ids
             ]
             number += count

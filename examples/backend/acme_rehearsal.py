@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jsim_provider.backends.protocol import Backend, BackendContext, Order
 from jsim_provider.backends.remote import queue_options
-from jsim_provider.batch.job import Job, Outcome, State, Whereabouts
+from jsim_provider.batch.job import Job, Outcome, RemoteStatus, State
 from jsim_provider.batch.queue import Queue
 from jsim_provider.errors import InvalidError
 
@@ -44,7 +44,7 @@ class RehearsalBackend(Backend):
 
     async def rehearse(self, order: Order) -> None:
         job, began = order.job, time.time()
-        self.listener.progressed(job, Whereabouts(State.RUNNING, "stage", running_since=began))
+        self.listener.progressed(job, RemoteStatus(State.RUNNING, "stage", running_since=began))
         await asyncio.sleep(seconds_of(order.queue))
         await self.unpaused[job.id].wait()
         await asyncio.to_thread(self.write_output, order)

@@ -13,11 +13,11 @@ from click.testing import CliRunner
 from pywbem_mock import FakedWBEMConnection
 from zeep.wsse.username import UsernameToken
 
-from jsim_provider.backends.interactive.frames import Greeting
 from jsim_provider.cli.main import jsim
 from jsim_provider.client.terminal import Line
 from jsim_provider.errors import DeniedError
 from jsim_provider.mock import attach
+from jsim_provider.wire.frames import Greeting
 from support import BIN
 from support.console import Visitor
 from support.soap import Soap

@@ -10,8 +10,8 @@ import pywbem
 from access.things import LIKE_SECRET, SECRET, Things, new_name
 from access.ways import OPERATIONS, succeeds
 
-from jsim_provider.backends.interactive.frames import Greeting
 from jsim_provider.errors import DeniedError
+from jsim_provider.wire.frames import Greeting
 from support import eventually
 from support.accounts import administer, unix_account
 from support.listeners import Hook, subscribe

@@ -80,7 +80,7 @@ def test_staging_waits_and_can_be_cancelled(server, site, tmp_path, part):
 
 def test_an_interactive_job_waits_for_its_code(server, site):
     job = server.shell("true", hold=True, open_session=True)
-    with missing(site / "jsim_provider/backends/interactive/daemon.py"):
+    with missing(site / "jsim_provider/runner/interactive/daemon.py"):
         server.client.release(job)
         eventually(lambda: "daemon" in (server.folder.runners / "log").read_text())
     assert server.finished(job).state == "succeeded"

@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from jsim_provider.client import Client, UnreachableError
-from jsim_provider.mounts import Mount
+from jsim_provider.host.mounts import Mount
 from support import BIN, program, until_exists
 from support.servers import Server
 

@@ -16,7 +16,6 @@ from fuzz.mutation import mutate_bytes, mutate_xml
 from unit.languages.test_matching import HOST
 from unit.test_query import JOB, JOBS
 
-from jsim_provider import units
 from jsim_provider.backends.script import parse_record
 from jsim_provider.batch import notation
 from jsim_provider.batch.admission import check_spec
@@ -29,16 +28,17 @@ from jsim_provider.batch.schedule import Calendar, Cron, Interval
 from jsim_provider.batch.site import Site, SiteApplication, resolve
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.cim import query
-from jsim_provider.cim.values import coerce, format_datetime
 from jsim_provider.cli.parameters import parse_time
 from jsim_provider.config import load_config
 from jsim_provider.errors import InvalidError, UnsupportedError
+from jsim_provider.formats import units
 from jsim_provider.languages.document import decoded, read_document
 from jsim_provider.languages.jsdl.writer import write_jsdl
 from jsim_provider.languages.sbatch.directives import read_directives
 from jsim_provider.languages.sbatch.job import Choices, with_directives
 from jsim_provider.soap.trust import parse_grid_map
 from jsim_provider.web.instances import parse_path
+from jsim_provider.wire.values import coerce, format_datetime
 
 NOW = 1_806_195_600  # the clocks of Paris go forward
 PARIS = ZoneInfo("Europe/Paris")

@@ -12,7 +12,7 @@ from fuzz.mutation import cases, mutate_bytes, mutate_text, mutate_xml
 from lxml import etree
 from zeep.wsse.username import UsernameToken
 
-from jsim_provider.unix_users import own_name
+from jsim_provider.host.unix_users import own_name
 from support.console import Visitor
 from support.soap import PACKAGE, Holder, Signer, Soap, optimise, package
 from support.wire import ask, connect, extrinsic, intrinsic, value

@@ -37,12 +37,12 @@ class Bench:
 
     def end_one(self):
         """Whether the next job may start at once."""
-        (running,) = self.system.roster.dispatcher.holdings
-        self.system.roster.changes = []
+        (running,) = self.system.job_table.dispatcher.holdings
+        self.system.job_table.changes = []
         self.system.ended(running, Outcome(NOW, NOW, 0), self.now)
         self.clearance.note_ending(self.now)
         self.system.advance(self.now)
-        return bool(self.clearance.covered(self.system.roster.changes))
+        return bool(self.clearance.covered(self.system.job_table.changes))
 
     async def commit(self):
         """Gives the jobs that are then cleared on disk."""

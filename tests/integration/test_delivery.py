@@ -14,9 +14,9 @@ from jsim_provider.engine.access import Caller
 from jsim_provider.engine.delivery.outbox import Outbox
 from jsim_provider.engine.delivery.posting import Post
 from jsim_provider.engine.engine import open_engine
+from jsim_provider.host.unix_users import own_name
 from jsim_provider.server.certificates import generate
 from jsim_provider.state_folder import StateFolder
-from jsim_provider.unix_users import own_name
 from support import eventually, until_exists
 from support.accounts import unix_account
 from support.listeners import Hook, Listener, delivery_status, subscribe

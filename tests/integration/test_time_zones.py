@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from jsim_provider.batch.calendar import time_zone
+from jsim_provider.config.host_zone import host_zone_name
 from jsim_provider.errors import InvalidError
-from jsim_provider.host_zone import host_zone_name
 from support import eventually
 
 TOKYO = ZoneInfo("Asia/Tokyo")

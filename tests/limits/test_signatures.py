@@ -7,7 +7,7 @@ import xmlsec
 from limits.capped import capped_server, quickly
 from zeep.wsse.signature import Signature
 
-from jsim_provider.unix_users import own_name
+from jsim_provider.host.unix_users import own_name
 from support.soap import Holder, Signer, Soap, fault
 
 

@@ -17,7 +17,7 @@ CONSTANTS = {
         "server.connection:MAX_PIPELINED",
     ],
     "Logins": ["server.throttle:FREE_FAILURES LONGEST_PAUSE_SECONDS FORGET_AFTER_SECONDS MAX_WAITING"],
-    "XML": [256, "safe_xml:MAX_MARKUP", 10_000_000],
+    "XML": [256, "formats.safe_xml:MAX_MARKUP", 10_000_000],
     "CIM-XML": [
         "server.cimom:MAX_REQUEST_BYTES",
         "repository.storage:MAX_BYTES",
@@ -39,7 +39,7 @@ CONSTANTS = {
     "Jobs": [
         "batch.admission:MAX_ARRAY_JOBS MAX_STRING_BYTES MAX_COMMAND_BYTES MAX_JOB_NAME_LENGTH",
         "engine.submitting:MAX_REQUEST_ID_LENGTH",
-        "units:MAX_CPU_MILLISECONDS",
+        "formats.units:MAX_CPU_MILLISECONDS",
         "batch.admission:MAX_RETRIES MAX_DEPENDENCIES MAX_WINDOWS MAX_NETWORK_COMBINATIONS",
         "backends.forward.route:MAX_HOPS",
         "server.terminal:MAX_LINES_A_USER",

@@ -11,8 +11,8 @@ import pywbem
 from lxml import etree
 
 from jsim_provider.client import Client
-from jsim_provider.file_tags import FileTags
 from jsim_provider.state_folder import StateFolder
+from jsim_provider.state_folder.file_tags import FileTags
 from jsim_provider.store.database import SQL
 from support import BIN, eventually
 

@@ -42,11 +42,11 @@ class Server:
         )
 
     def commit(self):
-        roster, chores = self.system.roster, self.system.chores
-        self.system.advance(self.now, has_time=lambda: len(roster.changes) < SHARE)
-        assert len(roster.changes) <= MOST_AT_ONCE
-        self.jobs.update((after.id, after) for _, after in roster.changes)
-        roster.changes.clear()
+        job_table, chores = self.system.job_table, self.system.chores
+        self.system.advance(self.now, has_time=lambda: len(job_table.changes) < SHARE)
+        assert len(job_table.changes) <= MOST_AT_ONCE
+        self.jobs.update((after.id, after) for _, after in job_table.changes)
+        job_table.changes.clear()
         for key, memo in chores.changed_memos.items():
             self.memos.pop(key, None)
             if memo is not None:
@@ -95,7 +95,7 @@ def test_a_large_array_arrives_whole_and_keeps_to_its_cap(server):
     array = server.submit(count=MANY, cap=1500)
     server.settle()
     assert server.states(array) == {State.RUNNING: 1, State.PENDING: 1499, State.THROTTLED: MANY - 1500}
-    assert server.system.roster.arrays[array].unfinished == MANY
+    assert server.system.job_table.arrays[array].unfinished == MANY
 
 
 @pytest.mark.parametrize("has_arrived", [True, False])
@@ -127,7 +127,7 @@ def test_an_array_that_is_doomed_as_it_comes_fails_whole(server):
     array = server.submit(count=MANY, doom="Its dependency can never be met")
     server.settle()
     assert server.states(array) == {State.FAILED: MANY}
-    assert not server.system.roster.arrays
+    assert not server.system.job_table.arrays
 
 
 def test_no_job_starts_past_a_deadline_that_many_share(server):
@@ -162,7 +162,7 @@ def test_a_queue_s_jobs_are_reordered_through_two_changes_of_scale(server):
     server.settle()
     assert server.jobs[low].state is State.RUNNING
     assert {server.jobs[job_id].priority for job_id in server.submissions[low].job_ids} == {70}
-    assert server.system.roster.position(high) == MANY + 1
+    assert server.system.job_table.position(high) == MANY + 1
 
 
 def test_jobs_yet_to_be_made_count_against_the_queue_s_size():
@@ -175,7 +175,7 @@ def test_jobs_yet_to_be_made_count_against_the_queue_s_size():
 def test_a_user_s_bound_on_waiting_jobs_leaves_others_alone(server):
     first = server.submit("a", count=MANY)
     server.settle()
-    server.system.roster.backlog.max_jobs_a_user = MANY
+    server.system.job_table.backlog.max_jobs_a_user = MANY
     with pytest.raises(RefusedError, match="max_waiting_jobs"):
         server.submit("a")
     server.submit("b")
@@ -185,7 +185,7 @@ def test_a_user_s_bound_on_waiting_jobs_leaves_others_alone(server):
 
 def test_long_commands_count_by_their_size_and_leave_room_for_the_next_user():
     server = Server()
-    server.system.roster.backlog.max_bytes = 1_000_000
+    server.system.job_table.backlog.max_bytes = 1_000_000
     long_command = {"arguments": (b"x" * 100_000,)}
     for _ in range(7):
         server.submit("a", **long_command)

@@ -8,8 +8,8 @@ import pywbem
 
 from jsim_provider.batch.schedule import Cron
 from jsim_provider.cim.query import literals
-from jsim_provider.cim.values import coerce, read_datetime
 from jsim_provider.errors import InvalidError
+from jsim_provider.wire.values import coerce, read_datetime
 
 
 def times(expression):

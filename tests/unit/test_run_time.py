@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from jsim_provider.batch.job import Job, State, Submission, Whereabouts
+from jsim_provider.batch.job import Job, RemoteStatus, State, Submission
 from jsim_provider.batch.spec import JobSpec
 
 JOB = Job(1, Submission(1, "someone", 0, JobSpec(executable=b"true")), "default", 50, State.PENDING, 0)
@@ -20,6 +20,6 @@ def test_earlier_pauses_and_the_present_one_are_left_out():
 
 
 def test_a_hold_before_it_began_to_run_in_another_system_is_no_pause():
-    held = replace(JOB, state=State.HELD_THERE, started_at=100, changed_at=110, where=Whereabouts())
+    held = replace(JOB, state=State.HELD_THERE, started_at=100, changed_at=110, where=RemoteStatus())
     assert held.paused_seconds_at(200) == 0
-    assert replace(held, where=Whereabouts(running_since=190)).paused_seconds_at(200) == 10
+    assert replace(held, where=RemoteStatus(running_since=190)).paused_seconds_at(200) == 10

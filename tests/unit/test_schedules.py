@@ -14,7 +14,7 @@ from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.batch.schedule import Calendar, Cron, Interval
 from jsim_provider.batch.spec import Array, JobSpec, Window
 from jsim_provider.errors import InvalidError
-from jsim_provider.units import format_duration, parse_duration, parse_size
+from jsim_provider.formats.units import format_duration, parse_duration, parse_size
 
 PARIS = ZoneInfo("Europe/Paris")  # in 2027: 02:00 becomes 03:00 on 28 March, 03:00 becomes 02:00 on 31 October
 

@@ -52,13 +52,13 @@ class Scheduling(RuleBasedStateMachine):
         """What the engine does after each event."""
         system = self.system
         system.advance(self.now)
-        for before, after in system.roster.changes:
+        for before, after in system.job_table.changes:
             assert self.stored.get(after.id) == before
             self.stored[after.id] = after
         for action, job in system.instructions:
             if action is Action.LAUNCH:
                 self.check_launch(job)
-        system.roster.changes, system.instructions = [], []
+        system.job_table.changes, system.instructions = [], []
 
     def check_launch(self, job):
         self.launches[job.id] += 1
@@ -185,12 +185,12 @@ class Scheduling(RuleBasedStateMachine):
     def positions_run_from_one_with_running_jobs_first(self):
         for name in QUEUES:
             jobs = [job for job in self.system.jobs.values() if job.queue == name]
-            jobs.sort(key=lambda job: self.system.roster.position(job.id))
-            assert [self.system.roster.position(job.id) for job in jobs] == list(range(1, len(jobs) + 1))
+            jobs.sort(key=lambda job: self.system.job_table.position(job.id))
+            assert [self.system.job_table.position(job.id) for job in jobs] == list(range(1, len(jobs) + 1))
             running = [job.state is State.RUNNING for job in jobs]
             assert running == sorted(running, reverse=True)
             if ready := [job for job in jobs if job.state is State.PENDING]:
-                assert ready[0].id == self.system.roster.lineups[name].head()
+                assert ready[0].id == self.system.job_table.run_queues[name].head()
 
     @invariant()
     def the_same_circumstances_give_the_same_explanation(self):

@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
 
-from jsim_provider.cim.values import format_datetime, parse_datetime, to_bytes, to_text
-from jsim_provider.cimxml.text import attribute, escape, from_wire
+from jsim_provider.wire.values import format_datetime, parse_datetime, to_bytes, to_text
+from jsim_provider.wire.xml_text import attribute, escape, from_wire
 
 awkward = st.sampled_from([b"\r", b"\n", b"\0", b"]]>", b"\xed\xa0\x80", "\U0010fe80\uffff\x85".encode(), b"\xf4\x8f"])
 

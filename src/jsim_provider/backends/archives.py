@@ -4,7 +4,7 @@ import subprocess
 from typing import IO, Any
 
 from jsim_provider.errors import RefusedError
-from jsim_provider.unix_users import unix_user
+from jsim_provider.host.unix_users import unix_user
 
 
 def pack(owner: str, folder: bytes, archive: IO[bytes]) -> None:

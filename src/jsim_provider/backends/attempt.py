@@ -10,8 +10,8 @@ from jsim_provider.backends.protocol import Order
 from jsim_provider.batch.job import Outcome, array_name
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
-from jsim_provider.units import format_duration, format_size
-from jsim_provider.variables import GPU_VARIABLES
+from jsim_provider.formats.units import format_duration, format_size
+from jsim_provider.formats.variables import GPU_VARIABLES
 
 OUTPUT_WAITS = "Its output waits for room on the server's disk"
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from jsim_provider.backends.attempt import limits_of, output_limit
-from jsim_provider.backends.leftovers import describe_leftovers
 from jsim_provider.backends.protocol import Order, Usage
 from jsim_provider.batch.job import Outcome
 from jsim_provider.config import Config
+from jsim_provider.runner.leftovers import describe_leftovers
 
 GUARD = (resources.files(__package__) / "guard.sh").read_bytes()
 # Files in the attempt's folder.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from jsim_provider.backends.protocol import Backend, BackendContext, Order
-from jsim_provider.batch.job import Job, Outcome, State, Whereabouts
+from jsim_provider.batch.job import Job, Outcome, RemoteStatus, State
 from jsim_provider.batch.placement import Busy
 from jsim_provider.batch.queue import Queue
 from jsim_provider.errors import UnsupportedError
@@ -26,7 +26,7 @@ class MissingBackend(Backend):
 
     async def recover(self, started: Sequence[Order]) -> None:
         for job, *_ in started:
-            where = replace(job.where or Whereabouts(), state=State.UNKNOWN, detail=self._problem)
+            where = replace(job.where or RemoteStatus(), state=State.UNKNOWN, detail=self._problem)
             self.listener.progressed(job, where)
 
     def launch(self, order: Order) -> None:
@@ -35,7 +35,7 @@ class MissingBackend(Backend):
     def stop(self, job: Job) -> None:
         """A kill gives the job up."""
         if job.stop and job.stop.kill:
-            now, where = time.time(), job.where or Whereabouts()
+            now, where = time.time(), job.where or RemoteStatus()
             cause = f"{job.stop.cause} while its backend was missing, so it may still be running"
             self.listener.ended(job, Outcome(where.running_since or now, now, cause=cause, host=where.host))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
-from jsim_provider.batch.job import Job, Outcome, Whereabouts
+from jsim_provider.batch.job import Job, Outcome, RemoteStatus
 from jsim_provider.batch.placement import Busy
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
@@ -34,7 +34,7 @@ class Order(NamedTuple):
 class Listener(Protocol):
     """Call these on the event loop. Each attempt gets exactly one `ended` or `never_started`."""
 
-    def progressed(self, job: Job, where: Whereabouts) -> None:
+    def progressed(self, job: Job, where: RemoteStatus) -> None:
         """For a backend other than the local one. Repeating the same news costs nothing."""
 
     def ended(self, job: Job, outcome: Outcome) -> None: ...

@@ -14,10 +14,10 @@ from msgspec.structs import replace
 from jsim_provider.backends.attempt import OUTPUT_WAITS, disk_reserve, output_limit, without_last_output
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.backends.tasks import fault_in_words, start_task
-from jsim_provider.batch.job import PAUSED, Job, Outcome, State, Stop, Whereabouts
+from jsim_provider.batch.job import PAUSED, Job, Outcome, RemoteStatus, State, Stop
 from jsim_provider.batch.queue import Queue
-from jsim_provider.disk import NO_ROOM, require_room, reserve_for_output, sync
 from jsim_provider.errors import InvalidError, JsimError
+from jsim_provider.host.disk import NO_ROOM, require_room, reserve_for_output, sync
 from jsim_provider.state_folder import StateFolder
 
 logger = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ class RemoteAttempt(ABC):
         self.context = context
         # The time is part of it because an attempt that never started is launched again under its number.
         self.name = f"{job.id}.{job.attempt}.{round((job.started_at or 0) * 1e6)}"
-        self.where = job.where or Whereabouts()
+        self.where = job.where or RemoteStatus()
         self.may_be_there = not is_new
         self.stop = job.stop
         self.paused = job.state in PAUSED

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError
-from jsim_provider.variables import ARRAY_VARIABLES, CHECKPOINT_VARIABLE, CREDENTIAL_VARIABLES, JOB_VARIABLES
+from jsim_provider.formats.variables import ARRAY_VARIABLES, CHECKPOINT_VARIABLE, CREDENTIAL_VARIABLES, JOB_VARIABLES
 
 
 def check_variables(spec: JobSpec, of_backend: Collection[str]) -> None:

@@ -12,8 +12,8 @@ from jsim_provider.batch.job import Outcome
 from jsim_provider.batch.process_settings import umask_of
 from jsim_provider.batch.scripts import launcher_of
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.batch.variables import GPU_VARIABLES
 from jsim_provider.errors import InvalidError
+from jsim_provider.formats.variables import GPU_VARIABLES
 
 SCRIPT_FEATURES = frozenset({"script", "redirection", "rlimits", "warning signal"})
 # Files in the script's folder.

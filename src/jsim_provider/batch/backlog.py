@@ -9,7 +9,7 @@ import msgspec
 from jsim_provider.batch.job import Submission
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import RefusedError
-from jsim_provider.units import format_size
+from jsim_provider.formats.units import format_size
 
 # At the peak, which is while a new server reads the store.
 _JOB_BYTES = 800

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
 from jsim_provider.batch.job import Job, State
-from jsim_provider.batch.lineup import ID_MASK, Lineup, Shares
 from jsim_provider.batch.resources import Amounts, Resources, fits, minus, plus
+from jsim_provider.batch.run_queue import ID_MASK, RunQueue, Shares
 
 # How far backfill looks in each queue, so that its cost does not grow with the backlog.
 BACKFILL_SHAPES = 200
 
 
 class Dispatcher:
-    def __init__(self, jobs: Mapping[int, Job], lineups: Mapping[str, Lineup], resources: Resources) -> None:
+    def __init__(self, jobs: Mapping[int, Job], run_queues: Mapping[str, RunQueue], resources: Resources) -> None:
         self._jobs = jobs
-        self._lineups = lineups
+        self._run_queues = run_queues
         self._resources = resources
         self.queue_shares = Shares()
         # Each started job's holdings, with the time by which its wall limit frees them.
@@ -27,41 +27,49 @@ class Dispatcher:
     def at_job_limit(self) -> bool:
         if len(self.holdings) < self.max_local_jobs:
             return False
-        local = (lineup for lineup in self._lineups.values() if lineup.queue.is_local)
-        return sum(len(lineup.running) + len(lineup.paused) for lineup in local) >= self.max_local_jobs
+        local = (run_queue for run_queue in self._run_queues.values() if run_queue.queue.is_local)
+        return sum(len(run_queue.running) + len(run_queue.paused) for run_queue in local) >= self.max_local_jobs
 
     def next_job(self, now: float) -> Job | None:
         free = self._resources.free
         if free[0] <= 0 or self.at_job_limit:
             return None
-        lineups = [lineup for lineup in self._lineups.values() if lineup.can_dispatch and lineup.queue.is_local]
-        if not lineups:
+        run_queues = [
+            run_queue for run_queue in self._run_queues.values() if run_queue.can_dispatch and run_queue.queue.is_local
+        ]
+        if not run_queues:
             self.reserved_for = None
             return None
-        if len(lineups) > 1:
-            lineups.sort(key=lambda lineup: (self.queue_shares.claim(lineup.queue.name), lineup.head()))
-        head = self._head(lineups)
+        if len(run_queues) > 1:
+            run_queues.sort(key=lambda run_queue: (self.queue_shares.claim(run_queue.queue.name), run_queue.head()))
+        head = self._head(run_queues)
         demand = self._resources.demand(head.spec)
         if fits(demand, free):
             self.reserved_for = None
             return head
         self.reserved_for = head.id
-        return self._backfill(lineups, *self._reservation(demand), now)
+        return self._backfill(run_queues, *self._reservation(demand), now)
 
     def upcoming(self, count: int) -> Iterator[Job]:
         """About so many local jobs that are likely to be the next."""
-        local = [lineup for lineup in self._lineups.values() if lineup.queue.is_local and lineup.queue.enabled]
-        lines = [line for lineup in local for line in lineup.ready_by_owner.values()]
+        local = [
+            run_queue for run_queue in self._run_queues.values() if run_queue.queue.is_local and run_queue.queue.enabled
+        ]
+        lines = [line for run_queue in local for line in run_queue.ready_by_owner.values()]
         for line in lines:
             yield from (self._jobs[place & ID_MASK] for place in line[: math.ceil(count / len(lines))])
 
-    def _head(self, lineups: list[Lineup]) -> Job:
+    def _head(self, run_queues: list[RunQueue]) -> Job:
         """A job that has begun to collect resources keeps its turn, unless a higher priority arrives."""
         reserved = self._jobs.get(self.reserved_for or 0)
-        if reserved and reserved.state is State.PENDING and (lineup := self._lineups[reserved.queue]) in lineups:
-            rival = self._jobs[lineup.head()]
-            return rival if lineup.queue.rank(rival.priority) < lineup.queue.rank(reserved.priority) else reserved
-        return self._jobs[lineups[0].head()]
+        if (
+            reserved
+            and reserved.state is State.PENDING
+            and (run_queue := self._run_queues[reserved.queue]) in run_queues
+        ):
+            rival = self._jobs[run_queue.head()]
+            return rival if run_queue.queue.rank(rival.priority) < run_queue.queue.rank(reserved.priority) else reserved
+        return self._jobs[run_queues[0].head()]
 
     def _reservation(self, demand: Amounts) -> tuple[float, Amounts]:
         """By when the demand is sure to be met, and what will be spare then."""
@@ -73,17 +81,17 @@ class Dispatcher:
                 break
         return ready_at, minus(available, demand)
 
-    def _backfill(self, lineups: Iterable[Lineup], ready_at: float, spare: Amounts, now: float) -> Job | None:
+    def _backfill(self, run_queues: Iterable[RunQueue], ready_at: float, spare: Amounts, now: float) -> Job | None:
         """The most urgent job that fits now and either ends in time or uses only what is spare."""
-        for lineup in lineups:
+        for run_queue in run_queues:
             candidates = []
-            for (demand, _), line in islice(lineup.ready_by_shape.items(), BACKFILL_SHAPES):
+            for (demand, _), line in islice(run_queue.ready_by_shape.items(), BACKFILL_SHAPES):
                 if not fits(demand, self._resources.free):
                     continue
                 job = self._jobs[line[0] & ID_MASK]
-                limit = lineup.queue.wall_limit(job.spec)
+                limit = run_queue.queue.wall_limit(job.spec)
                 if fits(demand, spare) or (limit is not None and now + limit <= ready_at):
-                    candidates.append(lineup.urgency(job.owner, line[0]))
+                    candidates.append(run_queue.urgency(job.owner, line[0]))
             if candidates:
                 return self._jobs[min(candidates)[2] & ID_MASK]
         return None

@@ -89,7 +89,7 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
     is_output_cut: bool = False  # it was stopped while the disk had no room for the rest
 
 
-class Whereabouts(Struct, frozen=True, array_like=True, gc=False):
+class RemoteStatus(Struct, frozen=True, array_like=True, gc=False):
     """What another system says of an attempt. Stored by position."""
 
     state: State = State.HANDED_OVER  # or RUNNING, or UNKNOWN
@@ -125,7 +125,7 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
     outcomes: tuple[Outcome, ...] = ()  # one for each attempt that has ended
     cause: str | None = None  # why it finished without success, where no exit status says so
     obstacle: str | None = None  # why no host meets its requirements
-    where: Whereabouts | None = None  # of an attempt that is not local
+    where: RemoteStatus | None = None  # of an attempt that is not local
     paused_seconds: float = 0.0  # of the attempt under way, up to `changed_at`
     suspended_at: float | None = None  # while the attempt under way is suspended by request
     suspended_seconds: float = 0.0  # that attempt's earlier suspensions

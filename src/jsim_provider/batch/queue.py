@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError, RefusedError
-from jsim_provider.units import format_duration
+from jsim_provider.formats.units import format_duration
 
 DEFAULT_QUEUE = "default"
 MAX_NAME_LENGTH = 256

@@ -6,7 +6,7 @@ from itertools import islice
 
 from jsim_provider.batch.calendar import format_time
 from jsim_provider.batch.dependencies import describe_target
-from jsim_provider.batch.job import FINISHED, STARTED, Job, Outcome, State, Whereabouts
+from jsim_provider.batch.job import FINISHED, STARTED, Job, Outcome, RemoteStatus, State
 from jsim_provider.batch.system import BatchSystem
 
 _SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
@@ -38,22 +38,24 @@ def circumstances(system: BatchSystem) -> Hashable:
     """All that `explain` reads for a waiting job, beyond the job itself."""
     gates = tuple(
         (
-            lineup.queue.name,
-            lineup.queue.enabled,
-            lineup.queue.backend,
-            lineup.busy,
-            bool(lineup.earlier_scales),
-            lineup.at_running_limit and lineup.queue.max_running_jobs,
+            run_queue.queue.name,
+            run_queue.queue.enabled,
+            run_queue.queue.backend,
+            run_queue.busy,
+            bool(run_queue.earlier_scales),
+            run_queue.at_running_limit and run_queue.queue.max_running_jobs,
         )
-        for lineup in system.roster.lineups.values()
+        for run_queue in system.job_table.run_queues.values()
     )
     return system.draining, gates, _room(system), system.dependencies.settled
 
 
 def _room(system: BatchSystem) -> Hashable:
     """What is free changes with every start and end, but seldom changes why a job waits."""
-    dispatcher, free = system.roster.dispatcher, system.resources.free
-    if system.draining or not any(each.can_dispatch and each.queue.is_local for each in system.roster.lineups.values()):
+    dispatcher, free = system.job_table.dispatcher, system.resources.free
+    if system.draining or not any(
+        each.can_dispatch and each.queue.is_local for each in system.job_table.run_queues.values()
+    ):
         return None
     return (
         "no slot" if free[0] <= 0 else (free, dispatcher.reserved_for, dispatcher.at_job_limit, bool(system.resuming))
@@ -84,8 +86,8 @@ def describe_outcome(outcome: Outcome) -> str:
 
 
 def _missing_backend(job: Job, system: BatchSystem) -> str | None:
-    lineup = system.roster.lineups.get(job.queue)
-    return system.missing_backends.get(lineup.queue.backend) if lineup else None
+    run_queue = system.job_table.run_queues.get(job.queue)
+    return system.missing_backends.get(run_queue.queue.backend) if run_queue else None
 
 
 def _explain_started(job: Job, system: BatchSystem) -> str:
@@ -93,7 +95,7 @@ def _explain_started(job: Job, system: BatchSystem) -> str:
         return f"Stopping when its backend is back: {job.stop.cause}. A kill gives it up now"
     if job.stop:
         return f"Stopping: {job.stop.cause}"
-    where = job.where or Whereabouts()
+    where = job.where or RemoteStatus()
     if job.state is State.RUNNING:
         running = f"Running on {where.host}" if where.host else "Running"
         return f"{running}, attempt {job.attempt} of {job.spec.retries + 1}" if job.outcomes else running
@@ -137,27 +139,27 @@ def _until_window(job: Job, system: BatchSystem) -> str:
 
 
 def _explain_pending(job: Job, system: BatchSystem) -> str:
-    lineup = system.roster.lineups.get(job.queue)
+    run_queue = system.job_table.run_queues.get(job.queue)
     if system.missing_backends and (problem := _missing_backend(job, system)):
         return f"Waiting: {problem}"
-    if lineup and not lineup.queue.enabled:
+    if run_queue and not run_queue.queue.enabled:
         return f"Waiting: queue {job.queue!r} is disabled"
     if system.drain_reason:
         return f"Waiting: the server is draining, because {system.drain_reason}"
-    if lineup and lineup.earlier_scales:
+    if run_queue and run_queue.earlier_scales:
         return f"Waiting: the jobs of queue {job.queue!r} are being put in their new order"
     if system.draining:
         return "Waiting: the server is draining"
-    if lineup and lineup.at_running_limit:
-        return f"Waiting: queue {job.queue!r} runs at most {lineup.queue.max_running_jobs} at once (MaxRunningJobs)"
-    if lineup is None or not lineup.queue.is_local:
-        return f"Waiting: {lineup.busy}" if lineup and lineup.busy else "Waiting for its turn"
-    if lacking := system.resources.lacking(system.roster.demand(job)):
+    if run_queue and run_queue.at_running_limit:
+        return f"Waiting: queue {job.queue!r} runs at most {run_queue.queue.max_running_jobs} at once (MaxRunningJobs)"
+    if run_queue is None or not run_queue.queue.is_local:
+        return f"Waiting: {run_queue.busy}" if run_queue and run_queue.busy else "Waiting for its turn"
+    if lacking := system.resources.lacking(system.job_table.demand(job)):
         return f"Waiting for {lacking}"
-    if system.roster.dispatcher.at_job_limit:
+    if system.job_table.dispatcher.at_job_limit:
         return "Waiting: the server's limit on open files allows no more jobs at once"
     if system.resuming:
         return "Waiting: free slots are kept for a suspended job that is to go on"
-    if (reserved := system.roster.dispatcher.reserved_for) not in (None, job.id):
+    if (reserved := system.job_table.dispatcher.reserved_for) not in (None, job.id):
         return f"Waiting: what is free is kept for job {reserved}, which is ahead and needs more"
     return "Waiting for its turn"

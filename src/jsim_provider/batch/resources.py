@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from operator import add, le, sub
 
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.units import format_size
+from jsim_provider.formats.units import format_size
 
 GPU = "gpu"
 

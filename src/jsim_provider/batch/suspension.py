@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from jsim_provider.batch.job import Job, State, Stop
 from jsim_provider.batch.queue import Queue
-from jsim_provider.units import format_duration
+from jsim_provider.formats.units import format_duration
 
 
 def clocked(job: Job, now: float) -> Job:

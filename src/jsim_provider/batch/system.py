@@ -1,6 +1,6 @@
 """The batch system as a state machine: events in, changes and instructions out.
 
-The caller applies any number of events, calls `advance`, stores `roster.changes`, and only then
+The caller applies any number of events, calls `advance`, stores `job_table.changes`, and only then
 carries out `instructions`. For a launch it is enough that the job was stored as cleared to start.
 
 What concerns many jobs becomes a chore, of which `advance` does as much as it is given time for.
@@ -22,12 +22,12 @@ from jsim_provider.batch.calendar import time_zone, window_state
 from jsim_provider.batch.chores import Arrival, Chores, Memo, Reordering, Steps, Verdict
 from jsim_provider.batch.dependencies import Dependencies, why_never_met
 from jsim_provider.batch.expansion import job_spec
-from jsim_provider.batch.job import PAUSED, STARTED, Job, Outcome, State, Stop, Submission, Whereabouts
-from jsim_provider.batch.lineup import ID_MASK, Lineup
+from jsim_provider.batch.job import PAUSED, STARTED, Job, Outcome, RemoteStatus, State, Stop, Submission
+from jsim_provider.batch.job_table import JobTable
 from jsim_provider.batch.placement import Busy, Hosts
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
 from jsim_provider.batch.resources import Resources
-from jsim_provider.batch.roster import Roster
+from jsim_provider.batch.run_queue import ID_MASK, RunQueue
 from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError, RefusedError
 
@@ -51,9 +51,9 @@ class Action(Enum):
 class BatchSystem:
     def __init__(self, resources: Resources, zone: ZoneInfo, hosts: Hosts) -> None:
         self._hosts = hosts
-        self.roster = Roster(resources)
+        self.job_table = JobTable(resources)
         self.resources = resources
-        self.jobs = self.roster.jobs
+        self.jobs = self.job_table.jobs
         self.zone = zone
         self.dependencies = Dependencies()
         self.draining = False
@@ -71,46 +71,46 @@ class BatchSystem:
     # Queues
 
     def queue(self, name: str) -> Queue:
-        if name not in self.roster.lineups:
+        if name not in self.job_table.run_queues:
             raise NotFoundError(f"There is no queue named {name!r}")
-        return self.roster.lineups[name].queue
+        return self.job_table.run_queues[name].queue
 
     def put_queue(self, queue: Queue, now: float) -> None:
-        lineup = self.roster.lineups.get(queue.name)
-        if lineup is None:
-            return self.roster.new_lineup(queue)
-        old = lineup.queue
+        run_queue = self.job_table.run_queues.get(queue.name)
+        if run_queue is None:
+            return self.job_table.add_queue(queue)
+        old = run_queue.queue
         if (old.backend, old.backend_options) != (queue.backend, queue.backend_options) and (
-            lineup.running or lineup.paused
+            run_queue.running or run_queue.paused
         ):
             raise RefusedError(f"Queue {queue.name!r} has started jobs, so its backend can't change")
-        lineup.queue = queue
+        run_queue.queue = queue
         if (old.priority_scale, old.backend) != (queue.priority_scale, queue.backend):
-            lineup.earlier_scales.append(old)
-            self._begin_reordering(lineup)
+            run_queue.earlier_scales.append(old)
+            self._begin_reordering(run_queue)
         if (old.max_wall_seconds, old.max_running_jobs) != (queue.max_wall_seconds, queue.max_running_jobs):
-            paused = [place & ID_MASK for place in lineup.paused]
+            paused = [place & ID_MASK for place in run_queue.paused]
             self.chores.add(f"suspensions {queue.name}", self._review_each(paused))
         return None
 
     def unfinished_in(self, queue: str) -> int:
         """Jobs that are accepted and yet to be made count too."""
         arriving = sum(each.remaining for each in self.arrivals.values() if each.queue == queue)
-        return self.roster.lineups[queue].unfinished + arriving
+        return self.job_table.run_queues[queue].unfinished + arriving
 
-    def _begin_reordering(self, lineup: Lineup) -> None:
-        memo = Reordering(lineup.queue.name)
-        self.chores.add(memo.key, self._reorder(lineup), memo)
+    def _begin_reordering(self, run_queue: RunQueue) -> None:
+        memo = Reordering(run_queue.queue.name)
+        self.chores.add(memo.key, self._reorder(run_queue), memo)
 
-    def _reorder(self, lineup: Lineup) -> Steps:
-        for job_id in list(self.jobs) if lineup.unfinished else ():
+    def _reorder(self, run_queue: RunQueue) -> Steps:
+        for job_id in list(self.jobs) if run_queue.unfinished else ():
             job = self.jobs.get(job_id)
-            if job and job.queue == lineup.queue.name:
-                lineup.remove(job)
-                lineup.add(job)
-                self._review(job, self._now, priority=lineup.queue.clamp(job.priority))
+            if job and job.queue == run_queue.queue.name:
+                run_queue.remove(job)
+                run_queue.add(job)
+                self._review(job, self._now, priority=run_queue.queue.clamp(job.priority))
             yield
-        lineup.earlier_scales.clear()
+        run_queue.earlier_scales.clear()
 
     # Arrivals
 
@@ -141,7 +141,7 @@ class BatchSystem:
         """
         spec, now = submission.spec, submission.submitted_at
         queue.check_entry(spec, submission.count, self.unfinished_in(queue.name))
-        self.roster.backlog.admit(submission)
+        self.job_table.backlog.admit(submission)
         priority = queue.default_priority if spec.priority is None else spec.priority
         self._note_dependencies(submission)
         arrival = Arrival(
@@ -153,7 +153,7 @@ class BatchSystem:
             doom=doom,
         )
         if spec.array:
-            self.roster.tally_of(submission).unfinished += submission.count
+            self.job_table.tally_of(submission).unfinished += submission.count
         self._make_jobs(submission, arrival, now)
         if arrival.remaining:
             self._expect(submission, arrival)
@@ -188,13 +188,13 @@ class BatchSystem:
         model = replace(self._placed(first, now), changed_at=submission.submitted_at)
         room = count
         if spec.array:
-            tally = self.roster.tally_of(submission)
+            tally = self.job_table.tally_of(submission)
             tally.unfinished -= count  # as they are put, they are counted again
             if tally.cap and model.state is State.PENDING:
                 room = 0 if tally.throttled else tally.cap - tally.under_way
-        self.roster.put_new(model, ids[:room])
+        self.job_table.put_new(model, ids[:room])
         if room < count:
-            self.roster.put_new(replace(model, state=State.THROTTLED), ids[room:])
+            self.job_table.put_new(replace(model, state=State.THROTTLED), ids[room:])
         doom = arrival.doom or self._refusal_of_swept(model, queue, now)
         if doom:
             for job_id in ids:
@@ -215,8 +215,8 @@ class BatchSystem:
         if arrival is None:
             return submission.job_ids
         self.chores.drop(arrival.key)
-        self.roster.backlog.remove(submission, arrival.remaining)
-        tally = self.roster.tally_of(submission)
+        self.job_table.backlog.remove(submission, arrival.remaining)
+        tally = self.job_table.tally_of(submission)
         tally.unfinished -= arrival.remaining
         if not tally.unfinished:
             self._array_ended(submission)
@@ -241,13 +241,13 @@ class BatchSystem:
             submissions[submission.id] = submission
             known = len(self.jobs)
             for job in its_jobs:
-                self.roster.index(job)
-            self.roster.backlog.restore(submission, len(self.jobs) - known)
+                self.job_table.index(job)
+            self.job_table.backlog.restore(submission, len(self.jobs) - known)
         self._restore_chores(list(memos), submissions)
         for job in filter(None, map(self.jobs.get, cleared)):
             if job.state is State.PENDING:
-                self.roster.put(replace(job, state=State.RUNNING, changed_at=cleared_at, started_at=cleared_at))
-        self.roster.arrays_with_room.update(self.roster.arrays)
+                self.job_table.put(replace(job, state=State.RUNNING, changed_at=cleared_at, started_at=cleared_at))
+        self.job_table.arrays_with_room.update(self.job_table.arrays)
         for job in list(self.jobs.values()):
             # The host may have grown or shrunk, and the clock may have been set back.
             if job.state in _REVIEWED_AT_START or _is_timed_ahead(job, now) or self.too_large(job):
@@ -257,11 +257,11 @@ class BatchSystem:
         for memo in memos:
             if isinstance(memo, Arrival):
                 submission = submissions[memo.first_id]
-                self.roster.tally_of(submission).unfinished += memo.remaining
-                self.roster.backlog.restore(submission, memo.remaining)
+                self.job_table.tally_of(submission).unfinished += memo.remaining
+                self.job_table.backlog.restore(submission, memo.remaining)
                 self._expect(submission, memo)
-            elif isinstance(memo, Reordering) and memo.queue in self.roster.lineups:
-                self._begin_reordering(self.roster.lineups[memo.queue])
+            elif isinstance(memo, Reordering) and memo.queue in self.job_table.run_queues:
+                self._begin_reordering(self.job_table.run_queues[memo.queue])
         verdicts = {memo.dependency: memo for memo in memos if isinstance(memo, Verdict)}
         for submission in submissions.values():
             if submission.spec.after:
@@ -270,7 +270,7 @@ class BatchSystem:
         self._pass_on(verdicts.values())
 
     def is_unfinished(self, dependency: Dependency) -> bool:
-        return dependency.target in (self.roster.arrays if dependency.whole_array else self.jobs)
+        return dependency.target in (self.job_table.arrays if dependency.whole_array else self.jobs)
 
     def _note_dependencies(self, submission: Submission) -> None:
         if submission.spec.after:
@@ -291,7 +291,7 @@ class BatchSystem:
         if job.where:
             self._change(replace(job, priority=priority), Action.REPRIORITIZE)
         else:
-            self.roster.put(replace(job, priority=priority))
+            self.job_table.put(replace(job, priority=priority))
 
     def move(self, job_id: int, queue_name: str, now: float) -> None:
         job, target = self.jobs[job_id], self.queue(queue_name)
@@ -332,12 +332,12 @@ class BatchSystem:
 
     # News from the backend
 
-    def progressed(self, job_id: int, where: Whereabouts, now: float) -> None:
+    def progressed(self, job_id: int, where: RemoteStatus, now: float) -> None:
         job = self.jobs[job_id]
         if where != job.where:
             job = replace(job, where=where)
             state = job.state if job.state is State.PARKED else _held(job) if job.state in PAUSED else where.state
-            self.roster.put(_in_state(job, state, job.wake_at or math.inf, now))
+            self.job_table.put(_in_state(job, state, job.wake_at or math.inf, now))
             if job.held and job.suspended_at is None and job.running_since is not None:
                 self._review(self.jobs[job_id], now)  # it began to run before the hold reached it
 
@@ -354,7 +354,7 @@ class BatchSystem:
         elif job.stop or len(job.outcomes) > job.spec.retries:
             self._finish(replace(job, state=State.FAILED, cause=outcome.cause), now)
         else:
-            self.roster.put(self._placed(replace(job, not_before=now + _retry_delay(job)), now))
+            self.job_table.put(self._placed(replace(job, not_before=now + _retry_delay(job)), now))
 
     def never_started(self, job_id: int, now: float) -> None:
         """A recorded launch did not take place, so the job waits again."""
@@ -362,7 +362,7 @@ class BatchSystem:
         if job.stop:
             self._finish(replace(job, state=job.stop.state, cause=job.stop.cause), now)
         else:
-            self.roster.put(self._placed(job, now))
+            self.job_table.put(self._placed(job, now))
 
     def _off_host(self, job_id: int) -> Job:
         self.resuming.pop(job_id, None)
@@ -373,7 +373,7 @@ class BatchSystem:
 
     @property
     def next_wakeup(self) -> float:
-        return self.roster.timers.earliest
+        return self.job_table.timers.earliest
 
     def clock_set_back(self, now: float) -> None:
         self.chores.add("clock set back", self._review_timed())
@@ -409,7 +409,7 @@ class BatchSystem:
             self.chores.take_turn()
             self._add_due_chores(now)
         for job in [self.jobs[job_id] for job_id in self.resuming]:
-            if min(self.roster.demand(job)[0], self.resources.total[0]) > max(self.resources.free[0], 0):
+            if min(self.job_table.demand(job)[0], self.resources.total[0]) > max(self.resources.free[0], 0):
                 break
             del self.resuming[job.id]
             self._change(_in_state(job, _unpaused(job), job.wake_at or math.inf, now), Action.RESUME)
@@ -417,23 +417,23 @@ class BatchSystem:
             self._dispatch(now)
 
     def _add_due_chores(self, now: float) -> None:
-        for owner in self.roster.timers.owners_due(now):
+        for owner in self.job_table.timers.owners_due(now):
             key = f"timers {owner}"
             if key not in self.chores:
                 self.chores.add(key, self._review_due(owner))
-        while self.roster.arrays_with_room:
-            first_id = self.roster.arrays_with_room.pop()
+        while self.job_table.arrays_with_room:
+            first_id = self.job_table.arrays_with_room.pop()
             key = f"throttled {first_id}"
             if key not in self.chores:
                 self.chores.add(key, self._fill_room(first_id))
 
     def _review_due(self, owner: str) -> Steps:
-        for job_id in iter(lambda: self.roster.timers.first_due(owner, self._now), None):
+        for job_id in iter(lambda: self.job_table.timers.first_due(owner, self._now), None):
             self._review(self.jobs[job_id], self._now)
             yield
 
     def _fill_room(self, first_id: int) -> Steps:
-        tally = self.roster.arrays.get(first_id)
+        tally = self.job_table.arrays.get(first_id)
         while tally and tally.throttled and tally.has_room:
             self._review(self.jobs[tally.throttled[0]], self._now)
             yield
@@ -446,19 +446,19 @@ class BatchSystem:
 
     def _dispatch(self, now: float) -> None:
         # Nothing new starts here ahead of a job that has already begun.
-        while not self.resuming and self._dispatch_steps > 0 and (ready := self.roster.dispatcher.next_job(now)):
+        while not self.resuming and self._dispatch_steps > 0 and (ready := self.job_table.dispatcher.next_job(now)):
             if not self._set_aside(ready, now):
                 self._launch(replace(ready, devices=self.resources.pick_gpus(ready.spec)), now)
-        for lineup in self.roster.lineups.values():
-            while not lineup.queue.is_local and self._dispatch_steps > 0 and lineup.can_dispatch:
-                if self._set_aside(ready := self.jobs[lineup.head()], now):
+        for run_queue in self.job_table.run_queues.values():
+            while not run_queue.queue.is_local and self._dispatch_steps > 0 and run_queue.can_dispatch:
+                if self._set_aside(ready := self.jobs[run_queue.head()], now):
                     continue
-                answer = self._hosts.reserve(ready, lineup.queue)
-                lineup.busy = answer.reason if isinstance(answer, Busy) else None
+                answer = self._hosts.reserve(ready, run_queue.queue)
+                run_queue.busy = answer.reason if isinstance(answer, Busy) else None
                 if isinstance(answer, Busy):
                     break
                 self._dispatch_steps -= 1
-                self._launch(replace(ready, where=Whereabouts(host=answer)), now)
+                self._launch(replace(ready, where=RemoteStatus(host=answer)), now)
 
     def _set_aside(self, job: Job, now: float) -> bool:
         """Whether a ready job turns out not to be: its requirements may no longer be met, or its timer may be late."""
@@ -470,18 +470,18 @@ class BatchSystem:
         if job.id in self.jobs and self.jobs[job.id].state is State.PENDING:
             return False
         self._dispatch_steps -= 1
-        self.roster.user_shares.served(job.owner)  # or a million such jobs would keep the turn
+        self.job_table.user_shares.served(job.owner)  # or a million such jobs would keep the turn
         return True
 
     def _launch(self, job: Job, now: float) -> None:
-        self.roster.user_shares.served(job.owner)
-        self.roster.dispatcher.queue_shares.served(job.queue)
+        self.job_table.user_shares.served(job.owner)
+        self.job_table.dispatcher.queue_shares.served(job.queue)
         self._change(replace(job, state=_unpaused(job), changed_at=now, started_at=now), Action.LAUNCH)
 
     # The rules behind them
 
     def _change(self, job: Job, action: Action) -> None:
-        self.roster.put(job)
+        self.job_table.put(job)
         self.instructions.append((action, job))
 
     def _review(self, job: Job, now: float, **changes: Any) -> None:
@@ -494,7 +494,7 @@ class BatchSystem:
         elif job.state in STARTED:
             self._review_started(wanted, now)
         elif (placed := self._placed(wanted, now)) != job:
-            self.roster.put(placed)
+            self.job_table.put(placed)
 
     def _review_started(self, job: Job, now: float) -> None:
         window_open, wake_at = self._window(job, now)
@@ -517,12 +517,12 @@ class BatchSystem:
         if (state in PAUSED) != (job.state in PAUSED):
             self._change(reviewed, Action.PAUSE if state in PAUSED else Action.RESUME)
         elif reviewed != self.jobs[job.id]:
-            self.roster.put(reviewed)
+            self.job_table.put(reviewed)
 
     def _placed(self, job: Job, now: float) -> Job:
         """The job in the waiting state that names its first obstacle."""
         window_open, wake_at = self._window(job, now)
-        tally, obstacle = self.roster.arrays.get(job.submission.id), None
+        tally, obstacle = self.job_table.arrays.get(job.submission.id), None
         if job.held:
             state = State.HELD
         elif job.submission.id in self.dependencies.unmet:
@@ -557,7 +557,7 @@ class BatchSystem:
         return time_zone(spec.time_zone) if spec.time_zone else self.zone
 
     def _finish(self, job: Job, now: float) -> None:
-        self.roster.put(replace(job, changed_at=now, wake_at=None))
+        self.job_table.put(replace(job, changed_at=now, wake_at=None))
         submission, succeeded = job.submission, job.state is State.SUCCEEDED
         self._pass_on(self.dependencies.verdicts(job.id, False, succeeded))
         if not submission.spec.array:
@@ -566,11 +566,11 @@ class BatchSystem:
         if not succeeded and not submission.failed:
             submission.failed = True
             self._pass_on(self.dependencies.verdicts(submission.id, True, False, ["success"]))
-        if not self.roster.arrays[submission.id].unfinished:
+        if not self.job_table.arrays[submission.id].unfinished:
             self._array_ended(submission)
 
     def _array_ended(self, submission: Submission) -> None:
-        del self.roster.arrays[submission.id]
+        del self.job_table.arrays[submission.id]
         self._pass_on(self.dependencies.verdicts(submission.id, True, not submission.failed))
         self.dependencies.drop(submission)
 

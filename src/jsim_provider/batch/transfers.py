@@ -5,18 +5,16 @@ import posixpath
 import re
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Literal
 
 from msgspec import Struct
 
 from jsim_provider.errors import InvalidError
+from jsim_provider.formats.kept_files import Creation
 
 # The schemes of a URI that staging is built for; "client" stands for a URI that has none.
 SCHEMES = frozenset({"client", "file", "ftp", "gsiftp", "http", "https", "sftp"})
 
 APPENDING_SCHEMES = frozenset({"client", "file", "ftp", "sftp"})
-
-Creation = Literal["overwrite", "append", "dontOverwrite"]
 
 
 class Credential(Struct, frozen=True):
@@ -55,17 +53,6 @@ class StagedFile(Struct, frozen=True, omit_defaults=True):
     @property
     def client_target(self) -> str | None:
         return next((uri or self.name for uri in self.targets if scheme_of(uri) == "client"), None)
-
-
-class KeptFile(Struct, frozen=True):
-    """A file that the client can fetch."""
-
-    name: str
-    size: int
-    is_input: bool
-    is_executable: bool
-    save_as: str
-    creation: Creation
 
 
 class TemplateFile(Struct, frozen=True, omit_defaults=True):

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from jsim_provider.cim.errors import CimError, Status
 from jsim_provider.cim.provider import MethodProvider, Provider, Reference, Request, Required, Scan, Values
 from jsim_provider.cim.repository import SchemaEditor
 from jsim_provider.cim.schema import CimClass, Schema
 from jsim_provider.cim.static import StaticProvider
 from jsim_provider.cim.statistics import Statistics
-from jsim_provider.cim.values import ObjectPath, coerce
 from jsim_provider.errors import InvalidError, NotFoundError
+from jsim_provider.wire.status import CimError, Status
+from jsim_provider.wire.values import ObjectPath, coerce
 
 
 class Broker:

@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from jsim_provider.cim.errors import CimError, Status
 from jsim_provider.cim.provider import Provider, Reference
 from jsim_provider.cim.schema import CimClass, Member
-from jsim_provider.cim.values import ObjectPath, integer_range
+from jsim_provider.wire.status import CimError, Status
+from jsim_provider.wire.values import ObjectPath, integer_range
 
 _MAX_INTERVAL = timedelta(days=10**8)
 

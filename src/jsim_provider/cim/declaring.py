@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from jsim_provider.cim.errors import CimError, Status
 from jsim_provider.cim.schema import NO_CLASS, CimClass, Member, Qualified, Qualifier, Schema, inheriting
 from jsim_provider.errors import InvalidError
+from jsim_provider.wire.status import CimError, Status
 
 MAX_NAME_LENGTH = 256
 

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from jsim_provider.cim.schema import CimClass
-from jsim_provider.cim.values import ObjectPath
 from jsim_provider.errors import UnsupportedError
+from jsim_provider.wire.values import ObjectPath
 
 if TYPE_CHECKING:
     from jsim_provider.cim.broker import Broker

@@ -8,9 +8,9 @@ from typing import Any
 
 from jsim_provider.cim import query
 from jsim_provider.cim.broker import Broker
-from jsim_provider.cim.errors import CimError, Status
 from jsim_provider.cim.provider import Page, Provider, Request, Scan, SlowPageError
 from jsim_provider.cim.schema import CimClass, Schema
+from jsim_provider.wire.status import CimError, Status
 
 _TURN_SECONDS = 0.02
 

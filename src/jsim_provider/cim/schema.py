@@ -9,9 +9,9 @@ from typing import Any
 
 import pywbem
 
-from jsim_provider.cim.errors import CimError, Status
 from jsim_provider.cim.mof import compile_mof
-from jsim_provider.cim.values import parse_datetime
+from jsim_provider.wire.status import CimError, Status
+from jsim_provider.wire.values import parse_datetime
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Protocol
 
 from sortedcontainers import SortedDict
 
-from jsim_provider.cim.errors import CimError, Status
 from jsim_provider.cim.provider import Context, Page, Provider, Reference, Request, Required, Scan, Values
 from jsim_provider.cim.schema import Member
 from jsim_provider.cim.static_values import as_requested, hashable, likeness, path_of, typed_keys, typed_value
-from jsim_provider.cim.values import ObjectPath
 from jsim_provider.errors import AlreadyExistsError, InvalidError, JsimError
+from jsim_provider.wire.status import CimError, Status
+from jsim_provider.wire.values import ObjectPath
 
 _ROWS_A_PAGE = 128
 

@@ -7,9 +7,9 @@ from lxml import etree
 
 from jsim_provider.cim.provider import Reference, Values
 from jsim_provider.cim.schema import CimClass, Member
-from jsim_provider.cim.values import ObjectPath, TypedKeys, coerce_exactly, format_datetime
 from jsim_provider.errors import InvalidError
-from jsim_provider.safe_xml import parse_xml
+from jsim_provider.formats.safe_xml import parse_xml
+from jsim_provider.wire.values import ObjectPath, TypedKeys, coerce_exactly, format_datetime
 
 if TYPE_CHECKING:
     from jsim_provider.cim.broker import Broker

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.broker import Broker
-from jsim_provider.cim.errors import Status
 from jsim_provider.cim.provider import Reference, Request, Scan
 from jsim_provider.cim.schema import CimClass, Member, Schema
 from jsim_provider.cim.static import StaticProvider
-from jsim_provider.cim.values import ObjectPath
+from jsim_provider.wire.status import Status
+from jsim_provider.wire.values import ObjectPath
 
 
 class Route(NamedTuple):

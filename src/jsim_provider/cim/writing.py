@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.broker import Broker
 from jsim_provider.cim.checking import checked
-from jsim_provider.cim.errors import CimError, Status
 from jsim_provider.cim.provider import Provider, Reference, Request, Values
 from jsim_provider.cim.schema import CimClass, Member
 from jsim_provider.cim.static import StaticProvider
-from jsim_provider.cim.values import Instance, ObjectPath, coerce
 from jsim_provider.errors import InvalidError, UnsupportedError
+from jsim_provider.wire.status import CimError, Status
+from jsim_provider.wire.values import Instance, ObjectPath, coerce
 
 
 class MethodResult(NamedTuple):

@@ -8,8 +8,9 @@ from urllib.parse import unquote
 
 from lxml import etree
 
-from jsim_provider.cim.values import ObjectPath
-from jsim_provider.cimxml.reading import (
+from jsim_provider.formats.safe_xml import parse_xml
+from jsim_provider.wire.values import ObjectPath
+from jsim_provider.wire.xml_reading import (
     Element,
     NotCimXmlError,
     children,
@@ -18,7 +19,6 @@ from jsim_provider.cimxml.reading import (
     read_path,
     required,
 )
-from jsim_provider.safe_xml import parse_xml
 
 _VALUE_WITH_RETURN = re.compile(rb"<(?:VALUE|KEYVALUE[^<>\r]*+)(?<!/)>[^<\r]*+\r[^<]*+")
 

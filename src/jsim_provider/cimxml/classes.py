@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from jsim_provider.cim.schema import CimClass, Member, Qualified, Qualifier
-from jsim_provider.cimxml.writing import DOCUMENT_START, value_xml
+from jsim_provider.wire.xml_writing import DOCUMENT_START, value_xml
 
 ALL_SCOPES = ("CLASS", "ASSOCIATION", "REFERENCE", "PROPERTY", "METHOD", "PARAMETER", "INDICATION")
 

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 from jsim_provider.cim.declaring import check_name
 from jsim_provider.cim.schema import CimClass, Member, Qualifier
 from jsim_provider.cim.static_values import check_embedded
-from jsim_provider.cim.values import coerce_exactly
 from jsim_provider.cimxml.classes import ALL_SCOPES
-from jsim_provider.cimxml.reading import Element, expect, read_value, required
 from jsim_provider.errors import InvalidError, UnsupportedError
+from jsim_provider.wire.values import coerce_exactly
+from jsim_provider.wire.xml_reading import Element, expect, read_value, required
 
 Named = TypeVar("Named", Member, Qualifier)
 

@@ -6,9 +6,9 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from jsim_provider.cim.errors import CimError, Status
 from jsim_provider.cim.limits import DEFAULT_TIMEOUT_SECONDS, MAX_OPEN_A_USER, MAX_TIMEOUT_SECONDS
 from jsim_provider.cimxml.cursor import Cursor
+from jsim_provider.wire.status import CimError, Status
 
 
 @dataclass

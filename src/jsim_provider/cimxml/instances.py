@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from jsim_provider.cim.provider import Provider, Reference
 from jsim_provider.cim.schema import Member
-from jsim_provider.cim.values import ObjectPath
 from jsim_provider.cimxml.classes import property_tags
-from jsim_provider.cimxml.text import escape, markup_escape
-from jsim_provider.cimxml.writing import formatter, key_value_start, namespace_xml, path_xml, value_xml
+from jsim_provider.wire.values import ObjectPath
+from jsim_provider.wire.xml_text import escape, markup_escape
+from jsim_provider.wire.xml_writing import formatter, key_value_start, namespace_xml, path_xml, value_xml
 
 
 class Form(Enum):

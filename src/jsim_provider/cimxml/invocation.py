@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from jsim_provider.cim.broker import Broker
-from jsim_provider.cim.errors import Status
 from jsim_provider.cim.provider import Reference, Request, Scan
 from jsim_provider.cim.schema import CimClass, Schema
 from jsim_provider.cim.traversal import Route
-from jsim_provider.cim.values import ObjectPath, coerce
 from jsim_provider.cimxml.cache import Cache
 from jsim_provider.cimxml.classes import ClassView
 from jsim_provider.cimxml.cursor import Cursor
 from jsim_provider.cimxml.enumerations import Enumerations
 from jsim_provider.cimxml.instances import Form, Shape
 from jsim_provider.errors import InvalidError, UnsupportedError
+from jsim_provider.wire.status import Status
+from jsim_provider.wire.values import ObjectPath, coerce
 
 # What goes inside IMETHODRESPONSE: all at once, or piece by piece.
 Reply = str | Generator[bytes, None, None]

@@ -1,17 +1,17 @@
 """The intrinsic operations of DSP0200, 5.4.2, that answer in one reply."""
 
 from jsim_provider.cim import writing
-from jsim_provider.cim.errors import CimError, Status
 from jsim_provider.cim.provider import Reference
 from jsim_provider.cim.querying import run_query
 from jsim_provider.cim.schema import Member
 from jsim_provider.cim.traversal import traverse, traverse_classes
-from jsim_provider.cim.values import Instance, ObjectPath, coerce_exactly
 from jsim_provider.cimxml.classes import class_xml, declaration_xml
 from jsim_provider.cimxml.instances import Form, Shape, encoder, member_xml
 from jsim_provider.cimxml.invocation import Invocation, Reply, enclosed, operation, returning
-from jsim_provider.cimxml.writing import name_xml, path_xml
 from jsim_provider.errors import InvalidError, NotFoundError
+from jsim_provider.wire.status import CimError, Status
+from jsim_provider.wire.values import Instance, ObjectPath, coerce_exactly
+from jsim_provider.wire.xml_writing import name_xml, path_xml
 
 _CLASS_VIEW = "LocalOnly IncludeQualifiers IncludeClassOrigin"
 FAR_END = "AssocClass ResultClass Role ResultRole"

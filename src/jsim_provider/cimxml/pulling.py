@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Generator
 
-from jsim_provider.cim.errors import CimError, Status
 from jsim_provider.cim.provider import Scan
 from jsim_provider.cim.querying import filter_scans, run_filter, run_query
 from jsim_provider.cim.traversal import traverse
@@ -12,8 +11,9 @@ from jsim_provider.cimxml.cursor import Cursor
 from jsim_provider.cimxml.instances import Form, Shape
 from jsim_provider.cimxml.invocation import Invocation, Reply, enclosed, operation, returning
 from jsim_provider.cimxml.operations import FAR_END
-from jsim_provider.cimxml.writing import value_xml
 from jsim_provider.errors import InvalidError
+from jsim_provider.wire.status import CimError, Status
+from jsim_provider.wire.xml_writing import value_xml
 
 _OPEN = "FilterQueryLanguage FilterQuery OperationTimeout ContinueOnError MaxObjectCount"
 

@@ -5,9 +5,7 @@ from collections.abc import Generator
 from contextlib import closing
 
 from jsim_provider.cim.broker import Broker
-from jsim_provider.cim.errors import Status, status_of
 from jsim_provider.cim.provider import Request, Values
-from jsim_provider.cim.values import ObjectPath
 from jsim_provider.cim.writing import invoke_method
 from jsim_provider.cimxml import operations, pulling, schema_changes  # noqa: F401  (they fill the table of operations)
 from jsim_provider.cimxml.cache import Cache
@@ -15,11 +13,13 @@ from jsim_provider.cimxml.call import Call, not_valid
 from jsim_provider.cimxml.enumerations import Enumerations
 from jsim_provider.cimxml.instances import member_xml
 from jsim_provider.cimxml.invocation import Invocation, Reply, find_operation, typed_arguments
-from jsim_provider.cimxml.reading import NotCimXmlError, read_named
 from jsim_provider.cimxml.repeats import Repeat
-from jsim_provider.cimxml.text import attribute
-from jsim_provider.cimxml.writing import MESSAGE_END, message_start
 from jsim_provider.errors import JsimError
+from jsim_provider.wire.status import Status, status_of
+from jsim_provider.wire.values import ObjectPath
+from jsim_provider.wire.xml_reading import NotCimXmlError, read_named
+from jsim_provider.wire.xml_text import attribute
+from jsim_provider.wire.xml_writing import MESSAGE_END, message_start
 
 logger = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 from jsim_provider.cim.schema import CimClass
 from jsim_provider.cimxml.declarations import read_class, read_declaration
 from jsim_provider.cimxml.invocation import Invocation, Reply, operation
-from jsim_provider.cimxml.reading import Element
 from jsim_provider.errors import InvalidError
+from jsim_provider.wire.xml_reading import Element
 
 
 def _element(call: Invocation, parameter: str, tag: str) -> Element:

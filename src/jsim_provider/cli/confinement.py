@@ -17,7 +17,7 @@ def doctor(as_json: bool) -> None:
     try:
         found = connect().capabilities()
     except NoServerError:
-        from jsim_provider.backends.confinement.capabilities import Capabilities
+        from jsim_provider.backends.local.capabilities import Capabilities
         from jsim_provider.client.records import Capability
         from jsim_provider.config import folder_config
 

@@ -18,7 +18,6 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import Any
 
-from jsim_provider.backends.interactive.frames import PIECE_BYTES, SIZE, Frame, Greeting, Kind
 from jsim_provider.cli.output import STREAMS, interject, write_all
 from jsim_provider.cli.patience import Patience, PatientClient
 from jsim_provider.client.jobs import SERVICE
@@ -27,6 +26,7 @@ from jsim_provider.client.screen import Screen
 from jsim_provider.client.terminal import Input, Line
 from jsim_provider.errors import RefusedError
 from jsim_provider.state_folder import Address
+from jsim_provider.wire.frames import PIECE_BYTES, SIZE, Frame, Greeting, Kind
 
 _DETACH_KEY = b"\x1d"  # Ctrl-]
 _REPLAYED_BYTES = 64 * 1024

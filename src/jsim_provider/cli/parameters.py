@@ -11,8 +11,8 @@ import click
 
 from jsim_provider.cli.common import given, options, submitter_environment
 from jsim_provider.errors import InvalidError
-from jsim_provider.units import parse_duration, parse_size
-from jsim_provider.variables import sort_variables
+from jsim_provider.formats.units import parse_duration, parse_size
+from jsim_provider.formats.variables import sort_variables
 
 
 class Parsed(click.ParamType):
@@ -123,7 +123,7 @@ def job_settings(typed: dict[str, Any], is_new: bool = True) -> Any:
         settings["implicit_directory"] = "cwd" not in settings
         settings["explicit_variables"] = [entry.partition("=")[0] for entry in variables]
     if is_new and "TZ" in os.environ and settings.keys() & {"windows", "cron", "every"}:
-        from jsim_provider.host_zone import host_zone_name
+        from jsim_provider.config.host_zone import host_zone_name
 
         settings.setdefault("time_zone", host_zone_name())
     if is_new or "cwd" in settings:

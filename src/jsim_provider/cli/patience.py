@@ -10,8 +10,8 @@ from jsim_provider.cli.common import state_folder
 from jsim_provider.cli.printing import ServerLostError
 from jsim_provider.client import Client, UnreachableError
 from jsim_provider.client.connection import Connection, find_address
+from jsim_provider.formats.units import format_duration
 from jsim_provider.state_folder import Address
-from jsim_provider.units import format_duration
 
 T = TypeVar("T")
 

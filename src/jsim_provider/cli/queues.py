@@ -7,7 +7,7 @@ import click
 from jsim_provider.cli.common import command, connect, given, json_option, options
 from jsim_provider.cli.parameters import DURATION, or_none
 from jsim_provider.cli.printing import print_fields, print_json, print_table
-from jsim_provider.units import format_duration
+from jsim_provider.formats.units import format_duration
 
 _LIMIT = or_none(click.INT)
 _settings = options(

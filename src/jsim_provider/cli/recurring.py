@@ -9,7 +9,7 @@ from jsim_provider.cli.common import command, connect, json_option, options, she
 from jsim_provider.cli.parameters import DURATION, TIME, job_settings, or_none, run_options
 from jsim_provider.cli.printing import print_fields, print_json, print_table
 from jsim_provider.client import RecurringJob
-from jsim_provider.units import format_duration
+from jsim_provider.formats.units import format_duration
 
 _settings = options(
     click.argument("name"),

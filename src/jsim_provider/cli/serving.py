@@ -10,8 +10,8 @@ from jsim_provider.cli.common import command, connect, given, json_option, state
 from jsim_provider.cli.printing import print_fields, print_json, print_table, printable
 from jsim_provider.client import NoServerError
 from jsim_provider.errors import InvalidError
+from jsim_provider.formats.units import format_size
 from jsim_provider.state_folder import StateFolder
-from jsim_provider.units import format_size
 
 
 @command()

@@ -11,7 +11,7 @@ import click
 from jsim_provider.cli.common import command, connect, for_each, ids_argument, json_option
 from jsim_provider.cli.printing import print_table, printable
 from jsim_provider.errors import DeniedError, NotFoundError, RefusedError
-from jsim_provider.units import format_size
+from jsim_provider.formats.units import format_size
 
 _BAR_FROM_BYTES = 8 << 20
 _PROBLEMS_SHOWN = 10

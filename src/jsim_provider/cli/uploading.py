@@ -15,8 +15,8 @@ from jsim_provider.cli.parameters import job_settings
 from jsim_provider.cli.transfers import transfer_bar
 from jsim_provider.client import Client, Submitted
 from jsim_provider.errors import InvalidError
+from jsim_provider.host.files import names_below
 from jsim_provider.languages.sbatch.directives import is_script
-from jsim_provider.staging.places import names_below
 
 
 def request_with_files(

@@ -13,7 +13,7 @@ from jsim_provider.client import Client, Job
 from jsim_provider.client.jobs import FINISHED, UNFINISHED
 from jsim_provider.client.records import Confinement
 from jsim_provider.errors import NotFoundError
-from jsim_provider.units import format_duration, format_size
+from jsim_provider.formats.units import format_duration, format_size
 
 _LISTED = ("id", "name", "queue", "owner", "state", "elapsed", "status")
 

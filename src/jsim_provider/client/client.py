@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, Unpack
 
-from jsim_provider.cim.values import Instance, ObjectPath
 from jsim_provider.client.connection import Connection, find_address
 from jsim_provider.client.jobs import SERVICE, JobCalls, command_terms
 from jsim_provider.client.records import (
@@ -23,6 +22,7 @@ from jsim_provider.client.surroundings import with_surroundings
 from jsim_provider.client.translation import text_of, time_of, to_cim
 from jsim_provider.errors import NotFoundError, RefusedError
 from jsim_provider.state_folder import Address, StateFolder
+from jsim_provider.wire.values import Instance, ObjectPath
 
 _QUEUE, _RECURRING, _ACCOUNT = "JSIM_BatchQueue", "JSIM_RecurringBatchJob", "JSIM_Account"
 _FORWARDS = "JSIM_QueueForwardsToBatchSAP"

@@ -8,10 +8,14 @@ from typing import Any
 from urllib.parse import quote
 from xml.etree import ElementTree
 
-from jsim_provider.cim.errors import error_for
-from jsim_provider.cim.values import Instance, ObjectPath
-from jsim_provider.cimxml.reading import read_instance, read_named, read_path
-from jsim_provider.cimxml.writing import (
+from jsim_provider.client.link import DENIALS, Link, Response, UnreachableError
+from jsim_provider.client.tables import Table, read_tables
+from jsim_provider.errors import DeniedError, InvalidError, JsimError
+from jsim_provider.state_folder import Address, StateFolder
+from jsim_provider.wire.status import error_for
+from jsim_provider.wire.values import Instance, ObjectPath
+from jsim_provider.wire.xml_reading import read_instance, read_named, read_path
+from jsim_provider.wire.xml_writing import (
     MESSAGE_END,
     message_start,
     name_xml,
@@ -20,10 +24,6 @@ from jsim_provider.cimxml.writing import (
     type_of,
     value_xml,
 )
-from jsim_provider.client.link import DENIALS, Link, Response, UnreachableError
-from jsim_provider.client.tables import Table, read_tables
-from jsim_provider.errors import DeniedError, InvalidError, JsimError
-from jsim_provider.state_folder import Address, StateFolder
 
 NAMESPACE = "root/cimv2"
 _TAIL_BYTES = 1 << 17

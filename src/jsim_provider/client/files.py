@@ -9,11 +9,11 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 
-from jsim_provider.batch.transfers import KeptFile
 from jsim_provider.client.link import Link
 from jsim_provider.client.records import Files, Moved
 from jsim_provider.errors import InvalidError, JsimError, RefusedError
-from jsim_provider.staging.places import Places, explained, make_runnable, open_regular, receiving
+from jsim_provider.formats.kept_files import KeptFile
+from jsim_provider.host.files import JobFolders, explained, make_runnable, open_regular, receiving
 
 _PIECE_BYTES = 1 << 20
 _LONGEST_QUERY = 8000  # that proxies let through
@@ -55,7 +55,7 @@ def save(link: Link, job_id: str, file: KeptFile, folder: str, moved: Moved) -> 
     path = os.path.normpath(os.path.join(folder, file.save_as))
     try:
         with (
-            receiving(Places(folder, None, {}).path(file.save_as), file.creation) as draft,
+            receiving(JobFolders(folder, None, {}).path(file.save_as), file.creation) as draft,
             closing(link.request("GET", _path("jobs", job_id, file.name)).accepted()) as response,
         ):
             for piece in response.pieces():

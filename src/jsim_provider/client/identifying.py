@@ -9,9 +9,9 @@ import socket
 
 import httptools
 
-from jsim_provider import proof
-from jsim_provider.socket_owner import local_user
+from jsim_provider.host.socket_owner import local_user
 from jsim_provider.state_folder import SavedAddress
+from jsim_provider.wire import proof
 
 _MAX_ANSWER_BYTES = 1 << 16
 _BUSY = (429, 503)

@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
-from jsim_provider.cim.errors import error_for
-from jsim_provider.cim.values import ObjectPath
 from jsim_provider.client.connection import Connection, any_of
 from jsim_provider.client.records import FINISHED as FINISHED
 from jsim_provider.client.records import UNFINISHED as UNFINISHED
@@ -33,10 +31,12 @@ from jsim_provider.client.surroundings import with_surroundings
 from jsim_provider.client.translation import cim_name, id_of, ids_of, listed, records, require_known, text_of, to_cim
 from jsim_provider.client.waiting import Wait
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError
-from jsim_provider.rewrites import Reading
+from jsim_provider.wire.rewrites import Reading
+from jsim_provider.wire.status import error_for
+from jsim_provider.wire.values import ObjectPath
 
 if TYPE_CHECKING:
-    from jsim_provider.batch.transfers import KeptFile
+    from jsim_provider.formats.kept_files import KeptFile
 
 T = TypeVar("T")
 
@@ -152,8 +152,8 @@ class JobCalls:
         moved: Moved = _ignore,
     ) -> list[str]:
         """Download what `files` lists into a folder, and give the paths."""
-        from jsim_provider.batch.transfers import KeptFile
         from jsim_provider.client.files import save
+        from jsim_provider.formats.kept_files import KeptFile
 
         wanted = self.files(job_id) if files is None else [files] if isinstance(files, KeptFile) else list(files)
         if not all(isinstance(file, KeptFile) for file in wanted):

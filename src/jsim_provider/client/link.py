@@ -12,7 +12,7 @@ import httptools
 from jsim_provider.client.identifying import listener_of, require_own_server
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError, UnsupportedError
 from jsim_provider.state_folder import Address, SavedAddress
-from jsim_provider.urls import is_confidential, is_loopback
+from jsim_provider.wire.urls import is_confidential, is_loopback
 
 _CONNECT_SECONDS = 10
 _IDENTIFY_SECONDS = 60

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from jsim_provider.backends.interactive.frames import PIECE_BYTES, SCHEME, Frame, Kind, byte_order, padded
+from jsim_provider.wire.frames import PIECE_BYTES, SCHEME, Frame, Kind, byte_order, padded
 
 _DISPLAY = re.compile(r"(?P<host>[^/]*):(?P<number>[0-9]{1,4})(\.[0-9]+)?")
 _FIRST_PORT = 6000

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jsim_provider.variables import GPU_VARIABLES, sort_variables
+from jsim_provider.formats.variables import GPU_VARIABLES, sort_variables
 
 # The fields of batch.process_settings.SoftLimits, which takes too long to import for every command.
 LIMIT_NAMES = (

@@ -11,9 +11,9 @@ from itertools import chain
 from typing import Any
 from xml.etree import ElementTree
 
-from jsim_provider.cim.values import parse_scalar, read_datetime
-from jsim_provider.cimxml.reading import read_instance, read_value
-from jsim_provider.cimxml.text import from_wire
+from jsim_provider.wire.values import parse_scalar, read_datetime
+from jsim_provider.wire.xml_reading import read_instance, read_value
+from jsim_provider.wire.xml_text import from_wire
 
 Table = dict[str, list[Any]]  # by property; a point in time is a datetime
 

@@ -6,10 +6,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
-from jsim_provider.backends.interactive.frames import HEAD, MAX_FRAME_BYTES, PIECE_BYTES, Frame, Greeting, Kind
 from jsim_provider.client.link import Link, Response, UnreachableError
 from jsim_provider.errors import JsimError, NotFoundError
 from jsim_provider.state_folder import Address
+from jsim_provider.wire.frames import HEAD, MAX_FRAME_BYTES, PIECE_BYTES, Frame, Greeting, Kind
 
 
 def _post(link: Link, path: str, body: bytes) -> Response:

@@ -9,10 +9,10 @@ from functools import cache
 from itertools import repeat
 from typing import Any, NamedTuple
 
-from jsim_provider.cim.values import to_text
 from jsim_provider.client.records import Job, JobIDs, Queue, Record, RecurringJob, Submitted, Text
 from jsim_provider.errors import InvalidError
-from jsim_provider.units import MAX_CPU_MILLISECONDS
+from jsim_provider.formats.units import MAX_CPU_MILLISECONDS
+from jsim_provider.wire.values import to_text
 
 
 class Unit(NamedTuple):

@@ -22,8 +22,8 @@ from jsim_provider.config.site import SiteConfig
 from jsim_provider.config.soap import SoapConfig
 from jsim_provider.config.staging import StagingConfig
 from jsim_provider.errors import InvalidError
+from jsim_provider.formats.units import parse_duration, parse_size
 from jsim_provider.state_folder import StateFolder
-from jsim_provider.units import parse_duration, parse_size
 
 
 class Config(Section, frozen=True):

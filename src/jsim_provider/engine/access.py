@@ -9,7 +9,7 @@ from jsim_provider.batch.expansion import job_spec
 from jsim_provider.batch.job import Job, Outcome, Submission
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import DeniedError
-from jsim_provider.unix_users import own_name
+from jsim_provider.host.unix_users import own_name
 
 Role = Literal["viewer", "user", "administrator"]
 

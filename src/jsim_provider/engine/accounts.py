@@ -14,8 +14,8 @@ from jsim_provider.engine.access import Caller, Role
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.delegation import JobCredentials
 from jsim_provider.errors import AlreadyExistsError, InvalidError, NotFoundError, RefusedError
+from jsim_provider.host.unix_users import has_expired, is_unix_account, may_log_in, own_name, unix_user
 from jsim_provider.state_folder import write_private
-from jsim_provider.unix_users import has_expired, is_unix_account, may_log_in, own_name, unix_user
 
 TOKEN_PREFIX = "jsim_"
 _NO_TOKEN = b""  # no token has this digest

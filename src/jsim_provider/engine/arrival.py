@@ -10,10 +10,10 @@ from enum import Enum, auto
 
 from jsim_provider.backends.local.runner_folder import recorded_attempts
 from jsim_provider.errors import RefusedError
-from jsim_provider.file_tags import number_in
-from jsim_provider.mounts import mount_of
-from jsim_provider.seal import Seal, is_first_hand, read_seal
+from jsim_provider.host.mounts import mount_of
 from jsim_provider.state_folder import StateFolder
+from jsim_provider.state_folder.file_tags import number_in
+from jsim_provider.state_folder.seal import Seal, is_first_hand, read_seal
 from jsim_provider.store.database import StoreError
 from jsim_provider.store.lineage import Lineage, is_snapshot
 

@@ -26,10 +26,10 @@ from jsim_provider.batch.site import Site, is_plain, resolve
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
 from jsim_provider.errors import DeniedError, JsimError, UnsupportedError
+from jsim_provider.host.unix_users import unix_user
 from jsim_provider.staging.backend import StagedBackend
 from jsim_provider.staging.staging import Staging
 from jsim_provider.state_folder import StateFolder
-from jsim_provider.unix_users import unix_user
 
 logger = logging.getLogger(__name__)
 

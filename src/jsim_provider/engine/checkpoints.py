@@ -10,7 +10,7 @@ from jsim_provider.engine.access import Caller
 from jsim_provider.engine.engine import Engine
 from jsim_provider.engine.output import Chunk
 from jsim_provider.errors import InvalidError, RefusedError
-from jsim_provider.rewrites import CHECKED_BYTES, checksum_of
+from jsim_provider.wire.rewrites import CHECKED_BYTES, checksum_of
 
 
 async def take_checkpoint(engine: Engine, caller: Caller, target: Target) -> int:

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from jsim_provider.batch.features import is_staged
 from jsim_provider.batch.job import Job, State
-from jsim_provider.batch.roster import Change
+from jsim_provider.batch.job_table import Change
 from jsim_provider.batch.system import BatchSystem
 from jsim_provider.engine.journal import Journal
 from jsim_provider.store.store import Store
@@ -69,7 +69,7 @@ class Clearance:
         while self._endings and not 0 <= now - self._endings[0] < _HORIZON_SECONDS:
             self._endings.popleft()
         count = 0 if self._system.draining or len(self._endings) < _FEWEST else len(self._endings)
-        upcoming = islice(self._system.roster.dispatcher.upcoming(count), MOST_CLEARED) if count else ()
+        upcoming = islice(self._system.job_table.dispatcher.upcoming(count), MOST_CLEARED) if count else ()
         jobs = {job.id: job for job in upcoming if _is_simple(job)}
         if jobs or self.stored.jobs:
             self.stored = Cleared(now, list(jobs))

@@ -18,5 +18,5 @@ def managed_job(engine: Engine, caller: Caller, target: Target) -> Job:
 
 def rules_from_queue(engine: Engine, job: Job) -> Rules | None:
     """By the policy of today. A finished job's queue may be gone."""
-    lineup = engine.core.system.roster.lineups.get(job.queue)
-    return default_rules(job.spec, lineup.queue) if lineup else None
+    run_queue = engine.core.system.job_table.run_queues.get(job.queue)
+    return default_rules(job.spec, run_queue.queue) if run_queue else None

@@ -15,7 +15,7 @@ from jsim_provider.engine.files import JobFiles
 from jsim_provider.engine.pace import SHARE, Turn, rest
 from jsim_provider.engine.waiting import Waiting
 from jsim_provider.errors import RefusedError
-from jsim_provider.findings import once_known
+from jsim_provider.host.findings import once_known
 
 _KILL_SECONDS = 60
 _SEARCHED_A_TURN = 20_000

@@ -12,12 +12,12 @@ from functools import partial
 from jsim_provider.backends.protocol import Backend
 from jsim_provider.batch.calendar import time_zone
 from jsim_provider.batch.chores import Arrival
-from jsim_provider.batch.job import PAUSED, STARTED, Job, Outcome, Whereabouts, array_name
+from jsim_provider.batch.job import PAUSED, STARTED, Job, Outcome, RemoteStatus, array_name
+from jsim_provider.batch.job_table import Change
 from jsim_provider.batch.resources import Resources
-from jsim_provider.batch.roster import Change
 from jsim_provider.batch.system import Action, BatchSystem
-from jsim_provider.clock import Clock, Timer
 from jsim_provider.config import Config
+from jsim_provider.config.host_zone import host_zone_name
 from jsim_provider.engine.backends import Backends
 from jsim_provider.engine.clearance import Clearance
 from jsim_provider.engine.journal import Journal
@@ -26,7 +26,7 @@ from jsim_provider.engine.memos import Memos
 from jsim_provider.engine.pace import SHARE, Turn
 from jsim_provider.engine.restoration import account_for_jobs
 from jsim_provider.errors import RefusedError
-from jsim_provider.host_zone import host_zone_name
+from jsim_provider.host.clock import Clock, Timer
 from jsim_provider.state_folder import StateFolder
 from jsim_provider.store.database import StoreError
 from jsim_provider.store.lineage import RESTORATION, Restoration
@@ -48,11 +48,11 @@ class Core:
         zone = time_zone(config.jobs.time_zone or host_zone_name())
         self.system = BatchSystem(resources, zone, self.backends)
         # Each local job takes a descriptor. The other half is for clients and the store.
-        self.system.roster.dispatcher.max_local_jobs = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
+        self.system.job_table.dispatcher.max_local_jobs = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
         self.journal = Journal(store, self.advance, self._renew_clearance, clock=clock)
         self._clearance = Clearance(self.system, self.journal, store)
         self.memos = Memos(self.system.chores, self.journal, store)
-        backlog = self.system.roster.backlog
+        backlog = self.system.job_table.backlog
         backlog.max_jobs_a_user = config.limits.max_waiting_jobs
         backlog.max_bytes = config.limits.backlog_memory or backlog_memory()
         # Called with changes as they enter the open transaction, which they may add to.
@@ -71,7 +71,7 @@ class Core:
         self._watchers: defaultdict[Hashable, set[asyncio.Future[None]]] = defaultdict(set)
 
     async def start(self, jobs: list[Job]) -> None:
-        queues = {name: lineup.queue for name, lineup in self.system.roster.lineups.items()}
+        queues = {name: run_queue.queue for name, run_queue in self.system.job_table.run_queues.items()}
         backends = sorted({queue.backend for queue in queues.values()})
         for name in backends:
             self.backends.load_or_stand_in(name)
@@ -140,7 +140,7 @@ class Core:
     @property
     def has_full_share(self) -> bool:
         """Whether the next commit has as many jobs as others should have to wait for."""
-        return len(self.journal.transaction.jobs) + len(self.system.roster.changes) >= SHARE
+        return len(self.journal.transaction.jobs) + len(self.system.job_table.changes) >= SHARE
 
     async def chore_done(self, key: str) -> None:
         """Wait until all that the chore does is on disk. Raises RefusedError if it is left to a later time."""
@@ -180,10 +180,10 @@ class Core:
         system, journal = self.system, self.journal
         if system.chores.changed_memos:
             self.memos.record()
-        changes, instructions = system.roster.changes, system.instructions
+        changes, instructions = system.job_table.changes, system.instructions
         if not (changes or instructions):
             return
-        system.roster.changes, system.instructions = [], []
+        system.job_table.changes, system.instructions = [], []
         if instructions and (cleared := self._clearance.covered(changes)):
             early = [each for each in instructions if each[0] is Action.LAUNCH and each[1].id in cleared]
             instructions = [each for each in instructions if each[0] is not Action.LAUNCH or each[1].id not in cleared]
@@ -259,7 +259,7 @@ class Core:
             if before:
                 yield before.id
                 whole = before.submission
-                if whole.spec.array and (after is None or whole.id not in self.system.roster.arrays):
+                if whole.spec.array and (after is None or whole.id not in self.system.job_table.arrays):
                     yield array_name(whole.id)
 
     # Long polls. The key is a job's ID, an array's name (for its end), or ("output", ID).
@@ -287,7 +287,7 @@ class Core:
 
     # What backends report
 
-    def progressed(self, job: Job, where: Whereabouts) -> None:
+    def progressed(self, job: Job, where: RemoteStatus) -> None:
         if self.is_current(job):
             self.system.progressed(job.id, where, self.clock.now())
             self.journal.schedule()

@@ -19,7 +19,7 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.engine.access import Delegation
 from jsim_provider.engine.core import Core
 from jsim_provider.errors import DeniedError, RefusedError
-from jsim_provider.unix_users import own_name
+from jsim_provider.host.unix_users import own_name
 
 _TOKEN = re.compile(r"jsim_job_([0-9]{1,15})_[0-9a-f]{48}")
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from jsim_provider.backends.protocol import Usage
 from jsim_provider.batch.job import FINISHED, STARTED, Job, State, Submission, array_name
+from jsim_provider.batch.job_table import BLOCK, Change
 from jsim_provider.batch.reasons import CIRCUMSTANTIAL, circumstances, explain
-from jsim_provider.batch.roster import BLOCK, Change
 from jsim_provider.engine.access import Caller, Withheld, as_seen_by, public_cause
 from jsim_provider.engine.core import Core
 from jsim_provider.errors import NotFoundError
@@ -165,7 +165,7 @@ class Directory:
         return public_cause(words) or words if activity and isinstance(job.submission, Withheld) else words
 
     def position(self, job: Job) -> int:
-        return self._system.roster.position(job.id)
+        return self._system.job_table.position(job.id)
 
     def usage(self, job: Job) -> Usage:
         """Of the latest attempt."""
@@ -186,7 +186,7 @@ class Directory:
             version = Version(
                 self._revisions[block],
                 circumstances(self._system) if self._explained[block] else None,
-                object() if self._system.roster.started_in_block[block] else None,
+                object() if self._system.job_table.started_in_block[block] else None,
             )
             load = partial(self._load, caller, selection, block)
             changes_since = partial(self._changes_between, caller, selection, block, version)
@@ -211,7 +211,7 @@ class Directory:
 
     def _saved(self, job_id: int) -> Job | None:
         """Memory is quicker to ask, while it holds no more than the store does."""
-        is_level = not (self._core.journal.is_behind or self._system.roster.changes)
+        is_level = not (self._core.journal.is_behind or self._system.job_table.changes)
         return (self._system.jobs.get(job_id) if is_level else None) or self._store.job(job_id)
 
     def _next_block(self, selection: Selection, start: int) -> int | None:

@@ -7,10 +7,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import msgspec
 
-from jsim_provider.clock import HOST_CLOCK, Clock
 from jsim_provider.config import Config
 from jsim_provider.config.disk_shares import with_disk_shares
-from jsim_provider.disk import disk_size
 from jsim_provider.engine.accounts import Accounts
 from jsim_provider.engine.control import Control
 from jsim_provider.engine.core import Core
@@ -27,8 +25,10 @@ from jsim_provider.engine.submitting import Submitter
 from jsim_provider.engine.tenancy import Tenancy
 from jsim_provider.engine.trends import Trends
 from jsim_provider.engine.waiting import Waiting
-from jsim_provider.file_tags import FileTags
+from jsim_provider.host.clock import HOST_CLOCK, Clock
+from jsim_provider.host.disk import disk_size
 from jsim_provider.state_folder import StateFolder
+from jsim_provider.state_folder.file_tags import FileTags
 from jsim_provider.store.database import unreadable
 from jsim_provider.store.store import Store
 

@@ -71,7 +71,7 @@ class Eraser:
         core = self._core
         core.journal.require_writable()  # or the store may still have jobs that are already deleted
         jobs = [job for job in core.store.jobs_by_id(ids) if job.state in FINISHED]
-        core.system.roster.changes += [(job, None) for job in jobs]
+        core.system.job_table.changes += [(job, None) for job in jobs]
         try:
             await core.journal.saved()
         except StoreError:  # the journal tries again

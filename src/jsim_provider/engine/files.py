@@ -11,25 +11,26 @@ from typing import BinaryIO
 import msgspec
 from msgspec.structs import replace
 
-from jsim_provider.backends.confinement.plan import image_folder
+from jsim_provider.backends.local.confinement import image_folder
 from jsim_provider.backends.local.script_copies import ScriptCopies
 from jsim_provider.backends.protocol import Order
 from jsim_provider.batch.features import is_staged
 from jsim_provider.batch.job import FINISHED, Job
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.batch.transfers import KeptFile, StagedFile, scheme_of
+from jsim_provider.batch.transfers import StagedFile, scheme_of
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.delegation import as_child
 from jsim_provider.engine.directory import Directory
 from jsim_provider.engine.shared_uploads import SharedUploads
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError
+from jsim_provider.formats.kept_files import KeptFile
+from jsim_provider.host.files import explained
+from jsim_provider.host.unix_users import unix_user
 from jsim_provider.staging import listing
 from jsim_provider.staging.backend import failure_cause
-from jsim_provider.staging.places import explained
 from jsim_provider.staging.staging import STAGE_OUT_FAILED, upload_key
 from jsim_provider.staging.uploads import UNCLAIMED_SECONDS
-from jsim_provider.unix_users import unix_user
 
 logger = logging.getLogger(__name__)
 
@@ -138,7 +139,7 @@ class JobFiles:
         job = self._directory.lookup(job_id)  # it may have been deleted meanwhile
         if job and job.cause and STAGE_OUT_FAILED in job.cause and not job.cause.startswith(_DELIVERED):
             delivered = replace(job, cause=f"{_DELIVERED}. Before that: {job.cause}")
-            self._core.system.roster.changes.append((job, delivered))
+            self._core.system.job_table.changes.append((job, delivered))
 
     async def _send(self, caller: Caller, job: Job, spec: JobSpec, name: str, target: str | None) -> None:
         declared = next((file for file in spec.transfers if file.name == name), StagedFile(name))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from jsim_provider.batch.job import WAITING, Job, State
-from jsim_provider.batch.roster import Change
+from jsim_provider.batch.job_table import Change
 from jsim_provider.engine.core import Core
 from jsim_provider.store.store import json_list
 

@@ -9,7 +9,7 @@ from threading import Thread
 import msgspec
 
 from jsim_provider.batch.job import Job
-from jsim_provider.clock import HOST_CLOCK, Clock
+from jsim_provider.host.clock import HOST_CLOCK, Clock
 from jsim_provider.store.database import StoreError
 from jsim_provider.store.store import Store, Transaction
 

@@ -10,8 +10,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from jsim_provider.batch.job import Job, State
+from jsim_provider.batch.job_table import Change
 from jsim_provider.batch.notation import Target
-from jsim_provider.batch.roster import Change
 from jsim_provider.engine.access import Caller, as_seen_by
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.maintenance import AuditEntry

@@ -37,7 +37,7 @@ class Maintenance:
 
     @property
     def started_jobs(self) -> int:
-        return len(self._core.system.roster.dispatcher.holdings)
+        return len(self._core.system.job_table.dispatcher.holdings)
 
     async def set_draining(self, caller: Caller, draining: bool) -> None:
         """While draining, jobs are accepted and none starts. It lasts across a restart."""

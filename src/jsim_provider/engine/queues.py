@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from jsim_provider.backends.forward.route import FORWARD, check_route, forwarding_options
 from jsim_provider.batch.chores import Reordering
-from jsim_provider.batch.lineup import Lineup
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
 from jsim_provider.batch.recurrence import Recurrence
+from jsim_provider.batch.run_queue import RunQueue
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.errors import AlreadyExistsError, RefusedError
@@ -39,32 +39,32 @@ class QueueView(NamedTuple):
 class Queues:
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._lineups = core.system.roster.lineups
+        self._run_queues = core.system.job_table.run_queues
         # Called with a queue before and after a change of its settings, inside that change's transaction.
         self.on_change: list[Callable[[QueueView | None, QueueView | None], None]] = []
         for queue in core.store.documents("queue", Queue):
             core.system.put_queue(queue, core.clock.now())
-        if DEFAULT_QUEUE not in self._lineups:
+        if DEFAULT_QUEUE not in self._run_queues:
             self._put(Queue(name=DEFAULT_QUEUE))
 
-    def _view(self, lineup: Lineup) -> QueueView:
-        system, queue, running = self._core.system, lineup.queue, len(lineup.running)
+    def _view(self, run_queue: RunQueue) -> QueueView:
+        system, queue, running = self._core.system, run_queue.queue, len(run_queue.running)
         lacks_backend = queue.backend in system.missing_backends
-        return QueueView(queue, running, lineup.unfinished - running, system.draining, lacks_backend)
+        return QueueView(queue, running, run_queue.unfinished - running, system.draining, lacks_backend)
 
     def all(self) -> list[QueueView]:
-        return [self._view(lineup) for lineup in self._lineups.values()]
+        return [self._view(run_queue) for run_queue in self._run_queues.values()]
 
     def get(self, name: str) -> QueueView | None:
-        lineup = self._lineups.get(name)
-        return self._view(lineup) if lineup else None
+        run_queue = self._run_queues.get(name)
+        return self._view(run_queue) if run_queue else None
 
     async def create(self, caller: Caller, name: str, settings: dict[str, Any]) -> None:
         caller.require_administrator("create a queue")
         await self._check_route_of(Queue.new(name, settings))
-        if name in self._lineups:
+        if name in self._run_queues:
             raise AlreadyExistsError(f"There is already a queue named {name!r}")
-        if len(self._lineups) >= MAX_QUEUES:
+        if len(self._run_queues) >= MAX_QUEUES:
             raise RefusedError(f"A server may have at most {MAX_QUEUES} queues")
         await self._save(caller, "create", Queue.new(name, settings), settings)
 
@@ -132,7 +132,7 @@ class Queues:
             if recurrence.spec and recurrence.spec.queue == name:
                 raise RefusedError(f"The recurring job {recurrence.owner}/{recurrence.name} submits to queue {name!r}")
         core.journal.require_writable()
-        self._announce(self._view(self._lineups.pop(name)), None)
+        self._announce(self._view(self._run_queues.pop(name)), None)
         core.journal.delete_document("queue", name)
         core.journal.audit(caller.name, "delete", f"queue {name!r}")
         await core.journal.saved()

@@ -25,7 +25,7 @@ from jsim_provider.errors import (
     NotFoundError,
     RefusedError,
 )
-from jsim_provider.findings import once_known
+from jsim_provider.host.findings import once_known
 
 MAX_RECURRENCES_A_USER = 1000
 _TIMING = frozenset({"schedule", "time_zone", "paused", "until", "max_runs"})

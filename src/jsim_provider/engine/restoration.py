@@ -18,7 +18,7 @@ def account_for_jobs(system: BatchSystem, folder: StateFolder, restoration: Rest
         if job is None or job.state in STARTED or attempt <= job.attempt:
             continue
         if job.state is State.PENDING:
-            system.roster.put(replace(job, state=State.RUNNING, changed_at=now, started_at=now))
+            system.job_table.put(replace(job, state=State.RUNNING, changed_at=now, started_at=now))
         else:
             system.stop(job_id, Stop(_UNKNOWN, State.FAILED), now)
     for job in [job for job in system.jobs.values() if job.state in STARTED]:

@@ -9,7 +9,7 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from jsim_provider.batch.job import FINISHED, State
-from jsim_provider.batch.roster import Change
+from jsim_provider.batch.job_table import Change
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.erasing import Eraser
 from jsim_provider.engine.pace import SHARE

@@ -15,11 +15,13 @@ from jsim_provider.batch.queue import DEFAULT_QUEUE
 from jsim_provider.batch.scripts import MAX_SCRIPT_BYTES
 from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.batch.transfers import StagedFile
+from jsim_provider.config.host_zone import zone_name_in
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.directory import Directory
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError
-from jsim_provider.host_zone import zone_name_in
+from jsim_provider.host.files import open_regular
+from jsim_provider.host.unix_users import UnixUser, unix_user
 from jsim_provider.languages.sbatch.directives import (
     Directives,
     is_script,
@@ -28,8 +30,6 @@ from jsim_provider.languages.sbatch.directives import (
     read_directives,
 )
 from jsim_provider.languages.sbatch.job import Choices, for_queue, with_directives, without_directives
-from jsim_provider.staging.places import open_regular
-from jsim_provider.unix_users import UnixUser, unix_user
 
 _FIRST_LOOK_BYTES = 512
 _NO_CHOICES = Choices()

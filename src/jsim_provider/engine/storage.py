@@ -14,13 +14,13 @@ from functools import partial
 
 from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.job import Job, State, Stop
-from jsim_provider.batch.roster import Change
+from jsim_provider.batch.job_table import Change
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.measuring import Measurer
 from jsim_provider.errors import JsimError
+from jsim_provider.formats.units import format_size
 from jsim_provider.staging.staging import upload_key
 from jsim_provider.store.store import json_list
-from jsim_provider.units import format_size
 
 logger = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ class Storage:
                 journal.after_commit(self._has_unmeasured.set)
         for owner in owners:
             journal.after_commit(partial(self._read_total, owner))
-        if self._core.system.roster.dispatcher.holdings:
+        if self._core.system.job_table.dispatcher.holdings:
             self._has_started.set()
 
     async def _keep_measuring(self) -> None:
@@ -153,7 +153,7 @@ class Storage:
     async def _keep_looking(self) -> None:
         rest = 0.0
         while True:
-            if not self._core.system.roster.dispatcher.holdings:
+            if not self._core.system.job_table.dispatcher.holdings:
                 self._has_started.clear()
                 await self._has_started.wait()
             await asyncio.sleep(max(_LOOK_SECONDS, rest))
@@ -166,7 +166,7 @@ class Storage:
 
     async def _look_at_started(self) -> None:
         system = self._core.system
-        jobs = [system.jobs[job_id] for job_id in system.roster.dispatcher.holdings]
+        jobs = [system.jobs[job_id] for job_id in system.job_table.dispatcher.holdings]
         sizes = await asyncio.to_thread(self._measurer.of_started, jobs)
         jobs = [job for job in jobs if self._core.is_current(job)]
         saved = dict(self._core.store.rows("stored_by_jobs", json_list(sizes)))

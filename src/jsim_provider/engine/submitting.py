@@ -14,7 +14,6 @@ from jsim_provider.batch.job import STARTED, State, Stop, Submission, array_name
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.batch.system import varies_admission
-from jsim_provider.disk import reserve_for_output, spare_bytes
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.delegation import as_child
@@ -22,7 +21,8 @@ from jsim_provider.engine.descriptions import Descriptions
 from jsim_provider.engine.directory import Directory
 from jsim_provider.engine.pace import Turn, rest
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError, RefusedError
-from jsim_provider.findings import NotYetKnownError, once_known
+from jsim_provider.host.disk import reserve_for_output, spare_bytes
+from jsim_provider.host.findings import NotYetKnownError, once_known
 from jsim_provider.store.database import StoreError
 
 MAX_REQUEST_ID_LENGTH = 256
@@ -182,7 +182,7 @@ class Submitter:
         core.record_changes()
         del transaction.submissions[submission.id]
         # Observers have heard of these jobs, so they hear of their going too.
-        system.roster.changes += [(transaction.jobs.pop(job_id), None) for job_id in made]
+        system.job_table.changes += [(transaction.jobs.pop(job_id), None) for job_id in made]
         core.record_changes()
         remembered = ("put_request", (*request, submission.id, submission.count))
         transaction.statements = [each for each in transaction.statements if each != remembered]

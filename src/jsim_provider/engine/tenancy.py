@@ -9,8 +9,8 @@ from contextlib import closing
 
 from jsim_provider.engine.arrival import Arrival, Evidence
 from jsim_provider.errors import RefusedError
-from jsim_provider.seal import GivenConfig, Seal, write_seal
 from jsim_provider.state_folder import StateFolder, write_private
+from jsim_provider.state_folder.seal import GivenConfig, Seal, write_seal
 from jsim_provider.store.database import SQL, connect, unreadable
 from jsim_provider.store.lineage import (
     BACKUP,

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from jsim_provider.backends.interactive.address import shortened, socket_path
-from jsim_provider.backends.interactive.frames import Frame, Greeting, Kind
 from jsim_provider.backends.protocol import STREAMS
 from jsim_provider.batch.job import FINISHED, PAUSED, STARTED, Job
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.directory import Directory
 from jsim_provider.errors import InvalidError, RefusedError, UnsupportedError
+from jsim_provider.runner.interactive.address import shortened, socket_path
+from jsim_provider.wire.frames import Frame, Greeting, Kind
 
 _FIRST_LOOK_SECONDS = 0.005
 _LONGEST_LOOK_SECONDS = 0.5

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict, deque
 from typing import NamedTuple
 
 from jsim_provider.batch.job import FINISHED, Job, State
-from jsim_provider.batch.roster import Change
+from jsim_provider.batch.job_table import Change
 from jsim_provider.engine.core import Core
 
 DURATION_BOUNDS = (0.01, 0.1, 1, 10, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 86400, 7 * 86400)
@@ -40,7 +40,7 @@ class _Step(NamedTuple):
 class Trends:
     def __init__(self, core: Core) -> None:
         self._clock = core.clock
-        self._lineups = core.system.roster.lineups
+        self._run_queues = core.system.job_table.run_queues
         self.outcomes: Counter[tuple[str, State]] = Counter()  # these three are by queue
         self.waits: defaultdict[str, Histogram] = defaultdict(Histogram)
         self.runs: defaultdict[str, Histogram] = defaultdict(Histogram)
@@ -66,8 +66,8 @@ class Trends:
             self.outcomes[after.queue, after.state] += 1
 
     def sample(self) -> None:
-        running = sum([len(lineup.running) for lineup in self._lineups.values()])
-        load = Load(running, sum([lineup.unfinished for lineup in self._lineups.values()]) - running)
+        running = sum([len(run_queue.running) for run_queue in self._run_queues.values()])
+        load = Load(running, sum([run_queue.unfinished for run_queue in self._run_queues.values()]) - running)
         number, pending = int(self._clock.now() * STEPS / SPANS[0]), self._pending
         if pending and pending.number >= number:  # also after the clock was set back
             if load != pending.last:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from sortedcontainers import SortedList
 
 from jsim_provider.batch.job import FINISHED, State, array_name
+from jsim_provider.batch.job_table import Change
 from jsim_provider.batch.notation import Target
-from jsim_provider.batch.roster import Change
 from jsim_provider.batch.spans import in_shares
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.directory import Directory
@@ -105,7 +105,7 @@ class Waiting:
         return Progress(census.total, census.unfinished, census.unsuccessful, named)
 
     def _owned(self, owner: str, spans: list[range]) -> tuple[str, str, str]:
-        return json_list(self._core.system.roster.lineups), owner, _json_spans(spans)
+        return json_list(self._core.system.job_table.run_queues), owner, _json_spans(spans)
 
     async def _census(self, owner: str, spans: list[range], deleted: "SortedList[int]") -> _Census:
         rows, gone = [], 0
@@ -142,7 +142,7 @@ class Waiting:
         system = self._core.system
         if not target.whole_array:
             return int(target.id in system.jobs)
-        tally = system.roster.arrays.get(target.id)
+        tally = system.job_table.arrays.get(target.id)
         return tally.unfinished if tally else 0
 
     @contextmanager

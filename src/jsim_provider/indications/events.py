@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from jsim_provider.cim.provider import Provider, Reference
 from jsim_provider.cim.schema import CimClass, Member
 from jsim_provider.cim.static import StaticProvider
-from jsim_provider.cim.values import ObjectPath, WrittenTime, format_datetime
 from jsim_provider.cimxml.classes import property_tags
 from jsim_provider.cimxml.instances import member_xml
+from jsim_provider.wire.values import ObjectPath, WrittenTime, format_datetime
 
 CREATION, MODIFICATION, DELETION = KINDS = "CIM_InstCreation", "CIM_InstModification", "CIM_InstDeletion"
 

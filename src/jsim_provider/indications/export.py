@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 from lxml import etree
 
-from jsim_provider.cim.errors import Status
 from jsim_provider.cim.schema import Schema
-from jsim_provider.cim.values import ObjectPath
-from jsim_provider.cimxml.text import markup_escape
-from jsim_provider.cimxml.writing import MESSAGE_END, message_start, value_xml
 from jsim_provider.engine.delivery.posting import DeliveryError, Post, RejectedError
+from jsim_provider.formats.safe_xml import parse_xml
 from jsim_provider.indications.events import Field, fields_of, model_path
 from jsim_provider.providers.base import SYSTEM_NAME
-from jsim_provider.safe_xml import parse_xml
+from jsim_provider.wire.status import Status
+from jsim_provider.wire.values import ObjectPath
+from jsim_provider.wire.xml_text import markup_escape
+from jsim_provider.wire.xml_writing import MESSAGE_END, message_start, value_xml
 
 _HEADERS = {
     "Content-Type": "application/xml; charset=utf-8",

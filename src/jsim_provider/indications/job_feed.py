@@ -15,7 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from jsim_provider.batch.job import Submission
-from jsim_provider.batch.roster import Change
+from jsim_provider.batch.job_table import Change
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.cim.provider import Provider
 from jsim_provider.engine.access import as_seen_by

@@ -6,11 +6,11 @@ from typing import Any
 
 from jsim_provider.cim import query
 from jsim_provider.cim.broker import Broker
-from jsim_provider.cim.errors import CimError, Status
 from jsim_provider.cim.provider import Provider
 from jsim_provider.cim.querying import ClassScope, query_errors
 from jsim_provider.indications.events import KINDS, Event
 from jsim_provider.providers.base import SYSTEM_NAME
+from jsim_provider.wire.status import CimError, Status
 
 _EMBEDDED = {"sourceinstance": attrgetter("row"), "previousinstance": attrgetter("previous")}
 _GETTERS: dict[str, Callable[[Event], Any]] = {

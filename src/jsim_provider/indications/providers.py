@@ -8,15 +8,15 @@ from msgspec.structs import replace
 
 from jsim_provider.cim.association import Association, Pair
 from jsim_provider.cim.provider import Context, Provider, Request, Values
-from jsim_provider.cim.values import readable
 from jsim_provider.cim.writing import refuse_unused
-from jsim_provider.clock import Clock
 from jsim_provider.errors import InvalidError, UnsupportedError
+from jsim_provider.host.clock import Clock
 from jsim_provider.indications.job_feed import JobFeed
 from jsim_provider.indications.queue_feed import QueueFeed
 from jsim_provider.indications.records import Destination, Filter, Record, Subscription, subscription_name
 from jsim_provider.indications.subscriptions import Subscriptions
 from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider
+from jsim_provider.wire.values import readable
 
 R = TypeVar("R", bound=Record)
 

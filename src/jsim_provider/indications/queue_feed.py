@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from jsim_provider.batch.job import FINISHED, State
-from jsim_provider.batch.roster import Change
+from jsim_provider.batch.job_table import Change
 from jsim_provider.cim.provider import Provider
 from jsim_provider.engine.engine import Engine
 from jsim_provider.engine.queues import QueueView
@@ -44,7 +44,7 @@ class QueueFeed:
             self._router.publish(self._provider, [(movement.undone(each), each) for each in queues], _seen_by_all)
 
     def _settings_changed(self, before: QueueView | None, after: QueueView | None) -> None:
-        pending = _Movement(self._engine.core.system.roster.changes)  # these are published next
+        pending = _Movement(self._engine.core.system.job_table.changes)  # these are published next
         change = before and pending.undone(before), after and pending.undone(after)
         self._router.publish(self._provider, [change], _seen_by_all)
 

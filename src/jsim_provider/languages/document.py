@@ -10,13 +10,13 @@ from lxml import etree
 from msgspec import Struct
 
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.formats.safe_xml import parse_xml
 from jsim_provider.languages.errors import DocumentError
 from jsim_provider.languages.jdml.reader import read_jdml
 from jsim_provider.languages.jsdl.reader import read_jsdl
 from jsim_provider.languages.limits import check_limits
 from jsim_provider.languages.reading import Element, Reading, local_name
 from jsim_provider.languages.sbatch.directives import is_script
-from jsim_provider.safe_xml import parse_xml
 
 LARGEST_DOCUMENT = 8 << 20
 _LATE_DECLARATION = r"\A([ \t\r\n]++)(<\?xml [^>]*+>)"

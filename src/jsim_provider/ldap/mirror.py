@@ -20,7 +20,7 @@ from typing import Any
 
 import msgspec
 
-from jsim_provider.batch.roster import Change
+from jsim_provider.batch.job_table import Change
 from jsim_provider.cim.broker import Broker
 from jsim_provider.cim.provider import Provider, Reference, rows_of
 from jsim_provider.cim.static import StaticProvider

@@ -10,7 +10,6 @@ from jsim_provider.cim.association import Association
 from jsim_provider.cim.broker import Broker
 from jsim_provider.cim.provider import Provider, Reference, Request, Scan
 from jsim_provider.cim.schema import Member
-from jsim_provider.cim.values import ObjectPath, format_datetime
 from jsim_provider.cimxml.instances import Form, Shape, encoder
 from jsim_provider.config.ldap import LdapConfig
 from jsim_provider.engine.access import Caller
@@ -19,6 +18,7 @@ from jsim_provider.ldap.ldif import COMMA, CONTAINER, EQUALS, KEYS, ascii_dn, di
 from jsim_provider.ldap.schema import attribute_names, form_of, object_class
 from jsim_provider.providers.base import SYSTEM_NAME
 from jsim_provider.state_folder import StateFolder
+from jsim_provider.wire.values import ObjectPath, format_datetime
 
 # No account has the empty name, so this viewer owns nothing.
 VIEWER = Request(Caller("", "viewer"), "LDAP")

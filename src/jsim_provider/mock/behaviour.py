@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.names import base_name
 from jsim_provider.errors import InvalidError
-from jsim_provider.units import parse_duration
+from jsim_provider.formats.units import parse_duration
 
 Span = float | str | timedelta  # seconds, or text such as "1h30m"
 

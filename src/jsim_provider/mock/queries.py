@@ -8,9 +8,9 @@ from typing import Any
 import pywbem
 
 from jsim_provider.cim import query
-from jsim_provider.cim.errors import CimError
 from jsim_provider.cim.querying import query_errors
 from jsim_provider.mock.declarations import ancestry
+from jsim_provider.wire.status import CimError
 
 
 class _ClassScope:

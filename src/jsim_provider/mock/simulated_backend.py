@@ -12,9 +12,9 @@ from typing import NamedTuple
 from jsim_provider.backends.attempt import limits_of
 from jsim_provider.backends.features import CONTROLS
 from jsim_provider.backends.protocol import Backend, BackendContext, Order, Usage
-from jsim_provider.batch.job import Job, Outcome, State, Whereabouts
+from jsim_provider.batch.job import Job, Outcome, RemoteStatus, State
 from jsim_provider.batch.queue import Queue
-from jsim_provider.clock import Clock, Timer
+from jsim_provider.host.clock import Clock, Timer
 from jsim_provider.mock.behaviour import Behaviour, Script, seconds_in
 
 
@@ -87,7 +87,7 @@ class SimulatedBackend(Backend):
         if order.spec.stderr is None:
             self._write(job, "stderr", behaviour.stderr)
         if not order.queue.is_local:
-            self.listener.progressed(job, Whereabouts(State.RUNNING, running_since=now))
+            self.listener.progressed(job, RemoteStatus(State.RUNNING, running_since=now))
         self.resume(job)
 
     def _write(self, job: Job, stream: str, output: bytes | str) -> None:

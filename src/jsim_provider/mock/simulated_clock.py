@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from sortedcontainers import SortedDict
 
-from jsim_provider.clock import Clock, Timer
+from jsim_provider.host.clock import Clock, Timer
 
 _SHORTEST_SLEEP_SECONDS = 0.001  # so that a callback that finds itself early can't hold time still
 

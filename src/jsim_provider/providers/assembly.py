@@ -10,7 +10,7 @@ from jsim_provider.cim.schema import Schema
 from jsim_provider.config.cim import CimConfig
 from jsim_provider.errors import InvalidError
 from jsim_provider.providers.base import Services
-from jsim_provider.shipped import DATA
+from jsim_provider.providers.shipped import DATA
 
 ENTRY_POINT_GROUP = "jsim.providers"
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
-from jsim_provider.backends.confinement.capabilities import Capabilities, Capability
 from jsim_provider.backends.local.backend import LocalBackend
+from jsim_provider.backends.local.capabilities import Capabilities, Capability
 from jsim_provider.cim.provider import Method, Request, Values
 from jsim_provider.errors import UnsupportedError
 from jsim_provider.providers.base import EngineProvider

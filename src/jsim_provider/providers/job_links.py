@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from jsim_provider.backends.ssh.host import Host
 from jsim_provider.batch.job import STARTED, Job
-from jsim_provider.batch.lineup import ID_MASK
+from jsim_provider.batch.run_queue import ID_MASK
 from jsim_provider.batch.spec import Dependency
 from jsim_provider.cim.association import Pair
 from jsim_provider.cim.provider import Page, Request, Required, Scan, Values
@@ -46,8 +46,8 @@ class ServicingJobProvider(JobAssociation):
 
     def jobs_of(self, first: Host | None) -> list[Selection]:
         system = self.engine.core.system
-        lineups = [each for each in system.roster.lineups.values() if serves(self.engine, first, each.queue)]
-        started = (system.jobs[key & ID_MASK] for each in lineups for key in (*each.running, *each.paused))
+        run_queues = [each for each in system.job_table.run_queues.values() if serves(self.engine, first, each.queue)]
+        started = (system.jobs[key & ID_MASK] for each in run_queues for key in (*each.running, *each.paused))
         return [Selection(ids=frozenset(job.id for job in started if self.joins(first, job)))]
 
     def joins(self, first: Host | None, second: Job) -> bool:

@@ -7,7 +7,6 @@ from typing import Any
 from jsim_provider.batch.queue import Queue, entry_gates
 from jsim_provider.cim.association import Pair
 from jsim_provider.cim.provider import Method, Request, Values
-from jsim_provider.cim.values import readable
 from jsim_provider.cim.writing import refuse_unused
 from jsim_provider.engine.queues import QueueView
 from jsim_provider.errors import InvalidError, NotFoundError
@@ -19,6 +18,7 @@ from jsim_provider.providers.base import (
     EngineProvider,
     Operating,
 )
+from jsim_provider.wire.values import readable
 
 QUEUE_CLASS = "JSIM_BatchQueue"
 

@@ -12,7 +12,6 @@ from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.batch.schedule import Calendar, Cron, Interval, Schedule
 from jsim_provider.cim.association import Pair
 from jsim_provider.cim.provider import Request, Values
-from jsim_provider.cim.values import interval_seconds, readable, timestamp, to_text
 from jsim_provider.cim.writing import refuse_unused
 from jsim_provider.engine.directory import Selection
 from jsim_provider.engine.scripts import without_script
@@ -21,6 +20,7 @@ from jsim_provider.providers.base import EngineProvider
 from jsim_provider.providers.job_links import JobAssociation
 from jsim_provider.providers.jobs import job_number
 from jsim_provider.providers.specs import TERMS, choices_from, spec_from
+from jsim_provider.wire.values import interval_seconds, readable, timestamp, to_text
 
 _ID_PREFIX = "JSIM:Recurring:"
 _LOCAL, _UTC = 1, 2

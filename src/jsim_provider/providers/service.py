@@ -13,18 +13,18 @@ from jsim_provider.batch.network import format_rules
 from jsim_provider.batch.notation import Target, format_resource
 from jsim_provider.batch.spans import format_span, parse_span
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.cim.errors import status_of
 from jsim_provider.cim.provider import Method, Request, Values
-from jsim_provider.cim.values import to_bytes
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.checkpoints import take_checkpoint
 from jsim_provider.engine.confinement import managed_job, rules_from_queue
 from jsim_provider.engine.control import Affected
 from jsim_provider.errors import InvalidError, JsimError
+from jsim_provider.host.unix_users import own_name
 from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider, Operating
 from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, wait_seconds
 from jsim_provider.providers.specs import TERMS, amended, choices_from, spec_from, with_inputs
-from jsim_provider.unix_users import own_name
+from jsim_provider.wire.status import status_of
+from jsim_provider.wire.values import to_bytes
 
 _ENABLED, _DEFERRED = 2, 8
 _OTHER_PROTOCOL = 1

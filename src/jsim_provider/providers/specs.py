@@ -13,9 +13,9 @@ from jsim_provider.batch.process_settings import format_soft_limits, parse_soft_
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.transfers import StagedFile
 from jsim_provider.cim.provider import Values
-from jsim_provider.cim.values import readable, timestamp, to_bytes, to_text
 from jsim_provider.errors import InvalidError
 from jsim_provider.languages.sbatch.job import Choices
+from jsim_provider.wire.values import readable, timestamp, to_bytes, to_text
 
 Convert = Callable[[Any], Any]
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from jsim_provider.cim.broker import Broker
 from jsim_provider.cim.declaring import type_name
-from jsim_provider.cim.errors import CimError, Status
 from jsim_provider.cim.schema import CimClass, Member
 from jsim_provider.cim.static import StaticProvider, StaticRow
-from jsim_provider.cim.values import ObjectPath
 from jsim_provider.errors import RefusedError
+from jsim_provider.wire.status import CimError, Status
+from jsim_provider.wire.values import ObjectPath
 
 
 def carried_over(

@@ -10,9 +10,9 @@ from jsim_provider.cim.broker import Broker
 from jsim_provider.cim.declaring import named_classes
 from jsim_provider.cim.schema import CimClass, Schema, inheriting
 from jsim_provider.cim.static import StaticRow
-from jsim_provider.cimxml.reading import read_instance
 from jsim_provider.errors import JsimError, NotFoundError
 from jsim_provider.repository.storage import Document
+from jsim_provider.wire.xml_reading import read_instance
 
 logger = logging.getLogger(__name__)
 

@@ -13,7 +13,6 @@ from jsim_provider.cim.declaring import (
     suits,
     type_name,
 )
-from jsim_provider.cim.errors import CimError, Status
 from jsim_provider.cim.provider import Context, Provider, Request
 from jsim_provider.cim.schema import CimClass, Qualifier, inheriting
 from jsim_provider.cim.static import StaticProvider, StaticRow
@@ -25,6 +24,7 @@ from jsim_provider.providers.base import Services
 from jsim_provider.repository.dependents import carried_over, require_no_reference_to
 from jsim_provider.repository.loading import add_classes, add_instances
 from jsim_provider.repository.storage import Document, Kind, Storage, instance_document
+from jsim_provider.wire.status import CimError, Status
 
 # A client takes the first of these that exists for the interop namespace.
 _INTEROP_NAMES = ("root/interop", "root/pg_interop")

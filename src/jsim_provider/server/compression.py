@@ -5,8 +5,8 @@ import zlib
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from jsim_provider.host.socket_owner import plain_address
 from jsim_provider.server.exchange import Exchange, Headers
-from jsim_provider.socket_owner import plain_address
 
 _SMALLEST_BYTES = 1024
 _SLICE_BYTES = 128 * 1024  # compressed in one go, while other requests wait

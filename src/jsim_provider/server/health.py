@@ -3,9 +3,9 @@
 A client on this host also has the server identify itself here.
 """
 
-from jsim_provider.proof import CHALLENGE_HEADER, PROOF_HEADER, proof_of
 from jsim_provider.server.exchange import Exchange, HttpError
 from jsim_provider.server.parts import Parts
+from jsim_provider.wire.proof import CHALLENGE_HEADER, PROOF_HEADER, proof_of
 
 
 class Health:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import psutil
 
-from jsim_provider.socket_owner import IpAddress, plain_address
+from jsim_provider.host.socket_owner import IpAddress, plain_address
 
 _FRESH_SECONDS = 10
 

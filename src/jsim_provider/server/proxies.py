@@ -5,9 +5,9 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
+from jsim_provider.host.socket_owner import IpAddress, local_user, plain_address
 from jsim_provider.server.exchange import Exchange, Route
 from jsim_provider.server.peers import is_this_host
-from jsim_provider.socket_owner import IpAddress, local_user, plain_address
 
 _FIRST_ORDINARY_UID = 1000
 _NOBODY = 65534  # nginx's workers, unless it is told otherwise

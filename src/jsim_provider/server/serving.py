@@ -8,12 +8,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from jsim_provider.cim.schema import Schema
-from jsim_provider.clock import HOST_CLOCK, Clock
 from jsim_provider.config import Config
 from jsim_provider.config.cim import CimConfig
 from jsim_provider.config.server import ServerConfig
 from jsim_provider.engine.engine import Engine, open_engine
 from jsim_provider.errors import RefusedError
+from jsim_provider.host.clock import HOST_CLOCK, Clock
+from jsim_provider.host.unix_users import own_name
 from jsim_provider.providers.assembly import configured_schema
 from jsim_provider.providers.base import Services
 from jsim_provider.server.application import Application
@@ -22,7 +23,6 @@ from jsim_provider.server.http_server import HttpServer
 from jsim_provider.server.listening import Listening, listen
 from jsim_provider.server.proxies import BehindProxies
 from jsim_provider.state_folder import Address, StateFolder
-from jsim_provider.unix_users import own_name
 
 
 class Embedding(NamedTuple):

@@ -14,13 +14,13 @@ from typing import Any
 
 import msgspec
 
-from jsim_provider.backends.interactive.frames import MAX_FRAME_BYTES, PIECE_BYTES, Greeting, Kind
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.terminals import Line, Terminals
 from jsim_provider.errors import DeniedError, NotFoundError
 from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError
 from jsim_provider.server.parts import Parts
 from jsim_provider.server.refusals import require_method
+from jsim_provider.wire.frames import MAX_FRAME_BYTES, PIECE_BYTES, Greeting, Kind
 
 MAX_LINES_A_USER = 64
 _PATH = re.compile(r"/terminal/(?:jobs/(?P<job>[0-9]{1,14})/(?P<verb>attach|exec)|lines/(?P<line>[0-9a-f]{32}))")

@@ -12,9 +12,9 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from jsim_provider.host.socket_owner import Endpoint, local_user, plain_address
 from jsim_provider.server.exchange import HttpError
 from jsim_provider.server.peers import is_this_host
-from jsim_provider.socket_owner import Endpoint, local_user, plain_address
 
 FREE_FAILURES = 3
 LONGEST_PAUSE_SECONDS = 4

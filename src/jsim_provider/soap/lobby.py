@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 
-from jsim_provider.safe_xml import markup_in
+from jsim_provider.formats.safe_xml import markup_in
 from jsim_provider.soap.faults import FaultError
 
 MAX_LOBBY_BYTES = 256 << 20

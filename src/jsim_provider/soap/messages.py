@@ -10,8 +10,8 @@ from lxml import etree
 
 from jsim_provider.engine.access import Caller
 from jsim_provider.errors import InvalidError
+from jsim_provider.formats.safe_xml import parse_xml
 from jsim_provider.languages.reading import Element, local_name
-from jsim_provider.safe_xml import parse_xml
 from jsim_provider.soap.faults import FaultError
 from jsim_provider.soap.mime import Package, gathered, media_parameters
 from jsim_provider.soap.writing import SERVICE, SOAP, WSSE, XOP

@@ -4,7 +4,6 @@ import os
 
 from jsim_provider.batch.job import FINISHED
 from jsim_provider.batch.notation import Target
-from jsim_provider.cimxml.text import from_wire
 from jsim_provider.engine.access import as_seen_by
 from jsim_provider.engine.streams import open_stream
 from jsim_provider.errors import InvalidError, NotFoundError
@@ -15,6 +14,7 @@ from jsim_provider.soap.mime import INCLUDE_DATA, Attached
 from jsim_provider.soap.polls import Lasting
 from jsim_provider.soap.states import STATE_FIELDS, describe_states
 from jsim_provider.soap.writing import date_time, fields
+from jsim_provider.wire.xml_text import from_wire
 
 
 class Monitoring:

@@ -7,9 +7,9 @@ from typing import Any
 from msgspec import Struct
 
 from jsim_provider.batch.job import FINISHED, Job, State
+from jsim_provider.batch.job_table import Change
 from jsim_provider.batch.notation import Target
 from jsim_provider.batch.reasons import describe_ending
-from jsim_provider.batch.roster import Change
 from jsim_provider.batch.spec import Dependency
 from jsim_provider.engine.access import Caller, as_seen_by
 from jsim_provider.engine.delivery.channel import Channel

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from jsim_provider.cimxml.text import escape
+from jsim_provider.wire.xml_text import escape
 
 SERVICE = "urn:jsim:ws-jdml:1"
 SOAP = "http://schemas.xmlsoap.org/soap/envelope/"

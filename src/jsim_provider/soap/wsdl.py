@@ -2,8 +2,8 @@
 
 from importlib import resources
 
-from jsim_provider.cimxml.text import attribute
 from jsim_provider.soap.writing import SERVICE
+from jsim_provider.wire.xml_text import attribute
 
 SCHEMA = (resources.files("jsim_provider.soap") / "ws-jdml.xsd").read_text("utf-8")
 PORTS = {

@@ -19,10 +19,10 @@ import jsim_provider
 from jsim_provider import errors
 from jsim_provider.batch.network import Rules
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.findings import once_known
-from jsim_provider.login_limits import Limits, login_limits
-from jsim_provider.staging.places import Places
-from jsim_provider.unix_users import UnixUser
+from jsim_provider.host.files import JobFolders
+from jsim_provider.host.findings import once_known
+from jsim_provider.host.login_limits import Limits, login_limits
+from jsim_provider.host.unix_users import UnixUser
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class NoWorkerError(errors.RefusedError):
 
 class Transfers(NamedTuple):
     spec: JobSpec
-    places: Places
+    places: JobFolders
     timeout: float
     retries: int
     retry_delay: float

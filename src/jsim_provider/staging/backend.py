@@ -16,17 +16,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jsim_provider.backends.confinement.plan import has_checkpoint
+from jsim_provider.backends.local.confinement import has_checkpoint
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.backends.tasks import start_task
 from jsim_provider.batch.features import is_staged
-from jsim_provider.batch.job import PAUSED, Job, Outcome, Stop, Whereabouts
+from jsim_provider.batch.job import PAUSED, Job, Outcome, RemoteStatus, Stop
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.reasons import describe_outcome
 from jsim_provider.batch.transfers import SCHEMES
 from jsim_provider.errors import JsimError, described
+from jsim_provider.host.files import JobFolders
 from jsim_provider.staging.as_owner import NoWorkerError
-from jsim_provider.staging.places import Places
 from jsim_provider.staging.staging import STAGE_IN_FAILED, STAGE_OUT_FAILED, Staging
 
 FEATURES = frozenset({"staging", "FileSweep", *(f"transfer:{scheme}" for scheme in SCHEMES)})
@@ -156,7 +156,7 @@ class StagedBackend:
         else:
             self._engine.ended(job, outcome)
 
-    def progressed(self, job: Job, where: Whereabouts) -> None:
+    def progressed(self, job: Job, where: RemoteStatus) -> None:
         self._engine.progressed(job, where)
 
     def never_started(self, job: Job) -> None:
@@ -269,6 +269,6 @@ def failure_cause(summary: str, error: Exception) -> str:
     return f"{summary}: {described(error)}"[:_MAX_CAUSE_LENGTH].encode(errors="backslashreplace").decode()
 
 
-def _placed(order: Order, places: Places) -> Order:
+def _placed(order: Order, places: JobFolders) -> Order:
     spec = replace(order.spec, working_directory=os.fsencode(places.folder), transfers=(), substitutions=())
     return order._replace(spec=spec, sandbox=os.fsencode(places.sandbox) if places.sandbox else None)

@@ -4,13 +4,13 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from jsim_provider.backends.confinement import linux
-from jsim_provider.backends.confinement.container import Container
-from jsim_provider.backends.confinement.firewall import firewall_for
-from jsim_provider.backends.local.messages import Confinement
+from jsim_provider.backends.local.firewall import firewall_for
 from jsim_provider.batch.confinement import NetworkRule
 from jsim_provider.batch.network import Rules
 from jsim_provider.errors import UnsupportedError
+from jsim_provider.runner.confinement import linux
+from jsim_provider.runner.confinement.container import Container
+from jsim_provider.runner.messages import Confinement
 
 
 def go_behind_firewall(rules: Rules) -> None:

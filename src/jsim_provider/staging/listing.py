@@ -10,14 +10,15 @@ from typing import BinaryIO
 from urllib.parse import unquote
 
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.batch.transfers import KeptFile, StagedFile, scheme_of
+from jsim_provider.batch.transfers import StagedFile, scheme_of
 from jsim_provider.errors import DeniedError, NotFoundError, RefusedError
-from jsim_provider.staging.places import Places, names_below, open_regular
+from jsim_provider.formats.kept_files import KeptFile
+from jsim_provider.host.files import JobFolders, names_below, open_regular
 
 MAX_LISTED = 100_000
 
 
-def list_files(spec: JobSpec, places: Places, within: Sequence[str]) -> list[KeptFile]:
+def list_files(spec: JobSpec, places: JobFolders, within: Sequence[str]) -> list[KeptFile]:
     """All that a sandbox holds, and elsewhere the files that the job names; or only those within some names."""
     listed = list(islice(_files(spec, places, [posixpath.normpath(name) for name in within or ["."]]), MAX_LISTED + 1))
     if len(listed) > MAX_LISTED:
@@ -29,7 +30,7 @@ def list_files(spec: JobSpec, places: Places, within: Sequence[str]) -> list[Kep
     return sorted(chosen.values(), key=lambda each: each.name)
 
 
-def open_file(spec: JobSpec, places: Places, name: str) -> BinaryIO:
+def open_file(spec: JobSpec, places: JobFolders, name: str) -> BinaryIO:
     name = posixpath.normpath(name)
     for file in reversed(_named(spec, places)):
         if _is_within(name, posixpath.normpath(file.name)):
@@ -41,7 +42,7 @@ def _is_within(name: str, top: str) -> bool:
     return top in (".", name) or name.startswith(f"{top}/")
 
 
-def _named(spec: JobSpec, places: Places) -> list[StagedFile]:
+def _named(spec: JobSpec, places: JobFolders) -> list[StagedFile]:
     """A later entry says more of a file than an earlier one."""
     streams = [StagedFile(os.fsdecode(path)) for path in (spec.stdout, spec.stderr) if path and path[:1] != b"/"]
     inputs = [file for file in spec.transfers if file.is_input and not file.targets]
@@ -50,7 +51,7 @@ def _named(spec: JobSpec, places: Places) -> list[StagedFile]:
     return [StagedFile(".")] * bool(places.sandbox) + inputs + streams + others
 
 
-def _files(spec: JobSpec, places: Places, within: list[str]) -> Iterator[tuple[StagedFile, KeptFile]]:
+def _files(spec: JobSpec, places: JobFolders, within: list[str]) -> Iterator[tuple[StagedFile, KeptFile]]:
     for file in _named(spec, places):
         top = posixpath.normpath(file.name)
         try:

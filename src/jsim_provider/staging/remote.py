@@ -17,8 +17,9 @@ from urllib.parse import quote, unquote_to_bytes, urlsplit
 import pycurl  # type: ignore[import-untyped]
 
 from jsim_provider.batch.network import Rules, permits_tcp
-from jsim_provider.batch.transfers import Creation, Credential, scheme_of, shown_uri
+from jsim_provider.batch.transfers import Credential, scheme_of, shown_uri
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, RefusedError, UnsupportedError
+from jsim_provider.formats.kept_files import Creation
 
 Progress = Callable[[int, int], None]  # bytes so far, and in all (0 if unknown)
 

@@ -14,9 +14,9 @@ from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config.staging import StagingConfig
 from jsim_provider.errors import RefusedError
-from jsim_provider.staging.places import Places
+from jsim_provider.host.files import JobFolders
+from jsim_provider.host.unix_users import UnixUser
 from jsim_provider.state_folder import StateFolder, make_reachable
-from jsim_provider.unix_users import UnixUser
 
 
 class Sandboxes:
@@ -35,7 +35,7 @@ class Sandboxes:
     def delivery_log(self, job_id: int) -> str:
         return str(self._holder(job_id) / "delivered")
 
-    def renew(self, job_id: int, spec: JobSpec, user: UnixUser) -> Places:
+    def renew(self, job_id: int, spec: JobSpec, user: UnixUser) -> JobFolders:
         """An empty one, for an attempt."""
         self.remove([job_id])
         self._holder(job_id).mkdir(0o700, parents=True)
@@ -58,18 +58,18 @@ class Sandboxes:
         make_reachable(self._spool)
         return tempfile.mkdtemp(prefix=f"{job_id}-", dir=self._spool)
 
-    def places(self, job_id: int, spec: JobSpec, user: UnixUser) -> Places:
+    def places(self, job_id: int, spec: JobSpec, user: UnixUser) -> JobFolders:
         mount_points = {each.name: each.mount_point or "" for each in spec.file_systems}
         folder = os.fsdecode(spec.working_directory or b".")
         if not has_sandbox(spec):
-            return Places(folder, None, mount_points)
+            return JobFolders(folder, None, mount_points)
         entry = self.entry(job_id)
         if not user.is_self and entry.is_dir() and not entry.is_symlink():  # from a backup
             outside = self._reachable_folder(job_id)
             _run("mv", "--no-target-directory", "--", entry, outside)
             entry.symlink_to(outside)
         sandbox = str(entry.readlink() if entry.is_symlink() else entry)
-        return Places(os.path.normpath(os.path.join(sandbox, folder)), sandbox, mount_points)
+        return JobFolders(os.path.normpath(os.path.join(sandbox, folder)), sandbox, mount_points)
 
     def remove(self, job_ids: Iterable[int]) -> None:
         holders = list(filter(Path.exists, map(self._holder, job_ids)))

@@ -14,11 +14,11 @@ from urllib.parse import quote, unquote, urlsplit
 from jsim_provider.batch.checkpoints import checkpointer_of
 from jsim_provider.batch.transfers import StagedFile, fill_template, scheme_of, shown_uri, stored_name
 from jsim_provider.errors import InvalidError, JsimError, RefusedError
+from jsim_provider.formats.units import format_size
+from jsim_provider.host.files import explained, make_runnable, names_below, open_regular, receiving
 from jsim_provider.staging.as_owner import Transfers
 from jsim_provider.staging.delivery_log import DeliveryLog
-from jsim_provider.staging.places import explained, make_runnable, names_below, open_regular, receiving
 from jsim_provider.staging.remote import PassingError, Remote, Terms
-from jsim_provider.units import format_size
 
 T = TypeVar("T")
 

@@ -10,12 +10,12 @@ from jsim_provider.batch.job import Job
 from jsim_provider.batch.network import staging_rules
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
+from jsim_provider.host.files import JobFolders
+from jsim_provider.host.unix_users import unix_user
 from jsim_provider.staging.as_owner import Errands, Transfers, run_task
-from jsim_provider.staging.places import Places
 from jsim_provider.staging.sandboxes import Sandboxes
 from jsim_provider.staging.uploads import Uploads
 from jsim_provider.state_folder import StateFolder
-from jsim_provider.unix_users import unix_user
 
 STAGE_IN_FAILED = "Stage-in failed"
 STAGE_OUT_FAILED = "Stage-out failed"
@@ -32,10 +32,10 @@ class Staging:
         self.uploads = Uploads(folder, config)
         self.errands = Errands()
 
-    async def places(self, job: Job, spec: JobSpec) -> Places:
+    async def places(self, job: Job, spec: JobSpec) -> JobFolders:
         return await asyncio.to_thread(self.sandboxes.places, job.id, spec, unix_user(job.owner))
 
-    async def stage_in(self, order: Order, report: Report) -> Places:
+    async def stage_in(self, order: Order, report: Report) -> JobFolders:
         job, spec, user = order.job, order.spec, unix_user(order.job.owner)
         places = await asyncio.to_thread(self.sandboxes.renew, job.id, spec, user)
         if spec.substitutions or any(file.is_input for file in spec.transfers):
@@ -65,7 +65,7 @@ class Staging:
         transfers = self._transfers(order, await self.places(order.job, order.spec))
         await run_task(unix_user(order.job.owner), task, transfers, *arguments, progress=report)
 
-    def _transfers(self, order: Order, places: Places) -> Transfers:
+    def _transfers(self, order: Order, places: JobFolders) -> Transfers:
         config, spec = self._config, order.spec
         ca_files = list(filter(None, [ssl.get_default_verify_paths().cafile, config.ca_file]))
         timeout, delay = float(config.timeout), float(config.retry_delay)

@@ -15,12 +15,12 @@ from typing import BinaryIO
 from jsim_provider.backends.attempt import disk_reserve
 from jsim_provider.batch.transfers import stored_name
 from jsim_provider.config import Config
-from jsim_provider.disk import require_room, sync
 from jsim_provider.errors import InvalidError, RefusedError
-from jsim_provider.staging.places import explained, receiving
+from jsim_provider.formats.units import format_size
+from jsim_provider.host.disk import require_room, sync
+from jsim_provider.host.files import explained, receiving
 from jsim_provider.staging.upload_sizes import BLOCK_BYTES, UploadSizes, file_bytes, folder_bytes
 from jsim_provider.state_folder import StateFolder
-from jsim_provider.units import format_size
 
 UNCLAIMED_SECONDS = 24 * 3600
 _WRITE_BYTES = 4 << 20

@@ -22,13 +22,13 @@ import msgspec
 from jsim_provider.batch.process_settings import DEFAULT_UMASK, umask_of
 from jsim_provider.batch.transfers import scheme_of
 from jsim_provider.errors import JsimError
-from jsim_provider.login_limits import Limits
-from jsim_provider.staging import places
+from jsim_provider.host import files as places
+from jsim_provider.host.login_limits import Limits
+from jsim_provider.host.unix_users import UnixUser
 from jsim_provider.staging.as_owner import Transfers
 from jsim_provider.staging.delivery_log import DeliveryLog
 from jsim_provider.staging.remote import Terms
 from jsim_provider.staging.stager import Stager
-from jsim_provider.unix_users import UnixUser
 
 
 class Worker:

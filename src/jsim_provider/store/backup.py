@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from jsim_provider.batch.job import State
 from jsim_provider.config.copying import copy_config
 from jsim_provider.errors import InvalidError, RefusedError
-from jsim_provider.file_tags import FileTags
-from jsim_provider.seal import read_seal
 from jsim_provider.state_folder import StateFolder, write_private
+from jsim_provider.state_folder.file_tags import FileTags
+from jsim_provider.state_folder.seal import read_seal
 from jsim_provider.store.database import SQL, connect, open_database
 from jsim_provider.store.lineage import BACKUP, put_document
 from jsim_provider.store.tree_copy import copy_file, copy_tree, remove_trees

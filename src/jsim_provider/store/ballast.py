@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from jsim_provider.disk import disk_size, spare_bytes
+from jsim_provider.host.disk import disk_size, spare_bytes
 
 _PIECES = 16  # given up one by one, for what filled the disk may take whatever is freed
 _LEAST_BYTES = 2 << 20

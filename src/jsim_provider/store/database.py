@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from jsim_provider.errors import RefusedError
-from jsim_provider.mounts import mount_of
+from jsim_provider.host.mounts import mount_of
 from jsim_provider.store.names import name_rows_as_json
 
 Reading = Callable[[sqlite3.Connection], None]

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from jsim_provider.disk import sync
 from jsim_provider.errors import InvalidError, RefusedError
-from jsim_provider.seal import read_seal
+from jsim_provider.host.disk import sync
 from jsim_provider.state_folder import StateFolder
+from jsim_provider.state_folder.seal import read_seal
 from jsim_provider.store.backup import cause_of, copy_state
 from jsim_provider.store.database import SQL, StoreError, connect
 from jsim_provider.store.lineage import read_lineage

@@ -12,9 +12,9 @@ from jsim_provider.batch.calendar import format_time
 from jsim_provider.cim.provider import Reference
 from jsim_provider.cim.schema import Member
 from jsim_provider.cim.static_values import as_requested, path_of
-from jsim_provider.cim.values import ObjectPath, WrittenTime, format_datetime
 from jsim_provider.errors import InvalidError
-from jsim_provider.units import format_duration
+from jsim_provider.formats.units import format_duration
+from jsim_provider.wire.values import ObjectPath, WrittenTime, format_datetime
 
 _MAX_SHOWN = 2000  # characters of one value
 

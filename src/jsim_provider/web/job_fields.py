@@ -9,15 +9,15 @@ from msgspec.structs import replace
 from jsim_provider.batch import notation
 from jsim_provider.batch.queue import DEFAULT_QUEUE
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.cim.values import to_bytes, to_text
 from jsim_provider.engine.scripts import Described
+from jsim_provider.formats.units import format_size, parse_size
+from jsim_provider.host.unix_users import unix_user
 from jsim_provider.providers.specs import TERMS
-from jsim_provider.units import format_size, parse_size
-from jsim_provider.unix_users import unix_user
 from jsim_provider.web import lines
 from jsim_provider.web.forms import Field, checkbox, list_of, moment, time_limit, whole_number
 from jsim_provider.web.rendering import SHELL, as_text
 from jsim_provider.web.visit import Visit
+from jsim_provider.wire.values import to_bytes, to_text
 
 _PROGRAM = re.compile(r"(?:[\w./~-]*/)?(?P<name>[\w.-]{1,80})(?:\s|$)")
 # Words in which a shell finds nothing to do but to remove the quotes.

@@ -15,8 +15,8 @@ from jsim_provider import __version__
 from jsim_provider.batch import notation
 from jsim_provider.batch.job import FINISHED, STARTED, WAITING, Job, array_name
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.formats.units import format_duration, format_size
 from jsim_provider.providers.job_columns import SHOWN
-from jsim_provider.units import format_duration, format_size
 from jsim_provider.web.replies import Reply
 
 SHELL = (b"/bin/sh", b"-c")  # what runs a command that was typed into a form

@@ -15,9 +15,9 @@ from typing import NamedTuple, TypeVar
 
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.accounts import Accounts
+from jsim_provider.host.socket_owner import local_user
+from jsim_provider.host.unix_users import password_stamp
 from jsim_provider.server.exchange import Exchange
-from jsim_provider.socket_owner import local_user
-from jsim_provider.unix_users import password_stamp
 
 LINK_SECONDS = 300
 IDLE_SECONDS = 12 * 3600

@@ -14,9 +14,9 @@ from subprocess import PIPE
 
 import pytest
 
-from jsim_provider.backends.checkpoints import open_files
-from jsim_provider.backends.confinement.linux import python_calling
 from jsim_provider.errors import DeniedError, InvalidError, RefusedError, UnsupportedError
+from jsim_provider.runner.checkpoints import open_files
+from jsim_provider.runner.confinement.linux import python_calling
 from support import BIN, ROOT, eventually, program, until_exists
 from support.accounts import unix_account
 from support.confinement import CRIU, criu_config, processes_of, traced

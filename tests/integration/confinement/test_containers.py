@@ -132,7 +132,8 @@ def test_an_ordinary_user_gets_namespaces_too():
     require_root()
     script = f"""
 import ctypes, os, subprocess
-from jsim_provider.backends.confinement import capabilities, container, linux
+from jsim_provider.backends.local import capabilities
+from jsim_provider.runner.confinement import container, linux
 os.setgid(65534); os.setuid(65534); ctypes.CDLL(None).prctl(4, 1)  # dumpable, as after an exec
 linux.become_subreaper()
 kinds = capabilities.namespace_kinds({set(KINDS.values())})

@@ -11,8 +11,8 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from jsim_provider.backends.confinement import linux
 from jsim_provider.errors import InvalidError, RefusedError
+from jsim_provider.runner.confinement import linux
 from support import program
 from support.accounts import unix_account
 from support.confinement import require_root

@@ -13,7 +13,7 @@ from zeep.wsse import utils
 from zeep.wsse.signature import BinarySignature, Signature
 from zeep.wsse.username import UsernameToken
 
-from jsim_provider.unix_users import own_name
+from jsim_provider.host.unix_users import own_name
 from support import BIN, ROOT, program
 from support.accounts import unix_account
 from support.servers import Server

@@ -7,7 +7,7 @@ from xml.sax.saxutils import escape
 import pytest
 import pywbem
 
-from jsim_provider.batch.roster import BLOCK
+from jsim_provider.batch.job_table import BLOCK
 from jsim_provider.errors import NotFoundError, RefusedError
 from support import until_exists
 from support.wire import ask, intrinsic, value

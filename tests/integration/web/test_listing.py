@@ -20,8 +20,8 @@ from jsim_provider.engine import listing
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.engine import open_engine
 from jsim_provider.engine.listing import Filter
+from jsim_provider.host.unix_users import own_name
 from jsim_provider.state_folder import StateFolder
-from jsim_provider.unix_users import own_name
 from support import ROOT
 from support.console import Visitor
 
@@ -82,7 +82,7 @@ async def fill(engine):
     await engine.submitter.submit(ADMIN, swept_names("Alpha", "beta", "beta", "índice", "Alpha"), "test")
     system = engine.core.system
     for job in chance.sample(list(system.jobs.values()), 20):
-        system.roster.put(replace(job, changed_at=job.changed_at - chance.randint(0, 5)))
+        system.job_table.put(replace(job, changed_at=job.changed_at - chance.randint(0, 5)))
     for job_id in chance.sample(sorted(system.jobs), 15):
         await engine.control.cancel(ADMIN, Target(job_id))
     await engine.control.move(ADMIN, Target(min(system.jobs)), "b")

@@ -21,13 +21,13 @@ from jsim_provider.backends.guard import CAUSE, LEFTOVERS, USAGE, Measured, caus
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.backends.script import RECORD, SCRIPT_FEATURES
 from jsim_provider.backends.tasks import fault_in_words, start_task
-from jsim_provider.batch.job import PAUSED, Job, Outcome, State, Whereabouts
+from jsim_provider.batch.job import PAUSED, Job, Outcome, RemoteStatus, State
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.batch.variables import GPU_VARIABLES
-from jsim_provider.disk import NO_ROOM
 from jsim_provider.errors import InvalidError, JsimError
-from jsim_provider.unix_users import unix_user
+from jsim_provider.formats.variables import GPU_VARIABLES
+from jsim_provider.host.disk import NO_ROOM
+from jsim_provider.host.unix_users import unix_user
 
 logger = logging.getLogger(__name__)
 
@@ -96,7 +96,7 @@ class ClusterBackend(Backend):
 
     def _adopt(self, order: Order) -> Handover:
         job = order.job
-        attempt = Handover(order, self._spool.folder(job), job.where or Whereabouts(), order.queue.rank(job.priority))
+        attempt = Handover(order, self._spool.folder(job), job.where or RemoteStatus(), order.queue.rank(job.priority))
         self._attempts[job.id] = attempt
         return attempt
 

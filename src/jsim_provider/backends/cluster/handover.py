@@ -11,7 +11,7 @@ from jsim_provider.backends.cluster.adapter import Control, Phase, Sighting
 from jsim_provider.backends.guard import Measured
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script import parse_record
-from jsim_provider.batch.job import Outcome, State, Whereabouts
+from jsim_provider.batch.job import Outcome, RemoteStatus, State
 from jsim_provider.errors import InvalidError
 
 _PAUSING = {Phase.WAITING: Control.HOLD, Phase.RUNNING: Control.SUSPEND}
@@ -22,7 +22,7 @@ _RESUMING = {Phase.HELD: Control.RELEASE, Phase.SUSPENDED: Control.CONTINUE}
 class Handover:
     order: Order
     folder: Path
-    where: Whereabouts
+    where: RemoteStatus
     rank: int
     offered: bool = False  # the system may have it, so only a listing can tell what to do
     seen: Sighting | None = None
@@ -48,7 +48,7 @@ class Handover:
         self.gone_since = None
         since = self.where.running_since or seen.running_since
         state = State.RUNNING if since else State.HANDED_OVER
-        self.where = Whereabouts(state, seen.host or self.where.host, seen.id, seen.detail, since)
+        self.where = RemoteStatus(state, seen.host or self.where.host, seen.id, seen.detail, since)
         self.cause = self.cause or self._systems_cause()
         self.pause_unseen = self.pause_unseen and seen.phase not in _RESUMING
         self.owes_resume = self.owes_resume and (seen.phase in _RESUMING or self.pause_unseen)

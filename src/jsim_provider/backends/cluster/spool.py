@@ -17,10 +17,10 @@ from pathlib import Path
 from jsim_provider.backends.protocol import BackendContext
 from jsim_provider.backends.script import CLAIM, MAX_RECORD_BYTES
 from jsim_provider.batch.job import Job
-from jsim_provider.disk import require_room, reserve_for_output
 from jsim_provider.errors import InvalidError, RefusedError
+from jsim_provider.host.disk import require_room, reserve_for_output
+from jsim_provider.host.unix_users import UnixUser, own_name
 from jsim_provider.state_folder import write_private
-from jsim_provider.unix_users import UnixUser, own_name
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from jsim_provider.config.clusters import ToolsConfig
 from jsim_provider.errors import RefusedError, UnsupportedError
-from jsim_provider.unix_users import own_name, unix_user
+from jsim_provider.host.unix_users import own_name, unix_user
 
 TIMEOUT_SECONDS = 60
 _MAX_MESSAGE_LENGTH = 500

@@ -17,9 +17,9 @@ from jsim_provider.backends.protocol import BackendContext, Order, Usage
 from jsim_provider.backends.remote import NeverSentError, OutOfReachError, RemoteAttempt, server_identity
 from jsim_provider.batch.job import Outcome, State, Stop
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.batch.variables import JOB_VARIABLES
-from jsim_provider.disk import sync
 from jsim_provider.errors import DeniedError, JsimError, NotFoundError, RefusedError
+from jsim_provider.formats.variables import JOB_VARIABLES
+from jsim_provider.host.disk import sync
 
 _CLOSED_RETRY_SECONDS = 2
 _REFUSALS_TO_BELIEVE = 3

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
-from jsim_provider.backends.forward.peer import Peer, Sighting, UntrustedError, connect
+from jsim_provider.backends.forward.peer import Peer, Sighting, UntrustedError
 from jsim_provider.backends.remote import OutOfReachError, cancel
 from jsim_provider.backends.tasks import fault_in_words, start_task
 from jsim_provider.config.hosts import OtherServer
@@ -52,7 +52,7 @@ class Link:
         if (thread := threading.get_ident()) in self._peers:
             with suppress(DeniedError, UntrustedError):  # its password or CA file may have been replaced since
                 return self._call_peer(thread, action)
-        self._peers[thread] = connect(self._server, self._owner)
+        self._peers[thread] = Peer(self._server, self._owner)
         return self._call_peer(thread, action)
 
     def _call_peer(self, thread: int, action: Callable[[Peer], T]) -> T:

@@ -1,15 +1,36 @@
-"""What forwarding asks of another server. The client does it, and is loaded by name since it lies above backends."""
+"""The calls that one server makes to another that it forwards to."""
 
-import pkgutil
-from collections.abc import Sequence
+import base64
+import os
+import shutil
+import ssl
+import tarfile
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Literal, NamedTuple, Protocol
+from typing import IO, Literal, NamedTuple
+from xml.etree.ElementTree import ParseError
 
-from jsim_provider.backends.remote import OutOfReachError
+from msgspec.structs import replace
+
+from jsim_provider.backends.remote import CHUNK_BYTES, OutOfReachError
 from jsim_provider.batch.job import Outcome
+from jsim_provider.batch.reasons import describe_outcome
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.client.client import Client
+from jsim_provider.client.jobs import SERVICE, UNFINISHED
+from jsim_provider.client.link import UnreachableError
+from jsim_provider.client.records import Job, JobOptions
 from jsim_provider.config.hosts import OtherServer
-from jsim_provider.errors import InvalidError
+from jsim_provider.errors import DeniedError, InvalidError, JsimError
+from jsim_provider.languages.jsdl.writer import write_jsdl
+from jsim_provider.state_folder import Address
+from jsim_provider.wire.values import ObjectPath
+
+_SILENCE_SECONDS = 20  # no call here is a long poll, so silence means that the server is lost
+_SIGHTED = ("id", "state", "status", "execution_host", "started_at", "cpu_time_used", "peak_memory")
 
 
 class UntrustedError(OutOfReachError):
@@ -35,33 +56,116 @@ class Ending(NamedTuple):
     was_cancelled: bool
 
 
-class Peer(Protocol):
+@contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except (JsimError, ParseError) as error:
+        if isinstance(cause := error.__cause__, ssl.SSLCertVerificationError):
+            problem = f"Its certificate is not trusted ({cause.verify_message}); check the settings url and ca_file"
+            raise UntrustedError(problem) from error
+        # What is not one of our refusals may come from a proxy in between.
+        if type(error) in (UnreachableError, JsimError, ParseError):
+            raise OutOfReachError(str(error)) from error
+        raise
+
+
+def _sighting(job: Job) -> Sighting:
+    since = job.started_at.timestamp() if job.started_at else None
+    return Sighting(job.state, job.status, job.execution_host, since, round(job.cpu_time_used * 1000), job.peak_memory)
+
+
+class Peer:
     """One connection. Its calls block, and raise OutOfReachError or the other server's refusal."""
 
+    def __init__(self, server: OtherServer, owner: str) -> None:
+        account = server.accounts[owner]
+        try:
+            password = Path(account.password_file).read_text("utf-8").strip()
+        except (OSError, UnicodeDecodeError):
+            raise DeniedError(f"The password_file for {owner} can't be read") from None
+        try:
+            self._client = Client(Address(server.url, account.user or owner, password, server.ca_file))
+        except InvalidError as error:  # such as a missing CA file, which is no fault of a job's
+            raise UntrustedError(str(error)) from error
+        self._client.connection.silence_seconds = _SILENCE_SECONDS
+
+    def close(self) -> None:
+        self._client.close()
+
+    @_reaching()
     def check_route(self, queue: str | None, via: Sequence[str]) -> str:
         """Gives the server's identity."""
+        outputs = self._client.connection.invoke(
+            ObjectPath("JSIM_Backend"), "CheckRoute", QueueName=queue, Via=list(via)
+        )
+        return str(outputs["Identity"])
 
+    @_reaching()
     def submit(self, spec: JobSpec, request_id: str, files: IO[bytes] | None, scratch: Path) -> str:
         """`files` is a tar archive of the working directory."""
+        # The job keeps its submitter's process settings, and takes none of this server's.
+        options = JobOptions(request_id=request_id, umask=spec.umask, niceness=spec.niceness, soft_limits=None)
+        if spec.soft_limits:
+            options["soft_limits"] = spec.soft_limits.given()
+        if files is None:
+            return self._client.submit_document(write_jsdl(spec), **options).id
+        with tempfile.TemporaryDirectory(dir=scratch) as folder, tarfile.open(fileobj=files) as archive:
+            inputs = {}
+            for number, member in enumerate(archive):
+                if (member.isfile() or member.islnk()) and (content := archive.extractfile(member)):
+                    inputs[os.path.normpath(member.name)] = copy = Path(folder, str(number))
+                    with copy.open("wb") as file:
+                        shutil.copyfileobj(content, file)
+                    copy.chmod(0o600 | member.mode & 0o100)
+            return self._client.submit_document(write_jsdl(spec), inputs=inputs, **options).id
 
-    def is_closed(self, queue: str) -> bool: ...
+    @_reaching()
+    def is_closed(self, queue: str) -> bool:
+        statuses = [each.status.lower() for each in self._client.queues() if each.name == queue]
+        return any(status.startswith("full") or "not accepting" in status for status in statuses)
 
-    def unfinished(self) -> dict[str, Sighting]: ...
+    @_reaching()
+    def unfinished(self) -> dict[str, Sighting]:
+        jobs = self._client.jobs(owner=self._client.address.user, states=UNFINISHED, fields=_SIGHTED)
+        return {job.id: _sighting(job) for job in jobs}
 
-    def look(self, job_id: str) -> Sighting | Ending: ...
+    @_reaching()
+    def look(self, job_id: str) -> Sighting | Ending:
+        job = self._client.job(job_id)
+        seen = _sighting(job)
+        if job.state in UNFINISHED:
+            return seen
+        finished = job.finished_at.timestamp() if job.finished_at else time.time()
+        outcome = Outcome(seen.running_since or finished, finished, job.exit_code, job.exit_signal)
+        ending = job.status.removesuffix(f". {job.leftovers}")
+        is_plain = job.state == "succeeded" or ending == describe_outcome(outcome)
+        return Ending(
+            replace(
+                outcome,
+                cpu_milliseconds=seen.cpu_milliseconds,
+                peak_memory=seen.peak_memory,
+                wall_seconds=job.elapsed or 0,
+                cause=None if is_plain else ending,
+                host=seen.host,
+                leftovers=job.leftovers,
+            ),
+            was_cancelled=job.state == "cancelled",
+        )
 
-    def control(self, job_id: str, action: Instruction) -> None: ...
+    @_reaching()
+    def control(self, job_id: str, action: Instruction) -> None:
+        self._client.connection.invoke(SERVICE, "ControlJobs", JobID=job_id, Action=action)
 
-    def read(self, job_id: str, stream: str, offset: int) -> bytes: ...
+    @_reaching()
+    def read(self, job_id: str, stream: str, offset: int) -> bytes:
+        outputs = self._client.connection.invoke(
+            SERVICE, "ReadOutput", JobID=job_id, Stream=stream, Offset=offset, MaxBytes=CHUNK_BYTES, Base64=True
+        )
+        return base64.b64decode(outputs["Data"] or "")
 
-    def fetch(self, job_id: str, files: IO[bytes], scratch: Path) -> None: ...
-
-    def close(self) -> None: ...
-
-
-def connect(server: OtherServer, owner: str) -> Peer:
-    try:
-        peer: Peer = pkgutil.resolve_name("jsim_provider.client.peer:ServerPeer")(server, owner)
-    except InvalidError as error:  # such as a missing CA file, which is no fault of a job's
-        raise UntrustedError(str(error)) from error
-    return peer
+    @_reaching()
+    def fetch(self, job_id: str, files: IO[bytes], scratch: Path) -> None:
+        with tempfile.TemporaryDirectory(dir=scratch) as folder, tarfile.open(fileobj=files, mode="w") as archive:
+            self._client.fetch(job_id, self._client.files(job_id, inputs=True), folder)
+            archive.add(folder, ".")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
-from jsim_provider.backends.forward.peer import UntrustedError, connect
+from jsim_provider.backends.forward.peer import Peer, UntrustedError
 from jsim_provider.backends.remote import OutOfReachError, queue_options, server_identity
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
 from jsim_provider.batch.spec import JobSpec
@@ -61,7 +61,7 @@ async def check_route(config: Config, folder: StateFolder, queue: Queue | None, 
         raise InvalidError(f"Nobody has an account on {target.server} (hosts.servers.{target.server}.accounts)")
 
     def ask() -> None:
-        with closing(connect(server, next(iter(server.accounts)))) as peer:
+        with closing(Peer(server, next(iter(server.accounts)))) as peer:
             peer.check_route(target.queue, [*via, identity])
 
     try:

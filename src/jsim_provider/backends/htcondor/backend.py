@@ -18,7 +18,7 @@ from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
 from jsim_provider.errors import RefusedError
-from jsim_provider.unix_users import unix_user
+from jsim_provider.host.unix_users import unix_user
 
 _PHASES = {1: Phase.WAITING, 2: Phase.RUNNING, 3: Phase.ENDING, 4: Phase.ENDED, 5: Phase.HELD, 7: Phase.SUSPENDED}
 _HELD_ON_REQUEST = 1

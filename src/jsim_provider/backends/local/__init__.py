@@ -1,5 +1,1 @@
-"""Jobs as processes on this host.
-
-The server side is `backend`, `pool`, `runner_folder`, `link`, `command` and `facts`. The other modules run in
-the runner processes, which stay small by importing only the standard library.
-"""
+"""Jobs as processes on this host: the server's side of the runners."""

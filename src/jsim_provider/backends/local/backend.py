@@ -11,14 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from jsim_provider.backends.attempt import OUTPUT_WAITS, disk_reserve
-from jsim_provider.backends.confinement.container import remove_cgroups
-from jsim_provider.backends.confinement.plan import Planner, has_checkpoint, image_folder, is_confined
 from jsim_provider.backends.features import CONTROLS
-from jsim_provider.backends.interactive.address import socket_path
-from jsim_provider.backends.local import process_tree
 from jsim_provider.backends.local.command import check_command, describe_launch, job_limits
+from jsim_provider.backends.local.confinement import Planner, has_checkpoint, image_folder, is_confined
 from jsim_provider.backends.local.facts import Facts
-from jsim_provider.backends.local.messages import Record
 from jsim_provider.backends.local.pool import Pool
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.backends.tasks import fault_in_words, start_task
@@ -28,11 +24,15 @@ from jsim_provider.batch.matching import Fit, Verdict, judge
 from jsim_provider.batch.network import policy_of
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.batch.variables import GPU_VARIABLES
 from jsim_provider.errors import JsimError, RefusedError, UnsupportedError
-from jsim_provider.findings import NotYetKnownError, once_known
+from jsim_provider.formats.variables import GPU_VARIABLES
+from jsim_provider.host.findings import NotYetKnownError, once_known
+from jsim_provider.host.unix_users import unix_user
+from jsim_provider.runner import process_tree
+from jsim_provider.runner.confinement.container import remove_cgroups
+from jsim_provider.runner.interactive.address import socket_path
+from jsim_provider.runner.messages import Record
 from jsim_provider.state_folder import write_private
-from jsim_provider.unix_users import unix_user
 
 logger = logging.getLogger(__name__)
 

@@ -9,9 +9,7 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 
 from jsim_provider.backends.attempt import disk_reserve, inherited_variables, limits_of, output_limit, variables_of
-from jsim_provider.backends.interactive.address import socket_path
 from jsim_provider.backends.local.allowance import niceness_for, soft_limits_for
-from jsim_provider.backends.local.messages import MARKER_VARIABLE, Interaction, Launch
 from jsim_provider.backends.local.script_copies import ScriptCopies
 from jsim_provider.backends.protocol import STREAMS, BackendContext, Order
 from jsim_provider.batch.features import has_sandbox
@@ -19,8 +17,10 @@ from jsim_provider.batch.process_settings import umask_of
 from jsim_provider.batch.scripts import launcher_of
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError
-from jsim_provider.login_limits import login_limits, login_of
-from jsim_provider.unix_users import UnixUser
+from jsim_provider.host.login_limits import login_limits, login_of
+from jsim_provider.host.unix_users import UnixUser
+from jsim_provider.runner.interactive.address import socket_path
+from jsim_provider.runner.messages import MARKER_VARIABLE, Interaction, Launch
 
 
 def search_path(spec: JobSpec, user: UnixUser) -> list[bytes]:

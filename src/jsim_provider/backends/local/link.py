@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
-from jsim_provider.backends.local.messages import Record, pack, read_record, unpack
 from jsim_provider.batch.job import Job
+from jsim_provider.runner.messages import Record, pack, read_record, unpack
 
 
 class Link(asyncio.Protocol):

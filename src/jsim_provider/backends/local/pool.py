@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jsim_provider.backends.local.link import Link
-from jsim_provider.backends.local.messages import Launch, Record
 from jsim_provider.backends.local.runner_folder import RunnerFolder
 from jsim_provider.batch.job import Job
+from jsim_provider.runner.messages import Launch, Record
 
 _IDLE_RUNNERS_KEPT = 2
 _RETIRE_AFTER_SECONDS = 10

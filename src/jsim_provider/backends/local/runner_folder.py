@@ -12,15 +12,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 import jsim_provider
-from jsim_provider.backends.local import process_tree
 from jsim_provider.backends.local.link import Link
-from jsim_provider.backends.local.messages import RECORD_SIZE, RECORDS_A_RUNNER, read_record
-from jsim_provider.login_limits import lift_hard_limits
+from jsim_provider.host.login_limits import lift_hard_limits
+from jsim_provider.runner import process_tree
+from jsim_provider.runner.messages import RECORD_SIZE, RECORDS_A_RUNNER, read_record
 
 logger = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 1
-_SPAWNER = "import sys; sys.path.append(sys.argv[1]); from jsim_provider.backends.local.spawner import main; main()"
+_SPAWNER = "import sys; sys.path.append(sys.argv[1]); from jsim_provider.runner.spawner import main; main()"
 
 
 def recorded_attempts(path: Path) -> dict[tuple[int, int], bool]:

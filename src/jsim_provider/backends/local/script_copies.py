@@ -7,8 +7,8 @@ from pathlib import Path
 from jsim_provider.batch.job import Submission
 from jsim_provider.config import Config
 from jsim_provider.errors import RefusedError, described
+from jsim_provider.host.unix_users import UnixUser
 from jsim_provider.state_folder import StateFolder, make_reachable
-from jsim_provider.unix_users import UnixUser
 
 
 class ScriptCopies:

@@ -17,7 +17,7 @@ from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, RefusedError
-from jsim_provider.unix_users import own_name
+from jsim_provider.host.unix_users import own_name
 
 SSH = "ssh"
 

@@ -17,7 +17,7 @@ from jsim_provider.backends.tasks import fault_in_words, start_task
 from jsim_provider.batch.matching import HostFacts
 from jsim_provider.config.hosts import SshAccount, SshHost
 from jsim_provider.errors import DeniedError, JsimError, RefusedError
-from jsim_provider.unix_users import own_name
+from jsim_provider.host.unix_users import own_name
 
 if TYPE_CHECKING:
     from asyncssh import SSHClientConnection

@@ -4,8 +4,8 @@ import re
 import sys
 from datetime import datetime, timedelta
 
-from jsim_provider.cim import values
 from jsim_provider.cim.query.errors import BadQueryError, excerpt
+from jsim_provider.wire import values
 
 _ESCAPE = re.compile(r"""\\(?:([\\'"btnfr])|u([0-9A-Fa-f]{4,6}))""")
 _CONTROLS = {"b": "\b", "t": "\t", "n": "\n", "f": "\f", "r": "\r"}

@@ -12,7 +12,7 @@ from msgspec import Struct
 from jsim_provider.engine.access import Caller, Role
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.delivery.posting import DeliveryError, Post, Poster, RejectedError
-from jsim_provider.urls import is_confidential
+from jsim_provider.wire.urls import is_confidential
 
 logger = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from urllib.parse import quote
 from lxml import etree
 
 from jsim_provider.batch.sweep import Path
+from jsim_provider.formats.safe_xml import parse_xml
 from jsim_provider.languages.jsdl.fields import JSIM
 from jsim_provider.languages.jsdl.reader import JSDL
 from jsim_provider.languages.reading import PADDING, XML_SPACE, Element, local_name, namespace_of
-from jsim_provider.safe_xml import parse_xml
 
 NAMESPACES = {
     "jsdl": JSDL,

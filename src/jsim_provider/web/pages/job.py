@@ -8,12 +8,12 @@ from jsim_provider.batch.job import FINISHED, Job
 from jsim_provider.batch.network import format_rules
 from jsim_provider.batch.notation import Target
 from jsim_provider.batch.reasons import describe_outcome
-from jsim_provider.batch.transfers import KeptFile
 from jsim_provider.cim.provider import Reference
 from jsim_provider.engine.access import as_seen_by
 from jsim_provider.engine.confinement import rules_from_queue
 from jsim_provider.engine.output_files import output_files
 from jsim_provider.errors import JsimError
+from jsim_provider.formats.kept_files import KeptFile
 from jsim_provider.providers.job_columns import SHOWN
 from jsim_provider.providers.jobs import JOB_CLASS
 from jsim_provider.web.job_fields import PRIORITY, queue_field

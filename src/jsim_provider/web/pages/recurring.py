@@ -9,7 +9,7 @@ from jsim_provider.batch.schedule import Cron, Interval, Schedule
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.engine.scripts import without_script
 from jsim_provider.errors import InvalidError, NotFoundError
-from jsim_provider.units import format_duration, parse_duration
+from jsim_provider.formats.units import format_duration, parse_duration
 from jsim_provider.web import job_fields
 from jsim_provider.web.forms import (
     Field,

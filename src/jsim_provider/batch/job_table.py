@@ -1,0 +1,143 @@
+"""The unfinished jobs and every index over them. All changes pass through `put`."""
+
+import math
+from collections import Counter
+from itertools import repeat
+
+from msgspec.structs import replace
+from sortedcontainers import SortedList
+
+from jsim_provider.batch.backlog import Backlog
+from jsim_provider.batch.dispatch import Dispatcher
+from jsim_provider.batch.job import FINISHED, STARTED, TRANSITIONS, Job, State, Submission
+from jsim_provider.batch.queue import Queue
+from jsim_provider.batch.resources import Amounts, Resources
+from jsim_provider.batch.run_queue import RunQueue, Shares, add_run
+from jsim_provider.batch.timers import Timers
+
+# A job before and after; None before it existed, or after it was deleted.
+Change = tuple[Job | None, Job | None]
+
+# Listings go by blocks of consecutive IDs: the unit of reading, of caching, and of yielding to other requests.
+BLOCK = 128
+
+_UNDER_WAY = STARTED | {State.PENDING}
+
+
+class ArrayTally:
+    def __init__(self, cap: int | None) -> None:
+        self.cap = cap
+        self.unfinished = 0  # those that are yet to be made too
+        self.under_way = 0  # ready or started; only these count against the cap
+        self.throttled: SortedList[int] = SortedList()
+
+    @property
+    def has_room(self) -> bool:
+        return self.cap is None or self.under_way < self.cap
+
+
+class JobTable:
+    def __init__(self, resources: Resources) -> None:
+        self.resources = resources
+        self.jobs: dict[int, Job] = {}
+        self.run_queues: dict[str, RunQueue] = {}
+        self.arrays: dict[int, ArrayTally] = {}
+        self.arrays_with_room: set[int] = set()
+        self.timers = Timers()
+        self.backlog = Backlog()
+        self.started_in_block: Counter[int] = Counter()
+        self.user_shares = Shares()
+        self.dispatcher = Dispatcher(self.jobs, self.run_queues, resources)
+        self.changes: list[Change] = []
+
+    def demand(self, job: Job) -> Amounts:
+        return self.resources.demand(job.spec) if self.run_queues[job.queue].queue.is_local else self.resources.nothing
+
+    def add_queue(self, queue: Queue) -> None:
+        self.run_queues[queue.name] = RunQueue(queue, self.user_shares, lambda job: self.resources.demand(job.spec))
+
+    def put(self, job: Job) -> None:
+        previous = self.jobs.get(job.id)
+        if previous is not None:
+            if job.state not in TRANSITIONS[previous.state]:
+                raise AssertionError(f"job {job.id} can't go from {previous.state.name} to {job.state.name}")
+            self._unindex(previous)
+        self.changes.append((previous, job))
+        if job.state in FINISHED:
+            del self.jobs[job.id]
+            self.backlog.remove(job.submission)
+        else:
+            self.index(job)
+
+    def put_new(self, model: Job, ids: range) -> None:
+        """Waiting jobs that differ from the model only in their IDs."""
+        jobs = [replace(model, id=job_id) for job_id in ids]
+        self.changes += zip(repeat(None), jobs)
+        if model.submission.spec.sweep:  # they may differ in what they ask for
+            for job in jobs:
+                self.index(job)
+        elif jobs:
+            self.jobs.update(zip(ids, jobs, strict=True))
+            self.index(jobs[0], len(jobs))
+
+    def index(self, job: Job, count: int = 1) -> None:
+        self.jobs[job.id] = job
+        self.run_queues[job.queue].add(job, count)
+        if job.wake_at is not None:
+            self.timers.add(job, count)
+        if job.submission.spec.array:
+            tally = self.tally_of(job.submission)
+            tally.unfinished += count
+            tally.under_way += count * (job.state in _UNDER_WAY)
+            if job.state is State.THROTTLED:
+                add_run(tally.throttled, job.id, count)
+        if job.state in STARTED:
+            self._hold_resources(job)
+
+    def tally_of(self, submission: Submission) -> ArrayTally:
+        """Made if the array has none yet."""
+        tally = self.arrays.get(submission.id)
+        if tally is None:
+            assert submission.spec.array
+            tally = self.arrays[submission.id] = ArrayTally(submission.spec.array.max_running)
+        return tally
+
+    def _unindex(self, job: Job) -> None:
+        self.run_queues[job.queue].remove(job)
+        if job.wake_at is not None:
+            self.timers.remove(job)
+        if job.submission.spec.array:
+            tally = self.arrays[job.submission.id]
+            tally.unfinished -= 1
+            tally.under_way -= job.state in _UNDER_WAY
+            if job.state is State.THROTTLED:
+                tally.throttled.remove(job.id)
+            if tally.throttled and tally.has_room:
+                self.arrays_with_room.add(job.submission.id)
+        if job.state in STARTED:
+            _, amounts = self.dispatcher.holdings.pop(job.id)
+            self.started_in_block[job.id // BLOCK] -= 1
+            self.resources.give_back(amounts, job.devices)
+            self._count_cpus(job, -amounts[0])
+
+    def _hold_resources(self, job: Job) -> None:
+        amounts = self.demand(job)
+        if job.state is State.PARKED:
+            amounts = (0, *amounts[1:])
+        limit = self.run_queues[job.queue].queue.wall_limit(job.spec)
+        ends_by = math.inf
+        if limit and job.state is State.RUNNING and job.started_at is not None:
+            ends_by = job.started_at + limit
+        self.dispatcher.holdings[job.id] = (ends_by, amounts)
+        self.started_in_block[job.id // BLOCK] += 1
+        self.resources.take(amounts, job.devices)
+        self._count_cpus(job, amounts[0])
+
+    def _count_cpus(self, job: Job, cpus: int) -> None:
+        self.user_shares.cpus[job.owner] += cpus
+        self.dispatcher.queue_shares.cpus[job.queue] += cpus
+
+    def position(self, job_id: int) -> int:
+        """0 once the job has finished."""
+        job = self.jobs.get(job_id)
+        return self.run_queues[job.queue].position(job) if job else 0

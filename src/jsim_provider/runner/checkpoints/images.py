@@ -1,0 +1,119 @@
+"""A job's latest checkpoint on disk, in the state folder, which only the server's account can enter."""
+
+import hashlib
+import marshal
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
+
+from jsim_provider.host.disk import sync
+
+MANIFEST = "latest"
+_PIECE_BYTES = 1 << 18
+_LONGEST_CHAIN = 16  # a restore opens each of its folders for every process
+
+
+class Written(NamedTuple):
+    """A file that the job had open to write."""
+
+    path: bytes
+    inode: int
+    owner: int
+    size: int
+
+
+class Manifest(TypedDict):
+    number: int
+    output: list[int]  # the size of each stream
+    written: list[tuple[bytes, int, int, int]]
+    is_awaited: bool  # the program was waiting for our answer
+    last_pid: int
+    exchange: str | None
+    base: NotRequired[int]  # of CRIU's incremental one: it needs every checkpoint from this full one on
+    pieces: NotRequired[dict[str, list[str]]]  # of a program's incremental one: each file's, by their hashes
+
+
+class Images:
+    def __init__(self, folder: str) -> None:
+        self.folder = Path(folder)
+        self._pieces = self.folder / "pieces"
+        manifest = self.folder / MANIFEST
+        self.latest: Manifest | None = marshal.loads(manifest.read_bytes()) if manifest.exists() else None
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        path = self.folder / "scratch"
+        shutil.rmtree(path, ignore_errors=True)
+        self.folder.parent.mkdir(0o700, exist_ok=True)
+        path.mkdir(0o700, parents=True)
+        try:
+            yield path
+        finally:
+            shutil.rmtree(path, ignore_errors=True)
+
+    def chain(self) -> list[int]:
+        """The latest checkpoint and those that it builds on, oldest first."""
+        latest = self.latest
+        return list(range(latest.get("base", latest["number"]), latest["number"] + 1)) if latest else []
+
+    def has_room_in_chain(self) -> bool:
+        """Once the increments outweigh their base, a full checkpoint frees more than it costs."""
+        base, *increments = (
+            sum(file.lstat().st_size for file in (self.folder / str(number)).iterdir()) for number in self.chain()
+        )
+        return len(increments) + 1 < _LONGEST_CHAIN and sum(increments) < base
+
+    def commit(self, draft: Path, manifest: Manifest, in_pieces: bool) -> None:
+        """The previous checkpoint stays whole until this one is on disk."""
+        number, earlier = manifest["number"], self.chain()
+        if in_pieces:
+            self._pieces.mkdir(exist_ok=True)
+            manifest["pieces"] = {file.name: list(self._keep_pieces(file)) for file in list(draft.iterdir())}
+            sync(self._pieces)
+        else:
+            for path in (*draft.iterdir(), draft):
+                sync(path)
+            shutil.rmtree(self.folder / str(number), ignore_errors=True)  # of a commit that failed
+            draft.rename(self.folder / str(number))
+        sync(self.folder)
+        self._write(self.folder / MANIFEST, marshal.dumps(cast(Any, manifest)))
+        self.latest = manifest
+        for folder in (self.folder, self.folder.parent):
+            sync(folder)
+        for spent in set(earlier).difference(self.chain()):
+            shutil.rmtree(self.folder / str(spent), ignore_errors=True)
+        if in_pieces:
+            for name in set(os.listdir(self._pieces)).difference(*manifest["pieces"].values()):
+                (self._pieces / name).unlink()
+
+    def _keep_pieces(self, path: Path) -> Iterator[str]:
+        with path.open("rb") as file:
+            while piece := file.read(_PIECE_BYTES):
+                name = hashlib.sha256(piece).hexdigest()
+                if not (self._pieces / name).exists():
+                    self._write(self._pieces / name, piece)
+                yield name
+
+    def _write(self, path: Path, content: bytes) -> None:
+        draft = self.folder / "draft"
+        draft.write_bytes(content)
+        sync(draft)
+        draft.replace(path)
+
+    @contextmanager
+    def opened(self, manifest: Manifest) -> Iterator[Path]:
+        """A folder with the files as they were committed."""
+        if "pieces" not in manifest:
+            yield self.folder / str(manifest["number"])
+            return
+        with self.scratch() as folder:
+            for name, pieces in manifest["pieces"].items():
+                with (folder / name).open("wb") as file:
+                    file.writelines((self._pieces / piece).read_bytes() for piece in pieces)
+            yield folder
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)

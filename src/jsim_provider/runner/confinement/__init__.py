@@ -1,0 +1,1 @@
+"""Containers and firewalls for local jobs."""

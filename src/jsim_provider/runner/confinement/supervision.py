@@ -1,0 +1,156 @@
+"""Supervising a job that has a container or takes checkpoints. A runner loads this only for such a job."""
+
+import math
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from typing import Any
+
+from jsim_provider.runner import process_tree
+from jsim_provider.runner.checkpoints.images import Images, Manifest
+from jsim_provider.runner.checkpoints.keeper import Keeper, explained
+from jsim_provider.runner.confinement.container import Container
+from jsim_provider.runner.messages import Launch, Record
+from jsim_provider.runner.supervision import MAX_CAUSE_LENGTH, Supervision
+
+_LOOK_AGAIN_SECONDS = 0.02
+
+
+class ConfinedSupervision(Supervision):
+    def __init__(self, launch: Launch, save: Callable[[Record], None]) -> None:
+        self._container: Container | None = None
+        self._keeper: Keeper | None = None
+        self._is_stopped = False
+        self._is_asked = False  # the server waits to hear of a checkpoint
+        super().__init__(launch, save)
+
+    def _start(self) -> None:
+        confinement, plan = self._launch["confinement"], self._launch["checkpoints"]
+        try:
+            latest = Images(plan["folder"]).latest if plan else None  # left by a runner that died
+            if confinement:
+                self.record["cgroups"] = list(confinement["cgroups"])
+                self._save(self.record)
+                self._container = Container(confinement)
+                self._container.open(latest["last_pid"] if latest else 0)
+            if plan:
+                self._keeper = Keeper(self._launch, plan, self._container, self.captures, self._checkpointed)
+                self.doorbell = self._keeper.exchange.requests if self._keeper.exchange else None
+        except OSError as error:
+            self._cause = f"Could not start: its container: {explained(error)}"[:MAX_CAUSE_LENGTH]
+            return
+        if self._keeper and latest:
+            self._restart(self._keeper, latest)
+        else:
+            super()._start()
+
+    def _popen(self, argv: list[bytes], **options: Any) -> subprocess.Popen[bytes]:
+        if self._container is None:
+            return super()._popen(argv, **options)
+        return self._container.spawn(argv, **options)
+
+    def _restart(self, keeper: Keeper, manifest: Manifest) -> None:
+        self._kill_at, self._continues_files = math.inf, True
+        try:
+            self._leader = keeper.restart(manifest)
+        except (OSError, subprocess.SubprocessError) as error:
+            problem = f"It crashed, and checkpoint {manifest['number']} could not be restored: {explained(error)}"
+            self._cause = problem[:MAX_CAUSE_LENGTH]
+            return
+        self._status, self.has_processes = None, True
+        if self._leader is None:
+            super()._start()
+        if self._paused_at is None:
+            self.resume()
+        else:
+            process_tree.freeze([os.getpid()])
+
+    def _checkpointed(self, number: int | None, words: str) -> None:
+        self.record["checkpoint"] = words = words[:MAX_CAUSE_LENGTH].encode(errors="replace").decode()
+        self._save(self.record)
+        if self._is_asked:
+            self._is_asked = False
+            self.news.append(("checkpointed", number, words))
+
+    def checkpoint(self) -> None:
+        if self._keeper and self._is_running:
+            self._is_asked = True
+            self._keeper.ask()
+        else:
+            self.news.append(("checkpointed", None, "It is not running"))
+
+    def park(self) -> None:
+        if self._keeper and self._paused_at is None:
+            self._keeper.window_closed()
+        self.pause()
+
+    @property
+    def _is_running(self) -> bool:
+        return self.has_processes and self._status is None and self._kill_at == math.inf
+
+    def stop(self, cause: str | None, kill: bool = False) -> None:
+        self._is_stopped = True
+        if self._keeper and self._status is not None and self._keeper.would_restart(self._status):
+            self._cause = self._cause or cause
+        super().stop(cause, kill)
+
+    def retire(self) -> None:
+        """As when the host shuts down. With no outcome on record, a server has the job go on from its checkpoint."""
+        if not (self._keeper and self._keeper.latest and self._is_running):
+            return super().retire()
+        process_tree.send(process_tree.freeze([os.getpid()]), signal.SIGKILL)
+        if self._container:
+            self._container.close()
+        os._exit(0)
+
+    def _will_restart(self) -> bool:
+        is_free = not (self._is_stopped or self._cause)
+        return bool(is_free and self._keeper and self._status and self._keeper.would_restart(self._status))
+
+    def _linger(self) -> None:
+        if self._will_restart():
+            self._end_processes(kill=True)
+        else:
+            super()._linger()
+
+    def _end_processes(self, kill: bool) -> None:
+        super()._end_processes(kill or self._will_restart())  # what is left must write no more
+
+    def reap(self) -> None:
+        super().reap()
+        if self._container is None or self._status is None:
+            return
+        if self._status and self._launch["memory"] and self._container.ran_out_of_memory():
+            self._cause = self._cause or self._launch["memory"][1]
+        self.has_processes = bool(process_tree.descendants(os.getpid()))
+
+    def _ended_cpu(self) -> float:
+        return super()._ended_cpu() + (self._container.orphans_cpu() if self._container else 0)
+
+    def attend(self) -> float:
+        due = math.inf
+        if self._keeper and self._leader and self._is_running:
+            due = self._keeper.attend(self._leader, self._paused_at is not None) - time.monotonic()
+        elif self._keeper and self._keeper.exchange and self._keeper.exchange.take_request():
+            self._keeper.exchange.answer("refused")
+        if self._container and self._status is not None and self.has_processes:
+            self.reap()  # no signal tells us when a child of its init ends
+            due = _LOOK_AGAIN_SECONDS if self.has_processes else 0
+        return min(super().attend(), 0 if self.news else due)
+
+    def finish(self) -> tuple[Any, ...] | None:
+        if not self.has_processes and self._keeper and self._keeper.latest and self._will_restart():
+            self._restart(self._keeper, self._keeper.latest)
+        if self.has_processes:
+            return None
+        if self._keeper and self._status and not (self._is_stopped or self._cause):
+            self._cause = self._keeper.why_it_stays_down(self._status)
+        if self._container:
+            self.record["reaped_cpu"] = self._ended_cpu()
+            self._container.close()
+            self._container = None
+        if (outcome := super().finish()) and self._keeper:
+            self._keeper.close()
+        return outcome

@@ -1,0 +1,146 @@
+"""A runner: a small process that supervises one job at a time, with or without a server.
+
+It takes one connection at a time and reads each to its end, so a server that connects after a
+crash is greeted only when every launch that its predecessor sent is in the record.
+"""
+
+import importlib
+import math
+import os
+import select
+import signal
+import socket
+import time
+from contextlib import suppress
+from typing import Any
+
+from jsim_provider.runner.messages import RECORD_SIZE, Launch, Record, pack, unpack
+from jsim_provider.runner.supervision import Supervision
+
+_LOOK_AT_CLOCK_SECONDS = 5  # for it may jump
+
+
+class Runner:
+    def __init__(self, listener: socket.socket, record_file: int) -> None:
+        self._listener = listener
+        self._record_file = record_file
+        self._record_at = 0
+        self._server: socket.socket | None = None
+        self._inbox = bytearray()
+        self._job: Supervision | None = None
+        self._watches: dict[int, int] = {}  # stream number to offset
+        self._retiring = False
+        self._window_end = math.inf, "pause"  # when the job's window closes, and what to do then
+        self._signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
+
+    def run(self) -> None:
+        self._accept()
+        while self._job or (self._server and not self._retiring):
+            self._step()
+        os.fsync(self._record_file)  # no server may see the result before the power fails
+
+    def _step(self) -> None:
+        job, control = self._job, self._server or self._listener
+        timeout = min(self._mind_window(job), job.attend()) if job else math.inf
+        poller = select.poll()
+        poller.register(control, select.POLLIN)
+        poller.register(self._signals, select.POLLIN)
+        captures = {each.pipe: each for each in (job.captures if job else ()) if not (each.at_end or each.stalled)}
+        for pipe in captures:
+            poller.register(pipe, select.POLLIN)
+        if doorbell := job and job.doorbell:
+            poller.register(doorbell, select.POLLIN)
+        for descriptor, events in poller.poll(None if timeout == math.inf else max(timeout, 0) * 1000):
+            if descriptor == doorbell:
+                continue
+            if descriptor in captures:
+                captures[descriptor].pump(events)
+            elif descriptor == self._signals:
+                self._take_signals()
+            elif self._server:
+                self._receive(self._server)
+            else:
+                self._accept()
+        if self._job and (self._watches or self._job.news or not self._job.has_processes):
+            self._report(self._job)
+
+    def _mind_window(self, job: Supervision) -> float:
+        """Only while there is no server to do it. Returns the seconds until the next look."""
+        closes_at, verb = self._window_end
+        if self._server or closes_at == math.inf:
+            return math.inf
+        if (remaining := closes_at - time.time()) > 0:
+            return min(remaining, _LOOK_AT_CLOCK_SECONDS)
+        self._window_end = math.inf, verb
+        getattr(job, verb)()
+        return math.inf
+
+    def _take_signals(self) -> None:
+        self._retiring |= signal.SIGTERM in os.read(self._signals, 4096)
+        if self._job and self._retiring:
+            self._job.retire()
+        elif self._job:
+            self._job.reap()
+
+    def _report(self, job: Supervision) -> None:
+        for stream, offset in list(self._watches.items()):
+            if job.captures[stream].size > offset:
+                del self._watches[stream]
+                self._send("output")
+        while job.news:
+            self._send(*job.news.pop(0))
+        if outcome := job.finish():
+            self._job = None
+            self._watches.clear()
+            self._window_end = math.inf, "pause"
+            self._send("ended", outcome)
+
+    def _accept(self) -> None:
+        self._server, _ = self._listener.accept()
+        self._inbox.clear()
+        self._send("hello", os.getpid())
+
+    def _send(self, *message: Any) -> None:
+        if self._server:
+            with suppress(ConnectionError):  # reading will find that the server has gone
+                self._server.sendall(pack(*message))
+
+    def _receive(self, server: socket.socket) -> None:
+        try:
+            data = server.recv(1 << 16)
+        except ConnectionError:
+            data = b""
+        if not data:
+            server.close()
+            self._server = None
+        self._inbox += data
+        for verb, *arguments in unpack(self._inbox):
+            if verb == "launch":
+                self._launch(arguments[0])
+            elif self._job and verb == "window":
+                self._window_end = arguments[0], arguments[1]
+            elif self._job and verb == "watch":
+                stream, offset = arguments
+                self._watches[stream] = min(offset, self._watches.get(stream, offset))
+            elif self._job and verb in ("pause", "resume", "stop", "park", "checkpoint", "set_reserve"):
+                getattr(self._job, verb)(*arguments)
+
+    def _launch(self, launch: Launch) -> None:
+        self._record_at = launch["slot"] * RECORD_SIZE
+        # Code is loaded before the job has a record, so a runner that finds jsim uninstalled costs it no attempt.
+        if launch.get("interaction"):
+            importlib.import_module("jsim_provider.runner.interactive.daemon")
+        if "confinement" in launch:
+            from jsim_provider.runner.confinement.supervision import ConfinedSupervision
+
+            self._job = ConfinedSupervision(launch, self._save)
+        else:
+            self._job = Supervision(launch, self._save)
+
+    def _save(self, record: Record) -> None:
+        if len(packed := pack(record)) > RECORD_SIZE:  # of its two long texts, this one can be spared
+            packed = pack({**record, "checkpoint": ""})
+        os.pwrite(self._record_file, packed, self._record_at)

@@ -1,0 +1,44 @@
+"""The process that runners are forked from, so that they share its memory and not the server's."""
+
+import ctypes
+import gc
+import os
+import signal
+import socket
+import sys
+
+from jsim_provider.runner import inheritance
+from jsim_provider.runner.main import Runner
+
+_PR_SET_CHILD_SUBREAPER = 36
+# Two can't be changed. Python ignores the other two for its own sake, and Popen restores them for a job.
+_LEFT_ALONE = {signal.SIGKILL, signal.SIGSTOP, signal.SIGPIPE, signal.SIGXFSZ}
+
+
+def _shed_inheritance() -> None:
+    """Jobs must not inherit what nohup, nice, ulimit or a shell's `&` did to the server."""
+    for number in signal.valid_signals() - _LEFT_ALONE:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    inheritance.set_niceness(0)
+    inheritance.make_room_for_runner()
+
+
+def main() -> None:
+    """Fork a runner for each listening socket and record file that arrive on standard input."""
+    requests = socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDWR), 0)
+    _shed_inheritance()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    prctl = ctypes.CDLL(None).prctl
+    gc.freeze()
+    while descriptors := socket.recv_fds(requests, 1, 2)[1]:
+        if os.fork() == 0:
+            requests.close()
+            if prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
+                sys.exit("A runner can't become a subreaper")
+            listener, record_file = descriptors
+            Runner(socket.socket(fileno=listener), record_file).run()
+            os._exit(0)
+        for descriptor in descriptors:
+            os.close(descriptor)

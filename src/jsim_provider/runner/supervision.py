@@ -1,0 +1,359 @@
+"""One attempt of a job inside its runner: start it, hold it to its limits, and account for it."""
+
+import errno
+import math
+import os
+import resource
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from jsim_provider.runner import inheritance, process_tree
+from jsim_provider.runner.capture import Capture, drain
+from jsim_provider.runner.leftovers import describe_leftovers
+from jsim_provider.runner.messages import MARKER_VARIABLE, Launch, Record
+
+if TYPE_CHECKING:
+    from jsim_provider.runner.interactive.daemon import Daemon
+
+_FIRST_SAMPLE_SECONDS = 0.02
+_KILL_AGAIN_SECONDS = 0.05
+_WRITE_AGAIN_SECONDS = 1.0
+MAX_CAUSE_LENGTH = 700  # keeps the record within its size, at four bytes a character
+_THROUGH_SHELL = (b"/bin/sh", b"-c", b'exec "$0" "$@"')  # for a script without `#!`, as execvp(3) does
+_PREPARATIONS = ("identity", "limits", "job_limits", "redirections", "interaction", "confinement", "checkpoints")
+_CORES = os.cpu_count() or 1
+
+
+def _open_stream(path: bytes, number: int, *, continues: bool, shares: bool) -> int:
+    """Without waiting for the other end of a pipe, which would hold up the runner.
+
+    A file that it `shares` is written at its end, so that nothing that another writer adds is overwritten.
+    """
+    flags = os.O_RDONLY
+    if number:
+        flags = os.O_WRONLY | os.O_CREAT
+        if not continues:
+            flags |= os.O_TRUNC
+        if shares:
+            flags |= os.O_APPEND
+    descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
+    os.set_blocking(descriptor, True)
+    if number and continues and os.path.isfile(path):
+        os.lseek(descriptor, 0, os.SEEK_END)
+    return descriptor
+
+
+class Supervision:
+    def __init__(self, launch: Launch, save: Callable[[Record], None]) -> None:
+        self._launch = launch
+        self._save = save
+        needs_preparing = any(map(launch.get, _PREPARATIONS))
+        self._is_plain = not needs_preparing and inheritance.pass_on_directly(launch["niceness"], launch["soft_limits"])
+        marker = MARKER_VARIABLE + b"=" + launch["environment"][MARKER_VARIABLE]
+        self.record = Record(key=launch["key"], marker=marker, started_at=time.time(), reaped_cpu=0, peak_memory=None)
+        owner = launch["identity"][:2] if launch["identity"] else None
+        self.captures = [Capture(path, owner, launch["disk_reserve"]) for path in launch["output"]]
+        self._status: int | None = None
+        self._cause: str | None = None
+        self._stop_cause: str | None = None  # also of a stop that came after the program had ended
+        self._warning = launch["warning"]
+        self._has_flooded = False
+        self._began = time.monotonic()  # moves forward by each pause
+        self._paused_at: float | None = None
+        self._kill_at = self._write_again_at = math.inf
+        self._lingers_until: float | None = None  # in wall seconds, once the program has left processes behind
+        self._leftovers: str | None = None
+        self._sample_at = self._began + _FIRST_SAMPLE_SECONDS
+        self._sampled_cpu = 0.0
+        self._largest_resident = 0
+        self._daemon: Daemon | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+        self._leader: int | None = None
+        self._continues_files = False  # as a job does that is restarted from a checkpoint
+        self.has_processes = False
+        self.news: list[tuple[Any, ...]] = []  # messages for the server
+        self.doorbell: int | None = None  # call `attend` when this can be read
+        save(self.record)
+        self._start()
+
+    def _start(self) -> None:
+        self._leader = self._spawn()
+        self.has_processes = self._leader is not None
+
+    def _popen(self, argv: list[bytes], **options: Any) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(argv, **options)
+
+    def _spawn(self) -> int | None:
+        launch = self._launch
+        try:
+            if launch.get("interaction"):
+                # Loaded here, while we are privileged, and by no runner that has only plain jobs.
+                from jsim_provider.runner.interactive import daemon
+
+                self._daemon = daemon.Daemon(launch)
+            try:
+                return self._execute(launch["argv"])
+            except OSError as error:
+                if error.errno != errno.ENOEXEC:
+                    raise
+                return self._execute([*_THROUGH_SHELL, *launch["argv"]])
+        except OSError as error:
+            is_directory = error.filename == launch["directory"]
+            subject = launch["directory"] if is_directory else launch["argv"][0]
+            problem = f"{'working directory ' * is_directory}{subject.decode(errors='replace')}: {error.strerror}"
+            if (
+                error.errno == errno.ENOENT
+                and b"/" in subject
+                and os.path.isfile(os.path.join(launch["directory"], subject))
+            ):
+                problem += ". The file is there, so its interpreter is missing, or its #! line ends in CRLF"
+        except subprocess.SubprocessError:
+            problem = os.read(self.captures[1].pipe, 4096).decode(errors="replace")
+        finally:
+            if not self._is_plain:  # otherwise they stay open, so that their hanging up does not wake the runner
+                for capture in self.captures:
+                    capture.close_job_end()
+            if self._daemon:
+                self._daemon.close()
+        self._cause = f"Could not start: {problem}"[:MAX_CAUSE_LENGTH]
+        return None
+
+    def _execute(self, argv: list[bytes]) -> int:
+        launch, (stdout, stderr) = self._launch, self.captures
+        self._process = self._popen(
+            argv,
+            env=launch["environment"],
+            cwd=launch["directory"] if self._is_plain else None,
+            stdin=None if self._is_plain else subprocess.DEVNULL,  # a runner's own is the null device
+            stdout=stdout.job_end,
+            stderr=stderr.job_end,
+            start_new_session=True,
+            umask=launch["umask"],
+            preexec_fn=None if self._is_plain else self._prepare_child,  # without one, Popen uses vfork
+        )
+        return self._process.pid
+
+    def _prepare_child(self) -> None:
+        """Limits while privileged, then the owner's identity, then the directory and files with the owner's rights."""
+        launch, step = self._launch, "resource limits"
+        try:
+            for kind, soft, hard in launch["limits"]:
+                resource.setrlimit(kind, (soft, hard))
+            inheritance.set_niceness(launch["niceness"])
+            if launch["identity"]:
+                step = "the owner's identity"
+                user, group, groups = launch["identity"]
+                os.setgroups(groups)
+                os.setgid(group)
+                os.setuid(user)
+            step = f"working directory {launch['directory'].decode(errors='replace')}"
+            os.chdir(launch["directory"])
+            opened = {}
+            continues = self._continues_files or launch["appends"]
+            shares = not launch.get("checkpoints")  # a restart cuts back only the files that are the job's alone
+            for number, path in launch["redirections"].items():
+                step = path.decode(errors="replace")
+                opened[number] = _open_stream(path, number, continues=continues, shares=shares)
+            if 1 in opened and 2 in opened and os.path.sameopenfile(opened[1], opened[2]):
+                opened[2] = opened[1]
+            for number, descriptor in opened.items():
+                os.dup2(descriptor, number)
+            step = "resource limits"
+            inheritance.set_soft_limits(launch["soft_limits"])
+            for kind, value in launch["job_limits"]:
+                resource.setrlimit(kind, (value, value))
+            if self._daemon:
+                step = "the job daemon"
+                self._daemon.run()  # last, and in place of the exec: it starts the program and ends as that does
+        except Exception as error:
+            # Popen reports only that this function failed.
+            os.write(2, f"{step}: {getattr(error, 'strerror', error)}".encode())
+            raise
+
+    def _wall_seconds(self) -> float:
+        return (self._paused_at or time.monotonic()) - self._began
+
+    def pause(self) -> None:
+        if self._paused_at is None and self._kill_at == math.inf:
+            process_tree.freeze([os.getpid()])
+            self._paused_at = time.monotonic()
+
+    def resume(self) -> None:
+        if self._paused_at is not None:
+            self._began += time.monotonic() - self._paused_at
+            self._paused_at = None
+        process_tree.thaw(os.getpid())
+
+    def stop(self, cause: str | None, kill: bool = False) -> None:
+        """TERM, then KILL after the grace period."""
+        self.reap()  # a job that has already ended keeps its own result
+        if self._status is None and self._cause is None:
+            self._cause = cause
+        self._stop_cause = self._stop_cause or cause
+        self._end_processes(kill)
+
+    def set_reserve(self, reserve: int) -> None:
+        """A new server may keep another amount of the disk free."""
+        for capture in self.captures:
+            capture.reserve = reserve
+
+    def retire(self) -> None:
+        self.stop("Its runner was told to terminate")
+
+    def _linger(self) -> None:
+        """What the program has left, such as a `tee` with output still to write, gets time to finish by itself."""
+        if self._lingers_until is None and self._kill_at == math.inf:
+            self._lingers_until = self._wall_seconds() + self._launch["linger"]
+
+    def _stop_lingering(self) -> None:
+        self._lingers_until = None
+        pids = process_tree.descendants(os.getpid())
+        if pids:
+            self._leftovers = describe_leftovers(len(pids), map(process_tree.name_of, pids))
+
+    def _end_processes(self, kill: bool) -> None:
+        if self._lingers_until is not None:
+            self._stop_lingering()
+        if kill:
+            self._kill_at = time.monotonic()
+        elif self._kill_at == math.inf:
+            process_tree.send(process_tree.freeze([os.getpid()]), signal.SIGTERM)
+            self.resume()
+            self._kill_at = time.monotonic() + self._launch["grace"]
+
+    def reap(self) -> None:
+        """As subreaper we inherit the job's orphans, so no children means no process of the job is left."""
+        reaped = False
+        try:
+            while (child := os.wait4(-1, os.WNOHANG))[0]:
+                pid, status, usage = child
+                reaped = True
+                self.record["reaped_cpu"] += usage.ru_utime + usage.ru_stime
+                self._largest_resident = max(self._largest_resident, usage.ru_maxrss * 1024)
+                if pid == self._leader and self._status is None:
+                    self._status = os.waitstatus_to_exitcode(status)
+                    if self._process:
+                        self._process.returncode = self._status
+        except ChildProcessError:
+            self.has_processes = False
+            return
+        if reaped:
+            self._save(self.record)
+            if self._status is not None:
+                self._linger()
+
+    def attend(self) -> float:
+        """Do what is due. Returns the seconds until something next is."""
+        now = time.monotonic()
+        self._record_stall()
+        if now >= self._write_again_at:
+            self._write_again_at = math.inf
+            for capture in self.captures:
+                capture.stalled = False
+        elif self.captures[0].stalled or self.captures[1].stalled:
+            self._write_again_at = min(self._write_again_at, now + _WRITE_AGAIN_SECONDS)
+        due = math.inf
+        if self.has_processes and self._paused_at is None:
+            due = self._enforce_limits(now)
+        if self.has_processes and now >= self._kill_at:
+            process_tree.send(process_tree.freeze([os.getpid()]), signal.SIGKILL)
+            self._kill_at = now + _KILL_AGAIN_SECONDS
+        return min(due, self._write_again_at, self._kill_at if self.has_processes else math.inf) - now
+
+    def _record_stall(self) -> None:
+        is_stalled = self.captures[0].is_behind or self.captures[1].is_behind
+        if is_stalled != self.record.get("is_stalled", False):
+            self.record["is_stalled"] = is_stalled
+            self._save(self.record)
+
+    def _enforce_limits(self, now: float) -> float:
+        if now >= self._sample_at:
+            self._sample_at = now + self._sample()
+        most, cause = self._launch["max_output"]
+        if not self._has_flooded and self.captures[0].size + self.captures[1].size > most:
+            self._has_flooded = True
+            self.stop(cause, kill=True)
+        due, wall = self._sample_at, self._launch["wall"]
+        if self._warning and self._leader and self._status is None:
+            if self._wall_seconds() >= self._warning[1]:
+                process_tree.send([self._leader], self._warning[0])
+                self._warning = None
+            else:
+                due = min(due, self._began + self._warning[1])
+        if self._lingers_until is not None:
+            due = min(due, self._began + self._lingers_until)
+            if self._wall_seconds() >= self._lingers_until:
+                self._end_processes(kill=False)
+        if wall and self._kill_at == math.inf:
+            if self._wall_seconds() >= wall[0]:
+                self.stop(wall[1])
+            due = min(due, self._began + wall[0])
+        return due
+
+    def _ended_cpu(self) -> float:
+        return self.record["reaped_cpu"]
+
+    def _sample(self) -> float:
+        """Measure the tree against the CPU and memory limits. Returns the seconds until the next sample."""
+        record, cpu_limit, memory_limit = self.record, self._launch["cpu"], self._launch["memory"]
+        pids = process_tree.descendants(os.getpid())
+        cpu, memory = process_tree.measure(pids)
+        cpu += self._ended_cpu()
+        if memory > (record["peak_memory"] or 0):
+            if len(pids) > 1:
+                memory = process_tree.proportional_bytes(pids)
+            record["peak_memory"] = max(memory, record["peak_memory"] or 0)
+            if self._leader and self._status is None and (leader := process_tree.stat(self._leader)):
+                record["leader"] = (self._leader, leader.start_ticks)
+            self._save(record)
+        busy, self._sampled_cpu = cpu != self._sampled_cpu, cpu
+        # Memory grows only while the job uses CPU, so a sleeping job needs few looks.
+        longest = (0.05 if busy else 0.5) if memory_limit else (0.5 if busy else 5.0)
+        delay = min(self._wall_seconds() / 2, longest)
+        if memory_limit and memory > memory_limit[0]:
+            self.stop(memory_limit[1], kill=True)
+        if cpu_limit:
+            if cpu >= cpu_limit[0]:
+                self.stop(cpu_limit[1], kill=True)
+            delay = min(delay, (cpu_limit[0] - cpu) / _CORES if busy else (cpu_limit[0] - cpu) / _CORES + 0.25)
+        return max(delay, _FIRST_SAMPLE_SECONDS)
+
+    def finish(self) -> tuple[Any, ...] | None:
+        """The outcome, once every process has ended and all output is on disk, or the job was stopped."""
+        if self.has_processes:
+            return None
+        for capture in self.captures:
+            capture.expect_end()
+        is_output_cut = not drain(self.captures)
+        if is_output_cut:
+            if self._stop_cause is None:
+                return None
+            self._cause = self._cause or self._stop_cause
+        finished_at, wall_seconds, status = time.time(), self._wall_seconds(), self._status
+        for capture in self.captures:
+            capture.close()
+        self.record["outcome"] = outcome = (
+            self.record["started_at"],
+            finished_at,
+            status if status is not None and status >= 0 else None,
+            -status if status is not None and status < 0 else None,
+            round(max(self.record["reaped_cpu"], self._sampled_cpu) * 1000),
+            self._peak_memory(),
+            wall_seconds,
+            self._cause,
+            None,  # the host
+            self._leftovers,
+            is_output_cut,
+        )
+        self._save(self.record)
+        return outcome
+
+    def _peak_memory(self) -> int | None:
+        """The kernel's figure for a child is never below the runner's own size, which it had before exec."""
+        sampled = self.record["peak_memory"]
+        if sampled and self._largest_resident <= resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 * 1.1:
+            return sampled
+        return max(sampled or 0, self._largest_resident) or None

@@ -1,6 +1,0 @@
-"""Where `mof/`, `providers/` and `mock_env/` are: inside an installed package, or at the top of a checkout."""
-
-from pathlib import Path
-
-_PACKAGE = Path(__file__).parent
-DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parents[1]
