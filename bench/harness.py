@@ -122,6 +122,8 @@ def scratch_server(slots=2, config="", store=None):
         server.folder.config.write_text(config)
         server.start()
         try:
+            if store:
+                server.client.drain(False)  # a copy starts drained
             yield server
         finally:
             try:
