@@ -83,9 +83,9 @@ def swept_jobs(n):
 
 def swept_checks(n):
     """Each of three numbers takes n values that are not known to be whole."""
-    limits = tags(WallTimeLimit=1, CPUTimeLimit=1, MemoryLimit=1)
+    limits = tags(WallTimeLimit=1, CPUTimeLimit=1, CoreDumpLimit=1)
     loop = f'<LoopInteger start="1" end="{n}"/>'
-    matches = (f"substring(//j:{name}, 1, 1)" for name in ("WallTimeLimit", "CPUTimeLimit", "MemoryLimit"))
+    matches = (f"substring(//j:{name}, 1, 1)" for name in ("WallTimeLimit", "CPUTimeLimit", "CoreDumpLimit"))
     return jsdl(program=limits.replace(">1<", f">1.{'0' * 30}<"), sweep=sweep(*matches, function=loop))
 
 

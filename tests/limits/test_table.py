@@ -40,7 +40,7 @@ CONSTANTS = {
         "batch.admission:MAX_ARRAY_JOBS MAX_STRING_BYTES MAX_COMMAND_BYTES MAX_JOB_NAME_LENGTH",
         "engine.submitting:MAX_REQUEST_ID_LENGTH",
         "formats.units:MAX_CPU_MILLISECONDS",
-        "batch.admission:MAX_RETRIES MAX_DEPENDENCIES MAX_WINDOWS MAX_NETWORK_COMBINATIONS",
+        "batch.admission:MIN_MEMORY_BYTES MAX_RETRIES MAX_DEPENDENCIES MAX_WINDOWS MAX_NETWORK_COMBINATIONS",
         "backends.forward.route:MAX_HOPS",
         "server.terminal:MAX_LINES_A_USER",
     ],
@@ -53,7 +53,8 @@ CONSTANTS = {
         "batch.classad:LONGEST_PATTERN",
         "languages.jdml.expressions:DEEPEST_EXPRESSION",
         "batch.classad:LONGEST_STRING",
-        "engine.descriptions:_SCRIPT_HEAD_BYTES",
+        "batch.scripts:MAX_SCRIPT_BYTES",
+        "languages.sbatch.directives:MAX_DIRECTIVE_BYTES",
     ],
     "Sweeps": [
         "languages.jsdl.sweep:MOST_PARAMETERS MOST_CHECKS",
