@@ -11,11 +11,19 @@ from jsim_provider.cimxml.classes import property_tags
 from jsim_provider.cimxml.instances import member_xml
 from jsim_provider.wire.values import ObjectPath, WrittenTime, format_datetime
 
-CREATION, MODIFICATION, DELETION = KINDS = "CIM_InstCreation", "CIM_InstModification", "CIM_InstDeletion"
+CREATION = "CIM_InstCreation"
+MODIFICATION = "CIM_InstModification"
+DELETION = "CIM_InstDeletion"
+KINDS = (CREATION, MODIFICATION, DELETION)
 
 
 def kind_of(before: Any, after: Any) -> str:
-    return CREATION if before is None else DELETION if after is None else MODIFICATION
+    """The class of the indication that reports this change of a row. None stands for no row."""
+    if before is None:
+        return CREATION
+    if after is None:
+        return DELETION
+    return MODIFICATION
 
 
 class Field(NamedTuple):
@@ -62,23 +70,43 @@ class Source:
 
 
 def _storable(member: Member, column: Any) -> Callable[[Any], Any]:
-    read: Callable[[Any], Any] = column if callable(column) else lambda row: column
+    """A function that reads the column from a row, in a form that JSON can hold."""
+    if not callable(column):
+        return _storable(member, lambda row: column)
+    read: Callable[[Any], Any] = column
     if member.type == "reference" or member.embedded:
-        return lambda row: {"xml": member_xml(value := read(row), member), "path": _path_text(value)}
+        return lambda row: _stored_object(read(row), member)
     if member.type.startswith("real"):  # JSON has no NaN and no infinity
         return lambda row: {"xml": member_xml(read(row), member), "path": str(read(row))}
     if member.is_array:
-        return lambda row: None if (values := read(row)) is None else [_plain(each) for each in values]
-    return (lambda row: _plain(read(row))) if member.type == "datetime" else read
+        return lambda row: _plain_array(read(row))
+    if member.type == "datetime":
+        return lambda row: _plain(read(row))
+    return read
+
+
+def _stored_object(value: Any, member: Member) -> dict[str, str | None]:
+    return {"xml": member_xml(value, member), "path": _path_text(value)}
+
+
+def _plain_array(values: Any) -> list[Any] | None:
+    if values is None:
+        return None
+    return [_plain(each) for each in values]
 
 
 def _plain(value: Any) -> Any:
-    return format_datetime(value) if isinstance(value, timedelta | WrittenTime) else value
+    if isinstance(value, timedelta | WrittenTime):
+        return format_datetime(value)
+    return value
 
 
 def _path_text(value: Any) -> str | None:
-    path = value.path() if isinstance(value, Reference) else value
-    return model_path(path) if isinstance(path, ObjectPath) else None
+    if isinstance(value, Reference):
+        return model_path(value.path())
+    if isinstance(value, ObjectPath):
+        return model_path(value)
+    return None
 
 
 def model_path(path: ObjectPath) -> str:
@@ -88,7 +116,10 @@ def model_path(path: ObjectPath) -> str:
 
 
 def _key_text(value: Any) -> str:
-    text = model_path(value) if isinstance(value, ObjectPath) else _plain(value)
+    if isinstance(value, ObjectPath):
+        text = model_path(value)
+    else:
+        text = _plain(value)
     if not isinstance(text, str):
         return str(text).upper()
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
@@ -101,12 +132,17 @@ class Event:
 
     def __init__(self, source: Source, before: Any, after: Any, time: float) -> None:
         self.source = source
-        self.row = before if after is None else after
-        self.previous = None if after is None else before
+        if after is None:  # a deletion shows the row as it last was
+            self.row = before
+            self.previous = None
+        else:
+            self.row = after
+            self.previous = before
         self.time = time
         self._values: tuple[dict[str, Any], dict[str, Any] | None] | None = None
 
     def shows_no_change(self) -> bool:
+        """Whether this is a modification in which no property that the subscriber sees has changed."""
         row, previous = self.row, self.previous
         return previous is not None and all(read(row) == read(previous) for _, read in self.source.columns)
 
@@ -117,12 +153,19 @@ class Event:
             now = {name: read(row) for name, read in columns}
             earlier = None
             if previous is not None:
-                earlier = {name: value for name, read in columns if (value := read(previous)) != now[name]}
+                earlier = {}
+                for name, read in columns:
+                    value = read(previous)
+                    if value != now[name]:
+                        earlier[name] = value
             self._values = now, earlier
         return self._values
 
     def changed_names(self) -> list[str]:
-        return list(self.values()[1] or ())
+        """The value of ChangedPropertyNames. It is empty for a creation or a deletion."""
+        _, earlier = self.values()
+        return list(earlier or ())
 
     def model_path(self) -> str:
+        """The value of SourceInstanceModelPath."""
         return model_path(Reference(self.source.provider, self.row).path())

@@ -39,11 +39,14 @@ class Message(NamedTuple):
 
 
 class Exporter:
+    """Turns stored messages into XML when their turn to be sent has come."""
+
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         self._fields = cache(self._read_fields)
 
     def request(self, context: str, number: int, message: Message) -> Post:
+        """The headers and body to post. `context` and `number` let a listener notice a gap or a repeat."""
         source, values = message.class_name, message.values
         fields = [Field(*each) for each in message.fields or ()] or self._fields(source)
         properties: dict[str, Any] = {
@@ -87,9 +90,13 @@ def _embedded(class_name: str, fields: list[Field], values: dict[str, Any]) -> d
 
 def _model_path(message: Message, fields: list[Field]) -> str:
     names = sorted((each.name for each in fields if each.is_key), key=str.lower)
-    keys = {name: message.values.get(name) for name in names}
-    plain = {name: value["path"] if isinstance(value, dict) else value for name, value in keys.items()}
-    return model_path(ObjectPath(message.class_name, plain, message.namespace))
+    keys = {}
+    for name in names:
+        value = message.values.get(name)
+        if isinstance(value, dict):
+            value = value["path"]
+        keys[name] = value
+    return model_path(ObjectPath(message.class_name, keys, message.namespace))
 
 
 def _value(value: Any, member: Field) -> str:
@@ -97,11 +104,16 @@ def _value(value: Any, member: Field) -> str:
         return ""
     if isinstance(value, dict):
         return str(value["xml"])
-    is_text = isinstance(value[0] if member.is_array and value else value, str)  # as an interval is stored
-    return value_xml(value, "string" if is_text else member.type, member.is_array)
+    sample = value
+    if member.is_array and value:
+        sample = value[0]
+    if isinstance(sample, str):  # an interval, too, is stored as its text
+        return value_xml(value, "string", member.is_array)
+    return value_xml(value, member.type, member.is_array)
 
 
 def check_reply(body: bytes) -> None:
+    """Raise RejectedError if the listener will never take the message, and DeliveryError if it may later."""
     if not body.strip():
         return  # a plain web hook
     try:
@@ -110,7 +122,11 @@ def check_reply(body: bytes) -> None:
         response = None
     if response is None:
         raise DeliveryError("The answer is not a CIM-XML export response")
-    if (error := response.find("ERROR")) is not None:
-        # A listener that is too busy answers FAILED.
-        refusal = RejectedError if error.get("CODE") == str(Status.INVALID_PARAMETER.value) else DeliveryError
-        raise refusal(f"CIM status {error.get('CODE', '')[:10]}: {error.get('DESCRIPTION', '')[:200]}")
+    error = response.find("ERROR")
+    if error is None:
+        return
+    code = error.get("CODE", "")
+    message = f"CIM status {code[:10]}: {error.get('DESCRIPTION', '')[:200]}"
+    if code == str(Status.INVALID_PARAMETER.value):
+        raise RejectedError(message)
+    raise DeliveryError(message)  # a listener that is too busy answers FAILED

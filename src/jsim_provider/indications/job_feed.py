@@ -29,6 +29,8 @@ _REST_SECONDS = 0.002  # after a whole turn, for a request takes several rounds 
 
 
 class Burst(NamedTuple):
+    """Changes that came at one time, and wait in the store until they are published."""
+
     number: int
     time: float
     changes: list[Change]
@@ -43,7 +45,9 @@ class _StoredBurst(NamedTuple):
 
 def _lean(spec: JobSpec) -> JobSpec:
     """No property shows the environment, but a sweep may refer to it."""
-    return spec if spec.sweep else replace(spec, environment=())
+    if spec.sweep:
+        return spec
+    return replace(spec, environment=())
 
 
 def _pack(burst: Burst) -> bytes:
@@ -64,6 +68,8 @@ def _unpack(packed: bytes) -> Burst:
 
 
 class JobFeed:
+    """Hands every change of a job to the router, in order, and goes on after a restart where it stopped."""
+
     def __init__(self, core: Core, router: Router, provider: Provider[Any]) -> None:
         self._clock = core.clock
         self._journal = core.journal
@@ -82,10 +88,15 @@ class JobFeed:
         # Everyday changes make up for themselves, or a busy server would never catch up.
         owed = min(len(changes), SLICE)
         if len(changes) <= SLICE and not self._bursts:
-            changes, owed = changes[self._publish(changes, self._clock.now()) :], 0
+            published = self._publish(changes, self._clock.now())
+            changes = changes[published:]
+            owed = 0
             if not changes:
                 return
-        burst = Burst(self._bursts[-1].number + 1 if self._bursts else 0, self._clock.now(), changes)
+        number = 0
+        if self._bursts:
+            number = self._bursts[-1].number + 1
+        burst = Burst(number, self._clock.now(), changes)
         self._bursts.append(burst)
         self._journal.write("put_burst", burst.number, _pack(burst))
         self._has_burst.set()
@@ -96,7 +107,8 @@ class JobFeed:
 
     def _publish(self, changes: list[Change], at: float) -> int:
         """As many as fit into a turn, and at least one. Gives their number."""
-        count, turn_ends = len(changes), time.monotonic() + _TURN_SECONDS
+        count = len(changes)
+        turn_ends = time.monotonic() + _TURN_SECONDS
 
         def in_turn() -> Iterator[Change]:
             nonlocal count
@@ -126,7 +138,9 @@ class JobFeed:
         while count and self._bursts:
             burst = self._bursts[0]
             done = self._publish(burst.changes[self._published : self._published + count], burst.time)
-            count = count - done if time.monotonic() < turn_ends else 0
+            count -= done
+            if time.monotonic() >= turn_ends:
+                count = 0
             self._waiting -= done
             self._published += done
             if self._published < len(burst.changes):

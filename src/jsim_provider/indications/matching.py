@@ -50,6 +50,8 @@ class _EventScope(ClassScope):
 
 
 class Matcher:
+    """One filter's query, compiled for each provider when a change of that provider's rows first needs it."""
+
     def __init__(self, broker: Broker, language: str, text: str, namespaces: Sequence[str]) -> None:
         """With no namespace it covers all, also those that are made later."""
         self._broker = broker
@@ -81,11 +83,19 @@ class Matcher:
     def selections(self, provider: Provider[Any]) -> dict[str, query.Selection]:
         """By the class of the indication. Empty if no change of this provider's rows can match."""
         if provider not in self._selections:
-            found = {}
-            for kind in self._kinds if self._covers(provider.namespace) else ():
-                try:
-                    found[kind] = query.compile_query(self._query, _EventScope(self._broker, kind, provider))
-                except query.BadQueryError as error:
-                    self._failure = error
-            self._selections[provider] = {kind: each for kind, each in found.items() if each.can_match}
+            self._selections[provider] = self._compile(provider)
         return self._selections[provider]
+
+    def _compile(self, provider: Provider[Any]) -> dict[str, query.Selection]:
+        if not self._covers(provider.namespace):
+            return {}
+        selections = {}
+        for kind in self._kinds:
+            try:
+                selection = query.compile_query(self._query, _EventScope(self._broker, kind, provider))
+            except query.BadQueryError as error:
+                self._failure = error
+                continue
+            if selection.can_match:
+                selections[kind] = selection
+        return selections

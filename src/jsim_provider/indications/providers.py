@@ -1,6 +1,6 @@
 """The classes through which clients subscribe."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from operator import attrgetter
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -40,9 +40,11 @@ class IndicationServiceProvider(EngineProvider[str]):
         QueueFeed(self.engine, router, context.provider(context.options["queues"]))
 
     def rows(self, request: Request) -> Iterable[str]:
+        """There is one service."""
         return ["indications"]
 
     def columns(self) -> Mapping[str, Any]:
+        """How delivery is tried again. Clients can set none of it."""
         return {
             **ON_THIS_SYSTEM,
             "CreationClassName": self.cim_class.name,
@@ -62,9 +64,11 @@ class IndicationCapabilitiesProvider(EngineProvider[str]):
     """What clients may expect of the indication service."""
 
     def rows(self, request: Request) -> Iterable[str]:
+        """One, for the one service."""
         return ["indications"]
 
     def columns(self) -> Mapping[str, Any]:
+        """The maximums come from the setting `indications.max_per_user`."""
         most = min(self.engine.core.config.indications.max_per_user, _LARGEST_UINT32)
         return {
             "InstanceID": "jsim:IndicationServiceCapabilities",
@@ -101,10 +105,12 @@ def _check_new(provider: Provider[Any], values: Values, *needed: str) -> None:
     """A property with one possible value may be given, with that value."""
     class_name = provider.cim_class.name
     refuse_unused(class_name, values, provider.own_columns)
-    if missing := [name for name in needed if name not in values]:
+    missing = [name for name in needed if name not in values]
+    if missing:
         raise InvalidError(f"A new {class_name} needs {' and '.join(missing)}")
     for name, value in values.items():
-        if not callable(fixed := provider.backed[name]) and value != fixed:
+        fixed = provider.backed[name]
+        if not callable(fixed) and value != fixed:
             raise UnsupportedError(f"{name} must be {fixed}, or left out")
 
 
@@ -139,20 +145,30 @@ class _RecordProvider(Provider[R], Generic[R]):
         await self.subscriptions.delete(request.caller, row)
 
 
+def _only_namespace(row: Filter) -> str | None:
+    if len(row.namespaces) == 1:
+        return row.namespaces[0]
+    return None
+
+
 class FilterProvider(_RecordProvider[Filter]):
+    """CIM_IndicationFilter: the queries that a caller has stored, or for an administrator all of them."""
+
     shape = Filter
 
     def columns(self) -> Mapping[str, Any]:
+        """A filter that named no namespace shows all that there are now."""
         return {
             **super().columns(),
             "Query": attrgetter("query"),
             "QueryLanguage": attrgetter("language"),
             "SourceNamespaces": lambda row: row.namespaces or list(self.context.broker.namespaces.values()),
-            "SourceNamespace": lambda row: row.namespaces[0] if len(row.namespaces) == 1 else None,
+            "SourceNamespace": _only_namespace,
             "IndividualSubscriptionSupported": True,
         }
 
     async def create(self, request: Request, values: Values) -> Filter:
+        """Store a filter. Its namespaces may be given in SourceNamespaces, in SourceNamespace, or in both."""
         _check_new(self, values, "Name", "Query", "QueryLanguage")
         broker = self.context.broker
         given = [*values.get("SourceNamespaces", ()), *filter(None, [values.get("SourceNamespace")])]
@@ -167,9 +183,11 @@ class DestinationProvider(_RecordProvider[Destination]):
     shape = Destination
 
     def rows(self, request: Request) -> Iterable[Destination]:
+        """A destination is shown only in the class that it was created in."""
         return [each for each in super().rows(request) if each.class_name == self.cim_class.name]
 
     def columns(self) -> Mapping[str, Any]:
+        """The listener's address, which speaks CIM-XML."""
         return {
             **super().columns(),
             "Destination": attrgetter("url"),
@@ -178,6 +196,7 @@ class DestinationProvider(_RecordProvider[Destination]):
         }
 
     async def create(self, request: Request, values: Values) -> Destination:
+        """Store a destination, which is permanent unless the client says otherwise."""
         _check_new(self, values, "Name", "Destination")
         persistence = values.get("PersistenceType", _PERMANENT)
         if persistence not in (_PERMANENT, _TRANSIENT):
@@ -196,6 +215,7 @@ class HandlerProvider(DestinationProvider):
     """CIM_IndicationHandlerCIMXML, the class that older consoles create for a destination."""
 
     def columns(self) -> Mapping[str, Any]:
+        """Owner is whatever the client stated, and gives no right."""
         return {**super().columns(), "Owner": attrgetter("stated_owner")}
 
     async def create(self, request: Request, values: Values) -> Destination:
@@ -207,7 +227,10 @@ class HandlerProvider(DestinationProvider):
 
 
 class DeliveryStatusProvider(Provider[Values]):
+    """JSIM_DeliveryStatus: what waits for each destination, what was dropped, and the last error."""
+
     def rows(self, request: Request) -> Iterable[Values]:
+        """One for each destination that the caller may see."""
         subscriptions = _subscriptions(self.context)
         for destination in subscriptions.visible(request.caller, Destination):
             channel = subscriptions.channel(destination)
@@ -235,10 +258,12 @@ class SubscriptionProvider(Association):
         return self._subscriptions.find(Subscription, subscription_name(pair[0].name, pair[1].name))
 
     def joins(self, first: Filter, second: Destination) -> bool:
+        """Whether the destination is subscribed to the filter."""
         return self._find((first, second)) is not None
 
     def columns(self) -> Mapping[str, Any]:
-        of_subscription = {
+        """The two references, and the subscription's state and times."""
+        of_subscription: dict[str, Callable[[Subscription], Any]] = {
             "SubscriptionState": self._state,
             "TimeOfLastStateChange": attrgetter("state_changed_at"),
             "SubscriptionStartTime": attrgetter("started_at"),
@@ -248,26 +273,39 @@ class SubscriptionProvider(Association):
         }
         return {
             **super().columns(),
-            **{
-                name: lambda pair, read=read: (found := self._find(pair)) and read(found)
-                for name, read in of_subscription.items()
-            },
+            **{name: self._column(read) for name, read in of_subscription.items()},
             "OnFatalErrorPolicy": 2,  # Ignore
             "RepeatNotificationPolicy": 2,  # None
         }
+
+    def _column(self, read: Callable[[Subscription], Any]) -> Callable[[Pair], Any]:
+        """A row is a filter and a destination, and `read` needs the subscription between them."""
+
+        def column(pair: Pair) -> Any:
+            subscription = self._find(pair)
+            if subscription is None:
+                return None
+            return read(subscription)
+
+        return column
 
     def _state(self, subscription: Subscription) -> int:
         if not subscription.enabled:
             return _DISABLED
         destination = self._subscriptions.find(Destination, subscription.destination)
-        return _DEGRADED if destination and self._subscriptions.channel(destination).last_error else _ENABLED
+        if destination and self._subscriptions.channel(destination).last_error:
+            return _DEGRADED
+        return _ENABLED
 
     async def create(self, request: Request, values: Values) -> Pair:
+        """Subscribe a destination to a filter, from now on."""
         _check_new(self, values, *self.roles)
         for role, end in zip(self.roles, self.ends, strict=True):
             if values[role].provider is not end:
                 raise InvalidError(f"{role} must refer to a {end.cim_class.name}")
-        source, destination, now = values["Filter"].row, values["Handler"].row, self._clock.now()
+        source = values["Filter"].row
+        destination = values["Handler"].row
+        now = self._clock.now()
         subscription = Subscription(
             name=subscription_name(source.name, destination.name),
             owner=request.caller.name,
@@ -280,11 +318,15 @@ class SubscriptionProvider(Association):
         return source, destination
 
     async def modify(self, request: Request, row: Pair, changes: Values) -> None:
-        if found := self._find(row):
+        """Enable or disable the subscription, or change its duration or its note."""
+        found = self._find(row)
+        if found:
             await self._subscriptions.save(request.caller, _changed(found, changes, self._clock.now()), "modify")
 
     async def delete(self, request: Request, row: Pair) -> None:
-        if found := self._find(row):
+        """End the subscription. Its filter and its destination stay."""
+        found = self._find(row)
+        if found:
             await self._subscriptions.delete(request.caller, found)
 
 

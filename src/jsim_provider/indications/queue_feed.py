@@ -17,19 +17,25 @@ class _Movement:
     def __init__(self, changes: list[Change]) -> None:
         self._running: Counter[str] = Counter()
         self._waiting: Counter[str] = Counter()
-        for side, step in ((0, -1), (1, 1)):
-            counts = Counter((job.queue, job.state) for change in changes if (job := change[side]))
-            for (queue, state), count in counts.items():
-                if state not in FINISHED:
-                    (self._running if state is State.RUNNING else self._waiting)[queue] += step * count
+        gains = Counter((after.queue, after.state) for _, after in changes if after)
+        losses = Counter((before.queue, before.state) for before, _ in changes if before)
+        gains.subtract(losses)
+        for (queue, state), gain in gains.items():
+            if state is State.RUNNING:
+                self._running[queue] += gain
+            elif state not in FINISHED:
+                self._waiting[queue] += gain
         self.queues = sorted(self._running.keys() | self._waiting.keys())
 
     def undone(self, queue: QueueView) -> QueueView:
+        """The queue with the gauges that it had before the changes."""
         name = queue.settings.name
         return queue._replace(running=queue.running - self._running[name], waiting=queue.waiting - self._waiting[name])
 
 
 class QueueFeed:
+    """Hands the router each queue as it was and as it is, whenever its settings or its gauges change."""
+
     def __init__(self, engine: Engine, router: Router, provider: Provider[Any]) -> None:
         self._engine = engine
         self._router = router

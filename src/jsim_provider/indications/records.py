@@ -6,6 +6,8 @@ from msgspec import Struct
 
 
 class Record(Struct, frozen=True, kw_only=True):
+    """What the three have in common. A name is unique among the records of one `kind`."""
+
     kind: ClassVar[str]
     name: str
     owner: str
@@ -14,6 +16,8 @@ class Record(Struct, frozen=True, kw_only=True):
 
 
 class Filter(Record, frozen=True, kw_only=True):
+    """A query that says which changes are wanted."""
+
     kind = "filter"
     query: str
     language: str
@@ -21,6 +25,8 @@ class Filter(Record, frozen=True, kw_only=True):
 
 
 class Destination(Record, frozen=True, kw_only=True):
+    """A listener's address. Its messages wait in the delivery channel that `channel` names."""
+
     kind = "destination"
     url: str
     persistence: int
@@ -30,6 +36,8 @@ class Destination(Record, frozen=True, kw_only=True):
 
 
 class Subscription(Record, frozen=True, kw_only=True):
+    """Sends what the named filter selects to the named destination."""
+
     kind = "subscription"
     filter: str
     destination: str
@@ -41,8 +49,12 @@ class Subscription(Record, frozen=True, kw_only=True):
 
     @property
     def ends_at(self) -> float:
-        return float("inf") if self.duration is None else self.started_at + self.duration
+        """When it expires, which without a duration is never."""
+        if self.duration is None:
+            return float("inf")
+        return self.started_at + self.duration
 
 
 def subscription_name(filter_name: str, destination_name: str) -> str:
+    """The name under which a subscription is stored. The quotes keep different pairs apart."""
     return f"{filter_name!r} to {destination_name!r}"

@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 
 class Route(NamedTuple):
+    """An enabled subscription: its filter, and its destination's channel."""
+
     filter_name: str
     matcher: Matcher
     channel: Channel
@@ -32,6 +34,8 @@ _Match = tuple[str, Event, str, Selection | None]
 
 
 class Router:
+    """Judges each change against the subscribed filters, as each subscriber may see it, and posts the matches."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._source = cache(Source)
@@ -40,6 +44,7 @@ class Router:
         self._warned_of: set[str] = set()
 
     def use(self, routes: list[Route]) -> None:
+        """Replace all routes, and forget what was worked out from the old ones."""
         self._routes = routes
         self._warned_of.clear()
         self._audience.cache_clear()
@@ -53,6 +58,7 @@ class Router:
         return audience
 
     def is_watched(self, provider: Provider[Any]) -> bool:
+        """Whether any filter could select a change of the provider's rows. If not, a feed can spare itself the work."""
         return bool(self._audience(provider))
 
     def publish(
@@ -62,9 +68,11 @@ class Router:
 
         Each change is judged before the next is taken, so `changes` can end when it has taken long enough.
         """
-        if not (audience := self._audience(provider)):
+        audience = self._audience(provider)
+        if not audience:
             return
-        source, at = self._source(provider), at or self._clock.now()
+        source = self._source(provider)
+        at = at or self._clock.now()
         matches: dict[Channel, list[_Match]] = {channel: [] for channel in audience}
         owners = defaultdict[str, list[tuple[Caller, _Wanted, list[_Match]]]](list)
         for channel, wanted in audience.items():
@@ -77,8 +85,9 @@ class Router:
                     for viewer, wanted, found in channels:
                         try:
                             if viewer not in events:
-                                events[viewer] = _event(source, change, seen_by, at, viewer)
-                            if seen := events[viewer]:
+                                events[viewer] = _event(source, change, seen_by, at=at, viewer=viewer)
+                            seen = events[viewer]
+                            if seen:
                                 self._judge(*seen, wanted, found)
                         except Exception:
                             logger.exception("A change of %s could not be judged", provider.cim_class.name)
@@ -103,8 +112,14 @@ class Router:
 
 def _event(source: Source, change: RowChange, seen_by: SeenBy, at: float, viewer: Caller) -> tuple[str, Event] | None:
     """A row that comes into the viewer's sight is created, and one that leaves it deleted."""
-    before, after = [None if row is None else seen_by(viewer, row) for row in change]
-    return None if before is None and after is None else (kind_of(before, after), Event(source, before, after, at))
+    before, after = change
+    if before is not None:
+        before = seen_by(viewer, before)
+    if after is not None:
+        after = seen_by(viewer, after)
+    if before is None and after is None:
+        return None
+    return kind_of(before, after), Event(source, before=before, after=after, time=at)
 
 
 def _messages(matches: list[_Match]) -> Iterator[Callable[[], Message | None]]:
@@ -117,7 +132,9 @@ def _messages(matches: list[_Match]) -> Iterator[Callable[[], Message | None]]:
 
 def _message(kind: str, event: Event, filter_name: str, selection: Selection) -> Message:
     provider = event.source.provider
-    selected = None if selection.properties is None else list(selection.properties)
+    selected = None
+    if selection.properties is not None:
+        selected = list(selection.properties)
     values, earlier = event.values()
     return Message(
         kind=kind,

@@ -64,12 +64,15 @@ class Subscriptions:
         return [each for each in self._table(shape).values() if caller.is_administrator or each.owner == caller.name]
 
     def find(self, shape: type[R], name: str) -> R | None:
+        """The record of that kind and name, whoever owns it."""
         return self._table(shape).get(name)
 
     def channel(self, destination: Destination) -> Channel:
+        """Where the destination's messages wait to be delivered."""
         return self._outbox.channels[destination.channel]
 
     async def create(self, caller: Caller, record: Record) -> None:
+        """Check a new record and the caller's right to it, and store it. A destination gets its channel here."""
         table = self._table(type(record))
         self._outbox.require_subscriber(caller, record.kind, sum(each.owner == caller.name for each in table.values()))
         if record.name in table:
@@ -85,6 +88,7 @@ class Subscriptions:
         await self.save(caller, record, "create")
 
     async def save(self, caller: Caller, record: Record, verb: str) -> None:
+        """Store a new or changed record, and return once it is on disk. `verb` is for the audit log."""
         self._journal.require_writable()
         self._table(type(record))[record.name] = record
         self._journal.put_document(record.kind, record.name, record)
@@ -93,6 +97,7 @@ class Subscriptions:
         await self._journal.saved()
 
     async def delete(self, caller: Caller, record: Record) -> None:
+        """Delete a record for good. A filter or destination that has subscriptions is refused."""
         self._journal.require_writable()
         if self._subscriptions_of(record):
             raise RefusedError(f"The {record.kind} {_named(record)} has subscriptions; delete them first")
@@ -140,12 +145,16 @@ class Subscriptions:
         return self._next_expiry
 
     def wrap(self, channel: Channel, number: int, message: Any) -> Post:
+        """Make the request for a stored message. The channel calls this when it is that message's turn."""
         return self._exporter.request(f"jsim#{channel.record.id}", number, Message(*message))
 
     def revoked(self, channel: Channel) -> None:
+        """Delete the destination and the subscriptions of a channel whose owner may no longer subscribe."""
         for destination in [each for each in self._table(Destination).values() if each.channel == channel.record.id]:
             self._remove(destination, destination.owner, "forfeit")
 
 
 def _named(record: Record) -> str:
-    return f"of {record.name}" if isinstance(record, Subscription) else repr(record.name)
+    if isinstance(record, Subscription):
+        return f"of {record.name}"
+    return repr(record.name)

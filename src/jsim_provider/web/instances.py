@@ -20,6 +20,8 @@ _MAX_SHOWN = 2000  # characters of one value
 
 
 class Shown(NamedTuple):
+    """A property and its value: text, or a reference that the page makes a link of."""
+
     member: Member
     value: Reference | str | None
 
@@ -32,12 +34,19 @@ def path_text(instance: Reference) -> str:
 def _path(parts: Any) -> ObjectPath:
     match parts:
         case [str(class_name), dict(keys), str(namespace)]:
-            values = {name: _path(key) if isinstance(key, list) else str(key) for name, key in keys.items()}
+            values = {name: _key(key) for name, key in keys.items()}
             return ObjectPath(class_name, values, namespace)
     raise ValueError
 
 
+def _key(key: Any) -> ObjectPath | str:
+    if isinstance(key, list):
+        return _path(key)
+    return str(key)
+
+
 def parse_path(text: str) -> ObjectPath:
+    """Read what `path_text` wrote. Any other text raises InvalidError."""
     try:
         return _path(json.loads(text))
     except (ValueError, RecursionError):
@@ -55,17 +64,31 @@ def _instance_name(path: ObjectPath) -> Any:
 
 
 def pywbemcli(operation: str, instance: Reference, *options: str) -> str:
+    """The command line that does this operation on the instance, quoted for a shell."""
     return shlex.join(["pywbemcli", "instance", operation, _instance_name(path_of(instance)).to_wbem_uri(), *options])
 
 
 def label(instance: Reference) -> str:
+    """A short name for a link to the instance. An association is named by its ends."""
     provider, row = instance
-    if ends := [provider.read(row, each.name) for each in provider.cim_class.references]:
+    ends = [provider.read(row, each.name) for each in provider.cim_class.references]
+    if ends:
         return " and ".join(label(end) for end in ends if isinstance(end, Reference)) or provider.cim_class.name
-    names = ("ElementName", "Name", *(key.name for key in provider.cim_class.keys.values()))
-    name = next((str(value) for each in names if (value := provider.read(row, each))), provider.cim_class.name)
+    name = _name(instance)
     job_id = provider.read(row, "JobID")
-    return f"{name} (job {job_id})" if job_id else name
+    if job_id:
+        return f"{name} (job {job_id})"
+    return name
+
+
+def _name(instance: Reference) -> str:
+    provider, row = instance
+    keys = [key.name for key in provider.cim_class.keys.values()]
+    for property_name in ("ElementName", "Name", *keys):
+        value = provider.read(row, property_name)
+        if value:
+            return str(value)
+    return provider.cim_class.name
 
 
 def _scalar(member: Member, value: Any, zone: ZoneInfo) -> str:
@@ -80,7 +103,19 @@ def _scalar(member: Member, value: Any, zone: ZoneInfo) -> str:
     if member.type == "datetime":
         return format_time(value, zone)
     meanings = dict(zip(member.qualifier("valuemap", ()), member.qualifier("values", ()), strict=False))
-    return f"{value} ({meanings[str(value)]})" if str(value) in meanings else str(value)
+    if str(value) in meanings:
+        return f"{value} ({meanings[str(value)]})"
+    return str(value)
+
+
+def _text(member: Member, value: Any, zone: ZoneInfo) -> str:
+    if member.is_array:
+        text = "\n".join(_scalar(member, each, zone) for each in value)
+    else:
+        text = _scalar(member, value, zone)
+    if len(text) > _MAX_SHOWN:
+        return f"{text[:_MAX_SHOWN]}…"
+    return text
 
 
 def properties(instance: Reference, zone: ZoneInfo) -> list[Shown]:
@@ -91,7 +126,6 @@ def properties(instance: Reference, zone: ZoneInfo) -> list[Shown]:
     ):
         value = instance.provider.read(instance.row, member.name)
         if value is not None and not isinstance(value, Reference):
-            text = "\n".join(_scalar(member, each, zone) for each in (value if member.is_array else [value]))
-            value = text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}…"
+            value = _text(member, value, zone)
         shown.append(Shown(member, value))
     return shown

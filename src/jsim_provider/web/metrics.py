@@ -32,6 +32,8 @@ def _gauges(name: str, meaning: str, label: str, values: dict[str, int]) -> Metr
 
 
 class Metrics(Collector):
+    """Answers a scrape by anyone who can sign in. Each figure is read from the engine at that moment."""
+
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
         self._engine = parts.services.engine
@@ -47,6 +49,7 @@ class Metrics(Collector):
         await send_whole(exchange, headers, generate_latest(self))
 
     def collect(self) -> Iterator[Metric]:
+        """Every metric family, as prometheus_client's encoder asks for them."""
         yield from self._of_queues()
         yield from self._since_start()
         yield from self._of_server()

@@ -22,17 +22,21 @@ _GUARDS = (
 
 
 class Reply(NamedTuple):
+    """An answer whose whole body is in memory."""
+
     body: bytes
     content_type: str = "text/html; charset=utf-8"
     status: int = 200
     headers: Headers = ()
 
     async def send(self, exchange: Exchange) -> None:
+        """Answer the request, with the guarding headers."""
         headers = [(b"content-type", self.content_type.encode()), *_GUARDS, *self.headers]
         await exchange.respond(self.status, headers, self.body)
 
 
 def data(content: Any, status: int = 200, headers: Headers = ()) -> Reply:
+    """An answer in JSON, for the page's script."""
     return Reply(json.dumps(content).encode(), "application/json", status, headers)
 
 
@@ -48,13 +52,17 @@ def _as_attachment(name: str) -> Headers:
 
 
 def attachment(name: str, content: bytes) -> Reply:
+    """Bytes that the browser saves as a file of this name."""
     return Reply(content, "application/octet-stream", headers=_as_attachment(name))
 
 
 class Download(NamedTuple):
+    """An open file that the browser saves under this name."""
+
     name: str
     file: BinaryIO
 
     async def send(self, exchange: Exchange) -> None:
+        """Stream the file with the guarding headers, and close it."""
         with self.file as file:
             await send_file(exchange, file, [*_as_attachment(self.name), *_GUARDS])

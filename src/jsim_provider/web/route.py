@@ -61,6 +61,7 @@ _STATIC = {
     for file in Path(__file__).with_name("static").glob(f"*{suffix}")
 }
 _MAX_LOGIN_BYTES = 8192
+_SIGN_IN_AGAIN = "Sign in again to make changes"
 
 
 def _require_own_origin(exchange: Exchange) -> None:
@@ -75,6 +76,8 @@ def _require_own_origin(exchange: Exchange) -> None:
 
 
 class Console:
+    """Answers the console's requests: finds out who asks, and calls the handler of the path."""
+
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
         self._sessions = Sessions(parts.services.engine.accounts)
@@ -83,19 +86,24 @@ class Console:
         try:
             reply = await self._answer(exchange)
         except (JsimError, HttpError) as error:  # without an HttpError's headers, so never a Basic challenge
-            errors = error.by_field if isinstance(error, FormError) else {"": str(error)}
+            errors = {"": str(error)}
+            if isinstance(error, FormError):
+                errors = error.by_field
             reply = data({"errors": errors}, http_status(error))
         await reply.send(exchange)
 
     async def _answer(self, exchange: Exchange) -> Reply | Download:
-        method, path = exchange.method, exchange.path.removeprefix("/console").rstrip("/")
+        method = exchange.method
+        path = exchange.path.removeprefix("/console").rstrip("/")
         if method not in ("GET", "POST"):
             return data({"errors": {"": "The console takes GET and POST"}}, 405, [(b"allow", b"GET, POST")])
         if method == "POST":
             _require_own_origin(exchange)
-        match request := f"{method} {path.replace('#', '%23')}":
+        request = f"{method} {path.replace('#', '%23')}"
+        match request:
             case "POST /link":
-                return data({"path": f"/console/enter?code={self._sessions.new_link(await self._login(exchange))}"})
+                code = self._sessions.new_link(await self._login(exchange))
+                return data({"path": f"/console/enter?code={code}"})
             case "GET /enter":
                 return self._enter(exchange)
             case "GET /sign-in":
@@ -126,9 +134,14 @@ class Console:
 
     async def _serve(self, exchange: Exchange, request: str, session: Session | None) -> Reply | Download:
         is_read = request.startswith("GET")
-        caller = self._sessions.caller(session) if session else None
-        if not is_read and not (caller and session and session.has_key(exchange)):
-            raise HttpError(403 if caller else 401, "Sign in again to make changes")
+        caller = None
+        if session:
+            caller = self._sessions.caller(session)
+        if not is_read:
+            if not session or not caller:
+                raise HttpError(401, _SIGN_IN_AGAIN)
+            if not session.has_key(exchange):
+                raise HttpError(403, _SIGN_IN_AGAIN)
         # Basic is for scripts. A browser repeats one that it was given for another path, and can't sign out of it.
         if not caller and b"authorization" in exchange.headers and b"sec-fetch-site" not in exchange.headers:
             caller = await self._parts.authenticator.caller(exchange)
@@ -137,7 +150,8 @@ class Console:
         exchange.count_against(caller.name)
         visit = Visit(self._parts, exchange, caller, has_session=session is not None)
         try:
-            if (handler := _HANDLERS.get(_NUMBER.sub("#", request))) is None:
+            handler = _HANDLERS.get(_NUMBER.sub("#", request))
+            if handler is None:
                 raise NotFoundError("The console has no such page")
             visit.require_same_user()
             await visit.engine.core.caught_up()

@@ -26,6 +26,8 @@ MAX_A_USER = 100  # sessions, and links
 
 
 class Login(NamedTuple):
+    """What someone signed in with, kept so that each request can check that it still holds."""
+
     name: str
     token: str | None  # None for a Unix password, which is not kept
     stamp: bytes = b""  # of that password
@@ -34,17 +36,22 @@ class Login(NamedTuple):
 
 @dataclass
 class Grant:
+    """A login that is good until a time. A sign-in link stands for one."""
+
     login: Login
     expires_at: float
 
 
 @dataclass
 class Session(Grant):
+    """One browser's sign-in. `local_user` is the Unix user at the other end, if that is on this host."""
+
     local_user: int | None
     cookie: str = field(default_factory=secrets.token_urlsafe)
     key: str = field(default_factory=secrets.token_urlsafe)
 
     def has_key(self, exchange: Exchange) -> bool:
+        """Whether the request carries the session's key, as one that changes anything must."""
         return hmac.compare_digest(exchange.headers.get(b"x-console-key", b""), self.key.encode())
 
 
@@ -73,18 +80,28 @@ def _cookies(exchange: Exchange) -> Iterator[str]:
 
 
 def cookie_header(exchange: Exchange, session: Session | None) -> tuple[bytes, bytes]:
-    value = session.cookie if session else "; Max-Age=0"
-    secure = "; Secure" * (exchange.scheme == "https")
-    return b"set-cookie", f"{_cookie_name(exchange)}={value}; Path=/; HttpOnly; SameSite=Lax{secure}".encode()
+    """The header that gives the browser the session's cookie or, without a session, takes it away."""
+    name = _cookie_name(exchange)
+    if session:
+        parts = [f"{name}={session.cookie}"]
+    else:
+        parts = [f"{name}=", "Max-Age=0"]
+    parts += ["Path=/", "HttpOnly", "SameSite=Lax"]
+    if exchange.scheme == "https":
+        parts.append("Secure")
+    return b"set-cookie", "; ".join(parts).encode()
 
 
 class Sessions:
+    """The sessions and the unused sign-in links. They are only in memory, so a restart signs everyone out."""
+
     def __init__(self, accounts: Accounts) -> None:
         self._accounts = accounts
         self._links: dict[str, Grant] = {}
         self._sessions: dict[str, Session] = {}
 
     def login(self, name: str, accepted_password: str) -> Login:
+        """What to keep of a token or password that the authenticator has already accepted."""
         if self._accounts.authenticate(name, accepted_password):
             return Login(name, accepted_password)
         return Login(name, None, password_stamp(name), time.time() + PASSWORD_SECONDS)
@@ -101,14 +118,20 @@ class Sessions:
         return self._accounts.caller_by_password(name)
 
     def new_link(self, login: Login) -> str:
-        _add(self._links, code := secrets.token_urlsafe(), Grant(login, time.time() + LINK_SECONDS))
+        """The secret code of a link that signs in once, within LINK_SECONDS."""
+        code = secrets.token_urlsafe()
+        _add(self._links, code, Grant(login, time.time() + LINK_SECONDS))
         return code
 
     def redeem(self, code: str) -> Login | None:
+        """Use a link up. None if it is unknown, used or expired, or if its login no longer holds."""
         link = self._links.pop(code, None)
-        return link.login if link and self.caller(link) else None
+        if link and self.caller(link):
+            return link.login
+        return None
 
     def begin(self, exchange: Exchange, login: Login) -> Session:
+        """Start a session for the browser that sent this request, in place of any that it had."""
         self.end(exchange)  # the new cookie takes the old one's place, so nobody could sign out of that
         session = Session(login, time.time() + IDLE_SECONDS, local_user(exchange.client, exchange.server))
         _add(self._sessions, session.cookie, session)
@@ -120,6 +143,7 @@ class Sessions:
             self._sessions.pop(cookie, None)
 
     def find(self, exchange: Exchange) -> Session | None:
+        """The request's session, if it holds and comes from the account that began it. Its idle time restarts."""
         for cookie in _cookies(exchange):
             session = self._sessions.get(cookie)
             if session and not self.caller(session):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from jsim_provider.batch.checkpoints import checkpointer_of
 from jsim_provider.batch.job import FINISHED, Job
-from jsim_provider.batch.network import format_rules
+from jsim_provider.batch.network import Rules, format_rules
 from jsim_provider.batch.notation import Target
 from jsim_provider.batch.reasons import describe_outcome
 from jsim_provider.cim.provider import Reference
@@ -26,6 +26,8 @@ _NAMESPACE = "root/cimv2"
 
 
 class Event(NamedTuple):
+    """One line of a job's timeline."""
+
     time: float
     what: str
     detail: str = ""
@@ -34,18 +36,26 @@ class Event(NamedTuple):
 
 def _timeline(visit: Visit, job: Job) -> list[Event]:
     def start(number: int, moment: float, host: str | None) -> Event:
-        return Event(moment, f"Attempt {number} started" if job.spec.retries else "Started", host or "", "running")
+        what = "Started"
+        if job.spec.retries:
+            what = f"Attempt {number} started"
+        return Event(moment, what, detail=host or "", tone="running")
 
     events = [Event(job.submission.submitted_at, "Submitted", job.submission.origin)]
     for number, outcome in enumerate(job.outcomes, 1):
         is_last = job.state in FINISHED and number == job.attempt and job.cause == outcome.cause
-        tone = SHOWN[job.state].state if is_last else "failed"
+        tone = "failed"
+        if is_last:
+            tone = SHOWN[job.state].state
         events += [
             start(number, outcome.started_at, outcome.host),
             Event(outcome.finished_at, describe_outcome(outcome), tone=tone),
         ]
     if job.running_since is not None:
-        events.append(start(job.attempt, job.running_since, job.where.host if job.where else None))
+        host = None
+        if job.where:
+            host = job.where.host
+        events.append(start(job.attempt, job.running_since, host))
     for entry in visit.engine.listing.actions_on(visit.caller, job):
         events.append(
             Event(entry.time, f"{entry.action[:1].upper()}{entry.action[1:]}".removesuffix(" of"), f"by {entry.user}")
@@ -53,6 +63,12 @@ def _timeline(visit: Visit, job: Job) -> list[Event]:
     if job.state in FINISHED and job.cause and not (job.outcomes and job.outcomes[-1].cause == job.cause):
         events.append(Event(job.changed_at, job.cause, tone=SHOWN[job.state].state))
     return sorted(events, key=lambda event: event.time)
+
+
+def _rule_lines(rules: Rules | None) -> list[str]:
+    if rules is None:
+        return []
+    return format_rules(rules)
 
 
 async def _files(visit: Visit, job: Job) -> list[KeptFile] | str:
@@ -64,10 +80,17 @@ async def _files(visit: Visit, job: Job) -> list[KeptFile] | str:
 
 
 async def show(visit: Visit, job_id: int) -> Reply:
+    """The job's page. Its output, its files and its queue's firewall are only for those who may manage it."""
     engine, caller = visit.engine, visit.caller
     job = as_seen_by(caller, engine.jobs.require(job_id))
     may_manage = caller.may_manage(job.owner)
-    inherited = rules_from_queue(engine, job) if may_manage else None
+    inherited = None
+    output_view = None
+    files = None
+    if may_manage:
+        inherited = rules_from_queue(engine, job)
+        output_view = await output.view(visit, job)
+        files = await _files(visit, job)
     dependents = engine.jobs.dependents(job)
     followers = (engine.jobs.get(caller, each) for each in islice(chain(*dependents), _MAX_RELATIVES))
     return visit.page(
@@ -79,8 +102,8 @@ async def show(visit: Visit, job_id: int) -> Reply:
         position=engine.jobs.position(job),
         usage=engine.jobs.usage(job),
         timeline=_timeline(visit, job),
-        network=[] if job.spec.network is None else format_rules(job.spec.network),
-        queue_network=[] if inherited is None else format_rules(inherited),
+        network=_rule_lines(job.spec.network),
+        queue_network=_rule_lines(inherited),
         checkpointer=checkpointer_of(job.spec.fault_tolerance),
         awaited=[(each, engine.jobs.get(caller, each.target)) for each in job.spec.after[:_MAX_RELATIVES]],
         followers=list(filter(None, followers)),
@@ -88,17 +111,19 @@ async def show(visit: Visit, job_id: int) -> Reply:
         model_link=model.link(Reference(visit.parts.broker.provider_of(_NAMESPACE, JOB_CLASS), job)),
         move_field=queue_field(visit),
         priority_field=PRIORITY,
-        output=await output.view(visit, job) if may_manage else None,
+        output=output_view,
         output_files=output_files(engine.core, job),
-        files=await _files(visit, job) if may_manage else None,
+        files=files,
     )
 
 
 async def download_file(visit: Visit, job_id: int) -> Download:
+    """One of the files that the job kept, by the name in the query."""
     name = parse_form(visit.exchange.query, "surrogateescape").get("name", "")
     return Download(name, await visit.engine.control.files.open(visit.caller, job_id, name))
 
 
 async def download_description(visit: Visit, job_id: int) -> Reply:
+    """The job as a JSDL document."""
     document = await visit.engine.submitter.descriptions.export(visit.caller, Target(job_id))
     return attachment(f"job-{job_id}.jsdl", document)

@@ -23,11 +23,15 @@ _PREVIEW_SIZE = 5
 
 
 class Found(NamedTuple):
+    """One page of instances."""
+
     instances: list[Reference]
     later: str | None  # where the next page starts
 
 
 class Walk(NamedTuple):
+    """An association that leads on from an instance, the first instances at its far end, and how to list them."""
+
     association: Provider[Any]
     role: str
     far_role: str
@@ -36,7 +40,9 @@ class Walk(NamedTuple):
 
 
 def _tuples(value: Any) -> Any:
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+    if isinstance(value, list):
+        return tuple(map(_tuples, value))
+    return value
 
 
 def _rows(scans: Sequence[Scan], first_scan: int, after: Any) -> Iterator[tuple[int, Any, Reference]]:
@@ -49,17 +55,25 @@ def _rows(scans: Sequence[Scan], first_scan: int, after: Any) -> Iterator[tuple[
 
 
 def _find(scans: Sequence[Scan], size: int, start: str = "") -> Found:
+    first_scan = 0
+    after = None
     try:
-        first_scan, after = _tuples(json.loads(start)) if start else (0, None)
+        if start:
+            first_scan, after = _tuples(json.loads(start))
         rows = list(islice(_rows(scans, max(first_scan, 0), after), size + 1))
     except (ValueError, TypeError, OverflowError, RecursionError):
         if not start:
             raise
         raise InvalidError("There is no such page") from None
-    return Found([row[2] for row in rows[:size]], json.dumps(rows[size - 1][:2]) if len(rows) > size else None)
+    later = None
+    if len(rows) > size:
+        last_scan, last_position, _ = rows[size - 1]
+        later = json.dumps([last_scan, last_position])
+    return Found([instance for _, _, instance in rows[:size]], later)
 
 
 def link(instance: Reference, page: str = "instance", **query: str) -> str:
+    """The URL of one of the model browser's pages about the instance."""
     return url(f"/console/model/{page}", path=instances.path_text(instance), **query)
 
 
@@ -81,6 +95,7 @@ def _associators(visit: Visit, source: Reference, association: str, role: str) -
 
 
 async def show_classes(visit: Visit) -> Reply:
+    """The page that lists, by namespace, the classes that have a provider or static instances."""
     namespaces: defaultdict[str, dict[str, Provider[Any]]] = defaultdict(dict)
     broker = visit.parts.broker
     for provider in [*broker.providers, *(each for each in broker.static.values() if each.by_number)]:
@@ -89,6 +104,7 @@ async def show_classes(visit: Visit) -> Reply:
 
 
 async def show_instances(visit: Visit) -> Reply:
+    """A page of a class's instances, as far as the caller may see them."""
     broker = visit.parts.broker
     namespace = broker.namespace(visit.query.get("namespace", ""))
     cim_class = broker.schema_of(namespace).require(visit.query.get("name", ""))
@@ -106,6 +122,7 @@ async def show_instances(visit: Visit) -> Reply:
 
 
 async def show_associators(visit: Visit) -> Reply:
+    """A page of the instances that one association leads to from an instance."""
     source, role = _instance(visit), visit.query.get("role", "")
     association = visit.parts.broker.schema_of(source.provider.namespace).require(visit.query.get("association", ""))
     scans, command = _associators(visit, source, association.name, role)
@@ -138,6 +155,7 @@ def _ways_from(visit: Visit, instance: Reference) -> Iterator[tuple[Provider[Any
 
 
 async def show_instance(visit: Visit) -> Reply:
+    """An instance's page: its properties, and the associations that the caller may follow from it."""
     instance = _instance(visit)
     walks: dict[tuple[str, str], Walk] = {}
     for provider, role, far_role in _ways_from(visit, instance):

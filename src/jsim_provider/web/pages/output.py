@@ -23,6 +23,8 @@ _LINE_END = re.compile(r"\r*\n\r*|\r+")  # a return beside a line feed starts no
 
 
 class Piece(NamedTuple):
+    """A stretch of one stream, as text without terminal codes."""
+
     text: str
     skipped: int  # bytes before it that were passed over
     offset: int  # where to go on
@@ -31,6 +33,8 @@ class Piece(NamedTuple):
 
 
 class View(NamedTuple):
+    """The output as a job's page first shows it. A refresh has no piece, for the page follows the output itself."""
+
     stream: str
     attempt: int
     sizes: dict[str, int]
@@ -55,28 +59,44 @@ async def _piece(visit: Visit, job_id: int, stream: str, attempt: int, offset: i
     chunk = await visit.engine.output.read(visit.caller, job_id, stream, attempt, start, TAIL_BYTES, timeout)
     text, used = codecs.utf_8_decode(chunk.data, "replace", chunk.at_end)  # half a character waits for its rest
     text = _LINE_END.sub("\n", _TERMINAL_CODES.sub("", text))
-    return Piece(text, start - offset, start + used, chunk.at_end, chunk.is_last_attempt)
-
-
-async def view(visit: Visit, job: Job) -> View:
-    stream = visit.query.get("stream")
-    attempt = await _attempt(visit, job.id, stream or "stdout")
-    sizes = {each: _size(visit, job.id, attempt, each) for each in STREAMS}
-    stream = stream or ("stderr" if sizes["stderr"] and not sizes["stdout"] else "stdout")
-    return View(
-        stream, attempt, sizes, None if visit.is_refresh else await _piece(visit, job.id, stream, attempt, 0, 0)
+    return Piece(
+        text=text,
+        skipped=start - offset,
+        offset=start + used,
+        at_end=chunk.at_end,
+        is_last_attempt=chunk.is_last_attempt,
     )
 
 
+async def view(visit: Visit, job: Job) -> View:
+    """The end of the stream that was asked for. By default that is stdout, unless only stderr has anything."""
+    stream = visit.query.get("stream")
+    attempt = await _attempt(visit, job.id, stream or "stdout")
+    sizes = {each: _size(visit, job.id, attempt, each) for each in STREAMS}
+    if not stream:
+        stream = "stdout"
+        if sizes["stderr"] and not sizes["stdout"]:
+            stream = "stderr"
+    piece = None
+    if not visit.is_refresh:
+        piece = await _piece(visit, job.id, stream=stream, attempt=attempt, offset=0, timeout=0)
+    return View(stream=stream, attempt=attempt, sizes=sizes, piece=piece)
+
+
 async def more(visit: Visit, job_id: int) -> Reply:
+    """The piece after an offset, as JSON. If there is nothing new, it waits a few seconds for it."""
     stream = visit.query.get("stream", "stdout")
-    attempt, offset = await _attempt(visit, job_id, stream), visit.number("offset") or 0
-    return data((await _piece(visit, job_id, stream, attempt, offset, _WAIT_SECONDS))._asdict())
+    attempt = await _attempt(visit, job_id, stream)
+    offset = visit.number("offset") or 0
+    piece = await _piece(visit, job_id, stream=stream, attempt=attempt, offset=offset, timeout=_WAIT_SECONDS)
+    return data(piece._asdict())
 
 
 async def download(visit: Visit, job_id: int) -> Download | Reply:
+    """One whole stream of an attempt, byte for byte. It is empty if the job wrote nothing."""
     stream = visit.query.get("stream", "stdout")
-    attempt, name = await _attempt(visit, job_id, stream), f"job-{job_id}-{stream}.txt"
+    attempt = await _attempt(visit, job_id, stream)
+    name = f"job-{job_id}-{stream}.txt"
     try:
         return Download(name, open(visit.engine.core.folder.output_file(job_id, attempt, stream), "rb"))
     except FileNotFoundError:

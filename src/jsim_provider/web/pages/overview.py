@@ -6,7 +6,7 @@ from datetime import datetime
 
 from jsim_provider.batch.job import FINISHED, State
 from jsim_provider.engine.listing import Filter
-from jsim_provider.engine.trends import SPANS, STEPS
+from jsim_provider.engine.trends import SPANS, STEPS, Load
 from jsim_provider.errors import InvalidError
 from jsim_provider.web.chart import plot
 from jsim_provider.web.replies import Reply, done
@@ -16,7 +16,22 @@ _LATEST_JOBS = 6
 _DAY = 86400
 
 
+def _series(history: list[tuple[float, Load | None]]) -> tuple[list[int | None], list[int | None]]:
+    """The running and the waiting jobs of each step. None is for a step before the server started."""
+    running: list[int | None] = []
+    waiting: list[int | None] = []
+    for _, load in history:
+        if load is None:
+            running.append(None)
+            waiting.append(None)
+        else:
+            running.append(load.running)
+            waiting.append(load.waiting)
+    return running, waiting
+
+
 async def show(visit: Visit) -> Reply:
+    """The overview, with a chart over the span that the query names."""
     engine, span = visit.engine, visit.number("span") or SPANS[0]
     if span not in SPANS:
         raise InvalidError(f"The chart's span is one of {', '.join(map(str, SPANS))} seconds")
@@ -28,7 +43,10 @@ async def show(visit: Visit) -> Reply:
     counts: Counter[str] = Counter()
     for (state, _, _), size in engine.listing.sizes().items():
         counts[state.name.lower()] += size
-    clock = "%a %H:%M" if span >= _DAY else "%H:%M"
+    clock = "%H:%M"
+    if span >= _DAY:
+        clock = "%a %H:%M"
+    running_counts, waiting_counts = _series(history)
     return visit.page(
         "overview",
         queues=engine.queues.all(),
@@ -42,13 +60,16 @@ async def show(visit: Visit) -> Reply:
         step=span / STEPS,
         ticks=[datetime.fromtimestamp(moment, visit.zone).strftime(clock) for moment, _ in history[:: STEPS // 5]],
         plots={
-            "running": plot([load.running if load else None for _, load in history], resources.total[0]),
-            "waiting": plot([load.waiting if load else None for _, load in history]),
+            "running": plot(running_counts, resources.total[0]),
+            "waiting": plot(waiting_counts),
         },
     )
 
 
 async def drain(visit: Visit) -> Reply:
+    """Start or end a drain, as the form says."""
     draining = bool((await visit.form()).get("draining"))
     await visit.engine.maintenance.set_draining(visit.caller, draining)
-    return done("No job will start until the drain is ended" if draining else "Jobs start again")
+    if draining:
+        return done("No job will start until the drain is ended")
+    return done("Jobs start again")
