@@ -39,6 +39,7 @@ class Association(Provider[Pair]):
         self.ends = tuple(context.provider(name) for name in ends.values())
 
     def joins(self, first: Any, second: Any) -> bool:
+        """Whether this association holds between a row of the first end and a row of the second."""
         return True
 
     def partners(self, request: Request, side: int, row: Any) -> list[Scan]:
@@ -61,6 +62,7 @@ class Association(Provider[Pair]):
         }
 
     def has_role(self, side: int, role: str | None) -> bool:
+        """Whether the end goes by this role, or by an alias of it. Every end suits no role."""
         return not role or self.role_aliases.get(role.lower(), role.lower()) == self.roles[side].lower()
 
     def links(self, request: Request, side: int, row: Any) -> list[Scan]:
@@ -85,4 +87,6 @@ class Association(Provider[Pair]):
 
 
 def _pair(side: int, row: Any, other: Any) -> Pair:
-    return (other, row) if side else (row, other)
+    if side == 0:
+        return row, other
+    return other, row

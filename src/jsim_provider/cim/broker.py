@@ -1,9 +1,9 @@
 """The object manager: which providers serve which class, and finding an instance by its path."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
-from jsim_provider.cim.provider import MethodProvider, Provider, Reference, Request, Required, Scan, Values
+from jsim_provider.cim.provider import Context, MethodProvider, Provider, Reference, Request, Required, Scan, Values
 from jsim_provider.cim.repository import SchemaEditor
 from jsim_provider.cim.schema import CimClass, Schema
 from jsim_provider.cim.static import StaticProvider
@@ -30,16 +30,8 @@ class Broker:
         self._serving: dict[tuple[str, str], list[Provider[Any]]] = {}
 
     def add(self, provider: Provider[Any]) -> None:
-        cim_class = provider.cim_class
-        declared = {each.name for each in cim_class.properties.values()}
-        if unknown := set(provider.backed) - declared:
-            raise InvalidError(f"{cim_class.name} has no property {', '.join(sorted(unknown))}")
-        if missing := {each.name for each in cim_class.keys.values()} - set(provider.backed):
-            raise InvalidError(
-                f"The provider of {cim_class.name} has no column for the key {', '.join(sorted(missing))}"
-            )
-        if unknown := set(provider.offered) - {each.name for each in cim_class.methods.values()}:
-            raise InvalidError(f"{cim_class.name} has no method {', '.join(sorted(unknown))}")
+        """Serve a registered provider, making its namespace if need be. One that does not fit its class is refused."""
+        _check_against_class(provider)
         provider.namespace = self.namespaces.setdefault(provider.namespace.lower(), provider.namespace)
         if provider.namespace not in self._schemas:
             self._schemas[provider.namespace] = self.schema.copy()
@@ -47,7 +39,7 @@ class Broker:
             self.method_providers.append(provider)
             return
         self.providers.append(provider)
-        for ancestor in cim_class.ancestry:
+        for ancestor in provider.cim_class.ancestry:
             self._serving.setdefault((provider.namespace, ancestor), []).append(provider)
 
     def add_namespace(self, name: str) -> str:
@@ -76,7 +68,7 @@ class Broker:
         if provider:
             self.static[namespace, class_name.lower()] = provider
 
-    def list_static(self, provider: StaticProvider) -> None:
+    def list_static(self, provider: Provider[Any]) -> None:
         """Have it asked for instances. Only those that hold some are, for a schema may have thousands of classes."""
         for ancestor in provider.cim_class.ancestry:
             serving = self._serving.setdefault((provider.namespace, ancestor), [])
@@ -85,7 +77,7 @@ class Broker:
             else:
                 serving.append(provider)
 
-    def unlist_static(self, provider: StaticProvider) -> None:
+    def unlist_static(self, provider: Provider[Any]) -> None:
         """It holds no instance any more."""
         for ancestor in provider.cim_class.ancestry:
             self._serving[provider.namespace, ancestor].remove(provider)
@@ -116,13 +108,16 @@ class Broker:
         return next((each for each in serving if each.cim_class is cim_class), serving[0])
 
     def scans(self, request: Request, namespace: str, cim_class: CimClass) -> list[Scan]:
+        """Every instance of the class and of its subclasses that the caller may see."""
         nothing_required: Required = {}
         return [scan for each in self.serving(namespace, cim_class) for scan in each.scans(request, nothing_required)]
 
     def require(self, request: Request, namespace: str, path: ObjectPath) -> Reference:
-        if found := self.find(request, namespace, path):
-            return found
-        raise NotFoundError(f"There is no instance {describe_path(path)}")
+        """As `find`, but raises NotFoundError where there is no such instance."""
+        found = self.find(request, namespace, path)
+        if found is None:
+            raise NotFoundError(f"There is no instance {describe_path(path)}")
+        return found
 
     def find(self, request: Request, namespace: str, path: ObjectPath) -> Reference | None:
         """A path may use the name of a superclass, as its class and in its CreationClassName keys."""
@@ -138,19 +133,27 @@ class Broker:
             names = ", ".join(each.name for each in serving[0].cim_class.keys.values())
             raise InvalidError(f"A path of {cim_class.name} has the keys {names}; this is {describe_path(path)}")
         for provider in suitable:
-            if isinstance(provider, StaticProvider):
-                held = provider.locate(request, given)
-                if held:
-                    return Reference(provider, held)
-                continue
-            keys = self._typed_keys(request, provider, given)
-            for row in provider.get(request, keys) if keys is not None else ():
-                for name, value in (keys or {}).items():
-                    if not self.same_key(name, provider.read(row, name), value):
-                        break
-                else:
-                    return Reference(provider, row)
+            found = self._find_in(request, provider, given)
+            if found:
+                return found
         return None
+
+    def _find_in(self, request: Request, provider: Provider[Any], given: Values) -> Reference | None:
+        if isinstance(provider, StaticProvider):
+            held = provider.locate(request, given)
+            if held is None:
+                return None
+            return Reference(provider, held)
+        keys = self._typed_keys(request, provider, given)
+        if keys is None:
+            return None
+        for row in provider.get(request, keys):
+            if self._has_keys(provider, row, keys):
+                return Reference(provider, row)
+        return None
+
+    def _has_keys(self, provider: Provider[Any], row: Any, keys: Values) -> bool:
+        return all(self.same_key(name, provider.read(row, name), value) for name, value in keys.items())
 
     def _typed_keys(self, request: Request, provider: Provider[Any], given: Values) -> Values | None:
         keys = {}
@@ -164,6 +167,7 @@ class Broker:
         return keys
 
     def same_key(self, name: str, actual: Any, given: Any) -> bool:
+        """Whether a client's value means this key: a superclass will do for a class, and any case for a host name."""
         if isinstance(actual, Reference):
             return actual.provider is given.provider and actual.identity() == given.identity()
         if actual == given:
@@ -173,9 +177,30 @@ class Broker:
         return name in ("SystemName", "CSName") and actual.lower() == given.lower()  # host names
 
 
+def broker_of(context: Context) -> Broker:
+    """The whole broker, for the built-in providers that describe or search the object manager itself."""
+    return cast(Broker, context.broker)
+
+
 def describe_path(path: ObjectPath) -> str:
-    keys = (
-        f"{name}={describe_path(value) if isinstance(value, ObjectPath) else value!r}"
-        for name, value in (path.keys or {}).items()
-    )
+    """The path on one line of bounded length, for an error message."""
+    keys = []
+    for name, value in (path.keys or {}).items():
+        if isinstance(value, ObjectPath):
+            value = describe_path(value)
+        keys.append(f"{name}={value!r}")
     return f"{path.class_name}.{','.join(keys)}"[:2000]
+
+
+def _check_against_class(provider: Provider[Any]) -> None:
+    cim_class = provider.cim_class
+    unknown_properties = set(provider.backed) - {each.name for each in cim_class.properties.values()}
+    if unknown_properties:
+        raise InvalidError(f"{cim_class.name} has no property {', '.join(sorted(unknown_properties))}")
+    missing_keys = {each.name for each in cim_class.keys.values()} - set(provider.backed)
+    if missing_keys:
+        names = ", ".join(sorted(missing_keys))
+        raise InvalidError(f"The provider of {cim_class.name} has no column for the key {names}")
+    unknown_methods = set(provider.offered) - {each.name for each in cim_class.methods.values()}
+    if unknown_methods:
+        raise InvalidError(f"{cim_class.name} has no method {', '.join(sorted(unknown_methods))}")

@@ -38,14 +38,18 @@ def checked(cim_class: CimClass, member: Member, value: Any) -> Any:
     """The value in its plain form. The error does not show it, for the caller may not be meant to see it."""
 
     def refusal(found: Any) -> CimError:
-        expected = f"{member.reference_class or member.type}{'[]' * member.is_array}"
+        expected = member.reference_class or member.type
+        if member.is_array:
+            expected += "[]"
         return CimError(
             Status.FAILED,
             f"The provider of {cim_class.name} gave {member.name} a {type(found).__name__} that is no {expected}",
         )
 
     def scalar(each: Any) -> Any:
-        plain = each.timestamp() if isinstance(each, datetime) and member.type == "datetime" else each
+        plain = each
+        if isinstance(each, datetime) and member.type == "datetime":
+            plain = each.timestamp()
         if not _fits(plain, member):
             raise refusal(each)
         return plain
@@ -66,7 +70,9 @@ def check_columns(provider: Provider[Any]) -> None:
 
     def checking(name: str, column: Any) -> Any:
         check = partial(checked, provider.cim_class, provider.cim_class.properties[name.lower()])
-        return partial(_read_and_check, column, check) if callable(column) else check(column)
+        if callable(column):
+            return partial(_read_and_check, column, check)
+        return check(column)
 
     provider.backed = {name: checking(name, column) for name, column in provider.backed.items()}
 

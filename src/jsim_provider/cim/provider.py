@@ -3,14 +3,11 @@
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
-from jsim_provider.cim.schema import CimClass
+from jsim_provider.cim.schema import CimClass, Schema
 from jsim_provider.errors import UnsupportedError
 from jsim_provider.wire.values import ObjectPath
-
-if TYPE_CHECKING:
-    from jsim_provider.cim.broker import Broker
 
 Row = TypeVar("Row")
 Values = dict[str, Any]  # by the names that the MOF gives
@@ -54,21 +51,54 @@ class Reference(NamedTuple):
     row: Any
 
     def path(self) -> ObjectPath:
+        """The instance's path, with its namespace. A key that is a reference is a path too."""
         provider = self.provider
-        keys = {each.name: provider.read(self.row, each.name) for each in provider.cim_class.keys.values()}
-        plain = {name: value.path() if isinstance(value, Reference) else value for name, value in keys.items()}
-        return ObjectPath(provider.cim_class.name, plain, provider.namespace)
+        keys = {}
+        for key in provider.cim_class.keys.values():
+            value = provider.read(self.row, key.name)
+            if isinstance(value, Reference):
+                value = value.path()
+            keys[key.name] = value
+        return ObjectPath(provider.cim_class.name, keys, provider.namespace)
 
     def identity(self) -> tuple[Any, ...]:
-        keys = (self.provider.read(self.row, each.name) for each in self.provider.cim_class.keys.values())
-        return tuple(key.identity() if isinstance(key, Reference) else key for key in keys)
+        """The values of its keys, which tell it from its provider's other instances and put them in order."""
+        values = []
+        for key in self.provider.cim_class.keys.values():
+            value = self.provider.read(self.row, key.name)
+            if isinstance(value, Reference):
+                value = value.identity()
+            values.append(value)
+        return tuple(values)
+
+
+class ObjectManager(Protocol):
+    """What a provider may ask of the broker that serves it."""
+
+    def namespace(self, name: str) -> str:
+        """The proper spelling of a namespace. Refuses one that does not exist."""
+
+    def schema_of(self, namespace: str) -> Schema:
+        """The namespace's qualifiers and classes."""
+
+    def provider_of(self, namespace: str, class_name: str) -> "Provider[Any]":
+        """The class's own registered provider, or else the first of a subclass."""
+
+    def find(self, request: Request, namespace: str, path: ObjectPath) -> Reference | None:
+        """The instance that a path leads this caller to, if any."""
+
+    def list_static(self, provider: "Provider[Any]") -> None:
+        """Start asking a static provider for instances."""
+
+    def unlist_static(self, provider: "Provider[Any]") -> None:
+        """Stop asking a static provider, which has no instance left."""
 
 
 @dataclass(frozen=True)
 class Context:
     """What a provider is made with."""
 
-    broker: "Broker"
+    broker: ObjectManager
     namespace: str
     cim_class: CimClass
     options: Mapping[str, Any]  # from its registration
@@ -104,6 +134,7 @@ class Provider(Generic[Row]):
         return {}
 
     def rows(self, request: Request) -> Iterable[Row]:
+        """One row for each instance that the caller may see, in any order."""
         raise NotImplementedError(f"{type(self).__name__} must define rows()")
 
     def scans(self, request: Request, required: Required) -> list[Scan]:
@@ -119,6 +150,7 @@ class Provider(Generic[Row]):
         return None
 
     async def create(self, request: Request, values: Values) -> Row:
+        """Make an instance from the properties that a client set, and give its row. By default, refuse."""
         raise UnsupportedError(f"Instances of {self.cim_class.name} can't be created")
 
     async def modify(self, request: Request, row: Row, changes: Values) -> None:
@@ -126,6 +158,7 @@ class Provider(Generic[Row]):
         raise UnsupportedError(f"Instances of {self.cim_class.name} can't be modified")
 
     async def delete(self, request: Request, row: Row) -> None:
+        """Remove the instance, if the caller may. By default, refuse."""
         raise UnsupportedError(f"Instances of {self.cim_class.name} can't be deleted")
 
     # For use, not for overriding
@@ -138,17 +171,23 @@ class Provider(Generic[Row]):
     @cached_property
     def backed(self) -> Mapping[str, Any]:
         """Its columns, and the default of each other property that has one."""
-        members = self.cim_class.properties.values()
-        defaults = {each.name: each.default for each in members if each.default is not None}
-        return {**self.own_columns, **{name: defaults[name] for name in defaults if name not in self.own_columns}}
+        columns = dict(self.own_columns)
+        for member in self.cim_class.properties.values():
+            if member.default is not None:
+                columns.setdefault(member.name, member.default)
+        return columns
 
     @cached_property
     def offered(self) -> Mapping[str, Method[Row]]:
+        """What `methods` gave."""
         return self.methods()
 
     def read(self, row: Row, name: str) -> Any:
+        """One property of a row, by the name that the MOF gives. None if it is not backed."""
         column = self.backed.get(name)
-        return column(row) if callable(column) else column
+        if callable(column):
+            return column(row)
+        return column
 
     def scan_of(self, rows: Callable[[], Iterable[Row]]) -> Scan:
         """A scan of few rows: one page, in the order of their keys."""
@@ -172,6 +211,7 @@ def _getter(name: str, default: Any) -> Callable[[Any], Any]:
 
 
 def rows_of(scans: Iterable[Scan]) -> Iterator[Reference]:
+    """Every instance in the scans, loading one page at a time."""
     for scan in scans:
         for page in scan(None):
             yield from (Reference(page.provider, row) for row in page.load().values())

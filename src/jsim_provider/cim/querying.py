@@ -1,7 +1,7 @@
 """Queries and filters over providers' rows."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -21,22 +21,31 @@ class ClassScope:
     def __init__(self, schema: Schema, cim_class: CimClass, provider: Provider[Any] | None = None) -> None:
         self._schema = schema
         self._class = cim_class
-        self._columns = provider.backed if provider else {}
+        self._columns: Mapping[str, Any] = {}
+        if provider:
+            self._columns = provider.backed
 
     def find_property(self, lower_name: str) -> query.Property | None:
+        """The property's type and how to read it from a row, or None if the class lacks it."""
         member = self._class.properties.get(lower_name)
         if member is None:
             return None
-        column = self._columns.get(member.name)
         return query.Property(
             cim_type=member.type,
             is_array=member.is_array,
-            get=column if callable(column) else lambda row: column,
+            get=self._reader(member.name),
             value_map=member.qualifier("valuemap") or (),
             value_names=member.qualifier("values") or (),
         )
 
+    def _reader(self, name: str) -> Any:
+        column = self._columns.get(name)
+        if callable(column):
+            return column
+        return lambda row: column
+
     def isa(self, class_name: str) -> bool:
+        """Whether it is that class or a subclass of it. An unknown class makes the query invalid."""
         return self._class.isa(self._schema.require(class_name, Status.INVALID_QUERY).name)
 
 
@@ -54,6 +63,7 @@ class _AmongOthers(ClassScope):
 
 @contextmanager
 def query_errors() -> Iterator[None]:
+    """Turn the errors of the query languages into their CIM statuses."""
     try:
         yield
     except query.UnknownLanguageError as error:
@@ -72,14 +82,25 @@ def run_query(
         parsed = query.parse_query(language, text)
         cim_class = broker.schema_of(namespace).require(parsed.class_name, Status.INVALID_QUERY)
         selections = _compile(broker, namespace, cim_class, partial(query.compile_query, parsed))
-    selected = [each.properties for each in selections.values() if each.can_match]
-    properties = None if None in selected else frozenset(name for names in selected for name in names or ())
-    return cim_class, properties, _matching(request, selections, (language, text))
+    return cim_class, _selected_properties(selections.values()), _matching(request, selections, (language, text))
+
+
+def _selected_properties(selections: Iterable[query.Selection]) -> frozenset[str] | None:
+    """None for all of them."""
+    names: set[str] = set()
+    for selection in selections:
+        if not selection.can_match:
+            continue
+        if selection.properties is None:
+            return None
+        names.update(selection.properties)
+    return frozenset(names)
 
 
 def run_filter(
-    broker: Broker, request: Request, namespace: str, cim_class: CimClass, language: str, text: str
+    broker: Broker, request: Request, namespace: str, cim_class: CimClass, *, language: str, text: str
 ) -> list[Scan]:
+    """The instances of the class and of its subclasses that a FilterQuery lets through."""
     with query_errors():
         condition = query.parse_filter(language, text)
         selections = _compile(broker, namespace, cim_class, partial(query.compile_filter, condition))
@@ -90,7 +111,8 @@ def filter_scans(schema: Schema, scans: list[Scan], language: str, text: str) ->
     """For the results of a traversal, whose classes are known only from its pages."""
     with query_errors():
         condition = query.parse_filter(language, text)
-        providers = {page.provider for scan in scans for page in [next(iter(scan(None)), None)] if page}
+        first_pages = [next(iter(scan(None)), None) for scan in scans]
+        providers = {page.provider for page in first_pages if page}
         selections = _compile_for(schema, providers, partial(query.compile_filter, condition))
     return [partial(_filtered_pages, scan, selections, (language, text)) for scan in scans]
 
@@ -120,19 +142,22 @@ def _compile_for(schema: Schema, providers: Collection[Provider[Any]], compile_:
 
 
 def _matching(request: Request, selections: Selections, identity: tuple[str, str]) -> list[Scan]:
-    return [
-        partial(_filtered_pages, scan, selections, identity)
-        for provider, selection in selections.items()
-        if provider and selection.can_match
-        for scan in provider.scans(request, selection.required_values)
-    ]
+    scans: list[Scan] = []
+    for provider, selection in selections.items():
+        if provider and selection.can_match:
+            for scan in provider.scans(request, selection.required_values):
+                scans.append(partial(_filtered_pages, scan, selections, identity))
+    return scans
 
 
 def _filtered_pages(scan: Scan, selections: Selections, identity: tuple[str, str], after: Any) -> Iterator[Page]:
     def judge(page: Page, rows: Mapping[Any, Any]) -> tuple[dict[Any, Any], dict[Any, Any]]:
         """The rows that match, and those that one turn left no time for."""
-        matches, renew = selections[page.provider].matches, query.row_budget.renew
-        found, remaining, turn_ends = {}, iter(rows.items()), time.monotonic() + _TURN_SECONDS
+        matches = selections[page.provider].matches
+        renew = query.row_budget.renew
+        found = {}
+        remaining = iter(rows.items())
+        turn_ends = time.monotonic() + _TURN_SECONDS
         with query_errors(), query.row_budget.enforced():
             for position, row in remaining:
                 renew()
@@ -156,12 +181,22 @@ def _filtered_pages(scan: Scan, selections: Selections, identity: tuple[str, str
         return found
 
     def changes_since(page: Page, version: Any) -> dict[Any, Any] | None:
-        if (changed := page.changes_since(version) if page.changes_since else None) is None:
+        if page.changes_since is None:
+            return None
+        changed = page.changes_since(version)
+        if changed is None:
             return None
         found, left = judge(page, changed)
-        return None if left else {position: found.get(position) for position in changed}
+        if left:
+            return None
+        return {position: found.get(position) for position in changed}
 
     for page in scan(after):
         if page.provider in selections:
-            key = page.key, identity
-            yield Page(page.provider, partial(load, page), key, page.version, partial(changes_since, page))
+            yield Page(
+                provider=page.provider,
+                load=partial(load, page),
+                key=(page.key, identity),
+                version=page.version,
+                changes_since=partial(changes_since, page),
+            )

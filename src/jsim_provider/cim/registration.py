@@ -19,6 +19,8 @@ from jsim_provider.errors import InvalidError
 
 
 class Entry(Struct, forbid_unknown_fields=True):
+    """One `[[providers]]` table: a class, and the provider that backs it."""
+
     class_name: str = field(name="class")
     provider: str | None = None  # "module:Class"; a plain Association if left out
     namespace: str | None = None
@@ -26,6 +28,8 @@ class Entry(Struct, forbid_unknown_fields=True):
 
 
 class Registration(Struct, forbid_unknown_fields=True):
+    """The contents of one registration file."""
+
     namespace: str = "root/cimv2"
     mof: list[str] = []  # relative to the file
     python_path: list[str] = []  # folders with modules that are not installed, relative to the file
@@ -40,7 +44,17 @@ def _read(path: Path) -> Registration:
 
 
 def load_schema(base: Sequence[Path], files: Iterable[Path], search_paths: Iterable[Path] = ()) -> Schema:
-    return Schema([*base, *(path.parent / name for path in files for name in _read(path).mof)], search_paths)
+    """Compile the `base` MOF, and then the MOF that each registration file names."""
+    mof_files = list(base)
+    for path in files:
+        mof_files += [path.parent / name for name in _read(path).mof]
+    return Schema(mof_files, search_paths)
+
+
+def _provider_class(entry: Entry) -> Any:
+    if entry.provider:
+        return pkgutil.resolve_name(entry.provider)
+    return Association
 
 
 def register(broker: Broker, files: Iterable[Path], services: Any, check_values: bool = False) -> None:
@@ -53,8 +67,10 @@ def register(broker: Broker, files: Iterable[Path], services: Any, check_values:
             try:
                 cim_class = broker.schema.require(entry.class_name)
                 namespace = (entry.namespace or registration.namespace).strip("/")
-                context = Context(broker, namespace, cim_class, entry.options, services)
-                provider = (pkgutil.resolve_name(entry.provider) if entry.provider else Association)(context)
+                context = Context(
+                    broker=broker, namespace=namespace, cim_class=cim_class, options=entry.options, services=services
+                )
+                provider = _provider_class(entry)(context)
                 broker.add(provider)
                 if check_values:
                     check_columns(provider)

@@ -9,13 +9,15 @@ from typing import Any
 
 import pywbem
 
-from jsim_provider.cim.mof import compile_mof
+from jsim_provider.cim.mof_compiler import compile_mof
 from jsim_provider.wire.status import CimError, Status
 from jsim_provider.wire.values import parse_datetime
 
 
 @dataclass(frozen=True)
 class Qualifier:
+    """A qualifier's value and flavors on one element, or its declaration with the default value."""
+
     name: str
     type: str
     value: Any
@@ -30,11 +32,16 @@ class Qualifier:
 
 @dataclass(frozen=True, kw_only=True)
 class Qualified:
+    """A named element of the schema. Its qualifiers, like all mappings here, are keyed by lower-case name."""
+
     name: str
     qualifiers: dict[str, Qualifier]
 
     def qualifier(self, lower_name: str, default: Any = None) -> Any:
-        return self.qualifiers[lower_name].value if lower_name in self.qualifiers else default
+        """The value of a qualifier, or `default` if the element lacks it."""
+        if lower_name in self.qualifiers:
+            return self.qualifiers[lower_name].value
+        return default
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,42 +59,55 @@ class Member(Qualified):
 
     @cached_property
     def inputs(self) -> dict[str, "Member"]:
+        """The parameters of a method that a caller may give."""
         return {lower: each for lower, each in self.parameters.items() if each.qualifier("in", True)}
 
     @cached_property
     def required_inputs(self) -> list[str]:
+        """The names of the parameters that a caller must give."""
         return [each.name for each in self.inputs.values() if each.qualifier("required")]
 
     @cached_property
     def embedded(self) -> str | None:
+        """What its string holds, as the EmbeddedObject attribute says it: "instance", "object", or None for text."""
         if self.qualifier("embeddedinstance"):
             return "instance"
-        return "object" if self.qualifier("embeddedobject") else None
+        if self.qualifier("embeddedobject"):
+            return "object"
+        return None
 
 
 @dataclass(frozen=True, kw_only=True)
 class CimClass(Qualified):
+    """One version of a class, which never changes. In a Schema it has all that it inherits."""
+
     superclass: str | None
     ancestry: frozenset[str]  # in lower case, its own name included
     properties: dict[str, Member]
     methods: dict[str, Member]
 
     def isa(self, class_name: str) -> bool:
+        """Whether it is that class or a subclass of it."""
         return class_name.lower() in self.ancestry
 
     @cached_property
     def keys(self) -> dict[str, Member]:
+        """Its key properties, in the order of their names."""
         return {name: each for name, each in sorted(self.properties.items()) if each.qualifier("key")}
 
     @cached_property
     def references(self) -> list[Member]:
+        """The properties that refer to instances: an association's roles."""
         return [each for each in self.properties.values() if each.type == "reference"]
 
 
 class Schema:
+    """The qualifier declarations and classes of a namespace. Each class comes after its superclass."""
+
     def __init__(self, files: Sequence[Path], search_paths: Iterable[Path] = ()) -> None:
         """A class that the files need and don't declare is looked for under `search_paths`."""
-        self.files, self.search_paths = files, tuple(search_paths)
+        self.files = files
+        self.search_paths = tuple(search_paths)
         qualifiers, classes = compile_mof(files, self.search_paths)
         self.qualifiers = {name.lower(): _declaration(each) for name, each in qualifiers.items()}
         self.classes: dict[str, CimClass] = {}
@@ -124,6 +144,7 @@ class Schema:
         self.property_names = self.property_names.union(cim_class.properties)
 
     def require(self, name: str, status: Status = Status.INVALID_CLASS) -> CimClass:
+        """The class of this name. Raises CimError with `status` if there is none."""
         try:
             return self.classes[name.lower()]
         except KeyError:
@@ -131,9 +152,12 @@ class Schema:
 
     def subclasses(self, parent: CimClass | None, deep: bool) -> Iterator[CimClass]:
         """Each comes after its superclass. Without a parent, from the classes that have none."""
-        name = parent.name if parent else None
+        parent_name = None
+        if parent:
+            parent_name = parent.name
         for each in self.classes.values():
-            if each.superclass == name or (deep and each is not parent and (name is None or each.isa(name))):
+            is_descendant = parent is None or (each is not parent and each.isa(parent.name))
+            if each.superclass == parent_name or (deep and is_descendant):
                 yield each
 
     def in_dependency_order(self) -> list[CimClass]:
@@ -162,12 +186,20 @@ def _plain(value: Any) -> Any:
         return [_plain(each) for each in value]
     if isinstance(value, pywbem.CIMDateTime):
         return parse_datetime(str(value))
-    return int(value) if isinstance(value, pywbem.CIMInt) else value
+    if isinstance(value, pywbem.CIMInt):
+        return int(value)
+    return value
 
 
 def _qualifier(compiled: Any) -> Qualifier:
-    flavors = compiled.overridable is not False, compiled.tosubclass is not False, bool(compiled.translatable)
-    return Qualifier(compiled.name, compiled.type, _plain(compiled.value), *flavors)
+    return Qualifier(
+        name=compiled.name,
+        type=compiled.type,
+        value=_plain(compiled.value),
+        overridable=compiled.overridable is not False,
+        to_subclass=compiled.tosubclass is not False,
+        translatable=bool(compiled.translatable),
+    )
 
 
 def _declaration(compiled: Any) -> Qualifier:

@@ -1,24 +1,21 @@
 """The values of static instances: typed by their class, and given back as they were written."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lxml import etree
 
-from jsim_provider.cim.provider import Reference, Values
+from jsim_provider.cim.provider import ObjectManager, Reference, Values
 from jsim_provider.cim.schema import CimClass, Member
 from jsim_provider.errors import InvalidError
 from jsim_provider.formats.safe_xml import parse_xml
 from jsim_provider.wire.values import ObjectPath, TypedKeys, coerce_exactly, format_datetime
 
-if TYPE_CHECKING:
-    from jsim_provider.cim.broker import Broker
-
 # The object manager takes other spellings of these keys, and of those that end in CreationClassName.
 _HOST_KEYS = ("SystemName", "CSName")
 
 
-def typed_value(broker: "Broker", namespace: str, member: Member, raw: Any) -> Any:
+def typed_value(broker: ObjectManager, namespace: str, member: Member, raw: Any) -> Any:
     """What a request holds, as a value of this property. A reference's target need not exist."""
     value = coerce_exactly(member.name, raw, member.type, member.is_array)
     if isinstance(value, ObjectPath):
@@ -28,7 +25,7 @@ def typed_value(broker: "Broker", namespace: str, member: Member, raw: Any) -> A
     return value
 
 
-def typed_keys(broker: "Broker", namespace: str, cim_class: CimClass, raw: Values) -> TypedKeys:
+def typed_keys(broker: ObjectManager, namespace: str, cim_class: CimClass, raw: Values) -> TypedKeys:
     """The keys of a path, under the names that the class gives them."""
     given = {name.lower(): value for name, value in raw.items()}
     if given.keys() != cim_class.keys.keys() or None in given.values():
@@ -42,7 +39,7 @@ def _keys_of(cim_class: CimClass, values: Values) -> TypedKeys:
     return TypedKeys(values, {key.name: key.type for key in cim_class.keys.values()})
 
 
-def _typed_path(broker: "Broker", namespace: str, member: Member, path: ObjectPath) -> ObjectPath:
+def _typed_path(broker: ObjectManager, namespace: str, member: Member, path: ObjectPath) -> ObjectPath:
     namespace = broker.namespace(path.namespace or namespace)
     target = broker.schema_of(namespace).classes.get(path.class_name.lower())
     if target is None or path.keys is None or not target.isa(member.reference_class or ""):

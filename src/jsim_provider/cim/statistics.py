@@ -10,6 +10,8 @@ LATENCY_BOUNDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.
 
 @dataclass(slots=True)
 class Totals:
+    """The sums for one operation."""
+
     count: int = 0
     parsing_seconds: float = 0
     answering_seconds: float = 0
@@ -20,12 +22,15 @@ class Totals:
 
 
 class Statistics:
+    """The totals of each operation since the server started, by the operation's name."""
+
     def __init__(self) -> None:
         self.gathering = True
         self.since = time.time()
         self.operations: defaultdict[str, Totals] = defaultdict(Totals)
 
     def record(self, operation: str, parsing: float, answering: float, request_bytes: int, response_bytes: int) -> None:
+        """Count one call, unless gathering is switched off. Times are in seconds."""
         if not self.gathering:
             return
         totals = self.operations[operation]

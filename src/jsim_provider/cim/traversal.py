@@ -33,25 +33,34 @@ def traverse(
     """The instances at the far end, or the associations themselves. A source that does not exist has none."""
     _check(broker.schema_of(namespace), source, route)
     found = broker.find(request, namespace, source)
+    if found is None:
+        return []
     scans = []
-    for association in broker.providers if found else ():
+    for association in broker.providers:
         if not isinstance(association, Association) or association.namespace != namespace:
             continue
         for side in (0, 1):
-            if (
-                found
-                and association.ends[side] is found.provider
-                and association.cim_class.isa(route.association or association.cim_class.name)
-                and association.has_role(side, route.role)
-                and association.has_role(1 - side, route.result_role)
-                and (not route.result_class or association.ends[1 - side].cim_class.isa(route.result_class))
-            ):
-                scans += (association.partners if to_far_end else association.links)(request, side, found.row)
-    if found:
-        for static in static_associations(broker, namespace):
-            if static.cim_class.isa(route.association or static.cim_class.name):
-                scans += _static_scans(static, request, found, route=route, to_far_end=to_far_end)
+            if association.ends[side] is not found.provider or not _follows_route(association, side, route):
+                continue
+            if to_far_end:
+                scans += association.partners(request, side, found.row)
+            else:
+                scans += association.links(request, side, found.row)
+    for static in static_associations(broker, namespace):
+        if _is_class(static.cim_class, route.association):
+            scans += _static_scans(static, request, found, route=route, to_far_end=to_far_end)
     return scans
+
+
+def _follows_route(association: Association, side: int, route: Route) -> bool:
+    """Whether going from this end to the other passes all the filters."""
+    far_side = 1 - side
+    return (
+        _is_class(association.cim_class, route.association)
+        and association.has_role(side, route.role)
+        and association.has_role(far_side, route.result_role)
+        and _is_class(association.ends[far_side].cim_class, route.result_class)
+    )
 
 
 def static_associations(broker: Broker, namespace: str) -> list[StaticProvider]:
@@ -75,12 +84,13 @@ def _static_scans(
             if far.name == near_name or not _is_role(far, route.result_role):
                 continue
             for provider, scan in association.partners(request, numbers, far).items():
-                if provider.cim_class.isa(route.result_class or provider.cim_class.name):
+                if _is_class(provider.cim_class, route.result_class):
                     scans.append(scan)
     return scans
 
 
 def traverse_classes(schema: Schema, source: ObjectPath, route: Route, to_far_end: bool) -> list[CimClass]:
+    """As `traverse`, from a class: the classes at the far end, or the association classes. Each comes once."""
     found = {}
     for association, near in _references_to(schema, _check(schema, source, route), route):
         if not to_far_end:
@@ -88,18 +98,14 @@ def traverse_classes(schema: Schema, source: ObjectPath, route: Route, to_far_en
             continue
         for far in association.references:
             far_class = schema.require(far.reference_class or "")
-            if (
-                far is not near
-                and _is_role(far, route.result_role)
-                and far_class.isa(route.result_class or far_class.name)
-            ):
+            if far is not near and _is_role(far, route.result_role) and _is_class(far_class, route.result_class):
                 found[far_class.name] = far_class
     return list(found.values())
 
 
 def _references_to(schema: Schema, source: CimClass, route: Route) -> Iterator[tuple[CimClass, Member]]:
     for association in schema.classes.values():
-        if association.isa(route.association or association.name):
+        if _is_class(association, route.association):
             for reference in association.references:
                 if source.isa(reference.reference_class or "") and _is_role(reference, route.role):
                     yield association, reference
@@ -107,3 +113,7 @@ def _references_to(schema: Schema, source: CimClass, route: Route) -> Iterator[t
 
 def _is_role(reference: Member, role: str | None) -> bool:
     return not role or reference.name.lower() == role.lower()
+
+
+def _is_class(cim_class: CimClass, wanted: str | None) -> bool:
+    return not wanted or cim_class.isa(wanted)

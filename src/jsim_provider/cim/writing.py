@@ -15,6 +15,8 @@ from jsim_provider.wire.values import Instance, ObjectPath, coerce
 
 
 class MethodResult(NamedTuple):
+    """What a method gave, checked against its declaration: the return value and the output parameters."""
+
     method: Member
     value: Any
     outputs: Values
@@ -24,21 +26,24 @@ def _typed(
     broker: Broker,
     request: Request,
     provider: Provider[Any],
-    members: dict[str, Member],
     raw: Values,
-    kind: str,
+    *,
+    members: dict[str, Member],
+    if_unknown: str,
 ) -> Values:
     """Under the names that the MOF gives, with references resolved."""
 
     def resolved(value: Any) -> Any:
         if isinstance(value, list):
             return [resolved(each) for each in value]
-        return broker.require(request, provider.namespace, value) if isinstance(value, ObjectPath) else value
+        if isinstance(value, ObjectPath):
+            return broker.require(request, provider.namespace, value)
+        return value
 
     values = {}
     for name, value in raw.items():
         if name.lower() not in members:
-            raise InvalidError(f"{kind} {name[:256]}")
+            raise InvalidError(f"{if_unknown} {name[:256]}")
         member = members[name.lower()]
         values[member.name] = resolved(coerce(member.name, value, member.type, member.is_array))
     return values
@@ -46,7 +51,9 @@ def _typed(
 
 def _typed_properties(broker: Broker, request: Request, provider: Provider[Any], raw: Values) -> Values:
     cim_class = provider.cim_class
-    return _typed(broker, request, provider, cim_class.properties, raw, f"{cim_class.name} has no property")
+    return _typed(
+        broker, request, provider, raw, members=cim_class.properties, if_unknown=f"{cim_class.name} has no property"
+    )
 
 
 async def create_instance(broker: Broker, request: Request, namespace: str, instance: Instance) -> Reference:
@@ -57,7 +64,8 @@ async def create_instance(broker: Broker, request: Request, namespace: str, inst
     provider = broker.provider_of(namespace, instance.class_name)
     values = {}
     for name, value in _typed_properties(broker, request, provider, instance.properties).items():
-        fixed, member = provider.backed.get(name), provider.cim_class.properties[name.lower()]
+        fixed = provider.backed.get(name)
+        member = provider.cim_class.properties[name.lower()]
         if value is None or (name not in provider.own_columns and value == member.default):
             continue
         if fixed is None or callable(fixed) or not member.qualifier("key"):
@@ -86,6 +94,7 @@ async def modify_instance(
     instance: Instance,
     property_list: Collection[str] | None,
 ) -> None:
+    """Set the listed properties, or else all that are given. The provider hears only of those that differ."""
     provider, row = target
     if isinstance(provider, StaticProvider):
         await provider.change(request, row, instance.properties, property_list)
@@ -98,7 +107,8 @@ async def modify_instance(
         raw = {name: raw.get(name.lower()) for name in property_list}
     changes = {}
     for name, value in _typed_properties(broker, request, provider, raw).items():
-        current, member = provider.read(row, name), provider.cim_class.properties[name.lower()]
+        current = provider.read(row, name)
+        member = provider.cim_class.properties[name.lower()]
         if member.qualifier("key"):
             if value is not None and not broker.same_key(name, current, value):
                 raise InvalidError(f"{name} is a key, so it can't be changed")
@@ -107,16 +117,24 @@ async def modify_instance(
         elif name in provider.writable:
             changes[name] = value
         elif not echoed:
-            allowed = f"; these can: {', '.join(sorted(provider.writable))}" if provider.writable else ""
-            raise UnsupportedError(f"{name} of {provider.cim_class.name} can't be changed{allowed}")
+            raise _not_writable(provider, name)
     if changes:
         await provider.modify(request, row, changes)
+
+
+def _not_writable(provider: Provider[Any], name: str) -> UnsupportedError:
+    message = f"{name} of {provider.cim_class.name} can't be changed"
+    if provider.writable:
+        message += f"; these can: {', '.join(sorted(provider.writable))}"
+    return UnsupportedError(message)
 
 
 def _same(current: Any, value: Any) -> bool:
     if isinstance(current, float) and isinstance(value, float):
         return abs(current - value) < 2e-6  # the wire has microseconds
-    return bool((list(current) if isinstance(current, tuple) else current) == value)
+    if isinstance(current, tuple):
+        current = list(current)
+    return bool(current == value)
 
 
 def _method_of(cim_class: CimClass, name: str) -> Member:
@@ -137,11 +155,15 @@ async def invoke_method(
 ) -> MethodResult:
     """The provider of the instances has the first say; what it does not offer, a MethodProvider may."""
     cim_class = broker.schema_of(namespace).require(path.class_name)
-    target = None if path.keys is None else broker.require(request, namespace, path)
-    provider = target.provider if target else None
-    if target is None and broker.registered(namespace, cim_class):
+    target = None
+    provider = None
+    if path.keys is not None:
+        target = broker.require(request, namespace, path)
+        provider = target.provider
+    elif broker.registered(namespace, cim_class):
         provider = broker.provider_of(namespace, cim_class.name)
-    cim_class = provider.cim_class if provider else cim_class
+    if provider:
+        cim_class = provider.cim_class
     method = _method_of(cim_class, name)
     implementer = provider
     if implementer is None or method.name not in implementer.offered:
@@ -150,21 +172,29 @@ async def invoke_method(
         if provider is None or not provider.is_singleton:
             raise InvalidError(f"{method.name} must be invoked on an instance, not on the class")
         target = Reference(provider, next(iter(provider.rows(request))))
-    subject = target.row if target and implementer is provider else target
-    arguments = _arguments(broker, request, implementer, method, raw)
-    return _result(cim_class, method, dict(await implementer.offered[method.name](request, subject, arguments) or {}))
+    subject: Any = target
+    if target and implementer is provider:
+        subject = target.row
+    arguments = _arguments(broker, request, implementer, method=method, raw=raw)
+    outputs = await implementer.offered[method.name](request, subject, arguments)
+    return _result(cim_class, method, dict(outputs or {}))
 
 
 def _arguments(broker: Broker, request: Request, provider: Provider[Any], method: Member, raw: Values) -> Values:
-    arguments = _typed(broker, request, provider, method.inputs, raw, f"{method.name} has no input parameter")
+    arguments = _typed(
+        broker, request, provider, raw, members=method.inputs, if_unknown=f"{method.name} has no input parameter"
+    )
     given = {name: value for name, value in arguments.items() if value is not None}
-    if missing := [name for name in method.required_inputs if name not in given]:
+    missing = [name for name in method.required_inputs if name not in given]
+    if missing:
         raise InvalidError(f"{method.name} needs {' and '.join(missing)}, which is missing")
     return given
 
 
 def _result(cim_class: CimClass, method: Member, outputs: Values) -> MethodResult:
-    value = checked(cim_class, method, outputs.pop("ReturnValue", 0 if "int" in method.type else None))
+    if "int" in method.type:
+        outputs.setdefault("ReturnValue", 0)
+    value = checked(cim_class, method, outputs.pop("ReturnValue", None))
     for name, output in outputs.items():
         if name.lower() not in method.parameters:
             raise CimError(Status.FAILED, f"The provider of {cim_class.name} gave {method.name} the unknown {name}")
@@ -174,5 +204,6 @@ def _result(cim_class: CimClass, method: Member, outputs: Values) -> MethodResul
 
 def refuse_unused(class_name: str, values: Values, used: Collection[str]) -> None:
     """For `create`: nothing that a client sets is dropped silently."""
-    if unused := sorted(set(values) - set(used)):
+    unused = sorted(set(values) - set(used))
+    if unused:
         raise InvalidError(f"{', '.join(unused)} can't be set on a new {class_name}")

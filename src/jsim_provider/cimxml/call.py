@@ -33,6 +33,8 @@ class ProtocolError(Exception):
 
 
 class Call(NamedTuple):
+    """The operation or method that a request names. Its parameters are still XML elements."""
+
     message_id: str
     name: str
     namespace: str
@@ -41,10 +43,12 @@ class Call(NamedTuple):
 
 
 def not_valid(detail: object) -> ProtocolError:
+    """The refusal of XML that is well-formed, but is no CIM request."""
     return ProtocolError(400, "request-not-valid", str(detail))
 
 
 def parse_call(headers: Mapping[bytes, bytes], body: bytes) -> Call:
+    """Read a request whose header names are in lower case. Raises ProtocolError for one that DSP0200 forbids."""
     operation = headers.get(b"cimoperation", b"")
     if operation.lower() != b"methodcall":
         raise ProtocolError(400, "unsupported-operation", "The CIMOperation header must be MethodCall")
@@ -56,7 +60,8 @@ def parse_call(headers: Mapping[bytes, bytes], body: bytes) -> Call:
         root = parse_xml(body)
         has_doctype = root.getroottree().docinfo.internalDTD is not None
     except etree.XMLSyntaxError as error:
-        if not (has_doctype := b"<!DOCTYPE" in body):
+        has_doctype = b"<!DOCTYPE" in body
+        if not has_doctype:
             raise ProtocolError(400, "request-not-well-formed", str(error)) from None
     if has_doctype:
         raise not_valid("A request may not have a DOCTYPE")
@@ -82,16 +87,36 @@ def _read_call(root: Any) -> Call:
     (request,) = children(message, 1)
     if request.tag == "MULTIREQ":
         raise ProtocolError(501, "multiple-requests-unsupported", "Send one request in each message")
-    if not len(expect(request, "SIMPLEREQ")) or not len(method := expect(request[-1], "IMETHODCALL", "METHODCALL")):
-        raise NotCimXmlError("The request names no method and target")
+    method = _method_of(expect(request, "SIMPLEREQ"))
     where, *parameters = method
-    target = None
     if method.tag == "METHODCALL":
         target = read_path(expect(where, "LOCALINSTANCEPATH", "LOCALCLASSPATH"))
-    for parameter in parameters:
-        expect(parameter, "PARAMVALUE" if target else "IPARAMVALUE")
-    namespace = target.namespace or "" if target else read_namespace(where)
-    return Call(required(message, "ID"), required(method, "NAME"), namespace, target, parameters)
+        _expect_all(parameters, "PARAMVALUE")
+        namespace = target.namespace or ""
+    else:
+        target = None
+        _expect_all(parameters, "IPARAMVALUE")
+        namespace = read_namespace(where)
+    return Call(
+        message_id=required(message, "ID"),
+        name=required(method, "NAME"),
+        namespace=namespace,
+        target=target,
+        parameters=parameters,
+    )
+
+
+def _method_of(request: Element) -> Element:
+    if len(request):
+        method = expect(request[-1], "IMETHODCALL", "METHODCALL")
+        if len(method):
+            return method
+    raise NotCimXmlError("The request names no method and target")
+
+
+def _expect_all(elements: list[Element], tag: str) -> None:
+    for element in elements:
+        expect(element, tag)
 
 
 @lru_cache(maxsize=32)
@@ -106,9 +131,7 @@ def _check_headers(headers: Mapping[bytes, bytes], call: Call) -> None:
     given = _plain(headers.get(b"cimobject", b"")).lstrip("/")
     expected = call.namespace.lower()
     if call.target:
-        given, expected = (
-            given.partition(".")[0],
-            f"{expected}:{call.target.class_name.lower()}".partition(".")[0],
-        )
+        given = given.partition(".")[0]
+        expected = f"{expected}:{call.target.class_name.lower()}".partition(".")[0]
     if b"cimobject" not in headers or given != expected:
         raise ProtocolError(400, "header-mismatch", "The CIMObject header must name the namespace or object called")

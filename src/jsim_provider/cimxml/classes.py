@@ -10,6 +10,8 @@ ALL_SCOPES = ("CLASS", "ASSOCIATION", "REFERENCE", "PROPERTY", "METHOD", "PARAME
 
 
 class ClassView(NamedTuple):
+    """How much of a class to show: a request's LocalOnly, IncludeQualifiers, IncludeClassOrigin and PropertyList."""
+
     local_only: bool = True
     qualifiers: bool = True
     class_origin: bool = False
@@ -35,6 +37,7 @@ def _qualifier_value(qualifier: Qualifier) -> str:
 
 
 def declaration_xml(qualifier: Qualifier) -> str:
+    """A QUALIFIER.DECLARATION. The scope ANY, which the DTD lacks, is written as all the others."""
     scopes = "".join(f' {each}="true"' for each in ALL_SCOPES if each in qualifier.scopes or "ANY" in qualifier.scopes)
     return (
         f'<QUALIFIER.DECLARATION NAME="{qualifier.name}" TYPE="{qualifier.type}"'
@@ -44,22 +47,36 @@ def declaration_xml(qualifier: Qualifier) -> str:
 
 
 def _qualifiers(element: Qualified, view: ClassView) -> str:
+    if not view.qualifiers:
+        return ""
+    only_own = view.local_only and isinstance(element, CimClass)
     return "".join(
         f'<QUALIFIER NAME="{each.name}" TYPE="{each.type}"{_flavors(each)}>{_qualifier_value(each)}</QUALIFIER>'
         for each in element.qualifiers.values()
-        if view.qualifiers and not (view.local_only and each.propagated and isinstance(element, CimClass))
+        if not (only_own and each.propagated)
     )
+
+
+def _type_attribute(member: Member) -> str:
+    if member.type == "reference":
+        return f'REFERENCECLASS="{member.reference_class}"'
+    return f'TYPE="{member.type}"'
 
 
 def property_tags(member: Member, class_origin: bool, extra: str = "") -> tuple[str, str]:
     """The start and end tags, for a class or an instance."""
     if member.type == "reference":
-        tag, kind = "PROPERTY.REFERENCE", f'REFERENCECLASS="{member.reference_class}"'
+        tag = "PROPERTY.REFERENCE"
+    elif member.is_array:
+        tag = "PROPERTY.ARRAY"
     else:
-        tag, kind = "PROPERTY.ARRAY" if member.is_array else "PROPERTY", f'TYPE="{member.type}"'
-    origin = f' CLASSORIGIN="{member.origin}"' if class_origin else ""
-    embedded = f' EmbeddedObject="{member.embedded}"' if member.embedded else ""
-    return f'<{tag} NAME="{member.name}" {kind}{origin}{embedded}{extra}>', f"</{tag}>"
+        tag = "PROPERTY"
+    attributes = f'NAME="{member.name}" {_type_attribute(member)}'
+    if class_origin:
+        attributes += f' CLASSORIGIN="{member.origin}"'
+    if member.embedded:
+        attributes += f' EmbeddedObject="{member.embedded}"'
+    return f"<{tag} {attributes}{extra}>", f"</{tag}>"
 
 
 def _array_size(member: Member) -> str:
@@ -71,21 +88,29 @@ def _array_size(member: Member) -> str:
 def _property(member: Member, view: ClassView) -> str:
     extra = _array_size(member) + _flags(PROPAGATED=(member.propagated, False))
     start, end = property_tags(member, view.class_origin, extra)
-    default = "" if member.type == "reference" else value_xml(member.default, member.type, member.is_array)
+    default = ""
+    if member.type != "reference":
+        default = value_xml(member.default, member.type, member.is_array)
     return f"{start}{_qualifiers(member, view)}{default}{end}"
 
 
 def _parameter(member: Member, view: ClassView) -> str:
-    if member.type == "reference":
-        tag = "PARAMETER.REFARRAY" if member.is_array else "PARAMETER.REFERENCE"
-        kind = f'REFERENCECLASS="{member.reference_class}"'
+    if member.type == "reference" and member.is_array:
+        tag = "PARAMETER.REFARRAY"
+    elif member.type == "reference":
+        tag = "PARAMETER.REFERENCE"
+    elif member.is_array:
+        tag = "PARAMETER.ARRAY"
     else:
-        tag, kind = "PARAMETER.ARRAY" if member.is_array else "PARAMETER", f'TYPE="{member.type}"'
-    return f'<{tag} NAME="{member.name}" {kind}{_array_size(member)}>{_qualifiers(member, view)}</{tag}>'
+        tag = "PARAMETER"
+    attributes = f'NAME="{member.name}" {_type_attribute(member)}{_array_size(member)}'
+    return f"<{tag} {attributes}>{_qualifiers(member, view)}</{tag}>"
 
 
 def _method(member: Member, view: ClassView) -> str:
-    origin = f' CLASSORIGIN="{member.origin}"' if view.class_origin else ""
+    origin = ""
+    if view.class_origin:
+        origin = f' CLASSORIGIN="{member.origin}"'
     parameters = "".join(_parameter(each, view) for each in member.parameters.values())
     return (
         f'<METHOD NAME="{member.name}" TYPE="{member.type}"{origin}{_flags(PROPAGATED=(member.propagated, False))}>'
@@ -94,6 +119,8 @@ def _method(member: Member, view: ClassView) -> str:
 
 
 def class_xml(cim_class: CimClass, view: ClassView) -> str:
+    """A CLASS element with as much as the view shows."""
+
     def shown(member: Member) -> bool:
         return not (view.local_only and member.propagated)
 
@@ -103,7 +130,9 @@ def class_xml(cim_class: CimClass, view: ClassView) -> str:
         if shown(each) and (view.properties is None or name in view.properties)
     )
     methods = "".join(_method(each, view) for each in cim_class.methods.values() if shown(each))
-    superclass = f' SUPERCLASS="{cim_class.superclass}"' if cim_class.superclass else ""
+    superclass = ""
+    if cim_class.superclass:
+        superclass = f' SUPERCLASS="{cim_class.superclass}"'
     return f'<CLASS NAME="{cim_class.name}"{superclass}>{_qualifiers(cim_class, view)}{properties}{methods}</CLASS>'
 
 

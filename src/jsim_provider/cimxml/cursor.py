@@ -46,40 +46,77 @@ def _joined(version: Hashable, rows: Mapping[Any, bytes]) -> _Encoded:
 
 def _spliced(version: Hashable, earlier: _Encoded, rows: Mapping[Any, bytes]) -> _Encoded:
     """An empty row is one that has gone. From the end, so that no change moves the places of the next."""
-    positions, offsets, xml = earlier.positions.copy(), earlier.offsets, memoryview(earlier.xml)
-    sizes, pieces, end = list(map(sub, offsets[1:], offsets)), list[bytes | memoryview](), len(positions)
+    positions = earlier.positions.copy()
+    offsets = earlier.offsets
+    sizes = list(map(sub, offsets[1:], offsets))
+    xml = memoryview(earlier.xml)
+    pieces: list[bytes | memoryview] = []
+    end = len(positions)
     for position in sorted(rows, reverse=True):
-        start, stop, row = bisect_left(positions, position), bisect_right(positions, position), rows[position]
-        pieces += xml[offsets[stop] : offsets[end]], row
-        positions[start:stop], sizes[start:stop] = ([position], [len(row)]) if row else ([], [])
+        row = rows[position]
+        start = bisect_left(positions, position)
+        stop = bisect_right(positions, position)
+        pieces.append(xml[offsets[stop] : offsets[end]])
+        pieces.append(row)
+        if row:
+            positions[start:stop] = [position]
+            sizes[start:stop] = [len(row)]
+        else:
+            del positions[start:stop]
+            del sizes[start:stop]
         end = start
     pieces.append(xml[: offsets[end]])
     return _Encoded(version, positions, b"".join(reversed(pieces)), list(accumulate(sizes, initial=0)))
 
 
 def _encoded(page: Page, shape: Shape, earlier: _Encoded | None) -> _Encoded | None:
-    """None if it is too large to hold."""
+    """None if it is too large to hold. Where the page can tell what changed, only that is encoded again."""
     encode = encoder(page.provider, shape)
-    changed = page.changes_since(earlier.version) if earlier and page.changes_since else None
-    new, size = {}, len(earlier.xml) if earlier and changed is not None else 0
-    for position, row in (page.load() if changed is None else changed).items():
-        new[position] = xml = b"" if row is None else encode(row).encode()
-        if (size := size + len(xml)) > _LARGEST_KEPT_PAGE:
+    if earlier and page.changes_since:
+        changed = page.changes_since(earlier.version)
+        if changed is not None:
+            return _updated(page.version, earlier, changed, encode)
+    rows = _encoded_rows(page.load(), encode, room=_LARGEST_KEPT_PAGE)
+    if rows is None:
+        return None
+    return _joined(page.version, rows)
+
+
+def _updated(
+    version: Hashable, earlier: _Encoded, changed: Mapping[Any, Any], encode: Callable[[Any], str]
+) -> _Encoded | None:
+    rows = _encoded_rows(changed, encode, room=_LARGEST_KEPT_PAGE - len(earlier.xml))
+    if rows is None:
+        return None
+    if all(earlier.row(position) == xml for position, xml in rows.items()):  # the shape shows nothing that changed
+        return earlier._replace(version=version)
+    return _spliced(version, earlier, rows)
+
+
+def _encoded_rows(rows: Mapping[Any, Any], encode: Callable[[Any], str], room: int) -> dict[Any, bytes] | None:
+    """None if they take more than `room` bytes. A row that has gone is empty."""
+    encoded = {}
+    for position, row in rows.items():
+        xml = b""
+        if row is not None:
+            xml = encode(row).encode()
+        encoded[position] = xml
+        room -= len(xml)
+        if room < 0:
             return None
-    if earlier is None or changed is None:
-        return _joined(page.version, new)
-    if all(earlier.row(position) == xml for position, xml in new.items()):  # the shape shows nothing that changed
-        return earlier._replace(version=page.version)
-    return _spliced(page.version, earlier, new)
+    return encoded
 
 
 def _in_pieces(texts: Iterable[str]) -> Iterator[bytes]:
-    gathered, size = [], 0
+    gathered = []
+    size = 0
     for text in texts:
         gathered.append(text.encode())
-        if (size := size + len(text)) > _PIECE_BYTES:
+        size += len(text)
+        if size > _PIECE_BYTES:
             yield b"".join(gathered)
-            gathered, size = [], 0
+            gathered = []
+            size = 0
     yield b"".join(gathered)
 
 
@@ -106,13 +143,16 @@ class Cursor:
 
     @property
     def exhausted(self) -> bool:
+        """Whether every row has been read."""
         return not self._scans
 
     def read(self, limit: float = math.inf) -> Iterator[bytes]:
         """At least a piece for each page, even an empty one, so that the reader can let others run in between."""
         while self._scans:
             for positions, pieces in _each_read(self._scans[-1](self._after), self._contents):
-                start = 0 if self._after is None else bisect_right(positions, self._after)
+                start = 0
+                if self._after is not None:
+                    start = bisect_right(positions, self._after)
                 stop = int(min(len(positions), start + limit))
                 if stop > start:
                     self._after = positions[stop - 1]
@@ -126,23 +166,32 @@ class Cursor:
 
     def _kept(self, page: Page) -> _Encoded | None:
         key = (page.provider, self._shape, page.key)
-        is_new, self._last_key = key != self._last_key, key  # not the one that the last read ended in
+        is_new = key != self._last_key  # not the one that the last read ended in
+        self._last_key = key
         kept: _Encoded | None = self._cache.get(key)
         if not kept or kept.version != page.version:
-            if self._may_keep <= 0 or not (kept or (is_new and self._cache.is_repeat(key))):
+            if self._may_keep <= 0:
                 return None
-            if not (kept := _encoded(page, self._shape, kept)):
+            was_asked_before = kept is not None or (is_new and self._cache.is_repeat(key))
+            if not was_asked_before:
+                return None
+            kept = _encoded(page, self._shape, kept)
+            if kept is None:
                 self._may_keep -= _LARGEST_KEPT_PAGE
                 return None
             self._cache.put(key, kept, kept.size)
-        self._may_keep -= kept.size * is_new
+        if is_new:
+            self._may_keep -= kept.size
         return kept
 
     def _contents(self, page: Page) -> tuple[list[Any], Callable[[int, int], Iterable[bytes]]]:
         """Its positions, and the XML of a slice. Of a page that is not kept, only what is sent is encoded."""
-        if page.version is not None and (kept := self._kept(page)):
-            return kept.positions, lambda start, stop: [kept.rows(start, stop)]
-        encode, loaded = encoder(page.provider, self._shape), page.load()
+        if page.version is not None:
+            kept = self._kept(page)
+            if kept:
+                return kept.positions, lambda start, stop: [kept.rows(start, stop)]
+        encode = encoder(page.provider, self._shape)
+        loaded = page.load()
         rows = list(loaded.values())
         return list(loaded), lambda start, stop: _in_pieces(map(encode, rows[start:stop]))
 
@@ -151,5 +200,5 @@ class Cursor:
         after = self._after
         for scan in self._scans[::-1]:
             for rows in _each_read(scan(after), lambda page: page.load()):
-                yield sum(after is None or position > after for position in rows)
+                yield sum(1 for position in rows if after is None or position > after)
             after = None

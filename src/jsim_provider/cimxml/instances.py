@@ -27,6 +27,8 @@ class Form(Enum):
 
 
 class Shape(NamedTuple):
+    """All that decides how a row is written. Encoders and encoded pages are cached under it."""
+
     form: Form
     properties: frozenset[str] | None = None  # in lower case
     class_origin: bool = False
@@ -44,11 +46,13 @@ def member_xml(value: Any, member: Member) -> str:
         return ""
     if member.type != "reference" and not member.embedded:
         return value_xml(value, member.type, member.is_array)
-    to_xml = _reference if member.type == "reference" else _embedded
-    if not member.is_array:
-        return to_xml(value)
-    tag = "VALUE.REFARRAY" if member.type == "reference" else "VALUE.ARRAY"
-    return f"<{tag}>{''.join(map(to_xml, value))}</{tag}>"
+    if member.type == "reference":
+        if member.is_array:
+            return f"<VALUE.REFARRAY>{''.join(map(_reference, value))}</VALUE.REFARRAY>"
+        return _reference(value)
+    if member.is_array:
+        return f"<VALUE.ARRAY>{''.join(map(_embedded, value))}</VALUE.ARRAY>"
+    return _embedded(value)
 
 
 def _reference(value: Reference | ObjectPath) -> str:
@@ -67,7 +71,12 @@ class _StringValues(dict[str | None, str]):
     """The XML of each string. Most of a listing's were in the rows just before, so short ones are kept."""
 
     def __missing__(self, text: str | None) -> str:
-        xml = "" if text is None else f"<VALUE>{text if text.isalnum() else escape(text)}</VALUE>"
+        if text is None:
+            xml = ""
+        elif text.isalnum():
+            xml = f"<VALUE>{text}</VALUE>"
+        else:
+            xml = f"<VALUE>{escape(text)}</VALUE>"
         if len(self) > _MAX_VALUES_KEPT:
             self.clear()
         if len(xml) <= _LONGEST_VALUE_KEPT:
@@ -108,12 +117,16 @@ class _Template:
 
 @lru_cache(maxsize=512)
 def encoder(provider: Provider[Any], shape: Shape) -> Callable[[Any], str]:
+    """The function that writes one of the provider's rows in this shape. Compiled on first use."""
     enclosing, path, has_properties = shape.form.value
     template = _Template()
     if enclosing:
         template.text(f"<{enclosing}>")
     if path in ("INSTANCEPATH", "LOCALINSTANCEPATH"):
-        template.text(f"<{path}>{namespace_xml(provider.namespace, shape.host if path == 'INSTANCEPATH' else None)}")
+        host = None
+        if path == "INSTANCEPATH":
+            host = shape.host
+        template.text(f"<{path}>{namespace_xml(provider.namespace, host)}")
         _write_name(template, provider)
         template.text(f"</{path}>")
     elif path:
@@ -129,22 +142,33 @@ def _write_name(template: _Template, provider: Provider[Any]) -> None:
     template.text(f'<INSTANCENAME CLASSNAME="{provider.cim_class.name}">')
     for key in provider.cim_class.keys.values():
         column = provider.backed[key.name]
-        is_reference = key.type == "reference"
-        to_text: Callable[[Any], str] = _reference if is_reference else formatter(key.type)
-        template.text(f'<KEYBINDING NAME="{key.name}">{"" if is_reference else key_value_start(key.type)}')
-        if callable(column):
-            template.expression(f"{template.name(to_text)}({template.name(column)}(row))")
+        template.text(f'<KEYBINDING NAME="{key.name}">')
+        if key.type == "reference":
+            _write_column(template, column, _reference)
         else:
-            template.text(to_text(column))
-        template.text("</KEYBINDING>" if is_reference else "</KEYVALUE></KEYBINDING>")
+            template.text(key_value_start(key.type))
+            _write_column(template, column, formatter(key.type))
+            template.text("</KEYVALUE>")
+        template.text("</KEYBINDING>")
     template.text("</INSTANCENAME>")
+
+
+def _write_column(template: _Template, column: Any, to_text: Callable[[Any], str]) -> None:
+    if callable(column):
+        template.expression(f"{template.name(to_text)}({template.name(column)}(row))")
+    else:
+        template.text(to_text(column))
 
 
 def _write_properties(template: _Template, provider: Provider[Any], shape: Shape) -> None:
     """Those that the provider backs; the others only when they are asked for by name."""
     template.text(f'<INSTANCE CLASSNAME="{provider.cim_class.name}">')
     for lower_name, member in provider.cim_class.properties.items():
-        if not (member.name in provider.backed if shape.properties is None else lower_name in shape.properties):
+        if shape.properties is None:
+            is_shown = member.name in provider.backed
+        else:
+            is_shown = lower_name in shape.properties
+        if not is_shown:
             continue
         column = provider.backed.get(member.name)
         start, end = property_tags(member, shape.class_origin)
@@ -163,7 +187,10 @@ def _value_source(template: _Template, member: Member, value: str) -> str:
         return f"{template.name(member_xml)}({value}, {template.name(member)})"
     if member.type == "string" and not member.is_array:
         return f"{template.name(_STRING_VALUES)}[{value}]"
-    text = "v" if "int" in member.type else f"{template.name(formatter(member.type))}(v)"
+    if "int" in member.type:
+        text = "v"
+    else:
+        text = f"{template.name(formatter(member.type))}(v)"
     if member.is_array:
         values = f"''.join([f'<VALUE>{{{text}}}</VALUE>' for v in array])"
         return f"'' if (array := {value}) is None else '<VALUE.ARRAY>' + {values} + '</VALUE.ARRAY>'"

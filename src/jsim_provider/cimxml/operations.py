@@ -3,7 +3,7 @@
 from jsim_provider.cim import writing
 from jsim_provider.cim.provider import Reference
 from jsim_provider.cim.querying import run_query
-from jsim_provider.cim.schema import Member
+from jsim_provider.cim.schema import CimClass, Member
 from jsim_provider.cim.traversal import traverse, traverse_classes
 from jsim_provider.cimxml.classes import class_xml, declaration_xml
 from jsim_provider.cimxml.instances import Form, Shape, encoder, member_xml
@@ -27,7 +27,9 @@ async def _get_class(call: Invocation) -> Reply:
 @operation("EnumerateClasses", "", f"ClassName DeepInheritance {_CLASS_VIEW}")
 @operation("EnumerateClassNames", "", "ClassName DeepInheritance")
 async def _enumerate_classes(call: Invocation) -> Reply:
-    parent = call.cim_class() if call.get("classname") else None
+    parent = None
+    if call.get("classname"):
+        parent = call.cim_class()
     # A list, for the schema may change while the reply is sent.
     classes = list(call.schema.subclasses(parent, call.get("deepinheritance", False)))
     view = call.class_view()
@@ -63,7 +65,9 @@ async def _get_instance(call: Invocation) -> Reply:
 @operation("EnumerateInstanceNames", "ClassName")
 async def _enumerate_instances(call: Invocation) -> Reply:
     cim_class = call.cim_class()
-    form = Form.NAME if call.name == "enumerateinstancenames" else Form.NAMED_INSTANCE
+    form = Form.NAMED_INSTANCE
+    if call.name == "enumerateinstancenames":
+        form = Form.NAME
     return call.listing(call.broker.scans(call.request, call.namespace, cim_class), call.shape(form, cim_class))
 
 
@@ -79,7 +83,7 @@ async def _modify_instance(call: Invocation) -> Reply:
     if instance.path is None:
         raise InvalidError("ModifiedInstance must come with its path")
     await writing.modify_instance(
-        call.broker, call.request, call.instance(instance.path), instance, call.property_list()
+        call.broker, call.request, call.instance(instance.path), instance=instance, property_list=call.property_list()
     )
     return ""
 
@@ -92,7 +96,8 @@ async def _delete_instance(call: Invocation) -> Reply:
 
 
 def _named_property(call: Invocation) -> tuple[Reference, Member]:
-    target, name = call.instance(), call.arguments["propertyname"]
+    target = call.instance()
+    name = call.arguments["propertyname"]
     cim_class = target.provider.cim_class
     if name.lower() not in cim_class.properties:
         raise CimError(Status.NO_SUCH_PROPERTY, f"{cim_class.name} has no property {name[:256]}")
@@ -114,7 +119,7 @@ async def _set_property(call: Invocation) -> Reply:
     except InvalidError as error:
         raise CimError(Status.TYPE_MISMATCH, str(error)) from None
     instance = Instance(target.provider.cim_class.name, {member.name: value})
-    await writing.modify_instance(call.broker, call.request, target, instance, [member.name])
+    await writing.modify_instance(call.broker, call.request, target, instance=instance, property_list=[member.name])
     return ""
 
 
@@ -127,21 +132,32 @@ async def _set_property(call: Invocation) -> Reply:
 @operation("ReferenceNames", "ObjectName", "ResultClass Role")
 async def _traverse(call: Invocation) -> Reply:
     source: ObjectPath = call.arguments["objectname"]
-    to_far_end, names_only = call.name.startswith("associator"), call.name.endswith("names")
+    to_far_end = call.name.startswith("associator")
+    names_only = call.name.endswith("names")
     route = call.route(to_far_end)
-    if source.keys is not None:
-        scans = traverse(call.broker, call.request, call.namespace, source, route, to_far_end)
-        return call.listing(scans, call.shape(Form.OBJECT_PATH if names_only else Form.OBJECT_WITH_PATH))
-    view, found = call.class_view(local_only=False, qualifiers=False), []
-    for each in traverse_classes(call.schema, source, route, to_far_end):
-        path = path_xml(ObjectPath(each.name, None, call.namespace), call.host)
-        tag, content = ("OBJECTPATH", path) if names_only else ("VALUE.OBJECTWITHPATH", path + class_xml(each, view))
-        found.append(f"<{tag}>{content}</{tag}>")
+    if source.keys is None:
+        return _associated_classes(call, traverse_classes(call.schema, source, route, to_far_end), names_only)
+    scans = traverse(call.broker, call.request, call.namespace, source=source, route=route, to_far_end=to_far_end)
+    if names_only:
+        return call.listing(scans, call.shape(Form.OBJECT_PATH))
+    return call.listing(scans, call.shape(Form.OBJECT_WITH_PATH))
+
+
+def _associated_classes(call: Invocation, classes: list[CimClass], names_only: bool) -> Reply:
+    view = call.class_view(local_only=False, qualifiers=False)
+    found = []
+    for each in classes:
+        path = path_xml(ObjectPath(each.name, namespace=call.namespace), call.host)
+        if names_only:
+            found.append(f"<OBJECTPATH>{path}</OBJECTPATH>")
+        else:
+            found.append(f"<VALUE.OBJECTWITHPATH>{path}{class_xml(each, view)}</VALUE.OBJECTWITHPATH>")
     return returning("".join(found))
 
 
 @operation("ExecQuery", "QueryLanguage Query")
 async def _exec_query(call: Invocation) -> Reply:
-    language, text = call.arguments["querylanguage"], call.arguments["query"]
-    _, properties, scans = run_query(call.broker, call.request, call.namespace, language, text)
+    language = call.arguments["querylanguage"]
+    text = call.arguments["query"]
+    _, properties, scans = run_query(call.broker, call.request, call.namespace, language=language, text=text)
     return call.listing(scans, Shape(Form.OBJECT_WITH_PATH, properties, host=call.host))

@@ -18,23 +18,28 @@ from jsim_provider.wire.xml_writing import value_xml
 _OPEN = "FilterQueryLanguage FilterQuery OperationTimeout ContinueOnError MaxObjectCount"
 
 
-def _filter_of(call: Invocation) -> tuple[str, str] | None:
-    language, text = call.get("filterquerylanguage"), call.get("filterquery")
+def _filter_of(call: Invocation) -> tuple[str, str]:
+    """The language and the text. Both are empty if there is no filter."""
+    language = call.get("filterquerylanguage", "")
+    text = call.get("filterquery", "")
     if bool(language) != bool(text):
         raise InvalidError("FilterQuery and FilterQueryLanguage must be given together")
-    return (language, text) if text else None
+    return language, text
 
 
 def _opened_form(call: Invocation) -> Form:
-    return Form.PATH if call.name.endswith("paths") else Form.INSTANCE_WITH_PATH
+    if call.name.endswith("paths"):
+        return Form.PATH
+    return Form.INSTANCE_WITH_PATH
 
 
 @operation("OpenEnumerateInstances", "ClassName", f"DeepInheritance IncludeClassOrigin PropertyList {_OPEN}")
 @operation("OpenEnumerateInstancePaths", "ClassName", _OPEN)
 async def _open_enumeration(call: Invocation) -> Reply:
     cim_class = call.cim_class()
-    if condition := _filter_of(call):
-        scans = run_filter(call.broker, call.request, call.namespace, cim_class, *condition)
+    language, text = _filter_of(call)
+    if text:
+        scans = run_filter(call.broker, call.request, call.namespace, cim_class, language=language, text=text)
     else:
         scans = call.broker.scans(call.request, call.namespace, cim_class)
     return _open(call, scans, call.shape(_opened_form(call), cim_class))
@@ -45,10 +50,13 @@ async def _open_enumeration(call: Invocation) -> Reply:
 @operation("OpenReferenceInstances", "InstanceName", f"ResultClass Role IncludeClassOrigin PropertyList {_OPEN}")
 @operation("OpenReferenceInstancePaths", "InstanceName", f"ResultClass Role {_OPEN}")
 async def _open_traversal(call: Invocation) -> Reply:
-    to_far_end, source = "associator" in call.name, call.arguments["instancename"]
-    scans = traverse(call.broker, call.request, call.namespace, source, call.route(to_far_end), to_far_end)
-    if condition := _filter_of(call):
-        scans = filter_scans(call.schema, scans, *condition)
+    to_far_end = "associator" in call.name
+    source = call.arguments["instancename"]
+    route = call.route(to_far_end)
+    scans = traverse(call.broker, call.request, call.namespace, source=source, route=route, to_far_end=to_far_end)
+    language, text = _filter_of(call)
+    if text:
+        scans = filter_scans(call.schema, scans, language=language, text=text)
     return _open(call, scans, call.shape(_opened_form(call)))
 
 
@@ -58,8 +66,9 @@ async def _open_traversal(call: Invocation) -> Reply:
     "ReturnQueryResultClass OperationTimeout ContinueOnError MaxObjectCount",
 )
 async def _open_query(call: Invocation) -> Reply:
-    language, text = call.arguments["filterquerylanguage"], call.arguments["filterquery"]
-    cim_class, properties, scans = run_query(call.broker, call.request, call.namespace, language, text)
+    language = call.arguments["filterquerylanguage"]
+    text = call.arguments["filterquery"]
+    cim_class, properties, scans = run_query(call.broker, call.request, call.namespace, language=language, text=text)
     result_class = ""
     if call.get("returnqueryresultclass"):
         view = ClassView(local_only=False, qualifiers=False, properties=properties)
@@ -77,12 +86,14 @@ _PULLS = {
 def _open(call: Invocation, scans: list[Scan], shape: Shape, outputs: str = "") -> Reply:
     if call.get("continueonerror"):
         raise CimError(Status.CONTINUATION_ON_ERROR_NOT_SUPPORTED, "ContinueOnError is not supported")
-    cursor, timeout = Cursor(scans, shape, call.cache), call.get("operationtimeout")
-    return _page(
-        call,
-        call.enumerations.open(call.request.caller, cursor, call.namespace, _PULLS[shape.form], timeout),
-        outputs,
+    context = call.enumerations.open(
+        user=call.request.caller,
+        cursor=Cursor(scans, shape, call.cache),
+        namespace=call.namespace,
+        pull_operation=_PULLS[shape.form],
+        timeout=call.get("operationtimeout"),
     )
+    return _page(call, context, outputs)
 
 
 def _page(call: Invocation, context: str, outputs: str = "") -> Generator[bytes, None, None]:
@@ -96,9 +107,12 @@ def _page(call: Invocation, context: str, outputs: str = "") -> Generator[bytes,
         # After an error or a lost connection, going on would skip what the client never got.
         if not stays_open:
             call.enumerations.close(call.request.caller, context)
+    next_context = ""
+    if stays_open:
+        next_context = context
     yield (
         f'<PARAMVALUE NAME="EndOfSequence" PARAMTYPE="boolean">{value_xml(not stays_open, "boolean")}</PARAMVALUE>'
-        f'<PARAMVALUE NAME="EnumerationContext" PARAMTYPE="string"><VALUE>{context * stays_open}</VALUE></PARAMVALUE>'
+        f'<PARAMVALUE NAME="EnumerationContext" PARAMTYPE="string"><VALUE>{next_context}</VALUE></PARAMVALUE>'
         f"{outputs}"
     ).encode()
 

@@ -27,6 +27,8 @@ PROVIDER_FAULTS = (Exception, SystemExit)
 
 
 class Responder:
+    """Answers calls from one broker, and holds the enumerations that they leave open."""
+
     def __init__(self, broker: Broker, cache: Cache) -> None:
         self._broker = broker
         self.cache = cache
@@ -38,17 +40,24 @@ class Responder:
         """A generator may raise: see `failure`."""
         is_current = None
         try:
-            raw, namespace = read_named(call.parameters), self._broker.namespace(call.namespace)
+            raw = read_named(call.parameters)
+            namespace = self._broker.namespace(call.namespace)
             if call.target is None:
                 called = find_operation(call.name)
-                services = self._broker, self.cache, self._enumerations
                 invocation = Invocation(
-                    *services, request, namespace, host, call.name.lower(), typed_arguments(called, raw)
+                    broker=self._broker,
+                    cache=self.cache,
+                    enumerations=self._enumerations,
+                    request=request,
+                    namespace=namespace,
+                    host=host,
+                    name=call.name.lower(),
+                    arguments=typed_arguments(called, raw),
                 )
                 reply: Reply = await called.handler(invocation)
                 is_current = invocation.is_current
             else:
-                reply = await self._invoke(request, namespace, call.target, call.name, raw)
+                reply = await self._invoke(request, namespace, call.target, name=call.name, raw=raw)
         except NotCimXmlError as error:
             raise not_valid(error) from None
         except PROVIDER_FAULTS as error:
@@ -62,11 +71,13 @@ class Responder:
         return response
 
     async def _invoke(self, request: Request, namespace: str, target: ObjectPath, name: str, raw: Values) -> str:
-        method, value, outputs = await invoke_method(self._broker, request, namespace, target, name, raw)
+        method, value, outputs = await invoke_method(self._broker, request, namespace, path=target, name=name, raw=raw)
         reply = f'<RETURNVALUE PARAMTYPE="{method.type}">{member_xml(value, method)}</RETURNVALUE>'
         for name, output in outputs.items():
             member = method.parameters[name.lower()]
-            embedded = f' EmbeddedObject="{member.embedded}"' if member.embedded else ""
+            embedded = ""
+            if member.embedded:
+                embedded = f' EmbeddedObject="{member.embedded}"'
             reply += (
                 f'<PARAMVALUE NAME="{member.name}" PARAMTYPE="{member.type}"{embedded}>'
                 f"{member_xml(output, member)}</PARAMVALUE>"
@@ -75,7 +86,9 @@ class Responder:
 
 
 def _envelope(call: Call) -> tuple[str, str]:
-    tag = "METHODRESPONSE" if call.target else "IMETHODRESPONSE"
+    tag = "IMETHODRESPONSE"
+    if call.target:
+        tag = "METHODRESPONSE"
     return (
         f'{message_start(call.message_id)}<SIMPLERSP><{tag} NAME="{attribute(call.name)}">',
         f"</{tag}></SIMPLERSP>{MESSAGE_END}",
@@ -92,12 +105,11 @@ def _streamed(start: str, pieces: Generator[bytes, None, None], end: str) -> Gen
 def failure(call: Call, error: BaseException) -> bytes:
     """The whole response for an error that came before any of it was sent. A provider's bug fails only its request."""
     if isinstance(error, JsimError):
-        status, description = status_of(error), str(error)
+        status = status_of(error)
+        description = str(error)
     else:
         logger.error("%r failed", call.name, exc_info=error)
-        status, description = (
-            Status.FAILED,
-            f"{call.name} failed with {type(error).__name__}; the server's log has more",
-        )
+        status = Status.FAILED
+        description = f"{call.name} failed with {type(error).__name__}; the server's log has more"
     start, end = _envelope(call)
     return f'{start}<ERROR CODE="{status:d}" DESCRIPTION="{attribute(description)}"/>{end}'.encode()

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from msgspec.structs import replace
 
 from jsim_provider.cim.association import Association, Pair
+from jsim_provider.cim.broker import broker_of
 from jsim_provider.cim.provider import Context, Provider, Request, Values
 from jsim_provider.cim.writing import refuse_unused
 from jsim_provider.errors import InvalidError, UnsupportedError
@@ -33,7 +34,7 @@ class IndicationServiceProvider(EngineProvider[str]):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.subscriptions = Subscriptions(context.broker, context.services)
+        self.subscriptions = Subscriptions(broker_of(context), context.services)
         router = self.subscriptions.router
         jobs = JobFeed(self.engine.core, router, context.provider(context.options["jobs"]))
         context.services.cleanup.callback(jobs.task.cancel)
@@ -162,7 +163,7 @@ class FilterProvider(_RecordProvider[Filter]):
             **super().columns(),
             "Query": attrgetter("query"),
             "QueryLanguage": attrgetter("language"),
-            "SourceNamespaces": lambda row: row.namespaces or list(self.context.broker.namespaces.values()),
+            "SourceNamespaces": lambda row: row.namespaces or list(broker_of(self.context).namespaces.values()),
             "SourceNamespace": _only_namespace,
             "IndividualSubscriptionSupported": True,
         }
@@ -170,7 +171,7 @@ class FilterProvider(_RecordProvider[Filter]):
     async def create(self, request: Request, values: Values) -> Filter:
         """Store a filter. Its namespaces may be given in SourceNamespaces, in SourceNamespace, or in both."""
         _check_new(self, values, "Name", "Query", "QueryLanguage")
-        broker = self.context.broker
+        broker = broker_of(self.context)
         given = [*values.get("SourceNamespaces", ()), *filter(None, [values.get("SourceNamespace")])]
         namespaces = tuple(dict.fromkeys(broker.namespace(name.strip("/")) for name in given))
         query = _text("Query", values["Query"])

@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from jsim_provider import __version__
+from jsim_provider.cim.broker import broker_of
 from jsim_provider.cim.limits import MAX_TIMEOUT_SECONDS
 from jsim_provider.cim.provider import Provider, Request, Values
 from jsim_provider.cim.writing import refuse_unused
@@ -38,19 +39,19 @@ class ObjectManagerProvider(Provider[str]):
             "Description": f"jsim version {__version__}",
             "Started": True,
             **_RUNNING,
-            "GatherStatisticalData": lambda _: self.context.broker.statistics.gathering,
+            "GatherStatisticalData": lambda _: broker_of(self.context).statistics.gathering,
         }
 
     async def modify(self, request: Request, row: str, changes: Values) -> None:
         request.caller.require_administrator("turn statistics on or off")
         if changes["GatherStatisticalData"] is None:
             raise InvalidError("GatherStatisticalData can't be NULL")
-        self.context.broker.statistics.gathering = changes["GatherStatisticalData"]
+        broker_of(self.context).statistics.gathering = changes["GatherStatisticalData"]
 
 
 class NamespaceProvider(Provider[str]):
     def rows(self, request: Request) -> Iterable[str]:
-        return self.context.broker.namespaces.values()
+        return broker_of(self.context).namespaces.values()
 
     def columns(self) -> Mapping[str, Any]:
         return {
@@ -72,11 +73,11 @@ class NamespaceProvider(Provider[str]):
         for fixed in sorted(values.keys() - {"Name"}):
             if values[fixed] != self.read(name, fixed):
                 raise InvalidError(f"{fixed} must be {self.read(name, fixed)!r}, or left out")
-        await self.context.broker.editor.create_namespace(request, name)
+        await broker_of(self.context).editor.create_namespace(request, name)
         return name
 
     async def delete(self, request: Request, row: str) -> None:
-        await self.context.broker.editor.delete_namespace(request, row)
+        await broker_of(self.context).editor.delete_namespace(request, row)
 
 
 class CommunicationMechanismProvider(Provider[str]):
@@ -84,7 +85,7 @@ class CommunicationMechanismProvider(Provider[str]):
         return ["cim-xml"]
 
     def _functional_groups(self) -> list[str]:
-        broker = self.context.broker
+        broker = broker_of(self.context)
         has_indications = broker.serving(self.namespace, broker.schema.require("CIM_IndicationSubscription"))
         return [
             *("Basic Read", "Basic Write", "Schema Manipulation", "Instance Manipulation"),
@@ -123,10 +124,10 @@ class StatisticsProvider(Provider[str]):
     """A row is the name of an operation that has been asked for."""
 
     def rows(self, request: Request) -> Iterable[str]:
-        return list(self.context.broker.statistics.operations)
+        return list(broker_of(self.context).statistics.operations)
 
     def columns(self) -> Mapping[str, Any]:
-        statistics = self.context.broker.statistics
+        statistics = broker_of(self.context).statistics
         totals, other = statistics.operations, code_of(self, "operationtype", "Other")
         return {
             "InstanceID": "jsim:{}".format,

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jsim_provider.cim.association import Association
+from jsim_provider.cim.broker import broker_of
 from jsim_provider.cim.provider import Method, Provider, Reference, Request, Values, rows_of
 from jsim_provider.cim.traversal import Route, traverse
 from jsim_provider.providers.interop import code_of
@@ -36,7 +37,7 @@ class ProfileProvider(Provider[Values]):
     async def _central_instances(self, request: Request, row: Values, arguments: Values) -> Values:
         route = Route("CIM_ElementConformsToProfile", role="ConformantStandard")
         path = Reference(self, row).path()
-        scans = traverse(self.context.broker, request, self.namespace, path, route, to_far_end=True)
+        scans = traverse(broker_of(self.context), request, self.namespace, path, route, to_far_end=True)
         return {"CentralInstances": list(rows_of(scans))}
 
 

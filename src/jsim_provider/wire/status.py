@@ -6,6 +6,8 @@ from jsim_provider import errors
 
 
 class Status(IntEnum):
+    """The CODE of an ERROR element. Each name is DSP0200's, without its CIM_ERR_ prefix."""
+
     FAILED = 1
     ACCESS_DENIED = 2
     INVALID_NAMESPACE = 3
@@ -49,10 +51,18 @@ _STATUSES: dict[type[errors.JsimError], Status] = {
 
 
 def status_of(error: errors.JsimError) -> Status:
+    """The status that a server answers a refusal with: FAILED where no other fits."""
     if isinstance(error, CimError):
         return error.status
-    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), Status.FAILED)
+    for kind, status in _STATUSES.items():
+        if isinstance(error, kind):
+            return status
+    return Status.FAILED
 
 
 def error_for(status: int, description: str) -> errors.JsimError:
-    return next((kind for kind, known in _STATUSES.items() if known == status), errors.JsimError)(description)
+    """The exception that a client raises for a status: the inverse of `status_of`, or else a plain JsimError."""
+    for kind, known in _STATUSES.items():
+        if known == status:
+            return kind(description)
+    return errors.JsimError(description)

@@ -13,12 +13,16 @@ from jsim_provider.errors import InvalidError
 
 
 class ObjectPath(NamedTuple):
+    """The name of a class or of an instance. Without a namespace, it is in the one that is called."""
+
     class_name: str
     keys: dict[str, Any] | None = None  # None for the path of a class
     namespace: str | None = None
 
 
 class Instance(NamedTuple):
+    """An instance as it travels in a request or a reply. A property that is NULL is None."""
+
     class_name: str
     properties: dict[str, Any]
     path: ObjectPath | None = None
@@ -47,10 +51,12 @@ _INTEGER = re.compile(r"[-+]?(?:[0-9]{1,30}|0[xX][0-9a-fA-F]{1,24})")
 
 
 def to_bytes(text: str) -> bytes:
+    """The bytes that a string stands for, those that aren't UTF-8 included."""
     return text.encode(errors="surrogateescape")
 
 
 def to_text(data: bytes) -> str:
+    """Any bytes as a string, from which `to_bytes` gives them back exactly."""
     return data.decode("utf-8", "surrogateescape")
 
 
@@ -65,6 +71,7 @@ def _minute(minutes: int) -> str:
 
 
 def format_datetime(value: float | timedelta) -> str:
+    """An interval, or a timestamp in UTC, in the 25 characters of DSP0004, 5.2.4."""
     # Padding by adding a power of ten is several times as fast as a format is.
     if isinstance(value, timedelta):
         seconds = value.seconds
@@ -88,7 +95,9 @@ def read_datetime(text: str) -> datetime | timedelta:
     if "*" in text:
         text = _without_asterisks(text)
     if text[21] == ":":
-        hours, minutes, seconds = int(text[8:10]), int(text[10:12]), int(text[12:14])
+        hours = int(text[8:10])
+        minutes = int(text[10:12])
+        seconds = int(text[12:14])
         if hours > 23 or minutes > 59 or seconds > 59:
             raise ValueError("an interval with more than 23 hours, 59 minutes or 59 seconds after its days")
         return timedelta(int(text[:8]), hours * 3600 + minutes * 60 + seconds, int(text[15:21]))
@@ -103,7 +112,9 @@ def _without_asterisks(text: str) -> str:
     is_interval = text[21] == ":"
     if not _SIGNIFICANT_DIGITS.fullmatch(digits) or (is_interval and len(digits) < len("dddddddd")):
         raise ValueError("not exact enough: asterisks may fill only its lowest fields")
-    lowest = _SHORTEST_INTERVAL if is_interval else _EARLIEST_TIMESTAMP
+    lowest = _EARLIEST_TIMESTAMP
+    if is_interval:
+        lowest = _SHORTEST_INTERVAL
     return digits + lowest[len(digits) :] + text[21:]
 
 
@@ -136,7 +147,11 @@ def parse_scalar(text: str, cim_type: str) -> Any:
         return float(text)
     if not _INTEGER.fullmatch(text):
         raise ValueError("not a whole number")
-    number, allowed = int(text, 16 if "x" in text.lower() else 10), integer_range(cim_type)
+    base = 10
+    if "x" in text.lower():
+        base = 16
+    number = int(text, base)
+    allowed = integer_range(cim_type)
     if number not in allowed:
         raise ValueError(f"not from {allowed.start} to {allowed.stop - 1}")
     return number
@@ -144,9 +159,12 @@ def parse_scalar(text: str, cim_type: str) -> Any:
 
 @cache
 def integer_range(cim_type: str) -> range:
+    """The values that a type such as uint16 or sint64 can hold."""
     bits = int(cim_type[4:])
-    lowest = -(1 << bits - 1) if cim_type[0] == "s" else 0
-    return range(lowest, lowest + (1 << bits))
+    if cim_type.startswith("sint"):
+        half = 1 << (bits - 1)
+        return range(-half, half)
+    return range(1 << bits)
 
 
 def coerce(name: str, raw: Any, cim_type: str, is_array: bool = False) -> Any:
@@ -160,8 +178,10 @@ def coerce(name: str, raw: Any, cim_type: str, is_array: bool = False) -> Any:
     expected = {"reference": ObjectPath, "instance": Instance}.get(cim_type, str)
     if not isinstance(raw, expected):
         raise InvalidError(f"{name} must be one {cim_type} value")
+    if not isinstance(raw, str):
+        return raw
     try:
-        return parse_scalar(raw, cim_type) if isinstance(raw, str) else raw
+        return parse_scalar(raw, cim_type)
     except (ValueError, OverflowError) as error:
         raise InvalidError(f"{name} must be a {cim_type}, and {str(raw)[:80]!r} is {error}") from None
 
@@ -185,12 +205,14 @@ def coerce_exactly(name: str, raw: Any, cim_type: str, is_array: bool = False) -
 
 
 def timestamp(name: str, value: float | timedelta) -> float:
+    """The seconds since the epoch of a datetime. An interval is refused under `name`."""
     if isinstance(value, timedelta):
         raise InvalidError(f"{name} must be a point in time, not an interval")
     return value
 
 
 def interval_seconds(name: str, value: float | timedelta) -> float:
+    """The length of a datetime that is an interval. A point in time is refused under `name`."""
     if not isinstance(value, timedelta):
         raise InvalidError(f"{name} must be an interval, such as 00000000013000.000000:000 for 90 minutes")
     return value.total_seconds()

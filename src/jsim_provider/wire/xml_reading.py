@@ -15,6 +15,7 @@ class NotCimXmlError(InvalidError):
 
 
 def required(element: Element, name: str) -> str:
+    """The value of an attribute that the DTD demands. Raises NotCimXmlError if it is missing."""
     value: str | None = element.get(name)
     if value is None:
         raise NotCimXmlError(f"{element.tag} lacks its {name} attribute")
@@ -22,24 +23,28 @@ def required(element: Element, name: str) -> str:
 
 
 def children(element: Element, count: int) -> Any:
+    """The child elements. Raises NotCimXmlError unless there are exactly `count`."""
     if len(element) != count:
         raise NotCimXmlError(f"{element.tag} must have {count} child elements, not {len(element)}")
     return element[:]
 
 
 def expect(element: Element, *tags: str) -> Element:
+    """The element itself. Raises NotCimXmlError unless it has one of these tags."""
     if element.tag not in tags:
         raise NotCimXmlError(f"Expected {' or '.join(tags)}, not {str(element.tag)[:80]}")
     return element
 
 
 def read_namespace(element: Element) -> str:
+    """The namespace of a NAMESPACEPATH or a LOCALNAMESPACEPATH. Any host is ignored."""
     if element.tag == "NAMESPACEPATH":
         element = children(element, 2)[1]
     return "/".join([required(part, "NAME") for part in expect(element, "LOCALNAMESPACEPATH")])
 
 
 def read_path(element: Element) -> ObjectPath:
+    """Any of the DTD's names and paths. Keys stay text, and a lone unnamed key is under the empty name."""
     tag = element.tag
     if tag == "INSTANCENAME":
         keys = {}
@@ -80,8 +85,12 @@ def read_value(element: Element, cim_type: str = "string") -> Any:
 
 
 def read_instance(element: Element, typed: bool = False) -> Instance:
+    """An INSTANCE, without its qualifiers. Values stay text, unless `typed` has each read as its TYPE says."""
     properties = (each for each in expect(element, "INSTANCE") if each.tag != "QUALIFIER")
-    return Instance(required(element, "CLASSNAME"), read_named(properties, "TYPE" if typed else None))
+    type_attribute = None
+    if typed:
+        type_attribute = "TYPE"
+    return Instance(required(element, "CLASSNAME"), read_named(properties, type_attribute))
 
 
 def read_named(elements: Iterable[Element], type_attribute: str | None = None) -> dict[str, Any]:
@@ -90,11 +99,18 @@ def read_named(elements: Iterable[Element], type_attribute: str | None = None) -
     seen = set()
     for element in elements:
         name = required(element, "NAME")
-        if (lower := name.lower()) in seen:
+        lower = name.lower()
+        if lower in seen:
             raise InvalidError(f"{name[:256]} is given twice")
         seen.add(lower)
-        if not len(element) or (content := element[-1]).tag == "QUALIFIER":
-            values[name] = None
-        else:
-            values[name] = read_value(content, element.get(type_attribute, "string") if type_attribute else "string")
+        values[name] = None
+        if not len(element):
+            continue
+        content = element[-1]
+        if content.tag == "QUALIFIER":
+            continue
+        cim_type = "string"
+        if type_attribute:
+            cim_type = element.get(type_attribute, "string")
+        values[name] = read_value(content, cim_type)
     return values

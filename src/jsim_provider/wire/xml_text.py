@@ -12,18 +12,27 @@ _CARRIED = re.compile(r"[\U0010fe00-\U0010feff]+")
 
 
 def _carry(match: re.Match[str]) -> str:
-    errors = "surrogateescape" if "\udc80" <= match[0] <= "\udcff" else "surrogatepass"
+    errors = "surrogatepass"
+    if "\udc80" <= match[0] <= "\udcff":
+        errors = "surrogateescape"
     return "".join(chr(_BYTE_BASE + byte) for byte in match[0].encode(errors=errors))
 
 
 def to_wire(text: str) -> str:
+    """The text with each character that XML can't hold replaced by its carriers. Markup is not escaped."""
     return _UNFIT.sub(_carry, text)
 
 
 def from_wire(text: str) -> str:
+    """The text that `to_wire` was given."""
     if text.isascii():
         return text
-    return _CARRIED.sub(lambda run: bytes(ord(c) - _BYTE_BASE for c in run[0]).decode(errors="surrogateescape"), text)
+    return _CARRIED.sub(_carried_text, text)
+
+
+def _carried_text(carriers: re.Match[str]) -> str:
+    data = bytes(ord(carrier) - _BYTE_BASE for carrier in carriers[0])
+    return data.decode(errors="surrogateescape")
 
 
 def markup_escape(text: str) -> str:
@@ -35,7 +44,9 @@ def escape(text: str) -> str:
     """For element content."""
     if not text.isprintable():  # nothing that is unfit is printable
         return markup_escape(to_wire(text))
-    return markup_escape(text) if "&" in text or "<" in text or ">" in text else text
+    if "&" in text or "<" in text or ">" in text:
+        return markup_escape(text)
+    return text
 
 
 def attribute(text: str) -> str:

@@ -14,13 +14,21 @@ MESSAGE_END = "</MESSAGE></CIM>"
 
 
 def _real(value: float) -> str:
-    return f"{value:.16E}" if math.isfinite(value) else {"nan": "NaN", "inf": "INF", "-inf": "-INF"}[str(value)]
+    if math.isfinite(value):
+        return f"{value:.16E}"
+    return {"nan": "NaN", "inf": "INF", "-inf": "-INF"}[str(value)]
+
+
+def _boolean(value: bool) -> str:
+    if value:
+        return "TRUE"
+    return "FALSE"
 
 
 _FORMATS: dict[str, Callable[[Any], str]] = {
     "string": escape,
     "char16": escape,
-    "boolean": lambda value: "TRUE" if value else "FALSE",
+    "boolean": _boolean,
     "datetime": format_datetime,
     "real32": _real,
     "real64": _real,
@@ -36,6 +44,7 @@ _TYPES = {
 
 
 def formatter(cim_type: str) -> Callable[[Any], str]:
+    """The function that turns a scalar of this type into element content, escaped."""
     return _FORMATS.get(cim_type, "{:d}".format)
 
 
@@ -44,21 +53,24 @@ def type_of(value: Any) -> str:
     for kind, name in _TYPES.items():
         if isinstance(value, kind):
             return name
-    return type_of(value[0]) if value and isinstance(value, list | tuple) else "string"
+    if value and isinstance(value, list | tuple):
+        return type_of(value[0])
+    return "string"
 
 
 def message_start(message_id: str) -> str:
+    """A document up to the content of its MESSAGE. MESSAGE_END closes it."""
     return f'{DOCUMENT_START}<MESSAGE ID="{attribute(message_id)}" PROTOCOLVERSION="1.0">'
 
 
 def value_xml(value: Any, cim_type: str, is_array: bool = False) -> str:
+    """The VALUE element that suits the type, or nothing for NULL. A reference is an ObjectPath."""
     if value is None:
         return ""
     if cim_type == "reference":
-        references = "".join(
-            f"<VALUE.REFERENCE>{path_xml(each)}</VALUE.REFERENCE>" for each in (value if is_array else [value])
-        )
-        return f"<VALUE.REFARRAY>{references}</VALUE.REFARRAY>" if is_array else references
+        if is_array:
+            return f"<VALUE.REFARRAY>{''.join(map(_reference, value))}</VALUE.REFARRAY>"
+        return _reference(value)
     to_text = formatter(cim_type)
     if is_array:
         return f"<VALUE.ARRAY>{''.join([f'<VALUE>{to_text(each)}</VALUE>' for each in value])}</VALUE.ARRAY>"
@@ -67,23 +79,27 @@ def value_xml(value: Any, cim_type: str, is_array: bool = False) -> str:
 
 @lru_cache(maxsize=16)
 def namespace_xml(namespace: str, host: str | None = None) -> str:
+    """A LOCALNAMESPACEPATH, inside a NAMESPACEPATH if there is a host."""
     parts = "".join(f'<NAMESPACE NAME="{attribute(part)}"/>' for part in namespace.split("/"))
     local = f"<LOCALNAMESPACEPATH>{parts}</LOCALNAMESPACEPATH>"
-    return local if host is None else f"<NAMESPACEPATH><HOST>{escape(host)}</HOST>{local}</NAMESPACEPATH>"
+    if host is None:
+        return local
+    return f"<NAMESPACEPATH><HOST>{escape(host)}</HOST>{local}</NAMESPACEPATH>"
 
 
 def key_value_start(cim_type: str) -> str:
-    kind = (
-        "boolean"
-        if cim_type == "boolean"
-        else "numeric"
-        if cim_type[-1].isdigit() and cim_type != "char16"
-        else "string"
-    )
+    """The start tag of a KEYVALUE, with both the DTD's coarse VALUETYPE and the exact TYPE."""
+    if cim_type == "boolean":
+        kind = "boolean"
+    elif cim_type.startswith(("uint", "sint", "real")):
+        kind = "numeric"
+    else:
+        kind = "string"
     return f'<KEYVALUE VALUETYPE="{kind}" TYPE="{cim_type}">'
 
 
 def name_xml(path: ObjectPath) -> str:
+    """A CLASSNAME or an INSTANCENAME. Keys are typed by their values, unless they are TypedKeys."""
     if path.keys is None:
         return f'<CLASSNAME NAME="{attribute(path.class_name)}"/>'
     bindings = []
@@ -100,7 +116,16 @@ def name_xml(path: ObjectPath) -> str:
 
 
 def path_xml(path: ObjectPath, host: str | None = None) -> str:
+    """The fullest path element that can be written: a bare name without a namespace, a local path without a host."""
     if path.namespace is None:
         return name_xml(path)
-    tag = f"{'LOCAL' * (host is None)}{'CLASS' if path.keys is None else 'INSTANCE'}PATH"
+    tag = "INSTANCEPATH"
+    if path.keys is None:
+        tag = "CLASSPATH"
+    if host is None:
+        tag = f"LOCAL{tag}"
     return f"<{tag}>{namespace_xml(path.namespace, host)}{name_xml(path)}</{tag}>"
+
+
+def _reference(path: ObjectPath) -> str:
+    return f"<VALUE.REFERENCE>{path_xml(path)}</VALUE.REFERENCE>"
