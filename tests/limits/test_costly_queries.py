@@ -35,16 +35,25 @@ def selecting(server, condition):
 @pytest.mark.parametrize(
     ("arguments", "condition"),
     [
-        ([TEXT], f"Arguments[0] {COSTLY}"),
-        ([TEXT] * 20, f"ANY Arguments {COSTLY}"),
+        ([TEXT[:30_000]] * 60, f"ANY Arguments {COSTLY}"),
         (["a"] * 20_000, " OR ".join(["ANY Arguments = 'c'"] * 600)),
     ],
-    ids=["one match", "long", "many"],
+    ids=["long", "many"],
 )
 def test_a_query_that_takes_too_long_for_one_job_is_ended(server, arguments, condition):
     job = server.client.submit(["true", *arguments]).id
     with quickly(server), pytest.raises(pywbem.CIMError, match=r"^27 .*50 ms of CPU time for one instance"):
         selecting(server, condition)
+    server.client.cancel(job)
+    server.client.delete(job)
+
+
+@pytest.mark.parametrize("text", [TEXT, "\N{GRINNING FACE}" * 8000], ids=["long", "wide"])
+def test_a_match_that_could_take_too_long_is_not_begun(server, text):
+    job = server.client.submit(["true", f"{text}abc"]).id
+    with pytest.raises(pywbem.CIMError, match=r"^27 .*254 items can judge values of at most 31,496 bytes"):
+        selecting(server, f"JobID = '{job}' AND Arguments[0] {COSTLY}")
+    assert selecting(server, f"JobID = '{job}' AND Arguments[0] LIKE '%a_c'") == [job]
     server.client.cancel(job)
     server.client.delete(job)
 

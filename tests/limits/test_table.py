@@ -35,6 +35,7 @@ CONSTANTS = {
         "cim.query.parser:MAX_ITEMS_OF_PATTERNS",
         "cim.query.patterns:MAX_GROUP_NESTING",
         "cim.query.cpu_budget:MAX_ROW_MILLISECONDS",
+        "cim.query.matchers:MAX_MATCH_STEPS",
     ],
     "Jobs": [
         "batch.admission:MAX_ARRAY_JOBS MAX_STRING_BYTES MAX_COMMAND_BYTES MAX_JOB_NAME_LENGTH",

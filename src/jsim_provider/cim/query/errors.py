@@ -14,7 +14,7 @@ class BadQueryError(InvalidError):
 
 
 class CostlyQueryError(RefusedError):
-    """Judging one row took more CPU time than its budget: CIM_ERR_SERVER_LIMITS_EXCEEDED."""
+    """Judging one row took, or could take, more CPU time than its budget: CIM_ERR_SERVER_LIMITS_EXCEEDED."""
 
 
 def excerpt(text: str) -> str:

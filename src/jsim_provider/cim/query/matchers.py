@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from jsim_provider.cim.query.cpu_budget import row_budget
+from jsim_provider.cim.query.errors import CostlyQueryError
 
 Matcher = Callable[[str], bool]
 
@@ -11,6 +12,8 @@ _BASE_MEMORY_BYTES = 32 << 10
 _MEMORY_BYTES_PER_ITEM = 1 << 10
 # No pattern takes more than about 2 ms on a text this short, so the CPU clock need not be read.
 _LONGEST_UNTIMED_TEXT = 512
+# A step is one item of the pattern against one byte of the text. At worst it takes about 11 ns.
+MAX_MATCH_STEPS = 8_000_000
 
 
 def substring_matcher(pieces: list[str]) -> Matcher:
@@ -37,7 +40,8 @@ def substring_matcher(pieces: list[str]) -> Matcher:
 def regex_matcher(regex: str, items: int) -> Matcher:
     """Match a regular expression in RE2's syntax, in time linear in the text. `items` is the pattern's size.
 
-    RE2 cannot be interrupted, so a match that overruns the row's CPU budget raises CostlyQueryError when it ends.
+    RE2 cannot be interrupted, so a match that could take too long raises CostlyQueryError before it begins. One
+    that overruns the row's CPU budget does so when it ends.
     """
     import re2
 
@@ -52,6 +56,11 @@ def regex_matcher(regex: str, items: int) -> Matcher:
         encoded = text.encode("utf-8", "surrogatepass")
         if len(text) <= _LONGEST_UNTIMED_TEXT:
             return fullmatch(encoded) is not None
+        if items * len(encoded) > MAX_MATCH_STEPS:
+            raise CostlyQueryError(
+                f"a LIKE pattern of {items} items can judge values of at most {MAX_MATCH_STEPS // items:,} bytes; "
+                "use a shorter pattern, or one of only plain characters and any text"
+            )
         with row_budget.long_step():
             return fullmatch(encoded) is not None
 
