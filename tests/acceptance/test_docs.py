@@ -145,7 +145,7 @@ def keys(kind):
 
 @pytest.mark.parametrize("section", msgspec.inspect.type_info(Config).fields, ids=lambda section: section.name)
 def test_every_setting_is_on_the_page_that_its_section_points_to(section):
-    index = PAGES["administration"]
+    index = PAGES["configuration"]
     row = re.search(rf"^\|[^|]*`\[{section.name}\]` \|.*", index.read_text(), re.MULTILINE)
     pages = [index, *(PAGES[name] for name in re.findall(r"([\w-]+)\.md", row[0] if row else ""))]
     code = code_in(*pages) + [block.text for page in pages for block in blocks(page) if block.language == "toml"]

@@ -1,4 +1,4 @@
-"""Each cell of the table in docs/explanation/security.md, through each interface that offers its operation."""
+"""Each cell of the table in docs/reference/permissions.md, through each interface that offers its operation."""
 
 import pytest
 from access.things import SECRET, Things

@@ -1,4 +1,4 @@
-"""For each operation of the table in docs/explanation/security.md, every way to ask for it.
+"""For each operation of the table in docs/reference/permissions.md, every way to ask for it.
 
 A way takes an Actor and someone's Things. One that reads has succeeded if its answer holds the operation's `evidence`,
 and any other if it raises nothing.
@@ -37,7 +37,7 @@ def operation(evidence=None, is_owned=True, cim=(), **ways):
 
 def table():
     """The page's cells, by operation and role."""
-    page = (ROOT / "docs/explanation/security.md").read_text()
+    page = (ROOT / "docs/reference/permissions.md").read_text()
     lines = page.partition("| Operation |")[2].partition("\n\n")[0].splitlines()
     roles, _, *rows = ([cell.strip() for cell in line.strip("| ").split("|")] for line in lines)
     return {name: dict(zip(roles, cells, strict=True)) for name, *cells in rows}

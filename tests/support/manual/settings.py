@@ -59,7 +59,7 @@ def providers(reader):
     reader.saw('Name = "genome"')
 
 
-def backends(reader):
+def writing_a_backend(reader):
     _let_pip_install(reader)
     yield
 
@@ -158,12 +158,13 @@ def indications(reader):
 BY_PAGE = {
     "README": without_a_server,
     "quickstart": without_a_server,
-    "faults": without_a_server,
+    "testing": without_a_server,
     "wbem": prints("JSIM_BatchQueue"),
     "mock": prints("1 passed", "1 passed", "1 passed"),
     "console": prints("http://127.0.0.1:5988/"),
     "staging": prints("sorted.txt"),
     "ssh": ssh_hosts,
-    **{each.__name__: each for each in (providers, backends, clusters, forwarding, tls, soap, ldap)},
+    "writing-a-backend": writing_a_backend,
+    **{each.__name__: each for each in (providers, clusters, forwarding, tls, soap, ldap)},
     **{each.__name__: each for each in (interactive, checkpoints, metrics, indications)},
 }
