@@ -14,6 +14,11 @@ _PUMP_BYTES = 1 << 20
 
 
 class Capture:
+    """Copies what a job writes to `job_end` into a file, and leaves `reserve` bytes of the disk free.
+
+    What can't be written stays in the pipe, so the job waits and nothing is lost.
+    """
+
     def __init__(self, path: str, owner: tuple[int, int] | None, reserve: int) -> None:
         self.reserve = reserve
         self._is_ending = False
@@ -32,6 +37,7 @@ class Capture:
             os.fchown(self.job_end, *self._owner)  # lets the job reopen it as /dev/stdout
 
     def close_job_end(self) -> None:
+        """Let go of the runner's copy, so that the pipe ends when the job closes its own. It may be repeated."""
         if self.job_end >= 0:
             os.close(self.job_end)
             self.job_end = -1
@@ -53,10 +59,12 @@ class Capture:
         self.size = size
 
     def sync(self) -> None:
+        """Put what has been copied so far on disk."""
         if self._file is not None:
             os.fsync(self._file)
 
     def pump(self, events: int) -> None:
+        """Act on the events that poll gave for `pipe`. A write that fails sets `stalled`, and raises nothing."""
         if not events & select.POLLIN:
             self.at_end = True
             return
@@ -64,7 +72,8 @@ class Capture:
             self.size += self._write()
             self.is_behind = False
         except OSError:
-            self.stalled = self.is_behind = True
+            self.stalled = True
+            self.is_behind = True
 
     def _write(self) -> int:
         reserve = reserve_for_output(self.reserve, self.size)
@@ -85,6 +94,7 @@ class Capture:
         self.stalled = False
 
     def close(self) -> None:
+        """Put the file on disk and release every descriptor. What is still in the pipe is dropped."""
         self.close_job_end()
         os.close(self.pipe)
         if self._file is not None:
@@ -94,13 +104,17 @@ class Capture:
 
 def drain(captures: Iterable[Capture]) -> bool:
     """Take what is in the pipes now; False if it can't be written. A stranger may hold them open for ever."""
-    poller, by_pipe = select.poll(), {each.pipe: each for each in captures if not each.at_end}
+    by_pipe = {each.pipe: each for each in captures if not each.at_end}
+    poller = select.poll()
     for pipe in by_pipe:
         poller.register(pipe, select.POLLIN)
-    while ready := poller.poll(0):
+    ready = poller.poll(0)
+    while ready:
         for pipe, events in ready:
-            if not (capture := by_pipe[pipe]).stalled:
+            capture = by_pipe[pipe]
+            if not capture.stalled:
                 capture.pump(events)
             if capture.at_end or capture.stalled:
                 poller.unregister(pipe)
+        ready = poller.poll(0)
     return not any(each.stalled for each in by_pipe.values())

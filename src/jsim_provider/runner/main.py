@@ -20,7 +20,15 @@ from jsim_provider.runner.supervision import Supervision
 _LOOK_AT_CLOCK_SECONDS = 5  # for it may jump
 
 
+def _poll_milliseconds(seconds: float) -> float | None:
+    if seconds == math.inf:
+        return None
+    return max(seconds, 0) * 1000
+
+
 class Runner:
+    """Starts the jobs that a server sends, and writes each one's outcome to its record before reporting it."""
+
     def __init__(self, listener: socket.socket, record_file: int) -> None:
         self._listener = listener
         self._record_file = record_file
@@ -37,23 +45,30 @@ class Runner:
             signal.signal(number, lambda *_: None)
 
     def run(self) -> None:
+        """Serve until there is no job, and the server has gone or TERM has come. The records are then on disk."""
         self._accept()
         while self._job or (self._server and not self._retiring):
             self._step()
         os.fsync(self._record_file)  # no server may see the result before the power fails
 
     def _step(self) -> None:
-        job, control = self._job, self._server or self._listener
-        timeout = min(self._mind_window(job), job.attend()) if job else math.inf
+        """Do what is due, wait for something to happen, and act on it."""
         poller = select.poll()
-        poller.register(control, select.POLLIN)
+        poller.register(self._server or self._listener, select.POLLIN)
         poller.register(self._signals, select.POLLIN)
-        captures = {each.pipe: each for each in (job.captures if job else ()) if not (each.at_end or each.stalled)}
+        job = self._job
+        timeout = math.inf
+        captures = {}
+        doorbell = None
+        if job:
+            timeout = min(self._mind_window(job), job.attend())
+            captures = {each.pipe: each for each in job.captures if not (each.at_end or each.stalled)}
+            doorbell = job.doorbell
         for pipe in captures:
             poller.register(pipe, select.POLLIN)
-        if doorbell := job and job.doorbell:
+        if doorbell:
             poller.register(doorbell, select.POLLIN)
-        for descriptor, events in poller.poll(None if timeout == math.inf else max(timeout, 0) * 1000):
+        for descriptor, events in poller.poll(_poll_milliseconds(timeout)):
             if descriptor == doorbell:
                 continue
             if descriptor in captures:
@@ -72,14 +87,16 @@ class Runner:
         closes_at, verb = self._window_end
         if self._server or closes_at == math.inf:
             return math.inf
-        if (remaining := closes_at - time.time()) > 0:
+        remaining = closes_at - time.time()
+        if remaining > 0:
             return min(remaining, _LOOK_AT_CLOCK_SECONDS)
         self._window_end = math.inf, verb
         getattr(job, verb)()
         return math.inf
 
     def _take_signals(self) -> None:
-        self._retiring |= signal.SIGTERM in os.read(self._signals, 4096)
+        if signal.SIGTERM in os.read(self._signals, 4096):
+            self._retiring = True
         if self._job and self._retiring:
             self._job.retire()
         elif self._job:
@@ -92,7 +109,8 @@ class Runner:
                 self._send("output")
         while job.news:
             self._send(*job.news.pop(0))
-        if outcome := job.finish():
+        outcome = job.finish()
+        if outcome:
             self._job = None
             self._watches.clear()
             self._window_end = math.inf, "pause"
@@ -141,6 +159,7 @@ class Runner:
             self._job = Supervision(launch, self._save)
 
     def _save(self, record: Record) -> None:
-        if len(packed := pack(record)) > RECORD_SIZE:  # of its two long texts, this one can be spared
+        packed = pack(record)
+        if len(packed) > RECORD_SIZE:  # of its two long texts, this one can be spared
             packed = pack({**record, "checkpoint": ""})
         os.pwrite(self._record_file, packed, self._record_at)

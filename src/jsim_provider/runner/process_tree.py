@@ -14,6 +14,8 @@ helpers: set[int] = set()
 
 
 class Stat(NamedTuple):
+    """One process's use of the host. With its ID, `start_ticks` tells it from any later process."""
+
     cpu_seconds: float  # with that of the children it has waited for
     resident_bytes: int
     start_ticks: int
@@ -29,7 +31,7 @@ def _read(path: str) -> bytes:
 
 
 def descendants(root: int) -> list[int]:
-    """Parents come before their children."""
+    """Every process below this one, except the `helpers`. Parents come before their children."""
     found = [root]
     for pid in found:
         with suppress(OSError):
@@ -48,9 +50,15 @@ def _stat_fields(pid: int) -> list[bytes]:
 
 
 def stat(pid: int) -> Stat | None:
-    if not (fields := _stat_fields(pid)):
+    """What the kernel has counted for a process, or None if it has gone."""
+    fields = _stat_fields(pid)
+    if not fields:
         return None
-    return Stat(sum(map(int, fields[11:15])) / _TICKS_A_SECOND, int(fields[21]) * _PAGE_SIZE, int(fields[19]))
+    return Stat(
+        cpu_seconds=sum(map(int, fields[11:15])) / _TICKS_A_SECOND,
+        resident_bytes=int(fields[21]) * _PAGE_SIZE,
+        start_ticks=int(fields[19]),
+    )
 
 
 def name_of(pid: int) -> bytes:
@@ -68,12 +76,18 @@ def proportional_bytes(pids: Iterable[int]) -> int:
     """Resident memory with each shared page counted once. Slower than `measure`."""
     total = 0
     for pid in pids:
-        kilobytes = _read(f"/proc/{pid}/smaps_rollup").partition(b"\nPss:")[2].split(maxsplit=1)
-        total += int(kilobytes[0]) * 1024 if kilobytes else measure([pid])[1]
+        _, _, after_label = _read(f"/proc/{pid}/smaps_rollup").partition(b"\nPss:")
+        words = after_label.split(maxsplit=1)
+        if words:
+            total += int(words[0]) * 1024
+        else:
+            _, resident_bytes = measure([pid])
+            total += resident_bytes
     return total
 
 
 def send(pids: Iterable[int], number: int) -> None:
+    """Signal each process, passing over those that have gone or are not ours to signal."""
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)
@@ -83,14 +97,18 @@ def freeze(roots: Iterable[int]) -> list[int]:
     """Stop the descendants of these processes, those forked meanwhile too."""
     roots = list(roots)
     stopped: dict[int, None] = {}
-    while fresh := [pid for root in roots for pid in descendants(root) if pid not in stopped]:
+    while True:
+        fresh = []
+        for root in roots:
+            fresh += [pid for pid in descendants(root) if pid not in stopped]
+        if not fresh:
+            return list(stopped)
         send(fresh, signal.SIGSTOP)
         stopped.update(dict.fromkeys(fresh))
-    return list(stopped)
 
 
 def thaw(root: int) -> None:
-    """Children first, so that no parent wakes to find its child stopped."""
+    """Continue a process's descendants, children first, so that no parent wakes to find its child stopped."""
     send(reversed(descendants(root)), signal.SIGCONT)
 
 
@@ -107,8 +125,11 @@ def stopped_writers(log: os.PathLike[str]) -> list[int]:
 def kill_strays(marker: bytes, leader: tuple[int, int] | None) -> None:
     """End what is left of a job whose runner has died. A process ID alone proves nothing: it may be reused."""
     strays = [pid for pid in _every_pid() if marker in _read(f"/proc/{pid}/environ").split(b"\0")]
-    if leader and (found := stat(leader[0])) and found.start_ticks == leader[1]:
-        strays.append(leader[0])
+    if leader:
+        leader_pid, start_ticks = leader
+        found = stat(leader_pid)
+        if found and found.start_ticks == start_ticks:
+            strays.append(leader_pid)
     strays = [pid for pid in strays if pid != os.getpid()]
     send(strays, signal.SIGSTOP)
     send([*strays, *freeze(strays)], signal.SIGKILL)

@@ -32,7 +32,10 @@ def main() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     prctl = ctypes.CDLL(None).prctl
     gc.freeze()
-    while descriptors := socket.recv_fds(requests, 1, 2)[1]:
+    while True:
+        _, descriptors, _, _ = socket.recv_fds(requests, bufsize=1, maxfds=2)
+        if not descriptors:  # the server has gone
+            return
         if os.fork() == 0:
             requests.close()
             if prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):

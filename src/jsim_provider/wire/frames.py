@@ -12,6 +12,8 @@ SCHEME = b"MIT-MAGIC-COOKIE-1"
 
 
 class Kind(IntEnum):
+    """What a frame is for. A daemon may be older than the terminal, so these numbers never change."""
+
     # The first frame, with a Greeting as JSON
     ATTACH = 1
     EXEC = 2
@@ -31,15 +33,20 @@ class Kind(IntEnum):
 
 
 class Frame(NamedTuple):
+    """One message in either direction. Its `Kind` says what `number` and `data` mean."""
+
     kind: int
     number: int = 0
     data: bytes = b""
 
     def packed(self) -> bytes:
+        """The bytes to send: a `HEAD`, then the data."""
         return HEAD.pack(self.kind, self.number, len(self.data)) + self.data
 
 
 class Greeting(NamedTuple):
+    """What a terminal says of itself as it connects, and the command that it wants run, if any."""
+
     terminal: str  # stays the same when a terminal connects again
     size: tuple[int, int] | None = None
     term: str | None = None
@@ -49,9 +56,12 @@ class Greeting(NamedTuple):
 
 
 def byte_order(setup: bytes) -> str:
-    """For `struct`, from the first byte that an X client sends."""
-    return ">" if setup.startswith(b"B") else "<"
+    """The prefix for `struct`, from the first byte that an X client sends."""
+    if setup.startswith(b"B"):
+        return ">"
+    return "<"
 
 
 def padded(field: bytes) -> bytes:
+    """Filled with zeros to a multiple of four bytes, as the X protocol wants its fields."""
     return field + bytes(-len(field) % 4)

@@ -27,6 +27,8 @@ _OTHER_KERNEL = "Use a kernel with CONFIG_MEM_SOFT_DIRTY, or take full checkpoin
 
 
 class Capability(NamedTuple):
+    """What one trial found, in words for an administrator."""
+
     name: str
     available: bool
     description: str  # or why it is not available
@@ -34,14 +36,20 @@ class Capability(NamedTuple):
 
 
 def namespace_kinds(wanted: set[str]) -> list[str]:
-    """With those that they need: a /proc to match the PIDs, and privileges for whoever is not root."""
-    return sorted(wanted) + ["mnt"] * ("pid" in wanted) + ["user"] * bool(wanted and os.geteuid())
+    """The wanted namespaces, with those that they need."""
+    kinds = sorted(wanted)
+    if "pid" in wanted:  # for a /proc that matches the PIDs
+        kinds.append("mnt")
+    if wanted and os.geteuid() != 0:  # for the privileges to make the others
+        kinds.append("user")
+    return kinds
 
 
 def _run(command: list[str], given: bytes = b"") -> str:
     done = subprocess.run(command, input=given, capture_output=True, timeout=_TRIAL_SECONDS, check=False)
     if done.returncode:
-        raise UnsupportedError(" ".join(done.stderr.decode(errors="replace").split())[-300:] or "Its trial failed")
+        complaint = " ".join(done.stderr.decode(errors="replace").split())
+        raise UnsupportedError(complaint[-300:] or "Its trial failed")
     return done.stdout.decode(errors="replace")
 
 
@@ -58,6 +66,11 @@ def _require_root() -> None:
 
 
 class Capabilities:
+    """Tries each kind of confinement and checkpoint off the event loop.
+
+    A success is kept, and a failure is tried again later.
+    """
+
     def __init__(self, config: ConfinementConfig) -> None:
         self._config = config
         self._criu_version: tuple[int, ...] = ()
@@ -78,6 +91,7 @@ class Capabilities:
         return map(self._known.wait_for, self._trials)
 
     async def try_all(self) -> None:
+        """Return once every capability has been tried."""
         await asyncio.to_thread(lambda: list(self))
 
     def latest(self) -> list[Capability]:
@@ -85,28 +99,34 @@ class Capabilities:
         return [self._known.latest(name) or Capability(name, False, _UNTRIED) for name in self._trials]
 
     def require(self, name: str) -> None:
-        """Raises NotYetKnownError while it is being tried."""
-        if not (found := self._known.get(name)).available:
+        """Raises UnsupportedError, with the remedy, if the host lacks it; NotYetKnownError while it is being tried."""
+        found = self._known.get(name)
+        if not found.available:
             raise UnsupportedError(f"This host lacks the capability {name!r}: {found.description}. {found.remedy}")
 
     def _try(self, name: str) -> Capability:
-        if name.startswith("criu ") and not (criu := self._known.wait_for("criu")).available:
-            return criu._replace(name=name)
+        if name.startswith("criu "):
+            criu = self._known.wait_for("criu")
+            if not criu.available:
+                return criu._replace(name=name)
         trial, remedy = self._trials[name]
         try:
             return Capability(name, True, trial())
         except (UnsupportedError, OSError, subprocess.TimeoutExpired) as error:
-            return Capability(name, False, str(error).rstrip("."), remedy)
+            return Capability(name, available=False, description=str(error).rstrip("."), remedy=remedy)
 
     def _namespaces(self) -> str:
         _try_out({"net", "pid", "ipc", "uts"})
         return "Network, PID, IPC and UTS namespaces"
 
     def _cgroup(self) -> str:
-        if parent := cgroups.unified_parent(self._config.cgroup):
+        parent = cgroups.unified_parent(self._config.cgroup)
+        version = 1
+        if parent:
+            version = 2
             cgroups.enable_controllers(parent)
-        _try_out(set(), groups=cgroups.cgroups_for(parent, 1, 1 << 30, 100))
-        return f"CPU, memory and thread limits with cgroup v{2 if parent else 1}"
+        _try_out(set(), groups=cgroups.cgroups_for(parent, cpus=1, memory=1 << 30, tasks=100))
+        return f"CPU, memory and thread limits with cgroup v{version}"
 
     def _firewall(self) -> str:
         _require_root()
@@ -143,6 +163,7 @@ class Capabilities:
         return "The same, saving only the pages that changed"
 
     def _criu_for_others(self) -> str:
-        if not int(status_of("self")["CapEff"][0], 16) >> _CAP_SYS_RESOURCE & 1:
+        effective = int(status_of("self")["CapEff"][0], 16)
+        if not effective & (1 << _CAP_SYS_RESOURCE):
             raise UnsupportedError("Without CAP_SYS_RESOURCE, CRIU can't read the limits of another user's process")
         return "The same for jobs that are not root's"

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 
 from jsim_provider.backends.attempt import disk_reserve, inherited_variables, limits_of, output_limit, variables_of
-from jsim_provider.backends.local.allowance import niceness_for, soft_limits_for
+from jsim_provider.backends.local.process_limits import niceness_for, soft_limits_for
 from jsim_provider.backends.local.script_copies import ScriptCopies
 from jsim_provider.backends.protocol import STREAMS, BackendContext, Order
 from jsim_provider.batch.features import has_sandbox
@@ -30,15 +30,21 @@ def search_path(spec: JobSpec, user: UnixUser) -> list[bytes]:
 
 
 def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> Launch:
-    job, spec, limits = order.job, order.spec, limits_of(order)
+    """All that a runner needs to start this attempt and hold it to its limits, except any confinement."""
+    job = order.job
+    spec = order.spec
+    limits = limits_of(order)
     login = login_of(job.owner)
-    redirections, output_file = (spec.stdin, spec.stdout, spec.stderr), context.folder.relative_output_file
+    redirections = (spec.stdin, spec.stdout, spec.stderr)
+    identity = None
+    if not user.is_self:
+        identity = (user.uid, user.gid, list(user.groups))
     return {
-        "key": (job.id, attempt := job.attempt),
+        "key": (job.id, job.attempt),
         "argv": _argv(order, user, context),
         "environment": _environment(order, user, context),
         "directory": spec.working_directory or user.home,
-        "identity": None if user.is_self else (user.uid, user.gid, list(user.groups)),
+        "identity": identity,
         "limits": list(login.limits),
         "soft_limits": soft_limits_for(spec.soft_limits, user.is_self),
         "niceness": niceness_for(spec.niceness, user, login),
@@ -46,7 +52,7 @@ def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> La
         "job_limits": job_limits(spec, job.owner),
         "redirections": {number: path for number, path in enumerate(redirections) if path},
         "appends": spec.append_output,
-        "output": [output_file(job.id, attempt, stream) for stream in STREAMS],
+        "output": [context.folder.relative_output_file(job.id, job.attempt, stream) for stream in STREAMS],
         "wall": limits.wall,
         "cpu": limits.cpu,
         "memory": limits.memory,
@@ -81,11 +87,20 @@ def _environment(order: Order, user: UnixUser, context: BackendContext) -> dict[
 
 
 def _interaction(order: Order, context: BackendContext) -> Interaction | None:
-    job, spec = order.job, order.spec
+    job = order.job
+    spec = order.spec
     if not (spec.inout or spec.open_session or spec.x11):
         return None
     path = socket_path(context.folder.runners, job.id, job.attempt)
     return Interaction(socket=path, inout=spec.inout, open_session=spec.open_session, x11=spec.x11)
+
+
+def _hard_limit(owner: str, kind: int) -> int:
+    for login_kind, _, hard in login_limits(owner):
+        if login_kind == kind:
+            return hard
+    _, hard = resource.getrlimit(kind)
+    return hard
 
 
 def job_limits(spec: JobSpec, owner: str) -> list[tuple[int, int]]:
@@ -95,7 +110,7 @@ def job_limits(spec: JobSpec, owner: str) -> list[tuple[int, int]]:
         if limit.name == "THREADS":  # its cgroup holds it to that
             continue
         kind = getattr(resource, f"RLIMIT_{limit.name}")
-        ceiling = next((hard for each, _, hard in login_limits(owner) if each == kind), resource.getrlimit(kind)[1])
+        ceiling = _hard_limit(owner, kind)
         if ceiling != resource.RLIM_INFINITY and limit.value > ceiling:
             raise InvalidError(
                 f"The limit {limit.name} is {limit.value:,}, above its owner's hard limit of {ceiling:,}"
@@ -110,19 +125,32 @@ def check_command(spec: JobSpec, user: UnixUser) -> None:
         spec = replace(spec, executable=launcher_of(spec)[0])
     if spec.after or _may_be_staged(spec):
         return
-    directory = b"/" if has_sandbox(spec) else spec.working_directory or user.home
+    directory = spec.working_directory or user.home
+    if has_sandbox(spec):
+        directory = b"/"
     if _may_look(directory + b"/.", user) and not os.path.isdir(directory):
         raise InvalidError(f"The working directory {os.fsdecode(directory)!r} does not exist")
-    searched = b"/" not in spec.executable
-    if has_sandbox(spec) and not searched and not spec.executable.startswith(b"/"):
-        raise InvalidError(f"The executable {os.fsdecode(spec.executable)!r} is not among the files that are staged in")
-    folders = search_path(spec, user) if searched else [b""]
+    _check_executable(spec, user, directory)
+
+
+def _check_executable(spec: JobSpec, user: UnixUser, directory: bytes) -> None:
+    name = os.fsdecode(spec.executable)
+    is_searched = b"/" not in spec.executable
+    if has_sandbox(spec) and not is_searched and not spec.executable.startswith(b"/"):
+        raise InvalidError(f"The executable {name!r} is not among the files that are staged in")
+    folders = [b""]
+    if is_searched:
+        folders = search_path(spec, user)
     candidates = [os.path.join(directory, folder, spec.executable) for folder in folders]
     for path in candidates:
         if not _may_look(path, user) or (os.access(path, os.X_OK) and os.path.isfile(path)):
             return
-    problem = "is not an executable file" if any(map(os.path.exists, candidates)) else "was not found"
-    raise InvalidError(f"The executable {os.fsdecode(spec.executable)!r} {problem}{' in PATH' * searched}")
+    problem = "was not found"
+    if any(map(os.path.exists, candidates)):
+        problem = "is not an executable file"
+    if is_searched:
+        problem += " in PATH"
+    raise InvalidError(f"The executable {name!r} {problem}")
 
 
 def _may_be_staged(spec: JobSpec) -> bool:
@@ -138,12 +166,18 @@ def _may_look(path: bytes, user: UnixUser) -> bool:
     """Whether an answer about this path tells the user nothing that they could not find out alone."""
     if user.is_self:
         return True
-    for folder in reversed(PurePosixPath(os.fsdecode(path)).joinpath("x").parents[1:]):
-        for step in (resolved := PurePosixPath(os.path.realpath(folder)), *resolved.parents):
-            try:
-                status = os.stat(step)
-            except OSError:
-                continue
-            if not status.st_mode & (stat.S_IXUSR if status.st_uid == user.uid else stat.S_IXOTH):
-                return False
+    for folder in reversed(PurePosixPath(os.fsdecode(path)).parents):
+        resolved = PurePosixPath(os.path.realpath(folder))
+        if any(_is_closed_to(user, each) for each in (resolved, *resolved.parents)):
+            return False
     return not os.path.islink(path.removesuffix(b"/."))
+
+
+def _is_closed_to(user: UnixUser, folder: PurePosixPath) -> bool:
+    try:
+        status = os.stat(folder)
+    except OSError:
+        return False
+    if status.st_uid == user.uid:
+        return not status.st_mode & stat.S_IXUSR
+    return not status.st_mode & stat.S_IXOTH

@@ -20,11 +20,15 @@ from jsim_provider.state_folder import StateFolder
 
 
 def is_confined(spec: JobSpec, queue: Queue) -> bool:
+    """Whether the job or its queue asks for anything that a `Planner` must look at."""
     return bool(spec.fault_tolerance or spec.network is not None or queue.backend_options)
 
 
 def image_folder(state: StateFolder, job: Job, attempt: int) -> Path:
-    """With the time, because a store that was restored from a backup gives IDs out again."""
+    """Where an attempt's checkpoints are kept.
+
+    The name has the time of submission, because a store that was restored from a backup gives IDs out again.
+    """
     return state.path / "checkpoints" / f"{job.id}.{attempt}.{job.submission.submitted_at:.6f}"
 
 
@@ -34,6 +38,8 @@ def has_checkpoint(state: StateFolder, job: Job) -> bool:
 
 
 class Planner:
+    """Decides, in the server, on the container and the checkpoints that a runner is to give a job."""
+
     def __init__(self, context: BackendContext) -> None:
         self._config = context.config.confinement
         self._state = context.folder
@@ -41,7 +47,8 @@ class Planner:
 
     def confinement(self, spec: JobSpec, owner: str, queue: Queue) -> Confinement | None:
         """Refuses a job that this host or queue can't give all it asks for. May raise NotYetKnownError."""
-        wanted, rules = spec.fault_tolerance or FaultTolerance(), job_rules(spec.network, queue)
+        wanted = spec.fault_tolerance or FaultTolerance()
+        rules = job_rules(spec.network, queue)
         check_tolerance(spec, wanted)
         kinds = {name.replace("network", "net") for name in wanted.namespaces}
         if rules is not None:
@@ -51,33 +58,53 @@ class Planner:
         if rules or ("gsiftp" in transfer_schemes(spec) and staging_rules(spec.network, queue)):
             self.capabilities.require("firewall")
         if checkpointer_of(wanted) == CRIU:
-            self.capabilities.require("criu" if unix_user(owner).is_self else "criu for other users")
-            if "sockets" in wanted.software_resources:
-                self.capabilities.require("criu with sockets")
-            if "incremental" in wanted.modes:
-                self.capabilities.require("criu incremental")
-            kinds |= {"pid", "ipc"} if uses_ipc(wanted) else {"pid"}  # where its PIDs are free to be restored
+            self._require_criu(wanted, owner)
+            kinds.add("pid")  # where its PIDs are free to be restored
+            if uses_ipc(wanted):
+                kinds.add("ipc")
         if kinds:
             self.capabilities.require("namespaces")
-        groups = self._cgroups(spec) if wanted.container == "cgroup" else {}
+        groups = {}
+        if wanted.container == "cgroup":
+            groups = self._cgroups(spec)
         if not (kinds or groups):
             return None
-        firewall = firewall_for(rules) if rules else None
+        firewall = None
+        if rules:
+            firewall = firewall_for(rules)
         return Confinement(namespaces=namespace_kinds(kinds), firewall=firewall, cgroups=groups)
+
+    def _require_criu(self, wanted: FaultTolerance, owner: str) -> None:
+        if unix_user(owner).is_self:
+            self.capabilities.require("criu")
+        else:
+            self.capabilities.require("criu for other users")
+        if "sockets" in wanted.software_resources:
+            self.capabilities.require("criu with sockets")
+        if "incremental" in wanted.modes:
+            self.capabilities.require("criu incremental")
 
     def _cgroups(self, spec: JobSpec) -> dict[str, dict[str, str]]:
         self.capabilities.require("cgroup")
         threads = next((limit.value for limit in spec.rlimits if limit.name == "THREADS"), None)
         parent = cgroups.unified_parent(self._config.cgroup)
-        return cgroups.cgroups_for(parent, None if spec.exclusive else spec.cpus, spec.memory_bytes, threads)
+        cpus = None
+        if not spec.exclusive:
+            cpus = spec.cpus
+        return cgroups.cgroups_for(parent, cpus=cpus, memory=spec.memory_bytes, tasks=threads)
 
     def checkpoints(self, job: Job, spec: JobSpec) -> CheckpointPlan | None:
+        """How this attempt's checkpoints are to be taken, or None if the job asks for none."""
         wanted = spec.fault_tolerance
-        if not (wanted and (checkpointer := checkpointer_of(wanted))):
+        checkpointer = checkpointer_of(wanted)
+        if not (wanted and checkpointer):
             return None
+        criu = None
+        if checkpointer == CRIU:
+            criu = system_program(self._config.criu)
         return CheckpointPlan(
             folder=str(image_folder(self._state, job, job.attempt)),
-            criu=system_program(self._config.criu) if checkpointer == CRIU else None,
+            criu=criu,
             initiators=list(initiators_of(wanted)),
             period=wanted.period_seconds,
             incremental="incremental" in wanted.modes,

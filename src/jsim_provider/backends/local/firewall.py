@@ -14,6 +14,7 @@ _LINK = {4: "198.19.255.0/24", 6: "fd00::/64"}
 _GATEWAY = {4: "198.19.255.2", 6: "fd00::2"}  # which stands for the host's own address below
 _LOCALHOST = {4: ip_address("127.0.0.1"), 6: ip_address("::1")}
 _FAMILY = {4: "ip", 6: "ip6"}
+_ICMP = {4: "icmp", 6: "ipv6-icmp"}
 _TABLE = """
 table inet jsim {{
     chain to_host {{
@@ -44,6 +45,7 @@ table inet jsim {{
 
 
 def system_program(name: str) -> str:
+    """The path of a program in PATH or an sbin folder. Raises UnsupportedError if it is not installed."""
     found = shutil.which(name) or shutil.which(name, path="/usr/local/sbin:/usr/sbin:/sbin")
     if found is None:
         raise UnsupportedError(f"{name} is not installed")
@@ -54,28 +56,45 @@ def _matches(opening: Opening, destination: object) -> Iterator[str]:
     version = opening.network.version
     address = f"{_FAMILY[version]} daddr {destination}"
     if opening.protocol == "icmp":
-        yield f"{address} meta l4proto {'icmp' if version == 4 else 'ipv6-icmp'}"
-    else:
-        yield from (f"{address} {opening.protocol} dport {first}-{last}" for first, last in opening.ports)
+        yield f"{address} meta l4proto {_ICMP[version]}"
+        return
+    for first, last in opening.ports:
+        yield f"{address} {opening.protocol} dport {first}-{last}"
 
 
 def _accepts(chosen: list[Opening]) -> str:
-    return "\n".join(f"{match} accept" for each in chosen for match in _matches(each, each.network))
+    lines = []
+    for opening in chosen:
+        for match in _matches(opening, opening.network):
+            lines.append(f"{match} accept")
+    return "\n".join(lines)
+
+
+def _redirects(loopback: list[Opening]) -> str:
+    """The rules that send what the job addresses to localhost on to the host's."""
+    lines = []
+    for opening in loopback:
+        version = opening.network.version
+        if _LOCALHOST[version] in opening.network:
+            for match in _matches(opening, _LOCALHOST[version]):
+                lines.append(f"{match} dnat {_FAMILY[version]} to {_GATEWAY[version]}")
+    return "\n".join(lines)
 
 
 def firewall_for(rules: Rules) -> Firewall:
+    """All that a runner needs to let out what the rules open, and refuse the rest.
+
+    Raises UnsupportedError if a program that it takes is not installed.
+    """
     # A ping of 127.0.0.1 or ::1 is answered by the job's own loopback.
     loopback = [each for each in openings(rules) if each.network.is_loopback and each.protocol != "icmp"]
     elsewhere = [each for each in openings(rules) if not each.network.is_loopback]
-    redirects = (
-        f"{match} dnat {_FAMILY[version]} to {_GATEWAY[version]}"
-        for each in loopback
-        if _LOCALHOST[version := each.network.version] in each.network
-        for match in _matches(each, _LOCALHOST[version])
-    )
     slirp = [system_program("slirp4netns"), "--configure", "--mtu=65520", f"--cidr={_LINK[4]}", "--disable-dns"]
-    slirp += ["--enable-sandbox", "--enable-seccomp", *([] if loopback else ["--disable-host-loopback"])]
-    sysctls, routes = dict[str, str](), list[str]()
+    slirp += ["--enable-sandbox", "--enable-seccomp"]
+    if not loopback:
+        slirp.append("--disable-host-loopback")
+    sysctls: dict[str, str] = {}
+    routes: list[str] = []
     pinged = {each.network.version for each in elsewhere if each.protocol == "icmp"}
     if pinged:  # their answers come in by another device than the route back names
         sysctls |= {"ipv4/conf/all/rp_filter": "0", "ipv4/conf/default/rp_filter": "0"}
@@ -95,7 +114,7 @@ def firewall_for(rules: Rules) -> Firewall:
         ip=system_program("ip"),
         slirp=slirp,
         rules=_TABLE.format(
-            redirects="\n".join(redirects), loopback=_accepts(loopback), elsewhere=_accepts(elsewhere), link=_LINK
+            redirects=_redirects(loopback), loopback=_accepts(loopback), elsewhere=_accepts(elsewhere), link=_LINK
         ),
         routes="".join(f"{route}\n" for route in routes),
         sysctls=sysctls,

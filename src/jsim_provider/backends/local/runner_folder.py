@@ -12,14 +12,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 import jsim_provider
-from jsim_provider.backends.local.link import Link
+from jsim_provider.backends.local.runner_connection import RunnerConnection
 from jsim_provider.host.login_limits import lift_hard_limits
 from jsim_provider.runner import process_tree
 from jsim_provider.runner.messages import RECORD_SIZE, RECORDS_A_RUNNER, read_record
 
 logger = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS = 1
+_FIRST_GREETING_TIMEOUT_SECONDS = 1
+_LONGEST_GREETING_TIMEOUT_SECONDS = 60
 _SPAWNER = "import sys; sys.path.append(sys.argv[1]); from jsim_provider.runner.spawner import main; main()"
 
 
@@ -47,6 +48,9 @@ class RunnerFolder:
 
     def _start_spawner(self) -> None:
         self._requests, theirs = socket.socketpair()
+        environment = {}
+        if "LD_LIBRARY_PATH" in os.environ:
+            environment["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
         with theirs, self._log.open("ab") as log:
             self._spawner = subprocess.Popen(
                 [sys.executable, "-I", "-S", "-c", _SPAWNER, str(Path(jsim_provider.__file__).parents[1])],
@@ -54,7 +58,7 @@ class RunnerFolder:
                 stdout=log,
                 stderr=log,
                 cwd=self.path.parent,  # so that runners find the output folder after the state folder is moved
-                env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
+                env=environment,
                 start_new_session=True,
             )
         if os.geteuid() == 0:
@@ -64,21 +68,22 @@ class RunnerFolder:
         # A socket's path may have only 107 bytes.
         return f"/proc/self/fd/{self._descriptor}/{name}.socket"
 
-    def _connect(self, name: str, link: Link) -> None:
+    def _connect(self, name: str, runner: RunnerConnection) -> None:
         connection = socket.socket(socket.AF_UNIX)
         try:
             connection.connect(self._socket_path(name))
         except OSError:
             connection.close()
             raise
-        link.attach(connection)
+        runner.attach(connection)
 
-    def create(self) -> Link:
+    def create(self) -> RunnerConnection:
+        """Start a runner, which can be sent a job at once. Raises OSError, and then leaves no files."""
         if self._spawner.poll() is not None:
             self._requests.close()
             self._start_spawner()
         name = secrets.token_hex(8)
-        link = Link(str(self.path / name), RECORDS_A_RUNNER, self._on_message)
+        runner = RunnerConnection(str(self.path / name), RECORDS_A_RUNNER, self._on_message)
         try:
             with (
                 (self.path / f"{name}.record").open("wb", 0) as record,
@@ -87,37 +92,43 @@ class RunnerFolder:
                 os.posix_fallocate(record.fileno(), 0, RECORDS_A_RUNNER * RECORD_SIZE)
                 listener.bind(self._socket_path(name))
                 listener.listen()
-                self._connect(name, link)
+                self._connect(name, runner)
                 socket.send_fds(self._requests, [b"+"], [listener.fileno(), record.fileno()])
         except OSError:
-            link.discard()
+            runner.discard()
             raise
-        return link
+        return runner
 
-    async def reconnect(self) -> list[Link]:
+    async def reconnect(self) -> list[RunnerConnection]:
         """Every runner that an earlier server left, alive or not, once its record is current."""
-        links = []
+        runners = []
         for record in self.path.glob("*.record"):
-            link = Link(str(record.with_suffix("")), record.stat().st_size // RECORD_SIZE, self._on_message)
-            links.append(link)
+            runner = RunnerConnection(
+                str(record.with_suffix("")), record.stat().st_size // RECORD_SIZE, self._on_message
+            )
+            runners.append(runner)
             try:
-                self._connect(record.stem, link)
+                self._connect(record.stem, runner)
             except (ConnectionRefusedError, FileNotFoundError):
-                link.connection_lost(None)
-        await self._await_greetings(links)
-        return links
+                runner.connection_lost(None)
+        await self._await_greetings(runners)
+        return runners
 
-    async def _await_greetings(self, links: list[Link]) -> None:
+    async def _await_greetings(self, runners: list[RunnerConnection]) -> None:
         """Until a runner answers, nobody knows which jobs it has started. So a stopped one is made to go on."""
-        greetings = asyncio.gather(*(link.settled.wait() for link in links))
-        patience = _PATIENCE_SECONDS
-        while (await asyncio.wait([greetings], timeout=patience))[1]:
-            silent = sum(not link.settled.is_set() for link in links)
-            logger.warning("Waiting for %d of the runners in %s to answer", silent, self.path)
+        greetings = asyncio.gather(*(runner.settled.wait() for runner in runners))
+        timeout = _FIRST_GREETING_TIMEOUT_SECONDS
+        while True:
+            await asyncio.wait([greetings], timeout=timeout)
+            if greetings.done():
+                return
+            silent = [runner for runner in runners if not runner.settled.is_set()]
+            logger.warning("Waiting for %d of the runners in %s to answer", len(silent), self.path)
             process_tree.send(process_tree.stopped_writers(self._log), signal.SIGCONT)
-            patience = min(2 * patience, 60)
+            timeout = min(2 * timeout, _LONGEST_GREETING_TIMEOUT_SECONDS)
 
     def close(self) -> None:
+        """End the spawner. The runners that it made go on."""
         self._requests.close()
         self._spawner.send_signal(signal.SIGCONT)  # a stopped one would never leave
         self._spawner.wait()

@@ -48,7 +48,8 @@ def _holds(path: Path, script: bytes) -> bool:
 def _write(path: Path, script: bytes, user: UnixUser) -> None:
     make_reachable(path.parent)
     path.unlink(missing_ok=True)  # a job that is reading the old one goes on with it
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o500), "wb") as file:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o500)
+    with open(descriptor, "wb") as file:
         file.write(script)
         os.fchmod(file.fileno(), 0o500)
         if not user.is_self:

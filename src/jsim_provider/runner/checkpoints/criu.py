@@ -31,7 +31,7 @@ def _hook(folder: Path, moment: str, function: Callable[[], None], *arguments: s
 
 
 class Criu:
-    """Failures are OSError."""
+    """Runs the `criu` program on one job. A run that fails, or outlasts `timeout` seconds, raises OSError."""
 
     def __init__(self, program: str, container: Container, timeout: float, tracks_changes: bool) -> None:
         self._program = program
@@ -40,7 +40,7 @@ class Criu:
         self._tracks_changes = tracks_changes
 
     def dump(
-        self, leader: int, pids: list[int], pipes: list[int], folder: Path, is_trusted: bool, parent: int | None
+        self, leader: int, pids: list[int], *, pipes: list[int], folder: Path, is_trusted: bool, parent: int | None
     ) -> int:
         """Gives the highest ID that a restore will need. `pipes` are our ends of the job's output.
 
@@ -50,8 +50,12 @@ class Criu:
             raise OSError(0, "a process has outlived its parent, so the job is no longer one tree")
         root = str(_inner_pid(leader))
         hook = _hook(folder, "post-dump", open_files.record, root, str(is_trusted))
-        tracking = ["--track-mem"] * self._tracks_changes + [f"--prev-images-dir=../{parent}"] * bool(parent)
-        self._run("dump", folder, [f"--tree={root}", "--leave-running", hook, *tracking], lambda: None)
+        options = [f"--tree={root}", "--leave-running", hook]
+        if self._tracks_changes:
+            options.append("--track-mem")
+        if parent:
+            options.append(f"--prev-images-dir=../{parent}")
+        self._run("dump", folder, options, prepare=lambda: None)
         (folder / "pipes").write_text(" ".join(str(os.fstat(pipe).st_ino) for pipe in pipes))
         return max(_inner_pid(f"{pid}/task/{task}") for pid in pids for task in os.listdir(f"/proc/{pid}/task"))
 
@@ -60,14 +64,20 @@ class Criu:
         inodes = (folder / "pipes").read_text().split()
         inherited = [f"--inherit-fd=fd[{pipe}]:pipe:[{inode}]" for pipe, inode in zip(pipes, inodes, strict=True)]
         options = ["--restore-detached", "--restore-sibling", _hook(folder, "post-restore", open_files.verify)]
-        self._run("restore", folder, options + inherited, self._container.join_cgroups, pipes)
+        self._run("restore", folder, options + inherited, prepare=self._container.join_cgroups, descriptors=pipes)
         leader = process_tree.descendants(os.getpid())[0]
         if int(open_files.status_of(leader)["PPid"][0]) != os.getpid():  # we would never hear of its end
             raise OSError(0, f"{self._program} must be CRIU itself, or exec it")
         return leader
 
     def _run(
-        self, verb: str, folder: Path, options: list[str], prepare: Callable[[], None], descriptors: Sequence[int] = ()
+        self,
+        verb: str,
+        folder: Path,
+        options: list[str],
+        *,
+        prepare: Callable[[], None],
+        descriptors: Sequence[int] = (),
     ) -> None:
         log = folder.parent / f"{verb}.log"
         with log.open("wb") as output:
@@ -92,4 +102,5 @@ class Criu:
             errors = [line for line in lines if "Error" in line and "RLIMIT_NOFILE" not in line]  # that is harmless
             if any("--tcp-established" in line for line in errors):
                 raise OSError(0, "it has an open TCP connection, which can't be saved")
-            raise OSError(0, f"CRIU: {' '.join(errors[:2])[:400] or f'exit code {process.returncode}'}")
+            problem = " ".join(errors[:2])[:400] or f"exit code {process.returncode}"
+            raise OSError(0, f"CRIU: {problem}")

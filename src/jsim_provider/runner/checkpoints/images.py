@@ -26,6 +26,8 @@ class Written(NamedTuple):
 
 
 class Manifest(TypedDict):
+    """What a restart needs to know of a checkpoint. It is stored as it is, so its keys can't change."""
+
     number: int
     output: list[int]  # the size of each stream
     written: list[tuple[bytes, int, int, int]]
@@ -37,14 +39,19 @@ class Manifest(TypedDict):
 
 
 class Images:
+    """The checkpoint folder of one attempt. Whenever a crash comes, `latest` is a checkpoint that is whole."""
+
     def __init__(self, folder: str) -> None:
         self.folder = Path(folder)
         self._pieces = self.folder / "pieces"
+        self.latest: Manifest | None = None
         manifest = self.folder / MANIFEST
-        self.latest: Manifest | None = marshal.loads(manifest.read_bytes()) if manifest.exists() else None
+        if manifest.exists():
+            self.latest = marshal.loads(manifest.read_bytes())
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
+        """An empty folder on the same file system as the checkpoints, which is removed after the block."""
         path = self.folder / "scratch"
         shutil.rmtree(path, ignore_errors=True)
         self.folder.parent.mkdir(0o700, exist_ok=True)
@@ -55,20 +62,32 @@ class Images:
             shutil.rmtree(path, ignore_errors=True)
 
     def chain(self) -> list[int]:
-        """The latest checkpoint and those that it builds on, oldest first."""
-        latest = self.latest
-        return list(range(latest.get("base", latest["number"]), latest["number"] + 1)) if latest else []
+        """The numbers of the latest checkpoint and of those that it builds on, oldest first."""
+        if self.latest is None:
+            return []
+        newest = self.latest["number"]
+        oldest = self.latest.get("base", newest)
+        return list(range(oldest, newest + 1))
 
     def has_room_in_chain(self) -> bool:
-        """Once the increments outweigh their base, a full checkpoint frees more than it costs."""
-        base, *increments = (
-            sum(file.lstat().st_size for file in (self.folder / str(number)).iterdir()) for number in self.chain()
-        )
+        """Whether the next checkpoint should be an increment.
+
+        Once the increments outweigh their base, a full checkpoint frees more than it costs.
+        """
+        base, *increments = map(self._size_of, self.chain())
         return len(increments) + 1 < _LONGEST_CHAIN and sum(increments) < base
 
+    def _size_of(self, number: int) -> int:
+        return sum(file.lstat().st_size for file in (self.folder / str(number)).iterdir())
+
     def commit(self, draft: Path, manifest: Manifest, in_pieces: bool) -> None:
-        """The previous checkpoint stays whole until this one is on disk."""
-        number, earlier = manifest["number"], self.chain()
+        """Make the files in `draft` the latest checkpoint.
+
+        The previous one stays whole until this one is on disk. `in_pieces` keeps the files as pieces, of which only the
+        new ones are written.
+        """
+        number = manifest["number"]
+        earlier = self.chain()
         if in_pieces:
             self._pieces.mkdir(exist_ok=True)
             manifest["pieces"] = {file.name: list(self._keep_pieces(file)) for file in list(draft.iterdir())}
@@ -91,7 +110,7 @@ class Images:
 
     def _keep_pieces(self, path: Path) -> Iterator[str]:
         with path.open("rb") as file:
-            while piece := file.read(_PIECE_BYTES):
+            for piece in iter(lambda: file.read(_PIECE_BYTES), b""):
                 name = hashlib.sha256(piece).hexdigest()
                 if not (self._pieces / name).exists():
                     self._write(self._pieces / name, piece)
@@ -116,4 +135,5 @@ class Images:
             yield folder
 
     def remove(self) -> None:
+        """Delete every checkpoint of the attempt, if it has any."""
         shutil.rmtree(self.folder, ignore_errors=True)

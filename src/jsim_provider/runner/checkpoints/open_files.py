@@ -13,12 +13,22 @@ from jsim_provider.runner import process_tree
 from jsim_provider.runner.checkpoints.images import Written
 
 Holding = tuple[int, bytes, int, int]  # the rights that it was opened with, its path, inode and owner
+_DELETED_INODE = -1
 _ANONYMOUS = (b"/dev/zero (deleted)", b"/SYSV", b"/memfd:")
 
 
 def status_of(pid: int | str) -> dict[str, list[str]]:
-    lines = (line.partition(":") for line in Path(f"/proc/{pid}/status").read_text(errors="replace").split("\n"))
-    return {name: values.split() for name, _, values in lines}
+    """The words of each line of /proc/PID/status, by its name. For a thread, give "PID/task/TID"."""
+    status = {}
+    for line in Path(f"/proc/{pid}/status").read_text(errors="replace").split("\n"):
+        name, _, values = line.partition(":")
+        status[name] = values.split()
+    return status
+
+
+def has_signal(mask: int, number: int) -> bool:
+    """Whether a signal is in one of the masks that `status_of` shows."""
+    return bool(mask & (1 << (number - 1)))
 
 
 def _links(pid: int, folder: str) -> Iterator[bytes]:
@@ -26,19 +36,34 @@ def _links(pid: int, folder: str) -> Iterator[bytes]:
 
 
 def _holdings(pid: int, numbers: list[str]) -> set[Holding]:
-    """All that CRIU would open by its path. A deleted file has the inode -1."""
-    found: set[Holding] = set()
+    """All that CRIU would open by its path."""
     names = ["cwd", "root", "exe", *(f"fd/{number}" for number in numbers)]
-    for link in (*_links(pid, "map_files"), *(os.fsencode(f"/proc/{pid}/{name}") for name in names)):
+    links = list(_links(pid, "map_files"))
+    links += [os.fsencode(f"/proc/{pid}/{name}") for name in names]
+    found: set[Holding] = set()
+    for link in links:
         with suppress(FileNotFoundError):  # a zombie holds nothing
-            if not (path := os.readlink(link)).startswith(b"/"):
-                continue
-            target = os.stat(link)
-            if path.startswith(_ANONYMOUS) and path.endswith(b" (deleted)"):
-                continue
-            inode = -1 if path.endswith(b" (deleted)") else 0 if path.startswith(b"/proc/") else target.st_ino
-            found.add((os.lstat(link).st_mode, path, inode, target.st_uid if inode else 0))
+            holding = _holding_behind(link)
+            if holding:
+                found.add(holding)
     return found
+
+
+def _holding_behind(link: bytes) -> Holding | None:
+    """None for what has no path, such as a pipe or anonymous memory."""
+    path = os.readlink(link)
+    if not path.startswith(b"/"):
+        return None
+    target = os.stat(link)
+    is_deleted = path.endswith(b" (deleted)")
+    if is_deleted and path.startswith(_ANONYMOUS):
+        return None
+    rights = os.lstat(link).st_mode
+    if is_deleted:
+        return rights, path, _DELETED_INODE, target.st_uid
+    if path.startswith(b"/proc/") or not target.st_ino:  # a restored process has other inodes in /proc
+        return rights, path, 0, 0
+    return rights, path, target.st_ino, target.st_uid
 
 
 def _named_sockets(pid: int) -> Iterator[bytes]:
@@ -50,14 +75,21 @@ def _named_sockets(pid: int) -> Iterator[bytes]:
 
 
 def record() -> None:
-    """CRIU runs this while it holds the processes still, which not even their owner can undo."""
-    destination, leader, is_trusted = Path(sys.argv[2]), int(sys.argv[3]), sys.argv[4] == "True"
+    """Write down what each process holds, for `verify`. Exits with the reason if that can't be restored safely.
+
+    CRIU runs this while it holds the processes still, which not even their owner can undo.
+    """
+    destination = Path(sys.argv[2])
+    leader = int(sys.argv[3])
+    is_trusted = sys.argv[4] == "True"
     held = {}
     for pid in (leader, *process_tree.descendants(leader)):
         numbers = os.listdir(f"/proc/{pid}/fd")
-        held[pid] = numbers, (files := _holdings(pid, numbers))
+        files = _holdings(pid, numbers)
+        held[pid] = numbers, files
         if not is_trusted:  # root would make these again, wherever their paths then lead
-            for path in (*(path for _, path, inode, _ in files if inode < 0), *_named_sockets(pid)):
+            deleted = [path for _, path, inode, _ in files if inode == _DELETED_INODE]
+            for path in (*deleted, *_named_sockets(pid)):
                 sys.exit(f"Error: it holds {os.fsdecode(path)}, and no deleted file or named socket is restored")
     destination.write_bytes(marshal.dumps(held))
 
@@ -74,14 +106,22 @@ def verify() -> None:
 
 
 def written_files(pids: Iterable[int]) -> list[Written]:
-    """Without those opened to append, which others may be writing too."""
+    """The files that these processes have open to write, except those opened to append, which others may share."""
     found = []
-    for link in (link for pid in pids for link in _links(pid, "fd")):
-        status = os.stat(link)
-        flags = int(Path(os.fsdecode(link.replace(b"/fd/", b"/fdinfo/"))).read_text().split()[3], 8)
-        if stat.S_ISREG(status.st_mode) and status.st_nlink and flags & os.O_ACCMODE and not flags & os.O_APPEND:
-            found.append(Written(os.readlink(link), status.st_ino, status.st_uid, status.st_size))
+    for pid in pids:
+        for link in _links(pid, "fd"):
+            status = os.stat(link)
+            flags = _open_flags(link)
+            is_named_file = stat.S_ISREG(status.st_mode) and status.st_nlink > 0
+            if is_named_file and flags & os.O_ACCMODE != os.O_RDONLY and not flags & os.O_APPEND:
+                path = os.readlink(link)
+                found.append(Written(path, inode=status.st_ino, owner=status.st_uid, size=status.st_size))
     return found
+
+
+def _open_flags(link: bytes) -> int:
+    details = Path(os.fsdecode(link.replace(b"/fd/", b"/fdinfo/"))).read_text()
+    return int(details.split()[3], 8)
 
 
 @contextmanager
@@ -98,13 +138,13 @@ def _reopened(file: Written) -> Iterator[str]:
 
 
 def keep(file: Written) -> None:
-    """On disk, for a checkpoint is of no use without it."""
+    """Put the file on disk, for a checkpoint is of no use without it."""
     with _reopened(file) as path:
         sync(path)
 
 
 def cut_back(file: Written) -> None:
-    """To its size at the checkpoint, for the job will write the rest again."""
+    """Shorten the file to its size at the checkpoint, for the job will write the rest again."""
     with _reopened(file) as path:
         if os.stat(path).st_size < file.size:
             raise OSError(0, f"{os.fsdecode(file.path)} has lost part of what the job had written")

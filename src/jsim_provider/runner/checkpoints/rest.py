@@ -10,7 +10,10 @@ from jsim_provider.runner import process_tree
 from jsim_provider.runner.checkpoints import open_files
 
 CRASHES = (signal.SIGKILL, signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
-_TRIES_TO_STOP, _TRIES_WITHOUT_ZOMBIES = 60, 5
+_TRIES_TO_STOP = 60
+_TRIES_WITHOUT_ZOMBIES = 5
+_STOPPED = "T"
+_ZOMBIE = "Z"
 
 
 def brought_to_rest() -> tuple[list[int], list[int]]:
@@ -24,11 +27,13 @@ def brought_to_rest() -> tuple[list[int], list[int]]:
         pids = process_tree.freeze([os.getpid()])
         time.sleep(tries * 0.002)
         with suppress(FileNotFoundError, ProcessLookupError):
-            tasks = [(pid, f"{pid}/task/{task}") for pid in pids for task in os.listdir(f"/proc/{pid}/task")]
-            states = {(pid, open_files.status_of(task)["State"][0]) for pid, task in tasks}
-            restful = "TZ" if tries > _TRIES_WITHOUT_ZOMBIES else "T"
-            if all(state in restful for _, state in states) and set(pids) == set(process_tree.descendants(os.getpid())):
-                return pids, [pid for pid, state in states if state == "T"]
+            states = _thread_states(pids)
+            accepted = {_STOPPED}
+            if tries > _TRIES_WITHOUT_ZOMBIES:
+                accepted.add(_ZOMBIE)
+            is_at_rest = all(state in accepted for _, state in states)
+            if is_at_rest and set(pids) == set(process_tree.descendants(os.getpid())):
+                return pids, [pid for pid, state in states if state == _STOPPED]
         process_tree.thaw(os.getpid())
         time.sleep(0.002)
     raise OSError(0, "its processes did not stop")
@@ -36,7 +41,10 @@ def brought_to_rest() -> tuple[list[int], list[int]]:
 
 @contextmanager
 def unharmed(pids: set[int]) -> Iterator[None]:
-    """What is read of a dying process is incomplete, and an image that holds a fatal signal would only crash again."""
+    """Raises OSError after the block if one of the processes is dying.
+
+    What is read of a dying process is incomplete, and an image that holds a fatal signal would only crash again.
+    """
     try:
         yield
     finally:
@@ -44,12 +52,28 @@ def unharmed(pids: set[int]) -> Iterator[None]:
             raise OSError(0, "a process died while it was being saved")
 
 
+def _thread_statuses(pid: int) -> list[dict[str, list[str]]]:
+    return [open_files.status_of(f"{pid}/task/{thread}") for thread in os.listdir(f"/proc/{pid}/task")]
+
+
+def _thread_states(pids: list[int]) -> set[tuple[int, str]]:
+    """Each process with each state that one of its threads is in."""
+    states = set()
+    for pid in pids:
+        for status in _thread_statuses(pid):
+            states.add((pid, status["State"][0]))
+    return states
+
+
 def _is_crashing(pid: int) -> bool:
     """A process that ends lets go of its memory first, and then of its files."""
     try:
-        tasks = [open_files.status_of(f"{pid}/task/{task}") for task in os.listdir(f"/proc/{pid}/task")]
+        threads = _thread_statuses(pid)
     except (FileNotFoundError, ProcessLookupError):
         return True
-    pending = [int(task[name][0], 16) for task in tasks for name in ("SigPnd", "ShdPnd")]
-    is_doomed = any(signals >> (number - 1) & 1 for signals in pending for number in CRASHES)
-    return is_doomed or not any("VmSize" in task for task in tasks)
+    pending = 0
+    for thread in threads:
+        pending |= int(thread["SigPnd"][0], 16) | int(thread["ShdPnd"][0], 16)
+    has_fatal_signal = any(open_files.has_signal(pending, number) for number in CRASHES)
+    has_memory = any("VmSize" in thread for thread in threads)
+    return has_fatal_signal or not has_memory

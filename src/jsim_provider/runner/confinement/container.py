@@ -23,7 +23,10 @@ _TOOL_SECONDS = 20
 
 
 class Container:
-    """`open` raises OSError. Call `close` whatever happens."""
+    """Sets up what a `Confinement` describes, and starts processes inside it.
+
+    `open` raises OSError. Call `close` whatever happens.
+    """
 
     def __init__(self, plan: Confinement) -> None:
         self._plan = plan
@@ -36,49 +39,54 @@ class Container:
         self._lifeline, self._our_end = os.pipe()
 
     def open(self, last_pid: int = 0) -> None:
-        """The job's processes are numbered after `last_pid`."""
+        """Make the cgroups, namespaces and firewall. The job's processes are numbered after `last_pid`."""
         for folder, settings in self._plan["cgroups"].items():
             os.makedirs(folder, exist_ok=True)
             for name, value in settings.items():
                 if "sw" not in name or Path(folder, name).exists():  # a kernel may not count swap
                     Path(folder, name).write_text(value)
-        if kinds := self._plan["namespaces"]:
-            self._make_namespaces(kinds, last_pid)
-        if firewall := self._plan["firewall"]:
-            self._connect(firewall)
+        if self._plan["namespaces"]:
+            self._make_namespaces(self._plan["namespaces"], last_pid)
+        if self._plan["firewall"]:
+            self._connect(self._plan["firewall"])
 
     def _make_namespaces(self, kinds: list[str], last_pid: int) -> None:
         problems, their_end = os.pipe()
         with open(problems) as file:
             try:
                 with self._forking():
-                    if (maker := os.fork()) == 0:
+                    maker = os.fork()
+                    if maker == 0:
                         self._make_and_hold(kinds, last_pid, their_end)
             finally:
                 os.close(their_end)
             problem = file.read()
         if self._forks_twice:
             os.waitpid(maker, 0)
-        for self.init in process_tree.descendants(os.getpid()):
-            process_tree.helpers.add(self.init)
+        for pid in process_tree.descendants(os.getpid()):
+            self.init = pid
+            process_tree.helpers.add(pid)
         if problem:
             raise OSError(0, problem)
-        for kind in filter(kinds.__contains__, linux.CLONE_FLAGS):
-            self._namespaces[kind] = os.open(f"/proc/{self.init}/ns/{kind}", os.O_RDONLY)
+        for kind in linux.CLONE_FLAGS:
+            if kind in kinds:
+                self._namespaces[kind] = os.open(f"/proc/{self.init}/ns/{kind}", os.O_RDONLY)
 
     def _make_and_hold(self, kinds: list[str], last_pid: int, problems: int) -> NoReturn:
         try:
             linux.unshare([kind for kind in kinds if kind != "pid" or self._forks_twice])
-            if not (self._forks_twice and os.fork()):
-                self._be_init(kinds, last_pid)
+            if self._forks_twice and os.fork() != 0:
+                os._exit(0)  # the child is the init
+            self._be_init(kinds, last_pid)
         except OSError as error:
             os.write(problems, str(error.strerror).encode())
         finally:
             os._exit(0)
 
     def _forking(self) -> AbstractContextManager[None]:
-        is_direct = "pid" in self._plan["namespaces"] and not self._forks_twice
-        return linux.children_in(self._namespaces.get("pid")) if is_direct else nullcontext()
+        if "pid" in self._plan["namespaces"] and not self._forks_twice:
+            return linux.children_in(self._namespaces.get("pid"))
+        return nullcontext()
 
     def _be_init(self, kinds: list[str], last_pid: int) -> NoReturn:
         def reap(*_: object) -> None:
@@ -92,8 +100,8 @@ class Container:
             linux.allow_pings()
         if last_pid:
             Path("/proc/sys/kernel/ns_last_pid").write_text(str(last_pid))
-        if firewall := self._plan["firewall"]:
-            for name, value in firewall["sysctls"].items():
+        if self._plan["firewall"]:
+            for name, value in self._plan["firewall"]["sysctls"].items():
                 Path("/proc/sys/net", name).write_text(value)
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -131,8 +139,8 @@ class Container:
             if not file.read(1):
                 raise OSError(0, f"slirp4netns: {_gist(os.pread(log.fileno(), 4096, 0))}")
         self._configure([firewall["ip"], "-batch", "-"], firewall["routes"])
-        if versions := firewall.get("pings"):
-            self._relay_pings(firewall["ip"], versions)
+        if firewall.get("pings"):
+            self._relay_pings(firewall["ip"], firewall["pings"])
 
     def _relay_pings(self, ip: str, versions: list[int]) -> None:
         with closing(pings.Relay(versions)) as relay:
@@ -143,7 +151,8 @@ class Container:
                 finally:
                     linux.join(ours.fileno())
             try:
-                if (helper := os.fork()) == 0:
+                helper = os.fork()
+                if helper == 0:
                     signal.set_wakeup_fd(-1)
                     relay.serve(device, self._lifeline)
             finally:
@@ -163,9 +172,11 @@ class Container:
                 preexec_fn=self.enter_network,
             )
         except subprocess.SubprocessError as error:
-            raise OSError(0, f"{command[0]}: {_gist(getattr(error, 'stderr', None) or str(error).encode())}") from None
+            complaint = getattr(error, "stderr", None) or str(error).encode()
+            raise OSError(0, f"{command[0]}: {_gist(complaint)}") from None
 
     def enter_network(self) -> None:
+        """Put the calling thread behind the job's firewall. The container must have a network namespace."""
         linux.join(self._namespaces["net"])
 
     def spawn(self, argv: list[Any], preexec_fn: Callable[[], None], **options: Any) -> subprocess.Popen[bytes]:
@@ -177,17 +188,18 @@ class Container:
             if "net" in self._namespaces:
                 linux.give_up_the_network()
 
-        return self._start(argv, [], prepare, preexec_fn, options)
+        return self._start(argv, left_out=[], prepare=prepare, finish=preexec_fn, options=options)
 
     def spawn_checkpointer(
         self, argv: list[str], prepare: Callable[[], None], **options: Any
     ) -> subprocess.Popen[bytes]:
         """With all privileges. CRIU saves the namespaces that it does not share, and IPC objects only with theirs."""
-        return self._start(argv, ["ipc", "uts"], prepare, lambda: None, options)
+        return self._start(argv, left_out=["ipc", "uts"], prepare=prepare, finish=lambda: None, options=options)
 
     def _start(
         self,
         argv: list[Any],
+        *,
         left_out: list[str],
         prepare: Callable[[], None],
         finish: Callable[[], None],
@@ -201,7 +213,8 @@ class Container:
                     if kind not in left_out:
                         linux.join(namespace)
                 if self._forks_twice:
-                    if pid := os.fork():
+                    pid = os.fork()
+                    if pid != 0:
                         os.write(their_end, str(pid).encode())
                         os._exit(0)
                     os.setsid()
@@ -223,18 +236,24 @@ class Container:
         return process
 
     def join_cgroups(self) -> None:
+        """Put the calling process, and so its later children, under the job's limits."""
         for folder in self._plan["cgroups"]:
             Path(folder, "cgroup.procs").write_text("0")
 
     def ran_out_of_memory(self) -> bool:
-        names = ("memory.events", "memory.oom_control")
-        files = (Path(folder, name) for folder in self._plan["cgroups"] for name in names)
-        lines = (line.split() for file in files if file.exists() for line in file.read_text().splitlines())
-        return any(name == "oom_kill" and count != "0" for name, count in lines)
+        """Whether the kernel has killed a process for passing the memory limit of the job's cgroup."""
+        for folder in self._plan["cgroups"]:
+            for name in ("memory.events", "memory.oom_control"):  # of cgroup v2 and v1
+                if _counts_oom_kills(Path(folder, name)):
+                    return True
+        return False
 
     def orphans_cpu(self) -> float:
         """The seconds used by the processes that init has waited for."""
-        return process_tree.measure([self.init] if self.init else [])[0]
+        if self.init is None:
+            return 0
+        cpu_seconds, _ = process_tree.measure([self.init])
+        return cpu_seconds
 
     def close(self) -> None:
         """Whatever is left inside is killed."""
@@ -251,9 +270,17 @@ class Container:
 
 
 def remove_cgroups(folders: list[str]) -> None:
+    """Remove those that are empty. One that is gone, or still holds processes, is no error."""
     for folder in folders:
         with suppress(OSError):
             os.rmdir(folder)
+
+
+def _counts_oom_kills(file: Path) -> bool:
+    if not file.exists():
+        return False
+    counts = dict(line.split() for line in file.read_text().splitlines())
+    return counts.get("oom_kill", "0") != "0"
 
 
 def _gist(output: bytes) -> str:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 
 def socket_path(runners: os.PathLike[str], job_id: int, attempt: int) -> str:
+    """The same for the runner, which binds it, and for any later server. Each attempt has its own."""
     return os.path.join(runners, f"{job_id}.{attempt}.daemon")
 
 

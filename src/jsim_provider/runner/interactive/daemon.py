@@ -35,7 +35,8 @@ class Daemon:
     def __init__(self, launch: Launch) -> None:
         interaction = launch["interaction"]
         assert interaction
-        self._launch, self._interaction = launch, interaction
+        self._launch = launch
+        self._interaction = interaction
         self._environment = dict(launch["environment"])
         self._display: Display | None = None
         self._attached: Peer | None = None
@@ -53,6 +54,7 @@ class Daemon:
         self._listener.listen()
 
     def close(self) -> None:
+        """Close the runner's copy of the listening socket, once the child has its own."""
         self._listener.close()
 
     def run(self) -> NoReturn:
@@ -81,14 +83,14 @@ class Daemon:
             _end_with(status)
 
     async def _serve(self) -> int:
-        loop, warning = asyncio.get_running_loop(), self._launch["warning"]
-        self._program = program = Program(cast(Wiring, self._interaction["inout"]))
+        loop = asyncio.get_running_loop()
+        self._program = Program(cast(Wiring, self._interaction["inout"]))
         self._may_start = asyncio.Event()
         self._is_terminated = False
         loop.add_signal_handler(signal.SIGCHLD, self._reap)
         loop.add_signal_handler(signal.SIGTERM, self._terminated)
-        for number in {*_PASSED_ON, *(warning or ())[:1]} - {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD}:
-            loop.add_signal_handler(int(number), self._pass_on, number)
+        for number in self._signals_to_pass_on():
+            loop.add_signal_handler(number, self._pass_on, number)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         servers = [await asyncio.start_unix_server(self._welcome, sock=self._listener)]
         if self._display:
@@ -99,8 +101,15 @@ class Daemon:
                 await asyncio.wait_for(self._may_start.wait(), _FIRST_TERMINAL_SECONDS)
         if self._is_terminated:
             return -signal.SIGTERM
-        program.start(self._launch["argv"], self._environment)
-        return await program.finish(_record)
+        self._program.start(self._launch["argv"], self._environment)
+        return await self._program.finish(_record)
+
+    def _signals_to_pass_on(self) -> set[int]:
+        numbers: set[int] = set(_PASSED_ON)
+        if self._launch["warning"]:
+            warning_signal, _ = self._launch["warning"]
+            numbers.add(warning_signal)
+        return numbers - {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD}
 
     def _reap(self) -> None:
         for program in (self._program, *self._commands):
@@ -117,17 +126,23 @@ class Daemon:
         self._program.send_signal(number)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
     async def _welcome(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         peer = Peer(reader, writer)
         try:
-            if first := await peer.receive():
-                greeting = Greeting(*json.loads(first.data))
-                if self._display and greeting.has_display:
-                    self._display.add(peer)
-                await (self._execute if first.kind == Kind.EXEC else self._attach)(peer, greeting)
+            first = await peer.receive()
+            if first is None:
+                return
+            greeting = Greeting(*json.loads(first.data))
+            if self._display and greeting.has_display:
+                self._display.add(peer)
+            if first.kind == Kind.EXEC:
+                await self._execute(peer, greeting)
+            else:
+                await self._attach(peer, greeting)
         finally:
             if self._display:
                 self._display.remove(peer)
@@ -144,13 +159,18 @@ class Daemon:
         await self._obey(peer, greeting, self._program)
 
     async def _execute(self, peer: Peer, greeting: Greeting) -> None:
-        command = Program("tty" if greeting.tty else "pipes")
+        environment = dict(self._environment)
+        if greeting.tty:
+            command = Program("tty")
+            environment |= _terminal_type(greeting)
+        else:
+            command = Program("pipes")
         self._commands.add(command)
         if greeting.size:
             command.resize(greeting.size)
         # Latin-1 carries the bytes of each word, whatever the encodings at either end.
         argv = [word.encode("latin-1") for word in greeting.command]
-        command.start(argv, self._environment | (_terminal_type(greeting) if greeting.tty else {}))
+        command.start(argv, environment)
         self._spawn(self._report(peer, command))
         await self._obey(peer, greeting, command)
         command.signal_group(signal.SIGHUP)
@@ -159,7 +179,7 @@ class Daemon:
     async def _report(self, peer: Peer, command: Program) -> None:
         status = await command.finish(lambda number, data: peer.send(Frame(Kind.OUTPUT, number, data)))
         self._commands.remove(command)
-        await peer.send(Frame(Kind.EXITED, status if status >= 0 else 128 - status))
+        await peer.send(Frame(Kind.EXITED, _shell_code(status)))
 
     async def _obey(self, peer: Peer, greeting: Greeting, program: Program) -> None:
         """Until the terminal has gone."""
@@ -170,7 +190,10 @@ class Daemon:
 
         if greeting.size:
             program.resize(greeting.size)
-        while frame := await peer.receive():
+        while True:
+            frame = await peer.receive()
+            if frame is None:
+                return
             if frame.kind == Kind.INPUT:
                 self._spawn(feed(frame))  # a program that does not read can still be interrupted
             elif frame.kind == Kind.RESIZE and len(frame.data) == SIZE.size:
@@ -182,7 +205,16 @@ class Daemon:
 
 
 def _terminal_type(greeting: Greeting) -> dict[bytes, bytes]:
-    return {b"TERM": greeting.term.encode()} if greeting.term else {}
+    if not greeting.term:
+        return {}
+    return {b"TERM": greeting.term.encode()}
+
+
+def _shell_code(status: int) -> int:
+    """An exit status as a shell reports it. The status of a process that a signal ended is negative."""
+    if status < 0:
+        return 128 - status
+    return status
 
 
 async def _record(number: int, data: bytes) -> None:
@@ -196,4 +228,4 @@ def _end_with(status: int) -> NoReturn:
         with suppress(OSError):  # KILL has no handler to reset
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
-    os._exit(status if status >= 0 else 128 - status)
+    os._exit(_shell_code(status))

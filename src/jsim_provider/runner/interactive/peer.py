@@ -9,6 +9,8 @@ _ALIVE_SECONDS = 30  # proxies drop a response that stays silent
 
 
 class Peer:
+    """Exchanges frames with a terminal, and keeps the connection from falling silent. A lost one raises nothing."""
+
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
@@ -20,7 +22,7 @@ class Peer:
             asyncio.get_running_loop().call_later(_ALIVE_SECONDS, self._show_life)
 
     async def receive(self) -> Frame | None:
-        """None once it has gone."""
+        """The next frame. None once the terminal has gone, or has sent one that is too large."""
         with suppress(EOFError, ConnectionError):
             kind, number, length = HEAD.unpack(await self._reader.readexactly(HEAD.size))
             if length <= MAX_FRAME_BYTES:
@@ -28,6 +30,7 @@ class Peer:
         return None
 
     def post(self, frame: Frame) -> None:
+        """Queue a frame without waiting. It is dropped if the terminal has gone."""
         if not self._writer.is_closing():
             self._writer.write(frame.packed())
 
@@ -38,4 +41,5 @@ class Peer:
             await self._writer.drain()
 
     def close(self) -> None:
+        """Hang up, after sending what is queued."""
         self._writer.close()

@@ -24,7 +24,16 @@ def _take_terminal() -> None:
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
 
+def _shell_code_for(error: Exception) -> int:
+    """What a shell exits with when it can't start a command."""
+    if isinstance(error, FileNotFoundError):
+        return 127
+    return 126
+
+
 class Program:
+    """A process with its streams. They exist before it starts, so that it can be sized and fed beforehand."""
+
     def __init__(self, wiring: Wiring) -> None:
         self._loop = asyncio.get_running_loop()
         self.status: asyncio.Future[int] = self._loop.create_future()  # negative for a signal
@@ -36,18 +45,24 @@ class Program:
         self._input_turn = asyncio.Lock()
         self._taken: dict[str, int] = {}
         self._in_mid_line = False
+        self._before_exec: Callable[[], None] | None = None
         if self._is_tty:
             master, slave = os.openpty()
-            self._input, self._outputs[1], self._theirs = os.dup(master), master, [slave] * 3
+            self._input = os.dup(master)
+            self._outputs[1] = master
+            self._theirs = [slave, slave, slave]
+            self._before_exec = _take_terminal
             self.resize(_DEFAULT_SIZE)
         elif wiring:
             self._theirs[0], self._input = os.pipe()
-            for number in (1, 2) if wiring == "pipes" else ():
+        if wiring == "pipes":
+            for number in (1, 2):
                 self._outputs[number], self._theirs[number] = os.pipe()
         for descriptor in filter(None, [self._input, *self._outputs.values()]):
             os.set_blocking(descriptor, False)
 
     def start(self, argv: Sequence[bytes], environment: dict[bytes, bytes]) -> None:
+        """Run it in a session of its own. If it can't start, its error stream and `status` say so as a shell would."""
         stdin, stdout, stderr = self._theirs
         try:
             self._process = subprocess.Popen(
@@ -57,12 +72,12 @@ class Program:
                 stdout=stdout,
                 stderr=stderr,
                 start_new_session=True,
-                preexec_fn=_take_terminal if self._is_tty else None,
+                preexec_fn=self._before_exec,
             )
         except (OSError, ValueError) as error:
             problem = str(getattr(error, "strerror", error)).encode()
             os.write(stderr or 2, b"jsim: %b: %b\n" % (argv[0][:1000], problem))
-            self.status.set_result(127 if isinstance(error, FileNotFoundError) else 126)
+            self.status.set_result(_shell_code_for(error))
         if not self._is_tty:  # a terminal stays open, for its program may close and reopen it
             self._close_theirs()
 
@@ -72,40 +87,52 @@ class Program:
         self._theirs = []
 
     def poll(self) -> None:
-        if self._process and not self.status.done() and (status := self._process.poll()) is not None:
+        """Settle `status` if the process has ended. Call it at each SIGCHLD."""
+        if self._process is None or self.status.done():
+            return
+        status = self._process.poll()
+        if status is not None:
             self.status.set_result(status)
 
     def send_signal(self, number: int) -> None:
+        """Signal the process alone, if it is running."""
         if self._process:
             self._process.send_signal(number)
             self.poll()
 
     def signal_group(self, number: int) -> None:
+        """Signal the process and the rest of its group, if it is running."""
         if self._process and not self.status.done():
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, number)
 
     def interrupt(self) -> None:
+        """Do what Ctrl-C would."""
         self.signal_group(signal.SIGINT)
 
     def resize(self, size: tuple[int, int]) -> None:
+        """Set its terminal's rows and columns. Without a terminal, or with a size of zero, nothing happens."""
         if self._is_tty and self._outputs and all(size):
             termios.tcsetwinsize(self._outputs[1], size)
 
     async def _ready(self, descriptor: int, to_write: bool) -> None:
-        """Or until the process has ended."""
-        loop, ready = self._loop, self._loop.create_future()
-        add, remove = (loop.add_writer, loop.remove_writer) if to_write else (loop.add_reader, loop.remove_reader)
+        """Wait until the descriptor can be used, or the process has ended."""
+        ready = self._loop.create_future()
 
         def wake() -> None:
             if not ready.done():
                 ready.set_result(None)
 
-        add(descriptor, wake)
+        if to_write:
+            self._loop.add_writer(descriptor, wake)
+            stop_watching = self._loop.remove_writer
+        else:
+            self._loop.add_reader(descriptor, wake)
+            stop_watching = self._loop.remove_reader
         try:
             await asyncio.wait([ready, self.status], return_when=asyncio.FIRST_COMPLETED)
         finally:
-            remove(descriptor)
+            stop_watching(descriptor)
 
     async def feed(self, terminal: str, number: int, data: bytes) -> None:
         """A piece of input, unless this terminal has sent it before. An empty one ends the input."""
@@ -116,8 +143,8 @@ class Program:
             if not data and not self._is_tty:
                 self._close_input()
                 return
-            # In mid-line, the first end-of-file character only hands the line over.
-            data = data or termios.tcgetattr(self._input)[6][termios.VEOF] * (1 + self._in_mid_line)
+            if not data:
+                data = self._end_of_file(self._input)
             self._in_mid_line = not data.endswith((b"\n", b"\r"))
             while data and not self.status.done():
                 try:
@@ -126,6 +153,14 @@ class Program:
                     await self._ready(self._input, to_write=True)
                 except OSError:  # it reads no more
                     return
+
+    def _end_of_file(self, terminal: int) -> bytes:
+        """What to type to end the input. In mid-line, the first such character only hands the line over."""
+        *_, control_characters = termios.tcgetattr(terminal)
+        character: bytes = control_characters[termios.VEOF]
+        if self._in_mid_line:
+            return character + character
+        return character
 
     def _close_input(self) -> None:
         if self._input is not None:
@@ -158,5 +193,6 @@ class Program:
                 return
             if not data:
                 return
-            left -= len(data) * has_ended
+            if has_ended:
+                left -= len(data)
             await sink(number, data)

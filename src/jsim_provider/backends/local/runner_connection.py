@@ -10,7 +10,13 @@ from jsim_provider.batch.job import Job
 from jsim_provider.runner.messages import Record, pack, read_record, unpack
 
 
-class Link(asyncio.Protocol):
+class RunnerConnection(asyncio.Protocol):
+    """Talks to one runner, and reads its records, which outlast it.
+
+    `on_message` gets this object, the verb and the arguments of each message, and the verb "gone" if the runner is
+    lost.
+    """
+
     def __init__(self, stem: str, slots: int, on_message: Callable[..., None]) -> None:
         self._stem = stem
         self._on_message = on_message
@@ -28,9 +34,11 @@ class Link(asyncio.Protocol):
 
     @property
     def is_needed(self) -> bool:
+        """Whether one of its records is of a job whose result is not yet in the store."""
         return len(self.free_slots) < self.slots
 
     def attach(self, connection: socket.socket) -> None:
+        """Take over a socket that is connected to the runner."""
         loop = asyncio.get_running_loop()
         self._attaching = loop.create_task(loop.create_unix_connection(lambda: self, sock=connection))
 
@@ -51,18 +59,21 @@ class Link(asyncio.Protocol):
                 self._on_message(self, verb, *arguments)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        was_alive, self.alive = self.alive, False
+        was_alive = self.alive
+        self.alive = False
         self.settled.set()
         if was_alive:
             self._on_message(self, "gone")
 
     def send(self, *message: Any) -> None:
+        """Never waits. Messages keep their order, and are dropped if the runner has gone."""
         if self._transport is None:
             self._outbox.append(pack(*message))
         elif not self._transport.is_closing():
             self._transport.write(pack(*message))
 
     def record(self, slot: int) -> Record | None:
+        """What the runner last wrote in this slot, or None if no job has used it."""
         return read_record(f"{self._stem}.record", slot)
 
     def close(self) -> None:
@@ -72,6 +83,7 @@ class Link(asyncio.Protocol):
             self._transport.close()
 
     def discard(self) -> None:
+        """Hang up, and delete the runner's socket and records."""
         self.close()
         for suffix in (".record", ".socket"):
             Path(self._stem + suffix).unlink(missing_ok=True)

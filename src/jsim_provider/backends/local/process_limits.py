@@ -30,5 +30,7 @@ def niceness_for(asked: int | None, user: UnixUser, login: Login) -> int:
     if user.is_self or user.uid == 0:  # the kernel knows what the runner itself may have
         return asked
     allowed = next(hard for kind, _, hard in login.limits if kind == resource.RLIMIT_NICE)
-    lowest = LOWEST_NICENESS if allowed == UNLIMITED else _NICENESS_BASE - allowed
+    lowest = LOWEST_NICENESS
+    if allowed != UNLIMITED:
+        lowest = _NICENESS_BASE - allowed
     return max(asked, min(lowest, login.niceness))
