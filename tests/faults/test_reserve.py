@@ -29,6 +29,15 @@ def test_one_flood_leaves_half_of_the_disk_to_others(server):
     assert server.finished(server.shell("true")).state == "succeeded"
 
 
+def test_a_job_that_fills_the_disk_at_once_with_its_sandbox_is_ended(server, tmp_path):
+    (tmp_path / "input").touch()
+    job = server.finished(server.shell("cat /dev/zero > big; sleep 300", inputs={"input": tmp_path / "input"}))
+    assert job.state == "failed"
+    assert "4M of output and files" in job.status
+    server.jsim("rm", str(job.id))
+    assert server.finished(server.shell("true")).state == "succeeded"
+
+
 def test_output_stops_at_the_reserve_and_short_jobs_go_on(start_server):
     server = start_server(config=UNBOUNDED)
     flood = server.shell(FLOOD)

@@ -94,6 +94,11 @@ def test_output_is_whole_however_it_is_written(server):
     assert server.client.output(job) == bytes(3_000_000)
 
 
+def test_a_short_job_is_not_given_the_peak_of_its_runner(server):
+    jobs = [server.finished(server.client.submit(["true"]).id) for _ in range(5)]
+    assert min(job.peak_memory or 0 for job in jobs) < 4 << 20
+
+
 def test_the_memory_limit_and_the_peak_cover_the_whole_tree(server):
     hog = f"{sys.executable} -c 'import time; x = b\"x\" * 60_000_000; time.sleep(1.5)'"
     limited, free = (server.shell(f"{hog} & {hog} & wait", memory=memory) for memory in (100 * 2**20, 2**30))

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -58,6 +59,28 @@ def test_a_growing_sandbox_ends_its_job_and_spares_a_quiet_one(start_server, tmp
     assert server.finished(quiet).state == "succeeded"
     eventually(lambda: stored(server) > 2 << 20)
     server.client.delete(job.id)
+    assert server.finished(server.shell("true")).state == "succeeded"
+
+
+def test_a_checkpoint_counts_while_its_job_runs_and_while_it_waits_to_go_on(start_server):
+    server = start_server(config=BOUND)
+    save = "head -c 1500000 /dev/urandom > state; echo > request; read reply < reply"
+    job = server.shell(f"cd $JSIM_CHECKPOINT_DIR; {save}; echo $PPID; sleep 300", checkpointer="signal")
+    runner = int(server.first_output(job))
+
+    def is_refused():
+        try:
+            server.shell("true", hold=True)
+        except RefusedError as error:
+            return "limits.max_stored_output" in str(error)
+        return False
+
+    eventually(is_refused)
+    os.kill(runner, signal.SIGKILL)
+    server.reaches(job, "blocked")
+    eventually(lambda: stored(server) >= 1_500_000)
+    server.client.cancel(job)
+    server.client.delete(job)
     assert server.finished(server.shell("true")).state == "succeeded"
 
 

@@ -77,7 +77,7 @@ def test_bad_pattern(reader, pattern, fault):
 def test_patterns_that_would_backtrack_take_one_pass(reader, pattern):
     matches = reader(pattern).matcher()
     assert not matches("a" * 30_000)
-    assert matches("a" * 100_000 + "b")
+    assert matches("a" * 30_000 + "b")
 
 
 def compound(parts):

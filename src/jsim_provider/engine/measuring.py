@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from jsim_provider.backends.local.confinement import image_folder
 from jsim_provider.backends.protocol import STREAMS
 from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.job import Job
@@ -16,7 +17,7 @@ _TREES_A_COMMAND = 200
 
 
 class Measurer:
-    """Counts output, sandboxes and uploads. A sandbox on another disk takes nothing of this one."""
+    """Counts output, sandboxes, checkpoints and uploads. A sandbox on another disk takes nothing of this one."""
 
     def __init__(self, folder: StateFolder, staging: Staging) -> None:
         self._folder = folder
@@ -32,15 +33,15 @@ class Measurer:
         return total
 
     def of_started(self, jobs: Sequence[Job]) -> dict[int, int]:
-        """The bytes of each job's sandbox and output, with that of the attempt under way."""
+        """The bytes of each job's sandbox, checkpoint and output, with that of the attempt under way."""
         sizes = {job.id: self.output_bytes(job, range(1, job.attempt + 1)) for job in jobs}
-        self._add_trees(sizes, self._sandboxes(jobs))
+        self._add_trees(sizes, self._sandboxes(jobs) | self._checkpoints(jobs))
         return sizes
 
     def of_ended_attempts(self, jobs: Sequence[Job], with_upload: Collection[int]) -> dict[int, int]:
         """The bytes that each job keeps. Those with the IDs in `with_upload` answer for their submission's upload."""
         sizes = {job.id: self.output_bytes(job, range(1, len(job.outcomes) + 1)) for job in jobs}
-        trees = self._sandboxes(job for job in jobs if job.outcomes)
+        trees = self._sandboxes(job for job in jobs if job.outcomes) | self._checkpoints(jobs)
         for job in jobs:
             key = upload_key(job.submission.spec)
             if key and job.id in with_upload:
@@ -50,6 +51,11 @@ class Measurer:
 
     def _sandboxes(self, jobs: Iterable[Job]) -> dict[Path, int]:
         return {self._staging.sandboxes.entry(job.id): job.id for job in jobs if has_sandbox(job.submission.spec)}
+
+    def _checkpoints(self, jobs: Iterable[Job]) -> dict[Path, int]:
+        """Only an attempt that has not ended has any: it runs, or was left waiting to go on."""
+        saving = (job for job in jobs if job.submission.spec.fault_tolerance)
+        return {image_folder(self._folder, job, len(job.outcomes) + 1): job.id for job in saving}
 
     def _add_trees(self, sizes: dict[int, int], trees: dict[Path, int]) -> None:
         """`du`, unlike a walk by path, manages any depth and follows no link that a job swaps in meanwhile."""

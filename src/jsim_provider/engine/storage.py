@@ -2,7 +2,7 @@
 
 The store has what each job kept as its last attempt ended, and started jobs are looked at every second. A user who
 has reached the bound can submit nothing, their waiting jobs go on waiting, and a job of theirs that keeps writing is
-killed. Nothing is deleted for them.
+killed, as is one that alone keeps more than the bound. Nothing is deleted for them.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ from collections import defaultdict
 from functools import partial
 
 from jsim_provider.batch.features import has_sandbox
-from jsim_provider.batch.job import Job, State, Stop
+from jsim_provider.batch.job import STARTED, Job, State, Stop
 from jsim_provider.batch.job_table import Change
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.measuring import Measurer
@@ -30,6 +30,10 @@ _MEASURED_AT_ONCE = 200
 _GRACE_BYTES = 1 << 20  # so that a job which only reports its progress outlives its owner's flood
 
 
+def _may_leave_checkpoint(before: Job, after: Job) -> bool:
+    return bool(after.submission.spec.fault_tolerance) and before.state in STARTED and after.state not in STARTED
+
+
 class Storage:
     """Keeps count of what each user's jobs have stored, and tells the batch system who has reached the bound."""
 
@@ -39,7 +43,7 @@ class Storage:
         self._bound = core.config.limits.max_stored_output or math.inf
         self._saved: dict[str, int] = dict(core.store.rows("stored_by_owners"))
         self._unsaved: defaultdict[str, dict[int, int]] = defaultdict(dict)  # by owner, and then by job
-        self._sizes_at_bound: dict[int, int] = {}  # of started jobs, when their owner was found to have reached it
+        self._sizes_at_bound: dict[int, float] = {}  # of started jobs, when their owner was found to have reached it
         self._has_unmeasured = asyncio.Event()
         self._has_started = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
@@ -110,6 +114,9 @@ class Storage:
                 self._unsaved[before.owner].pop(before.id, None)
             elif after and not before and after.id == after.submission.id:
                 come_or_gone.add(after.submission)
+            elif before and after and _may_leave_checkpoint(before, after):
+                journal.write("add_stored", after.id, 0, False)
+                journal.after_commit(self._has_unmeasured.set)
         for submission in come_or_gone:
             if upload_key(submission.spec):
                 journal.write("charge_upload", submission.id, submission.job_ids[-1])
@@ -178,7 +185,8 @@ class Storage:
         self._sizes_at_bound = {}
         for job in jobs:
             if job.owner in system.owner_obstacles:
-                self._sizes_at_bound[job.id] = earlier.get(job.id, sizes[job.id])
+                # One that has filled the disk between two looks can't grow any further.
+                self._sizes_at_bound[job.id] = earlier.get(job.id, min(sizes[job.id], self._bound))
                 if sizes[job.id] - self._sizes_at_bound[job.id] > _GRACE_BYTES:
                     stop = Stop(f"Exceeded {self._describe_bound()}", State.FAILED, kill=True)
                     system.stop(job.id, stop, self._core.clock.now())

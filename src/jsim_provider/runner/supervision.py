@@ -352,8 +352,11 @@ class Supervision:
         return outcome
 
     def _peak_memory(self) -> int | None:
-        """The kernel's figure for a child is never below the runner's own size, which it had before exec."""
+        """The kernel's figure for a child is never below the runner's own size, which it had before exec.
+
+        So it counts only where it is above that, and a small job that ended before its first sample has no peak.
+        """
         sampled = self.record["peak_memory"]
-        if sampled and self._largest_resident <= resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 * 1.1:
+        if self._largest_resident <= resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 * 1.1:
             return sampled
-        return max(sampled or 0, self._largest_resident) or None
+        return max(sampled or 0, self._largest_resident)
