@@ -5,21 +5,16 @@ from collections.abc import Container
 from jsim_provider.batch.features import needed_features
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
-
-CONTROLS = ("wall time limit", "CPU time limit", "memory limit", "warning signal", "exclusive", "resources", "windows")
+from jsim_provider.options.table import CPU_TIME_LIMIT, WALL_TIME_LIMIT
 
 
 def required_features(spec: JobSpec, queue: Queue) -> list[str]:
-    asked = (
-        queue.wall_limit(spec),
-        queue.cpu_limit(spec),
-        spec.memory_bytes,
-        spec.warning_signal,
-        spec.exclusive,
-        spec.resources,
-        spec.windows,
-    )
-    return [name for name, needed in zip(CONTROLS, asked, strict=True) if needed] + needed_features(spec)
+    """What the job needs on this queue, whose limits hold for a job that names none."""
+    names = needed_features(spec)
+    for feature, limit in ((CPU_TIME_LIMIT, queue.max_cpu_milliseconds), (WALL_TIME_LIMIT, queue.max_wall_seconds)):
+        if limit and feature.name not in names:
+            names.insert(0, feature.name)
+    return names
 
 
 def remedy_for(missing: list[str], offered: Container[str]) -> str:

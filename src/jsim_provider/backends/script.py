@@ -15,7 +15,7 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError
 from jsim_provider.formats.variables import GPU_VARIABLES
 
-SCRIPT_FEATURES = frozenset({"script", "redirection", "rlimits", "warning signal"})
+SCRIPT_FEATURES = frozenset({"script", "redirection", "rlimits"})
 # Files in the script's folder.
 CLAIM = "claim"  # exists from the first start on; whoever creates it first keeps the command from running
 RECORD = "record"  # appears whole, once the command has ended

@@ -1,23 +1,23 @@
 """The checks that a job description must pass whatever its queue."""
 
-import signal
+from collections.abc import Callable
 from functools import lru_cache
 
-from jsim_provider.batch.calendar import DAY, LATEST_TIME, time_zone
+from jsim_provider.batch.calendar import DAY, time_zone
 from jsim_provider.batch.checkpoints import check_tolerance
 from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.network import Rules, check_delegation, check_rule
-from jsim_provider.batch.process_settings import HIGHEST_NICENESS, LARGEST_LIMIT, LOWEST_NICENESS, UNLIMITED, SoftLimits
+from jsim_provider.batch.option_values import value_of
+from jsim_provider.batch.process_settings import LARGEST_LIMIT, UNLIMITED, SoftLimits
 from jsim_provider.batch.scripts import check_script_size
 from jsim_provider.batch.spec import Array, JobSpec, Window
 from jsim_provider.batch.transfers import APPENDING_SCHEMES, StagedFile, check_inputs, scheme_of
 from jsim_provider.batch.values import LARGEST_INTEGER, PARSERS
-from jsim_provider.errors import InvalidError, UnsupportedError
+from jsim_provider.errors import InvalidError, UnsupportedError, concerning
+from jsim_provider.options.limits import UINT32_MAX
+from jsim_provider.options.lookup import SPEC_OPTIONS
 
 MAX_ARRAY_JOBS = 1_000_000
-MAX_RETRIES = 100
-MAX_DEPENDENCIES = 10_000
-MAX_WINDOWS = 100
 MAX_NETWORK_COMBINATIONS = 1000
 MAX_STAGED_FILES = 10_000
 MAX_JOB_NAME_LENGTH = 1024
@@ -25,69 +25,87 @@ MIN_MEMORY_BYTES = 2**20
 # What execve(2) takes: MAX_ARG_STRLEN for each string, and a quarter of the usual stack for all.
 MAX_STRING_BYTES = 128 * 1024 - 1
 MAX_COMMAND_BYTES = 2 * 1024 * 1024
-UINT32_MAX = 2**32 - 1
+
+_RANGES = [(option, option.range) for option in SPEC_OPTIONS if option.range]
 
 
 def check_spec(spec: JobSpec) -> None:
+    """Refuse values that no job may have. The error names the field, where one is at fault."""
     _check_command(spec)
-    _check_process_settings(spec)
+    _check_option_ranges(spec)
+    _check_limits(spec)
+    _check_timing(spec)
     if spec.script:
         _check_script(spec.script, spec)
     if spec.name is not None and len(spec.name) > MAX_JOB_NAME_LENGTH:
-        raise InvalidError(f"A job's name may have at most {MAX_JOB_NAME_LENGTH} characters")
-    _check_range("The number of CPUs", spec.cpus, 1, UINT32_MAX)
-    _check_range("The wall time in seconds", spec.wall_seconds, 0, UINT32_MAX)
-    _check_range("The CPU time in milliseconds", spec.cpu_milliseconds, 0, UINT32_MAX)
-    _check_range("The memory in bytes", spec.memory_bytes, 0, 2**63)
-    _check_enough_memory("A memory limit", spec.memory_bytes or None)
-    _check_range("The number of retries", spec.retries, 0, MAX_RETRIES)
+        raise InvalidError(f"A job's name may have at most {MAX_JOB_NAME_LENGTH} characters", field="name")
     _check_range("The number of earlier attempts", spec.earlier_attempts, 0, UINT32_MAX)
-    _check_range("The retry delay in seconds", spec.retry_seconds, 0, UINT32_MAX)
-    _check_range("The number of dependencies", len(spec.after), 0, MAX_DEPENDENCIES)
-    _check_range("The warning time in seconds", spec.warning_seconds, 0, UINT32_MAX)
-    _check_range("The expected time in seconds", spec.expected_seconds, 0, UINT32_MAX)
-    _check_range("The warning signal", spec.warning_signal, 1, signal.NSIG - 1)
-    _check_range("The start time", spec.start_at, 0, LATEST_TIME)
-    _check_range("The deadline", spec.deadline, 0, LATEST_TIME)
-    _check_range("The number of windows", len(spec.windows), 0, MAX_WINDOWS)
-    if spec.start_at is not None and spec.deadline is not None and spec.deadline <= spec.start_at:
-        raise InvalidError("The deadline must come after the start time")
-    for dependency in spec.after:
-        _check_range("The ID of a job to depend on", dependency.target, 0, LARGEST_INTEGER)
-    for name, count in spec.resources:
-        _check_range(f"The count of {name!r}", count, 1, UINT32_MAX)
-    if len(dict(spec.resources)) < len(spec.resources):
-        raise InvalidError("A resource is asked for twice")
-    for window in spec.windows:
-        _check_window(window)
-    if spec.time_zone is not None:
-        time_zone(spec.time_zone)
+    if spec.resources:
+        _check_resources(spec.resources)
     if spec.array:
         _check_array(spec.array)
     if spec.transfers:
         _check_transfers(spec.transfers)
     if spec.network:
         _check_network(spec.network)
-    if spec.fault_tolerance:
-        _check_range("The checkpoint period in seconds", spec.fault_tolerance.period_seconds, 0, UINT32_MAX)
+
+
+def _check_option_ranges(spec: JobSpec) -> None:
+    for option, allowed in _RANGES:
+        value = value_of(spec, option)
+        if isinstance(value, tuple):
+            value = len(value)
+        if value is not None:
+            _check_range(allowed.subject, value, allowed.lowest, allowed.highest, field=option.field)
+
+
+def _check_limits(spec: JobSpec) -> None:
+    if spec.memory_bytes:
+        _check_enough_memory("A memory limit", spec.memory_bytes, field="memory_bytes")
+    if spec.soft_limits:
+        _check_soft_limits(spec.soft_limits)
     for limit in spec.rlimits:
         _check_range(f"The limit {limit.name}", limit.value, 0, LARGEST_INTEGER)
         if limit.name == "AS":
-            _check_enough_memory("A limit on virtual memory", limit.value)
+            _check_enough_memory("A limit on virtual memory", limit.value, field="rlimits")
 
 
-def _check_enough_memory(what: str, size: int | None) -> None:
+def _check_timing(spec: JobSpec) -> None:
+    _check_range("The expected time in seconds", spec.expected_seconds, 0, UINT32_MAX)
+    if spec.start_at is not None and spec.deadline is not None and spec.deadline <= spec.start_at:
+        raise InvalidError("The deadline must come after the start time", field="deadline")
+    for dependency in spec.after:
+        _check_range("The ID of a job to depend on", dependency.target, 0, LARGEST_INTEGER, field="after")
+    for window in spec.windows:
+        _check_window(window)
+    if spec.time_zone is not None:
+        time_zone(spec.time_zone)
+
+
+@concerning("resources")
+def _check_resources(resources: tuple[tuple[str, int], ...]) -> None:
+    for name, count in resources:
+        _check_range(f"The count of {name!r}", count, 1, UINT32_MAX)
+    if len(dict(resources)) < len(resources):
+        raise InvalidError("A resource is asked for twice")
+
+
+def _check_enough_memory(what: str, size: int, *, field: str) -> None:
     """A bare number is bytes here, and megabytes to Slurm and others."""
-    if size is not None and size < MIN_MEMORY_BYTES:
-        meant = f"for {size:,} megabytes, write {size}M ({size * 2**20} bytes)" if size else "leave it out for none"
-        raise InvalidError(f"{what} of {size:,} bytes is too small for any program to start; {meant}")
+    if size >= MIN_MEMORY_BYTES:
+        return
+    advice = "leave it out for none"
+    if size:
+        advice = f"for {size:,} megabytes, write {size}M ({size * 2**20} bytes)"
+    raise InvalidError(f"{what} of {size:,} bytes is too small for any program to start; {advice}", field=field)
 
 
 def check_files(spec: JobSpec) -> None:
     if spec.transfers:
-        check_inputs(spec.transfers)
+        with concerning("transfers"):
+            check_inputs(spec.transfers)
     if spec.inout and (spec.stdin or spec.stdout or spec.stderr):
-        raise InvalidError("A job with inout has its streams attached, so it can't name files for them")
+        raise InvalidError("A job with inout has its streams attached, so it can't name files for them", field="inout")
 
 
 def check_without_host(spec: JobSpec) -> None:
@@ -108,23 +126,45 @@ def check_one_terminal(spec: JobSpec) -> None:
 
 def _check_command(spec: JobSpec) -> None:
     if not (spec.executable or spec.application or spec.transfers):
-        raise InvalidError("The executable is missing")
+        raise InvalidError("The executable is missing", field="executable")
     paths = (spec.working_directory or b"", spec.stdin or b"", spec.stdout or b"", spec.stderr or b"")
     strings = (spec.executable, *paths, *spec.arguments, *spec.environment, *spec.inherited_environment)
     joined = b"".join(strings)
     if b"\0" in joined:
-        raise InvalidError("A command, its environment and its directory can't hold a NUL byte")
+        raise InvalidError(
+            "A command, its environment and its directory can't hold a NUL byte",
+            field=_field_with(spec, lambda string: b"\0" in string),
+        )
     if max(map(len, strings)) > MAX_STRING_BYTES:
-        raise InvalidError(f"An argument or environment entry may have at most {MAX_STRING_BYTES} bytes")
+        field = _field_with(spec, lambda string: len(string) > MAX_STRING_BYTES)
+        raise InvalidError(f"An argument or environment entry may have at most {MAX_STRING_BYTES} bytes", field=field)
     if len(joined) + 9 * len(strings) > MAX_COMMAND_BYTES:  # each also costs a pointer and a terminator
-        raise InvalidError(f"The arguments and environment together may have at most {MAX_COMMAND_BYTES} bytes")
+        raise InvalidError(
+            f"The arguments and environment together may have at most {MAX_COMMAND_BYTES} bytes", field="arguments"
+        )
     for entry in spec.environment + spec.inherited_environment:
         if entry.find(b"=") < 1:
-            raise InvalidError(f"Environment entry {entry[:80].decode(errors='replace')!r} is not NAME=value")
+            raise InvalidError(
+                f"Environment entry {entry[:80].decode(errors='replace')!r} is not NAME=value", field="environment"
+            )
     if has_sandbox(spec):
         for path in paths:
             if not path.startswith(b"/") and b".." in path.split(b"/"):
                 raise InvalidError(f"{path[:80].decode(errors='replace')!r} goes through '..', out of the sandbox")
+
+
+def _field_with(spec: JobSpec, is_wrong: Callable[[bytes], bool]) -> str | None:
+    """The first part of the command that has such a string."""
+    strings_by_field = {
+        "executable": [spec.executable],
+        "arguments": spec.arguments,
+        "environment": spec.environment,
+        "working_directory": [spec.working_directory or b""],
+    }
+    for field, strings in strings_by_field.items():
+        if any(map(is_wrong, strings)):
+            return field
+    return None
 
 
 def _check_script(script: bytes, spec: JobSpec) -> None:
@@ -133,20 +173,15 @@ def _check_script(script: bytes, spec: JobSpec) -> None:
         raise InvalidError("A stored script can't hold a NUL byte, or be an SPMD application")
 
 
-def _check_process_settings(spec: JobSpec) -> None:
-    _check_range("The umask, as a decimal number,", spec.umask, 0, 0o777)
-    _check_range("The niceness", spec.niceness, LOWEST_NICENESS, HIGHEST_NICENESS)
-    if spec.soft_limits:
-        _check_soft_limits(spec.soft_limits)
-
-
 @lru_cache(maxsize=64)  # jobs from one shell share their limits
+@concerning("soft_limits")
 def _check_soft_limits(limits: SoftLimits) -> None:
     for name, value in limits.given().items():
         if value != UNLIMITED:
             _check_range(f"The soft limit {name}", value, 0, LARGEST_LIMIT)
 
 
+@concerning("transfers")
 def _check_transfers(files: tuple[StagedFile, ...]) -> None:
     _check_range("The number of staged files", len(files), 0, MAX_STAGED_FILES)
     for file in files:
@@ -158,6 +193,7 @@ def _check_transfers(files: tuple[StagedFile, ...]) -> None:
             raise UnsupportedError(f"The CreationFlag of {file.name[:80]!r} is append, which {min(unable)} can't do")
 
 
+@concerning("network")
 def _check_network(rules: Rules) -> None:
     size = sum(max(len(rule.netmasks), 1) * max(len(rule.ports), 1) * max(len(rule.protocols), 1) for rule in rules)
     _check_range("The number of combinations of netmask, ports and protocol", size, 0, MAX_NETWORK_COMBINATIONS)
@@ -165,6 +201,7 @@ def _check_network(rules: Rules) -> None:
         check_rule(rule)
 
 
+@concerning("windows")
 def _check_window(window: Window) -> None:
     if not window.days or not set(window.days) <= set(range(7)):
         raise InvalidError("A window needs days from 0 (Monday) to 6 (Sunday)")
@@ -172,6 +209,7 @@ def _check_window(window: Window) -> None:
     _check_range("A window's end in seconds after midnight", window.end, 0, DAY)
 
 
+@concerning("array")
 def _check_array(array: Array) -> None:
     _check_range("An array's first index", array.first, 0, UINT32_MAX)
     _check_range("An array's last index", array.last, array.first, UINT32_MAX)
@@ -180,6 +218,6 @@ def _check_array(array: Array) -> None:
     _check_range("The number of an array's jobs to run at once", array.max_running, 1, UINT32_MAX)
 
 
-def _check_range(what: str, value: float | None, lowest: float, highest: float) -> None:
+def _check_range(what: str, value: float | None, lowest: float, highest: float, *, field: str | None = None) -> None:
     if value is not None and not lowest <= value <= highest:
-        raise InvalidError(f"{what} must be from {lowest:,} to {highest:,}, not {value:,}")
+        raise InvalidError(f"{what} must be from {lowest:,} to {highest:,}, not {value:,}", field=field)

@@ -5,7 +5,7 @@ import math
 import re
 import struct
 from contextlib import suppress
-from datetime import UTC, datetime, time, timedelta
+from datetime import datetime, time, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -13,7 +13,6 @@ from jsim_provider.batch.spec import Window
 from jsim_provider.errors import InvalidError
 
 DAY = 86400
-LATEST_TIME = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 _ZONE_NAME = re.compile(r"(?:[\w+-]{1,40}/){0,3}[\w+-]{1,40}", re.ASCII)
 # The other form of TZ: a name and the hours behind UTC, then perhaps the same for summer, with its two dates.
 _ABBREVIATION = r"(?:[A-Za-z]{3,10}|<[A-Za-z0-9+-]{3,10}>)"
@@ -36,7 +35,7 @@ def time_zone(name: str) -> ZoneInfo:
     with suppress(ValueError):
         if rule:
             return _zone_by_rule(rule)
-    raise InvalidError(f"{name[:80]!r} is not a time zone; use a name such as Europe/Paris or UTC")
+    raise InvalidError(f"{name[:80]!r} is not a time zone; use a name such as Europe/Paris or UTC", field="time_zone")
 
 
 def _zone_by_rule(rule: re.Match[str]) -> ZoneInfo:

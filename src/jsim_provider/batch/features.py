@@ -3,12 +3,33 @@
 from collections.abc import Iterator
 
 from jsim_provider.batch.expansion import representative_texts, tokens_of
+from jsim_provider.batch.option_values import BLANK
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.transfers import scheme_of
+from jsim_provider.options.lookup import SPEC_OPTIONS
+
+_WITH_FEATURES = [(option.spec_field, option.feature.name, option) for option in SPEC_OPTIONS if option.feature]
 
 
 def needed_features(spec: JobSpec) -> list[str]:
     """What any job of the spec needs beyond running a command. Empty for a plain one."""
+    transfers = [f"transfer:{scheme}" for scheme in sorted(transfer_schemes(spec))]
+    return [*_features_of_documents(spec), *_features_of_options(spec), *transfers]
+
+
+def _features_of_options(spec: JobSpec) -> list[str]:
+    names = []
+    for field, name, option in _WITH_FEATURES:
+        value = getattr(spec, field)
+        if value == getattr(BLANK, field) or (option.zero_is_unlimited and value == 0):
+            continue
+        if name not in names:
+            names.append(name)
+    return names
+
+
+def _features_of_documents(spec: JobSpec) -> list[str]:
+    """For what only a job file or a script can ask."""
     wanted = spec.requirements
     templated = spec.substitutions or (spec.sweep and any(tokens_of(spec.sweep)))
     in_cgroup = spec.fault_tolerance and spec.fault_tolerance.container == "cgroup"
@@ -23,15 +44,8 @@ def needed_features(spec: JobSpec) -> list[str]:
         "requirements": wanted and wanted.rules_out_hosts,
         "staging": spec.transfers,
         "FileSweep": templated,
-        "Network": spec.network is not None,
-        "JobFaultTolerance": spec.fault_tolerance,
-        "delegation": spec.delegation,
-        "opensession": spec.open_session,
-        "inout": spec.inout,
-        "x11": spec.x11,
     }
-    names = [name for name, needed in needs.items() if needed]
-    return names + [f"transfer:{scheme}" for scheme in sorted(transfer_schemes(spec))]
+    return [name for name, needed in needs.items() if needed]
 
 
 def has_sandbox(spec: JobSpec) -> bool:

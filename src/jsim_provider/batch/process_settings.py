@@ -9,7 +9,6 @@ from msgspec.structs import asdict
 from jsim_provider.errors import InvalidError
 
 DEFAULT_UMASK = 0o022
-LOWEST_NICENESS, HIGHEST_NICENESS = -20, 19
 UNLIMITED = -1  # as RLIM_INFINITY
 LARGEST_LIMIT = 2**63 - 1
 

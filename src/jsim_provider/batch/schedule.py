@@ -9,9 +9,10 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 from msgspec import Struct
 
-from jsim_provider.batch.calendar import DAY, LATEST_TIME, instant
+from jsim_provider.batch.calendar import DAY, instant
 from jsim_provider.batch.cron import normalized
 from jsim_provider.errors import InvalidError
+from jsim_provider.options.limits import LATEST_TIME
 
 MAX_CRON_LENGTH = 1000
 

@@ -10,15 +10,13 @@ from jsim_provider.batch.job import Job, Outcome, Submission
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import DeniedError
 from jsim_provider.host.unix_users import own_name
+from jsim_provider.options.declaration import Audience
+from jsim_provider.options.lookup import SPEC_OPTIONS
 
 Role = Literal["viewer", "user", "administrator"]
 
-# Listed one by one, so that a field added to JobSpec is private until it is named here.
-_PUBLIC_FIELDS = (
-    *("executable", "name", "queue", "priority", "hold", "wall_seconds", "cpu_milliseconds"),
-    *("warning_signal", "warning_seconds", "cpus", "memory_bytes", "exclusive", "resources"),
-    *("start_at", "deadline", "windows", "time_zone", "after", "retries", "retry_seconds", "array"),
-)
+# A field of JobSpec that is no option's is private.
+_PUBLIC_FIELDS = [option.spec_field for option in SPEC_OPTIONS if option.audience is Audience.EVERYONE]
 
 
 class Delegation(NamedTuple):

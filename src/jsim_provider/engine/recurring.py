@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jsim_provider.batch.calendar import LATEST_TIME, format_time, time_zone
+from jsim_provider.batch.calendar import format_time, time_zone
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.queue import check_name
 from jsim_provider.batch.recurrence import Recurrence
@@ -26,6 +26,7 @@ from jsim_provider.errors import (
     RefusedError,
 )
 from jsim_provider.host.findings import once_known
+from jsim_provider.options.limits import LATEST_TIME
 
 MAX_RECURRENCES_A_USER = 1000
 _TIMING = frozenset({"schedule", "time_zone", "paused", "until", "max_runs"})

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jsim_provider.backends.attempt import limits_of
-from jsim_provider.backends.features import CONTROLS
 from jsim_provider.backends.protocol import Backend, BackendContext, Order, Usage
 from jsim_provider.batch.job import Job, Outcome, RemoteStatus, State
 from jsim_provider.batch.queue import Queue
 from jsim_provider.host.clock import Clock, Timer
 from jsim_provider.mock.behaviour import Behaviour, Script, seconds_in
+from jsim_provider.options.declaration import Backends
+from jsim_provider.options.lookup import features_offered_by
 
 
 class _Ending(NamedTuple):
@@ -61,7 +62,7 @@ class SimulatedBackend(Backend):
     """Stands in for any backend. Each job does what the script says, within its limits."""
 
     description = "Simulated jobs"
-    features = frozenset({*CONTROLS, "redirection"})
+    features = features_offered_by(Backends.SIMULATED) | {"redirection"}
 
     def __init__(self, context: BackendContext, *, clock: Clock, script: Script) -> None:
         super().__init__(context)

@@ -7,7 +7,6 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from jsim_provider.batch import notation
-from jsim_provider.batch.admission import UINT32_MAX
 from jsim_provider.batch.job import FINISHED, Job, State, array_name
 from jsim_provider.batch.reasons import describe_ending
 from jsim_provider.engine.access import Withheld
@@ -15,6 +14,7 @@ from jsim_provider.engine.engine import Engine
 from jsim_provider.engine.host_names import HostNames
 from jsim_provider.engine.output_files import output_files
 from jsim_provider.host.clock import Clock
+from jsim_provider.options.limits import UINT32_MAX
 from jsim_provider.providers.base import BAD_HEALTH, GOOD_HEALTH, ON_THIS_SYSTEM, UNKNOWN_HEALTH, Operating
 from jsim_provider.providers.queues import QUEUE_CLASS
 from jsim_provider.wire.values import to_text

@@ -21,11 +21,11 @@ from jsim_provider.backends.slurm.survey import (
     read_partitions,
     read_private_data,
 )
-from jsim_provider.batch.admission import UINT32_MAX
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.provider import Context, Page, Provider, Request, Required, Scan, Values
 from jsim_provider.engine.access import Caller
 from jsim_provider.errors import JsimError
+from jsim_provider.options.limits import UINT32_MAX
 from jsim_provider.providers.base import (
     GOOD_HEALTH,
     ON_THIS_SYSTEM,

@@ -7,9 +7,9 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
-from jsim_provider.batch.admission import UINT32_MAX
 from jsim_provider.errors import DeniedError, InvalidError, JsimError
 from jsim_provider.formats.units import format_duration, parse_duration
+from jsim_provider.options.limits import UINT32_MAX
 
 _QUOTATION = re.compile(r"""(?<!\w)('.*?'|".*?")""")
 

@@ -39,7 +39,14 @@ def test_every_posix_limit():
         "AS": 12,
         "THREADS": 13,
     }
-    assert needed_features(spec) == ["rlimits", "PipeSizeLimit", "ThreadCountLimit"]
+    assert needed_features(spec) == [
+        "rlimits",
+        "PipeSizeLimit",
+        "ThreadCountLimit",
+        "memory limit",
+        "wall time limit",
+        "CPU time limit",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import pytest
 from lxml import etree
+from msgspec.structs import replace
 from unit.languages.documents import jobs_of, spec_of
 
 from jsim_provider.batch.features import needed_features
@@ -91,7 +92,8 @@ def test_read_and_exported(sample, ogf_schema, name):
     document = read_document(sample(name))
     spec = document.spec
     program = spec.executable.decode().partition(" ")[0] or (spec.application and f"[{spec.application.name}]")
-    features = [feature.removeprefix("transfer:") for feature in needed_features(spec)]
+    unlimited = replace(spec, wall_seconds=None, cpu_milliseconds=None, memory_bytes=None, exclusive=False)
+    features = [feature.removeprefix("transfer:") for feature in needed_features(unlimited)]
     assert " ".join([program or "-", str(len(spec.arguments)), *features]) == READ[name]
     for warning, expected in zip(document.warnings, WARNINGS.get(name, []), strict=True):
         assert expected in warning

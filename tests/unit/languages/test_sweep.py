@@ -96,7 +96,7 @@ def test_a_job_of_a_sweep_equals_the_document_written_out_for_it():
 
 
 def test_features_cover_every_job():
-    assert needed_features(spec_of(WIDE))[-3:] == ["FileSweep", "transfer:client", "transfer:https"]
+    assert set(needed_features(spec_of(WIDE))) >= {"FileSweep", "transfer:client", "transfer:https"}
 
 
 def test_a_sweep_is_exported_in_standard_terms(ogf_schema):

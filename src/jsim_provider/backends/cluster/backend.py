@@ -28,10 +28,12 @@ from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.formats.variables import GPU_VARIABLES
 from jsim_provider.host.disk import NO_ROOM
 from jsim_provider.host.unix_users import unix_user
+from jsim_provider.options.declaration import Backends
+from jsim_provider.options.lookup import features_offered_by
 
 logger = logging.getLogger(__name__)
 
-CLUSTER_FEATURES = SCRIPT_FEATURES | {"wall time limit", "CPU time limit", "memory limit", "resources"}
+CLUSTER_FEATURES = SCRIPT_FEATURES | features_offered_by(Backends.CLUSTERS)
 _SUBMISSIONS_AT_ONCE = 3
 _IDS_IN_ONE_COMMAND = 500
 _FOLLOW_SECONDS = 0.25

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from functools import partial
 
-from jsim_provider.backends.features import CONTROLS
 from jsim_provider.backends.forward.attempt import ForwardAttempt
 from jsim_provider.backends.forward.link import Link
 from jsim_provider.backends.forward.route import target_of
@@ -14,6 +13,8 @@ from jsim_provider.batch.placement import Busy
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import DeniedError
+from jsim_provider.options.declaration import Backends
+from jsim_provider.options.lookup import features_offered_by
 
 # The rest wait here, in order of priority, while the other server takes none.
 _MOST_UNSENT = 8
@@ -22,9 +23,9 @@ _MOST_UNSENT = 8
 class ForwardBackend(RemoteBackend):
     description = "Jobs of another jsim server"
     # All that needs no connection to the job. The other server refuses, by name, what its queue lacks.
-    features = frozenset(CONTROLS) | {
+    features = features_offered_by(Backends.FORWARD) | {
         *("script", "redirection", "rlimits", "PipeSizeLimit", "ThreadCountLimit"),
-        *("SPMD", "multiple hosts", "requirements", "Network"),
+        *("SPMD", "multiple hosts", "requirements"),
     }
 
     def __init__(self, context: BackendContext) -> None:

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from jsim_provider.backends.attempt import OUTPUT_WAITS, disk_reserve
-from jsim_provider.backends.features import CONTROLS
 from jsim_provider.backends.local.command import check_command, describe_launch, job_limits
 from jsim_provider.backends.local.confinement import Planner, has_checkpoint, image_folder, is_confined
 from jsim_provider.backends.local.facts import Facts
@@ -28,6 +27,8 @@ from jsim_provider.errors import JsimError, RefusedError, UnsupportedError
 from jsim_provider.formats.variables import GPU_VARIABLES
 from jsim_provider.host.findings import NotYetKnownError, once_known
 from jsim_provider.host.unix_users import unix_user
+from jsim_provider.options.declaration import Backends
+from jsim_provider.options.lookup import features_offered_by
 from jsim_provider.runner import process_tree
 from jsim_provider.runner.confinement.container import remove_cgroups
 from jsim_provider.runner.interactive.address import socket_path
@@ -42,10 +43,7 @@ _SWEEP_AGAIN_SECONDS = 0.25
 
 class LocalBackend(Backend):
     description = "Processes on this host"
-    features = frozenset(
-        {*CONTROLS, "redirection", "rlimits", "requirements", "delegation", "opensession", "inout", "x11"}
-        | {"script", "Network", "JobFaultTolerance"}
-    )
+    features = features_offered_by(Backends.LOCAL) | {"script", "redirection", "rlimits", "requirements"}
 
     def __init__(self, context: BackendContext) -> None:
         super().__init__(context)

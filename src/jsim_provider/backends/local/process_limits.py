@@ -3,9 +3,10 @@
 import resource
 from functools import lru_cache
 
-from jsim_provider.batch.process_settings import LOWEST_NICENESS, UNLIMITED, SoftLimits
+from jsim_provider.batch.process_settings import UNLIMITED, SoftLimits
 from jsim_provider.host.login_limits import Login
 from jsim_provider.host.unix_users import UnixUser
+from jsim_provider.options.limits import LOWEST_NICENESS
 
 # For the server's own account, which has no login to ask. A runner cuts each down to its hard limit.
 _DEFAULTS = dict.fromkeys(SoftLimits.__struct_fields__, UNLIMITED) | {"NOFILE": 1024, "STACK": 8 << 20, "CORE": 0}

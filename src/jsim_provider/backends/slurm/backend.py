@@ -16,6 +16,8 @@ from jsim_provider.batch.queue import MAX_NAME_LENGTH, Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
 from jsim_provider.errors import UnsupportedError
+from jsim_provider.options.declaration import Backends
+from jsim_provider.options.lookup import features_offered_by
 
 _FIELDS = ("JobID", "UserName", "WorkDir", "State", "Reason", "BatchHost", "StartTime")
 _EXCEEDED = {"TIMEOUT": "wall", "OUT_OF_MEMORY": "memory"}
@@ -88,7 +90,7 @@ def _sighting(job_id: str, owner: str, folder: str, state: str, reason: str, hos
 
 class SlurmBackend(ClusterBackend):
     description = "A Slurm cluster"
-    features = CLUSTER_FEATURES | {"exclusive", "multiple hosts"}
+    features = CLUSTER_FEATURES | features_offered_by(Backends.SLURM) | {"multiple hosts"}
     adapter_class = SlurmAdapter
 
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:

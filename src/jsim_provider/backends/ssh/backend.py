@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from jsim_provider.backends.features import CONTROLS
 from jsim_provider.backends.protocol import BackendContext, Order
 from jsim_provider.backends.remote import RemoteAttempt, RemoteBackend, cancel, queue_options
 from jsim_provider.backends.script import SCRIPT_FEATURES
@@ -18,6 +17,8 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, RefusedError
 from jsim_provider.host.unix_users import own_name
+from jsim_provider.options.declaration import Backends
+from jsim_provider.options.lookup import features_offered_by
 
 SSH = "ssh"
 
@@ -30,7 +31,7 @@ def host_names(queue: Queue, config: Config) -> list[str]:
 
 class SshBackend(RemoteBackend):
     description = "Processes on other hosts, over SSH"
-    features = frozenset(CONTROLS) - {"resources"} | SCRIPT_FEATURES | {"requirements"}
+    features = features_offered_by(Backends.SSH) | SCRIPT_FEATURES | {"requirements"}
 
     def __init__(self, context: BackendContext) -> None:
         super().__init__(context)
