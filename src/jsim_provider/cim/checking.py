@@ -1,5 +1,6 @@
 """Holding what a provider gives to the types that its class declares."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from functools import partial
@@ -11,6 +12,8 @@ from jsim_provider.wire.status import CimError, Status
 from jsim_provider.wire.values import ObjectPath, integer_range
 
 _MAX_INTERVAL = timedelta(days=10**8)
+ELEMENTS_A_TURN = 2000  # of a long array
+_REST_SECONDS = 0.001  # with none, the loop would keep the interpreter's lock from other threads
 
 
 def _fits(value: Any, member: Member) -> bool:
@@ -63,6 +66,23 @@ def checked(cim_class: CimClass, member: Member, value: Any) -> Any:
     if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
         raise refusal(value)
     return [scalar(each) for each in value]
+
+
+def is_long_array(value: Any) -> bool:
+    """Whether going through it in one step would keep other clients waiting."""
+    return isinstance(value, list) and len(value) > ELEMENTS_A_TURN
+
+
+async def checked_in_turns(cim_class: CimClass, member: Member, value: Any) -> Any:
+    """As `checked`, but other requests are served while a long array is gone through."""
+    if not (member.is_array and is_long_array(value)):
+        return checked(cim_class, member, value)
+    elements = list(value)  # the provider may change its own meanwhile
+    for start in range(0, len(elements), ELEMENTS_A_TURN):
+        share = slice(start, start + ELEMENTS_A_TURN)
+        elements[share] = checked(cim_class, member, elements[share])
+        await asyncio.sleep(_REST_SECONDS)
+    return elements
 
 
 def check_columns(provider: Provider[Any]) -> None:

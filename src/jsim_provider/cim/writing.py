@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.broker import Broker
-from jsim_provider.cim.checking import checked
+from jsim_provider.cim.checking import checked, checked_in_turns
 from jsim_provider.cim.provider import Provider, Reference, Request, Values
 from jsim_provider.cim.schema import CimClass, Member
 from jsim_provider.cim.static import StaticProvider
@@ -177,7 +177,7 @@ async def invoke_method(
         subject = target.row
     arguments = _arguments(broker, request, implementer, method=method, raw=raw)
     outputs = await implementer.offered[method.name](request, subject, arguments)
-    return _result(cim_class, method, dict(outputs or {}))
+    return await _result(cim_class, method, dict(outputs or {}))
 
 
 def _arguments(broker: Broker, request: Request, provider: Provider[Any], method: Member, raw: Values) -> Values:
@@ -191,14 +191,14 @@ def _arguments(broker: Broker, request: Request, provider: Provider[Any], method
     return given
 
 
-def _result(cim_class: CimClass, method: Member, outputs: Values) -> MethodResult:
+async def _result(cim_class: CimClass, method: Member, outputs: Values) -> MethodResult:
     if "int" in method.type:
         outputs.setdefault("ReturnValue", 0)
     value = checked(cim_class, method, outputs.pop("ReturnValue", None))
     for name, output in outputs.items():
         if name.lower() not in method.parameters:
             raise CimError(Status.FAILED, f"The provider of {cim_class.name} gave {method.name} the unknown {name}")
-        outputs[name] = checked(cim_class, method.parameters[name.lower()], output)
+        outputs[name] = await checked_in_turns(cim_class, method.parameters[name.lower()], output)
     return MethodResult(method, value, outputs)
 
 

@@ -1,10 +1,11 @@
 """Rows as XML, through a function compiled for each class and form, with all that is constant folded in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import Enum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from jsim_provider.cim.checking import ELEMENTS_A_TURN, is_long_array
 from jsim_provider.cim.provider import Provider, Reference
 from jsim_provider.cim.schema import Member
 from jsim_provider.cimxml.classes import property_tags
@@ -53,6 +54,19 @@ def member_xml(value: Any, member: Member) -> str:
     if member.is_array:
         return f"<VALUE.ARRAY>{''.join(map(_embedded, value))}</VALUE.ARRAY>"
     return _embedded(value)
+
+
+def member_pieces(value: Any, member: Member) -> Iterator[str]:
+    """As `member_xml`, with a long array in many pieces."""
+    if not is_long_array(value):
+        yield member_xml(value, member)
+        return
+    start, mark, end = member_xml([], member).partition("</")
+    yield start
+    for first in range(0, len(value), ELEMENTS_A_TURN):
+        share = member_xml(value[first : first + ELEMENTS_A_TURN], member)
+        yield share.removeprefix(start).removesuffix(mark + end)
+    yield mark + end
 
 
 def _reference(value: Reference | ObjectPath) -> str:

@@ -1,17 +1,18 @@
 """From a call to the pieces of its response, with errors in their place."""
 
 import logging
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 
 from jsim_provider.cim.broker import Broker
+from jsim_provider.cim.checking import is_long_array
 from jsim_provider.cim.provider import Request, Values
-from jsim_provider.cim.writing import invoke_method
+from jsim_provider.cim.writing import MethodResult, invoke_method
 from jsim_provider.cimxml import operations, pulling, schema_changes  # noqa: F401  (they fill the table of operations)
 from jsim_provider.cimxml.cache import Cache
 from jsim_provider.cimxml.call import Call, not_valid
 from jsim_provider.cimxml.enumerations import Enumerations
-from jsim_provider.cimxml.instances import member_xml
+from jsim_provider.cimxml.instances import member_pieces, member_xml
 from jsim_provider.cimxml.invocation import Invocation, Reply, find_operation, typed_arguments
 from jsim_provider.cimxml.repeats import Repeat
 from jsim_provider.errors import JsimError
@@ -70,19 +71,25 @@ class Responder:
             repeat.keep(response, is_current)
         return response
 
-    async def _invoke(self, request: Request, namespace: str, target: ObjectPath, name: str, raw: Values) -> str:
-        method, value, outputs = await invoke_method(self._broker, request, namespace, path=target, name=name, raw=raw)
-        reply = f'<RETURNVALUE PARAMTYPE="{method.type}">{member_xml(value, method)}</RETURNVALUE>'
-        for name, output in outputs.items():
-            member = method.parameters[name.lower()]
-            embedded = ""
-            if member.embedded:
-                embedded = f' EmbeddedObject="{member.embedded}"'
-            reply += (
-                f'<PARAMVALUE NAME="{member.name}" PARAMTYPE="{member.type}"{embedded}>'
-                f"{member_xml(output, member)}</PARAMVALUE>"
-            )
-        return reply
+    async def _invoke(self, request: Request, namespace: str, target: ObjectPath, name: str, raw: Values) -> Reply:
+        result = await invoke_method(self._broker, request, namespace, path=target, name=name, raw=raw)
+        pieces = _result_pieces(result)
+        if any(map(is_long_array, result.outputs.values())):
+            return (piece.encode() for piece in pieces)
+        return "".join(pieces)
+
+
+def _result_pieces(result: MethodResult) -> Iterator[str]:
+    method, value, outputs = result
+    yield f'<RETURNVALUE PARAMTYPE="{method.type}">{member_xml(value, method)}</RETURNVALUE>'
+    for name, output in outputs.items():
+        member = method.parameters[name.lower()]
+        embedded = ""
+        if member.embedded:
+            embedded = f' EmbeddedObject="{member.embedded}"'
+        yield f'<PARAMVALUE NAME="{member.name}" PARAMTYPE="{member.type}"{embedded}>'
+        yield from member_pieces(output, member)
+        yield "</PARAMVALUE>"
 
 
 def _envelope(call: Call) -> tuple[str, str]:

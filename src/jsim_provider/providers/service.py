@@ -18,6 +18,7 @@ from jsim_provider.engine.access import Caller
 from jsim_provider.engine.checkpoints import take_checkpoint
 from jsim_provider.engine.confinement import managed_job, rules_from_queue
 from jsim_provider.engine.control import Affected
+from jsim_provider.engine.pace import rest
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.host.unix_users import own_name
 from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider, Operating
@@ -29,6 +30,16 @@ from jsim_provider.wire.values import to_bytes
 _ENABLED, _DEFERRED = 2, 8
 _OTHER_PROTOCOL = 1
 _MAX_CONTROLLED = 1000
+_IDS_A_TURN = 50_000
+
+
+async def _as_texts(ids: range) -> list[str]:
+    texts: list[str] = []
+    for start in range(0, len(ids), _IDS_A_TURN):
+        if texts:
+            await rest()
+        texts += map(str, ids[start : start + _IDS_A_TURN])
+    return texts
 
 
 class ServiceProvider(EngineProvider[str]):
@@ -114,7 +125,7 @@ class ServiceProvider(EngineProvider[str]):
             request.caller, spec, choices_from(arguments), arguments.get("Upload")
         )
         ids, outputs = await self._submit(request, spec, arguments, [*warnings, *of_script])
-        return outputs | {"JobIDs": list(map(str, ids))}
+        return outputs | {"JobIDs": await _as_texts(ids)}
 
     async def _submit(
         self, request: Request, spec: JobSpec, arguments: Values, warnings: Sequence[str]

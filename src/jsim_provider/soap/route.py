@@ -2,13 +2,13 @@
 
 import logging
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from importlib import resources
 from typing import cast
 
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.languages.reading import local_name
-from jsim_provider.server.compression import send_whole
+from jsim_provider.server.compression import send_pieces, send_whole
 from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError
 from jsim_provider.server.occupancy import CrowdedError
 from jsim_provider.server.parts import Parts
@@ -22,7 +22,7 @@ from jsim_provider.soap.monitoring import Monitoring
 from jsim_provider.soap.polls import Lasting, Poll
 from jsim_provider.soap.security import Security
 from jsim_provider.soap.submission import Submission
-from jsim_provider.soap.writing import CONTENT_TYPE, envelope, ours
+from jsim_provider.soap.writing import CONTENT_TYPE, envelope, envelope_in_pieces, ours
 from jsim_provider.soap.wsdl import PORTS, wsdl
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class SoapRoute:
     def __init__(self, parts: Parts) -> None:
         point = cast(SoapAccessPoint, parts.broker.provider_of("root/cimv2", "JSIM_SoapSAP"))
         ports = {"JobSubmission": Submission(point), "JobMonitoring": Monitoring(point)}
-        self._operations: dict[str, Callable[[Call], Awaitable[str | Lasting | Attached]]] = {
+        self._operations: dict[str, Callable[[Call], Awaitable[str | Iterator[str] | Lasting | Attached]]] = {
             name: getattr(ports[port], re.sub("(?=[A-Z])", "_", name).lower())
             for port, names in PORTS.items()
             for name in names
@@ -64,6 +64,8 @@ class SoapRoute:
             return await _refuse(exchange, FaultError("soap:Server", "The server failed; its log says why"))
         if isinstance(answer, bytes):
             return await send_whole(exchange, _XML, answer)
+        if isinstance(answer, Iterator):
+            return await send_pieces(exchange, _XML, answer)
         response, attached = answer
         with attached.file:
             return await send_package(exchange, response, attached)
@@ -75,7 +77,7 @@ class SoapRoute:
             raise HttpError(404, "The WSDL is at /ws-jdml?wsdl, and JDML's schema at /ws-jdml?xsd=jdml")
         await send_whole(exchange, _XML, document)
 
-    async def _answer(self, exchange: Exchange) -> bytes | tuple[bytes, Attached]:
+    async def _answer(self, exchange: Exchange) -> bytes | Iterator[bytes] | tuple[bytes, Attached]:
         exchange.is_anonymous, poll = True, Poll(self._cache, exchange)
         if earlier := await poll.earlier_response():
             return earlier
@@ -88,6 +90,8 @@ class SoapRoute:
         if (name := local_name(call.element)) not in self._operations:
             raise InvalidError(f"{name} is not an operation of this service")
         answer = await self._operations[name](call)
+        if isinstance(answer, Iterator):
+            return envelope_in_pieces(f"{name}Response", answer)
         response = envelope(ours(f"{name}Response", answer if isinstance(answer, str) else answer.xml))
         if isinstance(answer, Lasting) and logs_in:
             poll.keep(response, logs_in, answer.is_current)

@@ -4,8 +4,9 @@ import asyncio
 import base64
 import hashlib
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from functools import cache
+from itertools import chain
 
 from lxml import etree
 from msgspec.structs import replace
@@ -31,7 +32,7 @@ class Submission:
         self._engine = point.engine
         self._uris = point.uris
 
-    async def submit_job(self, call: Call) -> str:
+    async def submit_job(self, call: Call) -> str | Iterator[str]:
         spec, warnings = await self._engine.submitter.descriptions.read(call.caller, _document(call))
         if (queue := call.text("queue")) is not None:
             spec = replace(spec, queue=queue)
@@ -42,11 +43,18 @@ class Submission:
             ids, described = await self._submit_with(files, call, spec)
         else:
             ids, described = await self._submit(call, spec)
-        answer = fields(jobURI=self._uris.of(ids[0]), jobID=str(ids[0]))
+        first = fields(jobURI=self._uris.of(ids[0]), jobID=str(ids[0]))
+        warned = "".join(fields(warning=warning) for warning in (*warnings, *described.warnings))
         if described.spec.array:
-            members = "".join([f"<jobURI>{self._uris.of(job_id)}</jobURI>" for job_id in ids])
-            answer += f"<sweep>{fields(arrayURI=self._uris.of(ids[0], whole_array=True))}{members}</sweep>"
-        return answer + "".join(fields(warning=warning) for warning in (*warnings, *described.warnings))
+            return chain([first], self._sweep(ids), [warned])
+        return first + warned
+
+    def _sweep(self, ids: range) -> Iterator[str]:
+        """In pieces, since it may name a million jobs."""
+        yield f"<sweep>{fields(arrayURI=self._uris.of(ids[0], whole_array=True))}"
+        for job_id in ids:
+            yield f"<jobURI>{self._uris.of(job_id)}</jobURI>"
+        yield "</sweep>"
 
     async def _submit(self, call: Call, spec: JobSpec, upload: str | None = None) -> tuple[range, Described]:
         submitter = self._engine.submitter

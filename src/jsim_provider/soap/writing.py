@@ -1,5 +1,6 @@
 """The namespaces, and XML on its way out."""
 
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 from jsim_provider.wire.xml_text import escape
@@ -37,3 +38,11 @@ def envelope(body: str) -> bytes:
         f'<?xml version="1.0" encoding="UTF-8"?><soap:Envelope xmlns:soap="{SOAP}">'
         f"<soap:Body>{body}</soap:Body></soap:Envelope>"
     ).encode()
+
+
+def envelope_in_pieces(name: str, content: Iterable[str]) -> Iterator[bytes]:
+    """The envelope of one of our elements, whose content is made as it is sent."""
+    start, end = envelope(ours(name, "\0")).split(b"\0")
+    yield start
+    yield from map(str.encode, content)
+    yield end
