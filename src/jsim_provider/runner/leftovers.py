@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+COPIER_NAME = b"jsim-terminal"  # our own process, which records what the others still write to a job's terminal
 _NAMES_SHOWN = 5
 _NAME_BYTES = 40
 

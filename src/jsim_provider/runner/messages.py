@@ -14,6 +14,7 @@ _MARSHAL_VERSION = 4
 RECORD_SIZE = 4096
 RECORDS_A_RUNNER = 16  # each stays until its result is in the store, and the runner need not wait for that
 MARKER_VARIABLE = b"JSIM_LAUNCH_ID"
+THROUGH_SHELL = (b"/bin/sh", b"-c", b'exec "$0" "$@"')  # for a script without `#!`, as execvp(3) does
 
 
 class Interaction(TypedDict):

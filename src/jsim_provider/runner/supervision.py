@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from jsim_provider.runner import inheritance, process_tree
 from jsim_provider.runner.capture import Capture, drain
-from jsim_provider.runner.leftovers import describe_leftovers
-from jsim_provider.runner.messages import MARKER_VARIABLE, Launch, Record
+from jsim_provider.runner.leftovers import COPIER_NAME, describe_leftovers
+from jsim_provider.runner.messages import MARKER_VARIABLE, THROUGH_SHELL, Launch, Record
 
 if TYPE_CHECKING:
     from jsim_provider.runner.interactive.daemon import Daemon
@@ -22,7 +22,6 @@ _FIRST_SAMPLE_SECONDS = 0.02
 _KILL_AGAIN_SECONDS = 0.05
 _WRITE_AGAIN_SECONDS = 1.0
 MAX_CAUSE_LENGTH = 700  # keeps the record within its size, at four bytes a character
-_THROUGH_SHELL = (b"/bin/sh", b"-c", b'exec "$0" "$@"')  # for a script without `#!`, as execvp(3) does
 _PREPARATIONS = ("identity", "limits", "job_limits", "redirections", "interaction", "confinement", "checkpoints")
 _CORES = os.cpu_count() or 1
 
@@ -99,7 +98,7 @@ class Supervision:
             except OSError as error:
                 if error.errno != errno.ENOEXEC:
                     raise
-                return self._execute([*_THROUGH_SHELL, *launch["argv"]])
+                return self._execute([*THROUGH_SHELL, *launch["argv"]])
         except OSError as error:
             is_directory = error.filename == launch["directory"]
             subject = launch["directory"] if is_directory else launch["argv"][0]
@@ -210,9 +209,11 @@ class Supervision:
 
     def _stop_lingering(self) -> None:
         self._lingers_until = None
-        pids = process_tree.descendants(os.getpid())
-        if pids:
-            self._leftovers = describe_leftovers(len(pids), map(process_tree.name_of, pids))
+        names = [process_tree.name_of(pid) for pid in process_tree.descendants(os.getpid())]
+        if COPIER_NAME in names:
+            names.remove(COPIER_NAME)
+        if names:
+            self._leftovers = describe_leftovers(len(names), names)
 
     def _end_processes(self, kill: bool) -> None:
         if self._lingers_until is not None:

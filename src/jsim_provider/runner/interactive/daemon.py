@@ -8,7 +8,6 @@ import asyncio
 import gc
 import json
 import os
-import resource
 import signal
 import socket
 import traceback
@@ -18,8 +17,10 @@ from typing import Any, NoReturn, cast
 
 from jsim_provider.runner.interactive.address import shortened
 from jsim_provider.runner.interactive.display import Display
+from jsim_provider.runner.interactive.ending import close_all_but, end_with, shell_code
+from jsim_provider.runner.interactive.job_terminal import ProgramOnTerminal
 from jsim_provider.runner.interactive.peer import Peer
-from jsim_provider.runner.interactive.program import Program, Wiring
+from jsim_provider.runner.interactive.program import Program, Wiring, write_all
 from jsim_provider.runner.messages import Launch
 from jsim_provider.wire.frames import SIZE, Frame, Greeting, Kind
 
@@ -69,9 +70,7 @@ class Daemon:
             kept.append(self._display.listener.fileno())
         gc.freeze()  # the runner's objects must never close descriptors whose numbers we have reused
         gc.enable()
-        for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, *kept}:
-            with suppress(OSError):  # the listing's own
-                os.close(descriptor)
+        close_all_but(0, 1, 2, *kept)
         status = 1
         try:
             status = asyncio.new_event_loop().run_until_complete(self._serve())
@@ -80,11 +79,11 @@ class Daemon:
         finally:
             if self._display:
                 self._display.close()
-            _end_with(status)
+            end_with(status)
 
     async def _serve(self) -> int:
         loop = asyncio.get_running_loop()
-        self._program = Program(cast(Wiring, self._interaction["inout"]))
+        self._program = _program_for(cast(Wiring, self._interaction["inout"]))
         self._may_start = asyncio.Event()
         self._is_terminated = False
         loop.add_signal_handler(signal.SIGCHLD, self._reap)
@@ -179,7 +178,7 @@ class Daemon:
     async def _report(self, peer: Peer, command: Program) -> None:
         status = await command.finish(lambda number, data: peer.send(Frame(Kind.OUTPUT, number, data)))
         self._commands.remove(command)
-        await peer.send(Frame(Kind.EXITED, _shell_code(status)))
+        await peer.send(Frame(Kind.EXITED, shell_code(status)))
 
     async def _obey(self, peer: Peer, greeting: Greeting, program: Program) -> None:
         """Until the terminal has gone."""
@@ -204,28 +203,17 @@ class Daemon:
                 self._display.deliver(peer, frame)
 
 
+def _program_for(wiring: Wiring) -> Program:
+    if wiring == "tty":
+        return ProgramOnTerminal()
+    return Program(wiring)
+
+
 def _terminal_type(greeting: Greeting) -> dict[bytes, bytes]:
     if not greeting.term:
         return {}
     return {b"TERM": greeting.term.encode()}
 
 
-def _shell_code(status: int) -> int:
-    """An exit status as a shell reports it. The status of a process that a signal ended is negative."""
-    if status < 0:
-        return 128 - status
-    return status
-
-
 async def _record(number: int, data: bytes) -> None:
-    while data:
-        data = data[os.write(number, data) :]
-
-
-def _end_with(status: int) -> NoReturn:
-    if status < 0:
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # ours would replace the program's
-        with suppress(OSError):  # KILL has no handler to reset
-            signal.signal(-status, signal.SIG_DFL)
-        os.kill(os.getpid(), -status)
-    os._exit(_shell_code(status))
+    write_all(number, data)

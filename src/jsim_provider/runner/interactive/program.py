@@ -1,6 +1,7 @@
 """A process that the daemon starts, the job's program or a command, on a pseudo-terminal or on pipes."""
 
 import asyncio
+import errno
 import fcntl
 import os
 import signal
@@ -10,6 +11,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Literal
 
+from jsim_provider.runner.messages import THROUGH_SHELL
 from jsim_provider.wire.frames import PIECE_BYTES
 
 # A terminal; pipes; a pipe for input alone; or the daemon's own streams.
@@ -18,6 +20,12 @@ Sink = Callable[[int, bytes], Awaitable[None]]
 
 _DEFAULT_SIZE = (24, 80)
 _LEFT_OVER_BYTES = 1 << 20  # more than a pipe holds; a child that stays behind may write for ever
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    """Write every byte to a descriptor that blocks."""
+    while data:
+        data = data[os.write(descriptor, data) :]
 
 
 def _take_terminal() -> None:
@@ -62,24 +70,36 @@ class Program:
             os.set_blocking(descriptor, False)
 
     def start(self, argv: Sequence[bytes], environment: dict[bytes, bytes]) -> None:
-        """Run it in a session of its own. If it can't start, its error stream and `status` say so as a shell would."""
-        stdin, stdout, stderr = self._theirs
+        """Run it. If it can't start, its error stream and `status` say so as a shell would."""
+        _, _, stderr = self._theirs
         try:
-            self._process = subprocess.Popen(
-                argv,
-                env=environment,
-                stdin=stdin,
-                stdout=stdout,
-                stderr=stderr,
-                start_new_session=True,
-                preexec_fn=self._before_exec,
-            )
-        except (OSError, ValueError) as error:
+            self._process = self._execute(argv, environment)
+        except (OSError, ValueError, subprocess.SubprocessError) as error:
             problem = str(getattr(error, "strerror", error)).encode()
             os.write(stderr or 2, b"jsim: %b: %b\n" % (argv[0][:1000], problem))
             self.status.set_result(_shell_code_for(error))
         if not self._is_tty:  # a terminal stays open, for its program may close and reopen it
             self._close_theirs()
+
+    def _execute(self, argv: Sequence[bytes], environment: dict[bytes, bytes]) -> subprocess.Popen[bytes]:
+        try:
+            return self._popen(argv, environment)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC:
+                raise
+            return self._popen([*THROUGH_SHELL, *argv], environment)
+
+    def _popen(self, argv: Sequence[bytes], environment: dict[bytes, bytes]) -> subprocess.Popen[bytes]:
+        stdin, stdout, stderr = self._theirs
+        return subprocess.Popen(
+            argv,
+            env=environment,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+            preexec_fn=self._before_exec,
+        )
 
     def _close_theirs(self) -> None:
         for descriptor in set(filter(None, self._theirs)):
