@@ -71,7 +71,7 @@ CONSTANTS = {
     ],
     "SOAP": [
         "soap.messages:MAX_ENVELOPE_BYTES",
-        "soap.lobby:MAX_LOBBY_BYTES",
+        "soap.memory_budget:MAX_UNAUTHENTICATED_BYTES",
         "soap.mime:MAX_HEAD_BYTES",
         int(re.search(r'name="inputFile"[^>]*maxOccurs="(\d+)"', SCHEMA)[1]),
         "soap.signatures:MAX_REFERENCES MAX_CERTIFICATES",

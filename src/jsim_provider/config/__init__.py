@@ -27,6 +27,8 @@ from jsim_provider.state_folder import StateFolder
 
 
 class Config(Section, frozen=True):
+    """All of a server's settings. Every section has defaults, so `Config()` is that of an empty file."""
+
     server: ServerConfig = field(default_factory=ServerConfig)
     resources: ResourcesConfig = field(default_factory=ResourcesConfig)
     jobs: JobsConfig = field(default_factory=JobsConfig)
@@ -45,6 +47,7 @@ class Config(Section, frozen=True):
 
 
 def load_config(path: Path) -> Config:
+    """The settings in a TOML file, with absolute paths. Raises InvalidError, which names the file and the setting."""
     return read_config(path)[0]
 
 
@@ -67,11 +70,15 @@ def read_config(path: Path) -> tuple[Config, bytes]:
 
 def _parse_setting(kind: type, value: Any) -> Any:
     try:
-        return Duration(parse_duration(str(value))) if kind is Duration else Size(parse_size(str(value)))
+        if kind is Duration:
+            return Duration(parse_duration(str(value)))
+        return Size(parse_size(str(value)))
     except InvalidError as error:
         raise ValueError(error) from None  # msgspec adds the key
 
 
 def folder_config(folder: StateFolder) -> Config:
     """The state folder's own file, which need not exist."""
-    return load_config(folder.config) if folder.config.exists() else Config()
+    if folder.config.exists():
+        return load_config(folder.config)
+    return Config()

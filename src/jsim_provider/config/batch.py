@@ -14,6 +14,8 @@ _RECORDS_SECONDS = 90 * 24 * 3600
 
 
 class ResourcesConfig(Section, frozen=True):
+    """`[resources]`: what local jobs share. By default, this process's CPUs and all of the host's memory."""
+
     slots: Positive = field(default_factory=lambda: len(os.sched_getaffinity(0)))
     memory: Size = field(default_factory=lambda: Size(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")))
     gpus: tuple[str | int, ...] = ()
@@ -25,6 +27,8 @@ class ResourcesConfig(Section, frozen=True):
 
 
 class JobsConfig(Section, frozen=True):
+    """`[jobs]`: how jobs are ended, how much they may write, and the zone that their times are in."""
+
     grace: Duration = Duration(10)
     linger: Duration = Duration(5)  # for what a job leaves running to finish by itself
     max_output: Size = Size(4 << 30)
@@ -41,6 +45,8 @@ class JobsConfig(Section, frozen=True):
 
 
 class RetentionConfig(Section, frozen=True):
+    """`[retention]`: when finished jobs and the records about them are deleted. By default, never."""
+
     max_age: Duration | None = None
     max_count: Annotated[int, Meta(ge=0)] | None = None  # of each user
     audit_max_age: Duration | None = None
@@ -65,6 +71,8 @@ class RetentionConfig(Section, frozen=True):
 
 
 class UsersConfig(Section, frozen=True):
+    """`[users]`: whether Unix passwords are accepted, and which accounts are administrators or only viewers."""
+
     pam: bool = True
     pam_service: str = "jsim"
     administrators: tuple[str, ...] = ()

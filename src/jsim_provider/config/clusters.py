@@ -6,16 +6,22 @@ from jsim_provider.config.section import Duration, FilePath, Section
 
 
 class ToolsConfig(Section, frozen=True):
+    """Where to find a batch system's commands and its own configuration."""
+
     tools: FilePath | None = None  # the folder of the system's commands, if they are not in PATH
     configuration: FilePath | None = None  # the system's own file, if not where its commands look
 
 
 class SlurmConfig(ToolsConfig, frozen=True):
+    """`[clusters.slurm]`: its commands, and whether to show the jobs that were submitted to it directly."""
+
     watch: bool = False
     watch_poll: Duration = Duration(5)
 
 
 class ClustersConfig(Section, frozen=True):
+    """`[clusters]`: the folder that is shared with the nodes, and how often the batch systems are asked for news."""
+
     spool: FilePath | None = None
     poll: Duration = Duration(2)
     file_delay: Duration = Duration(60)  # how long a file that a node wrote may take to show on this host

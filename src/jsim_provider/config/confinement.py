@@ -8,6 +8,8 @@ from jsim_provider.config.section import AbsolutePath, Duration, Program, Sectio
 
 
 class ConfinementConfig(Section, frozen=True):
+    """`[confinement]`: the cgroup that confined jobs run under, and the bounds on checkpoints and restarts."""
+
     cgroup: AbsolutePath | None = None  # a delegated cgroup v2 folder, to make the jobs' own in
     criu: Program = "criu"
     checkpoint_timeout: Duration = Duration(300)

@@ -12,7 +12,8 @@ _USERS_SHARE = 2
 
 def with_disk_shares(config: Config, disk_bytes: int) -> Config:
     """The configuration with a value for `jobs.disk_reserve` and `limits.max_stored_output`."""
-    jobs, limits = config.jobs, config.limits
+    jobs = config.jobs
+    limits = config.limits
     if jobs.disk_reserve is None:
         jobs = replace(jobs, disk_reserve=Size(min(disk_bytes // _RESERVE_SHARE, _LARGEST_RESERVE)))
     if limits.max_stored_output is None:

@@ -10,11 +10,15 @@ from jsim_provider.config.section import Duration, FilePath, Positive, Section
 
 
 class SshAccount(Section, frozen=True):
+    """Whom one owner's jobs log in as on an SSH host."""
+
     user: str | None = None  # the owner's own name if None
     key: FilePath | None = None  # the host's `key` if None
 
 
 class SshHost(Section, frozen=True):
+    """`[hosts.ssh.NAME]`: how to reach a host, and what it offers to jobs."""
+
     address: str | None = None  # the host's name if None
     port: Port = 22
     slots: Positive = 1
@@ -28,23 +32,30 @@ class SshHost(Section, frozen=True):
 
 
 class ServerAccount(Section, frozen=True, kw_only=True):
+    """The login that one owner's jobs are forwarded with."""
+
     user: str | None = None  # the owner's own name if None
     password_file: FilePath
 
 
 class OtherServer(Section, frozen=True, kw_only=True):
+    """`[hosts.servers.NAME]`: a jsim server that a queue may forward its jobs to."""
+
     url: str
     ca_file: FilePath | None = None
     accounts: dict[str, ServerAccount] = field(default_factory=dict)  # by the owner of the job
 
     def __post_init__(self) -> None:
-        if (url := urlsplit(self.url)).scheme not in ("http", "https") or not url.hostname:
+        url = urlsplit(self.url)
+        if url.scheme not in ("http", "https") or not url.hostname:
             raise ValueError("The url must be like https://host:5989")
         if "@" in self.url:
             raise ValueError("The url is shown to every user, so it can't hold a login; use `accounts`")
 
 
 class HostsConfig(Section, frozen=True):
+    """`[hosts]`: the other machines that jobs may run on, by name."""
+
     ssh: dict[str, SshHost] = field(default_factory=dict)
     servers: dict[str, OtherServer] = field(default_factory=dict)
     give_up_after: Duration = Duration(300)

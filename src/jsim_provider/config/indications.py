@@ -6,6 +6,8 @@ from jsim_provider.config.section import Duration, FilePath, Positive, Section, 
 
 
 class IndicationsConfig(Section, frozen=True):
+    """`[indications]`: the least role that may subscribe, and the bounds on delivering to listeners."""
+
     least_role: Literal["viewer", "user", "administrator"] = "administrator"
     max_per_user: Positive = 100
     ca_file: FilePath | None = None

@@ -14,6 +14,8 @@ _MAX_DN_LENGTH = 1000
 
 
 class LdapConfig(Section, frozen=True):
+    """`[ldap]`: how entries are named. With a `url`, that directory is kept in step with the instances."""
+
     url: str | None = None
     base: str | None = None
     name: str | None = None
@@ -38,5 +40,6 @@ class LdapConfig(Section, frozen=True):
             has_more = url.path.strip("/") or url.query or "@" in url.netloc
             if url.scheme not in ("ldap", "ldaps") or not url.hostname or url.port == 0 or has_more:
                 raise ValueError("`url` must be ldaps://HOST[:PORT], or ldap://HOST[:PORT] for StartTLS")
-            if missing := [name for name in ("base", "bind_dn", "password_file") if not getattr(self, name)]:
+            missing = [name for name in ("base", "bind_dn", "password_file") if not getattr(self, name)]
+            if missing:
                 raise ValueError(f"`url` needs `{'`, `'.join(missing)}`")

@@ -4,6 +4,8 @@ from jsim_provider.config.section import Positive, Section, Size
 
 
 class LimitsConfig(Section, frozen=True):
+    """`[limits]`: the bounds that keep one user from exhausting the server for the others."""
+
     max_waiting_jobs: Positive = 2_000_000
     backlog_memory: Size | None = None  # for all users' unfinished jobs; by default found from the host
     max_connections: Positive = 256

@@ -20,7 +20,10 @@ class Size(int):
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A table of the file. An unknown key is refused; further checks raise ValueError in `__post_init__`."""
+
     def require_above_zero(self, *names: str) -> None:
+        """Raise ValueError, naming the setting, if one of these is zero or less."""
         for name in names:
             if getattr(self, name) <= 0:
                 raise ValueError(f"`{name}` must be more than 0")

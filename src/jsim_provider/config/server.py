@@ -10,6 +10,8 @@ from jsim_provider.config.section import Duration, FilePath, Section
 
 
 class ServerConfig(Section, frozen=True):
+    """`[server]`: the address, TLS and proxies. By default, plain HTTP on loopback."""
+
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 5988
     tls: bool = False
@@ -39,4 +41,5 @@ class ServerConfig(Section, frozen=True):
 
     @property
     def uses_tls(self) -> bool:
+        """Whether the server itself speaks TLS, which a certificate implies."""
         return self.tls or self.certificate is not None

@@ -9,6 +9,8 @@ from jsim_provider.config.section import AbsolutePath, Positive, Section
 
 
 class SiteConfig(Section, frozen=True):
+    """`[site]`: what a job description may ask for by name."""
+
     applications: tuple[SiteApplication, ...] = ()
     launchers: dict[str, Annotated[tuple[str, ...], Meta(min_length=1)]] = field(default_factory=dict)
     mount_points: dict[str, AbsolutePath] = field(default_factory=dict)

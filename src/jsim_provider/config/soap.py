@@ -4,6 +4,8 @@ from jsim_provider.config.section import FilePath, Section
 
 
 class SoapConfig(Section, frozen=True):
+    """`[soap]`: what signed messages are checked against. Without it, only passwords are accepted."""
+
     ca_file: FilePath | None = None
     grid_mapfile: FilePath | None = None
     crl_file: FilePath | None = None

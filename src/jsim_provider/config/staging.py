@@ -9,6 +9,8 @@ from jsim_provider.config.section import Duration, FilePath, Section, Size
 
 
 class StagingConfig(Section, frozen=True):
+    """`[staging]`: where sandboxes lie, whom transfers trust, and how they are retried."""
+
     sandboxes: FilePath | None = None
     timeout: Duration = Duration(60)
     retries: Annotated[int, Meta(ge=0, le=20)] = 3

@@ -11,17 +11,19 @@ class _Parsers(threading.local):
     """Making a parser takes as long as parsing a small request, and one parses for one thread at a time."""
 
     def __init__(self) -> None:
-        self.of_bytes, self.of_text = (
-            etree.XMLParser(
-                resolve_entities=False,
-                load_dtd=False,
-                no_network=True,
-                remove_comments=True,
-                remove_pis=True,
-                encoding=encoding,
-            )
-            for encoding in (None, "utf-8")
-        )
+        self.of_bytes = _parser(encoding=None)
+        self.of_text = _parser(encoding="utf-8")
+
+
+def _parser(encoding: str | None) -> etree.XMLParser:
+    return etree.XMLParser(
+        resolve_entities=False,
+        load_dtd=False,
+        no_network=True,
+        remove_comments=True,
+        remove_pis=True,
+        encoding=encoding,
+    )
 
 
 _parsers = _Parsers()
@@ -36,7 +38,8 @@ def parse_xml(data: bytes | str) -> etree._Element:
     """Raises XMLSyntaxError, also past MAX_MARKUP or libxml2's depth of 256. A str's declared encoding is ignored."""
     parser = _parsers.of_bytes
     if isinstance(data, str):
-        data, parser = data.encode(errors="surrogatepass"), _parsers.of_text
+        data = data.encode(errors="surrogatepass")
+        parser = _parsers.of_text
     if len(data) > MAX_MARKUP and markup_in(data) > MAX_MARKUP:
         raise etree.XMLSyntaxError(f"it has more than {MAX_MARKUP:,} tags and attributes", 0, 1, 1)
     return etree.fromstring(data, parser)

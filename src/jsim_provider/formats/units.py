@@ -19,7 +19,8 @@ def parse_duration(text: str) -> float:
     cleaned = text.strip().lower()
     if re.fullmatch(_NUMBER, cleaned):
         return float(cleaned)
-    if clock := re.fullmatch(r"(\d{1,9}):([0-5]\d):([0-5]\d)", cleaned):
+    clock = re.fullmatch(r"(\d{1,9}):([0-5]\d):([0-5]\d)", cleaned)
+    if clock:
         return int(clock[1]) * 3600.0 + int(clock[2]) * 60 + int(clock[3])
     if not 0 < len(cleaned) <= _LONGEST_DURATION or _DURATION_PART.sub("", cleaned):
         raise InvalidError(f"{text[:80]!r} is not a duration; write it like 90s, 15m, 1h30m, 2d or 1:30:00")
@@ -31,14 +32,20 @@ def parse_size(text: str) -> int:
     match = _SIZE.fullmatch(text.strip().lower())
     if not match:
         raise InvalidError(f"{text[:80]!r} is not a size; write it like 512M or 4G")
-    power = _SIZE_UNITS.index(match[2]) + 1 if match[2] else 0
+    power = 0
+    if match[2]:
+        power = _SIZE_UNITS.index(match[2]) + 1
     return int(float(match[1]) * 1024**power)
 
 
 def format_duration(seconds: float) -> str:
+    """Like `0.25s`, `12.5s` or `1h30m`: rounded for reading, in a form that `parse_duration` takes."""
+    if seconds < 1:
+        return f"{round(seconds, 3):g}s"
     if seconds < 60:
-        return f"{round(seconds, 3 if seconds < 1 else 1):g}s"
-    rest, parts = round(seconds), []
+        return f"{round(seconds, 1):g}s"
+    rest = round(seconds)
+    parts = []
     for unit in "dhms":
         count, rest = divmod(rest, int(_SECONDS[unit]))
         if count:
@@ -47,5 +54,6 @@ def format_duration(seconds: float) -> str:
 
 
 def format_size(size: int) -> str:
+    """Like `512B` or `1.5G`: rounded for reading, in a form that `parse_size` takes."""
     power = min(max(size.bit_length() - 1, 0) // 10, len(_SIZE_UNITS))
     return f"{round(size / 1024**power, 1):g}{'BKMGT'[power]}"

@@ -10,6 +10,7 @@ _SHORT_OUTPUT_BYTES = 64 << 10
 
 
 def sync(*paths: str | os.PathLike[str]) -> None:
+    """Return once these files or folders are on the disk. A new name is safe only when its folder is synced too."""
     for path in paths:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -21,7 +22,10 @@ def sync(*paths: str | os.PathLike[str]) -> None:
 def disk_size(place: int | str | os.PathLike[str]) -> int:
     """The bytes of the file system that holds a path or an open file."""
     status = os.statvfs(place)
-    return status.f_blocks * status.f_frsize or _UNBOUNDED
+    size = status.f_blocks * status.f_frsize
+    if not size:  # it keeps no count
+        return _UNBOUNDED
+    return size
 
 
 def spare_bytes(place: int | str | os.PathLike[str], reserve: int) -> int:

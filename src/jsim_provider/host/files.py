@@ -16,19 +16,32 @@ drafts: set[str] = set()  # those being written, for whoever ends this process t
 
 
 class JobFolders(NamedTuple):
+    """The folders that a job's file names start from, and may not lead out of."""
+
     folder: str  # the working directory
     sandbox: str | None  # which holds that folder, unless the job named one of its own
     mount_points: dict[str, str]
 
     def path(self, name: str, file_system: str | None = None) -> str:
-        """With every link resolved."""
-        base = self.mount_points[file_system] if file_system else self.folder
-        fence = os.path.realpath(base if file_system else self.sandbox or base)
+        """With every link resolved. Raises DeniedError if it leads out of the file system, sandbox or folder."""
+        if file_system:
+            base = self.mount_points[file_system]
+            fence = base
+            fence_name = file_system
+        elif self.sandbox:
+            base = self.folder
+            fence = self.sandbox
+            fence_name = "the sandbox"
+        else:
+            base = self.folder
+            fence = base
+            fence_name = base
+        fence = os.path.realpath(fence)
         if "\0" in name:
             raise InvalidError("A file's name can't hold a NUL")
         path = os.path.realpath(os.path.join(base, name))
         if os.path.commonpath([fence, path]) != fence:
-            raise DeniedError(f"{name} leads out of {file_system or ('the sandbox' if self.sandbox else base)}")
+            raise DeniedError(f"{name} leads out of {fence_name}")
         return path
 
 
@@ -42,12 +55,16 @@ def open_regular(path: str) -> BinaryIO:
 def names_below(folder: str, skip_unreadable: bool = False) -> Iterator[str]:
     """Of all that is not a folder, relative to this one. Links are not followed."""
 
-    def fail(error: OSError) -> None:
-        raise error
+    def on_error(error: OSError) -> None:
+        if not skip_unreadable:
+            raise error
 
-    for parent, folders, files in os.walk(folder, onerror=None if skip_unreadable else fail):
-        inner = "" if parent == folder else os.path.relpath(parent, folder) + "/"
-        for name in sorted(files + [each for each in folders if os.path.islink(os.path.join(parent, each))]):
+    for parent, folders, files in os.walk(folder, onerror=on_error):
+        inner = ""
+        if parent != folder:
+            inner = os.path.relpath(parent, folder) + "/"
+        links_to_folders = [each for each in folders if os.path.islink(os.path.join(parent, each))]
+        for name in sorted(files + links_to_folders):
             if not name.startswith(DRAFT_PREFIX):
                 yield inner + name
 
@@ -55,13 +72,15 @@ def names_below(folder: str, skip_unreadable: bool = False) -> Iterator[str]:
 @contextmanager
 def receiving(path: str, creation: Creation = "overwrite", durable: bool = False) -> Iterator[BinaryIO]:
     """A draft that becomes the file, or the end of it, only if the block succeeds."""
-    folder, exists = os.path.dirname(path), os.path.lexists(path)
+    folder = os.path.dirname(path)
+    exists = os.path.lexists(path)
     if exists and creation == "dontOverwrite":
         raise InvalidError("It exists, and its CreationFlag is dontOverwrite")
     if exists and not os.path.isfile(path):
         raise InvalidError("Something that is not a regular file has its name")
     os.makedirs(folder, exist_ok=True)
-    drafts.add(draft := os.path.join(folder, DRAFT_PREFIX + os.urandom(8).hex()))
+    draft = os.path.join(folder, DRAFT_PREFIX + os.urandom(8).hex())
+    drafts.add(draft)
     try:
         with open(draft, "x+b") as file:
             if exists:
@@ -71,8 +90,10 @@ def receiving(path: str, creation: Creation = "overwrite", durable: bool = False
             if creation == "append":
                 with open(path, "ab") as whole:
                     shutil.copyfileobj(file, whole)
-        if creation != "append":
-            (os.replace if creation == "overwrite" else os.link)(draft, path)
+        if creation == "overwrite":
+            os.replace(draft, path)
+        elif creation == "dontOverwrite":
+            os.link(draft, path)  # which fails if the file has appeared meanwhile
         if durable:
             sync(path, folder)
     finally:
@@ -82,10 +103,12 @@ def receiving(path: str, creation: Creation = "overwrite", durable: bool = False
 
 
 def make_runnable(file: str | int) -> None:
+    """Let whoever may read a file execute it too, unless its owner already can."""
     mode = stat.S_IMODE(os.stat(file).st_mode)
     if not mode & stat.S_IXUSR:
         os.chmod(file, mode | (mode & 0o444) >> 2)
 
 
 def explained(error: Exception) -> str:
+    """The cause in words: for an OSError, without its number and path."""
     return getattr(error, "strerror", None) or str(error)

@@ -29,14 +29,14 @@ def once_known(action: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, 
     """Repeats an action until it has the facts that it needs. It must ask for them before it changes anything."""
 
     @wraps(action)
-    async def patient(*arguments: P.args, **options: P.kwargs) -> T:
+    async def repeating(*arguments: P.args, **options: P.kwargs) -> T:
         while True:
             try:
                 return await action(*arguments, **options)
             except NotYetKnownError as error:
                 await asyncio.wrap_future(error.search)
 
-    return patient
+    return repeating
 
 
 class _Finding(Generic[T]):
@@ -61,7 +61,8 @@ class Findings(Generic[T]):
         finding = self._current(key)
         if not finding.answer.done():
             raise NotYetKnownError(finding.search)
-        if error := finding.answer.exception():
+        error = finding.answer.exception()
+        if error:
             raise error.with_traceback(None)
         return finding.answer.result()
 
@@ -77,17 +78,20 @@ class Findings(Generic[T]):
     def _current(self, key: str) -> _Finding[T]:
         finding = self._findings.get(key)
         if finding is None or time.monotonic() > finding.expires_at:
-            self._findings[key] = finding = _Finding()
+            finding = _Finding()
+            self._findings[key] = finding
             Thread(target=self._search, args=(key, finding), name="jsim-finding", daemon=True).start()
         return finding
 
     def _search(self, key: str, finding: _Finding[T]) -> None:
         is_lasting = False
         try:
-            self._latest[key] = answer = self._find(key)
+            answer = self._find(key)
+            self._latest[key] = answer
             is_lasting = self._is_lasting(answer)
             finding.answer.set_result(answer)
         except Exception as error:
             finding.answer.set_exception(error)
-        finding.expires_at = math.inf if is_lasting else time.monotonic() + FRESH_SECONDS
+        if not is_lasting:
+            finding.expires_at = time.monotonic() + FRESH_SECONDS
         finding.search.set_result(None)

@@ -81,7 +81,8 @@ def _ask_a_session(name: str) -> Login:
             table, problem = process.communicate("\n", timeout=10)
         except subprocess.TimeoutExpired:
             process.kill()
-            table, problem = "", "it timed out"
+            table = ""
+            problem = "it timed out"
     if not table:
         raise RefusedError(f"The limits of {name} can't be found with runuser: {problem.strip()}")
     niceness, _, table = table.partition("\n")
@@ -91,11 +92,15 @@ def _ask_a_session(name: str) -> Login:
 def _parse_limits(table: str) -> Limits:
     limits = []
     for kind, row in enumerate(table.splitlines()[1:]):
-        soft, hard = (
-            resource.RLIM_INFINITY if value == "unlimited" else int(value) for value in row[_LIMITS_COLUMN:].split()[:2]
-        )
-        limits.append((kind, soft, hard))
+        soft, hard = row[_LIMITS_COLUMN:].split()[:2]
+        limits.append((kind, _parse_limit(soft), _parse_limit(hard)))
     return tuple(limits)
+
+
+def _parse_limit(text: str) -> int:
+    if text == "unlimited":
+        return resource.RLIM_INFINITY
+    return int(text)
 
 
 _found = Findings(_ask_a_session)

@@ -11,12 +11,15 @@ from typing import NamedTuple
 from jsim_provider.errors import DeniedError
 
 _DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
-_SHADOW, _SHADOW_COLONS = "/etc/shadow", 8
+_SHADOW = "/etc/shadow"
+_SHADOW_COLONS = 8
 _DAY = 86400
 _FRESH_SECONDS = 10
 
 
 class UnixUser(NamedTuple):
+    """What it takes to start a process as an account. `home` is / if the account's own is missing."""
+
     is_self: bool  # the account that the server runs as
     uid: int
     gid: int
@@ -32,6 +35,7 @@ class _Shadow(NamedTuple):
 
 @lru_cache
 def own_name() -> str:
+    """The name of the account that this process runs as, or its uid if that has none."""
     try:
         return pwd.getpwuid(os.geteuid()).pw_name
     except KeyError:  # a container started with a bare uid
@@ -39,6 +43,7 @@ def own_name() -> str:
 
 
 def is_unix_account(name: str) -> bool:
+    """Whether an account has exactly this name."""
     try:
         return pwd.getpwnam(name).pw_name == name  # some directories match names without regard to case
     except (KeyError, ValueError):
@@ -83,6 +88,7 @@ def _read_shadow(inode: int, changed_at: int, today: int) -> dict[bytes, _Shadow
 
 
 def unix_user(name: str) -> UnixUser:
+    """The account as it was at most a few seconds ago. Raises DeniedError if this process can't run jobs as it."""
     return _look_up(name, int(time.monotonic() // _FRESH_SECONDS))
 
 
@@ -92,27 +98,36 @@ def _look_up(name: str, period: int) -> UnixUser:
         inherited = (b"PATH", b"SHELL")
         environment = {key: os.environb[key] for key in inherited if key in os.environb}
         home = os.fsencode(os.path.expanduser("~"))
-        return _user(True, name, os.geteuid(), os.getegid(), (), home, environment)
+        return UnixUser(
+            is_self=True,
+            uid=os.geteuid(),
+            gid=os.getegid(),
+            groups=(),
+            home=_existing_home(home),
+            login_environment=_login_environment(name, home) | environment,
+        )
     if os.geteuid() != 0:
         raise DeniedError(f"This server is not run by root, so it runs jobs only for {own_name()}")
     if not is_unix_account(name):
         raise DeniedError(f"There is no Unix account named {name!r} to run jobs as")
     entry = pwd.getpwnam(name)
-    groups = tuple(os.getgrouplist(name, entry.pw_gid))
-    environment = {b"SHELL": os.fsencode(entry.pw_shell)}
     home = os.fsencode(entry.pw_dir)
-    return _user(False, name, entry.pw_uid, entry.pw_gid, groups, home, environment)
+    return UnixUser(
+        is_self=False,
+        uid=entry.pw_uid,
+        gid=entry.pw_gid,
+        groups=tuple(os.getgrouplist(name, entry.pw_gid)),
+        home=_existing_home(home),
+        login_environment=_login_environment(name, home) | {b"SHELL": os.fsencode(entry.pw_shell)},
+    )
 
 
-def _user(
-    is_self: bool,
-    name: str,
-    uid: int,
-    gid: int,
-    groups: tuple[int, ...],
-    home: bytes,
-    extra: dict[bytes, bytes],
-) -> UnixUser:
+def _login_environment(name: str, home: bytes) -> dict[bytes, bytes]:
     encoded = os.fsencode(name)
-    environment = {b"PATH": _DEFAULT_PATH, b"HOME": home, b"USER": encoded, b"LOGNAME": encoded, **extra}
-    return UnixUser(is_self, uid, gid, groups, home if os.path.isdir(home) else b"/", environment)
+    return {b"PATH": _DEFAULT_PATH, b"HOME": home, b"USER": encoded, b"LOGNAME": encoded}
+
+
+def _existing_home(home: bytes) -> bytes:
+    if os.path.isdir(home):
+        return home
+    return b"/"

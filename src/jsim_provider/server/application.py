@@ -29,6 +29,8 @@ _OPEN_TO_WEB_PAGES = ("", "console", "healthz")  # the console checks that the p
 
 
 class Application:
+    """Assembles the broker over a running engine, and sends each request to the route for its path."""
+
     def __init__(self, services: Services, schema: Schema) -> None:
         engine = services.engine
         authenticator = Authenticator(engine.accounts, engine.core.config.users)
@@ -42,8 +44,10 @@ class Application:
             Mirror(services, self.parts.broker)
 
     def route(self, exchange: Exchange) -> Awaitable[None]:
-        # `OPTIONS *` asks where CIM-XML is.
-        segment = "cimom" if exchange.path == "*" else exchange.path[1:].partition("/")[0]
+        """Answer one request. Those that a web page makes are refused, except on the console's paths."""
+        segment = exchange.path[1:].partition("/")[0]
+        if exchange.path == "*":  # `OPTIONS *` asks where CIM-XML is
+            segment = "cimom"
         if b"origin" in exchange.headers and segment not in _OPEN_TO_WEB_PAGES:
             raise HttpError(403, "This path is not served to web pages")
         if segment not in self._routes:
@@ -51,7 +55,8 @@ class Application:
         return self._routes[segment](exchange)
 
     async def _load_and_route(self, segment: str, exchange: Exchange) -> None:
-        if (name := _ROUTES.get(segment)) is None:
+        name = _ROUTES.get(segment)
+        if name is None:
             raise HttpError(404, "There is nothing at this path; CIM-XML is at /cimom")
         make = await asyncio.to_thread(pkgutil.resolve_name, name)
         if segment not in self._routes:

@@ -29,11 +29,15 @@ _CHALLENGE = [(b"www-authenticate", b'Basic realm="jsim", charset="UTF-8"')]
 
 
 class Verified(NamedTuple):
+    """A Unix password that PAM accepted: its keyed digest, and until when that counts, by the monotonic clock."""
+
     digest: bytes
     expires_at: float
 
 
 class Authenticator:
+    """Turns a name and a password into a Caller for every interface, and slows down those who guess."""
+
     def __init__(self, accounts: Accounts, config: UsersConfig) -> None:
         self._accounts = accounts
         self._config = config
@@ -47,25 +51,32 @@ class Authenticator:
         self._verified: dict[str, Verified] = {}
 
     async def caller(self, exchange: Exchange) -> Caller:
+        """Who sent this request, which then counts against their connections. Raises HttpError otherwise."""
         scheme, _, encoded = exchange.headers.get(b"authorization", b"").partition(b" ")
         try:
             name, _, password = binascii.a2b_base64(encoded).decode().partition(":")
         except ValueError:
-            name = password = ""
+            name = ""
+            password = ""
         if scheme.lower() != b"basic" or not name:
             raise HttpError(401, "This server needs a user name and a password", _CHALLENGE)
         admits_jobs = exchange.path.startswith(_OPEN_TO_JOBS)
-        caller = await self.sign_in(name, password, exchange.client, exchange.server, admits_jobs)
+        caller = await self.sign_in(
+            name, password, client=exchange.client, server=exchange.server, admits_jobs=admits_jobs
+        )
         exchange.count_against(caller.as_submitter().name)
         return caller
 
     async def sign_in(
         self, name: str, password: str, client: Endpoint, server: Endpoint, admits_jobs: bool = False
     ) -> Caller:
+        """Check a token, a job's credential or a Unix password. Raises HttpError with 401, 403 or 429."""
         # A token can't be guessed, so the right one never waits.
-        if caller := self._accounts.authenticate(name, password):
+        caller = self._accounts.authenticate(name, password)
+        if caller:
             return caller
-        if job := self._accounts.authenticate_job(name, password):
+        job = self._accounts.authenticate_job(name, password)
+        if job:
             if admits_jobs:
                 return job
             raise HttpError(
@@ -96,7 +107,8 @@ class Authenticator:
     async def _verify(self, name: str, password: str) -> bool:
         if not self._uses_pam or not password or password.startswith(TOKEN_PREFIX) or "\0" in name + password:
             return False
-        loop, digest = asyncio.get_running_loop(), self._digest(name, password)
+        loop = asyncio.get_running_loop()
+        digest = self._digest(name, password)
         if not await loop.run_in_executor(self._pam_threads, _ask_pam, self._config.pam_service, name, password):
             return False
         self._verified[name] = Verified(digest, time.monotonic() + PAM_TRUST_SECONDS)

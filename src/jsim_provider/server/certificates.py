@@ -26,12 +26,15 @@ _RENEW_WITHIN = timedelta(days=365)
 
 
 class Identity(NamedTuple):
+    """A certificate, and a TLS context that is ready to serve with it."""
+
     context: ssl.SSLContext
     certificate: x509.Certificate
     ca_file: str | None  # what a client must trust, if not the usual authorities
 
 
 def site_identity(certificate: str, config: ServerConfig) -> Identity:
+    """Load the site's own certificate. Raises InvalidError if it has expired, or if a file can't be used."""
     identity = _load(Path(certificate).absolute(), Path(config.key or certificate))
     if identity.certificate.not_valid_after_utc < datetime.now(UTC):
         raise InvalidError(f"{certificate} expired on {identity.certificate.not_valid_after_utc:%Y-%m-%d}")
@@ -46,7 +49,8 @@ def site_identity(certificate: str, config: ServerConfig) -> Identity:
 
 def generated_identity(folder: StateFolder, hosts: list[str]) -> Identity:
     """Clients hold copies of it, so it is replaced only if it lacks one of `hosts` or is near its end."""
-    certificate_file, key_file = folder.path / "tls-certificate.pem", folder.path / "tls-key.pem"
+    certificate_file = folder.path / "tls-certificate.pem"
+    key_file = folder.path / "tls-key.pem"
     if certificate_file.exists():
         kept = _load(certificate_file, key_file)
         lasts = kept.certificate.not_valid_after_utc > datetime.now(UTC) + _RENEW_WITHIN
@@ -59,25 +63,29 @@ def generated_identity(folder: StateFolder, hosts: list[str]) -> Identity:
 
 
 def is_valid_for(certificate: x509.Certificate, host: str) -> bool:
-    names = [
-        name
-        for extension in certificate.extensions
-        if isinstance(extension.value, x509.SubjectAlternativeName)
-        for name in extension.value
-    ]
+    """Whether its alternative names cover this name or address, exactly or by a wildcard."""
+    names: list[x509.GeneralName] = []
+    for extension in certificate.extensions:
+        if isinstance(extension.value, x509.SubjectAlternativeName):
+            names += extension.value
     wanted = _general_name(host)
+    if wanted in names:
+        return True
     wildcard = f"*.{host.lower().partition('.')[2]}"
-    return wanted in names or (isinstance(wanted, x509.DNSName) and any(name.value == wildcard for name in names))
+    return isinstance(wanted, x509.DNSName) and any(name.value == wildcard for name in names)
 
 
 def generate(hosts: Iterable[str], certificate_file: Path, key_file: Path) -> None:
     """Self-signed, and no authority: whoever trusts it trusts it for these hosts alone."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    key = ec.generate_private_key(ec.SECP256R1())
+    now = datetime.now(UTC)
     serial = x509.random_serial_number()
     # A bundle of several servers' certificates is searched by subject.
     subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"jsim {serial:x}")])
     certificate = (
-        x509.CertificateBuilder(subject, subject, key.public_key(), serial)
+        x509.CertificateBuilder(
+            issuer_name=subject, subject_name=subject, public_key=key.public_key(), serial_number=serial
+        )
         .not_valid_before(now - timedelta(days=1))
         .not_valid_after(now + _LIFETIME)
         .add_extension(x509.SubjectAlternativeName(dict.fromkeys(map(_general_name, hosts))), critical=False)
@@ -104,7 +112,9 @@ def _load(certificate_file: Path, key_file: Path) -> Identity:
             f"The certificate {certificate_file} and key {key_file} can't be used: {described(error)}"
         ) from None
     holds_its_root = chain[-1].issuer == chain[-1].subject
-    return Identity(context, chain[0], str(certificate_file) if holds_its_root else None)
+    if holds_its_root:
+        return Identity(context, chain[0], ca_file=str(certificate_file))
+    return Identity(context, chain[0], ca_file=None)
 
 
 def _general_name(host: str) -> x509.GeneralName:

@@ -74,6 +74,8 @@ def _is_long_poll(call: Call) -> bool:
 
 
 class Cimom:
+    """The route at /cimom: authenticates, parses and answers a CIM-XML request, and counts it in the statistics."""
+
     def __init__(self, parts: Parts) -> None:
         self._core = parts.services.engine.core
         self._responder = Responder(parts.broker, parts.cache)
@@ -84,21 +86,35 @@ class Cimom:
         caller = await self._authenticator.caller(exchange)
         if exchange.method != "POST":
             return await _answer_other_method(exchange)
-        prefix = _extension_prefix(exchange) if b"man" in exchange.headers else b""
+        prefix = b""
+        if b"man" in exchange.headers:
+            prefix = _extension_prefix(exchange)
         body = await exchange.body(MAX_REQUEST_BYTES)
         received_at = time.perf_counter()
         repeat = Repeat(self._responder.cache, caller, exchange.headers, body)
-        if response := repeat.earlier_response():
-            self._statistics.record("GetInstance", 0, time.perf_counter() - received_at, len(body), len(response))
+        response = repeat.earlier_response()
+        if response:
+            self._statistics.record(
+                "GetInstance",
+                parsing=0,
+                answering=time.perf_counter() - received_at,
+                request_bytes=len(body),
+                response_bytes=len(response),
+            )
             return await send_whole(exchange, _response_headers(prefix), response)
         try:
             call = parse_call(exchange.headers, body)
             parsed_at = time.perf_counter()
             try:
-                await self._answer(exchange, caller, prefix, call, repeat)
+                await self._answer(exchange, caller, prefix=prefix, call=call, repeat=repeat)
             finally:
-                name, answering = counted_name(call.name, call.target is not None), time.perf_counter() - parsed_at
-                self._statistics.record(name, parsed_at - received_at, answering, len(body), exchange.sent_bytes)
+                self._statistics.record(
+                    counted_name(call.name, is_extrinsic=call.target is not None),
+                    parsing=parsed_at - received_at,
+                    answering=time.perf_counter() - parsed_at,
+                    request_bytes=len(body),
+                    response_bytes=exchange.sent_bytes,
+                )
         except ProtocolError as error:
             # pywbem shows the detail of OpenPegasus's header to its user.
             named = (
@@ -112,7 +128,8 @@ class Cimom:
             await self._core.caught_up()
         elif _is_long_poll(call):
             exchange.ask_to_wait()
-        host, headers = exchange.headers.get(b"host", b"localhost")[:260].decode("latin-1"), _response_headers(prefix)
+        host = exchange.headers.get(b"host", b"localhost")[:260].decode("latin-1")
+        headers = _response_headers(prefix)
         request = Request(caller, f"CIM-XML from {exchange.client[0]}")
         response = await self._responder.respond(request, host, call, repeat)
         if isinstance(response, bytes):

@@ -7,16 +7,14 @@ import asyncio
 import logging
 import math
 from collections import deque
-from typing import TYPE_CHECKING, cast
+from typing import Protocol, cast
 
 import httptools
 
 from jsim_provider.errors import JsimError
-from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError, closing_response
+from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError, Route, closing_response
+from jsim_provider.server.occupancy import Occupancy
 from jsim_provider.server.refusals import http_status
-
-if TYPE_CHECKING:
-    from jsim_provider.server.http_server import HttpServer
 
 logger = logging.getLogger(__name__)
 
@@ -26,12 +24,29 @@ _READ_AHEAD_BYTES = 256 * 1024
 _M_POST = b"M-POST "
 
 
+class ConnectionOwner(Protocol):
+    """What a connection needs of the server that accepted it."""
+
+    route: Route
+    client_timeout: float
+    occupancy: Occupancy
+    is_stopping: bool
+
+    def admit(self, newcomer: "Connection") -> bool:
+        """Count it among the open connections, unless there is no room."""
+
+    def forget(self, connection: "Connection") -> None:
+        """It has ended."""
+
+
 class Connection(asyncio.Protocol):
+    """Turns a client's bytes into exchanges, and routes each once the one before it has been answered."""
+
     transport: asyncio.Transport
     client: tuple[str, int]
     server: tuple[str, int]
 
-    def __init__(self, server: "HttpServer") -> None:
+    def __init__(self, server: ConnectionOwner) -> None:
         self._server = server
         self._loop = asyncio.get_running_loop()
         self._parser = httptools.HttpRequestParser(self)
@@ -43,7 +58,7 @@ class Connection(asyncio.Protocol):
         self._queued: deque[Exchange] = deque()
         self._news: asyncio.Future[None] | None = None
         self.timeout = server.client_timeout
-        self.occupancy = server.occupancy
+        self._occupancy = server.occupancy
         self.answering: Exchange | None = None
         self.gone: asyncio.Future[None] = self._loop.create_future()
         self.is_blocked = False  # the client does not read as fast as we write
@@ -54,21 +69,33 @@ class Connection(asyncio.Protocol):
         """It is idle, or its client has not logged in, has left, or does not read a finished answer."""
         return not self.answering or self.answering.is_anonymous or self.answering.ended or self.gone.done()
 
+    def count_against(self, user: str) -> None:
+        """Count it among the user's busy connections until the request is answered, or raise CrowdedError."""
+        self._occupancy.take(self, user)
+
+    def ask_to_wait(self) -> None:
+        """Raises CrowdedError unless it may stay busy for long."""
+        self._occupancy.allow_wait(self)
+
     # From the transport
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
-        self.scheme = "https" if transport.get_extra_info("sslcontext") else "http"
-        peer, own = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
+        self.scheme = "http"
+        if transport.get_extra_info("sslcontext"):
+            self.scheme = "https"
+        peer = transport.get_extra_info("peername")
+        own = transport.get_extra_info("sockname")
         if peer and self._server.admit(self):
-            self.client, self.server = peer[:2], own[:2]
+            self.client = peer[:2]
+            self.server = own[:2]
             self.task = self._loop.create_task(self._answer_all())
         else:
             self._refuse(503, "The server has as many connections as it may (server.max_connections)")
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.gone.set_result(None)
-        self.occupancy.give_back(self)
+        self._occupancy.give_back(self)
         self._wake()
 
     def pause_writing(self) -> None:
@@ -86,14 +113,18 @@ class Connection(asyncio.Protocol):
 
     def _parse_m_posts(self, data: bytes) -> None:
         """llhttp knows no M-POST, so it is told POST. The Man header says all that the method does (RFC 2774)."""
-        start, self._held = 0, b""
+        start = 0
+        self._held = b""
         while start < len(data):
             if not (self._target or self._arriving):
                 if _M_POST.startswith(data[start : start + len(_M_POST) + 1]):
                     self._held = data[start:]
                     return
-                start += 2 * data.startswith(_M_POST, start)
-            stop = found if (found := data.find(_M_POST, start + 1)) > 0 else len(data)
+                if data.startswith(_M_POST, start):
+                    start += len(b"M-")
+            stop = data.find(_M_POST, start + 1)
+            if stop < 0:
+                stop = len(data)
             self._parse(data[start:stop])
             start = stop
 
@@ -102,7 +133,8 @@ class Connection(asyncio.Protocol):
             room = MAX_HEAD_BYTES - self._head_bytes
             if not room:
                 return self._refuse(400, f"A request's head may have at most {MAX_HEAD_BYTES} bytes")
-            piece, data = data[:room], data[room:]
+            piece = data[:room]
+            data = data[room:]
             self._head_bytes += len(piece)
             try:
                 self._parser.feed_data(piece)
@@ -118,13 +150,16 @@ class Connection(asyncio.Protocol):
         """The head again, for llhttp passes over the body of a request that offers HTTP/2, as Java's do."""
         fields = b"".join(b"%b: %b\r\n" % each for each in self._fields.items())
         head = b"%b %b HTTP/1.1\r\n%b\r\n" % (self._parser.get_method(), self._target, fields)
-        self._parser, self._target, self._fields = httptools.HttpRequestParser(self), b"", {}
+        self._parser = httptools.HttpRequestParser(self)
+        self._target = b""
+        self._fields = {}
         self._head_bytes = 0
         return head
 
     def _refuse(self, status: int, reason: str) -> None:
         """Whole requests that came before are still answered, or the refusal would be taken for theirs."""
-        if whole := [each for each in (self.answering, *self._queued) if each and each.is_received]:
+        whole = [each for each in (self.answering, *self._queued) if each and each.is_received]
+        if whole:
             whole[-1].keeps_alive = False
             self.transport.pause_reading()
             return
@@ -136,23 +171,36 @@ class Connection(asyncio.Protocol):
     # From the parser
 
     def on_url(self, piece: bytes) -> None:
+        """Gather the request's target, which may come in pieces."""
         self._target += piece
 
     def on_header(self, name: bytes, value: bytes) -> None:
+        """Keep a header under its lower-case name. One that is repeated has its values joined."""
         name = name.lower()
         if name in self._fields:
-            value = self._fields[name] + (b"; " if name == b"cookie" else b", ") + value
+            separator = b", "
+            if name == b"cookie":
+                separator = b"; "
+            value = self._fields[name] + separator + value
         self._fields[name] = value
 
     def on_headers_complete(self) -> None:
+        """Queue the request, so that its route can start before its body has arrived."""
         parser = self._parser
         if parser.should_upgrade():
             return
         is_modern = parser.get_http_version() == "1.1"
         self._arriving = Exchange(
-            self, parser.get_method(), self._target, self._fields, is_modern, is_modern and parser.should_keep_alive()
+            self,
+            method=parser.get_method(),
+            target=self._target,
+            headers=self._fields,
+            is_modern=is_modern,
+            keeps_alive=is_modern and parser.should_keep_alive(),
         )
-        self._target, self._fields, self._head_bytes = b"", {}, 0
+        self._target = b""
+        self._fields = {}
+        self._head_bytes = 0
         if self.answering or self._queued:
             self.transport.pause_reading()
             if len(self._queued) >= MAX_PIPELINED:  # one read can hold thousands
@@ -162,8 +210,10 @@ class Connection(asyncio.Protocol):
         self._wake()
 
     def on_body(self, piece: bytes) -> None:
+        """Hand a piece to the exchange, and stop reading if its route has fallen behind."""
         self._head_bytes = 0
-        if (exchange := self._arriving) and not exchange.ended:
+        exchange = self._arriving
+        if exchange and not exchange.ended:
             exchange.unread += piece
             if len(exchange.unread) > _READ_AHEAD_BYTES:
                 self.transport.pause_reading()
@@ -171,9 +221,12 @@ class Connection(asyncio.Protocol):
                 self._wake()
 
     def on_message_complete(self) -> None:
-        if exchange := self._arriving:
+        """Tell the exchange that its whole body has arrived."""
+        exchange = self._arriving
+        if exchange:
             exchange.is_received = True
-            self._arriving, self._head_bytes = None, 0
+            self._arriving = None
+            self._head_bytes = 0
             self._fields.clear()  # of trailers
             if self._news:
                 self._wake()
@@ -188,7 +241,8 @@ class Connection(asyncio.Protocol):
     async def wait(self, seconds: float) -> None:
         """Until the client has sent or read something. If that takes longer than this, it is cut off."""
         if not self.gone.done():
-            self._news, self.deadline = self._loop.create_future(), self._loop.time() + seconds
+            self._news = self._loop.create_future()
+            self.deadline = self._loop.time() + seconds
             try:
                 await self._news
             finally:
@@ -209,7 +263,8 @@ class Connection(asyncio.Protocol):
                 while not self._queued:
                     self.transport.resume_reading()
                     await self.wait(self.timeout)
-                self.answering = exchange = self._queued.popleft()
+                exchange = self._queued.popleft()
+                self.answering = exchange
                 try:
                     await self._server.route(exchange)
                 except ClientGoneError:
@@ -217,7 +272,7 @@ class Connection(asyncio.Protocol):
                 except Exception as error:
                     await _answer_failure(exchange, error)
                 finally:
-                    self.occupancy.give_back(self)
+                    self._occupancy.give_back(self)
                 if not exchange.ended:
                     return
                 self.answering = None
@@ -228,7 +283,7 @@ class Connection(asyncio.Protocol):
             pass
         finally:
             self.transport.abort()
-            self._server.connections.discard(self)
+            self._server.forget(self)
 
 
 async def _answer_failure(exchange: Exchange, error: Exception) -> None:

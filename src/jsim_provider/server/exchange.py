@@ -9,12 +9,9 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from functools import lru_cache
 from http import HTTPStatus
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO, Protocol
 from urllib.parse import unquote, urlsplit
 from wsgiref.handlers import format_date_time
-
-if TYPE_CHECKING:
-    from jsim_provider.server.connection import Connection
 
 Headers = Sequence[tuple[bytes, bytes]]
 
@@ -28,6 +25,8 @@ _PLAIN_TEXT = (b"content-type", b"text/plain; charset=utf-8"), (b"x-content-type
 
 
 class HttpError(Exception):
+    """A refusal that a route raises, to be answered with this status and its message as plain text."""
+
     def __init__(self, status: int, message: str, headers: Headers = ()) -> None:
         super().__init__(message)
         self.status = status
@@ -35,14 +34,39 @@ class HttpError(Exception):
 
 
 class ClientGoneError(Exception):
-    pass
+    """The response can't be finished, so the connection is cut. Routes let it pass."""
+
+
+class ClientConnection(Protocol):
+    """What an exchange needs of the connection that carries it."""
+
+    transport: asyncio.Transport
+    client: tuple[str, int]
+    server: tuple[str, int]
+    scheme: str
+    timeout: float  # how long the client may stall, in seconds
+    gone: asyncio.Future[None]
+    is_blocked: bool  # the client does not read as fast as we write
+
+    async def wait(self, seconds: float) -> None:
+        """Until the client has sent or read something. Raises ClientGoneError if it leaves, or takes longer."""
+
+    async def wait_for_body(self, seconds: float) -> float:
+        """As `wait`, with reading switched on. Returns how long that took."""
+
+    def count_against(self, user: str) -> None:
+        """Count it among the user's busy connections until the request is answered, or raise CrowdedError."""
+
+    def ask_to_wait(self) -> None:
+        """Raises CrowdedError unless it may stay busy for long."""
 
 
 @lru_cache(maxsize=16)
 def _head(status: int, headers: tuple[tuple[bytes, bytes], ...], second: int) -> bytes:
     """Without the lines that frame the body."""
     lines = [b"HTTP/1.1 %d %b" % (status, HTTPStatus(status).phrase.encode())]
-    lines += (b"%b: %b" % each for each in ((b"date", format_date_time(second).encode()), *headers))
+    lines.append(b"date: %b" % format_date_time(second).encode())
+    lines += (b"%b: %b" % each for each in headers)
     if any(line.splitlines() != [line] for line in lines):
         raise ValueError("A header holds a line break")
     return b"\r\n".join([*lines, b""])
@@ -56,6 +80,11 @@ def closing_response(status: int, reason: str) -> bytes:
 
 
 class Exchange:
+    """What a route is given: a request whose head has arrived, and the means to answer it once.
+
+    Answer with `respond`, with `stream`, or with `begin`, `write` and `end`. The names in `headers` are in lower case.
+    """
+
     is_received = False  # the whole request
     started = False
     ended = False
@@ -66,7 +95,8 @@ class Exchange:
 
     def __init__(
         self,
-        connection: "Connection",
+        connection: ClientConnection,
+        *,
         method: bytes,
         target: bytes,
         headers: dict[bytes, bytes],
@@ -86,6 +116,7 @@ class Exchange:
 
     @property
     def server(self) -> tuple[str, int]:
+        """The address and port that the client reached."""
         return self._connection.server
 
     @property
@@ -95,18 +126,20 @@ class Exchange:
 
     def count_against(self, user: str) -> None:
         """Once it is known whose request this is. Raises CrowdedError if that user has too many under way."""
-        self._connection.occupancy.take(self._connection, user)
+        self._connection.count_against(user)
 
     def ask_to_wait(self) -> None:
         """Before a long poll, which a user may have fewer of. Raises CrowdedError if there is no room for it."""
-        self._connection.occupancy.allow_wait(self._connection)
+        self._connection.ask_to_wait()
 
     # The request's body
 
     async def body(self, limit: int) -> bytes:
+        """The whole body. One of more than `limit` bytes is refused with 413, unread if its length is announced."""
         if self.is_received and len(self.unread) <= limit:
             return bytes(self.unread)
-        whole, announced = bytearray(), int(self.headers.get(b"content-length", 0))
+        whole = bytearray()
+        announced = int(self.headers.get(b"content-length", 0))
         if announced <= limit:
             async for piece in self.pieces():
                 whole += piece
@@ -121,14 +154,15 @@ class Exchange:
         connection = self._connection
         if self.headers.pop(b"expect", b"").lower() == b"100-continue" and not self.is_received:
             self._send(b"HTTP/1.1 100 Continue\r\n\r\n")
-        patience = connection.timeout
+        seconds_left = connection.timeout
         while self.unread or not self.is_received:
-            piece, self.unread = bytes(self.unread), bytearray()
+            piece = bytes(self.unread)
+            self.unread = bytearray()
             if piece:
-                patience = min(patience + len(piece) / SLOWEST_BYTES_A_SECOND, connection.timeout)
+                seconds_left = min(seconds_left + len(piece) / SLOWEST_BYTES_A_SECOND, connection.timeout)
                 yield piece
-            elif patience > 0:
-                patience -= await connection.wait_for_body(patience)
+            elif seconds_left > 0:
+                seconds_left -= await connection.wait_for_body(seconds_left)
             else:
                 raise ClientGoneError
 
@@ -144,27 +178,38 @@ class Exchange:
 
     async def _drain(self) -> None:
         while self._connection.is_blocked:
-            await self._connection.wait(math.inf if self.may_stall else self._connection.timeout)
+            if self.may_stall:
+                await self._connection.wait(math.inf)
+            else:
+                await self._connection.wait(self._connection.timeout)
 
     def _start(self, status: int, headers: Headers, length: int | None) -> bytes:
-        self.started, self._is_chunked = True, length is None and self._is_modern
+        self.started = True
+        self._is_chunked = length is None and self._is_modern
         if not self.is_received and b"expect" in self.headers:
             self.keeps_alive = False  # the client may never send the body that it announced
-        framing = (
-            b"transfer-encoding: chunked\r\n" * self._is_chunked
-            if length is None
-            else b"content-length: %d\r\n" % length
-        )
-        closing = b"" if self.keeps_alive else b"connection: close\r\n"
-        return b"%b%b%b\r\n" % (_head(status, tuple(headers), int(time.time())), framing, closing)
+        framing = b""
+        if length is not None:
+            framing = b"content-length: %d\r\n" % length
+        elif self._is_chunked:
+            framing = b"transfer-encoding: chunked\r\n"
+        if not self.keeps_alive:
+            framing += b"connection: close\r\n"
+        return b"%b%b\r\n" % (_head(status, tuple(headers), int(time.time())), framing)
 
     async def respond(self, status: int, headers: Headers, body: bytes) -> None:
-        self._send(self._start(status, headers, len(body)) + (b"" if self.method == "HEAD" else body))
-        self.sent_bytes, self.ended = len(body), True
+        """Send a whole response. The answer to HEAD goes without its body."""
+        response = self._start(status, headers, len(body))
+        if self.method != "HEAD":
+            response += body
+        self._send(response)
+        self.sent_bytes = len(body)
+        self.ended = True
         if self._connection.is_blocked:
             await self._drain()
 
     async def respond_text(self, status: int, text: str, headers: Headers = ()) -> None:
+        """Send a line of plain text as the whole response."""
         await self.respond(status, [*_PLAIN_TEXT, *headers], f"{text}\n".encode(errors="replace"))
 
     def begin(self, headers: Headers, length: int | None = None) -> None:
@@ -179,8 +224,13 @@ class Exchange:
         line.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", resets, 0))
 
     async def write(self, *pieces: bytes) -> None:
-        if (size := sum(map(len, pieces))) and self.method != "HEAD":
-            self._send(*((b"%x\r\n" % size, *pieces, b"\r\n") if self._is_chunked else pieces))
+        """Send more of a response that has begun, and wait if the client has fallen behind."""
+        size = sum(map(len, pieces))
+        if size and self.method != "HEAD":
+            if self._is_chunked:
+                self._send(b"%x\r\n" % size, *pieces, b"\r\n")
+            else:
+                self._send(*pieces)
             self.sent_bytes += size
         await self._drain()
 
@@ -194,6 +244,7 @@ class Exchange:
             await self.write(piece)
 
     def end(self) -> None:
+        """Mark a response that has begun as whole."""
         if self._is_chunked and self.method != "HEAD":
             self._send(b"0\r\n\r\n")
         elif not (self._is_modern or self._connection.transport.is_closing()):
@@ -202,7 +253,9 @@ class Exchange:
 
     async def stream(self, headers: Headers, pieces: Iterable[bytes]) -> None:
         """A short response goes whole. If `pieces` raises after a long one began, the connection is cut."""
-        gathered, size, turn_ends = list[bytes](), 0, time.monotonic() + _TURN_SECONDS
+        gathered: list[bytes] = []
+        size = 0
+        turn_ends = time.monotonic() + _TURN_SECONDS
         for piece in pieces:
             gathered.append(piece)
             size += len(piece)
@@ -210,17 +263,25 @@ class Exchange:
                 if not self.started:
                     self.begin(headers)
                 await self.write(*gathered)
-                gathered, size = [], 0
+                gathered = []
+                size = 0
             # By the clock, as a filter may pass over many pages without a match.
-            if (overrun := time.monotonic() - turn_ends) > 0:
-                await asyncio.sleep(_REST_SECONDS if overrun > _LONG_TURN_SECONDS else 0)
-                if self.gone.done():
-                    raise ClientGoneError
+            overrun = time.monotonic() - turn_ends
+            if overrun > 0:
+                await self._let_others_run(overrun)
                 turn_ends = time.monotonic() + _TURN_SECONDS
         if not self.started:
             return await self.respond(200, headers, b"".join(gathered))
         await self.write(*gathered)
         return self.end()
+
+    async def _let_others_run(self, overrun: float) -> None:
+        if overrun > _LONG_TURN_SECONDS:
+            await asyncio.sleep(_REST_SECONDS)
+        else:
+            await asyncio.sleep(0)
+        if self.gone.done():
+            raise ClientGoneError
 
 
 Route = Callable[[Exchange], Awaitable[None]]

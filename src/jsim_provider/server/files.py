@@ -25,6 +25,8 @@ _INERT = (
 
 
 class Files:
+    """The route at /files: PUT and DELETE for uploads, and GET for a job's files or the list of them."""
+
     def __init__(self, parts: Parts) -> None:
         self._files = parts.services.engine.control.files
         self._authenticator = parts.authenticator
@@ -34,21 +36,29 @@ class Files:
         path = _PATH.fullmatch(unquote(exchange.raw_path, errors="surrogateescape"))
         if path is None:
             raise HttpError(404, "Files are at /files/uploads/UPLOAD/NAME and /files/jobs/ID/NAME")
-        await self._serve(exchange, caller, **path.groupdict())
+        if path["upload"]:
+            await self._serve_upload(exchange, caller, upload=path["upload"], name=path["name"])
+        else:
+            await self._serve_job(exchange, caller, job=path["job"], name=path["name"])
 
-    async def _serve(self, exchange: Exchange, caller: Caller, upload: str | None, job: str, name: str | None) -> None:
-        require_method(exchange, ("PUT" if name else "DELETE") if upload else "GET")
-        if upload and name:
+    async def _serve_upload(self, exchange: Exchange, caller: Caller, *, upload: str, name: str | None) -> None:
+        if name:
+            require_method(exchange, "PUT")
             size = int(exchange.headers.get(b"content-length", 0))
             executable = parse_qs(exchange.query).get(b"executable") == [b"true"]
-            await self._files.upload(caller, upload, name, exchange.pieces(), size, executable)
+            await self._files.upload(caller, upload, name, pieces=exchange.pieces(), size=size, executable=executable)
             await exchange.respond(201, [], b"")
-        elif upload:
+        else:
+            require_method(exchange, "DELETE")
             await self._files.discard_upload(caller, upload)
             await exchange.respond(200, [], b"")
-        elif (number := job_number(job)) is None:
+
+    async def _serve_job(self, exchange: Exchange, caller: Caller, *, job: str, name: str | None) -> None:
+        require_method(exchange, "GET")
+        number = job_number(job)
+        if number is None:
             raise NotFoundError(f"There is no job {job[:40]!r}")
-        elif name:
+        if name:
             with await self._files.open(caller, number, name) as file:
                 await send_file(exchange, file, _INERT)
         else:

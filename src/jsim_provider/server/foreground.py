@@ -16,6 +16,8 @@ logger = logging.getLogger(__name__)
 
 
 def serve_in_foreground(folder: StateFolder, config: Config) -> None:
+    """Serve until SIGINT, SIGTERM or a client's request to stop. Prints the address once requests are answered."""
+
     def on_ready(engine: Engine, address: Address) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, engine.maintenance.stop_requested.set)

@@ -9,6 +9,8 @@ from jsim_provider.wire.proof import CHALLENGE_HEADER, PROOF_HEADER, proof_of
 
 
 class Health:
+    """The route at /healthz: 200 while the store can be written, else 503. A challenge gets its proof either way."""
+
     def __init__(self, parts: Parts) -> None:
         self._journal = parts.services.engine.core.journal
         self._password = parts.services.engine.accounts.owner_token

@@ -19,6 +19,8 @@ _OTHER_DESCRIPTORS = 64  # for the store, files and programs; the other half of 
 
 
 class HttpServer:
+    """Accepts connections, hands their requests to one route, and cuts those that stall."""
+
     def __init__(self, route: Route, config: ServerConfig, *, connections_a_user: int) -> None:
         self.route = route
         self.client_timeout: float = config.client_timeout
@@ -34,6 +36,7 @@ class HttpServer:
         self._sweeping: asyncio.TimerHandle | None = None
 
     async def start(self, sockets: Iterable[socket.socket], tls: ssl.SSLContext | None) -> None:
+        """Begin to accept on sockets that already listen. They stay the caller's to close."""
         for each in sockets:
             if tls:
                 self._accepting.append(self._loop.create_task(self._accept_tls(each.dup(), tls)))
@@ -81,11 +84,17 @@ class HttpServer:
             self._sweep()
         return True
 
+    def forget(self, connection: Connection) -> None:
+        """Free the place of one that has ended."""
+        self.connections.discard(connection)
+
     def _sweep(self) -> None:
         now = self._loop.time()
         for stalled in [each for each in self.connections if each.deadline < now]:
             stalled.transport.abort()
-        self._sweeping = self._loop.call_later(self.client_timeout / 10, self._sweep) if self.connections else None
+        self._sweeping = None
+        if self.connections:
+            self._sweeping = self._loop.call_later(self.client_timeout / 10, self._sweep)
 
     async def stop(self) -> None:
         """Requests that are being answered get a few seconds to end."""
@@ -99,7 +108,8 @@ class HttpServer:
                 each.transport.close()
             elif each.answering.may_stall and each.is_blocked:
                 each.transport.abort()
-        if tasks := [each.task for each in self.connections]:
+        tasks = [each.task for each in self.connections]
+        if tasks:
             _, late = await asyncio.wait(tasks, timeout=_SHUTDOWN_SECONDS)
             for task in late:
                 task.cancel()

@@ -20,6 +20,8 @@ _HEADERS = (
 
 
 class Ldif:
+    """The route at /ldif. `?base=DN` puts the entries under another base than the configured one."""
+
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
 
@@ -29,7 +31,8 @@ class Ldif:
         await exchange.body(0)
         core = self._parts.services.engine.core
         config = core.config.ldap
-        if bases := parse_qs(exchange.query.decode("latin-1")).get("base"):
+        bases = parse_qs(exchange.query.decode("latin-1")).get("base")
+        if bases:
             try:
                 settings: dict[str, Any] = asdict(config) | {"base": bases[0]}
                 config = LdapConfig(**settings)

@@ -16,6 +16,8 @@ BACKLOG = 1024
 
 
 class Listening(NamedTuple):
+    """The bound sockets, and what a client needs to reach them."""
+
     sockets: list[socket.socket]
     local_url: str  # for clients on this host
     public_url: str
@@ -25,6 +27,7 @@ class Listening(NamedTuple):
 
 @contextmanager
 def listen(config: ServerConfig, folder: StateFolder) -> Iterator[Listening]:
+    """Bind as configured, for the length of the block. Refuses a setup that would send passwords in the clear."""
     with ExitStack() as stack:
         sockets = [stack.enter_context(_bind(config))]
         if config.uses_tls:
@@ -56,24 +59,33 @@ def _is_everywhere(listener: socket.socket) -> bool:
 
 
 def _local_host(listener: socket.socket) -> str:
-    return "127.0.0.1" if _is_everywhere(listener) else listener.getsockname()[0]
+    if _is_everywhere(listener):
+        return "127.0.0.1"
+    return str(listener.getsockname()[0])
 
 
 def _url(scheme: str, host: str, listener: socket.socket) -> str:
-    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    if ":" in host:
+        host = f"[{host}]"
+    return f"{scheme}://{host}:{listener.getsockname()[1]}"
 
 
 def _with_tls(config: ServerConfig, folder: StateFolder, listener: socket.socket) -> Listening:
     from jsim_provider.server.certificates import generated_identity, is_valid_for, site_identity
 
     local = _local_host(listener)
-    named = socket.gethostname() if _is_everywhere(listener) else config.host
+    if _is_everywhere(listener):
+        named = socket.gethostname()
+    else:
+        named = config.host
     if config.certificate:
         identity = site_identity(config.certificate, config)
     else:
         public = urlsplit(config.public_url or "").hostname
         identity = generated_identity(folder, [local, named, public or named])
-    hosts = [local, *["localhost"] * (local == "127.0.0.1"), named]
+    hosts = [local, named]
+    if local == "127.0.0.1":
+        hosts = [local, "localhost", named]
     urls = [_url("https", host, listener) for host in hosts if is_valid_for(identity.certificate, host)]
     if config.public_url:
         urls.append(config.public_url.removesuffix("/"))
@@ -82,4 +94,4 @@ def _with_tls(config: ServerConfig, folder: StateFolder, listener: socket.socket
             f"{config.certificate} is valid for none of {', '.join(dict.fromkeys(hosts))}; "
             "set server.public_url to a URL with a name that it is valid for"
         )
-    return Listening([listener], urls[0], urls[-1], identity.context, identity.ca_file)
+    return Listening([listener], local_url=urls[0], public_url=urls[-1], tls=identity.context, ca_file=identity.ca_file)

@@ -9,6 +9,8 @@ from jsim_provider.server.authentication import Authenticator
 
 
 class Parts(NamedTuple):
+    """What all the routes of one server share."""
+
     services: Services
     broker: Broker
     authenticator: Authenticator

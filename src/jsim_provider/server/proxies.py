@@ -14,6 +14,8 @@ _NOBODY = 65534  # nginx's workers, unless it is told otherwise
 
 
 class BehindProxies:
+    """Wraps a route: believes the listed proxies about the client, and refuses what crossed a network in the clear."""
+
     def __init__(self, application: Route, proxies: Sequence[str]) -> None:
         self._application = application
         self._proxies = [ipaddress.ip_network(proxy) for proxy in proxies]
@@ -22,8 +24,10 @@ class BehindProxies:
         peer = plain_address(exchange.client[0])
         if self._is_listed(peer) and (not is_this_host(peer) or _is_from_a_service(exchange)):
             is_private = exchange.headers.get(b"x-forwarded-proto", b"https").lower() == b"https"
-            if client := self._client(exchange.headers.get(b"x-forwarded-for", b"")):
-                exchange.client, exchange.scheme = (str(client), 0), "https"
+            client = self._client(exchange.headers.get(b"x-forwarded-for", b""))
+            if client:
+                exchange.client = (str(client), 0)
+                exchange.scheme = "https"
         else:
             is_private = peer.is_loopback or exchange.scheme == "https"
         if not is_private:
@@ -41,7 +45,8 @@ class BehindProxies:
         client = None
         with suppress(ValueError):
             for hop in reversed(forwarded_for.decode("latin-1").split(",")):
-                if not self._is_listed(client := plain_address(hop)) or is_this_host(client):
+                client = plain_address(hop)
+                if not self._is_listed(client) or is_this_host(client):
                     break
         return client
 

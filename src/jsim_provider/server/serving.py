@@ -66,7 +66,10 @@ async def serve(
         with _listen(config.server, folder, credentials.earlier_port()) as listening:
             # Behind a proxy the local URL may have a port that the next server will not have.
             is_proxied = config.server.tls_proxies and config.server.public_url and not listening.tls
-            url = listening.public_url if is_proxied else listening.local_url
+            if is_proxied:
+                url = listening.public_url
+            else:
+                url = listening.local_url
             credentials.serve_at(url, listening.sockets[0].getsockname()[1], listening.ca_file)
             address = Address(listening.local_url, own_name(), engine.accounts.owner_token, listening.ca_file)
             application: Route = Application(Services(engine, listening.public_url, cleanup), schema.result()).route

@@ -32,6 +32,8 @@ _UNBUFFERED = (
 
 
 class Terminal:
+    """The route at /terminal. It holds each user's open lines, and ends one when the right to its job ends."""
+
     def __init__(self, parts: Parts) -> None:
         engine = parts.services.engine
         self._terminals = Terminals(engine.core, engine.jobs)
@@ -52,9 +54,9 @@ class Terminal:
                 await exchange.respond(200, [], b"")
             else:
                 greeting = msgspec.json.decode(body, type=Greeting)
-                await self._while_wanted(
-                    exchange, self._serve(exchange, caller, int(path["job"]), Kind[path["verb"].upper()], greeting)
-                )
+                kind = Kind[path["verb"].upper()]
+                serving = self._serve(exchange, caller, job_id=int(path["job"]), kind=kind, greeting=greeting)
+                await self._while_wanted(exchange, serving)
         except msgspec.DecodeError as error:
             raise HttpError(400, f"The greeting is wrong: {error}") from None
 
@@ -85,16 +87,19 @@ class Terminal:
         exchange.end()
 
     async def _serve(self, exchange: Exchange, caller: Caller, job_id: int, kind: Kind, greeting: Greeting) -> None:
-        lines, name = self._lines.setdefault(caller.name, {}), secrets.token_hex(16)
+        lines = self._lines.setdefault(caller.name, {})
+        name = secrets.token_hex(16)
         if len(lines) >= MAX_LINES_A_USER:
             raise HttpError(429, f"A user may have at most {MAX_LINES_A_USER} terminals open")
         lines[name] = None
         try:
-            if line := await self._terminals.open(caller, job_id, kind, greeting):
+            line = await self._terminals.open(caller, job_id, kind, greeting)
+            if line:
                 lines[name] = line
                 await self._relay(exchange, name, line)
         finally:
-            if line := lines.pop(name):
+            line = lines.pop(name)
+            if line:
                 line.writer.close()
 
     async def _relay(self, exchange: Exchange, name: str, line: Line) -> None:
@@ -103,6 +108,10 @@ class Terminal:
         exchange.may_stall = True  # its output may go to a pager
         exchange.begin([*_UNBUFFERED, (b"jsim-line", about)])
         with suppress(ConnectionError, HttpError, DeniedError):  # the line ends with the right to it
-            while data := await line.reader.read(PIECE_BYTES):
-                (await self._authenticator.caller(exchange)).require_owner(job.owner, f"job {job.id}")
+            while True:
+                data = await line.reader.read(PIECE_BYTES)
+                if not data:
+                    break
+                caller = await self._authenticator.caller(exchange)
+                caller.require_owner(job.owner, f"job {job.id}")
                 await exchange.write(data)

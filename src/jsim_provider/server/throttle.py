@@ -25,6 +25,8 @@ _MAX_REMEMBERED = 10_000
 
 @dataclass
 class Attempts:
+    """The failed logins of one source, and the queue of its logins that wait to be checked."""
+
     failures: int = 0
     last_failure: float = 0.0
     waiting: int = 0
@@ -32,9 +34,11 @@ class Attempts:
 
     @property
     def is_suspect(self) -> bool:
+        """Whether it has lately failed so often that it must pause before each try."""
         return self.failures >= FREE_FAILURES and time.monotonic() - self.last_failure < FORGET_AFTER_SECONDS
 
     def fail(self) -> None:
+        """Count a failure. After a long calm the count starts again."""
         if time.monotonic() - self.last_failure >= FORGET_AFTER_SECONDS:
             self.failures = 0
         self.failures += 1
@@ -42,6 +46,7 @@ class Attempts:
 
     @asynccontextmanager
     async def take_turn(self) -> AsyncIterator[None]:
+        """Wait to be the only one from this source, and out any pause. Raises HttpError if too many are waiting."""
         if self.is_suspect and self.waiting >= MAX_WAITING:
             retry = [(b"retry-after", b"%d" % LONGEST_PAUSE_SECONDS)]
             raise HttpError(429, "Too many failed logins have come from here; try again shortly", retry)
@@ -57,6 +62,8 @@ class Attempts:
 
 
 class Throttle:
+    """The attempts of each source, for a bounded number of the most recent sources."""
+
     def __init__(self) -> None:
         self._attempts = lru_cache(_MAX_REMEMBERED)(lambda source: Attempts())
         self._last_failure = -float(FORGET_AFTER_SECONDS)
@@ -67,9 +74,11 @@ class Throttle:
         return time.monotonic() - self._last_failure >= FORGET_AFTER_SECONDS
 
     def attempts_from(self, client: Endpoint, server: Endpoint) -> Attempts:
+        """The record of the source that this connection belongs to."""
         return self._attempts(_source(client, server))
 
     def failed(self, attempts: Attempts) -> None:
+        """Count a wrong password against its source."""
         attempts.fail()
         if attempts.is_suspect:
             self._last_failure = attempts.last_failure
@@ -78,6 +87,8 @@ class Throttle:
 def _source(client: Endpoint, server: Endpoint) -> str:
     """An address, an IPv6 network, or on this host the Unix user, for all local users share its addresses."""
     address = plain_address(client[0])
-    if not is_this_host(address):
-        return str(ipaddress.ip_network((address, 64 if address.version == 6 else 32), strict=False))
-    return f"uid {local_user(client, server)}"
+    if is_this_host(address):
+        return f"uid {local_user(client, server)}"
+    if address.version == 6:
+        return str(ipaddress.ip_network((address, 64), strict=False))
+    return str(ipaddress.ip_network(address))

@@ -13,6 +13,8 @@ from jsim_provider.soap.notifications import Notifier
 
 
 class SoapAccessPoint(AccessPointProvider):
+    """Provides the one JSIM_SoapSAP, and holds what the SOAP operations share. Bad trust files stop the start."""
+
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         core = self.engine.core

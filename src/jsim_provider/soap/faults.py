@@ -18,17 +18,29 @@ class FaultError(JsimError):
 
 def _detail(error: JsimError) -> str:
     if isinstance(error, TermError):
-        name = "UnrecognisedJobTerm" if isinstance(error, UnrecognisedTermError) else "InvalidJobTerm"
+        name = "InvalidJobTerm"
+        if isinstance(error, UnrecognisedTermError):
+            name = "UnrecognisedJobTerm"
         return ours(name, fields(term=error.term, line=error.line, reason=error.cause))
-    kind = next((word for cause, word in _KINDS.items() if isinstance(error, cause)), "refused")
-    return ours("RequestFailed", fields(kind=kind, reason=str(error)))
+    return ours("RequestFailed", fields(kind=_kind(error), reason=str(error)))
+
+
+def _kind(error: JsimError) -> str:
+    for error_class, word in _KINDS.items():
+        if isinstance(error, error_class):
+            return word
+    return "refused"
 
 
 def fault(error: JsimError) -> bytes:
+    """The envelope that reports a refusal. Only a store that fails counts as the server's fault."""
     if isinstance(error, FaultError):
-        code, detail = error.code, ""
+        code = error.code
+        detail = ""
     else:
-        code = "soap:Server" if isinstance(error, StoreError) else "soap:Client"
+        code = "soap:Client"
+        if isinstance(error, StoreError):
+            code = "soap:Server"
         detail = f"<detail>{_detail(error)}</detail>"
     words = fields(faultcode=code, faultstring=str(error))
     return envelope(f'<soap:Fault xmlns:wsse="{WSSE}">{words}{detail}</soap:Fault>')

@@ -19,8 +19,11 @@ class JobUris:
         self._last_jobs[store.value("store_identity")] = math.inf
 
     def of(self, job_id: int, whole_array: bool = False) -> str:
+        """The URI of a job, or of the whole array that begins with it."""
         identity = next(name for name, last_job in self._last_jobs.items() if job_id <= last_job)
-        return f"{_SCHEME}{identity}:{array_name(job_id) if whole_array else job_id}"
+        if whole_array:
+            return f"{_SCHEME}{identity}:{array_name(job_id)}"
+        return f"{_SCHEME}{identity}:{job_id}"
 
     def target(self, uri: str | None) -> Target:
         """A bare ID, as the other interfaces show it, will do as well."""
@@ -35,6 +38,8 @@ class JobUris:
         raise NotFoundError(f"{text[:200]!r} is not the URI of a job of this server")
 
     def job_id(self, uri: str | None) -> int:
-        if (target := self.target(uri)).whole_array:
+        """As `target`, for an operation that takes one job: a whole array is refused."""
+        target = self.target(uri)
+        if target.whole_array:
             raise InvalidError(f"This operation takes one job, not the {target}")
         return target.id

@@ -14,12 +14,14 @@ from jsim_provider.formats.safe_xml import parse_xml
 from jsim_provider.languages.reading import Element, local_name
 from jsim_provider.soap.faults import FaultError
 from jsim_provider.soap.mime import Package, gathered, media_parameters
-from jsim_provider.soap.writing import SERVICE, SOAP, WSSE, XOP
+from jsim_provider.soap.writing import SERVICE, SOAP, WSSE, WSU, XOP
 from jsim_provider.soap.wsdl import SCHEMA
 
 MAX_ENVELOPE_BYTES = 9 << 20  # room for the largest job document, and below libxml2's limit on a text
-BODY, HEADER = f"{{{SOAP}}}Body", f"{{{SOAP}}}Header"
+BODY = f"{{{SOAP}}}Body"
+HEADER = f"{{{SOAP}}}Header"
 INCLUDE = f"{{{XOP}}}Include"
+TIMESTAMP = f"{{{WSU}}}Timestamp"
 _QUICK_BYTES = 32 << 10
 _TOO_LARGE = f"An envelope may have at most {MAX_ENVELOPE_BYTES >> 20} MiB; send large files as MTOM attachments"
 _FOR_US = (None, "http://schemas.xmlsoap.org/soap/actor/next")
@@ -27,6 +29,8 @@ _schema = etree.XMLSchema(parse_xml(SCHEMA))
 
 
 class Message(NamedTuple):
+    """A parsed envelope whose sender is not yet known. `security` is its WS-Security header."""
+
     envelope: Element
     security: Element | None
     body: Element
@@ -34,6 +38,8 @@ class Message(NamedTuple):
 
 
 class Call(NamedTuple):
+    """An authenticated request for one operation. `element` is valid by the service's schema."""
+
     caller: Caller
     origin: str
     element: Element
@@ -41,35 +47,46 @@ class Call(NamedTuple):
     package: Package | None
 
     def text(self, name: str) -> str | None:
+        """The text of a parameter, or None if it is left out."""
         return text_in(self.element, name)
 
     def number(self, name: str) -> int | None:
+        """A parameter that the schema declares as a whole number from 0 up, or None if it is left out."""
         text = self.text(name)
-        return None if text is None else int(text.strip().lstrip("+-0") or 0)  # int() has a limit on digits
+        if text is None:
+            return None
+        digits = text.strip().lstrip("+-0")  # int() has a limit on digits, and counts leading zeros
+        return int(digits or "0")
 
     def all(self, name: str) -> list[Element]:
+        """Each occurrence of a parameter, in order."""
         return list(self.element.iterchildren(f"{{{SERVICE}}}{name}"))
 
 
 def text_in(parent: Element, name: str) -> str | None:
+    """The text of the first child of this name in the service's namespace, or None if there is none."""
     for child in parent.iterchildren(f"{{{SERVICE}}}{name}"):
         return child.text or ""
     return None
 
 
 def is_true(text: str | None) -> bool:
+    """The value of an xsd:boolean. One that is left out is false."""
     return text is not None and text.strip() in ("true", "1")
 
 
 async def receive(content_type: bytes, pieces: AsyncIterator[bytes]) -> Message:
+    """Read and parse a request's envelope. Any attachments are left unread in the message's package."""
     media_type = content_type.partition(b";")[0].strip().lower()
     package = None
     if media_type == b"multipart/related":
         parameters = media_parameters(content_type)
-        if not (boundary := parameters.get("boundary")):
+        boundary = parameters.get("boundary")
+        if not boundary:
             raise InvalidError("The Content-Type names no boundary")
         package = Package(pieces, boundary)
-        first, start = await package.next_part(), parameters.get("start")
+        first = await package.next_part()
+        start = parameters.get("start")
         if first is None or (start and start.strip("<>") != first):
             raise InvalidError("The envelope must be the first part of the MIME package")
         data = await gathered(package.content(), MAX_ENVELOPE_BYTES, _TOO_LARGE)
@@ -77,7 +94,9 @@ async def receive(content_type: bytes, pieces: AsyncIterator[bytes]) -> Message:
         data = await gathered(pieces, MAX_ENVELOPE_BYTES, _TOO_LARGE)
     else:
         raise InvalidError("The Content-Type must be text/xml, or multipart/related for MTOM")
-    return _parse(data, package) if len(data) < _QUICK_BYTES else await asyncio.to_thread(_parse, data, package)
+    if len(data) < _QUICK_BYTES:
+        return _parse(data, package)
+    return await asyncio.to_thread(_parse, data, package)
 
 
 def _parse(data: bytes, package: Package | None) -> Message:
@@ -94,7 +113,10 @@ def _parse(data: bytes, package: Package | None) -> Message:
     parts = envelope[:3]
     if [part.tag for part in parts] not in ([HEADER, BODY], [BODY]):
         raise InvalidError("An Envelope holds a Header and then one Body, and nothing else")
-    return Message(envelope, _security(parts[0]) if len(parts) == 2 else None, parts[-1], package)
+    security = None
+    if parts[0].tag == HEADER:
+        security = _security(parts[0])
+    return Message(envelope=envelope, security=security, body=parts[-1], package=package)
 
 
 def _security(header: Element) -> Element | None:
@@ -115,7 +137,8 @@ def take_includes(root: Element) -> dict[Element, str]:
     """Empties each element that holds an xop:Include, and gives the Content-ID that it named."""
     attached = {}
     for include in list(root.iterdescendants(INCLUDE)):
-        holder, href = include.getparent(), include.get("href", "")
+        holder = include.getparent()
+        href = include.get("href", "")
         if holder is None or len(holder) > 1 or not href.startswith("cid:"):
             raise InvalidError("An xop:Include must be alone in its element, and have an href that begins with cid:")
         holder.remove(include)
@@ -136,7 +159,10 @@ class Attachments:
         return self
 
     async def __anext__(self) -> tuple[Element, Package]:
-        if self._package is None or (content_id := await self._package.next_part()) is None:
+        content_id = None
+        if self._package is not None:
+            content_id = await self._package.next_part()
+        if self._package is None or content_id is None:
             if self._awaited:
                 raise InvalidError(f"The attachment {next(iter(self._awaited))[:200]!r} is missing")
             raise StopAsyncIteration
@@ -157,12 +183,14 @@ async def inlined(message: Message) -> Message:
 
 
 def call_in(body: Element, caller: Caller, origin: str, package: Package | None) -> Call:
+    """The call that an authenticated Body holds. Raises InvalidError unless it fits the WSDL."""
     if len(body) != 1:
         raise InvalidError("The Body must hold exactly one element")
-    attached = take_includes(element := body[0])
+    element = body[0]
+    attached = take_includes(element)
     if not _schema.validate(element):
         complaint = str(_schema.error_log[0].message).replace(f"{{{SERVICE}}}", "")
         raise InvalidError(f"The request does not fit the WSDL: {complaint[:500]}")
     if attached and not set(element.iterfind(f"{{{SERVICE}}}inputFile/{{{SERVICE}}}content")).issuperset(attached):
         raise InvalidError("Only the content of an inputFile can be an attachment")
-    return Call(caller, origin, element, attached, package)
+    return Call(caller=caller, origin=origin, element=element, attached=attached, package=package)

@@ -24,6 +24,7 @@ def media_parameters(content_type: bytes) -> dict[str, str]:
 
 
 async def gathered(pieces: AsyncIterator[bytes], limit: int, complaint: str) -> bytes:
+    """All the pieces as one. Raises InvalidError with the complaint as soon as they pass `limit` bytes."""
     whole = bytearray()
     async for piece in pieces:
         whole += piece
@@ -59,14 +60,19 @@ class Package:
         return str(headers.get("Content-ID", "")).strip().strip("<>")
 
     def content(self) -> AsyncIterator[bytes]:
+        """The bytes of the present part, as they arrive."""
         return self._until(self._delimiter)
 
     async def _until(self, mark: bytes) -> AsyncIterator[bytes]:
-        while (at := self._buffer.find(mark)) < 0:
-            piece, self._buffer = self._buffer[: -len(mark)], self._buffer[-len(mark) :]
+        at = self._buffer.find(mark)
+        while at < 0:
+            piece = self._buffer[: -len(mark)]
+            self._buffer = self._buffer[-len(mark) :]  # which may be the beginning of the mark
             yield piece
             await self._receive()
-        piece, self._buffer = self._buffer[:at], self._buffer[at + len(mark) :]
+            at = self._buffer.find(mark)
+        piece = self._buffer[:at]
+        self._buffer = self._buffer[at + len(mark) :]
         yield piece
 
     async def _receive(self) -> None:
@@ -98,7 +104,8 @@ async def send_package(exchange: Exchange, envelope: bytes, attached: Attached) 
         return f"--{boundary}\r\n{headers}\r\n\r\n".encode()
 
     root = part("envelope", 'application/xop+xml; charset=utf-8; type="text/xml"') + envelope
-    head, tail = root + b"\r\n" + part("data", "application/octet-stream"), f"\r\n--{boundary}--\r\n".encode()
+    head = root + b"\r\n" + part("data", "application/octet-stream")
+    tail = f"\r\n--{boundary}--\r\n".encode()
     _, file, span = attached
     exchange.begin([(b"content-type", kind.encode())], len(head) + len(span) + len(tail))
     await exchange.write(head)

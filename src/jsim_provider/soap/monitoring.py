@@ -18,6 +18,8 @@ from jsim_provider.wire.xml_text import from_wire
 
 
 class Monitoring:
+    """One method for each operation of JobMonitoring. Each gives the content of its response element."""
+
     def __init__(self, point: SoapAccessPoint) -> None:
         self._engine = point.engine
         self._uris = point.uris
@@ -32,17 +34,22 @@ class Monitoring:
         return self._uris.target(call.text("jobURI"))
 
     async def get_job_status(self, call: Call) -> str | Lasting:
-        job, shown = as_seen_by(call.caller, self._engine.jobs.require(self._job_id(call))), self._shown
+        """The job's state, its outcome, and when it entered each state so far, as this caller may see them."""
+        job = as_seen_by(call.caller, self._engine.jobs.require(self._job_id(call)))
+        shown = self._shown
         status = fields(
             reason=shown["JobStatus"](job),
             exitCode=shown["ExitCode"](job),
             exitSignal=shown["ExitSignal"](job),
             attempts=job.attempt,
         )
-        is_current, steps = self._engine.jobs.watch(job.id), await self._history.of(job)
-        if (ended_at := shown["TimeCompleted"](job)) is not None:
+        is_current = self._engine.jobs.watch(job.id)
+        steps = await self._history.of(job)
+        ended_at = shown["TimeCompleted"](job)
+        if ended_at is not None:
             steps[-1] = steps[-1]._replace(since=max(ended_at, steps[-2].since))
-        history, previous = [], None
+        history = []
+        previous = None
         for state, since in steps:
             if STATE_FIELDS[state] != previous:
                 previous = STATE_FIELDS[state]
@@ -51,28 +58,38 @@ class Monitoring:
             jobURI=self._uris.of(job.id), jobID=str(job.id), name=job.name, owner=job.owner, queue=job.queue
         )
         xml = f"{identity}{STATE_FIELDS[job.state]}{status}{''.join(history)}"
-        return Lasting(xml, is_current) if is_current else xml
+        if is_current:
+            return Lasting(xml, is_current)
+        return xml
 
     async def cancel_job(self, call: Call) -> str:
+        """End a job or an array; with `kill`, without the grace period."""
         await self._engine.control.cancel(call.caller, self._target(call), is_true(call.text("kill")))
         return ""
 
     async def suspend_job(self, call: Call) -> str:
+        """Hold what still waits, and suspend what runs."""
         await self._engine.control.hold_or_suspend(call.caller, self._target(call))
         return ""
 
     async def resume_job(self, call: Call) -> str:
+        """Undo `suspend_job`: release what is held, and continue what is suspended."""
         await self._engine.control.release_or_resume(call.caller, self._target(call))
         return ""
 
     async def list_output(self, call: Call) -> str:
+        """The name and size of each file that can be fetched from a job, other than its inputs."""
         files = await self._engine.control.files.list_files(call.caller, self._job_id(call))
         return "".join(f"<file>{fields(name=each.name, size=each.size)}</file>" for each in files if not each.is_input)
 
     async def get_output(self, call: Call) -> Attached:
+        """A range of a stream or a file, as an attachment. `final` says that the job will write no more."""
         job = self._engine.jobs.require(self._job_id(call))  # first, so that `final` never comes with too few bytes
-        name, stream, attempt = call.text("fileName"), call.text("stream"), call.number("attempt")
-        offset, length = call.number("offset") or 0, call.number("length")
+        name = call.text("fileName")
+        stream = call.text("stream")
+        attempt = call.number("attempt")
+        offset = call.number("offset") or 0
+        length = call.number("length")
         if name is None:
             file = await open_stream(self._engine, call.caller, job.id, stream or "stdout", attempt)
         elif stream or attempt:
@@ -85,14 +102,18 @@ class Monitoring:
         return Attached(f"{facts}<data>{INCLUDE_DATA}</data>", file, span)
 
     async def transfer_output(self, call: Call) -> str:
-        stage_out, job_id = self._engine.control.files.stage_out, self._job_id(call)
-        if not (files := call.all("file")):
+        """Deliver the named files to their targets; with none named, those that the job's description lists."""
+        stage_out = self._engine.control.files.stage_out
+        job_id = self._job_id(call)
+        files = call.all("file")
+        if not files:
             await stage_out(call.caller, job_id)
         for file in files:
             await stage_out(call.caller, job_id, from_wire(text_in(file, "name") or ""), text_in(file, "target"))
         return ""
 
     async def describe_queues(self, call: Call) -> str:
+        """The named queue, or each, with the states that its jobs can be in and the moves between them."""
         wanted = call.text("queue")
         queues = [view.settings for view in self._engine.queues.all() if wanted in (None, view.settings.name)]
         if wanted is not None and not queues:
@@ -103,20 +124,33 @@ class Monitoring:
         )
 
     async def subscribe(self, call: Call) -> str:
-        target = None if call.text("jobURI") is None else self._target(call)
+        """Have a sink told of the changes of a job, of an array, or of every job. Gives the subscription's ID."""
+        target = None
+        if call.text("jobURI") is not None:
+            target = self._target(call)
         sink = (call.text("sink") or "").strip()
         return fields(subscriptionID=await self._notifier.subscribe(call.caller, sink, target))
 
     async def unsubscribe(self, call: Call) -> str:
+        """End one of the subscriptions that the caller can list."""
         await self._notifier.unsubscribe(call.caller, call.text("subscriptionID") or "")
         return ""
 
     async def list_subscriptions(self, call: Call) -> str:
-        return "".join(
-            "<subscription>{}</subscription>".format(
-                fields(subscriptionID=each.id, owner=channel.record.owner, sink=channel.record.url)
-                + fields(jobURI=self._uris.of(*each.target) if each.target else None)
-                + fields(undelivered=channel.undelivered, dropped=channel.record.dropped, lastError=channel.last_error)
+        """The subscriptions that the caller may see, each with how its deliveries are going."""
+        entries = []
+        for subscription, channel in self._notifier.visible(call.caller):
+            job_uri = None
+            if subscription.target:
+                job_uri = self._uris.of(*subscription.target)
+            content = fields(
+                subscriptionID=subscription.id,
+                owner=channel.record.owner,
+                sink=channel.record.url,
+                jobURI=job_uri,
+                undelivered=channel.undelivered,
+                dropped=channel.record.dropped,
+                lastError=channel.last_error,
             )
-            for each, channel in self._notifier.visible(call.caller)
-        )
+            entries.append(f"<subscription>{content}</subscription>")
+        return "".join(entries)

@@ -17,7 +17,15 @@ class Lasting(NamedTuple):
     is_current: Callable[[], bool]
 
 
+class _Kept(NamedTuple):
+    response: bytes
+    logs_in: Callable[[], bool]
+    is_current: Callable[[], bool]
+
+
 class Poll:
+    """One request, as a key to the answer that the same bytes got before. Only short messages are looked up."""
+
     def __init__(self, cache: Cache, exchange: Exchange) -> None:
         self._cache = cache
         self._exchange = exchange
@@ -25,12 +33,14 @@ class Poll:
         self._message = b""  # stays empty unless it is short
 
     async def earlier_response(self) -> bytes | None:
+        """The kept response, if the message would still log in and the answer is still true."""
         if not 0 < int(self._exchange.headers.get(b"content-length", 0)) <= _MAX_MESSAGE_BYTES:
             return None
         self._message = await self._exchange.body(_MAX_MESSAGE_BYTES)
-        kept: tuple[bytes, Callable[[], bool], Callable[[], bool]] | None
-        kept = self._cache.get((self._content_type, self._message))
-        return kept[0] if kept and kept[1]() and kept[2]() else None
+        kept: _Kept | None = self._cache.get((self._content_type, self._message))
+        if kept and kept.logs_in() and kept.is_current():
+            return kept.response
+        return None
 
     def pieces(self) -> AsyncIterator[bytes]:
         """Of the message, whether or not it has been read."""
@@ -38,9 +48,12 @@ class Poll:
         async def again() -> AsyncIterator[bytes]:
             yield self._message
 
-        return again() if self._message else self._exchange.pieces()
+        if self._message:
+            return again()
+        return self._exchange.pieces()
 
     def keep(self, response: bytes, logs_in: Callable[[], bool], is_current: Callable[[], bool]) -> None:
+        """Give this response to the same message again, for as long as both tests pass."""
         if self._message:
             size = len(self._message) + len(response) + _ENTRY_OVERHEAD
-            self._cache.put((self._content_type, self._message), (response, logs_in, is_current), size)
+            self._cache.put((self._content_type, self._message), _Kept(response, logs_in, is_current), size)

@@ -11,17 +11,22 @@ _KEPT_SECONDS = 600  # past their expiry, in case the clock is set back
 
 
 class Replays:
+    """Keeps a digest of each nonce and each signed message in the store, until it has expired."""
+
     def __init__(self, core: Core) -> None:
         self._core = core
         self._unsaved: set[bytes] = set()
         self._pruned_at = 0.0
 
     async def admit_once(self, identity: bytes, expires_at: float) -> None:
-        journal, digest = self._core.journal, hashlib.sha256(identity).digest()
+        """Return once the identity is on disk. Raises FaultError if it has been seen before."""
+        journal = self._core.journal
+        digest = hashlib.sha256(identity).digest()
         if digest in self._unsaved or self._core.store.value("seen_message", digest):
             raise FaultError("wsse:InvalidSecurity", "The message is a replay of one that was accepted before")
         journal.require_writable()
-        if abs((now := time.time()) - self._pruned_at) > _PRUNE_SECONDS:
+        now = time.time()
+        if abs(now - self._pruned_at) > _PRUNE_SECONDS:
             self._pruned_at = now
             journal.write("forget_seen_messages", now - _KEPT_SECONDS)
         self._unsaved.add(digest)

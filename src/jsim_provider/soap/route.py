@@ -15,7 +15,7 @@ from jsim_provider.server.parts import Parts
 from jsim_provider.server.refusals import require_method
 from jsim_provider.soap.access_point import SoapAccessPoint
 from jsim_provider.soap.faults import FaultError, fault
-from jsim_provider.soap.lobby import Lobby
+from jsim_provider.soap.memory_budget import MemoryBudget
 from jsim_provider.soap.messages import Call, call_in, receive
 from jsim_provider.soap.mime import Attached, send_package
 from jsim_provider.soap.monitoring import Monitoring
@@ -31,21 +31,22 @@ _XML = [(b"content-type", CONTENT_TYPE.encode())]
 
 
 class SoapRoute:
+    """A POST calls an operation, and any refusal comes back as a fault. A GET fetches the WSDL or JDML's schema."""
+
     def __init__(self, parts: Parts) -> None:
         point = cast(SoapAccessPoint, parts.broker.provider_of("root/cimv2", "JSIM_SoapSAP"))
         ports = {"JobSubmission": Submission(point), "JobMonitoring": Monitoring(point)}
-        self._operations: dict[str, Callable[[Call], Awaitable[str | Iterator[str] | Lasting | Attached]]] = {
-            name: getattr(ports[port], re.sub("(?=[A-Z])", "_", name).lower())
-            for port, names in PORTS.items()
-            for name in names
-        }
+        self._operations: dict[str, Callable[[Call], Awaitable[str | Lasting | Attached]]] = {}
+        for port, names in PORTS.items():
+            for name in names:
+                self._operations[name] = getattr(ports[port], _snake_case(name))
         self._documents = {
             b"wsdl": wsdl(point.url),
             b"xsd=jdml": (resources.files("jsim_provider.languages.jdml") / "jdml.xsd").read_bytes(),
         }
         self._authenticator = parts.authenticator
         self._security = Security(parts)
-        self._lobby = Lobby()
+        self._memory_budget = MemoryBudget()
         self._cache = parts.cache
 
     async def __call__(self, exchange: Exchange) -> None:
@@ -73,29 +74,41 @@ class SoapRoute:
     async def _describe(self, exchange: Exchange) -> None:
         await self._authenticator.caller(exchange)
         require_method(exchange, "GET", "POST")
-        if not (document := self._documents.get(exchange.query.lower())):
+        document = self._documents.get(exchange.query.lower())
+        if not document:
             raise HttpError(404, "The WSDL is at /ws-jdml?wsdl, and JDML's schema at /ws-jdml?xsd=jdml")
         await send_whole(exchange, _XML, document)
 
     async def _answer(self, exchange: Exchange) -> bytes | Iterator[bytes] | tuple[bytes, Attached]:
-        exchange.is_anonymous, poll = True, Poll(self._cache, exchange)
-        if earlier := await poll.earlier_response():
+        exchange.is_anonymous = True
+        poll = Poll(self._cache, exchange)
+        earlier = await poll.earlier_response()
+        if earlier:
             return earlier
-        with self._lobby.metering(poll.pieces()) as pieces:
+        with self._memory_budget.metering(poll.pieces()) as pieces:
             message = await receive(exchange.headers.get(b"content-type", b""), pieces)
             caller, body, package, logs_in = await self._security.authenticate(exchange, message)
         exchange.is_anonymous = False
         exchange.count_against(caller.name)
         call = call_in(body, caller, f"WS-JDML from {exchange.client[0]}", package)
-        if (name := local_name(call.element)) not in self._operations:
+        name = local_name(call.element)
+        if name not in self._operations:
             raise InvalidError(f"{name} is not an operation of this service")
         answer = await self._operations[name](call)
         if isinstance(answer, Iterator):
             return envelope_in_pieces(f"{name}Response", answer)
-        response = envelope(ours(f"{name}Response", answer if isinstance(answer, str) else answer.xml))
-        if isinstance(answer, Lasting) and logs_in:
+        if isinstance(answer, str):
+            return envelope(ours(f"{name}Response", answer))
+        response = envelope(ours(f"{name}Response", answer.xml))
+        if isinstance(answer, Attached):
+            return response, answer
+        if logs_in:
             poll.keep(response, logs_in, answer.is_current)
-        return (response, answer) if isinstance(answer, Attached) else response
+        return response
+
+
+def _snake_case(name: str) -> str:
+    return re.sub("(?=[A-Z])", "_", name).lower()
 
 
 async def _refuse(exchange: Exchange, error: JsimError) -> None:

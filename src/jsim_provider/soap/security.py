@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import logging
-import math
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -14,7 +13,7 @@ from jsim_provider.languages.reading import Element, local_name
 from jsim_provider.server.exchange import Exchange, HttpError
 from jsim_provider.server.parts import Parts
 from jsim_provider.soap.faults import FaultError
-from jsim_provider.soap.messages import INCLUDE, Message, inlined, text_in
+from jsim_provider.soap.messages import INCLUDE, TIMESTAMP, Message, inlined, text_in
 from jsim_provider.soap.mime import Package
 from jsim_provider.soap.replays import Replays
 from jsim_provider.soap.writing import WSSE, WSU
@@ -24,13 +23,17 @@ logger = logging.getLogger(__name__)
 MAX_AGE_SECONDS = 300
 CLOCK_SKEW_SECONDS = 60
 SIGNATURE = "{http://www.w3.org/2000/09/xmldsig#}Signature"
-TIMESTAMP = f"{{{WSU}}}Timestamp"
 _USERNAME_TOKEN = f"{{{WSSE}}}UsernameToken"
-_CREATED, _EXPIRES = f"{{{WSU}}}Created", f"{{{WSU}}}Expires"
-_USERNAME, _PASSWORD, _NONCE = (f"{{{WSSE}}}{name}" for name in ("Username", "Password", "Nonce"))
+_CREATED = f"{{{WSU}}}Created"
+_EXPIRES = f"{{{WSU}}}Expires"
+_USERNAME = f"{{{WSSE}}}Username"
+_PASSWORD = f"{{{WSSE}}}Password"
+_NONCE = f"{{{WSSE}}}Nonce"
 
 
 class Authenticated(NamedTuple):
+    """Who sent a message, and the body to act on: of a signed message, the copy that the signature covers."""
+
     caller: Caller
     body: Element
     package: Package | None
@@ -40,7 +43,9 @@ class Authenticated(NamedTuple):
 
 def _children(parent: Element | None) -> dict[object, Element]:
     found: dict[object, Element] = {}
-    for child in () if parent is None else parent:
+    if parent is None:
+        return found
+    for child in parent:
         if found.setdefault(child.tag, child) is not child and local_name(child) != "BinarySecurityToken":
             raise FaultError("wsse:InvalidSecurity", f"The Security header has more than one {local_name(child)[:80]}")
     return found
@@ -58,10 +63,13 @@ def _fresh_until(dated: dict[object, Element]) -> float:
     """Refuses a Timestamp or a token that is stale, or from the future."""
     if _CREATED not in dated:
         raise FaultError("wsse:InvalidSecurity", "A Timestamp, or a token with a Nonce, needs its Created time")
-    created, now = _seconds(dated[_CREATED]), time.time()
+    created = _seconds(dated[_CREATED])
+    now = time.time()
     if created > now + CLOCK_SKEW_SECONDS:
         raise FaultError("wsse:InvalidSecurity", f"The message is dated {created - now:.0f} s ahead of the server")
-    until = min(created + MAX_AGE_SECONDS, _seconds(dated[_EXPIRES]) if _EXPIRES in dated else math.inf)
+    until = created + MAX_AGE_SECONDS
+    if _EXPIRES in dated:
+        until = min(until, _seconds(dated[_EXPIRES]))
     if until <= now:
         raise FaultError("wsse:MessageExpired", f"The message expired {now - until:.0f} s ago")
     return until
@@ -73,6 +81,8 @@ def _has_its_digest(include: Element) -> bool:
 
 
 class Security:
+    """Authenticates messages by a UsernameToken or by an X.509 signature, and refuses stale and replayed ones."""
+
     def __init__(self, parts: Parts) -> None:
         self._engine = parts.services.engine
         self._authenticator = parts.authenticator
@@ -94,14 +104,17 @@ class Security:
         if TIMESTAMP in header:
             _fresh_until(_children(header[TIMESTAMP]))
         token = _children(header[_USERNAME_TOKEN])
-        caller, password = await self._by_password(exchange, token), token[_PASSWORD].text or ""
+        caller = await self._by_password(exchange, token)
+        password = token[_PASSWORD].text or ""
 
         def logs_in() -> bool:
             return self._engine.accounts.authenticate(caller.name, password) == caller
 
         # A Unix password fails this test, so it is never kept.
         is_timeless = TIMESTAMP not in header and token.keys().isdisjoint((_NONCE, _CREATED))
-        return Authenticated(caller, message.body, message.package, logs_in if is_timeless and logs_in() else None)
+        if is_timeless and logs_in():
+            return Authenticated(caller, message.body, message.package, logs_in=logs_in)
+        return Authenticated(caller, message.body, message.package)
 
     async def _by_password(self, exchange: Exchange, token: dict[object, Element]) -> Caller:
         if _USERNAME not in token or _PASSWORD not in token:
@@ -109,7 +122,8 @@ class Security:
         if not token[_PASSWORD].get("Type", "PasswordText").endswith("PasswordText"):
             cause = "The server keeps no password to check a digest against; send PasswordText"
             raise FaultError("wsse:UnsupportedSecurityToken", cause)
-        name, password = (token[_USERNAME].text or "").strip(), token[_PASSWORD].text or ""
+        name = (token[_USERNAME].text or "").strip()
+        password = token[_PASSWORD].text or ""
         try:
             caller = await self._authenticator.sign_in(name, password, exchange.client, exchange.server)
         except HttpError as error:

@@ -14,8 +14,7 @@ from signxml.verifier import SignatureConfiguration, VerifyResult, XMLVerifier
 from jsim_provider.config.soap import SoapConfig
 from jsim_provider.languages.reading import Element
 from jsim_provider.soap.faults import FaultError
-from jsim_provider.soap.messages import BODY, HEADER, Message
-from jsim_provider.soap.security import TIMESTAMP
+from jsim_provider.soap.messages import BODY, HEADER, TIMESTAMP, Message
 from jsim_provider.soap.trust import user_of
 from jsim_provider.soap.writing import WSSE, WSU
 
@@ -27,6 +26,8 @@ _METHODS = frozenset(each for each in SignatureMethod if each.name.startswith(("
 
 
 class Signed(NamedTuple):
+    """What a valid signature vouches for: who signed, and the Body and Timestamp as they were signed."""
+
     user: str
     body: Element
     timestamp: Element
@@ -46,21 +47,25 @@ def verify(message: Message, signature: Element, config: SoapConfig) -> Signed:
 
     def signed_copy(element: Element | None, tag: str) -> Element:
         """Of the element in its proper place, and not of a signed one that was moved elsewhere."""
-        uri = None if element is None else f"#{element.get(_ID) or element.get('Id')}"
+        uri = None
+        if element is not None:
+            uri = f"#{element.get(_ID) or element.get('Id')}"
         for reference, result in zip(references, results, strict=True):
             if reference == uri and result.signed_xml is not None and result.signed_xml.tag == tag:
                 return result.signed_xml
         raise FaultError("wsse:InvalidSecurity", "The signature must cover the Body and a Timestamp")
 
-    body, timestamp = signed_copy(message.body, BODY), signed_copy(message.security.find(TIMESTAMP), TIMESTAMP)
+    body = signed_copy(message.body, BODY)
+    timestamp = signed_copy(message.security.find(TIMESTAMP), TIMESTAMP)
     digests = (hashlib.sha256(result.signed_data).digest() for result in results)
-    return Signed(user, body, timestamp, results[0].signature_key + b"".join(digests))
+    return Signed(user, body, timestamp, identity=results[0].signature_key + b"".join(digests))
 
 
 def _certificates(security: Element, signature: Element) -> list[x509.Certificate]:
     """The signer's comes first."""
     holders = signature.findall("ds:KeyInfo//ds:X509Certificate", _PREFIXES)
-    if (pointer := signature.find("ds:KeyInfo/wsse:SecurityTokenReference/wsse:Reference", _PREFIXES)) is not None:
+    pointer = signature.find("ds:KeyInfo/wsse:SecurityTokenReference/wsse:Reference", _PREFIXES)
+    if pointer is not None:
         tokens = security.iterfind("wsse:BinarySecurityToken", _PREFIXES)
         holders = [token for token in tokens if f"#{token.get(_ID)}" == pointer.get("URI")]
     if len(holders) > MAX_CERTIFICATES:

@@ -30,7 +30,10 @@ STATE_FIELDS = {state: fields(state=URIS[state], detail=SHOWN[state].state) for 
 
 
 def describe_states(queue: Queue) -> Iterator[str]:
-    possible = set(State) - _ONLY_ELSEWHERE if queue.is_local else set(State)
+    """A `state` element for each of the six, with the engine's states that it covers and those that can follow it."""
+    possible = set(State)
+    if queue.is_local:
+        possible -= _ONLY_ELSEWHERE
     for name, meaning in _MEANINGS.items():
         members = sorted(state for state in possible if _NAMES[state] == name)
         uri = URIS[members[0]]

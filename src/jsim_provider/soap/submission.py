@@ -28,13 +28,17 @@ from jsim_provider.soap.writing import fields
 
 
 class Submission:
+    """One method for each operation of JobSubmission. Each gives the content of its response element."""
+
     def __init__(self, point: SoapAccessPoint) -> None:
         self._engine = point.engine
         self._uris = point.uris
 
     async def submit_job(self, call: Call) -> str | Iterator[str]:
+        """Submit a JDML or JSDL document with its input files. Gives the URIs of the jobs, and any warnings."""
         spec, warnings = await self._engine.submitter.descriptions.read(call.caller, _document(call))
-        if (queue := call.text("queue")) is not None:
+        queue = call.text("queue")
+        if queue is not None:
             spec = replace(spec, queue=queue)
         if is_true(call.text("hold")):
             spec = replace(spec, hold=True)
@@ -63,13 +67,17 @@ class Submission:
             spec = described.spec
             return await submitter.submit(call.caller, spec, call.origin, call.text("requestID"), upload), described
         except (NotFoundError, UnsupportedError) as error:
-            if term := self._term_at_fault(spec):
+            term = self._term_at_fault(spec)
+            if term:
                 raise InvalidTermError(str(error), None, term, term) from None
             raise
 
     def _term_at_fault(self, spec: JobSpec) -> str | None:
         """The paper counts a value that this site can't honour, such as a way to transfer, as an invalid term."""
-        view = self._engine.queues.get(DEFAULT_QUEUE if spec.queue is None else spec.queue)
+        queue_name = spec.queue
+        if queue_name is None:
+            queue_name = DEFAULT_QUEUE
+        view = self._engine.queues.get(queue_name)
         if view is None:
             return "Queue"
         offered = self._engine.core.backends[view.settings.backend].features
@@ -95,12 +103,14 @@ class Submission:
 
     async def _store(self, call: Call, upload: str, file: Element, pieces: AsyncIterator[bytes]) -> None:
         name = text_in(file, "name") or ""
-        if (digest := text_in(file, "sha256")) is not None:
+        digest = text_in(file, "sha256")
+        if digest is not None:
             pieces = _checked(pieces, digest, name)
         executable = is_true(text_in(file, "executable"))
         await self._engine.control.files.upload(call.caller, upload, name, pieces, executable=executable)
 
     async def get_job_terms(self, call: Call) -> str:
+        """The terms that a document may use, in the named language or in both."""
         wanted = call.text("language")
         return "".join(_terms(language) for language in ("JDML", "JSDL") if wanted in (None, language))
 
@@ -129,11 +139,18 @@ async def _checked(pieces: AsyncIterator[bytes], expected: str, name: str) -> As
 
 @cache
 def _terms(language: str) -> str:
-    return "".join(
-        "<term>{}</term>".format(
-            fields(language=language, section=section, name=term.name, type=term.type, unit=term.unit)
-            + fields(repeats=term.repeats, meaning=term.meaning)
-        )
-        for section, terms in (JDML_TERMS if language == "JDML" else JSDL_TERMS).items()
-        for term in terms
-    )
+    sections = {"JDML": JDML_TERMS, "JSDL": JSDL_TERMS}[language]
+    entries = []
+    for section, terms in sections.items():
+        for term in terms:
+            content = fields(
+                language=language,
+                section=section,
+                name=term.name,
+                type=term.type,
+                unit=term.unit,
+                repeats=term.repeats,
+                meaning=term.meaning,
+            )
+            entries.append(f"<term>{content}</term>")
+    return "".join(entries)

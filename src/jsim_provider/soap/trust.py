@@ -85,7 +85,8 @@ def parse_grid_map(text: bytes) -> dict[str, str]:
     for number, line in enumerate(map(bytes.strip, text.removeprefix(codecs.BOM_UTF8).splitlines()), 1):
         if not line or line.startswith(b"#"):
             continue
-        if not (found := _MAPPING.fullmatch(line)):
+        found = _MAPPING.fullmatch(line)
+        if not found:
             raise ValueError(f'line {number} is not like "/O=Example/CN=Ann Smith" ann')
         subject = re.sub(rb'\\(?:x([0-9a-fA-F]{2})|([/+"\\]))', _unescaped, found[1] or found[2]).decode()
         users.setdefault(re.sub("/(?:Email|E)=", "/emailAddress=", subject), found[3].decode())
@@ -93,7 +94,9 @@ def parse_grid_map(text: bytes) -> dict[str, str]:
 
 
 def _unescaped(escape: re.Match[bytes]) -> bytes:
-    return bytes([int(escape[1], 16)]) if escape[1] else escape[2]
+    if escape[1]:
+        return bytes([int(escape[1], 16)])
+    return escape[2]
 
 
 def _read(config: SoapConfig, setting: str, parse: Callable[[bytes], T]) -> T:
@@ -105,7 +108,10 @@ def _read(config: SoapConfig, setting: str, parse: Callable[[bytes], T]) -> T:
 
 
 def read_files(config: SoapConfig) -> tuple[Store, dict[str, str], list[x509.CertificateRevocationList]]:
-    lists = _read(config, "crl_file", _revocations) if config.crl_file else []
+    """The authorities, the users by subject, and the revocation lists. Raises InvalidError, naming the setting."""
+    lists = []
+    if config.crl_file:
+        lists = _read(config, "crl_file", _revocations)
     return _read(config, "ca_file", _authorities), _read(config, "grid_mapfile", parse_grid_map), lists
 
 
@@ -126,7 +132,8 @@ def user_of(certificates: list[x509.Certificate], config: SoapConfig) -> str:
         chain = _POLICY.store(authorities).build_client_verifier().verify(certificates[0], certificates[1:]).chain
     except (VerificationError, ValueError, x509.UnsupportedGeneralNameType) as error:
         raise _refusal(f"The certificate is not trusted: {str(error)[:300]}") from None
-    if isinstance(key := chain[0].public_key(), rsa.RSAPublicKey) and key.key_size < MIN_RSA_BITS:
+    key = chain[0].public_key()
+    if isinstance(key, rsa.RSAPublicKey) and key.key_size < MIN_RSA_BITS:
         raise _refusal(f"An RSA key needs at least {MIN_RSA_BITS} bits")
     for certificate, issuer in pairwise(chain):
         for revoked in (each for each in revocations if each.issuer == issuer.subject):
@@ -137,13 +144,16 @@ def user_of(certificates: list[x509.Certificate], config: SoapConfig) -> str:
     subject = chain[0].subject
     if any(re.search(r"[/+][\w.]+=", str(each.value)) for each in subject):
         raise _refusal("The certificate's subject has a part that would read as several in a grid-mapfile")
-    if (name := _slashed(subject)) not in users:
+    name = _slashed(subject)
+    if name not in users:
         raise _refusal(f"{name} is not in the grid-mapfile")
     return users[name]
 
 
 def _slashed(name: x509.Name) -> str:
-    return "".join(
-        "/" + "+".join(f"{_LABELS.get(each.oid, each.rfc4514_attribute_name)}={each.value!s}" for each in part)
-        for part in name.rdns
-    )
+    """As OpenSSL and grid-mapfiles write a subject: /O=Example/CN=Ann Smith."""
+    text = ""
+    for part in name.rdns:
+        attributes = [f"{_LABELS.get(each.oid, each.rfc4514_attribute_name)}={each.value!s}" for each in part]
+        text += "/" + "+".join(attributes)
+    return text

@@ -16,24 +16,27 @@ CONTENT_TYPE = "text/xml; charset=utf-8"
 
 def fields(**values: str | int | bool | None) -> str:
     """An element for each value that is not None."""
-    return "".join(
-        [
-            f"<{name}>{escape(value) if isinstance(value, str) else str(value).lower()}</{name}>"
-            for name, value in values.items()
-            if value is not None
-        ]
-    )
+    elements = []
+    for name, value in values.items():
+        if isinstance(value, str):
+            elements.append(f"<{name}>{escape(value)}</{name}>")
+        elif value is not None:
+            elements.append(f"<{name}>{str(value).lower()}</{name}>")
+    return "".join(elements)
 
 
 def date_time(seconds: float) -> str:
+    """Seconds since the epoch as an xsd:dateTime in UTC."""
     return datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
 def ours(name: str, content: str) -> str:
+    """An element in the service's namespace, which its content inherits. `content` is XML already."""
     return f'<{name} xmlns="{SERVICE}">{content}</{name}>'
 
 
 def envelope(body: str) -> bytes:
+    """A whole SOAP 1.1 message with this XML as its Body, in UTF-8."""
     return (
         f'<?xml version="1.0" encoding="UTF-8"?><soap:Envelope xmlns:soap="{SOAP}">'
         f"<soap:Body>{body}</soap:Body></soap:Envelope>"

@@ -1,6 +1,7 @@
 """The WSDL: one document, made from the schema and the list of operations."""
 
 from importlib import resources
+from itertools import chain
 
 from jsim_provider.soap.writing import SERVICE
 from jsim_provider.wire.xml_text import attribute
@@ -27,12 +28,16 @@ def _messages(operation: str) -> list[tuple[str, str]]:
     """The kind and the element of each."""
     if operation == _NOTIFICATION:
         return [("input", operation)]
-    faults = _FAULTS if operation == "submitJob" else _FAULTS[-1:]
+    faults: tuple[str, ...] = ("RequestFailed",)
+    if operation == "submitJob":
+        faults = _FAULTS
     return [("input", operation), ("output", f"{operation}Response"), *(("fault", name) for name in faults)]
 
 
 def _message(element: str) -> str:
-    part = "fault" if element in _FAULTS else "parameters"
+    part = "parameters"
+    if element in _FAULTS:
+        part = "fault"
     return f'<wsdl:message name="{element}"><wsdl:part name="{part}" element="tns:{element}"/></wsdl:message>'
 
 
@@ -53,14 +58,20 @@ def _binding(name: str) -> list[str]:
     for operation in _PORT_TYPES[name]:
         lines.append(f'  <wsdl:operation name="{operation}"><soap:operation soapAction="{SERVICE}:{operation}"/>')
         for kind, each in _messages(operation):
-            literal = f'<soap:fault name="{each}" use="literal"/>' if kind == "fault" else '<soap:body use="literal"/>'
+            literal = '<soap:body use="literal"/>'
+            if kind == "fault":
+                literal = f'<soap:fault name="{each}" use="literal"/>'
             lines.append(f'    <wsdl:{kind} name="{each}">{literal}</wsdl:{kind}>')
         lines.append("  </wsdl:operation>")
     return [*lines, "</wsdl:binding>"]
 
 
 def wsdl(url: str) -> bytes:
-    elements = (each for port in _PORT_TYPES.values() for operation in port for _, each in _messages(operation))
+    """The whole document, with its schema inside it, for a service at this URL."""
+    elements = []
+    for operations in _PORT_TYPES.values():
+        for operation in operations:
+            elements += [element for _, element in _messages(operation)]
     address = f'<soap:address location="{attribute(url)}"/>'
     lines = [
         '<?xml version="1.0" encoding="UTF-8"?>',
@@ -69,7 +80,8 @@ def wsdl(url: str) -> bytes:
         f"<wsdl:documentation>{_ABOUT}</wsdl:documentation>",
         f"<wsdl:types>\n{SCHEMA}</wsdl:types>",
         *map(_message, dict.fromkeys(elements)),
-        *(line for part in (_port_type, _binding) for name in _PORT_TYPES for line in part(name)),
+        *chain.from_iterable(map(_port_type, _PORT_TYPES)),
+        *chain.from_iterable(map(_binding, _PORT_TYPES)),
         '<wsdl:service name="WSJDML">',
         *(f'  <wsdl:port name="{name}" binding="tns:{name}Binding">{address}</wsdl:port>' for name in PORTS),
         "</wsdl:service>",

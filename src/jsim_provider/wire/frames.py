@@ -12,7 +12,7 @@ SCHEME = b"MIT-MAGIC-COOKIE-1"
 
 
 class Kind(IntEnum):
-    """What a frame is for. A daemon may be older than the terminal, so these numbers never change."""
+    """What a frame means, and so what its number and its data are."""
 
     # The first frame, with a Greeting as JSON
     ATTACH = 1
@@ -33,19 +33,19 @@ class Kind(IntEnum):
 
 
 class Frame(NamedTuple):
-    """One message in either direction. Its `Kind` says what `number` and `data` mean."""
+    """One message, in either direction."""
 
     kind: int
     number: int = 0
     data: bytes = b""
 
     def packed(self) -> bytes:
-        """The bytes to send: a `HEAD`, then the data."""
+        """The bytes to send: HEAD, and then the data."""
         return HEAD.pack(self.kind, self.number, len(self.data)) + self.data
 
 
 class Greeting(NamedTuple):
-    """What a terminal says of itself as it connects, and the command that it wants run, if any."""
+    """What a terminal says of itself, and of the command to run, when it opens a line."""
 
     terminal: str  # stays the same when a terminal connects again
     size: tuple[int, int] | None = None
@@ -63,5 +63,5 @@ def byte_order(setup: bytes) -> str:
 
 
 def padded(field: bytes) -> bytes:
-    """Filled with zeros to a multiple of four bytes, as the X protocol wants its fields."""
+    """With zeros up to a multiple of four bytes, as the X protocol wants."""
     return field + bytes(-len(field) % 4)

@@ -67,7 +67,9 @@ def read_value(element: Element, cim_type: str = "string") -> Any:
         if len(element):
             raise NotCimXmlError(f"{tag} may hold only text")
         text = from_wire(element.text or "")
-        return text if cim_type == "string" else parse_scalar(text, cim_type)
+        if cim_type == "string":
+            return text
+        return parse_scalar(text, cim_type)
     if tag == "VALUE.ARRAY" or tag == "VALUE.REFARRAY":
         return [read_value(each, cim_type) for each in element]
     if tag == "VALUE.NULL":
