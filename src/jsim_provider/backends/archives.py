@@ -8,6 +8,7 @@ from jsim_provider.host.unix_users import unix_user
 
 
 def pack(owner: str, folder: bytes, archive: IO[bytes]) -> None:
+    """Write all that the folder holds into an empty file, and leave that ready to be read."""
     _as_owner(owner, "tar -cf - .", folder, stdout=archive)
     archive.seek(0)
 
@@ -22,9 +23,9 @@ def unpack(owner: str, folder: bytes, archive: IO[bytes]) -> None:
 
 def _as_owner(owner: str, script: str, folder: bytes, **streams: Any) -> None:
     user = unix_user(owner)
-    identity: dict[str, Any] = (
-        {} if user.is_self else {"user": user.uid, "group": user.gid, "extra_groups": user.groups}
-    )
+    identity: dict[str, Any] = {}
+    if not user.is_self:
+        identity = {"user": user.uid, "group": user.gid, "extra_groups": user.groups}
     command: list[str | bytes] = ["sh", "-c", f'cd "$1" && {script}', "sh", folder]
     done = subprocess.run(command, stderr=subprocess.PIPE, env=user.login_environment, cwd="/", **identity, **streams)
     if done.returncode:

@@ -50,6 +50,8 @@ def soft_limit_lines(spec: JobSpec) -> Iterator[bytes]:
     yield b"{ :"
     for name, (option, unit) in ULIMITS.items():
         if name in wanted:
-            letter = "$jsim_u" if name == "NPROC" else option
+            letter = option
+            if name == "NPROC":
+                letter = "$jsim_u"
             yield f"jsim_soft {letter} {format_limit(wanted[name], unit)}".encode()
     yield b"} 2>/dev/null"

@@ -43,8 +43,10 @@ class NoWorkerError(errors.RefusedError):
 
 
 class Transfers(NamedTuple):
+    """All that a worker needs to move one job's files: the job, where they are, and the site's settings."""
+
     spec: JobSpec
-    places: JobFolders
+    folders: JobFolders
     timeout: float
     retries: int
     retry_delay: float
@@ -68,13 +70,16 @@ async def _limits_of(user: UnixUser) -> Limits:
 
 def _spawn(channel: socket.socket) -> subprocess.Popen[bytes]:
     paths = [str(Path(jsim_provider.__file__).parents[1]), *filter(os.path.isabs, sys.path)]
+    environment = {}
+    if "LD_LIBRARY_PATH" in os.environ:
+        environment["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
     try:
         return subprocess.Popen(
             [sys.executable, "-I", "-S", "-c", _MAIN, *paths],
             stdin=channel.fileno(),
             stdout=subprocess.DEVNULL,
             cwd="/",
-            env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
+            env=environment,
             start_new_session=True,
         )
     except OSError as error:  # the interpreter is gone too while its virtual environment is made anew
@@ -123,7 +128,8 @@ async def _reap(process: subprocess.Popen[bytes], ended: int) -> None:
 
 
 async def _readable(descriptor: int) -> None:
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    ready = asyncio.Event()
     loop.add_reader(descriptor, ready.set)
     try:
         await ready.wait()
@@ -135,7 +141,8 @@ async def run_task(
     user: UnixUser, task: str, *arguments: Any, progress: Callable[[str], None] = lambda words: None
 ) -> tuple[Any, list[int]]:
     """The result of a method of `Worker`, and any files that it opened for us. Cancelling ends the process."""
-    pending, descriptors = bytearray(), list[int]()
+    pending = bytearray()
+    descriptors: list[int] = []
     async with _worker(user, task, arguments) as channel:
         while len(pending) < _LONGEST_MESSAGE:
             await _readable(channel.fileno())
@@ -153,7 +160,8 @@ async def run_task(
                 if kind == "done":
                     return content, descriptors
                 if kind != "progress":
-                    raise getattr(errors, kind, errors.RefusedError)(content)
+                    error_class = getattr(errors, kind, errors.RefusedError)
+                    raise error_class(content)
                 progress(content)
     raise errors.RefusedError("The process that handles its files ended unexpectedly")
 
@@ -165,11 +173,13 @@ class Errands:
         self._turn = asyncio.Semaphore(_MOST_AT_ONCE)
 
     async def call(self, user: UnixUser, function: Callable[..., Any], *arguments: Any) -> Any:
-        """The result comes as JSON would give it."""
+        """Run a function with the user's rights. The result comes as JSON would give it."""
         async with self._turn:
-            return (await run_task(user, "call", function, *arguments))[0]
+            result, _ = await run_task(user, "call", function, *arguments)
+        return result
 
     async def open(self, user: UnixUser, function: Callable[..., BinaryIO], *arguments: Any) -> BinaryIO:
+        """The file that the function opens with the user's rights, for the server to read and close."""
         if user.is_self:
             return await asyncio.to_thread(function, *arguments)
         async with self._turn:

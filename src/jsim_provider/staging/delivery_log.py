@@ -6,16 +6,18 @@ from typing import BinaryIO
 
 from jsim_provider.errors import RefusedError
 
-_BEGUN, _ENDED = b"+", b"-"
+_BEGUN = b"+"
+_ENDED = b"-"
 
 
 class DeliveryLog:
-    """One word a line."""
+    """A file with a line for each delivery that was made, and for the start of each append."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._open_appends: set[bytes] = set()
-        self._entries = set(lines := file.read().split())
+        lines = file.read().split()
+        self._entries = set(lines)
         for line in lines:
             if line.startswith(_BEGUN):
                 self._open_appends.add(line[1:])
@@ -23,7 +25,10 @@ class DeliveryLog:
                 self._open_appends.discard(line[1:])
 
     def once(self, entry: str, deliver: Callable[[], None], appends: bool = False) -> None:
-        """An append that was cut off may be there in whole or in part, so it fails once rather than be repeated."""
+        """Call `deliver` unless the log has this entry.
+
+        An append that was cut off may be there in whole or in part, so it fails once rather than be repeated.
+        """
         word = entry.encode()
         if word in self._entries:
             return

@@ -33,15 +33,22 @@ _PROTOCOLS = {
 _KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
 _BUFFER_BYTES = 1 << 20
 _GRIDFTP_PORT = 2811
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
-_PASSING_ERRORS = (
-    *(pycurl.E_COULDNT_RESOLVE_HOST, pycurl.E_COULDNT_CONNECT, pycurl.E_OPERATION_TIMEDOUT, pycurl.E_PARTIAL_FILE),
-    *(pycurl.E_GOT_NOTHING, pycurl.E_SEND_ERROR, pycurl.E_RECV_ERROR, pycurl.E_SSH, pycurl.E_HTTP2),
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
+_TRANSIENT_ERRORS = (
+    pycurl.E_COULDNT_RESOLVE_HOST,
+    pycurl.E_COULDNT_CONNECT,
+    pycurl.E_OPERATION_TIMEDOUT,
+    pycurl.E_PARTIAL_FILE,
+    pycurl.E_GOT_NOTHING,
+    pycurl.E_SEND_ERROR,
+    pycurl.E_RECV_ERROR,
+    pycurl.E_SSH,
+    pycurl.E_HTTP2,
 )
 _LASTING_IN_GLOBUS = re.compile(r"No such file|Permission denied|credential|authoriz|verif|\b53\d\b", re.IGNORECASE)
 
 
-class PassingError(JsimError):
+class TransientError(JsimError):
     """A failure that another try may not meet."""
 
 
@@ -49,8 +56,8 @@ class MissingError(JsimError):
     """The other host has no such file."""
 
 
-class Terms(NamedTuple):
-    """The site's, read while the server's rights last."""
+class TransferSettings(NamedTuple):
+    """The site's timeout, trusted certificates and host keys, and the queue's network policy."""
 
     timeout: float
     authorities: bytes
@@ -58,10 +65,14 @@ class Terms(NamedTuple):
     network: Rules | None = None
 
     @classmethod
-    def read(cls, timeout: float, ca_files: list[str], known_hosts: str | None) -> "Terms":
+    def read(cls, timeout: float, ca_files: list[str], known_hosts: str | None) -> "TransferSettings":
+        """Load the files now, while the process has the server's rights. The owner may be unable to."""
         try:
-            hosts = _if_present("/etc/ssh/ssh_known_hosts") + (Path(known_hosts).read_bytes() if known_hosts else b"")
-            return cls(timeout, b"\n".join(Path(each).read_bytes() for each in ca_files), hosts)
+            hosts = _if_present("/etc/ssh/ssh_known_hosts")
+            if known_hosts:
+                hosts += Path(known_hosts).read_bytes()
+            authorities = b"\n".join(Path(each).read_bytes() for each in ca_files)
+            return cls(timeout, authorities, hosts)
         except OSError as error:
             raise RefusedError(f"The server can't read {error.filename}: {error.strerror}") from None
 
@@ -73,15 +84,18 @@ def _if_present(path: str) -> bytes:
 
 
 class Remote:
-    def __init__(self, uri: str, credential: Credential | None, terms: Terms, progress: Progress) -> None:
+    """A file on another host. A call raises TransientError if trying again may help, and another JsimError if not."""
+
+    def __init__(self, uri: str, credential: Credential | None, settings: TransferSettings, progress: Progress) -> None:
         self._scheme = scheme_of(uri)
         self._uri = quote(uri, safe=string.punctuation.replace('"', ""), errors="surrogateescape")
         self._credential = credential
-        self._terms = terms
+        self._settings = settings
         self._progress = progress
         self._denied: str | None = None
 
     def get(self, file: BinaryIO) -> None:
+        """Download it, in place of whatever an earlier try left in `file`."""
         if file.seek(0, os.SEEK_END):  # ext4 writes all of a truncated file out as it is closed
             file.seek(0)
             file.truncate()
@@ -91,25 +105,30 @@ class Remote:
             self._curl({pycurl.WRITEFUNCTION: file.write, pycurl.FOLLOWLOCATION: True})
 
     def put(self, file: BinaryIO, creation: Creation) -> None:
+        """Upload all of `file`. An append that failed part of the way is never a TransientError."""
         file.seek(0)
         if self._scheme == "gsiftp":
             return self._globus("-", self._uri, file, "-create-dest")
+        headers = []
+        if creation == "dontOverwrite":
+            headers.append("If-None-Match: *")
         options = {
             pycurl.UPLOAD: True,
             pycurl.READFUNCTION: file.read,
             pycurl.INFILESIZE_LARGE: os.fstat(file.fileno()).st_size,
             pycurl.APPEND: creation == "append",
             pycurl.FTP_CREATE_MISSING_DIRS: True,
-            pycurl.HTTPHEADER: ["If-None-Match: *"] * (creation == "dontOverwrite"),
+            pycurl.HTTPHEADER: headers,
         }
         try:
             return self._curl(options)
-        except PassingError as error:
+        except TransientError as error:
             if creation == "append" and file.tell():  # another try would add the same bytes again
                 raise RefusedError(f"{error}; part of it may have been appended") from None
             raise
 
     def exists(self) -> bool:
+        """False only if the host says that it has no such file. Any other failure is raised."""
         try:
             if self._scheme == "gsiftp":
                 with tempfile.TemporaryFile() as first_byte:
@@ -125,7 +144,7 @@ class Remote:
             parts = urlsplit(self._uri)
         except ValueError:
             raise InvalidError("It is not a valid URI") from None
-        seconds = max(round(self._terms.timeout), 1)
+        seconds = max(round(self._settings.timeout), 1)
         options = {
             pycurl.URL: self._uri,
             pycurl.PROTOCOLS: _PROTOCOLS[self._scheme],
@@ -139,10 +158,11 @@ class Remote:
             pycurl.WRITEFUNCTION: len,
             pycurl.NOPROGRESS: False,
             pycurl.XFERINFOFUNCTION: lambda to_get, got, to_put, put: self._progress(put or got, to_put or to_get),
-            **({pycurl.CAINFO_BLOB: self._terms.authorities} if self._terms.authorities else {}),
             **options,
         }
-        if self._terms.network is not None:
+        if self._settings.authorities:
+            options[pycurl.CAINFO_BLOB] = self._settings.authorities
+        if self._settings.network is not None:
             options[pycurl.OPENSOCKETFUNCTION] = self._open_socket
         if self._credential:
             options |= {
@@ -158,8 +178,11 @@ class Remote:
 
     def _open_socket(self, purpose: int, peer: Any) -> socket.socket | int:
         """Every connection comes through here with its address resolved: redirects, proxies and FTP's data too."""
-        host, port = peer.addr[:2] if isinstance(peer.addr, tuple) else (None, None)
-        if host and port and permits_tcp(self._terms.network or (), host, port):
+        host = None
+        port = None
+        if isinstance(peer.addr, tuple):
+            host, port = peer.addr[:2]
+        if host and port and permits_tcp(self._settings.network or (), host, port):
             return socket.socket(peer.family, peer.socktype, peer.protocol)
         self._denied = f"{host} port {port}"
         return int(pycurl.SOCKET_BAD)
@@ -178,7 +201,7 @@ class Remote:
         if not logins:
             raise RefusedError(f"There is no password, and {home}/.ssh has none of {', '.join(_KEYS)}")
         with tempfile.NamedTemporaryFile(buffering=0) as known:
-            known.write(_plain_host_keys(_if_present(f"{home}/.ssh/known_hosts") + self._terms.known_hosts))
+            known.write(_plain_host_keys(_if_present(f"{home}/.ssh/known_hosts") + self._settings.known_hosts))
             for login in logins:
                 try:
                     return self._perform(options | login | {pycurl.SSH_KNOWNHOSTS: known.name})
@@ -194,7 +217,8 @@ class Remote:
                     curl.setopt(option, value)
                 curl.perform()
             except pycurl.error as error:
-                code, words, status = error.args[0], error.args[1], curl.getinfo(pycurl.RESPONSE_CODE)
+                code, words = error.args[:2]
+                status = curl.getinfo(pycurl.RESPONSE_CODE)
                 # The status acknowledges an upload, however roughly the server then hangs up.
                 is_web_upload = self._scheme.startswith("http") and pycurl.UPLOAD in options
                 if not (is_web_upload and code == pycurl.E_RECV_ERROR and status in (200, 201, 204)):
@@ -212,45 +236,56 @@ class Remote:
             return _LoginError(words)
         if code == pycurl.E_REMOTE_FILE_NOT_FOUND or status in (404, 410, 550):
             return MissingError(words)
-        is_passing = 400 <= status < 500 if self._scheme == "ftp" else status in _PASSING_STATUSES
-        return (PassingError if is_passing or code in _PASSING_ERRORS else RefusedError)(_without_secrets(words))
+        if code in _TRANSIENT_ERRORS or self._is_transient_status(status):
+            return TransientError(_without_secrets(words))
+        return RefusedError(_without_secrets(words))
+
+    def _is_transient_status(self, status: int) -> bool:
+        if self._scheme == "ftp":
+            return 400 <= status < 500
+        return status in _TRANSIENT_STATUSES
 
     def _globus(self, source: str, target: str, file: BinaryIO, *options: str) -> None:
-        """The program works on our own open file, whose offset is its progress."""
-        if self._terms.network is not None:
-            self._check_grid_server(self._terms.network)
+        """The program works on our own open file, which "-" stands for."""
+        if self._settings.network is not None:
+            self._check_grid_server(self._settings.network)
         program = shutil.which("globus-url-copy")
         if program is None:
             raise UnsupportedError("gsiftp needs globus-url-copy, which is not installed")
-        is_upload = source == "-"
         size = os.fstat(file.fileno()).st_size
         # In a file, because any user can read a command line.
         with tempfile.NamedTemporaryFile("w") as pair, tempfile.TemporaryFile() as log:
             print(f'"{source}" "{target}"', file=pair, flush=True)
-            process = subprocess.Popen(
-                [program, *options, "-f", pair.name],
-                stdin=file if is_upload else subprocess.DEVNULL,
-                stdout=log if is_upload else file,
-                stderr=log,
-            )
-            moved, moved_at = 0, time.monotonic()
-            while process.poll() is None:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(0.2)
-                if (offset := os.lseek(file.fileno(), 0, os.SEEK_CUR)) != moved:
-                    moved, moved_at = offset, time.monotonic()
-                    self._progress(moved, size)
-                elif process.returncode is None and time.monotonic() - moved_at > self._terms.timeout:
-                    process.kill()
-                    process.wait()
-                    # It waits in silence when its data connection is refused.
-                    hint = "; the queue's network policy must allow the server's data ports" * bool(self._terms.network)
-                    raise PassingError(f"Nothing moved for {self._terms.timeout:g} seconds{hint}")
+            command = [program, *options, "-f", pair.name]
+            if source == "-":
+                process = subprocess.Popen(command, stdin=file, stdout=log, stderr=log)
+            else:
+                process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=log)
+            self._await_globus(process, file, size)
             log.seek(0)
             words = _without_secrets(" ".join(log.read(2000).decode(errors="replace").split()))
         if process.returncode:
-            lasting = MissingError if "No such file" in words and "credential" not in words else RefusedError
-            raise (lasting if _LASTING_IN_GLOBUS.search(words) else PassingError)(words)
+            raise _globus_failure(words)
+
+    def _await_globus(self, process: subprocess.Popen[bytes], file: BinaryIO, size: int) -> None:
+        """The file's offset is its progress. It is killed if that stands still for too long."""
+        moved = 0
+        moved_at = time.monotonic()
+        while process.poll() is None:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.2)
+            offset = os.lseek(file.fileno(), 0, os.SEEK_CUR)
+            if offset != moved:
+                moved = offset
+                moved_at = time.monotonic()
+                self._progress(moved, size)
+            elif process.returncode is None and time.monotonic() - moved_at > self._settings.timeout:
+                process.kill()
+                process.wait()
+                problem = f"Nothing moved for {self._settings.timeout:g} seconds"
+                if self._settings.network:  # it waits in silence when its data connection is refused
+                    problem += "; the queue's network policy must allow the server's data ports"
+                raise TransientError(problem)
 
     def _check_grid_server(self, rules: Rules) -> None:
         """The worker's firewall would refuse it too, but without saying why."""
@@ -259,9 +294,18 @@ class Remote:
         try:
             hosts = [str(address[0]) for *_, address in socket.getaddrinfo(os.fsencode(parts.hostname or ""), port)]
         except socket.gaierror as error:
-            raise PassingError(error.strerror) from None
+            raise TransientError(error.strerror) from None
         if not any(permits_tcp(rules, host, port) for host in hosts):
             raise _not_allowed(f"{hosts[0]} port {port}")
+
+
+def _globus_failure(words: str) -> JsimError:
+    """globus-url-copy tells its failures apart only in words."""
+    if not _LASTING_IN_GLOBUS.search(words):
+        return TransientError(words)
+    if "No such file" in words and "credential" not in words:
+        return MissingError(words)
+    return RefusedError(words)
 
 
 def _not_allowed(peer: str) -> DeniedError:
@@ -276,8 +320,14 @@ def _plain_host_keys(text: bytes) -> bytes:
     """libssh2 stops reading at a line with a marker, such as @revoked."""
     lines = [line.split() for line in text.splitlines()]
     revoked = {words[3] for words in lines if len(words) > 3 and words[0] == b"@revoked"}
-    usable = (words for words in lines if len(words) > 2 and words[0][:1] not in b"@#" and words[2] not in revoked)
-    return b"".join(b" ".join(words[:3]) + b"\n" for words in usable)
+    usable = []
+    for words in lines:
+        if len(words) < 3:
+            continue
+        hosts, key_type, key = words[:3]
+        if not hosts.startswith((b"@", b"#")) and key not in revoked:
+            usable.append(b"%s %s %s\n" % (hosts, key_type, key))
+    return b"".join(usable)
 
 
 def _without_secrets(words: str) -> str:

@@ -20,6 +20,8 @@ from jsim_provider.state_folder import StateFolder, make_reachable
 
 
 class Sandboxes:
+    """Gives each staged job a folder that only its owner can use, and keeps it until `remove`."""
+
     def __init__(self, folder: StateFolder, config: StagingConfig) -> None:
         self._folder = folder
         self._shared = config.sandboxes
@@ -33,10 +35,11 @@ class Sandboxes:
         return self._holder(job_id) / "files"
 
     def delivery_log(self, job_id: int) -> str:
+        """The path of the job's `DeliveryLog`. It lies outside the sandbox, where the job can't change it."""
         return str(self._holder(job_id) / "delivered")
 
     def renew(self, job_id: int, spec: JobSpec, user: UnixUser) -> JobFolders:
-        """An empty one, for an attempt."""
+        """Give an attempt an empty sandbox, in place of any earlier one, with its working directory made."""
         self.remove([job_id])
         self._holder(job_id).mkdir(0o700, parents=True)
         if not has_sandbox(spec):
@@ -46,7 +49,8 @@ class Sandboxes:
             entry.mkdir(0o700)
         else:
             entry.symlink_to(self._reachable_folder(job_id))
-        sandbox, inner = entry.resolve(), Path(os.fsdecode(spec.working_directory or b"."))
+        sandbox = entry.resolve()
+        inner = Path(os.fsdecode(spec.working_directory or b"."))
         assert ".." not in inner.parts  # admission refuses it, and what follows has the server's rights
         (sandbox / inner).mkdir(parents=True, exist_ok=True)
         if not user.is_self:
@@ -59,6 +63,10 @@ class Sandboxes:
         return tempfile.mkdtemp(prefix=f"{job_id}-", dir=self._spool)
 
     def places(self, job_id: int, spec: JobSpec, user: UnixUser) -> JobFolders:
+        """Where the job's files are.
+
+        A sandbox that came from a backup is first moved to where its owner can reach it.
+        """
         mount_points = {each.name: each.mount_point or "" for each in spec.file_systems}
         folder = os.fsdecode(spec.working_directory or b".")
         if not has_sandbox(spec):
@@ -68,17 +76,21 @@ class Sandboxes:
             outside = self._reachable_folder(job_id)
             _run("mv", "--no-target-directory", "--", entry, outside)
             entry.symlink_to(outside)
-        sandbox = str(entry.readlink() if entry.is_symlink() else entry)
+        sandbox = str(entry)
+        if entry.is_symlink():
+            sandbox = str(entry.readlink())
         return JobFolders(os.path.normpath(os.path.join(sandbox, folder)), sandbox, mount_points)
 
     def remove(self, job_ids: Iterable[int]) -> None:
-        holders = list(filter(Path.exists, map(self._holder, job_ids)))
+        """Delete these jobs' sandboxes and delivery logs, where they have any. Raises RefusedError if some remain."""
+        holders = [holder for holder in map(self._holder, job_ids) if holder.exists()]
+        if not holders:
+            return
         entries = [holder / "files" for holder in holders]
-        doomed = [entry.readlink() for entry in entries if entry.is_symlink()] + holders
-        if doomed and os.geteuid() != 0:  # a job may have made a folder read-only
-            subprocess.run(["chmod", "-Rf", "u+rwX", "--", *doomed], check=False)
-        if doomed:
-            _run("rm", "-rf", "--one-file-system", "--", *doomed)
+        trees = [entry.readlink() for entry in entries if entry.is_symlink()] + holders
+        if os.geteuid() != 0:  # a job may have made a folder read-only
+            subprocess.run(["chmod", "-Rf", "u+rwX", "--", *trees], check=False)
+        _run("rm", "-rf", "--one-file-system", "--", *trees)
 
 
 def _run(*command: str | Path) -> None:

@@ -4,6 +4,7 @@ import os
 import posixpath
 import shutil
 import socket
+import stat
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,20 +19,23 @@ from jsim_provider.formats.units import format_size
 from jsim_provider.host.files import explained, make_runnable, names_below, open_regular, receiving
 from jsim_provider.staging.as_owner import Transfers
 from jsim_provider.staging.delivery_log import DeliveryLog
-from jsim_provider.staging.remote import PassingError, Remote, Terms
+from jsim_provider.staging.remote import Remote, TransferSettings, TransientError
 
 T = TypeVar("T")
 
 MAX_TEMPLATE_BYTES = 64 << 20
 _REPORT_SECONDS = 0.25
+_COPY_BYTES = 1 << 20
 
 
 class Stager:
-    def __init__(self, job: Transfers, terms: Terms, report: Callable[[str], None]) -> None:
+    """Moves the files that a job declares, and reports its progress. A failure names the file that it concerns."""
+
+    def __init__(self, job: Transfers, settings: TransferSettings, report: Callable[[str], None]) -> None:
         self._job = job
         self._spec = job.spec
-        self._places = job.places
-        self._terms = terms
+        self._folders = job.folders
+        self._settings = settings
         self._report = report
         # A job that goes on from a checkpoint after the host has crashed is not staged in again.
         self._bringing = partial(receiving, durable=bool(checkpointer_of(job.spec.fault_tolerance)))
@@ -39,16 +43,19 @@ class Stager:
         self._reported_at = 0.0
 
     def stage_in(self, upload: int | None, program: str | None) -> None:
-        """`upload` is the open folder of the client's files, and `program` the path that the job will run."""
+        """Bring every input and fill in the templates, stopping at the first failure.
+
+        `upload` is the open folder of the client's files, and `program` the path that the job will run.
+        """
         brought: list[StagedFile] = []
         try:
             for file in self._spec.transfers:
                 if not file.is_input:
                     continue
                 with self._about(file.name):
-                    path = self._places.path(file.name, file.file_system)
+                    path = self._folders.path(file.name, file.file_system)
                     if file.content is None:
-                        _in_turn(file.sources, "from", partial(self._bring, file, path, upload))
+                        _in_turn(file.sources, "from", partial(self._bring, file, path=path, upload=upload))
                     else:
                         with self._bringing(path, file.creation) as draft:
                             draft.write(file.content)
@@ -68,7 +75,8 @@ class Stager:
             try:
                 with self._about(file.name):
                     if file.targets:
-                        deliver = partial(_in_turn, file.targets, "to", partial(self._deliver, file, index, log))
+                        deliver_to = partial(self._deliver, file, index=index, log=log)
+                        deliver = partial(_in_turn, file.targets, "to", deliver_to)
                         log.once(str(index), deliver, appends=file.creation == "append")
             except JsimError as error:
                 problems.append(str(error))
@@ -92,10 +100,13 @@ class Stager:
         for file in files:
             with self._about(file.name), suppress(FileNotFoundError):
                 folder, name = posixpath.split(posixpath.normpath(file.name))
-                path = os.path.join(self._places.path(folder, file.file_system), name)
+                path = os.path.join(self._folders.path(folder, file.file_system), name)
                 if name == ".":
                     raise InvalidError("The folder that holds a job's files is never deleted")
-                (shutil.rmtree if os.path.isdir(path) and not os.path.islink(path) else os.unlink)(path)
+                if os.path.isdir(path) and not os.path.islink(path):
+                    shutil.rmtree(path)
+                else:
+                    os.unlink(path)
 
     @contextmanager
     def _about(self, name: str) -> Iterator[None]:
@@ -107,22 +118,33 @@ class Stager:
             raise RefusedError(f"{name}: {explained(error)}") from None
 
     def _progress(self, moved: int, total: int) -> None:
-        if (now := time.monotonic()) - self._reported_at >= _REPORT_SECONDS:
-            self._reported_at = now
-            share = f", {100 * moved // total}% of {format_size(total)}" if total else ""
-            self._report(self._subject + (share or f", {format_size(moved)}" * bool(moved)))
+        now = time.monotonic()
+        if now - self._reported_at < _REPORT_SECONDS:
+            return
+        self._reported_at = now
+        if total:
+            self._report(f"{self._subject}, {100 * moved // total}% of {format_size(total)}")
+        elif moved:
+            self._report(f"{self._subject}, {format_size(moved)}")
+        else:
+            self._report(self._subject)
 
-    def _bring(self, file: StagedFile, path: str, upload: int | None, uri: str) -> None:
+    def _remote(self, uri: str, file: StagedFile) -> Remote:
+        return Remote(uri, credential=file.credential, settings=self._settings, progress=self._progress)
+
+    def _bring(self, file: StagedFile, uri: str, *, path: str, upload: int | None) -> None:
         scheme = scheme_of(uri)
         if scheme == "client":
             if upload is None:
                 raise RefusedError("It was not uploaded")
-            with open(os.open(stored_name(uri or file.name), os.O_RDONLY, dir_fd=upload), "rb") as source:
+            descriptor = os.open(stored_name(uri or file.name), os.O_RDONLY, dir_fd=upload)
+            with open(descriptor, "rb") as source:
                 self._copy(source, path, file)
-        elif scheme == "file" and os.path.isdir(folder := _local_path(uri)):
+        elif scheme == "file" and os.path.isdir(_local_path(uri)):
+            folder = _local_path(uri)
             for name in list(names_below(folder)):
                 with open_regular(os.path.join(folder, name)) as source:
-                    self._copy(source, self._places.path(f"{file.name}/{name}", file.file_system), file)
+                    self._copy(source, self._folders.path(f"{file.name}/{name}", file.file_system), file)
         elif scheme == "file":
             with open_regular(_local_path(uri)) as source:
                 self._copy(source, path, file)
@@ -130,22 +152,23 @@ class Stager:
             raise RefusedError("It is a folder, and only a file: source may be one")  # curl would give its listing
         else:
             with self._bringing(path, file.creation) as draft:
-                self._retried(partial(Remote(uri, file.credential, self._terms, self._progress).get, draft))
+                self._retried(partial(self._remote(uri, file).get, draft))
 
-    def _deliver(self, file: StagedFile, index: int, log: DeliveryLog, uri: str) -> None:
-        path = self._places.path(file.name, file.file_system)
+    def _deliver(self, file: StagedFile, uri: str, *, index: int, log: DeliveryLog) -> None:
+        path = self._folders.path(file.name, file.file_system)
         if not os.path.exists(path):
             raise RefusedError("The job did not make it")
         if scheme_of(uri) == "client":
             return
         address, mark, query = uri.partition("?")
         if not os.path.isdir(path):
-            name = quote(os.fsencode(posixpath.basename(file.name))) * address.endswith("/")
-            self._send(file, path, address + name + mark + query)
+            if address.endswith("/"):
+                address += quote(os.fsencode(posixpath.basename(file.name)))
+            self._send(file, path, address + mark + query)
             return
         for name in list(names_below(path)):
             quoted = quote(os.fsencode(name))
-            inner = self._places.path(f"{file.name}/{name}", file.file_system)
+            inner = self._folders.path(f"{file.name}/{name}", file.file_system)
             send = partial(self._send, file, inner, f"{address.rstrip('/')}/{quoted}{mark}{query}")
             log.once(f"{index}:{file.targets.index(uri)}:{quoted}", send)
 
@@ -154,25 +177,28 @@ class Stager:
             if scheme_of(uri) == "file":
                 self._copy(source, os.path.realpath(_local_path(uri)), file, is_delivery=True)
                 return
-            remote = Remote(uri, file.credential, self._terms, self._progress)
+            remote = self._remote(uri, file)
             if file.creation == "dontOverwrite" and self._retried(remote.exists):
                 raise RefusedError("It exists, and its CreationFlag is dontOverwrite")
             self._retried(partial(remote.put, source, file.creation))
 
     def _copy(self, source: BinaryIO, path: str, file: StagedFile, is_delivery: bool = False) -> None:
         status = os.fstat(source.fileno())
-        with (partial(receiving, durable=True) if is_delivery else self._bringing)(path, file.creation) as draft:
-            while piece := source.read(1 << 20):
+        receive = self._bringing
+        if is_delivery:
+            receive = partial(receiving, durable=True)
+        with receive(path, file.creation) as draft:
+            for piece in iter(partial(source.read, _COPY_BYTES), b""):
                 draft.write(piece)
                 self._progress(draft.tell(), status.st_size)
-            if status.st_mode & 0o100:
+            if status.st_mode & stat.S_IXUSR:
                 make_runnable(draft.fileno())
 
     def _retried(self, action: Callable[[], T]) -> T:
         for number in range(self._job.retries):
             try:
                 return action()
-            except PassingError as error:
+            except TransientError as error:
                 self._report(f"{self._subject}, to be tried again after: {error}")
                 time.sleep(self._job.retry_delay * 2**number)
         return action()
@@ -180,7 +206,7 @@ class Stager:
     def _fill_templates(self) -> None:
         for template in dict.fromkeys(each.file for each in self._spec.substitutions):
             with self._about(template.name):
-                path = self._places.path(template.name, template.file_system)
+                path = self._folders.path(template.name, template.file_system)
                 with open_regular(path) as file:
                     content = file.read(MAX_TEMPLATE_BYTES + 1)
                 if len(content) > MAX_TEMPLATE_BYTES:
@@ -190,14 +216,20 @@ class Stager:
 
 
 def _in_turn(uris: tuple[str, ...], direction: str, attempt: Callable[[str], None]) -> None:
+    """Try each of a file's sources or targets until one works, or raise with what was wrong with each."""
     problems = []
     for uri in uris:
         try:
             return attempt(uri)
         except (JsimError, OSError, ValueError) as error:
-            place = "the client" if scheme_of(uri) == "client" else shown_uri(uri)
-            problems.append(f"{direction} {place}: {explained(error)}")
+            problems.append(f"{direction} {_other_end(uri)}: {explained(error)}")
     raise RefusedError("; ".join(problems))
+
+
+def _other_end(uri: str) -> str:
+    if scheme_of(uri) == "client":
+        return "the client"
+    return shown_uri(uri)
 
 
 def _local_path(uri: str) -> str:

@@ -27,10 +27,12 @@ _WRITE_BYTES = 4 << 20
 
 
 class TooLargeError(RefusedError):
-    pass
+    """The file would take its user past the limit on uploads that no job has yet."""
 
 
 class Uploads:
+    """Keeps each user's uploads apart, within a limit, until a submission claims them or a day has passed."""
+
     def __init__(self, folder: StateFolder, config: Config) -> None:
         self._waiting = folder.path / "incoming"
         self._claimed = folder.uploads
@@ -39,6 +41,7 @@ class Uploads:
         self._sizes = UploadSizes()
 
     def claimed(self, key: str) -> Path:
+        """The folder of an upload that a submission has taken, by the key that `claim` gave."""
         return self._claimed / key
 
     def _folder(self, owner: str, upload: str) -> Path:
@@ -47,14 +50,19 @@ class Uploads:
         return self._waiting / stored_name(owner) / upload
 
     def waiting(self, owner: str, upload: str, name: str) -> Path:
+        """The path that a file has in an upload that no submission has taken. It may not exist."""
         return self._folder(owner, upload) / stored_name(name)
 
     async def add(
         self, owner: str, upload: str, name: str, pieces: AsyncIterable[bytes], size: int, is_executable: bool
     ) -> None:
+        """Store one file, whole and on disk or not at all, in place of any of the same name.
+
+        `size` is what the client announced; the limit holds for what really arrives too.
+        """
         folder = self._folder(owner, upload)
         try:
-            await self._write(folder / stored_name(name), pieces, size, is_executable)
+            await self._write(folder / stored_name(name), pieces, size=size, is_executable=is_executable)
         except OSError as error:
             raise RefusedError(f"The file could not be stored: {explained(error)}") from error
 
@@ -63,24 +71,32 @@ class Uploads:
             raise TooLargeError(f"A user's uploads that no job has yet may hold at most {format_size(self._limit)}")
 
     def drop_abandoned(self) -> float:
-        """Gives the time when the next may be. Waits for the disk."""
+        """Delete the uploads that nobody claimed in time, and give the time when the next is due.
+
+        Waits for the disk.
+        """
         due = math.inf
         for each in self._waiting.glob("*/*"):
             with suppress(OSError):
-                if (ends_at := each.stat().st_mtime + UNCLAIMED_SECONDS) <= time.time():
+                ends_at = each.stat().st_mtime + UNCLAIMED_SECONDS
+                if ends_at <= time.time():
                     shutil.rmtree(each)
                     self._sizes.forget(each)
                 else:
                     due = min(due, ends_at)
         return due
 
-    async def _write(self, path: Path, pieces: AsyncIterable[bytes], size: int, is_executable: bool) -> None:
+    async def _write(self, path: Path, pieces: AsyncIterable[bytes], *, size: int, is_executable: bool) -> None:
         folder = path.parent
-        received = counted = 0
+        received = 0
+        counted = 0
+        mode = 0o644
+        if is_executable:
+            mode = 0o755
         try:
             with ExitStack() as stack:
                 file = await asyncio.to_thread(self._begin, stack, path, size)
-                os.fchmod(file.fileno(), 0o755 if is_executable else 0o644)
+                os.fchmod(file.fileno(), mode)
                 gathered = bytearray()
                 async for piece in pieces:
                     self._check(folder, len(piece))
@@ -117,28 +133,33 @@ class Uploads:
 
     def claim(self, owner: str, upload: str | None, needed: Iterable[str]) -> str | None:
         """Take the upload for a submission, and give the key that it is kept under. Waits for the disk."""
-        folder = self._folder(owner, upload) if upload else None
+        folder = None
+        if upload:
+            folder = self._folder(owner, upload)
         for name in needed:
             if folder is None or not (folder / stored_name(name)).exists():
                 raise InvalidError(f"The job needs the client's file {name[:200]!r}, which was not uploaded")
         if folder is None or not folder.exists():
             return None
         self._claimed.mkdir(exist_ok=True)
-        folder.rename(self.claimed(key := secrets.token_hex(16)))
+        key = secrets.token_hex(16)
+        folder.rename(self.claimed(key))
         self._sizes.forget(folder)
         sync(self._claimed, self._claimed.parent)
         return key
 
     def give_back(self, owner: str, upload: str, key: str) -> None:
-        """The submission was refused, and may be made again."""
+        """Undo `claim`, because the submission was refused and may be made again."""
         folder = self._folder(owner, upload)
         self.claimed(key).rename(folder)
         self._sizes.add(folder, folder_bytes(folder))
 
     def discard(self, owner: str, upload: str) -> None:
+        """Delete an upload that no submission has taken. One that does not exist is no error."""
         folder = self._folder(owner, upload)
         shutil.rmtree(folder, ignore_errors=True)
         self._sizes.forget(folder)
 
     def remove(self, key: str) -> None:
+        """Delete a claimed upload, once no job needs it."""
         shutil.rmtree(self.claimed(key), ignore_errors=True)

@@ -25,7 +25,8 @@ class Ballast:
     def fit(self, store_bytes: int) -> None:
         """Hold enough to cancel and delete the jobs of a store of this size, if the disk can spare that."""
         # In powers of two, so that a growing store seldom changes it.
-        wanted = 1 << max(_LEAST_BYTES, store_bytes).bit_length() - 1
+        exponent = max(_LEAST_BYTES, store_bytes).bit_length() - 1
+        wanted = 2**exponent
         if wanted // _PIECES == self._piece_bytes:
             return
         with suppress(OSError):
@@ -39,7 +40,7 @@ class Ballast:
             self._piece_bytes = wanted // _PIECES
 
     def give_up_piece(self) -> bool:
-        """False if none was left."""
+        """Free a sixteenth of the space. False if none was left."""
         self._piece_bytes = 0
         for piece in self._pieces:
             with suppress(OSError):

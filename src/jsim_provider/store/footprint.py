@@ -77,12 +77,12 @@ class Footprint:
 
     def _empty_log(self) -> None:
         """The file shrinks only as the log is moved into it. This does not wait for a reader, such as a backup."""
-        patience = self._pragma("busy_timeout")
+        busy_timeout = self._pragma("busy_timeout")
         self._pragma("busy_timeout = 0")
         try:
             self._pragma("wal_checkpoint(TRUNCATE)")
         finally:
-            self._pragma(f"busy_timeout = {patience}")
+            self._pragma(f"busy_timeout = {busy_timeout}")
 
     def _pragma(self, text: str) -> int:
         value: int = self._writer.execute(f"PRAGMA {text}").fetchall()[0][0]

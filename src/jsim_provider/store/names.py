@@ -29,7 +29,8 @@ def name_rows(submission_id: int, spec: JobSpec, *, start: int = 0, stop: int | 
     """The rows that cover every job of a submission, or those from offset `start` up to `stop`."""
     for run in name_runs(spec, start=start, stop=stop):
         first = submission_id + run.offset
-        first_index = index_step = None
+        first_index = None
+        index_step = None
         if spec.array:
             first_index = spec.array.indexes[run.offset]
             index_step = spec.array.step

@@ -60,7 +60,9 @@ def _swap(staged: StateFolder, folder: StateFolder) -> Path | None:
     # The same server's files are at least as new as the backup's, and its jobs may still be writing to them.
     if not _is_same_server(staged, folder):
         patterns += [*_JOBS_FILES, *_SERVERS_OWN]
-    leaving = [path for pattern in patterns for path in folder.path.glob(pattern)]
+    leaving: list[Path] = []
+    for pattern in patterns:
+        leaving.extend(folder.path.glob(pattern))
     replaced = None
     if leaving:
         replaced = Path(tempfile.mkdtemp(prefix=time.strftime("replaced-%Y%m%d-%H%M%S-"), dir=folder.path))

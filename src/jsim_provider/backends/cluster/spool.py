@@ -28,6 +28,8 @@ _COPY_BYTES = 1 << 20
 
 
 class Spool:
+    """One backend's part of the shared folder, with a folder for each attempt, and the lock on submitting."""
+
     def __init__(self, context: BackendContext) -> None:
         configured = context.config.clusters.spool
         self._is_private = configured is None
@@ -59,13 +61,16 @@ class Spool:
         fcntl.flock(self.lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
 
     def close(self) -> None:
+        """Let go of the lock. Submit tools that are still running keep it."""
         os.close(self.lock)
 
     def check_owner(self, owner: str) -> None:
+        """Refuse another user's job while the spool is in the state folder, which they can't enter."""
         if self._is_private and owner != own_name():
             raise RefusedError(f"Jobs of {owner} need the setting clusters.spool: a folder that the nodes share")
 
     def open(self) -> None:
+        """Make the spool if it is missing. Raises RefusedError if that fails, or if others could write to it."""
         for folder in (self._root, self._part):
             try:
                 if not folder.exists():
@@ -78,10 +83,14 @@ class Spool:
                 raise RefusedError(f"The spool folder {folder} must be writable by the server's user alone")
 
     def folder(self, job: Job) -> Path:
+        """A started attempt's own. Its name has the time, because a restored store gives IDs out again."""
         return self._part / f"{job.id}.{job.attempt}.{job.started_at:.6f}"
 
     def prepare(self, folder: Path, user: UnixUser, files: Mapping[str, bytes]) -> None:
-        """Nothing is written into a folder once it is the owner's."""
+        """Make an attempt's folder with these files, whole or not at all.
+
+        One that exists is left alone, for nothing is written into a folder once it is the owner's.
+        """
         self.open()
         if folder.exists():
             return
@@ -97,17 +106,20 @@ class Spool:
 
     def sweep(self, wanted: Collection[Path]) -> set[Path]:
         """Remove all but these folders and their marks. Gives what is left."""
-        found, kept = set(self._part.glob("*")), {*wanted, *map(pause_mark, wanted)}
-        remove(*found - kept)
+        found = set(self._part.glob("*"))
+        kept = {*wanted, *map(pause_mark, wanted)}
+        remove(*(found - kept))
         return found & kept
 
 
 def create(*folders: Path) -> None:
+    """Make those that are missing, closed to other users."""
     for folder in folders:
         folder.mkdir(0o700, exist_ok=True)
 
 
 def remove(*folders: Path) -> None:
+    """Delete those that exist, with all that they hold. A failure is logged, not raised."""
     for folder in folders:
         try:
             shutil.rmtree(folder)
@@ -123,18 +135,25 @@ def pause_mark(folder: Path) -> Path:
 
 
 def was_claimed(folder: Path) -> bool:
+    """Whether a node has begun this attempt, so that it must not be submitted again."""
     return os.path.lexists(folder / CLAIM)
 
 
 def read_short(path: Path) -> bytes | None:
+    """The start of a file that a job wrote, as much as a record may hold. None unless it is the owner's plain file."""
     with _owners_file(path) as file:
-        return None if file is None else os.read(file, MAX_RECORD_BYTES)
+        if file is None:
+            return None
+        return os.read(file, MAX_RECORD_BYTES)
 
 
 def copy_new_bytes(source: Path, target: str, *, most: int, reserve: int, sync: bool) -> int:
     """Bring the server's copy of an output file up to date, as far as `most` bytes, and give its size."""
     with _owners_file(source) as file:
-        if file is None or not (size := min(os.fstat(file).st_size, most)):
+        if file is None:
+            return 0
+        size = min(os.fstat(file).st_size, most)
+        if not size:
             return 0
         os.makedirs(os.path.dirname(target), exist_ok=True)
         with open(os.open(target, os.O_WRONLY | os.O_CREAT, 0o600), "wb", buffering=0) as copy:

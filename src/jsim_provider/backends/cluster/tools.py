@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from jsim_provider.config.clusters import ToolsConfig
 from jsim_provider.errors import RefusedError, UnsupportedError
-from jsim_provider.host.unix_users import own_name, unix_user
+from jsim_provider.host.unix_users import UnixUser, own_name, unix_user
 
 TIMEOUT_SECONDS = 60
 _MAX_MESSAGE_LENGTH = 500
@@ -24,19 +24,35 @@ class NoAnswerError(ToolError):
     """What was asked may or may not have been done."""
 
 
+def _becoming(user: UnixUser) -> list[str]:
+    """The words to put before a command. Popen could change the user itself, but only by forking the whole server."""
+    if user.is_self:
+        return []
+    groups = ",".join(map(str, user.groups))
+    return ["setpriv", f"--reuid={user.uid}", f"--regid={user.gid}", f"--groups={groups}", "--"]
+
+
 class Tools:
+    """Runs one cluster's commands, a few at once and each with a time limit, off the event loop."""
+
     def __init__(self, config: ToolsConfig, configuration_variable: str) -> None:
         self._folder = config.tools
         self._found: dict[str, str] = {}
         # Tools hang in an outage, and must not take up the threads that the rest of the server shares.
         self._threads = ThreadPoolExecutor(_MAX_TOOLS_AT_ONCE)
         configuration = config.configuration or os.environ.get(configuration_variable)
-        self._variables = {configuration_variable: configuration} if configuration else {}
+        self._variables: dict[str, str] = {}
+        if configuration:
+            self._variables[configuration_variable] = configuration
 
     def find(self, name: str) -> str:
-        if path := self._found.get(name) or shutil.which(name, path=self._folder):
-            return self._found.setdefault(name, path)
-        raise UnsupportedError(f"The command {name} is not in {self._folder or 'PATH'} on the server")
+        """A tool's path. Raises UnsupportedError if it is not installed."""
+        if name not in self._found:
+            path = shutil.which(name, path=self._folder)
+            if path is None:
+                raise UnsupportedError(f"The command {name} is not in {self._folder or 'PATH'} on the server")
+            self._found[name] = path
+        return self._found[name]
 
     async def run(
         self,
@@ -51,12 +67,9 @@ class Tools:
 
         def run() -> tuple[bytes, bytes]:
             user = unix_user(owner or own_name())
-            groups = ",".join(map(str, user.groups))
-            # Popen could change the user itself, but only by forking the whole server.
-            become = ["setpriv", f"--reuid={user.uid}", f"--regid={user.gid}", f"--groups={groups}", "--"]
             added = {**self._variables, **(variables or {})}
             with subprocess.Popen(
-                [*([] if user.is_self else become), self.find(command[0]), *command[1:]],
+                [*_becoming(user), self.find(command[0]), *command[1:]],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -78,7 +91,11 @@ class Tools:
         finally:
             for process in started:
                 process.kill()
-        if status := started[0].returncode:
-            message = " ".join((complaint or printed).decode(errors="replace").split())[:_MAX_MESSAGE_LENGTH]
-            raise (NoAnswerError if status < 0 else ToolError)(message or f"{command[0]} ended with status {status}")
-        return printed.decode(errors="replace")
+        status = started[0].returncode
+        if not status:
+            return printed.decode(errors="replace")
+        message = " ".join((complaint or printed).decode(errors="replace").split())[:_MAX_MESSAGE_LENGTH]
+        message = message or f"{command[0]} ended with status {status}"
+        if status < 0:  # a signal ended it
+            raise NoAnswerError(message)
+        raise ToolError(message)

@@ -26,6 +26,8 @@ _DENIED_POLL_SECONDS = 10  # a server locks out a user who fails to log in too o
 
 
 class Link:
+    """Makes one owner's calls to another server off the event loop, and tells `watchers` of their jobs there."""
+
     def __init__(self, name: str, server: OtherServer, owner: str, on_return: Callable[[], None]) -> None:
         self.name = name
         self._server = server
@@ -41,6 +43,7 @@ class Link:
         self.watchers: dict[Callable[[Sighting | None], None], str] = {}
 
     async def call(self, action: Callable[[Peer], T]) -> T:
+        """Run an action on a free connection. Raises OutOfReachError, and then polls until the server is back."""
         try:
             return await asyncio.get_running_loop().run_in_executor(self._threads, self._call, action)
         except OutOfReachError as error:
@@ -49,7 +52,8 @@ class Link:
             raise OutOfReachError(self.problem) from error
 
     def _call(self, action: Callable[[Peer], T]) -> T:
-        if (thread := threading.get_ident()) in self._peers:
+        thread = threading.get_ident()
+        if thread in self._peers:
             with suppress(DeniedError, UntrustedError):  # its password or CA file may have been replaced since
                 return self._call_peer(thread, action)
         self._peers[thread] = Peer(self._server, self._owner)
@@ -63,18 +67,23 @@ class Link:
             raise
 
     def keep_polling(self) -> None:
+        """Start the poll unless it is running. It ends by itself when there is no watcher and no outage."""
         if self._poller is None or self._poller.done():
             self._poller = start_task(self._poll())
 
     async def _poll(self) -> None:
         while self.watchers or self.problem:
-            began, found, delay = time.monotonic(), {}, _POLL_SECONDS
+            began = time.monotonic()
+            found = {}
+            delay = _POLL_SECONDS
             try:
-                found, self.denial = await self.call(lambda peer: peer.unfinished()), None
+                found = await self.call(lambda peer: peer.unfinished())
+                self.denial = None
             except OutOfReachError:
                 delay = _OUTAGE_POLL_SECONDS
             except JsimError as error:
-                delay, self.denial = _DENIED_POLL_SECONDS, f"{self.name}: {error}"
+                delay = _DENIED_POLL_SECONDS
+                self.denial = f"{self.name}: {error}"
             except Exception as error:
                 logger.exception("The poll of %s failed, and is tried again", self.name)
                 delay = _OUTAGE_POLL_SECONDS
@@ -84,11 +93,14 @@ class Link:
                 self._on_return()
             for watcher, job_id in self.watchers.items():
                 watcher(found.get(job_id))
-            await asyncio.sleep(max(delay, min(4 * (time.monotonic() - began), _DENIED_POLL_SECONDS)))
+            rest = min(4 * (time.monotonic() - began), _DENIED_POLL_SECONDS)  # a slow server is asked less often
+            await asyncio.sleep(max(delay, rest))
         self.denial = None
 
     async def close(self) -> None:
-        await cancel([self._poller] if self._poller else [])
+        """Stop polling, wait for the calls under way, and hang up. The jobs there go on."""
+        if self._poller:
+            await cancel([self._poller])
         await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
         for peer in self._peers.values():
             peer.close()

@@ -20,10 +20,13 @@ VIA = "Forwarded by jsim server "  # begins an annotation for each server that t
 
 
 class Target(NamedTuple):
+    """Where a queue's jobs go: a section of `hosts.servers`, and a queue of that server."""
+
     server: str
     queue: str
 
     def settings(self, config: Config) -> OtherServer:
+        """The server's section of the configuration. Raises InvalidError if there is none."""
         if self.server not in config.hosts.servers:
             raise InvalidError(
                 f"There is no server {self.server[:80]!r} to forward to; "
@@ -33,6 +36,7 @@ class Target(NamedTuple):
 
 
 def target_of(queue: Queue) -> Target:
+    """From a forwarding queue's options. With no queue named, it is the other server's default one."""
     options = queue_options(queue, ["server", "queue"])
     return Target(options.get("server", ""), options.get("queue") or DEFAULT_QUEUE)
 
@@ -43,6 +47,7 @@ def servers_passed(spec: JobSpec) -> list[str]:
 
 
 def forwarding_options(server: str, queue: str | None) -> tuple[str, ...]:
+    """The options of a queue that forwards there, as `target_of` reads them."""
     return f"server={server}", f"queue={queue or DEFAULT_QUEUE}"
 
 

@@ -19,6 +19,7 @@ _PHASES = {
 
 
 def slurm_tools(config: Config) -> Tools:
+    """Slurm's commands, from the folder and with the slurm.conf that the site has configured."""
     return Tools(config.clusters.slurm, "SLURM_CONF")
 
 
@@ -33,14 +34,23 @@ async def squeue(tools: Tools, fields: Sequence[str], *options: str) -> list[lis
 
 def _rows(printed: str, separator: str, width: int) -> list[list[str]]:
     cells = printed.split(separator)
-    return [[cells[at].lstrip("\n"), *cells[at + 1 : at + width]] for at in range(0, len(cells) - width, width)]
+    rows = []
+    for start in range(0, len(cells) - width, width):
+        row = cells[start : start + width]
+        row[0] = row[0].lstrip("\n")  # which ended the row before
+        rows.append(row)
+    return rows
 
 
 def phase_of(state: str, reason: str) -> Phase:
+    """What a job's State and Reason in `squeue` amount to. A state that we don't know counts as running."""
     if state == "PENDING" and reason.startswith("JobHeld"):
         return Phase.HELD
     return _PHASES.get(state, Phase.RUNNING)
 
 
 def time_of(text: str) -> float | None:
-    return float(text) if text.isdigit() else None
+    """A time from `squeue`, or None where Slurm prints a word such as N/A."""
+    if text.isdigit():
+        return float(text)
+    return None

@@ -11,8 +11,20 @@ from jsim_provider.backends.slurm.listing import phase_of, time_of
 from jsim_provider.batch.job import FINISHED, State
 
 JOB_FIELDS = (
-    *("JobArrayID", "Partition", "Name", "UserName", "State", "Reason", "PriorityLong", "NumCPUs", "TimeLimit"),
-    *("SubmitTime", "StartTime", "EndTime", "NodeList", "exit_code"),
+    "JobArrayID",
+    "Partition",
+    "Name",
+    "UserName",
+    "State",
+    "Reason",
+    "PriorityLong",
+    "NumCPUs",
+    "TimeLimit",
+    "SubmitTime",
+    "StartTime",
+    "EndTime",
+    "NodeList",
+    "exit_code",
 )
 PARTITION_FORMAT = "%R %a %l"
 _STATES = {Phase.HELD: State.HELD, Phase.SUSPENDED: State.SUSPENDED}
@@ -30,6 +42,8 @@ Number = tuple[int, ...]  # (12,) for job 12, and (12, 3) for 12_3
 
 
 class SlurmJob(NamedTuple):
+    """One job in one partition, as `squeue` showed it, with its state in our terms."""
+
     id: str
     partition: str
     name: str
@@ -48,6 +62,8 @@ class SlurmJob(NamedTuple):
 
 
 class Partition(NamedTuple):
+    """One of Slurm's queues. The `Survey` that holds it fills in the counts."""
+
     name: str
     availability: str  # up, down, drain or inact
     wall_seconds: int | None
@@ -65,56 +81,92 @@ class Block(NamedTuple):
 
 
 def number_of(job_id: str) -> Number:
+    """The key by which Slurm's job IDs are sorted. Any text has one, so a client's need not be checked first."""
     return tuple(map(int, re.findall(r"[0-9]{1,10}", job_id[:32]))) or (0,)
 
 
 def _limit(text: str) -> int | None:
+    """In seconds. None for a word such as UNLIMITED."""
     match = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", text)
-    return match and sum(int(part or 0) * unit for part, unit in zip(match.groups(), (86400, 3600, 60, 1), strict=True))
+    if match is None:
+        return None
+    days, hours, minutes, seconds = map(int, match.groups(default="0"))
+    return days * 86400 + hours * 3600 + minutes * 60 + seconds
 
 
 def _result(text: str) -> tuple[int | None, int | None]:
-    """Some versions print `code:signal`, and others a wait status."""
-    first, colon, second = text.partition(":")
-    code, signal = (int(first), int(second)) if colon else (int(first) >> 8 & 255, int(first) & 127)
-    return (None, signal) if signal else (code, None)
+    """The exit code or the signal. Some versions print `code:signal`, and others a wait status."""
+    if ":" in text:
+        code, signal = map(int, text.split(":", 1))
+    else:
+        code = (int(text) >> 8) & 0xFF
+        signal = int(text) & 0x7F
+    if signal:
+        return None, signal
+    return code, None
+
+
+def _state_of(word: str, reason: str) -> State:
+    phase = phase_of(word, reason)
+    if phase is Phase.ENDED:
+        return _ENDINGS.get(word, State.FAILED)
+    if phase is Phase.WAITING:
+        return _OBSTACLES.get(reason, State.PENDING)
+    return _STATES.get(phase, State.RUNNING)
 
 
 def read_jobs(rows: Iterable[list[str]]) -> Iterator[SlurmJob]:
-    """A job that waits in several partitions is in each."""
+    """From rows of `JOB_FIELDS`. A job that waits in several partitions is in each."""
     for job_id, partitions, name, owner, word, reason, priority, cpus, limit, *times, nodes, result in rows:
-        phase = phase_of(word, reason)
-        if phase is Phase.ENDED:
-            state = _ENDINGS.get(word, State.FAILED)
-        elif phase is Phase.WAITING:
-            state = _OBSTACLES.get(reason, State.PENDING)
-        else:
-            state = _STATES.get(phase, State.RUNNING)
+        state = _state_of(word, reason)
         submitted, started, finished = map(time_of, times)
-        ran, is_over = bool(nodes), state in FINISHED
+        # Slurm gives estimates for the times that have not come.
+        if not nodes:
+            started = None
+        if state not in FINISHED:
+            finished = None
+        exit_code = None
+        signal = None
+        if nodes and state in FINISHED:
+            exit_code, signal = _result(result)
+        status = word
+        if reason != "None":
+            status = f"{word}: {reason}"
         for partition in partitions.split(","):
             yield SlurmJob(
-                *(job_id, partition, name, owner, state, int(priority), int(cpus), _limit(limit), submitted),
-                started if ran else None,  # until then these two are estimates
-                finished if is_over else None,
-                nodes or None,
-                *(_result(result) if ran and is_over else (None, None)),
-                word if reason == "None" else f"{word}: {reason}",
+                id=job_id,
+                partition=partition,
+                name=name,
+                owner=owner,
+                state=state,
+                priority=int(priority),
+                cpus=int(cpus),
+                wall_seconds=_limit(limit),
+                submitted_at=submitted,
+                started_at=started,
+                finished_at=finished,
+                nodes=nodes or None,
+                exit_code=exit_code,
+                signal=signal,
+                status=status,
             )
 
 
 def read_partitions(table: str) -> list[Partition]:
+    """From what `sinfo` prints in `PARTITION_FORMAT`."""
     return [Partition(name, word, _limit(limit)) for name, word, limit in map(str.split, table.splitlines())]
 
 
 def read_private_data(configuration: str) -> frozenset[str]:
     """From `scontrol show config`. If it does not say, all is private."""
     found = re.search(r"^PrivateData\s*=\s*(\S+)", configuration, re.MULTILINE)
-    return frozenset((found[1].lower() if found else "jobs,partitions").split(","))
+    if found is None:
+        return frozenset({"jobs", "partitions"})
+    return frozenset(found[1].lower().split(","))
 
 
 class Survey:
-    """Never changed once made."""
+    """A cluster's partitions and jobs, indexed for listing. It is never changed once made."""
 
     def __init__(
         self,
@@ -132,37 +184,51 @@ class Survey:
         self.blocks: dict[str, list[Block]] = {}
         self.positions: dict[tuple[str, str], int] = {}
         for partition in partitions:
-            name, own = partition.name, sorted(members[partition.name].items())
+            name = partition.name
+            own = sorted(members[name].items())
             self.jobs.update(((name, job.id), job) for _, job in own)
-            self.blocks[name] = list(_blocks(own, previous.blocks.get(name, []) if previous else []))
+            earlier = []
+            if previous:
+                earlier = previous.blocks.get(name, [])
+            self.blocks[name] = list(_blocks(own, earlier))
             line = sorted((job for _, job in own if job.state not in FINISHED), key=_place_in_line)
             self.positions.update(((name, job.id), position) for position, job in enumerate(line, 1))
-            running = sum(job.started_at is not None for job in line)
+            running = len([job for job in line if job.started_at is not None])
             self.partitions[name] = partition._replace(running=running, waiting=len(line) - running)
 
     def out_of_reach(self, problem: str) -> "Survey":
-        return Survey(
-            (partition._replace(problem=problem) for partition in self.partitions.values()),
-            (
-                job if job.state in FINISHED else job._replace(state=State.UNKNOWN, status=problem)
-                for job in self.jobs.values()
-            ),
-            self.private,
-            self,
-        )
+        """What is still known while Slurm can't be asked: the same jobs, the unfinished ones in an unknown state."""
+        partitions = [partition._replace(problem=problem) for partition in self.partitions.values()]
+        jobs = []
+        for job in self.jobs.values():
+            if job.state in FINISHED:
+                jobs.append(job)
+            else:
+                jobs.append(job._replace(state=State.UNKNOWN, status=problem))
+        return Survey(partitions, jobs, private=self.private, previous=self)
 
 
 def _place_in_line(job: SlurmJob) -> tuple[int, float]:
     """Slurm starts the highest priority first, and gives a held job the lowest."""
     if job.started_at is not None:
         return 0, job.started_at
-    return 1 + (job.state is not State.PENDING), -job.priority
+    if job.state is State.PENDING:
+        return 1, -job.priority
+    return 2, -job.priority
+
+
+def _block_of(entry: tuple[Number, SlurmJob]) -> Number:
+    number, _ = entry
+    return *number[:-1], number[-1] // _BLOCK_SIZE
 
 
 def _blocks(jobs: list[tuple[Number, SlurmJob]], earlier: list[Block]) -> Iterator[Block]:
     """Blocks are cut by ID, so that a job that comes or goes changes one of them."""
     known = {block.key: block for block in earlier}
-    for _, group in groupby(jobs, key=lambda entry: (*entry[0][:-1], entry[0][-1] // _BLOCK_SIZE)):
+    for _, group in groupby(jobs, key=_block_of):
         members = dict(group)
         key = next(iter(members))
-        yield known[key] if key in known and known[key].jobs == members else Block(key, members, next(_versions))
+        if key in known and known[key].jobs == members:
+            yield known[key]
+        else:
+            yield Block(key, members, next(_versions))

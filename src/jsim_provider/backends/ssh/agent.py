@@ -17,7 +17,14 @@ if TYPE_CHECKING:
 
 LIBRARY = GUARD + (resources.files(__package__) / "agent.sh").read_bytes()
 _ANSWER_SECONDS = 120
+_STATUS_DIGITS = 3
 _MAX_ANSWER_BYTES = 4 * CHUNK_BYTES
+
+
+def _shell_word(argument: bytes | str | int) -> bytes:
+    if isinstance(argument, bytes):
+        return quoted(argument)
+    return quoted(str(argument).encode())
 
 
 class Agent:
@@ -33,7 +40,7 @@ class Agent:
     def send(self, function: str, *arguments: bytes | str | int) -> asyncio.Future[tuple[bytes, bytes]]:
         """The exit status and the output. The status is empty if the connection is lost."""
         answer = asyncio.get_running_loop().create_future()
-        words = b" ".join(quoted(each if isinstance(each, bytes) else str(each).encode()) for each in arguments)
+        words = b" ".join(map(_shell_word, arguments))
         if self._is_open and not self._process.is_closing():
             # In braces, so that a line that is cut short does nothing.
             line = b"{ %s %s; } </dev/null 2>&1; printf '%s%%03d' $?\n" % (function.encode(), words, self._boundary)
@@ -44,6 +51,7 @@ class Agent:
         return answer
 
     async def call(self, function: str, *arguments: bytes | str | int) -> bytes:
+        """A function's output. Raises RefusedError if it failed, and OutOfReachError if no answer came."""
         try:
             status, output = await asyncio.wait_for(self.send(function, *arguments), _ANSWER_SECONDS)
         except TimeoutError:
@@ -56,17 +64,16 @@ class Agent:
         return output
 
     async def read_answers(self) -> None:
-        """Until the shell has gone."""
-        received, tail = bytearray(), len(self._boundary) + 3
+        """Hand each call its answer. Raises OutOfReachError once the shell has gone."""
+        received = bytearray()
         try:
-            while len(received) < _MAX_ANSWER_BYTES and (data := await self._process.stdout.read(CHUNK_BYTES)):
-                start = max(len(received) - tail, 0)
+            while len(received) < _MAX_ANSWER_BYTES:
+                data = await self._process.stdout.read(CHUNK_BYTES)
+                if not data:
+                    break
+                searched = max(len(received) - len(self._boundary) - _STATUS_DIGITS, 0)
                 received += data
-                while 0 <= (end := received.find(self._boundary, start)) <= len(received) - tail and self._waiting:
-                    if not (answer := self._waiting.popleft()).done():
-                        answer.set_result((bytes(received[end + tail - 3 : end + tail]), bytes(received[:end])))
-                    del received[: end + tail]
-                    start = 0
+                self._take_answers(received, searched)
         finally:
             self._is_open = False
             for answer in self._waiting:
@@ -74,6 +81,24 @@ class Agent:
                     answer.set_result((b"", b""))
         raise OutOfReachError("the connection was lost")
 
+    def _take_answers(self, received: bytearray, searched: int) -> None:
+        """Remove the whole answers from the front. No boundary begins in the first `searched` bytes."""
+        while self._waiting:
+            output_end = received.find(self._boundary, searched)
+            status_start = output_end + len(self._boundary)
+            status_end = status_start + _STATUS_DIGITS
+            if output_end < 0 or status_end > len(received):
+                return
+            answer = self._waiting.popleft()
+            if not answer.done():
+                answer.set_result((bytes(received[status_start:status_end]), bytes(received[:output_end])))
+            del received[:status_end]
+            searched = 0
+
     async def read_endings(self, on_end: Callable[[str], None]) -> None:
-        while line := await self._process.stderr.readline():
+        """Call `on_end` with the name of each attempt that the host says has ended, until the shell has gone."""
+        while True:
+            line = await self._process.stderr.readline()
+            if not line:
+                return
             on_end(line.decode(errors="replace").strip())

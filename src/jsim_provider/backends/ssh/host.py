@@ -6,7 +6,7 @@ import importlib
 import logging
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from jsim_provider.backends.protocol import BackendContext
@@ -27,12 +27,15 @@ logger = logging.getLogger(__name__)
 _CONNECT_SECONDS = 15
 _KEEPALIVE_SECONDS = 5
 _FACTS_SECONDS = 5
+_FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 10
 _REFUSAL_HOLDS_SECONDS = 30  # hosts ban an address that fails to log in too often
 _TRANSFERS_AT_ONCE = 4  # OpenSSH allows ten channels on a connection
 
 
 class Host:
+    """One configured host, with what it last said of itself and the number of its slots that jobs have `taken`."""
+
     def __init__(self, name: str, settings: SshHost, context: BackendContext) -> None:
         self.name = name
         self.settings = settings
@@ -47,7 +50,7 @@ class Host:
         return owner in self.settings.accounts or owner == own_name()
 
     def session(self, owner: str) -> "Session":
-        """It connects if it is not connected."""
+        """The owner's connection, which is begun if need be. Raises DeniedError if the owner has no account here."""
         if not self.admits(owner):
             raise DeniedError(f"{owner} has no account on {self.name} (hosts.ssh.{self.name}.accounts)")
         if owner not in self.sessions:
@@ -64,6 +67,8 @@ class Host:
 
 
 class Session:
+    """One owner's connection to a host. It is made again whenever it is lost, and its attempts are then told."""
+
     def __init__(self, host: Host, owner: str) -> None:
         self.host = host
         self._owner = owner
@@ -79,18 +84,21 @@ class Session:
         self.task: asyncio.Task[None] | None = None
 
     def keep_connected(self) -> None:
+        """Begin connecting in the background, unless that is under way. It never waits."""
         if self.task is None or self.task.done():
-            self.is_refused, self.problem = False, "connecting"
+            self.is_refused = False
+            self.problem = "connecting"
             self.task = start_task(self._keep_connected())
 
     async def reach(self) -> Agent:
+        """The shell on the host, once the first try to connect is over. Raises OutOfReachError while there is none."""
         await self.tried.wait()
         if self.agent is None:
             raise OutOfReachError(f"{self.host.name}: {self.problem}")
         return self.agent
 
     async def _keep_connected(self) -> None:
-        delay = 0.1
+        delay = _FIRST_RETRY_SECONDS
         while True:
             began = time.monotonic()
             try:
@@ -101,8 +109,13 @@ class Session:
                 self.problem = fault_in_words(error)
             self.agent = None
             self._announce()
-            delay = 0.1 if time.monotonic() - began > _CONNECT_SECONDS * 2 else min(delay * 2, _LONGEST_RETRY_SECONDS)
-            await asyncio.sleep(_REFUSAL_HOLDS_SECONDS if self.is_refused else delay)
+            delay = min(delay * 2, _LONGEST_RETRY_SECONDS)
+            if time.monotonic() - began > _CONNECT_SECONDS * 2:  # it had been working
+                delay = _FIRST_RETRY_SECONDS
+            if self.is_refused:
+                await asyncio.sleep(_REFUSAL_HOLDS_SECONDS)
+            else:
+                await asyncio.sleep(delay)
             if self.is_refused and not self.attempts:
                 return
 
@@ -126,8 +139,10 @@ class Session:
         # Whatever keys the server's own account has, others get only one that is named for them or for the host.
         if key is None and self._owner != own_name():
             raise RefusedError(f"no key is set for {self._owner}")
+        keys: Sequence[asyncssh.SSHKey] = ()  # asyncssh then looks for the account's usual ones
         try:
-            keys = [await asyncio.to_thread(asyncssh.read_private_key, key)] if key else ()
+            if key:
+                keys = [await asyncio.to_thread(asyncssh.read_private_key, key)]
         except (OSError, asyncssh.KeyImportError) as error:
             raise RefusedError(
                 f"the key for {self._owner} can't be read: {getattr(error, 'strerror', error)}"
@@ -171,14 +186,17 @@ class Session:
                 agent.send("discard", name)
         reader = FactReader(host.name, host.settings)
         while True:
-            host.facts, host.facts_at = reader.read(await agent.call("facts")), time.time()
+            host.facts = reader.read(await agent.call("facts"))
+            host.facts_at = time.time()
             if self.agent is None:
-                self.agent, self.is_refused = agent, False
+                self.agent = agent
+                self.is_refused = False
                 self._announce()
             await asyncio.sleep(_FACTS_SECONDS)
 
     def _on_end(self, name: str) -> None:
-        if nudge := self.attempts.get(name):
+        nudge = self.attempts.get(name)
+        if nudge:
             nudge()
 
     def _announce(self) -> None:

@@ -12,22 +12,23 @@ from jsim_provider.errors import RefusedError
 
 
 async def send(session: Session, owner: str, here: bytes, there: bytes) -> None:
+    """Copy the folder `here` into the host's folder `there`. After an OutOfReachError it may be repeated."""
     async with session.transfers:
         with tempfile.TemporaryFile(dir=session.host.context.folder.path) as archive:
             await asyncio.to_thread(pack, owner, here, archive)
-            await _on_host(
-                session, b"mkdir -p %s && cd %s && tar -xf -" % (quoted(there), quoted(there)), archive, True
-            )
+            command = b"mkdir -p %s && cd %s && tar -xf -" % (quoted(there), quoted(there))
+            await _on_host(session, command, archive, is_input=True)
 
 
 async def fetch(session: Session, owner: str, here: bytes, there: bytes) -> None:
+    """Replace what `here` holds with the host's folder `there`. Nothing here changes until all has arrived."""
     async with session.transfers:
         with tempfile.TemporaryFile(dir=session.host.context.folder.path) as archive:
-            await _on_host(session, b"cd %s && tar -cf - ." % quoted(there), archive, False)
+            await _on_host(session, b"cd %s && tar -cf - ." % quoted(there), archive, is_input=False)
             await asyncio.to_thread(unpack, owner, here, archive)
 
 
-async def _on_host(session: Session, command: bytes, archive: IO[bytes], is_input: bool) -> None:
+async def _on_host(session: Session, command: bytes, archive: IO[bytes], *, is_input: bool) -> None:
     import asyncssh
 
     await session.reach()
@@ -38,14 +39,12 @@ async def _on_host(session: Session, command: bytes, archive: IO[bytes], is_inpu
         async with session.connection.create_process(line, encoding=None) as process:
             complaint = asyncio.create_task(_complaint(process.stderr))
             try:
-                while is_input and (chunk := await asyncio.to_thread(archive.read, CHUNK_BYTES)):
-                    process.stdin.write(chunk)
-                    await process.stdin.drain()
+                if is_input:
+                    await _feed(archive, process.stdin)
                 process.stdin.write_eof()
             except BrokenPipeError:
                 pass  # its exit status says why
-            while chunk := await process.stdout.read(CHUNK_BYTES):
-                await asyncio.to_thread(archive.write, chunk)
+            await _collect(process.stdout, archive)
             await process.wait_closed()
     except (ConnectionError, asyncssh.Error) as error:
         raise OutOfReachError(f"{session.host.name}: {error}") from error
@@ -55,12 +54,32 @@ async def _on_host(session: Session, command: bytes, archive: IO[bytes], is_inpu
         raise RefusedError(await complaint)
 
 
+async def _feed(archive: IO[bytes], stream: Any) -> None:
+    while True:
+        chunk = await asyncio.to_thread(archive.read, CHUNK_BYTES)
+        if not chunk:
+            return
+        stream.write(chunk)
+        await stream.drain()
+
+
+async def _collect(stream: Any, archive: IO[bytes]) -> None:
+    while True:
+        chunk = await stream.read(CHUNK_BYTES)
+        if not chunk:
+            return
+        await asyncio.to_thread(archive.write, chunk)
+
+
 async def _complaint(stream: Any) -> str:
     import asyncssh
 
     start = b""
     try:
-        while chunk := await stream.read(CHUNK_BYTES):
+        while True:
+            chunk = await stream.read(CHUNK_BYTES)
+            if not chunk:
+                break
             start = (start + chunk)[:500]
     except (ConnectionError, asyncssh.Error):
         pass
