@@ -11,8 +11,9 @@ from pathlib import Path
 
 from harness import FORK
 
-from jsim_provider.batch.job import Job, Outcome, State, Submission
+from jsim_provider.batch.job import Job, Outcome, Submission
 from jsim_provider.batch.spec import Array, JobSpec
+from jsim_provider.batch.states import Failed, Held, Pending, Succeeded
 from jsim_provider.config import Config
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.engine import open_engine
@@ -52,11 +53,11 @@ def _submission(chance, number, count, queue, waits, now):
 def _job(chance, number, submission, queue, waits):
     priority, began, held = 1 + chance.getrandbits(6), submission.submitted_at, submission.spec.hold
     if waits:
-        return Job(number, submission, queue, priority, State.HELD if held else State.PENDING, began, held=held)
+        return Job(number, submission, queue, priority, Held() if held else Pending(), began)
     failed, took = chance.random() < 0.1, chance.random() * 600
     submission.failed |= failed
     outcome = Outcome(began + 1, began + 1 + took, int(failed), None, int(took * 900), chance.getrandbits(30), took)
-    state = State.FAILED if failed else State.SUCCEEDED
+    state = Failed() if failed else Succeeded()
     return Job(number, submission, queue, priority, state, outcome.finished_at, outcomes=(outcome,))
 
 

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 import pytest
 
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.chores import Memo
 from jsim_provider.batch.job import FINISHED, Outcome, State, Submission
 from jsim_provider.batch.queue import Queue
@@ -14,6 +15,7 @@ from jsim_provider.batch.resources import Resources
 from jsim_provider.batch.spec import Array, Dependency, JobSpec
 from jsim_provider.batch.system import BatchSystem
 from jsim_provider.errors import RefusedError
+from jsim_provider.formats.status_codes import Code
 
 MANY = 3000
 SHARE = 100
@@ -62,10 +64,10 @@ class Server:
             self.commit()
         assert not self.memos
 
-    def submit(self, owner="a", count=None, cap=None, doom=None, **options):
+    def submit(self, owner="a", count=None, cap=None, never_met=None, **options):
         spec = JobSpec(executable=b"x", array=count and Array(1, count, 1, cap), **options)
         submission = Submission(self.next_id, owner, self.now, spec)
-        self.system.submit(submission, self.system.admit(spec, self.now), doom)
+        self.system.submit(submission, self.system.admit(spec, self.now), never_met)
         self.submissions[submission.id] = submission
         self.next_id += submission.count
         self.commit()
@@ -124,7 +126,7 @@ def test_a_doomed_job_that_is_released_before_its_turn_never_starts(server):
 
 
 def test_an_array_that_is_doomed_as_it_comes_fails_whole(server):
-    array = server.submit(count=MANY, doom="Its dependency can never be met")
+    array = server.submit(count=MANY, never_met=Cause(Code.DEPENDENCY_NEVER_MET, ("job 0 did not succeed",)))
     server.settle()
     assert server.states(array) == {State.FAILED: MANY}
     assert not server.system.job_table.arrays
@@ -205,7 +207,7 @@ def test_a_job_suspended_past_the_queue_s_wall_limit_lends_its_slot(server):
     assert server.jobs[waiting].state is State.RUNNING
     server.system.release(suspended, server.now)
     server.settle()
-    assert explain(server.jobs[suspended], server.system) == "Suspended: it is resumed, and waits for a free slot"
+    assert str(explain(server.jobs[suspended], server.system)) == "Suspended: it is resumed, and waits for a free slot"
     server.end(waiting)
     server.settle()
     assert server.jobs[suspended].state is State.RUNNING
@@ -219,4 +221,4 @@ def test_one_that_holds_what_it_can_t_lend_is_ended(server, queue, job):
     assert server.jobs[suspended].stop is None
     server.configure(max_wall_seconds=100, **queue)
     server.settle()
-    assert "suspended for longer" in server.jobs[suspended].stop.cause
+    assert server.jobs[suspended].stop.cause.code is Code.SUSPENSION_LIMIT

@@ -45,7 +45,8 @@ class Host:
         return {job.id for job in self.system.jobs.values() if job.state is State.RUNNING}
 
     def why(self, job_id):
-        return explain(next(job for _, job in reversed(self.system.job_table.changes) if job.id == job_id), self.system)
+        latest = next(job for _, job in reversed(self.system.job_table.changes) if job.id == job_id)
+        return str(explain(latest, self.system))
 
 
 def test_only_jobs_that_end_in_time_fill_the_gap_before_a_large_one():

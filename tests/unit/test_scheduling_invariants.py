@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from jsim_provider.batch.calendar import window_state
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import FINISHED, STARTED, WAITING, Outcome, State, Stop, Submission
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.reasons import circumstances, explain
@@ -16,6 +17,7 @@ from jsim_provider.batch.resources import Resources
 from jsim_provider.batch.spec import Array, Dependency, JobSpec, Window
 from jsim_provider.batch.system import Action, BatchSystem
 from jsim_provider.errors import JsimError
+from jsim_provider.formats.status_codes import Code
 
 CPUS, MEMORY, GPUS = 4, 100 << 30, ("0", "1")
 UTC = ZoneInfo("UTC")
@@ -129,7 +131,7 @@ class Scheduling(RuleBasedStateMachine):
         job, system = self.pick(number, WAITING | STARTED), self.system
         with suppress(JsimError):
             if verb == "cancel":
-                system.stop(job.id, Stop("Cancelled"), self.now)
+                system.stop(job.id, Stop(Cause(Code.CANCELLED, ("someone",))), self.now)
             elif verb == "move":
                 system.move(job.id, QUEUES[number % 2], self.now)
             elif verb == "reprioritize":
@@ -201,7 +203,7 @@ class Scheduling(RuleBasedStateMachine):
     @invariant()
     def no_job_waits_without_a_reason(self):
         for job in self.system.jobs.values():
-            assert explain(job, self.system) not in ("Waiting for its turn", "Waiting for other jobs")
+            assert str(explain(job, self.system)) not in ("Waiting for its turn", "Waiting for other jobs")
             siblings = [self.stored[each].state for each in job.submission.job_ids]
             if job.state is State.THROTTLED:
                 assert (

@@ -7,21 +7,21 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from jsim_provider.backends.protocol import Order
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import Outcome, array_name
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.formats.units import format_duration, format_size
 from jsim_provider.formats.variables import GPU_VARIABLES
-
-OUTPUT_WAITS = "Its output waits for room on the server's disk"
 
 
 class Limits(NamedTuple):
     """Each limit comes with the cause to report when it ends the job."""
 
-    wall: tuple[float, str] | None  # seconds
-    cpu: tuple[float, str] | None
-    memory: tuple[int, str] | None
+    wall: tuple[float, Cause] | None  # seconds
+    cpu: tuple[float, Cause] | None
+    memory: tuple[int, Cause] | None
     warning: tuple[int, float] | None  # a signal, and the wall seconds at which to send it
 
 
@@ -32,25 +32,27 @@ def limits_of(order: Order) -> Limits:
     if wall and spec.warning_signal:
         # With too short a limit for the notice, the job still gets time to set its handler.
         warning = spec.warning_signal, wall - spec.warning_seconds if spec.warning_seconds < wall else wall / 2
-    return Limits(
-        (wall, f"Exceeded its wall time limit of {format_duration(wall)}") if wall else None,
-        (cpu / 1000, f"Exceeded its CPU time limit of {format_duration(cpu / 1000)}") if cpu else None,
-        (memory, f"Exceeded its memory limit of {format_size(memory)}") if memory else None,
-        warning,
-    )
+    limits = Limits(wall=None, cpu=None, memory=None, warning=warning)
+    if wall:
+        limits = limits._replace(wall=(wall, Cause(Code.WALL_TIME_LIMIT, (format_duration(wall),))))
+    if cpu:
+        limits = limits._replace(cpu=(cpu / 1000, Cause(Code.CPU_TIME_LIMIT, (format_duration(cpu / 1000),))))
+    if memory:
+        limits = limits._replace(memory=(memory, Cause(Code.MEMORY_LIMIT, (format_size(memory),))))
+    return limits
 
 
-def output_limit(config: Config) -> tuple[int, str]:
+def output_limit(config: Config) -> tuple[int, Cause]:
     """Bytes, of both streams together."""
     return _output_limit(config.jobs.max_output, config.limits.max_stored_output)
 
 
 @cache
-def _output_limit(of_attempt: int, of_user: int | None) -> tuple[int, str]:
+def _output_limit(of_attempt: int, of_user: int | None) -> tuple[int, Cause]:
     most, setting = of_attempt, "jobs.max_output"
     if of_user is not None and of_user < of_attempt:
         most, setting = of_user, "limits.max_stored_output"
-    return int(most), f"Exceeded the output limit of {format_size(most)} ({setting})"
+    return int(most), Cause(Code.OUTPUT_LIMIT, (format_size(most), setting))
 
 
 def disk_reserve(config: Config) -> int:
@@ -58,7 +60,7 @@ def disk_reserve(config: Config) -> int:
     return int(config.jobs.disk_reserve or 0)
 
 
-def without_last_output(outcome: Outcome, stop_cause: str) -> Outcome:
+def without_last_output(outcome: Outcome, stop_cause: Cause) -> Outcome:
     """For an attempt that was stopped while the disk had no room for its output. It can't count as a success."""
     return replace(outcome, cause=outcome.cause or stop_cause, is_output_cut=True)
 

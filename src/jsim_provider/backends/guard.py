@@ -5,10 +5,12 @@ import re
 from importlib import resources
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from jsim_provider.backends.attempt import limits_of, output_limit
 from jsim_provider.backends.protocol import Order, Usage
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import Outcome
 from jsim_provider.config import Config
 from jsim_provider.runner.leftovers import describe_leftovers
@@ -43,7 +45,7 @@ def settings_of(order: Order, config: Config) -> Settings:
     )
 
 
-def cause_of(halted_by: str, order: Order, config: Config) -> str | None:
+def cause_of(halted_by: str, order: Order, config: Config) -> Cause | None:
     """If that word names a limit of the job."""
     limits = limits_of(order)
     limit = {"wall": limits.wall, "cpu": limits.cpu, "memory": limits.memory, "output": output_limit(config)}.get(
@@ -52,12 +54,12 @@ def cause_of(halted_by: str, order: Order, config: Config) -> str | None:
     return limit[1] if limit else None
 
 
-def parse_leftovers(line: bytes) -> str | None:
-    """What the guard had to end, in words. The job can write to the file."""
+def parse_leftovers(line: bytes) -> Cause | None:
+    """What the guard had to end. The job can write to the file."""
     match = re.match(rb"(\d{1,9}) (.*)", line)
     if match is None:
         return None
-    return describe_leftovers(int(match[1]), match[2].split(b"/"))
+    return msgspec.convert(describe_leftovers(int(match[1]), match[2].split(b"/")), Cause)
 
 
 class Measured(NamedTuple):

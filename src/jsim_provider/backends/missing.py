@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from jsim_provider.backends.protocol import Backend, BackendContext, Order
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import Job, Outcome, RemoteStatus, State
 from jsim_provider.batch.placement import Busy
 from jsim_provider.batch.queue import Queue
 from jsim_provider.errors import UnsupportedError
+from jsim_provider.formats.status_codes import Code
 
 
 class MissingBackend(Backend):
@@ -22,7 +24,7 @@ class MissingBackend(Backend):
         self._problem = problem
 
     def reserve(self, job: Job, queue: Queue) -> Busy:
-        return Busy(self._problem)
+        return Busy(self._problem, is_outage=True)
 
     async def recover(self, started: Sequence[Order]) -> None:
         for job, *_ in started:
@@ -36,7 +38,7 @@ class MissingBackend(Backend):
         """A kill gives the job up."""
         if job.stop and job.stop.kill:
             now, where = time.time(), job.where or RemoteStatus()
-            cause = f"{job.stop.cause} while its backend was missing, so it may still be running"
+            cause = Cause(Code.ABANDONED, ("its backend was missing",), earlier=job.stop.cause)
             self.listener.ended(job, Outcome(where.running_since or now, now, cause=cause, host=where.host))
 
     def pause(self, job: Job) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import Job, Outcome, RemoteStatus
 from jsim_provider.batch.placement import Busy
 from jsim_provider.batch.queue import Queue
@@ -120,7 +121,7 @@ class Backend(ABC):
     def usage(self, job: Job) -> Usage:
         return Usage()
 
-    def activity(self, job: Job) -> str | None:
+    def activity(self, job: Job) -> Cause | None:
         """Passing news for a running job's status, such as the progress of a transfer."""
         return None
 

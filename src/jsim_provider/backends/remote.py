@@ -11,12 +11,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jsim_provider.backends.attempt import OUTPUT_WAITS, disk_reserve, output_limit, without_last_output
+from jsim_provider.backends.attempt import disk_reserve, output_limit, without_last_output
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.backends.tasks import fault_in_words, start_task
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import PAUSED, Job, Outcome, RemoteStatus, State, Stop
 from jsim_provider.batch.queue import Queue
 from jsim_provider.errors import InvalidError, JsimError
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.disk import NO_ROOM, require_room, reserve_for_output, sync
 from jsim_provider.state_folder import StateFolder
 
@@ -86,7 +88,7 @@ class RemoteAttempt(ABC):
         self.where = replace(self.where, **news)
         self.context.listener.progressed(self.job, self.where)
 
-    def without_result(self, cause: str) -> Outcome:
+    def without_result(self, cause: Cause) -> Outcome:
         now = time.time()
         started = self.where.running_since or now
         return Outcome(started, now, cpu_milliseconds=self.usage.cpu_milliseconds, cause=cause, host=self.where.host)
@@ -141,14 +143,14 @@ class RemoteAttempt(ABC):
         self.report(state=State.UNKNOWN, detail=fault_in_words(error))
         patience = self.context.config.hosts.give_up_after
         if self.stop and self.stop.kill and time.monotonic() - self._reached_at >= patience:
-            return self.without_result(f"{self.stop.cause} while out of reach, so it may still be running")
+            return self.without_result(Cause(Code.ABANDONED, ("out of reach",), earlier=self.stop.cause))
         return None
 
     @property
-    def activity(self) -> str | None:
+    def activity(self) -> Cause | None:
         """News for the status of the running job."""
         if self._lacks_room:
-            return OUTPUT_WAITS
+            return Cause(Code.OUTPUT_WAITS)
         return None
 
     def _file(self, stream: str) -> str:
@@ -170,7 +172,7 @@ class RemoteAttempt(ABC):
         async with self._copying:
             if (room := self._room()) < 0:  # whatever the other side allows, the disk here is ours
                 if not self.stop:
-                    self.stop = Stop(self._flood_cause, State.FAILED, kill=True)
+                    self.stop = Stop(self._flood_cause, kill=True)
                     self.nudge.set()
                 return False
             if chunk := await self.read(stream, self.copied(stream)):
@@ -237,7 +239,7 @@ class RemoteBackend(Backend):
     def usage(self, job: Job) -> Usage:
         return attempt.usage if (attempt := self.attempts.get(job.id)) else Usage()
 
-    def activity(self, job: Job) -> str | None:
+    def activity(self, job: Job) -> Cause | None:
         attempt = self.attempts.get(job.id)
         if attempt is None:
             return None

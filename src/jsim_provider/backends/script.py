@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from jsim_provider.backends.attempt import inherited_variables, limits_of, variables_of
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script_settings import ULIMITS, niceness_lines, soft_limit_lines
+from jsim_provider.batch.causes import failure
 from jsim_provider.batch.job import Outcome
 from jsim_provider.batch.process_settings import umask_of
 from jsim_provider.batch.scripts import launcher_of
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.formats.variables import GPU_VARIABLES
 
 SCRIPT_FEATURES = frozenset({"script", "redirection", "rlimits"})
@@ -199,7 +201,7 @@ def parse_record(record: bytes) -> Outcome:
     started = min(float(match["started"]) or finished, finished)
     host = match["host"].decode(errors="replace") or None
     if match["problem"]:
-        cause = f"Could not start: {match['problem'][:800].decode(errors='replace')}"
+        cause = failure(Code.START_FAILED, match["problem"][:800].decode(errors="replace"))
         return Outcome(started, finished, cause=cause, host=host)
     # Shells print no notice for these two.
     silent = status - 128 in (signal.SIGINT, signal.SIGPIPE)

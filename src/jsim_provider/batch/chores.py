@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.spec import Dependency
 
 _STEPS_A_TURN = 8
@@ -27,7 +28,7 @@ class Arrival(Struct, tag=True):
     last_id: int
     queue: str
     priority: int
-    doom: str | None  # why its jobs fail as they are made
+    failure: Cause | None  # why its jobs fail as they are made
 
     @property
     def remaining(self) -> int:

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.chores import Verdict
 from jsim_provider.batch.job import Submission, array_name
 from jsim_provider.batch.spec import Condition, Dependency
+from jsim_provider.formats.status_codes import Code
 
 _CONDITIONS: tuple[Condition, ...] = ("success", "failure", "any")
 
@@ -14,12 +16,14 @@ def describe_target(dependency: Dependency) -> str:
     return f"array {array_name(dependency.target)}" if dependency.whole_array else f"job {dependency.target}"
 
 
-def why_never_met(dependency: Dependency, succeeded: bool) -> str | None:
+def why_never_met(dependency: Dependency, succeeded: bool) -> Cause | None:
     """Given how its target ended."""
     if dependency.condition == "any" or succeeded == (dependency.condition == "success"):
         return None
-    ending = "succeeded" if succeeded else "did not succeed"
-    return f"Its dependency can never be met: {describe_target(dependency)} {ending}"
+    ending = "did not succeed"
+    if succeeded:
+        ending = "succeeded"
+    return Cause(Code.DEPENDENCY_NEVER_MET, (f"{describe_target(dependency)} {ending}",))
 
 
 class Dependencies:

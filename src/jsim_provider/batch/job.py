@@ -1,47 +1,46 @@
-"""A job, its states and the moves between them."""
+"""A job, the submission that it came in, and how each of its attempts ended."""
 
-from enum import IntEnum
 from functools import lru_cache
 
 from msgspec import Struct
 
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.expansion import job_spec
 from jsim_provider.batch.names import base_name
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.batch.states import (
+    FINISHED,
+    PAUSED,
+    STARTED,
+    WAITING,
+    Cancelled,
+    Failed,
+    Held,
+    HeldThere,
+    Parked,
+    Phase,
+    RemoteStatus,
+    Started,
+    State,
+    Stop,
+    Suspended,
+    Waiting,
+)
 
-
-class State(IntEnum):
-    """Stored by number."""
-
-    PENDING = 1  # lacks only its turn
-    HELD = 2
-    TIMED = 3  # waits for its start time, a retry delay or a window
-    DEPENDENT = 4
-    THROTTLED = 5  # its array already has as many jobs under way as it may
-    UNFIT = 6  # the host can't give what it asks for at present
-    RUNNING = 10
-    SUSPENDED = 11  # paused by request; keeps its CPUs
-    PARKED = 12  # paused outside its windows; lends its CPUs out
-    HANDED_OVER = 13  # waits in the queue of another system
-    UNKNOWN = 14  # that system can't be reached
-    HELD_THERE = 15  # held while it waited in that system
-    SUCCEEDED = 20
-    FAILED = 21
-    CANCELLED = 22
-
-
-WAITING = frozenset(state for state in State if state < State.RUNNING)
-PAUSED = frozenset({State.SUSPENDED, State.PARKED, State.HELD_THERE})
-STARTED = PAUSED | {State.RUNNING, State.HANDED_OVER, State.UNKNOWN}  # a backend has them
-FINISHED = frozenset({State.SUCCEEDED, State.FAILED, State.CANCELLED})
-
-TRANSITIONS: dict[State, frozenset[State]] = {
-    **dict.fromkeys(WAITING, WAITING | {State.FAILED, State.CANCELLED}),
-    State.PENDING: WAITING | {State.RUNNING, State.HANDED_OVER, State.FAILED, State.CANCELLED},
-    # Back to waiting for a retry, or when a recorded launch never took place.
-    **dict.fromkeys(STARTED, WAITING | STARTED | FINISHED),
-    **dict.fromkeys(FINISHED, frozenset()),
-}
+# All that a backend needs to follow a job is to be had from this module.
+__all__ = [
+    "FINISHED",
+    "PAUSED",
+    "STARTED",
+    "WAITING",
+    "Job",
+    "Outcome",
+    "RemoteStatus",
+    "State",
+    "Stop",
+    "Submission",
+    "array_name",
+]
 
 
 class Submission:
@@ -66,10 +65,13 @@ class Submission:
         self.origin = origin
         self.recurrence = recurrence
         self.failed = failed  # some job of the array has ended without success
-        self.count = len(spec.array.indexes) if spec.array else 1
+        self.count = 1
+        if spec.array:
+            self.count = len(spec.array.indexes)
 
     @property
     def job_ids(self) -> range:
+        """Of all its jobs, whether or not they have been made yet, or deleted."""
         return range(self.id, self.id + self.count)
 
 
@@ -83,71 +85,116 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
     cpu_milliseconds: int = 0
     peak_memory: int | None = None
     wall_seconds: float = 0.0  # without the time spent paused
-    cause: str | None = None  # why it was ended from outside, or could not start
+    cause: Cause | None = None  # why it was ended from outside, or could not start
     host: str | None = None  # None is this one; empty if it never reached any
-    leftovers: str | None = None  # says which processes outlived the program for so long that they were ended
+    leftovers: Cause | None = None  # which processes outlived the program for so long that they were ended
     is_output_cut: bool = False  # it was stopped while the disk had no room for the rest
 
-
-class RemoteStatus(Struct, frozen=True, array_like=True, gc=False):
-    """What another system says of an attempt. Stored by position."""
-
-    state: State = State.HANDED_OVER  # or RUNNING, or UNKNOWN
-    host: str | None = None
-    foreign_id: str | None = None  # the job's ID in that system
-    detail: str | None = None  # why it waits there, or why the system can't be reached
-    running_since: float | None = None
-
-
-class Stop(Struct, frozen=True, array_like=True, gc=False):
-    """A demand that a job end."""
-
-    cause: str
-    state: State = State.CANCELLED
-    kill: bool = False  # without a grace period
+    def __post_init__(self) -> None:
+        # Anything else would be written to the store, and then could not be read.
+        if self.cause is not None and not isinstance(self.cause, Cause):
+            raise TypeError(f"An outcome's cause is a Cause, not {self.cause!r}")
 
 
 class Job(Struct, frozen=True, array_like=True, gc=False):
-    """A snapshot; every change makes a new one. Stored by position: add fields at the end, with defaults."""
+    """A snapshot; every change makes a new one. Stored by position: add fields at the end, with defaults.
+
+    `phase` is its state with that state's data. The properties read that data for those who don't mind the state.
+    """
 
     id: int
     submission: Submission
     queue: str
     priority: int
-    state: State
-    changed_at: float
-    held: bool = False
-    wake_at: float | None = None  # when the clock alone may next change its state
-    not_before: float | None = None
-    started_at: float | None = None  # of the attempt under way
-    devices: tuple[str, ...] = ()  # the GPUs it holds
-    stop: Stop | None = None
+    phase: Phase
+    changed_at: float  # when it entered its state
     outcomes: tuple[Outcome, ...] = ()  # one for each attempt that has ended
-    cause: str | None = None  # why it finished without success, where no exit status says so
-    obstacle: str | None = None  # why no host meets its requirements
-    where: RemoteStatus | None = None  # of an attempt that is not local
-    paused_seconds: float = 0.0  # of the attempt under way, up to `changed_at`
-    suspended_at: float | None = None  # while the attempt under way is suspended by request
-    suspended_seconds: float = 0.0  # that attempt's earlier suspensions
+
+    @property
+    def state(self) -> State:
+        """The name of its phase."""
+        return self.phase.state
 
     @property
     def spec(self) -> JobSpec:
         """This job's own: those of a sweep differ."""
         spec = self.submission.spec
-        return spec if spec.sweep is None else _swept(self.submission, self.array_index or 0)
+        if spec.sweep is None:
+            return spec
+        return _swept(self.submission, self.array_index or 0)
+
+    @property
+    def held(self) -> bool:
+        """Whether it is held or suspended by request, and so goes on only when someone says so."""
+        if isinstance(self.phase, Parked):
+            return self.phase.is_held
+        return isinstance(self.phase, (Held, Suspended, HeldThere))
+
+    @property
+    def wake_at(self) -> float | None:
+        """When the clock alone may next change its state."""
+        return self.phase.wake_at
+
+    @property
+    def not_before(self) -> float | None:
+        """A waiting job's start time, or the end of its retry's delay."""
+        if isinstance(self.phase, Waiting):
+            return self.phase.not_before
+        return None
+
+    @property
+    def started_at(self) -> float | None:
+        """When the attempt under way was launched."""
+        if isinstance(self.phase, Started):
+            return self.phase.attempt.started_at
+        return None
 
     @property
     def running_since(self) -> float | None:
-        """Of the attempt under way, which may first wait in another system."""
-        return self.where.running_since if self.where else self.started_at
+        """When the program of the attempt under way began, which may first wait in another system."""
+        if isinstance(self.phase, Started):
+            return self.phase.attempt.running_since
+        return None
+
+    @property
+    def suspended_at(self) -> float | None:
+        """Since when it has been suspended by request."""
+        if isinstance(self.phase, (Suspended, Parked)):
+            return self.phase.suspended_at
+        return None
+
+    @property
+    def devices(self) -> tuple[str, ...]:
+        """The GPUs that it holds."""
+        if isinstance(self.phase, Started):
+            return self.phase.attempt.devices
+        return ()
+
+    @property
+    def where(self) -> RemoteStatus | None:
+        """What another system last said of the attempt under way. None on this host."""
+        if isinstance(self.phase, Started):
+            return self.phase.attempt.remote
+        return None
+
+    @property
+    def stop(self) -> Stop | None:
+        """The demand that the attempt under way end, if there has been one."""
+        if isinstance(self.phase, Started):
+            return self.phase.attempt.stop
+        return None
+
+    @property
+    def cause(self) -> Cause | None:
+        """Why it finished without success, where no exit status says so."""
+        if isinstance(self.phase, (Failed, Cancelled)):
+            return self.phase.cause
+        return None
 
     def run_seconds(self, now: float) -> float | None:
         """How long the latest attempt has run, without its pauses, as its wall time limit counts. None before one."""
         if self.running_since is not None:
-            until = now
-            if self.state in PAUSED:
-                until = self.changed_at
-            return max(until - self.running_since - self.paused_seconds, 0)
+            return max(now - self.running_since - self.paused_seconds_at(now), 0)
         if not self.outcomes:
             return None
         latest = self.outcomes[-1]
@@ -156,30 +203,41 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
 
     def paused_seconds_at(self, now: float) -> float:
         """How long the attempt under way has been paused in all. Being held before it began to run does not count."""
-        if self.state not in PAUSED or self.running_since is None:
-            return self.paused_seconds
-        pause_began = max(self.changed_at, self.running_since)
-        return self.paused_seconds + max(now - pause_began, 0)
+        if not isinstance(self.phase, Started):
+            return 0.0
+        attempt = self.phase.attempt
+        if self.state not in PAUSED or attempt.running_since is None:
+            return attempt.paused_seconds
+        pause_began = max(self.changed_at, attempt.running_since)
+        return attempt.paused_seconds + max(now - pause_began, 0)
 
     @property
     def owner(self) -> str:
+        """The user who submitted it, and as whom it runs."""
         return self.submission.owner
 
     @property
     def array_index(self) -> int | None:
+        """None outside an array."""
         array = self.submission.spec.array
-        return array.first + (self.id - self.submission.id) * array.step if array else None
+        if array is None:
+            return None
+        return array.first + (self.id - self.submission.id) * array.step
 
     @property
     def name(self) -> str:
+        """As listings show it: in an array, with its index."""
         spec = self.spec
-        name = base_name(spec)
-        return f"{name}[{self.array_index}]" if spec.array else name
+        if spec.array:
+            return f"{base_name(spec)}[{self.array_index}]"
+        return base_name(spec)
 
     @property
     def attempt(self) -> int:
         """The number of the latest attempt to have started; 0 if none has."""
-        return len(self.outcomes) + (self.state in STARTED)
+        if isinstance(self.phase, Started):
+            return len(self.outcomes) + 1
+        return len(self.outcomes)
 
 
 @lru_cache(maxsize=256)
@@ -188,4 +246,5 @@ def _swept(submission: Submission, index: int) -> JobSpec:
 
 
 def array_name(first_job: int) -> str:
+    """The ID by which users name a whole array."""
     return f"A{first_job}"

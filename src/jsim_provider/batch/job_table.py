@@ -9,10 +9,11 @@ from sortedcontainers import SortedList
 
 from jsim_provider.batch.backlog import Backlog
 from jsim_provider.batch.dispatch import Dispatcher
-from jsim_provider.batch.job import FINISHED, STARTED, TRANSITIONS, Job, State, Submission
+from jsim_provider.batch.job import FINISHED, STARTED, Job, State, Submission
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.resources import Amounts, Resources
 from jsim_provider.batch.run_queue import RunQueue, Shares, add_run
+from jsim_provider.batch.states import MOVES
 from jsim_provider.batch.timers import Timers
 
 # A job before and after; None before it existed, or after it was deleted.
@@ -59,7 +60,7 @@ class JobTable:
     def put(self, job: Job) -> None:
         previous = self.jobs.get(job.id)
         if previous is not None:
-            if job.state not in TRANSITIONS[previous.state]:
+            if job.state is not previous.state and job.state not in MOVES[previous.state]:
                 raise AssertionError(f"job {job.id} can't go from {previous.state.name} to {job.state.name}")
             self._unindex(previous)
         self.changes.append((previous, job))

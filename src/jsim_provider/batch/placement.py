@@ -7,7 +7,10 @@ from jsim_provider.batch.queue import Queue
 
 
 class Busy(NamedTuple):
-    reason: str  # completes "Waiting: …"
+    """A backend has no room for another job just now."""
+
+    reason: str  # completes "Waiting: …"; every viewer sees it
+    is_outage: bool = False  # no job's end will make room
 
 
 class Hosts(Protocol):

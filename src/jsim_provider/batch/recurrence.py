@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jsim_provider.batch.calendar import time_zone
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.schedule import Schedule
 from jsim_provider.batch.spec import JobSpec
 
@@ -31,7 +32,7 @@ class Recurrence(Struct, frozen=True, kw_only=True):
     next_due: float | None = None
     last_due: float = 0.0  # keeps a clock that is set back from repeating an occurrence
     last_submission: int | None = None
-    note: str | None = None  # why the latest occurrence made no job
+    note: Cause | None = None  # why the latest occurrence made no job
 
     def times_after(self, moment: float) -> Iterator[float]:
         zone, runs = time_zone(self.time_zone), self.runs
@@ -56,7 +57,7 @@ class Recurrence(Struct, frozen=True, kw_only=True):
             return "the previous run had not finished"
         return None
 
-    def after_occurrence(self, now: float, submission: int | None, note: str | None) -> "Recurrence":
+    def after_occurrence(self, now: float, submission: int | None, note: Cause | None) -> "Recurrence":
         return replace(
             self,
             runs=self.runs + (submission is not None),

@@ -7,6 +7,7 @@ from typing import TypeVar
 from sortedcontainers import SortedList
 
 from jsim_provider.batch.job import STARTED, Job, State
+from jsim_provider.batch.placement import Busy
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.resources import Amounts
 
@@ -47,7 +48,7 @@ class RunQueue:
         self.ready_by_owner: defaultdict[str, SortedList[int]] = defaultdict(SortedList)
         self.ready_by_shape: defaultdict[Shape, SortedList[int]] = defaultdict(SortedList)
         self.unfinished = 0
-        self.busy: str | None = None  # why its backend last had no room
+        self.busy: Busy | None = None  # why its backend last had no room
         # While the queue is reordered, some jobs still stand where an earlier scale of priorities put them.
         self.earlier_scales: list[Queue] = []
 

@@ -11,14 +11,14 @@ from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
 from itertools import chain, groupby
 from operator import attrgetter
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
-from jsim_provider.batch import suspension
+from jsim_provider.batch import attempts
 from jsim_provider.batch.admission import check_spec
 from jsim_provider.batch.calendar import time_zone, window_state
+from jsim_provider.batch.causes import Cause, failure
 from jsim_provider.batch.chores import Arrival, Chores, Memo, Reordering, Steps, Verdict
 from jsim_provider.batch.dependencies import Dependencies, why_never_met
 from jsim_provider.batch.expansion import job_spec
@@ -29,7 +29,24 @@ from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
 from jsim_provider.batch.resources import Resources
 from jsim_provider.batch.run_queue import ID_MASK, RunQueue
 from jsim_provider.batch.spec import Dependency, JobSpec
+from jsim_provider.batch.states import (
+    Attempt,
+    Cancelled,
+    Dependent,
+    Failed,
+    FinishedPhase,
+    Held,
+    Pending,
+    Running,
+    Started,
+    Succeeded,
+    Throttled,
+    Timed,
+    Unfit,
+    WaitingPhase,
+)
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError, RefusedError
+from jsim_provider.formats.status_codes import CANCELLATIONS, Code
 
 MAX_RETRY_SECONDS = 3600
 RECHECK_SECONDS = 2  # of unmet requirements; longer for each job of a large array
@@ -37,7 +54,7 @@ _ADMITTED_FIELDS = ("cpus", "memory_bytes", "wall_seconds", "cpu_milliseconds") 
 _REVIEWED_AT_START = frozenset({State.UNFIT, State.PARKED, State.SUSPENDED})
 _JOBS_MADE_A_STEP = 32
 _DISPATCH_STEPS = 200  # jobs that one advance hands to other systems, or sets aside
-_DEADLINE_PASSED = Stop("Its deadline passed", State.FAILED)
+_DEADLINE_PASSED = Stop(Cause(Code.DEADLINE))
 
 
 class Action(Enum):
@@ -108,7 +125,7 @@ class BatchSystem:
             if job and job.queue == run_queue.queue.name:
                 run_queue.remove(job)
                 run_queue.add(job)
-                self._review(job, self._now, priority=run_queue.queue.clamp(job.priority))
+                self._review(replace(job, priority=run_queue.queue.clamp(job.priority)), self._now)
             yield
         run_queue.earlier_scales.clear()
 
@@ -134,8 +151,8 @@ class BatchSystem:
         queue.check_limits(swept)
         self.admit(swept, now)
 
-    def submit(self, submission: Submission, queue: Queue, doom: str | None = None) -> None:
-        """Accept its jobs, or none, for the queue that `admit` gave. `doom` is why a dependency can't be met.
+    def submit(self, submission: Submission, queue: Queue, never_met: Cause | None = None) -> None:
+        """Accept its jobs, or none, for the queue that `admit` gave. `never_met` is why a dependency can't be met.
 
         Of a large array only the first jobs are made at once, and the rest by a chore.
         """
@@ -150,7 +167,7 @@ class BatchSystem:
             last_id=submission.job_ids[-1],
             queue=queue.name,
             priority=priority,
-            doom=doom,
+            failure=never_met,
         )
         if spec.array:
             self.job_table.tally_of(submission).unfinished += submission.count
@@ -175,38 +192,38 @@ class BatchSystem:
         count = 1 if spec.sweep else min(arrival.remaining, _JOBS_MADE_A_STEP)
         ids = range(arrival.next_id, arrival.next_id + count)
         arrival.next_id += count
-        first = Job(
+        unplaced = Job(
             id=ids[0],
             submission=submission,
             queue=queue.name,
             priority=queue.clamp(arrival.priority),
-            state=State.HELD,
+            phase=Held(),
             changed_at=submission.submitted_at,
-            held=spec.hold,
-            not_before=spec.start_at,
         )
-        model = replace(self._placed(first, now), changed_at=submission.submitted_at)
+        model = replace(unplaced, phase=self._waiting_phase(unplaced, now, is_held=spec.hold, not_before=spec.start_at))
         room = count
         if spec.array:
             tally = self.job_table.tally_of(submission)
             tally.unfinished -= count  # as they are put, they are counted again
             if tally.cap and model.state is State.PENDING:
-                room = 0 if tally.throttled else tally.cap - tally.under_way
+                room = tally.cap - tally.under_way
+                if tally.throttled:  # those go first
+                    room = 0
         self.job_table.put_new(model, ids[:room])
         if room < count:
-            self.job_table.put_new(replace(model, state=State.THROTTLED), ids[room:])
-        doom = arrival.doom or self._refusal_of_swept(model, queue, now)
-        if doom:
+            self.job_table.put_new(replace(model, phase=Throttled(model.wake_at, model.not_before)), ids[room:])
+        cause = arrival.failure or self._refusal_of_swept(model, queue, now)
+        if cause:
             for job_id in ids:
-                self.stop(job_id, Stop(doom, State.FAILED), now)
+                self.stop(job_id, Stop(cause), now)
 
-    def _refusal_of_swept(self, job: Job, queue: Queue, now: float) -> str | None:
+    def _refusal_of_swept(self, job: Job, queue: Queue, now: float) -> Cause | None:
         """For an occurrence of a recurring job, or a queue that changed while the sweep came in."""
         if varies_admission(job.submission.spec):
             try:
                 self.check_swept(job.submission.spec, queue, job.array_index or 0, now)
             except JsimError as error:
-                return f"It was refused: {error}"
+                return failure(Code.REFUSED, error)
         return None
 
     def abandon(self, submission: Submission) -> range:
@@ -246,12 +263,16 @@ class BatchSystem:
         self._restore_chores(list(memos), submissions)
         for job in filter(None, map(self.jobs.get, cleared)):
             if job.state is State.PENDING:
-                self.job_table.put(replace(job, state=State.RUNNING, changed_at=cleared_at, started_at=cleared_at))
+                self.presume_started(job.id, cleared_at)
         self.job_table.arrays_with_room.update(self.job_table.arrays)
         for job in list(self.jobs.values()):
             # The host may have grown or shrunk, and the clock may have been set back.
             if job.state in _REVIEWED_AT_START or _is_timed_ahead(job, now) or self.too_large(job):
                 self._review_afresh(job, now)
+
+    def presume_started(self, job_id: int, since: float) -> None:
+        """A pending job may have been launched here with no record of it. Its backend is to say what became of it."""
+        self.job_table.put(replace(self.jobs[job_id], phase=Running(Attempt(since)), changed_at=since))
 
     def _restore_chores(self, memos: list[Memo], submissions: Mapping[int, Submission]) -> None:
         for memo in memos:
@@ -280,10 +301,10 @@ class BatchSystem:
 
     def hold(self, job_id: int, now: float) -> None:
         """Keep a waiting job from starting, or suspend a started one."""
-        self._review(self.jobs[job_id], now, held=True)
+        self._review(self.jobs[job_id], now, is_held=True)
 
     def release(self, job_id: int, now: float) -> None:
-        self._review(self.jobs[job_id], now, held=False)
+        self._review(self.jobs[job_id], now, is_held=False)
 
     def reprioritize(self, job_id: int, priority: int) -> None:
         job = self.jobs[job_id]
@@ -302,19 +323,26 @@ class BatchSystem:
         target.check_entry(job.spec, 1, self.unfinished_in(target.name))
         if target.is_local and (reason := self.resources.never_fits(job.spec)):
             raise RefusedError(f"The job can never run on this host: {reason}")
-        same_scale = self.queue(job.queue).priority_scale == target.priority_scale
-        priority = job.priority if same_scale else target.default_priority
-        self._review(job, now, queue=target.name, priority=priority)
+        priority = target.default_priority
+        if self.queue(job.queue).priority_scale == target.priority_scale:
+            priority = job.priority
+        self._review(replace(job, queue=target.name, priority=priority), now)
 
     def stop(self, job_id: int, stop: Stop, now: float) -> None:
+        """End a waiting job at once, or have a started one ended by its backend."""
         job = self.jobs[job_id]
-        if job.state not in STARTED:
-            self._finish(replace(job, state=stop.state, cause=stop.cause, stop=stop), now)
-        elif job.stop is None or (stop.kill and not job.stop.kill):
-            self.resuming.pop(job.id, None)
+        if not isinstance(job.phase, Started):
+            self._finish(job, _stopped(stop.cause, stop), now)
+            return
+        earlier = job.phase.attempt.stop
+        if earlier and (earlier.kill or not stop.kill):
+            return
+        if earlier:
             # A kill only hastens an earlier demand, which stays the reason why the job ended.
-            demand = replace(job.stop, kill=True) if job.stop else stop
-            self._change(replace(job, stop=demand, wake_at=None), Action.STOP)
+            stop = replace(earlier, kill=True)
+        self.resuming.pop(job.id, None)
+        stopping = replace(job.phase, attempt=replace(job.phase.attempt, stop=stop), wake_at=None)
+        self._change(replace(job, phase=stopping), Action.STOP)
 
     def set_owner_obstacle(self, owner: str, obstacle: str | None) -> None:
         """Why none of this user's jobs may start, or None once they may again."""
@@ -332,42 +360,44 @@ class BatchSystem:
 
     # News from the backend
 
-    def progressed(self, job_id: int, where: RemoteStatus, now: float) -> None:
+    def progressed(self, job_id: int, news: RemoteStatus, now: float) -> None:
+        """Another system says where a started job stands. A pause that was asked for here overrules it."""
         job = self.jobs[job_id]
-        if where != job.where:
-            job = replace(job, where=where)
-            state = job.state if job.state is State.PARKED else _held(job) if job.state in PAUSED else where.state
-            self.job_table.put(_in_state(job, state, job.wake_at or math.inf, now))
-            if job.held and job.suspended_at is None and job.running_since is not None:
-                self._review(self.jobs[job_id], now)  # it began to run before the hold reached it
+        attempt = attempts.current(job)
+        news = attempts.with_start_time(news, attempt, now)
+        if news == attempt.remote:
+            return
+        informed = attempts.with_attempt(job, replace(attempt, remote=news))
+        is_parked = job.state is State.PARKED
+        informed = attempts.reviewed(informed, now, is_held=job.held, is_parked=is_parked, wake_at=job.wake_at)
+        self.job_table.put(informed)
+        if informed.suspended_at != job.suspended_at:
+            self._review(informed, now)  # it began to run before the hold reached it
 
     def ended(self, job_id: int, outcome: Outcome, now: float) -> None:
-        where = self.jobs[job_id].where
-        if where and outcome.host is None:
-            outcome = replace(outcome, host=where.host or "")
-        job = self._off_host(job_id)
+        """The attempt under way is over. The job finishes, or waits for a retry."""
+        job = self.jobs[job_id]
+        self.resuming.pop(job_id, None)
+        if job.where and outcome.host is None:
+            outcome = replace(outcome, host=job.where.host or "")
         job = replace(job, outcomes=(*job.outcomes, outcome))
         if outcome.exit_code == 0 and outcome.cause is None:
-            self._finish(replace(job, state=State.SUCCEEDED), now)
-        elif job.stop and outcome.cause == job.stop.cause:
-            self._finish(replace(job, state=job.stop.state, cause=outcome.cause), now)
-        elif job.stop or len(job.outcomes) > job.spec.retries:
-            self._finish(replace(job, state=State.FAILED, cause=outcome.cause), now)
+            self._finish(job, Succeeded(), now)
+        elif job.stop:
+            self._finish(job, _stopped(outcome.cause, job.stop), now)
+        elif len(job.outcomes) > job.spec.retries:
+            self._finish(job, Failed(outcome.cause), now)
         else:
-            self.job_table.put(self._placed(replace(job, not_before=now + _retry_delay(job)), now))
+            self._wait(job, now, is_held=job.held, not_before=now + _retry_delay(job))
 
     def never_started(self, job_id: int, now: float) -> None:
         """A recorded launch did not take place, so the job waits again."""
-        job = self._off_host(job_id)
-        if job.stop:
-            self._finish(replace(job, state=job.stop.state, cause=job.stop.cause), now)
-        else:
-            self.job_table.put(self._placed(job, now))
-
-    def _off_host(self, job_id: int) -> Job:
+        job = self.jobs[job_id]
         self.resuming.pop(job_id, None)
-        job = replace(self.jobs[job_id], paused_seconds=0.0, suspended_at=None, suspended_seconds=0.0)
-        return replace(job, started_at=None, devices=(), where=None)
+        if job.stop:
+            self._finish(job, _stopped(job.stop.cause, job.stop), now)
+        else:
+            self._wait(job, now, is_held=job.held, not_before=None)
 
     # Time
 
@@ -388,9 +418,9 @@ class BatchSystem:
     def _review_afresh(self, job: Job, now: float) -> None:
         """A start time is a time of day, but a retry's delay is a duration, which no clock makes longer."""
         if job.outcomes and job.not_before is not None:
-            self._review(job, now, not_before=min(job.not_before, now + _retry_delay(job)))
-        else:
-            self._review(job, now)
+            not_before = min(job.not_before, now + _retry_delay(job))
+            job = replace(job, phase=replace(job.phase, not_before=not_before))
+        self._review(job, now)
 
     @property
     def has_more_to_do(self) -> bool:
@@ -403,18 +433,26 @@ class BatchSystem:
         Chores go on for as long as `has_time` says.
         """
         self._now = now
-        self._dispatch_steps = _DISPATCH_STEPS if has_time() else 1
+        self._dispatch_steps = 1
+        if has_time():
+            self._dispatch_steps = _DISPATCH_STEPS
         self._add_due_chores(now)
         while self.chores and has_time():
             self.chores.take_turn()
             self._add_due_chores(now)
+        self._resume_parked(now)
+        if not self.draining:
+            self._dispatch_here(now)
+            self._dispatch_elsewhere(now)
+
+    def _resume_parked(self, now: float) -> None:
         for job in [self.jobs[job_id] for job_id in self.resuming]:
-            if min(self.job_table.demand(job)[0], self.resources.total[0]) > max(self.resources.free[0], 0):
+            cpus_needed = min(self.job_table.demand(job)[0], self.resources.total[0])
+            if cpus_needed > max(self.resources.free[0], 0):
                 break
             del self.resuming[job.id]
-            self._change(_in_state(job, _unpaused(job), job.wake_at or math.inf, now), Action.RESUME)
-        if not self.draining:
-            self._dispatch(now)
+            resumed = attempts.reviewed(job, now, is_held=False, is_parked=False, wake_at=job.wake_at)
+            self._change(resumed, Action.RESUME)
 
     def _add_due_chores(self, now: float) -> None:
         for owner in self.job_table.timers.owners_due(now):
@@ -444,21 +482,28 @@ class BatchSystem:
                 self._review(self.jobs[job_id], self._now)
             yield
 
-    def _dispatch(self, now: float) -> None:
+    def _dispatch_here(self, now: float) -> None:
         # Nothing new starts here ahead of a job that has already begun.
-        while not self.resuming and self._dispatch_steps > 0 and (ready := self.job_table.dispatcher.next_job(now)):
+        while not self.resuming and self._dispatch_steps > 0:
+            ready = self.job_table.dispatcher.next_job(now)
+            if ready is None:
+                return
             if not self._set_aside(ready, now):
-                self._launch(replace(ready, devices=self.resources.pick_gpus(ready.spec)), now)
+                self._launch(ready, Attempt(now, devices=self.resources.pick_gpus(ready.spec)))
+
+    def _dispatch_elsewhere(self, now: float) -> None:
         for run_queue in self.job_table.run_queues.values():
             while not run_queue.queue.is_local and self._dispatch_steps > 0 and run_queue.can_dispatch:
-                if self._set_aside(ready := self.jobs[run_queue.head()], now):
+                ready = self.jobs[run_queue.head()]
+                if self._set_aside(ready, now):
                     continue
-                answer = self._hosts.reserve(ready, run_queue.queue)
-                run_queue.busy = answer.reason if isinstance(answer, Busy) else None
-                if isinstance(answer, Busy):
+                host = self._hosts.reserve(ready, run_queue.queue)
+                if isinstance(host, Busy):
+                    run_queue.busy = host
                     break
+                run_queue.busy = None
                 self._dispatch_steps -= 1
-                self._launch(replace(ready, where=RemoteStatus(host=answer)), now)
+                self._launch(ready, Attempt(now, remote=RemoteStatus(host=host)))
 
     def _set_aside(self, job: Job, now: float) -> bool:
         """Whether a ready job turns out not to be: its requirements may no longer be met, or its timer may be late."""
@@ -473,10 +518,11 @@ class BatchSystem:
         self.job_table.user_shares.served(job.owner)  # or a million such jobs would keep the turn
         return True
 
-    def _launch(self, job: Job, now: float) -> None:
+    def _launch(self, job: Job, attempt: Attempt) -> None:
         self.job_table.user_shares.served(job.owner)
         self.job_table.dispatcher.queue_shares.served(job.queue)
-        self._change(replace(job, state=_unpaused(job), changed_at=now, started_at=now), Action.LAUNCH)
+        started = replace(job, phase=attempts.unpaused(attempt, job.wake_at), changed_at=attempt.started_at)
+        self._change(started, Action.LAUNCH)
 
     # The rules behind them
 
@@ -484,81 +530,112 @@ class BatchSystem:
         self.job_table.put(job)
         self.instructions.append((action, job))
 
-    def _review(self, job: Job, now: float, **changes: Any) -> None:
-        """Put an unfinished job into the state that its circumstances now call for."""
-        wanted = replace(job, **changes) if changes else job
+    def _review(self, job: Job, now: float, *, is_held: bool | None = None) -> None:
+        """Put an unfinished job into the state that its circumstances call for. By default its hold stays as it is."""
         if job.stop:
             return
+        if is_held is None:
+            is_held = job.held
         if job.spec.deadline is not None and job.spec.deadline <= now:
             self.stop(job.id, _DEADLINE_PASSED, now)
         elif job.state in STARTED:
-            self._review_started(wanted, now)
-        elif (placed := self._placed(wanted, now)) != job:
-            self.job_table.put(placed)
-
-    def _review_started(self, job: Job, now: float) -> None:
-        window_open, wake_at = self._window(job, now)
-        self.resuming.pop(job.id, None)
-        job, queue = suspension.clocked(job, now), self.queue(job.queue)
-        runs_out_at = suspension.runs_out_at(job, queue)
-        has_run_out = runs_out_at <= now
-        if has_run_out and not suspension.can_step_aside(job, queue):
-            self.stop(job.id, suspension.eviction(queue), now)
-            return
-        if not has_run_out:
-            wake_at = min(wake_at, runs_out_at)
-        if has_run_out or not window_open or job.state is State.PARKED:
-            state = State.PARKED
-            if window_open and not job.held:
-                self.resuming[job.id] = None
+            self._review_started(job, now, is_held)
         else:
-            state = _held(job) if job.held else _unpaused(job)
-        reviewed = _in_state(job, state, wake_at, now)
-        if (state in PAUSED) != (job.state in PAUSED):
-            self._change(reviewed, Action.PAUSE if state in PAUSED else Action.RESUME)
+            self._wait(job, now, is_held=is_held, not_before=job.not_before)
+
+    def _review_started(self, job: Job, now: float, is_held: bool) -> None:
+        self.resuming.pop(job.id, None)
+        queue = self.queue(job.queue)
+        is_open, wake_at = self._window(job, now)
+        suspension_ends_at = math.inf
+        if is_held:
+            suspension_ends_at = attempts.suspension_ends_at(job, queue, now)
+        must_step_aside = suspension_ends_at <= now
+        if must_step_aside and not attempts.can_step_aside(job, queue):
+            self.stop(job.id, attempts.eviction(queue), now)
+            return
+        if not must_step_aside:
+            wake_at = min(wake_at, suspension_ends_at)
+        # A parked job has lent its CPUs out, so it stays parked until `advance` finds it some.
+        is_parked = must_step_aside or not is_open or job.state is State.PARKED
+        if is_parked and is_open and not is_held:
+            self.resuming[job.id] = None
+        reviewed = attempts.reviewed(job, now, is_held=is_held, is_parked=is_parked, wake_at=_timer(wake_at))
+        if reviewed.state in PAUSED and job.state not in PAUSED:
+            self._change(reviewed, Action.PAUSE)
+        elif job.state in PAUSED and reviewed.state not in PAUSED:
+            self._change(reviewed, Action.RESUME)
         elif reviewed != self.jobs[job.id]:
             self.job_table.put(reviewed)
 
-    def _placed(self, job: Job, now: float) -> Job:
-        """The job in the waiting state that names its first obstacle."""
-        window_open, wake_at = self._window(job, now)
-        tally, obstacle = self.job_table.arrays.get(job.submission.id), None
-        if job.held:
-            state = State.HELD
-        elif job.submission.id in self.dependencies.unmet:
-            state = State.DEPENDENT
-        elif job.not_before is not None and job.not_before > now:
-            state, wake_at = State.TIMED, min(job.not_before, job.spec.deadline or math.inf)
-        elif not window_open:
-            state = State.TIMED
-        elif obstacle := self.too_large(job):
-            state = State.UNFIT
-        elif tally and not tally.has_room and job.state is not State.PENDING and job.state not in STARTED:
-            state = State.THROTTLED
-        elif job.owner in self.owner_obstacles:
-            state, obstacle = State.UNFIT, self.owner_obstacles[job.owner]
-        elif job.spec.requirements and (obstacle := self._hosts.obstacle(job, self.queue(job.queue))):
-            state, wake_at = State.UNFIT, min(wake_at, now + RECHECK_SECONDS + job.submission.count / 200)
-        else:
-            state = State.PENDING
-        return _in_state(replace(job, obstacle=obstacle), state, wake_at, now)
+    def _wait(self, job: Job, now: float, *, is_held: bool, not_before: float | None) -> None:
+        phase = self._waiting_phase(job, now, is_held=is_held, not_before=not_before)
+        if phase.state is not job.state:
+            self.job_table.put(replace(job, phase=phase, changed_at=now))
+            return
+        waiting = replace(job, phase=phase)
+        if waiting != self.jobs[job.id]:
+            self.job_table.put(waiting)
+
+    def _waiting_phase(self, job: Job, now: float, *, is_held: bool, not_before: float | None) -> WaitingPhase:
+        """The waiting state that names the job's first obstacle."""
+        is_open, changes_at = self._window(job, now)
+        wake_at = _timer(changes_at)
+        if is_held:
+            return Held(wake_at, not_before)
+        if job.submission.id in self.dependencies.unmet:
+            return Dependent(wake_at, not_before)
+        if not_before is not None and not_before > now:
+            return Timed(min(not_before, job.spec.deadline or math.inf), not_before)
+        if not is_open:
+            return Timed(wake_at, not_before)
+        too_large = self.too_large(job)
+        if too_large:
+            return Unfit(wake_at, not_before, obstacle=Cause(Code.REQUIREMENTS, private=too_large))
+        if job.owner in self.owner_obstacles:
+            return Unfit(wake_at, not_before, obstacle=Cause(Code.STORAGE, private=self.owner_obstacles[job.owner]))
+        if self._lacks_room_in_array(job):
+            return Throttled(wake_at, not_before)
+        unmet = job.spec.requirements and self._hosts.obstacle(job, self.queue(job.queue))
+        if unmet:
+            recheck_at = min(changes_at, now + RECHECK_SECONDS + job.submission.count / 200)
+            return Unfit(recheck_at, not_before, obstacle=Cause(Code.REQUIREMENTS, private=unmet))
+        return Pending(wake_at, not_before)
+
+    def _lacks_room_in_array(self, job: Job) -> bool:
+        tally = self.job_table.arrays.get(job.submission.id)
+        if tally is None or tally.has_room:
+            return False
+        has_its_room = job.state is State.PENDING or job.state in STARTED
+        return not has_its_room
 
     def too_large(self, job: Job) -> str | None:
-        """After a restart with fewer resources."""
-        return self.resources.never_fits(job.spec) if self.queue(job.queue).is_local else None
+        """Why the job can't run on this host, after a restart with fewer resources."""
+        if not self.queue(job.queue).is_local:
+            return None
+        return self.resources.never_fits(job.spec)
 
     def _window(self, job: Job, now: float) -> tuple[bool, float]:
         """Whether the job may run at this hour, and when that or its deadline next matters."""
         spec = job.spec
-        is_open, changes_at = window_state(spec.windows, self.zone_of(spec), now) if spec.windows else (True, math.inf)
-        return is_open, changes_at if spec.deadline is None else min(changes_at, spec.deadline)
+        is_open = True
+        changes_at = math.inf
+        if spec.windows:
+            is_open, changes_at = window_state(spec.windows, self.zone_of(spec), now)
+        if spec.deadline is not None:
+            changes_at = min(changes_at, spec.deadline)
+        return is_open, changes_at
 
     def zone_of(self, spec: JobSpec) -> ZoneInfo:
-        return time_zone(spec.time_zone) if spec.time_zone else self.zone
+        """The time zone of a job's windows."""
+        if spec.time_zone:
+            return time_zone(spec.time_zone)
+        return self.zone
 
-    def _finish(self, job: Job, now: float) -> None:
-        self.job_table.put(replace(job, changed_at=now, wake_at=None))
-        submission, succeeded = job.submission, job.state is State.SUCCEEDED
+    def _finish(self, job: Job, phase: FinishedPhase, now: float) -> None:
+        self.job_table.put(replace(job, phase=phase, changed_at=now))
+        submission = job.submission
+        succeeded = isinstance(phase, Succeeded)
         self._pass_on(self.dependencies.verdicts(job.id, False, succeeded))
         if not submission.spec.array:
             self.dependencies.drop(submission)
@@ -583,24 +660,24 @@ class BatchSystem:
 
     def _settle(self, verdict: Verdict) -> Steps:
         """Free or fail the jobs that follow a job or an array that has ended."""
-        doom = why_never_met(verdict.dependency, verdict.succeeded)
+        never_met = why_never_met(verdict.dependency, verdict.succeeded)
         for submission in chain.from_iterable(self._followers[verdict.key]):
             if submission.id not in self.dependencies.unmet:  # its jobs have ended meanwhile
                 yield
-            elif doom:
-                yield from self._fail_all(submission, doom)
+            elif never_met:
+                yield from self._fail_all(submission, never_met)
             elif self.dependencies.meet(submission, verdict.dependency):
                 yield from self._review_each(self._ids_made(submission))
             else:
                 yield
         del self._followers[verdict.key]
 
-    def _fail_all(self, submission: Submission, doom: str) -> Steps:
+    def _fail_all(self, submission: Submission, cause: Cause) -> Steps:
         arrival = self.arrivals.get(submission.id)
-        if arrival and not arrival.doom:
-            arrival.doom = doom
+        if arrival and not arrival.failure:
+            arrival.failure = cause
             self.chores.changed_memos[arrival.key] = arrival
-        stop = Stop(doom, State.FAILED)
+        stop = Stop(cause)
         for job_id in self._ids_made(submission):
             if job_id in self.jobs:
                 self.stop(job_id, stop, self._now)
@@ -628,15 +705,14 @@ def _retry_delay(job: Job) -> float:
     return min(first_delay * 2.0 ** min(len(job.outcomes) - 1, 64), max(first_delay, MAX_RETRY_SECONDS))
 
 
-def _held(job: Job) -> State:
-    return State.HELD_THERE if job.where and job.running_since is None else State.SUSPENDED
+def _stopped(cause: Cause | None, stop: Stop) -> FinishedPhase:
+    """How a job that was told to stop has finished. It may have failed by itself before the demand reached it."""
+    if cause and cause.code in CANCELLATIONS:
+        return Cancelled(cause, was_killed=stop.kill)
+    return Failed(cause)
 
 
-def _unpaused(job: Job) -> State:
-    return job.where.state if job.where else State.RUNNING
-
-
-def _in_state(job: Job, state: State, wake_at: float, now: float) -> Job:
-    if state is not job.state:
-        job = replace(job, state=state, changed_at=now, paused_seconds=job.paused_seconds_at(now))
-    return replace(job, wake_at=wake_at if wake_at < math.inf else None)
+def _timer(moment: float) -> float | None:
+    if moment == math.inf:
+        return None
+    return moment

@@ -15,6 +15,7 @@ from jsim_provider.cli.printing import ServerLostError, printable, warn
 from jsim_provider.client import Client, Job, NoServerError, Submitted
 from jsim_provider.client.jobs import FINISHED
 from jsim_provider.errors import RefusedError
+from jsim_provider.formats.status_codes import Code
 
 if TYPE_CHECKING:
     from jsim_provider.cli.patience import PatientClient
@@ -164,7 +165,7 @@ def _follow_each(client: "PatientClient", job_ids: list[str]) -> Iterator[int]:
 
 def exit_code_of(job: Job) -> int:
     """As a shell would give it."""
-    code_says_all = job.state == "succeeded" or job.status == f"Exited with code {job.exit_code}"
+    code_says_all = job.status_code in (Code.COMPLETED, Code.EXIT_CODE)
     if job.leftovers or not code_says_all:
         click.echo(f"jsim: job {job.id}: {printable(job.status)}", err=True)
     if job.state == "succeeded":

@@ -9,10 +9,11 @@ from jsim_provider.cli.patience import Patience
 from jsim_provider.cli.printing import printable
 from jsim_provider.client import Client, Job
 from jsim_provider.errors import JsimError
+from jsim_provider.formats.status_codes import Code
 
 _FIRST_LOOK_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 15.0
-# Of the statuses of a pending job, those that no other job's end will change.
-_STANDSTILLS = ("is draining", "is disabled", "can be reached", "is missing")
+# Of a pending job's reasons to wait, those that no other job's end will change.
+_STANDSTILLS = (Code.DRAINING, Code.QUEUE_DISABLED, Code.BACKEND_UNAVAILABLE)
 
 
 def explain_a_long_wait(patience: Patience, job_id: str) -> None:
@@ -34,4 +35,4 @@ def _watch(patience: Patience, job_id: str) -> None:
 
 
 def _is_at_a_standstill(job: Job) -> bool:
-    return job.state != "pending" or any(words in job.status for words in _STANDSTILLS)
+    return job.state != "pending" or job.status_code in _STANDSTILLS

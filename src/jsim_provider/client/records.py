@@ -53,6 +53,7 @@ class Job(NamedTuple):
     stdout_file: str | None
     stderr_file: str | None
     leftovers: str | None  # the sentence of its status that says which processes had to be ended
+    status_code: str  # what `status` says, for programs
 
     @property
     def is_finished(self) -> bool:

@@ -5,9 +5,11 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.expansion import job_spec
 from jsim_provider.batch.job import Job, Outcome, Submission
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.batch.states import Cancelled, Failed, Phase, Started, Unfit
 from jsim_provider.errors import DeniedError
 from jsim_provider.host.unix_users import own_name
 from jsim_provider.options.declaration import Audience
@@ -101,13 +103,26 @@ def public_spec(spec: JobSpec) -> JobSpec:
     return JobSpec(**{name: getattr(spec, name) for name in _PUBLIC_FIELDS})
 
 
-def public_cause(cause: str | None) -> str | None:
-    """In a cause, what follows the first colon may name the owner's files."""
-    return cause and cause.partition(": ")[0]
+def public_cause(cause: Cause | None) -> Cause | None:
+    """The cause, if there is one, as those see it who may not manage its job."""
+    if cause is None:
+        return None
+    return cause.without_private_part()
 
 
 def _public_outcome(outcome: Outcome) -> Outcome:
     return replace(outcome, cause=public_cause(outcome.cause), leftovers=public_cause(outcome.leftovers))
+
+
+def _public_phase(phase: Phase) -> Phase:
+    if isinstance(phase, Unfit):
+        return replace(phase, obstacle=phase.obstacle.without_private_part())
+    if isinstance(phase, (Failed, Cancelled)):
+        return replace(phase, cause=public_cause(phase.cause))
+    if isinstance(phase, Started) and phase.attempt.stop:
+        stop = replace(phase.attempt.stop, cause=phase.attempt.stop.cause.without_private_part())
+        return replace(phase, attempt=replace(phase.attempt, stop=stop))
+    return phase
 
 
 @lru_cache(maxsize=16)  # the jobs of an array, which are listed together, share one
@@ -123,7 +138,6 @@ def as_seen_by(caller: Caller, job: Job) -> Job:
     return replace(
         job,
         submission=_withheld(whole, job.array_index if whole.spec.sweep else None),
-        cause=public_cause(job.cause),
-        obstacle=job.obstacle and "only its owner may see them",
+        phase=_public_phase(job.phase),
         outcomes=tuple(map(_public_outcome, job.outcomes)),
     )

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.chores import arrival_key
 from jsim_provider.batch.job import STARTED, WAITING, Job, Stop, Submission
 from jsim_provider.batch.notation import Target
@@ -15,6 +16,7 @@ from jsim_provider.engine.files import JobFiles
 from jsim_provider.engine.pace import SHARE, Turn, rest
 from jsim_provider.engine.waiting import Waiting
 from jsim_provider.errors import RefusedError
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.findings import once_known
 
 _KILL_SECONDS = 60
@@ -89,7 +91,9 @@ class Control:
 
     async def cancel(self, caller: Caller, target: Target, kill: bool = False) -> Affected:
         """TERM, then KILL after the grace period; or KILL at once. It does not wait for the processes to end."""
-        stop = Stop(f"{'Killed' if kill else 'Cancelled'} by {caller.name}", kill=kill)
+        stop = Stop(Cause(Code.CANCELLED, (caller.name,)))
+        if kill:
+            stop = Stop(Cause(Code.KILLED, (caller.name,)), kill=True)
         verb = "kill" if kill else "cancel"
         return await self._apply(caller, target, verb, _UNFINISHED, lambda job, now: self._system.stop(job, stop, now))
 
@@ -193,7 +197,7 @@ class Control:
             raise RefusedError(f"Can't delete {target}: job {started[0]} is running; cancel it first")
         self._core.journal.require_writable()
         self._core.journal.audit(caller.name, "delete", str(target))
-        stop = Stop(f"Deleted by {caller.name}", kill=target.whole_array)  # one of its jobs may start meanwhile
+        stop = Stop(Cause(Code.DELETED, (caller.name,)), kill=target.whole_array)  # a job of it may start meanwhile
         await self._in_shares(unfinished[::-1], _UNFINISHED, lambda job, now: self._system.stop(job, stop, now))
         if self._system.is_unfinished(Dependency(target.id, target.whole_array)):
             if (await self._waiting.for_targets([target], _KILL_SECONDS)).unfinished:

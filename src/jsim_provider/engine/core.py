@@ -11,6 +11,7 @@ from functools import partial
 
 from jsim_provider.backends.protocol import Backend
 from jsim_provider.batch.calendar import time_zone
+from jsim_provider.batch.causes import failure
 from jsim_provider.batch.chores import Arrival
 from jsim_provider.batch.job import PAUSED, STARTED, Job, Outcome, RemoteStatus, array_name
 from jsim_provider.batch.job_table import Change
@@ -26,6 +27,7 @@ from jsim_provider.engine.memos import Memos
 from jsim_provider.engine.pace import SHARE, Turn
 from jsim_provider.engine.restoration import account_for_jobs
 from jsim_provider.errors import RefusedError
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.clock import Clock, Timer
 from jsim_provider.state_folder import StateFolder
 from jsim_provider.store.database import StoreError
@@ -240,7 +242,7 @@ class Core:
     def _launch(self, job: Job) -> None:
         if problem := self.backends.launch(job, self.system.queue(job.queue)):
             now = self.clock.now()
-            self.ended(job, Outcome(now, now, cause=f"Could not start: {problem}"))
+            self.ended(job, Outcome(now, now, cause=failure(Code.START_FAILED, problem)))
 
     def is_current(self, job: Job) -> bool:
         """Whether this attempt is still the job's started one."""

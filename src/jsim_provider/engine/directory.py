@@ -7,10 +7,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from jsim_provider.backends.protocol import Usage
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import FINISHED, STARTED, Job, State, Submission, array_name
 from jsim_provider.batch.job_table import BLOCK, Change
-from jsim_provider.batch.reasons import CIRCUMSTANTIAL, circumstances, explain
-from jsim_provider.engine.access import Caller, Withheld, as_seen_by, public_cause
+from jsim_provider.batch.reasons import CIRCUMSTANTIAL, circumstances, explain, status_in_words
+from jsim_provider.engine.access import Caller, Withheld, as_seen_by
 from jsim_provider.engine.core import Core
 from jsim_provider.errors import NotFoundError
 from jsim_provider.store.store import json_list
@@ -156,13 +157,19 @@ class Directory:
         job = self.lookup(job_id)
         return job and as_seen_by(caller, job)
 
+    def cause(self, job: Job) -> Cause:
+        """Why the job stands where it does, with no more of the private part than the job as it was given has."""
+        if job.state is State.RUNNING and not job.stop and job.id in self._system.jobs:
+            activity = self._core.backend_of(job).activity(job)
+            if activity and isinstance(job.submission, Withheld):
+                return activity.without_private_part()
+            if activity:
+                return activity
+        return explain(job, self._system)
+
     def explain(self, job: Job) -> str:
-        if job.started_at is None:
-            return explain(job, self._system)
-        is_active = job.state is State.RUNNING and not job.stop and job.id in self._system.jobs
-        activity = self._core.backend_of(job).activity(job) if is_active else None
-        words = activity or explain(job, self._system)
-        return public_cause(words) or words if activity and isinstance(job.submission, Withheld) else words
+        """The job's status, for people."""
+        return status_in_words(job, self.cause(job))
 
     def position(self, job: Job) -> int:
         return self._system.job_table.position(job.id)

@@ -14,27 +14,27 @@ from msgspec.structs import replace
 from jsim_provider.backends.local.confinement import image_folder
 from jsim_provider.backends.local.script_copies import ScriptCopies
 from jsim_provider.backends.protocol import Order
+from jsim_provider.batch.causes import Cause, failure
 from jsim_provider.batch.features import is_staged
 from jsim_provider.batch.job import FINISHED, Job
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.batch.states import Failed
 from jsim_provider.batch.transfers import StagedFile, scheme_of
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.delegation import as_child
 from jsim_provider.engine.directory import Directory
 from jsim_provider.engine.shared_uploads import SharedUploads
-from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError
+from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError, described
 from jsim_provider.formats.kept_files import KeptFile
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.files import explained
 from jsim_provider.host.unix_users import unix_user
 from jsim_provider.staging import listing
-from jsim_provider.staging.backend import failure_cause
-from jsim_provider.staging.staging import STAGE_OUT_FAILED, upload_key
+from jsim_provider.staging.staging import upload_key
 from jsim_provider.staging.uploads import UNCLAIMED_SECONDS
 
 logger = logging.getLogger(__name__)
-
-_DELIVERED = "Its files were delivered by a later stage-out"
 
 
 class JobFiles:
@@ -128,7 +128,7 @@ class JobFiles:
         try:
             await self._staging.stage_out(Order(job, spec, self._core.system.queue(job.queue)))
         except (JsimError, OSError) as error:
-            raise RefusedError(failure_cause(STAGE_OUT_FAILED, error)) from None
+            raise RefusedError(str(failure(Code.STAGE_OUT_FAILED, described(error)))) from None
         finally:
             self._retrying.remove(job_id)
         self._note_delivery(job_id)
@@ -137,8 +137,8 @@ class JobFiles:
     def _note_delivery(self, job_id: int) -> None:
         """Its state stays, for the jobs that depend on it have acted on that."""
         job = self._directory.lookup(job_id)  # it may have been deleted meanwhile
-        if job and job.cause and STAGE_OUT_FAILED in job.cause and not job.cause.startswith(_DELIVERED):
-            delivered = replace(job, cause=f"{_DELIVERED}. Before that: {job.cause}")
+        if job and job.cause and job.cause.code is Code.STAGE_OUT_FAILED:
+            delivered = replace(job, phase=Failed(Cause(Code.DELIVERED_LATER, earlier=job.cause)))
             self._core.system.job_table.changes.append((job, delivered))
 
     async def _send(self, caller: Caller, job: Job, spec: JobSpec, name: str, target: str | None) -> None:
@@ -161,7 +161,7 @@ class JobFiles:
         try:
             await self._staging.send(Order(job, one, queue))
         except (JsimError, OSError) as error:
-            raise RefusedError(failure_cause(STAGE_OUT_FAILED, error)) from None
+            raise RefusedError(str(failure(Code.STAGE_OUT_FAILED, described(error)))) from None
 
     def _audit(self, caller: Caller, job: Job) -> None:
         self._core.journal.require_writable()

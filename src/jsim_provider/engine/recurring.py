@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from jsim_provider.batch.calendar import format_time, time_zone
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.queue import check_name
 from jsim_provider.batch.recurrence import Recurrence
@@ -25,6 +26,7 @@ from jsim_provider.errors import (
     NotFoundError,
     RefusedError,
 )
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.findings import once_known
 from jsim_provider.options.limits import LATEST_TIME
 
@@ -186,6 +188,7 @@ class Recurring:
         last, is_unfinished = recurrence.last_submission or 0, self._core.system.is_unfinished
         busy = is_unfinished(Dependency(last)) or is_unfinished(Dependency(last, whole_array=True))
         submission, obstacle = None, recurrence.why_skipped(now, self._core.started_at, busy)
+        refusal = None
         if obstacle is None and not self._accounts.may_submit(recurrence.owner):
             obstacle = "its owner may no longer submit jobs"
         if obstacle is None:
@@ -197,8 +200,11 @@ class Recurring:
                 origin = f"Recurring job {recurrence.name}"
                 submission = self._submitter.enter(recurrence.owner, spec, origin, recurrence.id).id
             except JsimError as error:
-                obstacle = f"it was refused: {error}"
-        note = obstacle and f"The run of {format_time(due, time_zone(recurrence.time_zone))} was skipped, as {obstacle}"
+                obstacle = "it was refused"
+                refusal = str(error)
+        note = None
+        if obstacle:
+            note = Cause(Code.RUN_SKIPPED, (format_time(due, time_zone(recurrence.time_zone)), obstacle), refusal)
         self._put(recurrence.after_occurrence(now, submission, note))
 
 

@@ -1,14 +1,14 @@
 """Accounting for the jobs of a store that was restored, before any backend hears of them."""
 
-from msgspec.structs import replace
-
 from jsim_provider.backends.local.runner_folder import recorded_attempts
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import STARTED, Job, Outcome, State, Stop
 from jsim_provider.batch.system import BatchSystem
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.state_folder import StateFolder
 from jsim_provider.store.lineage import Restoration
 
-_UNKNOWN = "Its result is unknown, because the store was restored from a time before it ended"
+_UNKNOWN = Cause(Code.RESULT_UNKNOWN, ("the store was restored from a time before it ended",))
 
 
 def account_for_jobs(system: BatchSystem, folder: StateFolder, restoration: Restoration, now: float) -> None:
@@ -18,9 +18,9 @@ def account_for_jobs(system: BatchSystem, folder: StateFolder, restoration: Rest
         if job is None or job.state in STARTED or attempt <= job.attempt:
             continue
         if job.state is State.PENDING:
-            system.job_table.put(replace(job, state=State.RUNNING, changed_at=now, started_at=now))
+            system.presume_started(job_id, now)
         else:
-            system.stop(job_id, Stop(_UNKNOWN, State.FAILED), now)
+            system.stop(job_id, Stop(_UNKNOWN), now)
     for job in [job for job in system.jobs.values() if job.state in STARTED]:
         if restoration.is_copy or not _can_be_found(job, system):
             system.ended(job.id, Outcome(job.started_at or now, now, cause=_UNKNOWN), now)

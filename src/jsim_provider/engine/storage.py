@@ -12,12 +12,14 @@ import time
 from collections import defaultdict
 from functools import partial
 
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.features import has_sandbox
-from jsim_provider.batch.job import STARTED, Job, State, Stop
+from jsim_provider.batch.job import STARTED, Job, Stop
 from jsim_provider.batch.job_table import Change
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.measuring import Measurer
 from jsim_provider.errors import JsimError
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.formats.units import format_size
 from jsim_provider.staging.staging import upload_key
 from jsim_provider.store.store import json_list
@@ -188,6 +190,6 @@ class Storage:
                 # One that has filled the disk between two looks can't grow any further.
                 self._sizes_at_bound[job.id] = earlier.get(job.id, min(sizes[job.id], self._bound))
                 if sizes[job.id] - self._sizes_at_bound[job.id] > _GRACE_BYTES:
-                    stop = Stop(f"Exceeded {self._describe_bound()}", State.FAILED, kill=True)
+                    stop = Stop(Cause(Code.STORAGE_LIMIT, (self._describe_bound(),)), kill=True)
                     system.stop(job.id, stop, self._core.clock.now())
                     self._core.journal.schedule()

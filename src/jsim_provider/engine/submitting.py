@@ -7,6 +7,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from jsim_provider.backends.attempt import disk_reserve
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.chores import Arrival, arrival_key
 from jsim_provider.batch.dependencies import describe_target, why_never_met
 from jsim_provider.batch.expansion import client_files
@@ -21,6 +22,7 @@ from jsim_provider.engine.descriptions import Descriptions
 from jsim_provider.engine.directory import Directory
 from jsim_provider.engine.pace import Turn, rest
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError, RefusedError
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.disk import reserve_for_output, spare_bytes
 from jsim_provider.host.findings import NotYetKnownError, once_known
 from jsim_provider.store.database import StoreError
@@ -126,10 +128,10 @@ class Submitter:
             queue = core.system.admit(spec, core.clock.now())  # an occurrence can't wait, and its launch checks again
         if recurrence is None:
             core.backends.check_variables(spec, queue)
-        dooms = [self._doom(each) for each in spec.after if not core.system.is_unfinished(each)]
+        failures = [self._why_never_met(each) for each in spec.after if not core.system.is_unfinished(each)]
         self._draw_file_tag()
         submission = Submission(self._next_id, owner, core.clock.now(), spec, origin, recurrence)
-        core.system.submit(submission, queue, next(filter(None, dooms), None))
+        core.system.submit(submission, queue, next(filter(None, failures), None))
         self._next_id += submission.count
         core.journal.transaction.submissions[submission.id] = submission
         core.journal.audit(
@@ -163,7 +165,7 @@ class Submitter:
             return range(first, first + count)
         return None
 
-    def _doom(self, dependency: Dependency) -> str | None:
+    def _why_never_met(self, dependency: Dependency) -> Cause | None:
         if dependency.whole_array and (array := self._directory.array(dependency.target)):
             return why_never_met(dependency, not array.failed)
         if not dependency.whole_array and (job := self._directory.lookup(dependency.target)):
@@ -176,7 +178,7 @@ class Submitter:
         system, transaction = core.system, core.journal.transaction
         made = system.abandon(submission)
         for job_id in filter(system.jobs.__contains__, made):
-            system.stop(job_id, Stop("It could not be saved"), now)
+            system.stop(job_id, Stop(Cause(Code.NOT_SAVED)), now)
             if job_id in system.jobs and system.jobs[job_id].state in STARTED:
                 core.never_started(system.jobs[job_id])
         core.record_changes()

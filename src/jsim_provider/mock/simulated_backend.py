@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from jsim_provider.backends.attempt import limits_of
 from jsim_provider.backends.protocol import Backend, BackendContext, Order, Usage
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import Job, Outcome, RemoteStatus, State
 from jsim_provider.batch.queue import Queue
 from jsim_provider.host.clock import Clock, Timer
@@ -23,7 +24,7 @@ class _Ending(NamedTuple):
     after_seconds: float  # of running, without pauses
     exit_code: int | None = None
     signal: int | None = None
-    cause: str | None = None
+    cause: Cause | None = None
 
 
 def _ending_of(order: Order, behaviour: Behaviour) -> _Ending:

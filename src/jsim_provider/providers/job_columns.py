@@ -6,9 +6,13 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+import msgspec
+
 from jsim_provider.batch import notation
+from jsim_provider.batch.causes import EndingRecord
 from jsim_provider.batch.job import FINISHED, Job, State, array_name
-from jsim_provider.batch.reasons import describe_ending
+from jsim_provider.batch.reasons import ending_of
+from jsim_provider.batch.states import Cancelled
 from jsim_provider.engine.access import Withheld
 from jsim_provider.engine.engine import Engine
 from jsim_provider.engine.host_names import HostNames
@@ -68,15 +72,15 @@ HEALTH_COLUMNS = {
 
 
 def _operating_status(job: Job) -> int:
-    if job.stop and job.state not in FINISHED:
+    if job.stop:
         return Operating.STOPPING
     return OPERATING[job.state]
 
 
 def _job_state(job: Job) -> int:
-    if job.stop and job.state not in FINISHED:
+    if job.stop:
         return _SHUTTING_DOWN
-    if job.stop and job.stop.kill and job.state is State.CANCELLED:
+    if isinstance(job.phase, Cancelled) and job.phase.was_killed:
         return _KILLED
     return SHOWN[job.state].job_state
 
@@ -135,6 +139,29 @@ def _execution_host(host_names: HostNames, job: Job) -> str | None:
     return outcome.host or None
 
 
+def _error_description(job: Job) -> str | None:
+    if job.state in _UNSUCCESSFUL:
+        return str(ending_of(job))
+    return None
+
+
+def _leftovers(job: Job) -> str | None:
+    if job.state in FINISHED and job.outcomes and job.outcomes[-1].leftovers:
+        return str(job.outcomes[-1].leftovers)
+    return None
+
+
+def _ending_record(job: Job) -> str | None:
+    if job.state not in FINISHED:
+        return None
+    record = EndingRecord(job.cause)
+    if job.outcomes:
+        record = EndingRecord(job.cause, job.outcomes[-1].leftovers, job.outcomes[-1].is_output_cut)
+    if record == EndingRecord():
+        return None
+    return msgspec.json.encode(record).decode()
+
+
 def _of_result(field: str) -> Callable[[Job], Any]:
     read = attrgetter(field)
     return lambda job: read(job.outcomes[-1]) if job.outcomes and job.state in FINISHED else None
@@ -160,7 +187,9 @@ def job_columns(engine: Engine) -> Mapping[str, Any]:
         **HEALTH_COLUMNS,
         "OperatingStatus": _operating_status,
         "JobStatus": jobs.explain,
-        "ErrorDescription": lambda job: describe_ending(job) if job.state in _UNSUCCESSFUL else None,
+        "StatusCode": lambda job: jobs.cause(job).code.value,
+        "ErrorDescription": _error_description,
+        "EndingRecord": _ending_record,
         "SchedulingInformation": _scheduling_information,
         "TimeSubmitted": attrgetter("submission.submitted_at"),
         "ScheduledStartTime": attrgetter("submission.spec.start_at"),
@@ -183,7 +212,7 @@ def job_columns(engine: Engine) -> Mapping[str, Any]:
         "BackendJobID": lambda job: job.where and job.where.foreign_id,
         "StdoutFile": lambda job: output_files(engine.core, job)[0],
         "StderrFile": lambda job: output_files(engine.core, job)[1],
-        "Leftovers": _of_result("leftovers"),
+        "Leftovers": _leftovers,
         "Attempts": attrgetter("attempt"),
         "ArrayID": lambda job: array_name(job.submission.id) if job.submission.spec.array else None,
         "ArrayIndex": attrgetter("array_index"),

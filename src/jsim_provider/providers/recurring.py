@@ -90,7 +90,7 @@ class RecurringJobProvider(EngineProvider[Recurrence]):
             "RunCount": attrgetter("runs"),
             "NextRunTimes": lambda recurrence: self.engine.recurring.next_times(recurrence, _NEXT_TIMES_SHOWN),
             "LastJobID": lambda recurrence: recurrence.last_submission and str(recurrence.last_submission),
-            "LastSkipReason": attrgetter("note"),
+            "LastSkipReason": lambda recurrence: recurrence.note and str(recurrence.note),
         }
 
     def rows(self, request: Request) -> Iterable[Recurrence]:

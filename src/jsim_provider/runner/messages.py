@@ -9,12 +9,25 @@ import os
 from collections.abc import Iterator
 from typing import Any, NotRequired, TypedDict
 
+from jsim_provider.formats.status_codes import Code
+
 _MARSHAL_VERSION = 4
 # The file has its size from the start, so that a full disk can't keep a result from being written.
 RECORD_SIZE = 4096
 RECORDS_A_RUNNER = 16  # each stays until its result is in the store, and the runner need not wait for that
 MARKER_VARIABLE = b"JSIM_LAUNCH_ID"
 THROUGH_SHELL = (b"/bin/sh", b"-c", b'exec "$0" "$@"')  # for a script without `#!`, as execvp(3) does
+MAX_PROBLEM_LENGTH = 700  # keeps the record within its size, at four bytes a character
+
+# The fields of a `batch.causes.Cause`. A runner passes on those that it was given without reading them.
+PlainCause = tuple[Any, ...]
+
+
+def plain_cause(code: Code, *public: str, private: str | None = None) -> PlainCause:
+    """A cause that arises in the runner."""
+    if private is not None:
+        private = private[:MAX_PROBLEM_LENGTH].encode(errors="replace").decode()
+    return code.value, public, private
 
 
 class Interaction(TypedDict):
@@ -65,10 +78,10 @@ class Launch(TypedDict):
     redirections: dict[int, bytes]  # files for descriptors 0, 1 and 2
     appends: bool  # to those files, in place of emptying them first
     output: list[str]
-    wall: tuple[float, str] | None  # each limit comes with the cause to report
-    cpu: tuple[float, str] | None
-    memory: tuple[int, str] | None
-    max_output: tuple[int, str]  # bytes, of both streams together
+    wall: tuple[float, PlainCause] | None  # each limit comes with the cause to report
+    cpu: tuple[float, PlainCause] | None
+    memory: tuple[int, PlainCause] | None
+    max_output: tuple[int, PlainCause]  # bytes, of both streams together
     disk_reserve: int  # the bytes that output must leave free
     warning: tuple[int, float] | None  # a signal, and the wall seconds at which to send it
     grace: float
@@ -88,7 +101,7 @@ class Record(TypedDict):
     peak_memory: int | None
     leader: NotRequired[tuple[int, int]]  # process ID and start time
     cgroups: NotRequired[list[str]]
-    checkpoint: NotRequired[str]  # the latest news of them
+    checkpoint_news: NotRequired[tuple[str, str | None]]  # the latest, and its private part
     is_stalled: NotRequired[bool]  # its output waits for room on the disk
     outcome: NotRequired[tuple[Any, ...]]  # the fields of an Outcome
 

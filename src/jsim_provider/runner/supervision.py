@@ -10,10 +10,11 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.runner import inheritance, process_tree
 from jsim_provider.runner.capture import Capture, drain
 from jsim_provider.runner.leftovers import COPIER_NAME, describe_leftovers
-from jsim_provider.runner.messages import MARKER_VARIABLE, THROUGH_SHELL, Launch, Record
+from jsim_provider.runner.messages import MARKER_VARIABLE, THROUGH_SHELL, Launch, PlainCause, Record, plain_cause
 
 if TYPE_CHECKING:
     from jsim_provider.runner.interactive.daemon import Daemon
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 _FIRST_SAMPLE_SECONDS = 0.02
 _KILL_AGAIN_SECONDS = 0.05
 _WRITE_AGAIN_SECONDS = 1.0
-MAX_CAUSE_LENGTH = 700  # keeps the record within its size, at four bytes a character
+
 _PREPARATIONS = ("identity", "limits", "job_limits", "redirections", "interaction", "confinement", "checkpoints")
 _CORES = os.cpu_count() or 1
 
@@ -56,15 +57,15 @@ class Supervision:
         owner = launch["identity"][:2] if launch["identity"] else None
         self.captures = [Capture(path, owner, launch["disk_reserve"]) for path in launch["output"]]
         self._status: int | None = None
-        self._cause: str | None = None
-        self._stop_cause: str | None = None  # also of a stop that came after the program had ended
+        self._cause: PlainCause | None = None
+        self._stop_cause: PlainCause | None = None  # also of a stop that came after the program had ended
         self._warning = launch["warning"]
         self._has_flooded = False
         self._began = time.monotonic()  # moves forward by each pause
         self._paused_at: float | None = None
         self._kill_at = self._write_again_at = math.inf
         self._lingers_until: float | None = None  # in wall seconds, once the program has left processes behind
-        self._leftovers: str | None = None
+        self._leftovers: PlainCause | None = None
         self._sample_at = self._began + _FIRST_SAMPLE_SECONDS
         self._sampled_cpu = 0.0
         self._largest_resident = 0
@@ -117,7 +118,7 @@ class Supervision:
                     capture.close_job_end()
             if self._daemon:
                 self._daemon.close()
-        self._cause = f"Could not start: {problem}"[:MAX_CAUSE_LENGTH]
+        self._cause = plain_cause(Code.START_FAILED, private=problem)
         return None
 
     def _execute(self, argv: list[bytes]) -> int:
@@ -186,7 +187,7 @@ class Supervision:
             self._paused_at = None
         process_tree.thaw(os.getpid())
 
-    def stop(self, cause: str | None, kill: bool = False) -> None:
+    def stop(self, cause: PlainCause | None, kill: bool = False) -> None:
         """TERM, then KILL after the grace period."""
         self.reap()  # a job that has already ended keeps its own result
         if self._status is None and self._cause is None:
@@ -200,7 +201,7 @@ class Supervision:
             capture.reserve = reserve
 
     def retire(self) -> None:
-        self.stop("Its runner was told to terminate")
+        self.stop(plain_cause(Code.ENDED_BY_BACKEND, "Its runner was told to terminate"))
 
     def _linger(self) -> None:
         """What the program has left, such as a `tee` with output still to write, gets time to finish by itself."""

@@ -9,7 +9,7 @@ from msgspec import Struct
 from jsim_provider.batch.job import FINISHED, Job, State
 from jsim_provider.batch.job_table import Change
 from jsim_provider.batch.notation import Target
-from jsim_provider.batch.reasons import describe_ending
+from jsim_provider.batch.reasons import ending_of
 from jsim_provider.batch.spec import Dependency
 from jsim_provider.engine.access import Caller, as_seen_by
 from jsim_provider.engine.delivery.channel import Channel
@@ -33,7 +33,7 @@ class Subscription(Struct, frozen=True):
 def _news(viewer: Caller, before: Job | None, job: Job) -> list[Any]:
     ending = None
     if job.state in FINISHED:
-        ending = job.outcomes[-1].exit_code if job.outcomes else None, describe_ending(as_seen_by(viewer, job))
+        ending = job.outcomes[-1].exit_code if job.outcomes else None, str(ending_of(as_seen_by(viewer, job)))
     return [job.id, before and before.state, job.state, job.changed_at, ending]
 
 

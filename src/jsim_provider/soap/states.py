@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from jsim_provider.batch.job import FINISHED, TRANSITIONS, WAITING, State
+from jsim_provider.batch.job import FINISHED, WAITING, State
 from jsim_provider.batch.queue import Queue
+from jsim_provider.batch.states import MOVES
 from jsim_provider.providers.job_columns import SHOWN
 from jsim_provider.soap.writing import SERVICE, fields
 
@@ -37,7 +38,7 @@ def describe_states(queue: Queue) -> Iterator[str]:
     for name, meaning in _MEANINGS.items():
         members = sorted(state for state in possible if _NAMES[state] == name)
         uri = URIS[members[0]]
-        following = {URIS[after] for state in members for after in TRANSITIONS[state] & possible} - {uri}
+        following = {URIS[after] for state in members for after in MOVES[state] & possible} - {uri}
         head = fields(uri=uri, meaning=meaning, initial=not WAITING.isdisjoint(members), final=not following)
         details = (fields(detail=word) for word in dict.fromkeys(SHOWN[state].state for state in members))
         yield f"<state>{head}{''.join(details)}{''.join(fields(next=each) for each in sorted(following))}</state>"

@@ -19,18 +19,19 @@ from msgspec.structs import replace
 from jsim_provider.backends.local.confinement import has_checkpoint
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.backends.tasks import start_task
+from jsim_provider.batch.causes import Cause, failure
 from jsim_provider.batch.features import is_staged
 from jsim_provider.batch.job import PAUSED, Job, Outcome, RemoteStatus, Stop
 from jsim_provider.batch.queue import Queue
-from jsim_provider.batch.reasons import describe_outcome
+from jsim_provider.batch.reasons import ending_of_attempt
 from jsim_provider.batch.transfers import SCHEMES
 from jsim_provider.errors import JsimError, described
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.files import JobFolders
 from jsim_provider.staging.as_owner import NoWorkerError
-from jsim_provider.staging.staging import STAGE_IN_FAILED, STAGE_OUT_FAILED, Staging
+from jsim_provider.staging.staging import Staging
 
 FEATURES = frozenset({"staging", "FileSweep", *(f"transfer:{scheme}" for scheme in SCHEMES)})
-_MAX_CAUSE_LENGTH = 2000
 _FIRST_PAUSE_SECONDS = 0.5
 _LONGEST_PAUSE_SECONDS = 15
 
@@ -41,7 +42,7 @@ class _Attempt:
     stop: Stop | None = None
     is_with_backend: bool = False
     outcome: Outcome | None = None  # the backend's
-    activity: str | None = None
+    activity: Cause | None = None
     transfer: asyncio.Task[Any] | None = None  # the one that a stop interrupts
     may_start: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -127,7 +128,7 @@ class StagedBackend:
             return Usage(attempt.outcome.cpu_milliseconds, attempt.outcome.peak_memory) if attempt.outcome else Usage()
         return self.inner.usage(job)
 
-    def activity(self, job: Job) -> str | None:
+    def activity(self, job: Job) -> Cause | None:
         attempt = self._staging_now(job)
         return attempt.activity if attempt else self.inner.activity(job)
 
@@ -181,11 +182,11 @@ class StagedBackend:
         """None if the job was stopped."""
 
         def report(words: str) -> None:
-            attempt.activity = f"{doing}: {words}"
+            attempt.activity = Cause(Code.STAGING, (doing,), words)
 
         if attempt.stop:
             return None
-        attempt.activity = doing
+        attempt.activity = Cause(Code.STAGING, (doing,))
         attempt.transfer = asyncio.create_task(
             _once_workers_start(attempt, doing, partial(action, attempt.order, report))
         )
@@ -199,7 +200,9 @@ class StagedBackend:
             attempt.transfer = None
 
     async def _begin(self, attempt: _Attempt) -> None:
-        job, began, failure = attempt.order.job, time.time(), STAGE_IN_FAILED
+        job = attempt.order.job
+        began = time.time()
+        code_of_failure = Code.STAGE_IN_FAILED
         try:
             if job.outcomes and (last := job.outcomes[-1]).exit_code == 0 and is_undelivered(last):
                 # The program did its work, so a retry only delivers it.
@@ -215,11 +218,14 @@ class StagedBackend:
                 return self._engine.ended(job, Outcome(began, time.time(), cause=attempt.stop.cause))
             if not attempt.order.spec.executable:
                 return await self._finish(attempt, Outcome(began, time.time(), exit_code=0))
-            failure, attempt.is_with_backend = "Could not start", True
+            code_of_failure = Code.START_FAILED
+            attempt.is_with_backend = True
             self.inner.launch(_placed(attempt.order, places))
             return self._engine.output_written(job)  # so that whoever waits for output asks the backend
         except Exception as error:  # whatever it is, the job must not stay running for ever
-            return self._engine.ended(job, Outcome(began, time.time(), cause=failure_cause(failure, error)))
+            return self._engine.ended(
+                job, Outcome(began, time.time(), cause=failure(code_of_failure, described(error)))
+            )
 
     def _carry_output_over(self, job: Job) -> None:
         for stream in STREAMS:
@@ -237,9 +243,9 @@ class StagedBackend:
             else:
                 await _once_workers_start(attempt, "Tidying up", partial(self._staging.tidy, attempt.order))
         except Exception as error:
-            cause = failure_cause(STAGE_OUT_FAILED, error)
+            cause = failure(Code.STAGE_OUT_FAILED, described(error))
             if not succeeded:
-                cause = f"{describe_outcome(outcome)}. {cause}"
+                cause = replace(cause, earlier=ending_of_attempt(outcome))
             outcome = replace(outcome, cause=outcome.cause if attempt.stop else cause)
         if attempt.stop and succeeded and has_targets:
             outcome = replace(outcome, cause=attempt.stop.cause)
@@ -255,18 +261,14 @@ async def _once_workers_start(attempt: _Attempt, doing: str, action: Callable[[]
         except NoWorkerError as error:
             if attempt.stop:
                 raise
-            attempt.activity = f"{doing}: waiting, because {error}"
+            attempt.activity = Cause(Code.STAGING, (doing,), f"waiting, because {error}")
         await asyncio.sleep(pause)
         pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
 
 def is_undelivered(outcome: Outcome) -> bool:
-    return (outcome.cause or "").startswith(STAGE_OUT_FAILED)
-
-
-def failure_cause(summary: str, error: Exception) -> str:
-    """Fit to be stored, whatever bytes a file's name has."""
-    return f"{summary}: {described(error)}"[:_MAX_CAUSE_LENGTH].encode(errors="backslashreplace").decode()
+    """Whether nothing went wrong in an attempt but its stage-out."""
+    return outcome.cause is not None and outcome.cause.code is Code.STAGE_OUT_FAILED and outcome.cause.earlier is None
 
 
 def _placed(order: Order, places: JobFolders) -> Order:

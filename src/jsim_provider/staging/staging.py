@@ -17,9 +17,6 @@ from jsim_provider.staging.sandboxes import Sandboxes
 from jsim_provider.staging.uploads import Uploads
 from jsim_provider.state_folder import StateFolder
 
-STAGE_IN_FAILED = "Stage-in failed"
-STAGE_OUT_FAILED = "Stage-out failed"
-
 Report = Callable[[str], None]
 
 

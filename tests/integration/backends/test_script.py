@@ -9,10 +9,12 @@ import pytest
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script import ALREADY_CLAIMED, RECORD, job_script, parse_record
 from jsim_provider.batch.confinement import Rlimit
-from jsim_provider.batch.job import Job, State, Submission
+from jsim_provider.batch.job import Job, Submission
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.batch.states import Attempt, HandedOver, RemoteStatus
 from jsim_provider.errors import InvalidError
+from jsim_provider.formats.status_codes import Code
 from support import eventually, program
 
 EVERY_BYTE = bytes(range(1, 256))
@@ -25,7 +27,7 @@ class Script:
 
     def write(self, executable, *arguments, **fields):
         spec = JobSpec(executable=executable, arguments=arguments, **{"working_directory": bytes(self.folder)} | fields)
-        job = Job(7, Submission(7, "ann", 0, spec), "far", 50, State.HANDED_OVER, 0)
+        job = Job(7, Submission(7, "ann", 0, spec), "far", 50, HandedOver(Attempt(0, remote=RemoteStatus())), 0)
         text = job_script(Order(job, spec, Queue(name="far")), bytes(self.folder), "NODE")
         (self.folder / "script").write_bytes(text)
         return text
@@ -141,8 +143,8 @@ def test_the_warning_signal_reaches_the_command(script):
 def test_a_command_that_cannot_start_says_why(script, executable, fields, named):
     outcome = script.run(executable, **fields)
     assert outcome.exit_code is None
-    assert outcome.cause.startswith("Could not start")
-    assert named in outcome.cause
+    assert outcome.cause.code is Code.START_FAILED
+    assert named in outcome.cause.private
 
 
 def test_a_damaged_record_is_refused():

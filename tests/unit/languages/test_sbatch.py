@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jsim_provider.batch.job import Job, State, Submission
+from jsim_provider.batch.job import Job, Submission
 from jsim_provider.batch.output_names import with_output_names
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import Array, Dependency, JobSpec
+from jsim_provider.batch.states import Pending
 from jsim_provider.languages.sbatch.directives import DirectiveError, read_directives
 from jsim_provider.languages.sbatch.job import Choices, for_queue, with_directives
 
@@ -112,7 +113,7 @@ def test_directives_end_at_the_first_command():
 def test_each_job_gets_its_own_output_names():
     settings, _ = read("-J fit", "-a 4-6", "-o %x-%A_%3a.%j.%u.100%%j")
     spec = JobSpec(executable=b"job.sh", **settings)
-    job = Job(21, Submission(20, "ann", 0, spec), "default", 50, State.PENDING, 0)
+    job = Job(21, Submission(20, "ann", 0, spec), "default", 50, Pending(), 0)
     named = with_output_names(spec, job)
     assert named.stdout == named.stderr == b"fit-20_005.21.ann.100%j"
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from jsim_provider.backends.cluster.tools import Tools
 from jsim_provider.backends.protocol import Order
+from jsim_provider.batch.causes import Cause
 from jsim_provider.config import Config
 
 
@@ -40,8 +41,9 @@ class Sighting(NamedTuple):
     phase: Phase
     host: str | None = None
     running_since: float | None = None
-    detail: str | None = None  # why it waits, or why the system ended it
+    cause: Cause | None = None  # why the system ended it, if it did
     exceeded: str | None = None  # the field of `Limits` for which the system ended it
+    detail: str | None = None  # why it waits; every viewer sees it
 
 
 class Submission(NamedTuple):

@@ -21,10 +21,12 @@ from jsim_provider.backends.guard import CAUSE, LEFTOVERS, USAGE, Measured, caus
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.backends.script import RECORD, SCRIPT_FEATURES
 from jsim_provider.backends.tasks import fault_in_words, start_task
+from jsim_provider.batch.causes import Cause, failure
 from jsim_provider.batch.job import PAUSED, Job, Outcome, RemoteStatus, State
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError, JsimError
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.formats.variables import GPU_VARIABLES
 from jsim_provider.host.disk import NO_ROOM
 from jsim_provider.host.unix_users import unix_user
@@ -262,7 +264,7 @@ class ClusterBackend(Backend):
                 self._report(attempt, state=State.UNKNOWN, detail=str(error))
             else:
                 now = time.time()
-                self._end(attempt, Outcome(now, now, cause=f"Could not start: {error}"))
+                self._end(attempt, Outcome(now, now, cause=failure(Code.START_FAILED, error)))
         else:
             number = re.search(r"^\d+", printed, re.MULTILINE)
             self._report(attempt, state=State.HANDED_OVER, foreign_id=number and number[0], detail=None)
@@ -378,7 +380,8 @@ class ClusterBackend(Backend):
         most, flood_cause = output_limit(config)
         if sum(sizes.values()) > most:
             broken_limit = flood_cause
-        unexplained = f"It left {self._adapter.title} without a result in the spool folder, which the nodes must share"
+        vanished = f"It left {self._adapter.title} without a result in the spool folder, which the nodes must share"
+        unexplained = Cause(Code.ENDED_BY_BACKEND, (vanished,))
         outcome = attempt.outcome(record, broken_limit, now, unexplained)
         if stop_cause and not sizes:
             outcome = without_last_output(outcome, stop_cause)

@@ -11,8 +11,10 @@ from jsim_provider.backends.cluster.adapter import Control, Phase, Sighting
 from jsim_provider.backends.guard import Measured
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script import parse_record
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import Outcome, RemoteStatus, State
 from jsim_provider.errors import InvalidError
+from jsim_provider.formats.status_codes import Code
 
 _PAUSING = {Phase.WAITING: Control.HOLD, Phase.RUNNING: Control.SUSPEND}
 _RESUMING = {Phase.HELD: Control.RELEASE, Phase.SUSPENDED: Control.CONTINUE}
@@ -33,7 +35,7 @@ class Handover:
     owes_resume: bool = False
     pause_unseen: bool = False  # the system has taken it, and its listings may lag
     owes_rank: bool = False
-    cause: str | None = None  # why we end it
+    cause: Cause | None = None  # why we end it
     kill: bool = False
     disturbed: bool = False  # an order to end it may have reached it
     ending_sent: Control | None = None
@@ -73,27 +75,27 @@ class Handover:
         else:
             self.pause_unseen = True
 
-    def _systems_cause(self) -> str | None:
+    def _systems_cause(self) -> Cause | None:
         if self.seen is None or self.seen.phase not in (Phase.ENDED, Phase.STUCK):
             return None
         limit = self.seen.exceeded and getattr(limits_of(self.order), self.seen.exceeded)
         is_early = self.seen.exceeded == "wall" and self.measured.paused_seconds  # Slurm's clock runs on in a pause
-        return limit[1] if limit and not is_early else self.seen.detail
+        return limit[1] if limit and not is_early else self.seen.cause
 
     @property
     def expects_record(self) -> bool:
         return not (self.cause or self._systems_cause())
 
-    def outcome(self, record: bytes | None, broken_limit: str | None, now: float, unexplained: str) -> Outcome:
+    def outcome(self, record: bytes | None, broken_limit: Cause | None, now: float, unexplained: Cause) -> Outcome:
         outcome = self.measured.added_to(self._outcome(record, now, unexplained))
         return replace(outcome, cause=broken_limit) if broken_limit else outcome
 
-    def _outcome(self, record: bytes | None, now: float, unexplained: str) -> Outcome:
+    def _outcome(self, record: bytes | None, now: float, unexplained: Cause) -> Outcome:
         cause = self.cause or self._systems_cause()
         try:
             outcome = parse_record(record) if record is not None else None
         except InvalidError as error:
-            outcome, unexplained = None, str(error)
+            outcome, unexplained = None, Cause(Code.ENDED_BY_BACKEND, (str(error),))
         if outcome is None:
             since = min(self.where.running_since or now, now)
             return Outcome(since, now, wall_seconds=now - since, cause=cause or unexplained, host=self.where.host)

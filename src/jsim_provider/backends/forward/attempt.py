@@ -15,9 +15,11 @@ from jsim_provider.backends.forward.peer import Ending, Instruction, Peer, Sight
 from jsim_provider.backends.forward.route import VIA, servers_passed, target_of
 from jsim_provider.backends.protocol import BackendContext, Order, Usage
 from jsim_provider.backends.remote import NeverSentError, OutOfReachError, RemoteAttempt, server_identity
+from jsim_provider.batch.causes import Cause, failure
 from jsim_provider.batch.job import Outcome, State, Stop
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import DeniedError, JsimError, NotFoundError, RefusedError
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.formats.variables import JOB_VARIABLES
 from jsim_provider.host.disk import sync
 
@@ -91,7 +93,7 @@ class ForwardAttempt(RemoteAttempt):
             return await (self._finish(seen) if isinstance(seen, Ending) else self._control(seen))
         except NotFoundError:
             self._has_output = False
-            return self.without_result(f"Its result is unknown, because {self._link.name} no longer has the job")
+            return self.without_result(Cause(Code.RESULT_UNKNOWN, (f"{self._link.name} no longer has the job",)))
 
     async def _hand_over(self) -> Outcome | None:
         was_unsure, link = self.may_be_there, self._link
@@ -120,7 +122,7 @@ class ForwardAttempt(RemoteAttempt):
                 self.poll_seconds = _CLOSED_RETRY_SECONDS
                 self.report(state=State.HANDED_OVER, detail=f"{link.name}: {error}")
                 return None
-            return self.without_result(f"Could not start: {link.name}: {error}")
+            return self.without_result(failure(Code.START_FAILED, f"{link.name}: {error}"))
         self.poll_seconds, self._held_there = None, None if was_unsure else held
         self.report(state=State.HANDED_OVER, foreign_id=f"{job_id}@{identity}", detail=None)
         self._on_sent()
@@ -158,8 +160,9 @@ class ForwardAttempt(RemoteAttempt):
         if seen.state == "running" or (seen.state == "suspended" and paused):
             state, detail = State.RUNNING, None
         else:
-            # Every user sees this, and a blocked job's status goes on to quote its requirements.
-            status = seen.status.partition(": ")[0] if seen.state == "blocked" else seen.status
+            status = seen.status
+            if seen.status_code in (Code.REQUIREMENTS, Code.STORAGE):  # every viewer sees this, so not its private part
+                status = str(Cause(Code(seen.status_code)))
             state, detail = (
                 State.UNKNOWN if seen.state == "unknown" else State.HANDED_OVER,
                 f"{self._link.name}: {status}",
@@ -196,13 +199,17 @@ class ForwardAttempt(RemoteAttempt):
 
     async def _finish(self, ending: Ending) -> Outcome:
         outcome = ending.outcome
-        if ending.was_cancelled:
-            outcome = replace(outcome, cause=self.stop.cause if self.stop else f"{outcome.cause} on {self._link.name}")
+        if ending.was_cancelled and self.stop:
+            outcome = replace(outcome, cause=self.stop.cause)
+        elif ending.was_cancelled:
+            outcome = replace(
+                outcome, cause=Cause(Code.CANCELLED_IN_BACKEND, (self._link.name,), earlier=outcome.cause)
+            )
         if self.order.sandbox and (outcome.exit_code, outcome.signal) != (None, None):
             try:
                 await self._link.call(self._fetch)
             except RefusedError as error:
-                return replace(outcome, cause=outcome.cause or f"Its files could not be brought back: {error}")
+                return replace(outcome, cause=outcome.cause or failure(Code.FILES_NOT_RETURNED, error))
         return outcome
 
     def _fetch(self, peer: Peer) -> None:

@@ -51,7 +51,7 @@ class ForwardBackend(RemoteBackend):
     def reserve(self, job: Job, queue: Queue) -> str | Busy | None:
         name = target_of(queue).server
         if (link := self._links.get((name, job.owner))) and link.problem:
-            return Busy(f"the server it goes to can't be reached ({link.problem})")
+            return Busy(f"the server it goes to can't be reached ({link.problem})", is_outage=True)
         if len(self._unsent[queue.name]) >= _MOST_UNSENT:
             return Busy(f"{name} has yet to take the jobs ahead of it")
         self._unsent[queue.name].add((job.id, job.attempt + 1))

@@ -13,24 +13,26 @@ from pathlib import Path
 from typing import IO, Literal, NamedTuple
 from xml.etree.ElementTree import ParseError
 
-from msgspec.structs import replace
+import msgspec
 
 from jsim_provider.backends.remote import CHUNK_BYTES, OutOfReachError
+from jsim_provider.batch.causes import EndingRecord
 from jsim_provider.batch.job import Outcome
-from jsim_provider.batch.reasons import describe_outcome
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.client.client import Client
+from jsim_provider.client.connection import any_of
 from jsim_provider.client.jobs import SERVICE, UNFINISHED
 from jsim_provider.client.link import UnreachableError
-from jsim_provider.client.records import Job, JobOptions
+from jsim_provider.client.records import Job, JobOptions, Queue
+from jsim_provider.client.translation import records
 from jsim_provider.config.hosts import OtherServer
-from jsim_provider.errors import DeniedError, InvalidError, JsimError
+from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError
 from jsim_provider.languages.jsdl.writer import write_jsdl
 from jsim_provider.state_folder import Address
 from jsim_provider.wire.values import ObjectPath
 
 _SILENCE_SECONDS = 20  # no call here is a long poll, so silence means that the server is lost
-_SIGHTED = ("id", "state", "status", "execution_host", "started_at", "cpu_time_used", "peak_memory")
+_SIGHTED = ("id", "state", "status", "status_code", "execution_host", "started_at", "cpu_time_used", "peak_memory")
 
 
 class UntrustedError(OutOfReachError):
@@ -45,10 +47,15 @@ class Sighting(NamedTuple):
 
     state: str
     status: str
+    status_code: str
     host: str | None
     running_since: float | None
     cpu_milliseconds: int
     peak_memory: int | None
+
+
+class _Ended(NamedTuple):
+    ending_record: str | None
 
 
 class Ending(NamedTuple):
@@ -72,7 +79,20 @@ def _reaching() -> Iterator[None]:
 
 def _sighting(job: Job) -> Sighting:
     since = job.started_at.timestamp() if job.started_at else None
-    return Sighting(job.state, job.status, job.execution_host, since, round(job.cpu_time_used * 1000), job.peak_memory)
+    return Sighting(
+        job.state,
+        job.status,
+        job.status_code,
+        job.execution_host,
+        since,
+        round(job.cpu_time_used * 1000),
+        job.peak_memory,
+    )
+
+
+def _is_closed(queue: Queue) -> bool:
+    is_full = queue.max_jobs and queue.running + queue.waiting >= queue.max_jobs
+    return bool(is_full) or not queue.accepting
 
 
 class Peer:
@@ -122,8 +142,8 @@ class Peer:
 
     @_reaching()
     def is_closed(self, queue: str) -> bool:
-        statuses = [each.status.lower() for each in self._client.queues() if each.name == queue]
-        return any(status.startswith("full") or "not accepting" in status for status in statuses)
+        """Whether a queue refuses every job for now."""
+        return any(each.name == queue and _is_closed(each) for each in self._client.queues())
 
     @_reaching()
     def unfinished(self) -> dict[str, Sighting]:
@@ -137,21 +157,27 @@ class Peer:
         if job.state in UNFINISHED:
             return seen
         finished = job.finished_at.timestamp() if job.finished_at else time.time()
-        outcome = Outcome(seen.running_since or finished, finished, job.exit_code, job.exit_signal)
-        ending = job.status.removesuffix(f". {job.leftovers}")
-        is_plain = job.state == "succeeded" or ending == describe_outcome(outcome)
-        return Ending(
-            replace(
-                outcome,
-                cpu_milliseconds=seen.cpu_milliseconds,
-                peak_memory=seen.peak_memory,
-                wall_seconds=job.elapsed or 0,
-                cause=None if is_plain else ending,
-                host=seen.host,
-                leftovers=job.leftovers,
-            ),
-            was_cancelled=job.state == "cancelled",
+        record = self._ending_record(job_id)
+        outcome = Outcome(
+            started_at=seen.running_since or finished,
+            finished_at=finished,
+            exit_code=job.exit_code,
+            signal=job.exit_signal,
+            cpu_milliseconds=seen.cpu_milliseconds,
+            peak_memory=seen.peak_memory,
+            wall_seconds=job.elapsed or 0,
+            cause=record.cause,
+            host=seen.host,
+            leftovers=record.leftovers,
+            is_output_cut=record.is_output_cut,
         )
+        return Ending(outcome, was_cancelled=job.state == "cancelled")
+
+    def _ending_record(self, job_id: str) -> EndingRecord:
+        query = f"SELECT EndingRecord FROM JSIM_BatchJob WHERE {any_of('JobID', [job_id])}"
+        for ending in records(_Ended, self._client.connection.query(query, "JSIM_BatchJob")):
+            return msgspec.json.decode(ending.ending_record or "[]", type=EndingRecord)
+        raise NotFoundError(f"There is no job {job_id}")
 
     @_reaching()
     def control(self, job_id: str, action: Instruction) -> None:

@@ -14,10 +14,12 @@ from jsim_provider.backends.cluster.supervisor import supervisor
 from jsim_provider.backends.cluster.tools import ToolError, Tools
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script import job_script
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
 from jsim_provider.errors import RefusedError
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.unix_users import unix_user
 
 _PHASES = {1: Phase.WAITING, 2: Phase.RUNNING, 3: Phase.ENDING, 4: Phase.ENDED, 5: Phase.HELD, 7: Phase.SUSPENDED}
@@ -119,8 +121,8 @@ def _sighting(text: msgspec.Raw) -> Sighting | None:
     phase = _PHASES.get(ad.job_status, Phase.RUNNING)
     seen = Sighting(str(ad.cluster_id), ad.owner, ad.iwd, phase)
     if phase is Phase.HELD and ad.hold_reason_code != _HELD_ON_REQUEST:
-        detail = f"HTCondor gave up on it: {ad.hold_reason}"
-        return seen._replace(phase=Phase.STUCK, detail=detail, exceeded=_EXCEEDED.get(ad.hold_reason_code))
+        cause = Cause(Code.ENDED_BY_BACKEND, ("HTCondor gave up on it",), ad.hold_reason)
+        return seen._replace(phase=Phase.STUCK, cause=cause, exceeded=_EXCEEDED.get(ad.hold_reason_code))
     if phase in (Phase.RUNNING, Phase.SUSPENDED):
         since = ad.job_current_start_executing_date or ad.job_current_start_date
         return seen._replace(host=ad.remote_host.rpartition("@")[2] or None, running_since=since)

@@ -10,20 +10,25 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from jsim_provider.backends.attempt import OUTPUT_WAITS, disk_reserve
+import msgspec
+
+from jsim_provider.backends.attempt import disk_reserve
 from jsim_provider.backends.local.command import check_command, describe_launch, job_limits
 from jsim_provider.backends.local.confinement import Planner, has_checkpoint, image_folder, is_confined
 from jsim_provider.backends.local.facts import Facts
 from jsim_provider.backends.local.pool import Pool
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.backends.tasks import fault_in_words, start_task
+from jsim_provider.batch.causes import Cause, failure
 from jsim_provider.batch.checkpoints import checkpointer_of
+from jsim_provider.batch.format4_causes import cause_from_sentence
 from jsim_provider.batch.job import Job, Outcome, State
 from jsim_provider.batch.matching import Fit, Verdict, judge
 from jsim_provider.batch.network import policy_of
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import JsimError, RefusedError, UnsupportedError
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.formats.variables import GPU_VARIABLES
 from jsim_provider.host.findings import NotYetKnownError, once_known
 from jsim_provider.host.unix_users import unix_user
@@ -37,6 +42,7 @@ from jsim_provider.state_folder import write_private
 
 logger = logging.getLogger(__name__)
 
+_CAUSE_FIELD = Outcome.__struct_fields__.index("cause")
 _RELAUNCH_AFTER_SECONDS = 1
 _SWEEP_AGAIN_SECONDS = 0.25
 
@@ -126,7 +132,7 @@ class LocalBackend(Backend):
             if not isinstance(error, JsimError):
                 logger.exception("Job %d could not be launched", job.id)
             now = time.time()
-            self.listener.ended(job, Outcome(now, now, cause=f"Could not start: {fault_in_words(error)}"))
+            self.listener.ended(job, Outcome(now, now, cause=failure(Code.START_FAILED, fault_in_words(error))))
         for message in self._delayed.pop(job.id):
             self._send(job, *message)
 
@@ -163,7 +169,7 @@ class LocalBackend(Backend):
 
     def stop(self, job: Job) -> None:
         assert job.stop
-        self._send(job, "stop", job.stop.cause, job.stop.kill)
+        self._send(job, "stop", msgspec.to_builtins(job.stop.cause), job.stop.kill)
 
     async def checkpoint(self, job: Job) -> int:
         """Gives its number once it is on disk. Requests that overlap get the same one."""
@@ -181,14 +187,15 @@ class LocalBackend(Backend):
         if waiting := self._checkpoints.pop(job.id, None):
             waiting.set_result((number, words))
 
-    def activity(self, job: Job) -> str | None:
+    def activity(self, job: Job) -> Cause | None:
         record = self._pool.record_of(job)
         if record is None:
             return None
         if record.get("is_stalled"):
-            return f"Running. {OUTPUT_WAITS}"
-        if "checkpoint" in record:
-            return f"Running. {record['checkpoint']}"
+            return Cause(Code.OUTPUT_WAITS)
+        if "checkpoint_news" in record:
+            news, problem = record["checkpoint_news"]
+            return Cause(Code.RUNNING, (f". {news}",), problem)
         return None
 
     def watch_output(self, job: Job, stream: str, offset: int) -> None:
@@ -209,7 +216,7 @@ class LocalBackend(Backend):
 
     def _on_message(self, job: Job, verb: str, *arguments: Any) -> None:
         if verb == "ended":
-            self.listener.ended(job, Outcome(*arguments[0]))
+            self.listener.ended(job, _outcome(arguments[0]))
         elif verb == "output":
             self.listener.output_written(job)
         elif verb == "checkpointed":
@@ -222,7 +229,7 @@ class LocalBackend(Backend):
         if (record := self._pool.record_of(job)) is None:
             self._loop.call_later(_RELAUNCH_AFTER_SECONDS, self.listener.never_started, job)
         elif "outcome" in record:
-            self.listener.ended(job, Outcome(*record["outcome"]))
+            self.listener.ended(job, _outcome(record["outcome"]))
         elif same_boot:
             process_tree.kill_strays(record["marker"], record.get("leader"))
             self._loop.call_later(_SWEEP_AGAIN_SECONDS, self._sweep_again, job, record)
@@ -252,7 +259,15 @@ class LocalBackend(Backend):
         self._pool.close()
 
 
+def _outcome(fields: Sequence[Any]) -> Outcome:
+    """From a runner. One that a server of store format 4 left behind gives its cause as a sentence."""
+    values = list(fields)
+    if isinstance(values[_CAUSE_FIELD], str):
+        values[_CAUSE_FIELD] = msgspec.to_builtins(cause_from_sentence(values[_CAUSE_FIELD]))
+    return msgspec.convert(values, Outcome)
+
+
 def _lost(job: Job, same_boot: bool) -> Outcome:
     now = time.time()
     event = "its runner died" if same_boot else "the host restarted, or the store was restored,"
-    return Outcome(job.started_at or now, now, cause=f"Its result is unknown, because {event} while it ran")
+    return Outcome(job.started_at or now, now, cause=Cause(Code.RESULT_UNKNOWN, (f"{event} while it ran",)))

@@ -5,13 +5,16 @@ import resource
 import secrets
 import stat
 from pathlib import PurePosixPath
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from jsim_provider.backends.attempt import disk_reserve, inherited_variables, limits_of, output_limit, variables_of
 from jsim_provider.backends.local.process_limits import niceness_for, soft_limits_for
 from jsim_provider.backends.local.script_copies import ScriptCopies
 from jsim_provider.backends.protocol import STREAMS, BackendContext, Order
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.process_settings import umask_of
 from jsim_provider.batch.scripts import launcher_of
@@ -53,16 +56,20 @@ def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> La
         "redirections": {number: path for number, path in enumerate(redirections) if path},
         "appends": spec.append_output,
         "output": [context.folder.relative_output_file(job.id, job.attempt, stream) for stream in STREAMS],
-        "wall": limits.wall,
-        "cpu": limits.cpu,
-        "memory": limits.memory,
-        "max_output": output_limit(context.config),
+        "wall": _for_runner(limits.wall),
+        "cpu": _for_runner(limits.cpu),
+        "memory": _for_runner(limits.memory),
+        "max_output": _for_runner(output_limit(context.config)),
         "disk_reserve": disk_reserve(context.config),
         "warning": limits.warning,
         "grace": float(context.config.jobs.grace),
         "linger": float(context.config.jobs.linger),
         "interaction": _interaction(order, context),
     }
+
+
+def _for_runner(limit: tuple[float, Cause] | None) -> Any:
+    return msgspec.to_builtins(limit)
 
 
 def _argv(order: Order, user: UnixUser, context: BackendContext) -> list[bytes]:

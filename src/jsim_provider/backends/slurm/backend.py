@@ -12,10 +12,12 @@ from jsim_provider.backends.cluster.supervisor import supervisor
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script import job_script
 from jsim_provider.backends.slurm.listing import phase_of, slurm_tools, squeue, time_of
+from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.queue import MAX_NAME_LENGTH, Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
 from jsim_provider.errors import UnsupportedError
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.options.declaration import Backends
 from jsim_provider.options.lookup import features_offered_by
 
@@ -83,9 +85,13 @@ def _sighting(job_id: str, owner: str, folder: str, state: str, reason: str, hos
     if phase in (Phase.WAITING, Phase.HELD):
         return Sighting(job_id, owner, folder, phase, detail=None if reason == "None" else reason)
     by_itself = phase is not Phase.ENDED or state == "COMPLETED" or reason == "NonZeroExitCode"
-    detail = None if by_itself else f"Slurm ended it as {state}{f' ({reason})' * (reason != 'None')}"
+    cause = None
+    if not by_itself and reason == "None":
+        cause = Cause(Code.ENDED_BY_BACKEND, (f"Slurm ended it as {state}",))
+    elif not by_itself:
+        cause = Cause(Code.ENDED_BY_BACKEND, (f"Slurm ended it as {state} ({reason})",))
     node = None if host in ("n/a", "(null)") else host
-    return Sighting(job_id, owner, folder, phase, node, time_of(start), detail, _EXCEEDED.get(state))
+    return Sighting(job_id, owner, folder, phase, node, time_of(start), cause, _EXCEEDED.get(state))
 
 
 class SlurmBackend(ClusterBackend):

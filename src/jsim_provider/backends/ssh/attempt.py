@@ -13,8 +13,10 @@ from jsim_provider.backends.script import job_script, parse_record
 from jsim_provider.backends.ssh import sandbox
 from jsim_provider.backends.ssh.agent import Agent
 from jsim_provider.backends.ssh.host import Session
+from jsim_provider.batch.causes import Cause, failure
 from jsim_provider.batch.job import Outcome, State, Stop
 from jsim_provider.errors import InvalidError, RefusedError
+from jsim_provider.formats.status_codes import Code
 
 _DRAIN_SECONDS = 5  # for the last output, when a process that escaped holds the pipe open
 
@@ -59,7 +61,7 @@ class SshAttempt(RemoteAttempt):
             try:
                 await sandbox.fetch(self._session, self.job.owner, self.order.sandbox, self._folder + b"/sandbox")
             except RefusedError as error:
-                return replace(outcome, cause=outcome.cause or f"Its files could not be brought back: {error}")
+                return replace(outcome, cause=outcome.cause or failure(Code.FILES_NOT_RETURNED, error))
         return outcome
 
     async def _launch(self, agent: Agent) -> Outcome | None:
@@ -74,7 +76,7 @@ class SshAttempt(RemoteAttempt):
             self.may_be_there = True
             await agent.call("launch", self.name, *self._settings, job_script(order._replace(spec=spec), self._folder))
         except RefusedError as error:
-            return self.without_result(f"Could not start: {error}")
+            return self.without_result(failure(Code.START_FAILED, error))
         return await self._control(agent)
 
     async def _control(self, agent: Agent) -> Outcome | None:
@@ -94,12 +96,14 @@ class SshAttempt(RemoteAttempt):
     def _outcome(self, record: bytes, halted_by: str) -> Outcome:
         cause = cause_of(halted_by, self.order, self.context.config)
         if halted_by != "-" and cause is None:
-            cause = self.stop.cause if self.stop else "It was stopped on its host"
+            cause = Cause(Code.ENDED_BY_BACKEND, ("It was stopped on its host",))
+            if self.stop:
+                cause = self.stop.cause
         try:
             outcome = parse_record(record)
         except InvalidError:
             return self.without_result(
-                cause or "Its result is unknown, because its host restarted or its supervisor there was killed"
+                cause or Cause(Code.RESULT_UNKNOWN, ("its host restarted or its supervisor there was killed",))
             )
         return replace(outcome, cause=cause or outcome.cause, host=self.where.host)
 

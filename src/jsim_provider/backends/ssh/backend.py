@@ -102,7 +102,7 @@ class SshBackend(RemoteBackend):
         except JsimError:
             return None
         if isinstance(choice, str):
-            return Busy(f"no host can be reached ({choice})")
+            return Busy(f"no host can be reached ({choice})", is_outage=True)
         for host in choice:
             if host.taken + _slots(job, host) <= host.settings.slots:
                 host.taken += _slots(job, host)

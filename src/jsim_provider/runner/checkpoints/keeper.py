@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.runner import process_tree
 from jsim_provider.runner.capture import Capture, drain
 from jsim_provider.runner.checkpoints import open_files
@@ -17,9 +18,10 @@ from jsim_provider.runner.checkpoints.exchange import Exchange
 from jsim_provider.runner.checkpoints.images import Images, Manifest, Written
 from jsim_provider.runner.checkpoints.rest import CRASHES, brought_to_rest, unharmed
 from jsim_provider.runner.confinement.container import Container
-from jsim_provider.runner.messages import CheckpointPlan, Launch
+from jsim_provider.runner.messages import CheckpointPlan, Launch, PlainCause, plain_cause
 
-Report = Callable[[int | None, str], None]  # a checkpoint's number if it was taken, and words for the job's status
+# Takes a checkpoint's number if it was taken, news for the job's status, and the private part of that news.
+Report = Callable[[int | None, str, str | None], None]
 
 
 def _expects_the_signal(pid: int) -> bool:
@@ -125,16 +127,16 @@ class Keeper:
         self._start_period()
         self._answer_by = math.inf
         if problem or not self.latest:
-            self._tell(None, f"Its last checkpoint failed: {problem}")
+            self._tell(None, "Its last checkpoint failed", problem)
         else:
             self._tell(self.latest["number"], f"Checkpoint {self.latest['number']} is on disk")
 
-    def _tell(self, number: int | None, words: str) -> None:
+    def _tell(self, number: int | None, words: str, problem: str | None = None) -> None:
         if self._restarts == 1:
             words += "; 1 restart so far"
         elif self._restarts > 1:
             words += f"; {self._restarts} restarts so far"
-        self._report(number, words)
+        self._report(number, words, problem)
 
     def _take(self, leader: int, is_paused: bool, is_awaited: bool) -> None:
         problem = None
@@ -217,14 +219,15 @@ class Keeper:
             return False
         return self._restarts < self._plan["max_restarts"]
 
-    def why_it_stays_down(self, status: int) -> str | None:
+    def why_it_stays_down(self, status: int) -> PlainCause | None:
         """Of a job that is not restarted, if it crashed."""
         crash = _crash_of(status)
         if crash is None:
             return None
         if not self.latest:
-            return f"Killed by signal {crash.name} before its first checkpoint, so it was not restarted"
-        return f"Killed by signal {crash.name}, with no restart left: confinement.max_restarts is {self._restarts}"
+            return plain_cause(Code.CRASHED, crash.name, " before its first checkpoint, so it was not restarted")
+        why = f", with no restart left: confinement.max_restarts is {self._restarts}"
+        return plain_cause(Code.CRASHED, crash.name, why)
 
     def restart(self, manifest: Manifest) -> int | None:
         """Gives the restored leader, stopped; or None if the program is to be started, to read its state."""

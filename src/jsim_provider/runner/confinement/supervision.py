@@ -8,12 +8,13 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from jsim_provider.formats.status_codes import Code
 from jsim_provider.runner import process_tree
 from jsim_provider.runner.checkpoints.images import Images, Manifest
 from jsim_provider.runner.checkpoints.keeper import Keeper, explained
 from jsim_provider.runner.confinement.container import Container
-from jsim_provider.runner.messages import Launch, Record
-from jsim_provider.runner.supervision import MAX_CAUSE_LENGTH, Supervision
+from jsim_provider.runner.messages import MAX_PROBLEM_LENGTH, Launch, PlainCause, Record, plain_cause
+from jsim_provider.runner.supervision import Supervision
 
 _LOOK_AGAIN_SECONDS = 0.02
 
@@ -39,7 +40,7 @@ class ConfinedSupervision(Supervision):
                 self._keeper = Keeper(self._launch, plan, self._container, self.captures, self._checkpointed)
                 self.doorbell = self._keeper.exchange.requests if self._keeper.exchange else None
         except OSError as error:
-            self._cause = f"Could not start: its container: {explained(error)}"[:MAX_CAUSE_LENGTH]
+            self._cause = plain_cause(Code.START_FAILED, private=f"its container: {explained(error)}")
             return
         if self._keeper and latest:
             self._restart(self._keeper, latest)
@@ -56,8 +57,7 @@ class ConfinedSupervision(Supervision):
         try:
             self._leader = keeper.restart(manifest)
         except (OSError, subprocess.SubprocessError) as error:
-            problem = f"It crashed, and checkpoint {manifest['number']} could not be restored: {explained(error)}"
-            self._cause = problem[:MAX_CAUSE_LENGTH]
+            self._cause = plain_cause(Code.RESTORE_FAILED, str(manifest["number"]), private=explained(error))
             return
         self._status, self.has_processes = None, True
         if self._leader is None:
@@ -67,8 +67,12 @@ class ConfinedSupervision(Supervision):
         else:
             process_tree.freeze([os.getpid()])
 
-    def _checkpointed(self, number: int | None, words: str) -> None:
-        self.record["checkpoint"] = words = words[:MAX_CAUSE_LENGTH].encode(errors="replace").decode()
+    def _checkpointed(self, number: int | None, news: str, problem: str | None) -> None:
+        words = news
+        if problem:
+            problem = problem[:MAX_PROBLEM_LENGTH].encode(errors="replace").decode()
+            words = f"{news}: {problem}"
+        self.record["checkpoint_news"] = (news, problem)
         self._save(self.record)
         if self._is_asked:
             self._is_asked = False
@@ -90,7 +94,7 @@ class ConfinedSupervision(Supervision):
     def _is_running(self) -> bool:
         return self.has_processes and self._status is None and self._kill_at == math.inf
 
-    def stop(self, cause: str | None, kill: bool = False) -> None:
+    def stop(self, cause: PlainCause | None, kill: bool = False) -> None:
         self._is_stopped = True
         if self._keeper and self._status is not None and self._keeper.would_restart(self._status):
             self._cause = self._cause or cause

@@ -1,3 +1,8 @@
+-- Each state of a job carries its own data, and causes have codes. The functions are in store/format4.py.
+UPDATE jobs SET record = upgraded_job(record);
+UPDATE bursts SET changes = upgraded_burst(changes);
+UPDATE documents SET body = upgraded_recurrence(body) WHERE kind = 'recurrence';
+
 -- One row for consecutive jobs of a submission that have one name but for the array index. So an array has one row,
 -- a sweep has one for each of its names, and a change of state touches none.
 DROP TABLE names;
@@ -63,7 +68,7 @@ CREATE TABLE stored_by_job (
 CREATE INDEX stored_unmeasured ON stored_by_job (job) WHERE NOT is_measured;
 -- Those that have run, and the first of each submission for the sake of its upload.
 INSERT INTO stored_by_job
-SELECT id, owner, 0, 0 FROM jobs WHERE id = submission OR json_array_length(record, '$[12]') > 0;
+SELECT id, owner, 0, 0 FROM jobs WHERE id = submission OR json_array_length(record, '$[6]') > 0;
 
 -- The sums of those bytes.
 CREATE TABLE stored_by_owner (

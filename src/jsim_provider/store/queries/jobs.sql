@@ -2,7 +2,7 @@
 -- One statement for the whole batch: executemany would take the GIL back for every row.
 INSERT INTO jobs (id, submission, queue, owner, state, record)
 SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'),
-       (SELECT owner FROM submissions WHERE id = json_extract(value, '$[1]')), json_extract(value, '$[4]'), value
+       (SELECT owner FROM submissions WHERE id = json_extract(value, '$[1]')), json_extract(value, '$[4][0]'), value
 FROM json_each(?) WHERE true
 ON CONFLICT (id) DO UPDATE SET queue = excluded.queue, state = excluded.state, record = excluded.record;
 

@@ -24,7 +24,7 @@ INSERT INTO sqlite_sequence (name, seq) VALUES ('jobs', ?);
 
 -- name: attempts_begun
 -- Given the least state of a started job, and of a finished one.
-SELECT json_array_length(record, '$[12]') + (state >= ?2 AND state < ?3) FROM jobs WHERE id = ?1;
+SELECT json_array_length(record, '$[6]') + (state >= ?2 AND state < ?3) FROM jobs WHERE id = ?1;
 
 -- name: specs
 SELECT spec FROM submissions;

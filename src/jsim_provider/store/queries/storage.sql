@@ -24,4 +24,4 @@ FROM stored_by_job JOIN jobs ON jobs.id = job WHERE NOT is_measured LIMIT ?;
 -- name: put_measured
 -- Unless another attempt has ended meanwhile.
 UPDATE stored_by_job SET bytes = ?2, is_measured = 1
-WHERE job = ?1 AND ?3 = (SELECT coalesce(json_array_length(record, '$[12]'), 0) FROM jobs WHERE id = ?1);
+WHERE job = ?1 AND ?3 = (SELECT coalesce(json_array_length(record, '$[6]'), 0) FROM jobs WHERE id = ?1);

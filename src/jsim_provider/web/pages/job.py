@@ -7,7 +7,7 @@ from jsim_provider.batch.checkpoints import checkpointer_of
 from jsim_provider.batch.job import FINISHED, Job
 from jsim_provider.batch.network import Rules, format_rules
 from jsim_provider.batch.notation import Target
-from jsim_provider.batch.reasons import describe_outcome
+from jsim_provider.batch.reasons import ending_of_attempt
 from jsim_provider.cim.provider import Reference
 from jsim_provider.engine.access import as_seen_by
 from jsim_provider.engine.confinement import rules_from_queue
@@ -49,7 +49,7 @@ def _timeline(visit: Visit, job: Job) -> list[Event]:
             tone = SHOWN[job.state].state
         events += [
             start(number, outcome.started_at, outcome.host),
-            Event(outcome.finished_at, describe_outcome(outcome), tone=tone),
+            Event(outcome.finished_at, str(ending_of_attempt(outcome)), tone=tone),
         ]
     if job.running_since is not None:
         host = None
@@ -61,7 +61,7 @@ def _timeline(visit: Visit, job: Job) -> list[Event]:
             Event(entry.time, f"{entry.action[:1].upper()}{entry.action[1:]}".removesuffix(" of"), f"by {entry.user}")
         )
     if job.state in FINISHED and job.cause and not (job.outcomes and job.outcomes[-1].cause == job.cause):
-        events.append(Event(job.changed_at, job.cause, tone=SHOWN[job.state].state))
+        events.append(Event(job.changed_at, str(job.cause), tone=SHOWN[job.state].state))
     return sorted(events, key=lambda event: event.time)
 
 
