@@ -1,7 +1,7 @@
 """The server whose providers stand behind a mock."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 from urllib.parse import quote
 
 import pywbem
@@ -31,6 +31,13 @@ class Backing:
         self._embedding = embedding
         self._embedded: EmbeddedServer | None = None
         self._connected: tuple[Address, Any] | None = None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Backing":
+        """A deep copy of a mock has the same server."""
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A mock with jsim in it can't be pickled: pickle its cimrepository, and attach jsim again")
 
     def address(self) -> Address:
         """Where the server answers. If the folder has none, this starts one."""

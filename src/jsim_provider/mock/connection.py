@@ -2,8 +2,9 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pywbem_mock import FakedWBEMConnection
@@ -51,18 +52,23 @@ def _install(mock: FakedWBEMConnection, backing: Backing, known: dict[str, Decla
 
 def _adapt(mock: FakedWBEMConnection) -> None:
     """What a copy does not take over from its original."""
-    plain_copy = mock.copy
-
-    def copy() -> FakedWBEMConnection:
-        twin = plain_copy()
-        _adapt(twin)
-        return twin
-
-    mock.copy = copy
-    mock.add_cimobjects = planting()(mock.add_cimobjects)
-    mock.compile_mof_file = planting()(mock.compile_mof_file)
-    mock.compile_mof_string = planting()(mock.compile_mof_string)
+    # Partials, for a deep copy would leave a closure bound to the original.
+    mock.copy = partial(_copy, mock.copy)
+    mock.add_cimobjects = partial(_plant, mock.add_cimobjects)
+    mock.compile_mof_file = partial(_plant, mock.compile_mof_file)
+    mock.compile_mof_string = partial(_plant, mock.compile_mof_string)
     internals.mend_entry_points(mock)
+
+
+def _copy(plain_copy: Callable[[], FakedWBEMConnection]) -> FakedWBEMConnection:
+    twin = plain_copy()
+    _adapt(twin)
+    return twin
+
+
+def _plant(load: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+    with planting():
+        return load(*arguments, **options)
 
 
 @contextmanager

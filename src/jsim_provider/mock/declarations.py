@@ -11,6 +11,9 @@ class Declarations(NamedTuple):
     qualifiers: dict[str, Any]
     classes: dict[str, Any]
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Declarations":
+        return self
+
 
 def read_declarations(server: Any, namespace: str) -> Declarations:
     """Ask a WBEMConnection for them, with inheritance worked out."""
@@ -43,3 +46,8 @@ def ancestry(class_store: Any, class_name: str) -> set[str]:
         names.add(class_name.lower())
         class_name = class_store.get(class_name, copy=False).superclass
     return names
+
+
+def has_keys_of(cim_class: Any, instance_or_path: Any) -> bool:
+    """Whether it names every key of the class."""
+    return all(name in instance_or_path for name, each in cim_class.properties.items() if "Key" in each.qualifiers)

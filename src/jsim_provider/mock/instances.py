@@ -28,6 +28,21 @@ def planting() -> Iterator[None]:
         is_planting.reset(token)
 
 
+def refuse_planting_over(path: Any) -> None:
+    """The MOF compiler modifies an instance that exists already, which must not befall the server's."""
+    if is_planting.get():
+        message = f"{path} is a live instance, so it can't be planted: give other keys, or use ModifyInstance"
+        raise pywbem.CIMError(pywbem.CIM_ERR_ALREADY_EXISTS, message)
+
+
+def deep_copy_of(store: Any, memo: dict[int, Any]) -> Any:
+    """A `__deepcopy__` for a store whose `__reduce__` leaves out the server."""
+    twin = object.__new__(type(store))
+    memo[id(store)] = twin
+    vars(twin).update(deepcopy(vars(store), memo))
+    return twin
+
+
 class LiveInstanceStore(BaseObjectStore):  # type: ignore[misc]
     """The store in the mock's repository, as the user's providers see it. What is created in it is planted."""
 
@@ -39,6 +54,8 @@ class LiveInstanceStore(BaseObjectStore):  # type: ignore[misc]
     def __reduce__(self) -> Any:
         """pywbemcli pickles the repository of a saved connection. Only what is planted can be kept."""
         return deepcopy, (self._planted,)
+
+    __deepcopy__ = deep_copy_of
 
     def _implied(self) -> dict[Any, Any]:
         return implied_instances(self.namespace)
@@ -87,6 +104,7 @@ class LiveInstanceStore(BaseObjectStore):  # type: ignore[misc]
         elif self.is_implied(name):
             self._planted.create(name, cim_object)
         else:
+            refuse_planting_over(name)
             changed = self.get(name)
             changed.properties = cim_object.properties
             self.namespace.live.server.ModifyInstance(changed)

@@ -5,16 +5,19 @@ a call only after checks that a real server does not make. And its queries were 
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
 from pywbem import CIMClassName, CIMInstanceName
 from pywbem_mock import BaseObjectStore, InMemoryObjectStore
 
+from jsim_provider.mock.instances import deep_copy_of, is_planting
+
 
 class DeclarationStore(InMemoryObjectStore):  # type: ignore[misc]
-    """A store of classes or qualifiers that gains the server's when first used. Those that it had before win."""
+    """A store of classes or qualifiers that gains the server's when first used. The user's win, whenever loaded."""
 
     def __init__(self, earlier: Any, load: Callable[[], Mapping[str, Any]], *, name_attribute: str) -> None:
         BaseObjectStore.__init__(self, earlier._cim_object_type)
@@ -30,6 +33,28 @@ class DeclarationStore(InMemoryObjectStore):  # type: ignore[misc]
         for declaration in self._load().values():
             data.setdefault(getattr(declaration, self._name_attribute), declaration)
         return data
+
+    def gives_way(self, name: str) -> bool:
+        """Whether the user is loading their own declaration, and only the server's has that name."""
+        return is_planting.get() and name.lower() in self._load() and not self._earlier.object_exists(name)
+
+    def create(self, name: str, cim_object: Any) -> None:
+        """Raises ValueError if the name is taken by one that does not give way."""
+        if self.gives_way(name):
+            self._data.pop(name, None)
+            self._earlier.create(name, cim_object)
+        super().create(name, cim_object)
+
+    @contextmanager
+    def set_aside(self, name: str) -> Iterator[None]:
+        """Free a name for a while. Its declaration comes back unless another has taken it."""
+        declaration = self._data.pop(name)
+        try:
+            yield
+        finally:
+            self._data.setdefault(name, declaration)
+
+    __deepcopy__ = deep_copy_of
 
     def __reduce__(self) -> tuple[Any, ...]:
         """pywbemcli pickles the repository of a saved connection."""

@@ -1,6 +1,7 @@
 """The namespaces that a mock has in common with its server."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
@@ -8,11 +9,21 @@ import pywbem
 
 from jsim_provider.mock import internals
 from jsim_provider.mock.backing import Backing
-from jsim_provider.mock.declarations import Declarations, read_declarations
+from jsim_provider.mock.declarations import Declarations, has_keys_of, read_declarations
 from jsim_provider.mock.implied import BATCH, INTEROP
 from jsim_provider.mock.instances import LiveInstanceStore
 
 _NO_SUCH_INSTANCE = (pywbem.CIM_ERR_NOT_FOUND, pywbem.CIM_ERR_INVALID_PARAMETER)  # the second is for other keys
+_DELETED_SINCE = (pywbem.CIM_ERR_INVALID_CLASS, pywbem.CIM_ERR_INVALID_NAMESPACE)  # by the server's administrator
+
+
+@contextmanager
+def _unless_status(*statuses: int) -> Iterator[None]:
+    try:
+        yield
+    except pywbem.CIMError as error:
+        if error.status_code not in statuses:
+            raise
 
 
 class LiveNamespace:
@@ -22,12 +33,22 @@ class LiveNamespace:
         self.live = live
         self.name = name
         self.planted = live.repository.get_instance_store(name)
-        self.earlier_classes = live.repository.get_class_store(name)  # the user's, from before jsim was attached
+        self.earlier_classes = live.repository.get_class_store(name)  # the user's, that stand in place of the server's
 
     @cached_property
     def declarations(self) -> Declarations:
         """The server's, as they were when first needed."""
-        return self.live.known.get(self.name) or read_declarations(self.live.server, self.name)
+        with _unless_status(*_DELETED_SINCE):
+            return self.live.known.get(self.name) or read_declarations(self.live.server, self.name)
+        return Declarations(qualifiers={}, classes={})
+
+    def servers_qualifiers(self) -> dict[str, Any]:
+        """By lower-case name."""
+        return self.declarations.qualifiers
+
+    def servers_classes(self) -> dict[str, Any]:
+        """By lower-case name."""
+        return self.declarations.classes
 
     @property
     def classes(self) -> Any:
@@ -44,7 +65,13 @@ class LiveNamespace:
             return False
         if isinstance(path, pywbem.CIMClassName):
             return True
+        if not has_keys_of(self.declarations.classes[path.classname.lower()], path):
+            return False  # only a planted instance can have such a path
         return not self.live.repository.get_instance_store(self.name).is_mocks_own(path)
+
+    def is_only_mocks(self, path: Any) -> bool:
+        """Whether the mock has the instance, and the server has none with that path."""
+        return self.live.repository.get_instance_store(self.name).is_mocks_own(path) and not self.live_instance(path)
 
     def live_instance(self, path: Any) -> Any:
         """The server's instance, or None."""
@@ -52,18 +79,16 @@ class LiveNamespace:
             return None
         path = path.copy()
         path.namespace = self.name
-        try:
+        with _unless_status(*_NO_SUCH_INSTANCE, *_DELETED_SINCE):
             return self.live.server.GetInstance(path)
-        except pywbem.CIMError as error:
-            if error.status_code in _NO_SUCH_INSTANCE:
-                return None
-            raise
+        return None
 
     def live_instances(self) -> Iterator[Any]:
         """Every one, of every class."""
         for cim_class in self.declarations.classes.values():
             if cim_class.superclass is None:
-                yield from self.live.server.EnumerateInstances(cim_class.classname, self.name)
+                with _unless_status(*_DELETED_SINCE):
+                    yield from self.live.server.EnumerateInstances(cim_class.classname, self.name)
 
 
 class LiveNamespaces:
@@ -76,6 +101,7 @@ class LiveNamespaces:
         self.known = known
         self._backing = backing
         self._joined: dict[str, LiveNamespace] = {}
+        self._brought: set[str] = set()  # those that a plain mock would lack so far, in lower case
         for name in (BATCH, INTEROP):
             self._join(name)
 
@@ -92,10 +118,27 @@ class LiveNamespaces:
         return self._joined.get(name.lower())
 
     def refresh(self) -> None:
-        """Take in the namespaces that the server has gained."""
-        for path in self.server.EnumerateInstanceNames("CIM_Namespace", INTEROP):
-            if path["Name"].lower() not in self._joined:
-                self._join(path["Name"])
+        """Take in the namespaces that the server has gained, and let go of those that it has lost."""
+        names = [path["Name"] for path in self.server.EnumerateInstanceNames("CIM_Namespace", INTEROP)]
+        for name in names:
+            if name.lower() not in self._joined:
+                self._join(name)
+        for lost in self._joined.keys() - map(str.lower, names):
+            self._leave(self._joined.pop(lost))
+
+    def is_brought(self, name: str) -> bool:
+        """Whether the mock has the namespace only because the server has it."""
+        return name.lower() in self._brought
+
+    def adopt(self, name: str) -> None:
+        """From now on the user counts as having added it."""
+        self._brought.discard(name.lower())
+
+    def require_mocks_own(self, name: str) -> None:
+        """Raise CIMError for a namespace of the server's, which the mock must not remove."""
+        if self.find(name):
+            message = f"The namespace {name} is the server's, so the mock can't remove it"
+            raise pywbem.CIMError(pywbem.CIM_ERR_NAMESPACE_NOT_EMPTY, message)
 
     def mocks_own(self) -> list[str]:
         """The names of the namespaces that the server knows nothing of."""
@@ -104,6 +147,7 @@ class LiveNamespaces:
     def _join(self, name: str) -> None:
         if name not in self.repository.namespaces:
             self.repository.add_namespace(name)
+            self._brought.add(name.lower())
         namespace = LiveNamespace(self, name)
         if isinstance(namespace.planted, LiveInstanceStore):  # attached before
             namespace.planted = namespace.planted.namespace.planted
@@ -112,12 +156,26 @@ class LiveNamespaces:
             name,
             qualifiers=internals.DeclarationStore(
                 self.repository.get_qualifier_store(name),
-                lambda: namespace.declarations.qualifiers,
+                namespace.servers_qualifiers,
                 name_attribute="name",
             ),
             classes=internals.DeclarationStore(
-                namespace.earlier_classes, lambda: namespace.declarations.classes, name_attribute="classname"
+                namespace.earlier_classes, namespace.servers_classes, name_attribute="classname"
             ),
             instances=LiveInstanceStore(namespace),
         )
         self._joined[name.lower()] = namespace
+
+    def _leave(self, namespace: LiveNamespace) -> None:
+        """It stays as the mock's own if the mock has anything in it."""
+        internals.replace_stores(
+            self.repository,
+            namespace.name,
+            qualifiers=self.repository.get_qualifier_store(namespace.name),
+            classes=namespace.classes,
+            instances=namespace.planted,
+        )
+        if self.is_brought(namespace.name):
+            self.adopt(namespace.name)
+            with suppress(ValueError):
+                self.repository.remove_namespace(namespace.name)

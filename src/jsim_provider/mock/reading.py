@@ -33,6 +33,14 @@ def _path_of(found: Any) -> Any:
     return path
 
 
+def _unhidden(live: list[Any], own: list[Any]) -> list[Any]:
+    """The live instances or paths but for those that the mock has too."""
+    if not own:
+        return live
+    own_paths = set(map(_path_of, own))
+    return [each for each in live if _path_of(each) not in own_paths]
+
+
 def _enumeration(operation: str) -> Callable[..., list[Any]]:
     def enumerate_class(self: "LiveMainProvider", namespace: str, ClassName: str, **options: Any) -> list[Any]:
         live = self.live.find(namespace)
@@ -53,9 +61,12 @@ def _traversal(operation: str) -> Callable[..., list[Any]]:
         if not live.serves(ObjectName.classname, options.get("AssocClass"), options.get("ResultClass")):
             return list(own)
         source = pywbem.CIMInstanceName(ObjectName.classname, ObjectName.keybindings, namespace=namespace)
-        if self.cimrepository.get_instance_store(namespace).is_mocks_own(source):
+        if live.is_only_mocks(source):
             return self.filtered(own)
-        return self.merged(own, operation, source, **options)
+        found = self.merged(own, operation, source, **options)
+        if operation == "Associators":
+            return [self.as_planted(each, options.get("PropertyList")) for each in found]
+        return found
 
     return traverse
 
@@ -112,10 +123,15 @@ class LiveMainProvider(MainProvider):  # type: ignore[misc]
             live = list(listing(subject, FilterQueryLanguage=self.filter[0], FilterQuery=self.filter[1], **options))
         else:
             live = getattr(self.live.server, operation)(subject, **options)
-        if own:
-            own_paths = set(map(_path_of, own))
-            live = [each for each in live if _path_of(each) not in own_paths]
-        return live + self.filtered(own)
+        return _unhidden(live, own) + self.filtered(own)
+
+    def as_planted(self, instance: Any, property_list: Any) -> Any:
+        """The planted instance that hides this one, or else this one."""
+        path = _path_of(instance)
+        live = self.live.find(path.namespace)
+        if live and live.planted.object_exists(path):
+            instance.properties = self.plain().GetInstance(path, PropertyList=property_list).properties
+        return instance
 
     def filtered(self, own: list[Any]) -> list[Any]:
         """Those of the mock's own instances or paths that pass the filter, if there is one."""
@@ -142,6 +158,29 @@ class LiveMainProvider(MainProvider):  # type: ignore[misc]
             self.live.find(namespace)
         super().validate_namespace(namespace)
 
+    def add_namespace(self, namespace: str, verbose: bool = False) -> None:
+        """A set-up script may add, once, what it could add to a plain mock, though jsim has brought it already."""
+        name = (namespace or "").strip("/")
+        is_interop = self.is_interop_namespace(name)
+        if is_interop and self._has_users_interop():
+            super().add_namespace(namespace, verbose=verbose)  # which refuses a second one
+        elif self.live.is_brought(name):
+            self.live.adopt(name)
+        elif is_interop:
+            self.cimrepository.add_namespace(name)
+        else:
+            super().add_namespace(namespace, verbose=verbose)
+
+    def _has_users_interop(self) -> bool:
+        users = [name for name in self.cimrepository.namespaces if not self.live.is_brought(name)]
+        return any(map(self.is_interop_namespace, users))
+
+    def remove_namespace(self, namespace: str, verbose: bool = False) -> None:
+        """Only one of the mock's own."""
+        if namespace is not None and not self.is_interop_namespace(namespace):
+            self.live.require_mocks_own(namespace)
+        super().remove_namespace(namespace, verbose=verbose)
+
     def GetInstance(self, InstanceName: Any, **options: Any) -> Any:
         """A planted instance, or else the server's."""
         live = self.live.find(InstanceName.namespace)
@@ -149,10 +188,10 @@ class LiveMainProvider(MainProvider):  # type: ignore[misc]
             return self.live.server.GetInstance(InstanceName, **options)
         return self.plain().GetInstance(InstanceName, **options)
 
-    def _own_results(self, namespace: str, language: str, text: str) -> list[Any]:
-        class_name = queries.queried_class(language, text)
-        own = self.plain().EnumerateInstances(namespace, class_name)
-        return queries.select(self.cimrepository.get_class_store(namespace), own, language, text)
+    def _query_results(self, namespace: str, language: str, text: str) -> list[Any]:
+        live = self.live.server.ExecQuery(language, text, namespace)
+        own = self.plain().EnumerateInstances(namespace, queries.queried_class(language, text))
+        return _unhidden(live, own) + queries.select(self.cimrepository.get_class_store(namespace), own, language, text)
 
     def _is_live_query(self, namespace: str, language: str, text: str) -> bool:
         """All but those on the user's classes. The server says what is wrong with a bad one."""
@@ -166,25 +205,42 @@ class LiveMainProvider(MainProvider):  # type: ignore[misc]
         """The live and the planted instances that match."""
         if not self._is_live_query(namespace, QueryLanguage, Query):
             return super().ExecQuery(namespace, QueryLanguage, Query)
-        live = self.live.server.ExecQuery(QueryLanguage, Query, namespace)
-        return live + self._own_results(namespace, QueryLanguage, Query)
+        return self._query_results(namespace, QueryLanguage, Query)
 
     def OpenQueryInstances(self, namespace: str, FilterQueryLanguage: str, FilterQuery: str, **options: Any) -> Any:
         """As ExecQuery, in pages and without paths."""
         if self.disable_pull_operations or not self._is_live_query(namespace, FilterQueryLanguage, FilterQuery):
             return super().OpenQueryInstances(namespace, FilterQueryLanguage, FilterQuery, **options)
-        live = self.live.server.IterQueryInstances(
-            FilterQueryLanguage, FilterQuery, namespace, ReturnQueryResultClass=options.get("ReturnQueryResultClass")
-        )
-        instances = [*live.generator, *self._own_results(namespace, FilterQueryLanguage, FilterQuery)]
+        result_class = None
+        if options.get("ReturnQueryResultClass"):
+            result_class = self._result_class(namespace, FilterQueryLanguage, FilterQuery)
+        instances = self._query_results(namespace, FilterQueryLanguage, FilterQuery)
         for instance in instances:
             instance.path = None
-        return *internals.open_query(self, namespace, instances, options), live.query_result_class
+        return *internals.open_query(self, namespace, instances, options), result_class
+
+    def _result_class(self, namespace: str, language: str, text: str) -> Any:
+        opened = self.live.server.OpenQueryInstances(
+            language, text, namespace, ReturnQueryResultClass=True, MaxObjectCount=0
+        )
+        if not opened.eos:
+            self.live.server.CloseEnumeration(opened.context)
+        return opened.query_result_class
 
     def _refuse_if_live(self, namespace: str, class_name: str) -> None:
         live = self.live.find(namespace)
         if live and live.serves(class_name) and self.live.server.EnumerateInstanceNames(class_name, namespace):
             raise pywbem.CIMError(pywbem.CIM_ERR_CLASS_HAS_INSTANCES, f"The class {class_name} has live instances")
+
+    def CreateClass(self, namespace: str, NewClass: Any) -> None:
+        """In the mock alone. One that the user loads as MOF takes the place of the server's, as before `attach`."""
+        live = self.live.find(namespace)
+        name = NewClass.classname
+        if live and live.classes.gives_way(name) and live.classes.object_exists(name):
+            with live.classes.set_aside(name):
+                super().CreateClass(namespace, NewClass)
+        else:
+            super().CreateClass(namespace, NewClass)
 
     def ModifyClass(self, namespace: str, ModifiedClass: Any) -> None:
         """In the mock alone, and not under live instances."""

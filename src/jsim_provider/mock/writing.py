@@ -6,8 +6,9 @@ from typing import Any
 import pywbem
 from pywbem_mock import ProviderDispatcher
 
+from jsim_provider.mock.declarations import has_keys_of
 from jsim_provider.mock.implied import INTEROP, NAMESPACE_CLASS
-from jsim_provider.mock.instances import is_planting
+from jsim_provider.mock.instances import is_planting, refuse_planting_over
 from jsim_provider.mock.namespaces import LiveNamespace, LiveNamespaces
 
 _NOT_TAKEN = (pywbem.CIM_ERR_NOT_SUPPORTED, pywbem.CIM_ERR_INVALID_PARAMETER)
@@ -17,8 +18,7 @@ def _fits_users_class(live: LiveNamespace, instance: Any) -> bool:
     """A user who has declared CIM_ComputerSystem, say, and gives all its keys, has a system of their own in mind."""
     if not live.earlier_classes.object_exists(instance.classname):
         return False
-    declared = live.earlier_classes.get(instance.classname, copy=False).properties
-    return all(name in instance for name, each in declared.items() if "Key" in each.qualifiers)
+    return has_keys_of(live.earlier_classes.get(instance.classname, copy=False), instance)
 
 
 class LiveDispatcher(ProviderDispatcher):  # type: ignore[misc]
@@ -74,6 +74,7 @@ class LiveDispatcher(ProviderDispatcher):  # type: ignore[misc]
         """Change a live instance in the server, and any other in the mock."""
         path = ModifiedInstance.path
         if self._is_for_server(path) and not self._has_provider(path.namespace, path.classname):
+            refuse_planting_over(path)
             self._live.server.ModifyInstance(ModifiedInstance, **options)
         else:
             super().ModifyInstance(ModifiedInstance, **options)
@@ -81,6 +82,8 @@ class LiveDispatcher(ProviderDispatcher):  # type: ignore[misc]
     def DeleteInstance(self, InstanceName: Any) -> None:
         """Delete a live instance in the server, and any other in the mock."""
         namespace, class_name = InstanceName.namespace, InstanceName.classname
+        if self._is_namespace(namespace, class_name) and self._is_for_server(InstanceName):
+            self._live.require_mocks_own(InstanceName["Name"])
         if self._has_provider(namespace, class_name):
             super().DeleteInstance(InstanceName)
         elif self._is_for_server(InstanceName):
