@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from jsim_provider.config import load_config
-from jsim_provider.errors import NotFoundError
+from jsim_provider.errors import DeniedError, NotFoundError
 from jsim_provider.store.tree_copy import remove_trees
 from support import BIN, eventually, until_exists
 from support.servers import Server
@@ -63,6 +63,22 @@ def test_a_restored_server_starts_drained_and_gives_no_id_again(server, start_se
     server.stop()
     service = server.start().client.service()
     assert (service.draining, service.drain_reason) == (False, None)
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_a_restore_brings_back_no_right_that_was_taken_away(server, tmp_path, end):
+    names = ("removed", "renewed")
+    tokens = {name: server.jsim("user", "add", name, "--role", "viewer").stdout.strip() for name in names}
+    server.client.back_up(tmp_path / "backup")
+    server.jsim("user", "rm", "removed")
+    renewed = server.jsim("user", "token", "renewed").stdout.strip()
+    getattr(server, end)()
+    assert "tokens stay as they were" in server.jsim("restore", tmp_path / "backup").stdout
+    server.start()
+    assert server.client_as("renewed", renewed).queues()
+    for name, token in tokens.items():
+        with pytest.raises(DeniedError):
+            server.client_as(name, token).queues()
 
 
 def test_restoring_twice_gives_no_id_twice(server, tmp_path):
@@ -125,7 +141,7 @@ def test_a_store_that_does_not_match_its_folder_is_refused_and_can_be_restored(s
     refusal = refusal_to_serve(server)
     assert mishap in refusal
     assert "jsim restore" in refusal
-    server.jsim("restore", tmp_path / "backup")
+    assert "tokens are the backup's" in server.jsim("restore", tmp_path / "backup").stdout
     assert server.start().client.output(job) == b"ours\n"
 
 

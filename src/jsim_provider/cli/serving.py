@@ -104,8 +104,12 @@ def restore(source: str) -> None:
     from jsim_provider.store.restore import restore as restore_folder
 
     folder = state_folder()
-    replaced = restore_folder(StateFolder(os.path.abspath(source)), folder)
+    replaced, kept_accounts = restore_folder(StateFolder(os.path.abspath(source)), folder)
     click.echo(printable(f"Restored {folder.path}. Its server will start drained, until `jsim drain --off`."))
+    if kept_accounts:
+        click.echo("Accounts and tokens stay as they were just before.")
+    else:
+        click.echo("Accounts and tokens are the backup's, so repeat any `jsim user` change made since.")
     if replaced:
         click.echo(printable(f"What was replaced is in {replaced}."))
 

@@ -16,10 +16,10 @@ from jsim_provider.engine.delegation import JobCredentials
 from jsim_provider.errors import AlreadyExistsError, InvalidError, NotFoundError, RefusedError
 from jsim_provider.host.unix_users import has_expired, is_unix_account, may_log_in, own_name, unix_user
 from jsim_provider.state_folder import write_private
+from jsim_provider.store.present_accounts import ACCOUNT, REMOVED_ACCOUNT
 
 TOKEN_PREFIX = "jsim_"
 _NO_TOKEN = b""  # no token has this digest
-_REMOVED = "removed account"
 
 
 class Account(Struct, frozen=True):
@@ -75,9 +75,9 @@ class Accounts:
         self.owner_token = core.folder.credential.read_text().strip()
         if not self.owner_token:
             raise RefusedError(f"{core.folder.credential} is empty; delete it to have a new credential made")
-        self._accounts = {account.name: account for account in core.store.documents("account", Account)}
+        self._accounts = {account.name: account for account in core.store.documents(ACCOUNT, Account)}
         self._accounts[own_name()] = Account(own_name(), "administrator", _digest(self.owner_token))
-        self._removed = set(core.store.documents(_REMOVED, str))
+        self._removed = set(core.store.documents(REMOVED_ACCOUNT, str))
         self.job_credentials = JobCredentials(core, self.owner_token)
         core.backends.credential_of = self.job_credentials.variables
 
@@ -177,8 +177,8 @@ class Accounts:
         self._journal.require_writable()
         self._accounts.pop(name, None)
         self._removed.add(name)
-        self._journal.delete_document("account", name)
-        self._journal.put_document(_REMOVED, name, name)
+        self._journal.delete_document(ACCOUNT, name)
+        self._journal.put_document(REMOVED_ACCOUNT, name, name)
         self._journal.audit(caller.name, "remove", f"account {name!r}")
         await self._journal.saved()
 
@@ -196,7 +196,7 @@ class Accounts:
         self._journal.require_writable()
         self._accounts[account.name] = account
         self._removed.discard(account.name)
-        self._journal.put_document("account", account.name, account)
-        self._journal.delete_document(_REMOVED, account.name)
+        self._journal.put_document(ACCOUNT, account.name, account)
+        self._journal.delete_document(REMOVED_ACCOUNT, account.name)
         self._journal.audit(caller.name, verb, f"account {account.name!r} ({account.role})")
         await self._journal.saved()

@@ -6,6 +6,7 @@ import tempfile
 import time
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -16,6 +17,7 @@ from jsim_provider.state_folder.seal import read_seal
 from jsim_provider.store.backup import cause_of, copy_state
 from jsim_provider.store.database import SQL, StoreError, connect
 from jsim_provider.store.lineage import read_lineage
+from jsim_provider.store.present_accounts import keep_accounts
 from jsim_provider.store.tree_copy import remove_trees
 
 _STORE = ("jsim.db", "jsim.db-wal", "jsim.db-shm")
@@ -24,8 +26,15 @@ _JOBS_FILES = ("output", "sandboxes", "uploads")
 _SERVERS_OWN = ("seal", "identity", "runners", "checkpoints", "spool", "delegated-port", "*.spool", "forwarded-*")
 
 
-def restore(backup: StateFolder, folder: StateFolder) -> Path | None:
-    """Gives the folder in which the replaced files now are, if there were any. The backup stays as it is.
+class Restored(NamedTuple):
+    """What an administrator should know after a restore."""
+
+    replaced: Path | None  # the folder in which the replaced files now are, if there were any
+    kept_accounts: bool  # otherwise they are the backup's
+
+
+def restore(backup: StateFolder, folder: StateFolder) -> Restored:
+    """Put a backup's state into the folder. The backup stays as it is.
 
     Raises FolderInUseError while a server has either folder.
     """
@@ -41,6 +50,7 @@ def restore(backup: StateFolder, folder: StateFolder) -> Path | None:
         remove_trees(staged.path)
         staged.create()
         copy_state(backup, staged, read_only=True)
+        kept_accounts = keep_accounts(folder.database, staged.database)
         replaced = _swap(staged, folder)
         remove_trees(staged.path)
     except sqlite3.OperationalError as error:
@@ -51,7 +61,7 @@ def restore(backup: StateFolder, folder: StateFolder) -> Path | None:
         raise RefusedError(f"The backup {backup.path} can't be restored: {cause_of(error)}") from error
     finally:
         os.close(lock)
-    return replaced
+    return Restored(replaced, kept_accounts)
 
 
 def _swap(staged: StateFolder, folder: StateFolder) -> Path | None:
