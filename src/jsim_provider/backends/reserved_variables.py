@@ -23,4 +23,6 @@ def check_variables(spec: JobSpec, of_backend: Collection[str]) -> None:
     for entry in spec.environment:
         if entry.startswith(beginnings):
             name = os.fsdecode(entry.partition(b"=")[0])
-            raise InvalidError(f"The job's environment can't set {name}, which it is given when it starts")
+            raise InvalidError(
+                f"The job's environment can't set {name}, which it is given when it starts", field="environment"
+            )

@@ -37,13 +37,14 @@ class Queue(Struct, frozen=True, kw_only=True):
         queue = replace(self, **settings)
         check_name("A queue's name", queue.name)
         if "default_priority" in settings:
-            queue.check_priority(queue.default_priority)
+            queue.check_priority(queue.default_priority, field="default_priority")
         elif queue.priority_high == queue.priority_low:
             queue = replace(queue, default_priority=queue.priority_high)  # there is nothing to choose
         elif queue.clamp(queue.default_priority) != queue.default_priority:
             raise InvalidError(
                 f"The default priority of queue {queue.name!r} is {queue.default_priority}, which is outside the range "
-                f"{queue.priority_high} (highest) to {queue.priority_low} (lowest); give a new default with the range"
+                f"{queue.priority_high} (highest) to {queue.priority_low} (lowest); give a new default with the range",
+                field="default_priority",
             )
         return queue
 
@@ -76,14 +77,15 @@ class Queue(Struct, frozen=True, kw_only=True):
     def clamp(self, priority: int) -> int:
         return min(max(priority, min(self.priority_scale)), max(self.priority_scale))
 
-    def check_priority(self, priority: int) -> None:
+    def check_priority(self, priority: int, *, field: str = "priority") -> None:
         if self.clamp(priority) == priority:
             return
         if self.priority_scale == (0, 0):
-            raise InvalidError(f"Queue {self.name!r} has no priorities")
+            raise InvalidError(f"Queue {self.name!r} has no priorities", field=field)
         raise InvalidError(
             f"Priority {priority} is outside the range of queue {self.name!r}: "
-            f"{self.priority_high} (highest) to {self.priority_low} (lowest)"
+            f"{self.priority_high} (highest) to {self.priority_low} (lowest)",
+            field=field,
         )
 
     def is_full(self, unfinished: int) -> bool:
@@ -92,27 +94,30 @@ class Queue(Struct, frozen=True, kw_only=True):
     def check_entry(self, spec: JobSpec, arriving: int, unfinished: int) -> None:
         """Refuse jobs that this queue may not take now."""
         if not self.accepting:
-            raise RefusedError(f"Queue {self.name!r} is not accepting jobs (QueueAccepting is false)")
+            raise RefusedError(f"Queue {self.name!r} is not accepting jobs (QueueAccepting is false)", field="queue")
         if not self.accepting_from_service:
             raise RefusedError(
-                f"Queue {self.name!r} is not accepting jobs from this service (QueueAcceptingFromService is false)"
+                f"Queue {self.name!r} is not accepting jobs from this service (QueueAcceptingFromService is false)",
+                field="queue",
             )
         if self.is_full(unfinished + arriving - 1):
             raise RefusedError(
                 f"Queue {self.name!r} is full: it holds {unfinished} of at most {self.max_total_jobs} "
-                f"unfinished jobs (MaxTotalJobs), and has no room for {arriving} more"
+                f"unfinished jobs (MaxTotalJobs), and has no room for {arriving} more",
+                field="queue",
             )
         self.check_limits(spec)
 
     def check_limits(self, spec: JobSpec) -> None:
-        for what, asked, allowed, scale in (
-            ("wall time", spec.wall_seconds, self.max_wall_seconds, 1),
-            ("CPU time", spec.cpu_milliseconds, self.max_cpu_milliseconds, 1000),
+        for field, what, asked, allowed, scale in (
+            ("wall_seconds", "wall time", spec.wall_seconds, self.max_wall_seconds, 1),
+            ("cpu_milliseconds", "CPU time", spec.cpu_milliseconds, self.max_cpu_milliseconds, 1000),
         ):
             if asked and allowed and asked > allowed:
                 raise RefusedError(
                     f"The job asks for {format_duration(asked / scale)} of {what}, "
-                    f"and queue {self.name!r} allows {format_duration(allowed / scale)}"
+                    f"and queue {self.name!r} allows {format_duration(allowed / scale)}",
+                    field=field,
                 )
 
     def wall_limit(self, spec: JobSpec) -> int | None:
@@ -135,4 +140,6 @@ def _tighter(first: int | None, second: int | None) -> int | None:
 
 def check_name(what: str, name: str) -> None:
     if not name.strip() or len(name) > MAX_NAME_LENGTH or not name.isprintable():
-        raise InvalidError(f"{what} must be 1 to {MAX_NAME_LENGTH} printable characters, not {name[:300]!r}")
+        raise InvalidError(
+            f"{what} must be 1 to {MAX_NAME_LENGTH} printable characters, not {name[:300]!r}", field="name"
+        )

@@ -22,13 +22,13 @@ class Cron(Struct, frozen=True, tag="cron"):
 
     def after(self, moment: float, zone: ZoneInfo) -> float | None:
         if len(self.expression) > MAX_CRON_LENGTH:
-            raise InvalidError(f"A cron expression may have at most {MAX_CRON_LENGTH} characters")
+            raise InvalidError(f"A cron expression may have at most {MAX_CRON_LENGTH} characters", field="schedule")
         try:
             times = CronSim(normalized(self.expression), datetime.fromtimestamp(moment, zone))
             # In the hour that clocks repeat, cronsim may begin with the first pass, which is over.
             return next((due.timestamp() for due in times if due.timestamp() > moment), None)
         except (CronSimError, ValueError) as error:
-            raise InvalidError(f"{self.expression!r} is not a cron expression: {error}") from None
+            raise InvalidError(f"{self.expression!r} is not a cron expression: {error}", field="schedule") from None
 
 
 class Interval(Struct, frozen=True, tag="interval"):
@@ -39,9 +39,11 @@ class Interval(Struct, frozen=True, tag="interval"):
 
     def after(self, moment: float, zone: ZoneInfo) -> float | None:
         if not 1 <= self.seconds < LATEST_TIME:
-            raise InvalidError("The interval must be at least one second, and end before the year 9000")
+            raise InvalidError(
+                "The interval must be at least one second, and end before the year 9000", field="schedule"
+            )
         if not abs(self.anchor) < LATEST_TIME:
-            raise InvalidError("The first run must be before the year 9000")
+            raise InvalidError("The first run must be before the year 9000", field="schedule")
         steps = max(0, math.floor((moment - self.anchor) / self.seconds))
         while (due := self.anchor + steps * self.seconds) <= moment:
             steps += 1
@@ -67,13 +69,15 @@ class Calendar(Struct, frozen=True, tag="calendar"):
 
     def _check(self) -> None:
         if self.month is not None and not 0 <= self.month <= 11:
-            raise InvalidError("RunMonth must be from 0 (January) to 11")
+            raise InvalidError("RunMonth must be from 0 (January) to 11", field="schedule")
         if self.day is not None and not 1 <= abs(self.day) <= 31:
-            raise InvalidError("RunDay must be from 1 to 31, or from -1 to -31 to count from the month's end")
+            raise InvalidError(
+                "RunDay must be from 1 to 31, or from -1 to -31 to count from the month's end", field="schedule"
+            )
         if abs(self.day_of_week or 0) > 7:
-            raise InvalidError("RunDayOfWeek must be from -7 to 7")
+            raise InvalidError("RunDayOfWeek must be from -7 to 7", field="schedule")
         if not 0 <= self.seconds < DAY:
-            raise InvalidError("RunStartInterval must be less than 24 hours")
+            raise InvalidError("RunStartInterval must be less than 24 hours", field="schedule")
 
     def _days_around(self, start: date) -> Iterator[date]:
         """From the month before, whose weekday may reach into this one, until 29 February has come round."""

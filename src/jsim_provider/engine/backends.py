@@ -73,12 +73,12 @@ class Backends:
             source = _BUILT_IN.get(name) or self.available.get(name)
             if source is None:
                 raise UnsupportedError(
-                    f"There is no backend {name[:80]!r}; there are {', '.join(sorted(self.available))}"
+                    f"There is no backend {name[:80]!r}; there are {', '.join(sorted(self.available))}", field="backend"
                 )
             try:
                 staged = StagedBackend(pkgutil.resolve_name(source), self._context(name), self.staging)
             except Exception as error:  # anyone's code has run
-                raise UnsupportedError(f"The backend {name!r} can't be loaded: {error}") from error
+                raise UnsupportedError(f"The backend {name!r} can't be loaded: {error}", field="backend") from error
             self._loaded[name] = cast(Backend, staged)
         return self._loaded[name]
 
@@ -105,7 +105,7 @@ class Backends:
     def require(self, name: str) -> Backend:
         """The backend itself, and no stand-in."""
         if name in self._causes:
-            raise UnsupportedError(self._causes[name])
+            raise UnsupportedError(self._causes[name], field="backend")
         return self[name]
 
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
@@ -145,7 +145,9 @@ class Backends:
         features = self[queue.backend].features
         if missing := [name for name in required_features(spec, queue) if name not in features]:
             lacking = ", ".join(missing) + remedy_for(missing, features)
-            raise UnsupportedError(f"The backend {queue.backend!r} of queue {queue.name!r} lacks: {lacking}")
+            raise UnsupportedError(
+                f"The backend {queue.backend!r} of queue {queue.name!r} lacks: {lacking}", field="queue"
+            )
         self._last_checked = spec, queue
 
     def order(self, job: Job, queue: Queue) -> Order:

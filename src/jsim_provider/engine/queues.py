@@ -10,7 +10,7 @@ from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.batch.run_queue import RunQueue
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
-from jsim_provider.errors import AlreadyExistsError, RefusedError
+from jsim_provider.errors import AlreadyExistsError, RefusedError, concerning
 
 MAX_QUEUES = 1000
 
@@ -63,7 +63,7 @@ class Queues:
         caller.require_administrator("create a queue")
         await self._check_route_of(Queue.new(name, settings))
         if name in self._run_queues:
-            raise AlreadyExistsError(f"There is already a queue named {name!r}")
+            raise AlreadyExistsError(f"There is already a queue named {name!r}", field="name")
         if len(self._run_queues) >= MAX_QUEUES:
             raise RefusedError(f"A server may have at most {MAX_QUEUES} queues")
         await self._save(caller, "create", Queue.new(name, settings), settings)
@@ -102,7 +102,9 @@ class Queues:
         journal.require_writable()
         before = self.get(queue.name)
         if not (before and before.lacks_backend and before.settings.backend == queue.backend):
-            self._core.backends.require(queue.backend).check_queue(queue)
+            backend = self._core.backends.require(queue.backend)
+            with concerning("backend_options"):
+                backend.check_queue(queue)
         self._put(queue)
         journal.audit(
             caller.name,

@@ -122,11 +122,13 @@ class Recurring:
         check_name("A recurring job's name", recurrence.name)
         if "until" in changed and not 0 <= (recurrence.until or 0) <= LATEST_TIME:
             raise InvalidError(
-                f"A recurring job must end between 1970 and {format_time(LATEST_TIME, time_zone('UTC'))}"
+                f"A recurring job must end between 1970 and {format_time(LATEST_TIME, time_zone('UTC'))}", field="until"
             )
         for other in self._all.values():
             if (other.owner, other.name) == (recurrence.owner, recurrence.name) and other.id != recurrence.id:
-                raise AlreadyExistsError(f"{other.owner} already has a recurring job named {other.name!r}")
+                raise AlreadyExistsError(
+                    f"{other.owner} already has a recurring job named {other.name!r}", field="name"
+                )
         if "spec" in changed and (spec := recurrence.spec):
             if spec.after or spec.start_at or spec.deadline:
                 raise InvalidError("A recurring job can't have a dependency, a start time or a deadline")
@@ -139,7 +141,7 @@ class Recurring:
             "schedule",
             "until",
         }:
-            raise InvalidError("The schedule has no time left at which to run")
+            raise InvalidError("The schedule has no time left at which to run", field="schedule")
         return recurrence.rescheduled(now)
 
     def _with_new_variables(self, number: int, spec: JobSpec) -> JobSpec:
@@ -214,7 +216,9 @@ def _keep_swept_fields(before: JobSpec, after: JobSpec) -> None:
         return
     for field in ("array", *(str(place.path[0]) for place in before.sweep.places)):
         if getattr(before, field) != getattr(after, field):
-            raise InvalidError(f"The {field} of this recurring job can't be changed, because its sweep sets it")
+            raise InvalidError(
+                f"The {field} of this recurring job can't be changed, because its sweep sets it", field=field
+            )
 
 
 def _as_seen_by(caller: Caller, recurrence: Recurrence) -> Recurrence:

@@ -170,7 +170,7 @@ class Submitter:
             return why_never_met(dependency, not array.failed)
         if not dependency.whole_array and (job := self._directory.lookup(dependency.target)):
             return why_never_met(dependency, job.state is State.SUCCEEDED)
-        raise NotFoundError(f"There is no {describe_target(dependency)} to depend on")
+        raise NotFoundError(f"There is no {describe_target(dependency)} to depend on", field="after")
 
     def _withdraw(self, submission: Submission, request: tuple[str, bytes]) -> None:
         """Take back jobs whose submitter was told no. None has been launched, for none was saved."""

@@ -46,7 +46,7 @@ class Uploads:
 
     def _folder(self, owner: str, upload: str) -> Path:
         if not re.fullmatch(r"[\w-]{1,64}", upload, re.ASCII):
-            raise InvalidError("An upload's name is 1 to 64 letters, digits, '-' and '_'")
+            raise InvalidError("An upload's name is 1 to 64 letters, digits, '-' and '_'", field="transfers")
         return self._waiting / stored_name(owner) / upload
 
     def waiting(self, owner: str, upload: str, name: str) -> Path:
@@ -138,7 +138,9 @@ class Uploads:
             folder = self._folder(owner, upload)
         for name in needed:
             if folder is None or not (folder / stored_name(name)).exists():
-                raise InvalidError(f"The job needs the client's file {name[:200]!r}, which was not uploaded")
+                raise InvalidError(
+                    f"The job needs the client's file {name[:200]!r}, which was not uploaded", field="transfers"
+                )
         if folder is None or not folder.exists():
             return None
         self._claimed.mkdir(exist_ok=True)

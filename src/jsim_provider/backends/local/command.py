@@ -136,7 +136,9 @@ def check_command(spec: JobSpec, user: UnixUser) -> None:
     if has_sandbox(spec):
         directory = b"/"
     if _may_look(directory + b"/.", user) and not os.path.isdir(directory):
-        raise InvalidError(f"The working directory {os.fsdecode(directory)!r} does not exist")
+        raise InvalidError(
+            f"The working directory {os.fsdecode(directory)!r} does not exist", field="working_directory"
+        )
     _check_executable(spec, user, directory)
 
 
@@ -144,7 +146,7 @@ def _check_executable(spec: JobSpec, user: UnixUser, directory: bytes) -> None:
     name = os.fsdecode(spec.executable)
     is_searched = b"/" not in spec.executable
     if has_sandbox(spec) and not is_searched and not spec.executable.startswith(b"/"):
-        raise InvalidError(f"The executable {name!r} is not among the files that are staged in")
+        raise InvalidError(f"The executable {name!r} is not among the files that are staged in", field="executable")
     folders = [b""]
     if is_searched:
         folders = search_path(spec, user)
@@ -157,7 +159,7 @@ def _check_executable(spec: JobSpec, user: UnixUser, directory: bytes) -> None:
         problem = "is not an executable file"
     if is_searched:
         problem += " in PATH"
-    raise InvalidError(f"The executable {name!r} {problem}")
+    raise InvalidError(f"The executable {name!r} {problem}", field="executable")
 
 
 def _may_be_staged(spec: JobSpec) -> bool:
