@@ -2,14 +2,23 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench docs
+# The quick tier of the tests. The slow tier is all the others.
+QUICK := tests/unit tests/migration tests/integration/mock tests/integration/wbem \
+	tests/integration/test_client.py tests/integration/test_providers.py tests/integration/test_workflows.py
+PYTEST := $(BIN)/pytest -n 3 --dist loadgroup
+
+.PHONY: demo test test-slow lint bench docs
 
 demo: $(VENV)/.all
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -n 3 --dist loadgroup
+	$(PYTEST) $(QUICK)
+
+test-slow: $(VENV)/.dev
+	$(BIN)/python -m compileall -q src
+	$(PYTEST) tests $(addprefix --ignore=,$(QUICK))
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
