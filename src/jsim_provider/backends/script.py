@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from jsim_provider.backends.attempt import inherited_variables, limits_of, variables_of
 from jsim_provider.backends.protocol import Order
-from jsim_provider.backends.script_settings import ULIMITS, niceness_lines, soft_limit_lines
+from jsim_provider.backends.script_settings import ULIMITS, niceness_lines, prlimit_lines, soft_limit_lines
 from jsim_provider.batch.causes import failure
 from jsim_provider.batch.job import Outcome
 from jsim_provider.batch.process_settings import umask_of
@@ -125,6 +125,7 @@ def _command(order: Order, wants_pid: bool) -> Iterator[bytes]:
         odd = [entry for name, entry in entries.items() if name not in exported]
         words[:0] = [b'"$(command -v env)" --', *odd, entries[b"JSIM_JOB_ID"]]
     yield b"set -- " + b" ".join(words)
+    yield from prlimit_lines(spec)
     yield from niceness_lines(spec)
     if wants_pid:
         yield b"""sh -c 'echo $PPID' >"$jsim_dir/pid\""""

@@ -19,6 +19,8 @@ ULIMITS = {
     "FSIZE": ("f", 512),
     "NPROC": ("u", 1),
 }
+# Those that some shell's ulimit lacks.
+_PRLIMITS = ("SIGPENDING", "MSGQUEUE", "NICE", "RTTIME")
 
 # A shell refuses a soft limit above the hard one.
 _SOFT = b"""jsim_soft() { ulimit -S -$1 $2 || ulimit -S -$1 "$(ulimit -H -$1)"; }"""
@@ -30,6 +32,26 @@ jsim_step=$((%d - $(nice 2>/dev/null || echo 0)))
 if [ $jsim_step -gt 0 ] || { [ $jsim_step -lt 0 ] && [ -z "$(nice -n $jsim_step true 2>&1)" ]; }; then
 set -- "$(command -v nice)" -n $jsim_step "$@"
 fi"""
+# In a subshell, $$ is not its own ID. One call sets them all, unless one is above its hard limit.
+_PRLIMIT = b"""\
+if command -v prlimit >/dev/null; then
+jsim_prlimit() { prlimit --pid "$jsim_pid" "$@"; }
+jsim_pid=$(exec sh -c 'echo $PPID')
+jsim_prlimit %(options)s || for jsim_each in %(options)s; do
+jsim_name=${jsim_each%%=*}
+jsim_prlimit $jsim_each || jsim_prlimit $jsim_name="$(jsim_prlimit $jsim_name --raw --noheadings --output HARD)":
+done
+fi 2>/dev/null"""
+
+
+def prlimit_lines(spec: JobSpec) -> Iterator[bytes]:
+    """They set the soft limits that `ulimit` can't, where the host has prlimit. NICE bounds what `nice` may then do."""
+    if spec.soft_limits is None:
+        return
+    wanted = spec.soft_limits.given()
+    options = [f"--{name.lower()}={format_limit(wanted[name])}:" for name in _PRLIMITS if name in wanted]
+    if options:
+        yield _PRLIMIT % {b"options": " ".join(options).encode()}
 
 
 def niceness_lines(spec: JobSpec) -> Iterator[bytes]:

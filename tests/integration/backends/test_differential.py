@@ -45,6 +45,7 @@ SCRIPTS = {
     "a shared umask": Case("umask; touch f; mkdir d; ln -s f link", before="umask 002"),
     "usual limits": Case(LIMITS),
     "changed limits": Case(LIMITS, before="ulimit -S -n 300 -s 4096 -t 1000 -f 20000 -v 8000000 -c 0"),
+    "limits that dash can't set": Case("ulimit -S -i -q -e -R", before="ulimit -S -i 500 -q 4096 -e 0 -R 900000"),
     "a file size limit": Case("trap '' XFSZ; head -c 9000 /dev/zero >big 2>/dev/null", before="ulimit -Sf 4"),
     "niceness": Case("nice", before="renice -n 17 -p $$ >/dev/null"),
     "signals": Case('for s in HUP INT PIPE TERM; do sh -c "kill -$s \\$\\$"; echo $?; done 2>/dev/null'),

@@ -10,6 +10,7 @@ from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script import ALREADY_CLAIMED, RECORD, job_script, parse_record
 from jsim_provider.batch.confinement import Rlimit
 from jsim_provider.batch.job import Job, Submission
+from jsim_provider.batch.process_settings import UNLIMITED, SoftLimits
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.states import Attempt, HandedOver, RemoteStatus
@@ -123,6 +124,16 @@ def test_redirection_and_rlimits(script):
         rlimits=tuple(Rlimit(*limit) for limit in limits.items()),
     )
     assert (script.folder / "both").read_text().split() == ["given", *map(str, limits.values())]
+
+
+@pytest.mark.parametrize("asked", [77, UNLIMITED], ids=["as asked", "up to the hard limit"])
+def test_soft_limits_that_ulimit_lacks(script, asked):
+    script.shell = [program("prlimit"), "--sigpending=50:900", *script.shell]
+    show = ["prlimit", "--sigpending", "--msgqueue", "--nice", "--rttime", "--raw", "--noheadings", "--output=SOFT"]
+    limits = SoftLimits(SIGPENDING=asked, MSGQUEUE=4096, NICE=0, RTTIME=5000)
+    script.run(*map(os.fsencode, show), soft_limits=limits)
+    pending = {77: b"77", UNLIMITED: b"900"}[asked]
+    assert (script.stdout.split(), script.stderr) == ([pending, b"4096", b"0", b"5000"], b"")
 
 
 def test_the_warning_signal_reaches_the_command(script):
