@@ -58,6 +58,7 @@ class Descriptions:
         if spec.array and job.array_index is not None and not target.whole_array:
             spec = replace(spec, array=Array(job.array_index, job.array_index))
         spec = replace(spec, transfers=tuple(replace(file, upload=None) for file in spec.transfers))
+        spec = replace(spec, umask=None, niceness=None, soft_limits=None)  # the submitter's, and not the job's
         if spec.working_directory == _IN_SANDBOX:
             spec = replace(spec, working_directory=None)
         return await asyncio.to_thread(write_jsdl, spec)

@@ -9,7 +9,6 @@ import time
 import psutil
 import pytest
 import pywbem
-from msgspec.structs import replace
 
 from jsim_provider.errors import DeniedError, InvalidError, RefusedError, UnsupportedError
 from jsim_provider.languages.document import read_document
@@ -144,8 +143,7 @@ def test_a_cim_client_submits_a_document_once_and_exports_it(server):
 def test_an_export_reads_back_the_same(server, example):
     first = server.jsim("submit", "-f", EXAMPLES / example).stdout.split()[0]
     exported = server.jsim("jsdl", server.client.job(first).array_id or first).stdout
-    without_submitter = replace(read_document(exported).spec, umask=None, niceness=None, soft_limits=None)
-    assert without_submitter == read_document((EXAMPLES / example).read_bytes()).spec
+    assert read_document(exported).spec == read_document((EXAMPLES / example).read_bytes()).spec
 
 
 def test_options_win_over_a_document(server, tmp_path):
