@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from operator import add, le, sub
+from typing import NamedTuple
 
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.formats.units import format_size
@@ -24,6 +25,12 @@ def fits(demand: Amounts, available: Amounts) -> bool:
     return all(map(le, demand, available))
 
 
+class _Excess(NamedTuple):
+    field: str
+    asked: str
+    present: str
+
+
 class Resources:
     def __init__(
         self, cpus: int, memory: int, countable: Mapping[str, int] | None = None, gpus: Sequence[str] = ()
@@ -44,14 +51,26 @@ class Resources:
 
     def never_fits(self, spec: JobSpec) -> str | None:
         """Why even the idle host could not run this."""
+        excess = self._excess(spec)
+        if excess is None:
+            return None
+        return f"it asks for {excess.asked} and the server has {excess.present}"
+
+    def excessive_field(self, spec: JobSpec) -> str | None:
+        """The field of the spec that `never_fits` speaks of."""
+        excess = self._excess(spec)
+        if excess is None:
+            return None
+        return excess.field
+
+    def _excess(self, spec: JobSpec) -> _Excess | None:
         if spec.cpus > self.total[0]:
-            return f"it asks for {spec.cpus} CPUs and the server has {self.total[0]}"
+            return _Excess("cpus", f"{spec.cpus} CPUs", str(self.total[0]))
         if spec.memory_bytes and spec.memory_bytes > self.total[1]:
-            asked, present = format_size(spec.memory_bytes), format_size(self.total[1])
-            return f"it asks for {asked} of memory and the server has {present}"
+            return _Excess("memory_bytes", f"{format_size(spec.memory_bytes)} of memory", format_size(self.total[1]))
         for name, count in spec.resources:
             if count > self.named.get(name, 0):
-                return f"it asks for {count} of {name!r} and the server has {self.named.get(name, 0)}"
+                return _Excess("resources", f"{count} of {name!r}", str(self.named.get(name, 0)))
         return None
 
     def lacking(self, demand: Amounts) -> str | None:

@@ -89,7 +89,7 @@ class BatchSystem:
 
     def queue(self, name: str) -> Queue:
         if name not in self.job_table.run_queues:
-            raise NotFoundError(f"There is no queue named {name!r}")
+            raise NotFoundError(f"There is no queue named {name!r}", field="queue")
         return self.job_table.run_queues[name].queue
 
     def put_queue(self, queue: Queue, now: float) -> None:
@@ -138,11 +138,11 @@ class BatchSystem:
         if spec.priority is not None:
             queue.check_priority(spec.priority)
         if queue.is_local and (reason := self.resources.never_fits(spec)):
-            raise RefusedError(f"The job can never run: {reason}")
+            raise RefusedError(f"The job can never run: {reason}", field=self.resources.excessive_field(spec))
         if spec.deadline is not None and spec.deadline <= now:
-            raise InvalidError("The deadline has already passed")
+            raise InvalidError("The deadline has already passed", field="deadline")
         if spec.warning_signal is not None and not queue.wall_limit(spec):
-            raise InvalidError("A warning signal needs a wall time limit to warn of")
+            raise InvalidError("A warning signal needs a wall time limit to warn of", field="warning_signal")
         return queue
 
     def check_swept(self, spec: JobSpec, queue: Queue, index: int, now: float) -> None:
@@ -322,7 +322,9 @@ class BatchSystem:
             raise RefusedError(f"Job {job.id} has started, so it can't move to another queue")
         target.check_entry(job.spec, 1, self.unfinished_in(target.name))
         if target.is_local and (reason := self.resources.never_fits(job.spec)):
-            raise RefusedError(f"The job can never run on this host: {reason}")
+            raise RefusedError(
+                f"The job can never run on this host: {reason}", field=self.resources.excessive_field(job.spec)
+            )
         priority = target.default_priority
         if self.queue(job.queue).priority_scale == target.priority_scale:
             priority = job.priority

@@ -6,7 +6,8 @@ import click
 
 from jsim_provider.batch.calendar import time_zone
 from jsim_provider.cli.common import command, connect, json_option, options, shell_words
-from jsim_provider.cli.parameters import DURATION, TIME, job_settings, or_none, run_options
+from jsim_provider.cli.job_options import job_settings, run_flags
+from jsim_provider.cli.parameters import DURATION, TIME, or_none
 from jsim_provider.cli.printing import print_fields, print_json, print_table
 from jsim_provider.client import RecurringJob
 from jsim_provider.formats.units import format_duration
@@ -20,7 +21,7 @@ _settings = options(
     click.option("--max-runs", type=or_none(click.INT), help="How many runs in all."),
     click.option("--overlap/--no-overlap", "allow_overlap", help="Run while the last run is unfinished. Default: no."),
     click.option("--catch-up/--no-catch-up", help="Make up for missed runs with one. Default: yes."),
-    run_options,
+    run_flags,
     click.argument("words", metavar="[-- CMD [ARG]...]", nargs=-1),
 )
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from jsim_provider.cli.common import command, connect, options, state_folder
-from jsim_provider.cli.parameters import TIME, job_settings, run_options
+from jsim_provider.cli.job_options import job_settings, run_flags, single_job_flags
 from jsim_provider.cli.printing import ServerLostError, printable, warn
 from jsim_provider.client import Client, Job, NoServerError, Submitted
 from jsim_provider.client.jobs import FINISHED
@@ -25,28 +25,9 @@ _JOBS_A_LOOK = 20
 _CANCELLING_SECONDS = 1
 
 
-def _inout_option(kind: str, help_text: str) -> Callable[[Any], Any]:
-    def only_one(context: click.Context, parameter: click.Parameter, kinds: tuple[str, ...]) -> str | None:
-        if len(set(kinds)) > 1:
-            raise click.UsageError("Give --tty for a terminal or --raw for none, not both")
-        return kinds[0] if kinds else None
-
-    return click.option(f"--{kind}", "inout", flag_value=kind, multiple=True, callback=only_one, help=help_text)
-
-
 _job_options = options(
-    click.option("-n", "--name", help="Default: the program's name."),
-    run_options,
-    click.option("--hold", is_flag=True, help="Wait until released."),
-    click.option("--after", multiple=True, metavar="ID", help="A job or array to follow: 12, 12:failure or A12:any."),
-    click.option("--at", "start_at", type=TIME, help="Don't start before: 18:00, +2h or 2030-01-31T18:00."),
-    click.option("--deadline", type=TIME, help="Fail if not finished by then."),
-    click.option("--request-id", metavar="TEXT", help="Repeating a request with the same one submits nothing new."),
-    click.option("--delegate", "delegation", is_flag=True, help="Let it submit and manage child jobs as you."),
-    click.option("--open-session", is_flag=True, help="Allow `jsim exec` in it."),
-    _inout_option("tty", "Give it a terminal to attach to."),
-    _inout_option("raw", "Give it input and output to attach to, with no terminal."),
-    click.option("--x11", is_flag=True, help="Forward its windows to your display."),
+    single_job_flags,
+    run_flags,
     click.option(
         "-i",
         "--input",

@@ -11,7 +11,7 @@ import click
 from jsim_provider.batch.expansion import client_files
 from jsim_provider.batch.scripts import check_script_size
 from jsim_provider.cli.documents import parse_file, read_file
-from jsim_provider.cli.parameters import job_settings
+from jsim_provider.cli.job_options import job_settings
 from jsim_provider.cli.transfers import transfer_bar
 from jsim_provider.client import Client, Submitted
 from jsim_provider.errors import InvalidError
@@ -39,7 +39,7 @@ def request_with_files(
         submit = partial(Client.submit_document, document=content, files=named)
     else:
         settings = job_settings(typed)
-        if uploads and not typed["cwd"]:
+        if uploads and not typed["working_directory"]:
             del settings["working_directory"]
             settings["environment"].pop("PWD", None)
         submit = partial(Client.submit, command=words)

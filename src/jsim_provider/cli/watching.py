@@ -4,6 +4,7 @@ import gc
 from collections import Counter, namedtuple
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import Any
 
 import click
 
@@ -11,9 +12,11 @@ from jsim_provider.cli.common import command, connect, ids_argument, json_option
 from jsim_provider.cli.printing import print_fields, print_json, print_table, printable
 from jsim_provider.client import Client, Job
 from jsim_provider.client.jobs import FINISHED, UNFINISHED
-from jsim_provider.client.records import Confinement
+from jsim_provider.client.translation import details_from
 from jsim_provider.errors import NotFoundError
 from jsim_provider.formats.units import format_duration, format_size
+from jsim_provider.options.declaration import Kind
+from jsim_provider.options.lookup import DETAILS
 
 _LISTED = ("id", "name", "queue", "owner", "state", "elapsed", "status")
 
@@ -64,23 +67,37 @@ def jobs(
     return print_table([field.upper() for field in _LISTED], rows)
 
 
-def _confinements(client: Client, found: list[Job]) -> Iterator[Confinement]:
+def _details_of_each(client: Client, found: list[Job]) -> Iterator[dict[str, Any]]:
     """The jobs of an array ask for the same kinds of things, so one that asks for none speaks for all in its queue."""
-    plain: dict[tuple[str | None, str], Confinement] = {}
+    plain: dict[tuple[str | None, str], dict[str, Any]] = {}
     for job in found:
         if job.arguments is None:  # withheld
-            yield Confinement()
+            yield details_from({})
             continue
-        asked = plain.get((job.array_id, job.queue)) or client.confinement(job.id)
-        if job.array_id and asked == Confinement(queue_network=asked.queue_network):
-            plain[job.array_id, job.queue] = asked
-        yield asked
+        details = plain.get((job.array_id, job.queue)) or client.details(job.id)
+        if job.array_id and all(details[keyword] is None for keyword in DETAILS):
+            plain[job.array_id, job.queue] = details
+        yield details
 
 
-def _network(asked: Confinement) -> str | None:
-    if asked.queue_network:
-        return f"{'; '.join(asked.queue_network)} (its queue's default)"
-    return "; ".join(asked.network or ()) or None
+def _labelled(details: dict[str, Any]) -> dict[str, Any]:
+    """The lines that `jsim show` has for a job's details."""
+    lines = {str(option.detail): _shown(option.kind, details[keyword]) for keyword, option in DETAILS.items()}
+    if details["queue_network"]:
+        lines["Network"] = f"{'; '.join(details['queue_network'])} (its queue's default)"
+    return lines
+
+
+def _shown(kind: Kind, value: Any) -> Any:
+    if value is None:
+        return None
+    if kind in (Kind.SECONDS, Kind.MILLISECONDS):
+        return format_duration(value)
+    if kind is Kind.BYTES:
+        return format_size(value)
+    if kind is Kind.TEXTS:  # which may hold commas
+        return "; ".join(value)
+    return value
 
 
 @command()
@@ -90,12 +107,12 @@ def show(ids: tuple[str, ...], as_json: bool) -> None:
     """Show all about jobs."""
     client = connect()
     found = _named_jobs(client, ids)
-    described = zip(found, _confinements(client, found), strict=True)
+    described = zip(found, _details_of_each(client, found), strict=True)
     if as_json:
-        whole = namedtuple("whole", Job._fields + Confinement._fields)  # type: ignore[misc]
-        records = [whole._make((*job, *asked)) for job, asked in described]
+        whole = namedtuple("whole", [*Job._fields, *details_from({})])  # type: ignore[misc]
+        records = [whole._make((*job, *details.values())) for job, details in described]
         return print_json(records[0] if ids == (found[0].id,) else records)
-    for job, asked in described:
+    for job, details in described:
         if job is not found[0]:
             click.echo()
         print_fields(
@@ -122,17 +139,7 @@ def show(ids: tuple[str, ...], as_json: bool) -> None:
                 "Wall limit": _duration(job.wall_time or None),
                 "CPU limit": _duration(job.cpu_time or None),
                 "Memory limit": format_size(job.memory) if job.memory else None,
-                "Network": _network(asked),
-                "Namespaces": asked.namespaces,
-                "Container": asked.container_type,
-                "Checkpointer": asked.checkpointer,
-                "Checkpoint every": _duration(asked.checkpoint_period),
-                "Checkpoint by": asked.checkpoint_initiators,
-                "Checkpoint mode": asked.checkpoint_modes,
-                "Terminal": asked.inout,
-                "X11": asked.x11,
-                "Open session": asked.open_session,
-                "Delegation": asked.delegation,
+                **_labelled(details),
                 "Submitted": job.submitted_at,
                 "Started": job.started_at,
                 "Finished": job.finished_at,

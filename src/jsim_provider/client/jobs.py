@@ -28,7 +28,17 @@ from jsim_provider.client.records import (
     Text,
 )
 from jsim_provider.client.surroundings import with_surroundings
-from jsim_provider.client.translation import cim_name, id_of, ids_of, listed, records, require_known, text_of, to_cim
+from jsim_provider.client.translation import (
+    cim_name,
+    details_from,
+    id_of,
+    ids_of,
+    listed,
+    records,
+    require_known,
+    text_of,
+    to_cim,
+)
 from jsim_provider.client.waiting import Wait
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError
 from jsim_provider.wire.rewrites import Reading
@@ -332,8 +342,12 @@ class JobCalls:
 
     def confinement(self, job_id: JobID) -> Confinement:
         """What the job asked for; the rest is None. For its owner and administrators."""
-        outputs = self.connection.invoke(SERVICE, "GetConfinement", JobID=id_of(job_id))
-        return Confinement(*(outputs.get(cim_name(field)) or None for field in Confinement._fields))
+        details = self.details(job_id)
+        return Confinement(*(details[field] or None for field in Confinement._fields))
+
+    def details(self, job_id: JobID) -> dict[str, Any]:
+        """The options that `jsim show` adds to a `Job`, by keyword: its confinement, and more."""
+        return details_from(self.connection.invoke(SERVICE, "GetConfinement", JobID=id_of(job_id)))
 
     def capabilities(self) -> list[Capability]:
         """What the server's host can do to confine and checkpoint jobs."""

@@ -3,17 +3,19 @@
 Durations are seconds and sizes bytes throughout, whatever unit CIM uses.
 """
 
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple, TypedDict, TypeVar
 
 from jsim_provider.errors import InvalidError, JsimError
+from jsim_provider.options.table import JobIDs as JobIDs
+from jsim_provider.options.table import JobOptions as JobOptions
+from jsim_provider.options.table import RunOptions as RunOptions
+from jsim_provider.options.table import Text as Text
 
 UNFINISHED = ("pending", "held", "scheduled", "blocked", "running", "suspended", "unknown")
 FINISHED = ("succeeded", "failed", "cancelled")
 
-Text = str | bytes | os.PathLike[str]
 Files = Mapping[str, Text]
 Moved = Callable[[int], None]  # is told the size of each piece that is transferred
 Record = TypeVar("Record", bound=NamedTuple)
@@ -171,7 +173,6 @@ class Submitted(NamedTuple):
 
 
 JobID = str | int | Submitted | Job
-JobIDs = JobID | Iterable[JobID]
 
 
 class Progress(NamedTuple):
@@ -184,55 +185,6 @@ class Controlled(NamedTuple):
     affected: int  # jobs that were acted on
     total: int  # jobs that were named and not refused
     refusals: list[JsimError]
-
-
-class RunOptions(TypedDict, total=False):
-    """What a job and a recurring job both take."""
-
-    environment: Mapping[str, str] | None
-    inherited_environment: Mapping[str, str] | None  # given only where the backend sets no such variable
-    umask: int | None  # these three are the calling process's unless they are given
-    niceness: int | None
-    soft_limits: Mapping[str, int] | None  # such as {"NOFILE": 4096, "CORE": resource.RLIM_INFINITY}
-    explicit_variables: Sequence[str] | None  # if given, only these names outrank a script's --export
-    working_directory: Text | None
-    implicit_directory: bool | None  # a script's --chdir outranks the working directory
-    queue: str | None
-    priority: int | None
-    wall_time: float | None
-    cpu_time: float | None
-    warning_signal: int | None
-    warning_time: float | None
-    cpus: int | None
-    memory: int | None
-    exclusive: bool | None
-    resources: Sequence[str] | None
-    windows: Sequence[str] | None
-    time_zone: str | None
-    retries: int | None
-    retry_delay: float | None
-    array: str | None
-    network: Sequence[str] | None
-    namespaces: Sequence[str] | None
-    container_type: str | None
-    checkpointer: str | None
-    checkpoint_initiators: Sequence[str] | None
-    checkpoint_period: float | None
-    checkpoint_modes: Sequence[str] | None
-
-
-class JobOptions(RunOptions, total=False):
-    name: str | None
-    hold: bool | None
-    start_at: datetime | None
-    deadline: datetime | None
-    after: JobIDs | None
-    request_id: str | None
-    delegation: bool | None
-    open_session: bool | None
-    inout: str | None
-    x11: bool | None
-    will_attach: bool | None
 
 
 class RecurringOptions(RunOptions, total=False):

@@ -10,25 +10,32 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 from jsim_provider.client.records import Job, JobIDs, Queue, Record, RecurringJob, Submitted, Text
-from jsim_provider.errors import InvalidError
+from jsim_provider.errors import InvalidError, concerning
 from jsim_provider.formats.units import MAX_CPU_MILLISECONDS
+from jsim_provider.options.declaration import Kind
+from jsim_provider.options.lookup import DETAILS, OPTIONS
 from jsim_provider.wire.values import to_text
 
 
 class Unit(NamedTuple):
+    """How a value is sent, and how it is read back if that takes any change."""
+
     to_cim: Callable[[Any], Any]
     from_cim: Callable[[Any], Any] | None = None
 
 
 def text_of(value: Text) -> str:
+    """A CIM string that keeps the bytes which a process would get."""
     return to_text(os.fsencode(value))
 
 
 def id_of(job: object) -> str:
-    given = job.id if isinstance(job, Submitted | Job) else job
-    if not isinstance(given, str | int) or isinstance(given, bool):
-        raise InvalidError(f"A job's ID is like '12' or 'A12', not {given!r:.80}")
-    return str(given)
+    """The ID of whatever stands for one job or array. Raises InvalidError."""
+    if isinstance(job, Submitted | Job):
+        job = job.id
+    if not isinstance(job, str | int) or isinstance(job, bool):
+        raise InvalidError(f"A job's ID is like '12' or 'A12', not {job!r:.80}")
+    return str(job)
 
 
 def ids_of(*given: JobIDs) -> list[str]:
@@ -44,7 +51,15 @@ def ids_of(*given: JobIDs) -> list[str]:
 
 def listed(words: Iterable[str]) -> list[str]:
     """A bare string is one word, not its letters."""
-    return [words] if isinstance(words, str) else [str(word) for word in words]
+    if isinstance(words, str):
+        return [words]
+    return [str(word) for word in words]
+
+
+def _os_texts(texts: Text | Iterable[Text]) -> list[str]:
+    if isinstance(texts, str | bytes | os.PathLike):
+        return [text_of(texts)]
+    return list(map(text_of, texts))
 
 
 def _cpu_milliseconds(seconds: float) -> int:
@@ -75,6 +90,7 @@ def _soft_limits(limits: Mapping[str, int]) -> str:
 
 
 def time_of(seconds: float) -> datetime:
+    """The moment, in UTC, that is so many seconds after 1970 began."""
     return datetime.fromtimestamp(seconds, UTC)
 
 
@@ -83,24 +99,32 @@ _MILLISECONDS = Unit(_cpu_milliseconds, lambda milliseconds: milliseconds / 1000
 _TIME = Unit(datetime.timestamp)
 _INTERVAL = Unit(lambda seconds: timedelta(seconds=seconds), timedelta.total_seconds)
 _LIST = Unit(listed)
+_BY_KIND = {
+    Kind.SECONDS: _SECONDS,
+    Kind.MILLISECONDS: _MILLISECONDS,
+    Kind.TIME: _TIME,
+    Kind.OS_TEXT: Unit(text_of),
+    Kind.OS_TEXTS: Unit(_os_texts),
+    Kind.TEXTS: _LIST,
+    Kind.WORDS: _LIST,
+    Kind.JOB_IDS: Unit(ids_of),
+    Kind.VARIABLES: Unit(_entries),
+    Kind.SOFT_LIMITS: Unit(_soft_limits),
+}
+# By keyword or field. Those of jobs' options come from their table, here and below.
 _UNITS = {
-    **dict.fromkeys(("wall_time", "warning_time", "retry_delay", "max_wall_time", "checkpoint_period"), _SECONDS),
-    **dict.fromkeys(("cpu_time", "cpu_time_used", "max_cpu_time"), _MILLISECONDS),
-    **dict.fromkeys(("submitted_at", "started_at", "finished_at", "start_at", "deadline", "until", "first_at"), _TIME),
+    **{keyword: _BY_KIND[option.kind] for keyword, option in OPTIONS.items() if option.kind in _BY_KIND},
+    **dict.fromkeys(("cpu_time_used", "max_cpu_time"), _MILLISECONDS),
+    **dict.fromkeys(("submitted_at", "started_at", "finished_at", "until", "first_at"), _TIME),
     **dict.fromkeys(("elapsed", "every"), _INTERVAL),
-    **dict.fromkeys(("resources", "windows", "backend_options"), _LIST),
-    **dict.fromkeys(("network", "namespaces", "checkpoint_initiators", "checkpoint_modes"), _LIST),
-    "after": Unit(ids_of),
-    "working_directory": Unit(text_of),
-    "environment": Unit(_entries),
-    "inherited_environment": Unit(_entries),
-    "soft_limits": Unit(_soft_limits),
+    "max_wall_time": _SECONDS,
+    "backend_options": _LIST,
 }
 
 # Fields whose CIM name is not simply theirs in CamelCase.
 _NAMES = {
+    **{keyword: option.cim_name for keyword, option in OPTIONS.items()},
     "id": "JobID",
-    "queue": "QueueName",
     "submitted_at": "TimeSubmitted",
     "started_at": "StartTime",
     "finished_at": "TimeCompleted",
@@ -108,17 +132,9 @@ _NAMES = {
     "cpu_time_used": "CPUTimeUsed",
     "array_id": "ArrayID",
     "backend_job_id": "BackendJobID",
-    "wall_time": "MaxWallTime",
-    "cpu_time": "MaxCPUTime",
-    "memory": "MaxMemory",
     "total_memory": "Memory",
-    "cpus": "CPUs",
-    "inout": "InOut",
-    "start_at": "ScheduledStartTime",
-    "deadline": "UntilTime",
     "until": "UntilTime",
     "scheduling": "SchedulingInformation",
-    "request_id": "RequestID",
     "running": "RunningJobs",
     "waiting": "WaitingJobs",
     "enabled": "QueueEnabled",
@@ -144,16 +160,9 @@ _NAMES_IN: dict[type | None, dict[str, str]] = {
     RecurringJob: {"name": "ElementName"},
 }
 
-# The command line's options that have another name here.
+# The command line's options that have another name here, apart from those in the table of job options.
 _RENAMED = {
-    "env": "environment",
-    "cwd": "working_directory",
-    "at": "start_at",
     "gpus": "resources",
-    "container": "container_type",
-    "checkpoint_every": "checkpoint_period",
-    "checkpoint_by": "checkpoint_initiators",
-    "delegate": "delegation",
     "tty": "inout",
     "raw": "inout",
     "overlap": "allow_overlap",
@@ -163,41 +172,90 @@ _RENAMED = {
 
 @cache
 def cim_name(field: str, record: type | None = None) -> str:
+    """The property or parameter for a keyword, or for a field of this record."""
     return _NAMES_IN.get(record, {}).get(field) or _NAMES.get(field) or field.title().replace("_", "")
 
 
+@cache
+def keywords_by_cim_name(options_type: type) -> dict[str, str]:
+    """For a TypedDict of options: what to call the field that a server's refusal blames."""
+    keywords = {cim_name(keyword): keyword for keyword in options_type.__annotations__}
+    return keywords | {
+        "Name": "name",
+        "ElementName": "name",
+        "Executable": "command",
+        "Arguments": "command",
+        "Inputs": "inputs",
+    }
+
+
 def require_known(what: str, names: Iterable[str], known: Collection[str]) -> None:
+    """Refuse the first name that is not known, with the likeliest one that is."""
     for name in names:
         if name not in known:
-            from difflib import get_close_matches
-
-            meant = [_RENAMED[name]] if _RENAMED.get(name) in known else get_close_matches(name, known, 1)
-            hint = f"did you mean {meant[0]!r}?" if meant else f"there are {', '.join(sorted(known))}"
-            raise InvalidError(f"There is no {what} {name!r}; {hint}")
+            raise InvalidError(f"There is no {what} {name!r}; {_hint(name, known)}")
 
 
-def to_cim(options: Mapping[str, Any], kind: type) -> dict[str, Any]:
-    """`kind` is the TypedDict of the options."""
-    require_known("option", options, kind.__annotations__)
-    return {cim_name(field): _option_to_cim(field, value) for field, value in options.items()}
+def _hint(name: str, known: Collection[str]) -> str:
+    from difflib import get_close_matches
+
+    keyword = _keyword_of_flag(name)
+    if keyword in known:
+        return f"did you mean {keyword!r}?"
+    for similar in get_close_matches(name, known, 1):
+        return f"did you mean {similar!r}?"
+    return f"there are {', '.join(sorted(known))}"
 
 
-def _option_to_cim(field: str, value: Any) -> Any:
+def _keyword_of_flag(name: str) -> str | None:
+    flag = "--" + name.replace("_", "-")
+    for keyword, option in OPTIONS.items():
+        if option.flag and flag in option.flag.names.split():
+            return keyword
+    return _RENAMED.get(name)
+
+
+def to_cim(options: Mapping[str, Any], options_type: type) -> dict[str, Any]:
+    """The options under their CIM names and in CIM's units. `options_type` is the TypedDict that lists them."""
+    require_known("option", options, options_type.__annotations__)
+    return {cim_name(keyword): _option_to_cim(keyword, value) for keyword, value in options.items()}
+
+
+def _option_to_cim(keyword: str, value: Any) -> Any:
+    if value is None or keyword not in _UNITS:
+        return value
     try:
-        return _UNITS[field].to_cim(value) if field in _UNITS and value is not None else value
+        with concerning(keyword):
+            return _UNITS[keyword].to_cim(value)
     except TypeError as error:
-        raise InvalidError(f"The option {field!r} has the wrong type: {error}") from None
+        raise InvalidError(f"The option {keyword!r} has the wrong type: {error}", field=keyword) from None
+
+
+def details_from(outputs: Mapping[str, Any]) -> dict[str, Any]:
+    """GetConfinement's outputs by keyword, with None for what the job did not ask for."""
+    details: dict[str, Any] = {}
+    for keyword in (*DETAILS, "queue_network"):
+        value = outputs.get(cim_name(keyword))
+        if value is None or value is False or value == []:
+            details[keyword] = None
+        elif keyword in OPTIONS and OPTIONS[keyword].kind is Kind.TIME:
+            details[keyword] = time_of(value)  # a method gives seconds, where a listing gives a datetime
+        else:
+            (details[keyword],) = _from_cim(keyword, [value])
+    return details
 
 
 def records(record: type[Record], tables: Iterable[Mapping[str, list[Any]]]) -> Iterator[Record]:
     """From columns of properties. A field that was not asked for is None."""
     for table in tables:
         nothing = [None] * len(next(iter(table.values())))
-        columns = [_from_cim(field, table.get(cim_name(field, record))) or nothing for field in record._fields]
+        columns = [_from_cim(field, table.get(cim_name(field, record), nothing)) for field in record._fields]
         yield from map(tuple.__new__, repeat(record), zip(*columns, strict=True))
 
 
-def _from_cim(field: str, column: list[Any] | None) -> list[Any] | None:
-    if column and field in _UNITS and (convert := _UNITS[field].from_cim):
-        return [None if value is None else convert(value) for value in column]
-    return column
+def _from_cim(field: str, column: list[Any]) -> list[Any]:
+    unit = _UNITS.get(field)
+    if unit is None or unit.from_cim is None:
+        return column
+    convert = unit.from_cim
+    return [None if value is None else convert(value) for value in column]

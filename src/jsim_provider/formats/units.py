@@ -1,6 +1,7 @@
-"""Durations and sizes, as people type and read them."""
+"""Durations, sizes and signals, as people type and read them."""
 
 import re
+import signal
 
 from jsim_provider.errors import InvalidError
 
@@ -36,6 +37,16 @@ def parse_size(text: str) -> int:
     if match[2]:
         power = _SIZE_UNITS.index(match[2]) + 1
     return int(float(match[1]) * 1024**power)
+
+
+def parse_signal(text: str) -> int:
+    """The number of `10`, `USR1` or `sigusr1`."""
+    if text.isdecimal():
+        return int(text)
+    try:
+        return signal.Signals["SIG" + text.upper().removeprefix("SIG")].value
+    except KeyError:
+        raise InvalidError(f"{text!r} is not a signal, such as USR1") from None
 
 
 def format_duration(seconds: float) -> str:

@@ -18,10 +18,11 @@ from jsim_provider.engine.engine import Engine
 from jsim_provider.engine.host_names import HostNames
 from jsim_provider.engine.output_files import output_files
 from jsim_provider.host.clock import Clock
+from jsim_provider.options.declaration import Audience
 from jsim_provider.options.limits import UINT32_MAX
 from jsim_provider.providers.base import BAD_HEALTH, GOOD_HEALTH, ON_THIS_SYSTEM, UNKNOWN_HEALTH, Operating
 from jsim_provider.providers.queues import QUEUE_CLASS
-from jsim_provider.wire.values import to_text
+from jsim_provider.providers.terms import TERMS, Term, unchanged
 
 
 class Shown(NamedTuple):
@@ -124,8 +125,20 @@ def _name(job: Job) -> str:
     return (spec.application.name if spec.application else "job") + job.name
 
 
-def _arguments(job: Job) -> list[str] | None:
-    return None if isinstance(job.submission, Withheld) else list(map(to_text, job.spec.arguments))
+def _option_column(term: Term) -> Callable[[Job], Any]:
+    def read_public(job: Job) -> Any:
+        return term.read(job.spec)
+
+    def read_private(job: Job) -> Any:
+        if isinstance(job.submission, Withheld):
+            return None
+        return term.read(job.spec)
+
+    if term.option.audience is not Audience.EVERYONE:
+        return read_private
+    if term.conversion.to_cim is unchanged and "." not in term.field:
+        return attrgetter(f"spec.{term.field}")  # much quicker, in a long listing
+    return read_public
 
 
 def _execution_host(host_names: HostNames, job: Job) -> str | None:
@@ -171,6 +184,8 @@ def job_columns(engine: Engine) -> Mapping[str, Any]:
     jobs, clock, host_names = engine.jobs, engine.core.clock, engine.host_names
     return {
         **ON_THIS_SYSTEM,
+        # Below, the queue, the priority and the name give way to what the job has now.
+        **{name: _option_column(term) for name, term in TERMS.items() if term.option.is_job_property},
         "QueueCreationClassName": QUEUE_CLASS,
         "QueueName": attrgetter("queue"),
         "JobID": lambda job: f"{job.id}",
@@ -192,18 +207,9 @@ def job_columns(engine: Engine) -> Mapping[str, Any]:
         "EndingRecord": _ending_record,
         "SchedulingInformation": _scheduling_information,
         "TimeSubmitted": attrgetter("submission.submitted_at"),
-        "ScheduledStartTime": attrgetter("submission.spec.start_at"),
-        "UntilTime": attrgetter("submission.spec.deadline"),
         "StartTime": lambda job: job.running_since or (job.outcomes[-1].started_at if job.outcomes else None),
         "TimeCompleted": _time_completed,
         "ElapsedTime": partial(_elapsed, clock),
-        "Executable": lambda job: to_text(job.spec.executable),
-        "Arguments": _arguments,
-        "WorkingDirectory": lambda job: (path := job.spec.working_directory) and to_text(path),
-        "MaxWallTime": attrgetter("spec.wall_seconds"),
-        "MaxCPUTime": attrgetter("spec.cpu_milliseconds"),
-        "MaxMemory": attrgetter("spec.memory_bytes"),
-        "CPUs": attrgetter("spec.cpus"),
         "CPUTimeUsed": lambda job: min(jobs.usage(job).cpu_milliseconds, UINT32_MAX),
         "PeakMemory": lambda job: jobs.usage(job).peak_memory,
         "ExitCode": _of_result("exit_code"),

@@ -15,7 +15,8 @@ from jsim_provider.engine.output import MAX_READ_BYTES
 from jsim_provider.errors import InvalidError, NotFoundError
 from jsim_provider.providers.base import EngineProvider
 from jsim_provider.providers.job_columns import SHOWN, job_columns
-from jsim_provider.providers.specs import TERMS, spec_from
+from jsim_provider.providers.specs import spec_from
+from jsim_provider.providers.terms import TERMS
 
 JOB_CLASS = "JSIM_BatchJob"
 MAX_WAIT_SECONDS = 300

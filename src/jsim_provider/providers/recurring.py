@@ -16,10 +16,13 @@ from jsim_provider.cim.writing import refuse_unused
 from jsim_provider.engine.directory import Selection
 from jsim_provider.engine.scripts import without_script
 from jsim_provider.errors import InvalidError, RefusedError
+from jsim_provider.options.declaration import Audience
+from jsim_provider.options.lookup import SINGLE_JOB_OPTIONS
 from jsim_provider.providers.base import EngineProvider
 from jsim_provider.providers.job_links import JobAssociation
 from jsim_provider.providers.jobs import job_number
-from jsim_provider.providers.specs import TERMS, choices_from, spec_from
+from jsim_provider.providers.specs import choices_from, spec_from
+from jsim_provider.providers.terms import TERMS
 from jsim_provider.wire.values import interval_seconds, readable, timestamp, to_text
 
 _ID_PREFIX = "JSIM:Recurring:"
@@ -27,8 +30,9 @@ _LOCAL, _UTC = 1, 2
 _IS_CURRENT, _IS_NOT_CURRENT = 1, 2
 _NEXT_TIMES_SHOWN = 5
 
-# UntilTime and TimeZone are the schedule's here, and the rest make no sense for every run.
-_JOB_TERMS = TERMS.keys() - {"Name", "Hold", "ScheduledStartTime", "UntilTime", "TimeZone", "After"}
+# TimeZone and UntilTime are the schedule's here.
+_JOB_TERMS = TERMS.keys() - {option.cim_name for option in SINGLE_JOB_OPTIONS.values()} - {"TimeZone"}
+_READABLE_JOB_TERMS = [name for name in _JOB_TERMS if TERMS[name].option.audience is not Audience.SECRET]
 _ABOUT_THE_SCRIPT = ("ReadScript", "ImplicitDirectory", "ExplicitVariables")  # only ever written
 _RUN = {"RunMonth": "month", "RunDay": "day", "RunDayOfWeek": "day_of_week"}
 _SCHEDULE_KINDS = ({"CronExpression"}, {"Interval", "FirstRunTime"}, {*_RUN, "RunStartInterval"})
@@ -74,8 +78,7 @@ class RecurringJobProvider(EngineProvider[Recurrence]):
             "InstanceID": lambda recurrence: f"{_ID_PREFIX}{recurrence.id}",
             "ElementName": attrgetter("name"),
             "Owner": attrgetter("owner"),
-            # The environment can be set but is never shown, for it often holds secrets.
-            **{name: of_spec(name) for name in _JOB_TERMS - {"Environment", "InheritedEnvironment"}},
+            **{name: of_spec(name) for name in _READABLE_JOB_TERMS},
             **dict.fromkeys(_ABOUT_THE_SCRIPT, lambda recurrence: None),
             "CronExpression": _of_schedule(Cron, attrgetter("expression")),
             "Interval": _of_schedule(Interval, lambda schedule: timedelta(seconds=schedule.seconds)),

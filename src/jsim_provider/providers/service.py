@@ -21,9 +21,11 @@ from jsim_provider.engine.control import Affected
 from jsim_provider.engine.pace import rest
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.host.unix_users import own_name
+from jsim_provider.options.lookup import DETAILS
 from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider, Operating
 from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, wait_seconds
-from jsim_provider.providers.specs import TERMS, amended, choices_from, spec_from, with_inputs
+from jsim_provider.providers.specs import amended, choices_from, spec_from, with_inputs
+from jsim_provider.providers.terms import TERMS
 from jsim_provider.wire.status import status_of
 from jsim_provider.wire.values import to_bytes
 
@@ -164,9 +166,9 @@ class ServiceProvider(EngineProvider[str]):
 
     async def _confinement(self, request: Request, row: str, arguments: Values) -> Values:
         job = managed_job(self.engine, request.caller, Target.parse(arguments["JobID"]))
-        asked = "Network Namespaces ContainerType CheckpointPeriod Delegation OpenSession InOut X11"
+        asked = {option.cim_name: TERMS[option.cim_name].read(job.spec) for option in DETAILS.values()}
         wanted, inherited = job.spec.fault_tolerance, rules_from_queue(self.engine, job)
-        return {name: TERMS[name].read(job.spec) for name in asked.split()} | {
+        return asked | {
             "QueueNetwork": None if inherited is None else format_rules(inherited),
             "Checkpointer": checkpointer_of(wanted),
             "CheckpointInitiators": initiators_of(wanted) or None,

@@ -12,7 +12,7 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.engine.scripts import Described
 from jsim_provider.formats.units import format_size, parse_size
 from jsim_provider.host.unix_users import unix_user
-from jsim_provider.providers.specs import TERMS
+from jsim_provider.providers.terms import TERMS
 from jsim_provider.web import lines
 from jsim_provider.web.forms import Field, checkbox, list_of, moment, time_limit, whole_number
 from jsim_provider.web.rendering import SHELL, as_text

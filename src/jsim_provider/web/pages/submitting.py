@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from jsim_provider.batch.expansion import client_files
 from jsim_provider.batch.job import array_name
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.providers.specs import TERMS, amended, with_inputs
+from jsim_provider.providers.specs import amended, with_inputs
+from jsim_provider.providers.terms import TERMS
 from jsim_provider.web import job_fields
 from jsim_provider.web.forms import Field, Sections, blaming, fields_of, read_fields
 from jsim_provider.web.rendering import url
