@@ -6,13 +6,14 @@ from jsim_provider.engine import trends
 from jsim_provider.web.chart import plot
 
 
-def test_a_load_lasts_until_the_next_change_and_a_short_peak_is_kept(monkeypatch):
+def test_a_load_lasts_until_the_next_change_and_a_short_peak_is_kept():
     run_queue = SimpleNamespace(running=[], unfinished=0)
     system = SimpleNamespace(job_table=SimpleNamespace(run_queues={"default": run_queue}))
-    history = trends.Trends(SimpleNamespace(system=system, on_saved=[]))
+    clock = SimpleNamespace()
+    history = trends.Trends(SimpleNamespace(system=system, clock=clock, on_saved=[]))
     start = 3600 * 500_000
     for second, running, unfinished in ((0, 0, 0), (11, 2, 9), (12, 1, 1), (31, 0, 0)):
-        monkeypatch.setattr(trends, "time", SimpleNamespace(time=lambda second=second: start + second))
+        clock.now = lambda second=second: start + second
         run_queue.running, run_queue.unfinished = range(running), unfinished
         history.sample()
 
