@@ -11,8 +11,6 @@ from jsim_provider.errors import DeniedError, InvalidError, JsimError
 from jsim_provider.formats.units import format_duration, parse_duration
 from jsim_provider.options.limits import UINT32_MAX
 
-_QUOTATION = re.compile(r"""(?<!\w)('.*?'|".*?")""")
-
 
 class FormError(InvalidError):
     """Mistakes in a form, by the name of the field that each is shown beside. The name "" is the whole form."""
@@ -30,8 +28,7 @@ class Field(NamedTuple):
     parse: Callable[[str], Any] = str
     show: Callable[[Any], str] = str
     hint: str = ""
-    # A pattern for the engine's refusals that are about this field.
-    refusals: str | None = None
+    stands_for: Sequence[str] = ()  # other settings whose refusals are shown beside it
     kind: Literal["text", "code", "lines", "checkbox", "select", "datetime-local"] = "text"
     choices: Sequence[str] = ()
     blank: Any = None  # the setting when nothing is typed
@@ -88,7 +85,7 @@ def checkbox(name: str, label: str) -> Field:
     return Field(name, label, parse=bool, show=show, kind="checkbox", blank=False)
 
 
-def time_limit(name: str, label: str, *, refusals: str | None = None, per_second: int = 1) -> Field:
+def time_limit(name: str, label: str, *, per_second: int = 1) -> Field:
     """A duration, whose setting counts in seconds or in that many parts of one."""
 
     def parse(text: str) -> int:
@@ -101,10 +98,10 @@ def time_limit(name: str, label: str, *, refusals: str | None = None, per_second
     def show(limit: int) -> str:
         return format_duration(limit / per_second)
 
-    return Field(name, label, parse=parse, show=show, hint="Such as 90s or 2h", refusals=refusals)
+    return Field(name, label, parse=parse, show=show, hint="Such as 90s or 2h")
 
 
-def moment(name: str, label: str, *, zone: ZoneInfo, refusals: str) -> Field:
+def moment(name: str, label: str, *, zone: ZoneInfo) -> Field:
     """A date and time in the zone, whose setting is in seconds since 1970."""
 
     def parse(text: str) -> float:
@@ -117,7 +114,7 @@ def moment(name: str, label: str, *, zone: ZoneInfo, refusals: str) -> Field:
     def show(seconds: float) -> str:
         return f"{datetime.fromtimestamp(seconds, zone):%Y-%m-%dT%H:%M}"
 
-    return Field(name, label, parse=parse, show=show, hint=f"In {zone.key}", refusals=refusals, kind="datetime-local")
+    return Field(name, label, parse=parse, show=show, hint=f"In {zone.key}", kind="datetime-local")
 
 
 def list_of(item: Field) -> Field:
@@ -161,26 +158,13 @@ def _is_given(field: Field, form: Mapping[str, str], is_new: bool) -> bool:
 
 @contextmanager
 def blaming(fields: Iterable[Field], otherwise: str = "") -> Iterator[None]:
-    """Put the engine's refusal beside the field that it names first, or else beside the one called `otherwise`."""
+    """Put the engine's refusal beside the field that it concerns, or else beside the one called `otherwise`."""
     try:
         yield
     except (FormError, DeniedError):
         raise
     except JsimError as error:
-        field_name = _first_named(fields, str(error)) or otherwise
-        raise FormError({field_name: str(error)}) from error
-
-
-def _first_named(fields: Iterable[Field], message: str) -> str | None:
-    own_words = _QUOTATION.sub("''", message)  # what is quoted is the user's text
-    mentions = []
-    for field in fields:
-        if field.refusals is None:
-            continue
-        found = re.search(field.refusals, own_words, re.IGNORECASE)
-        if found:
-            mentions.append((found.start(), field.name))
-    if not mentions:
-        return None
-    _, name = min(mentions)
-    return name
+        for field in fields:
+            if error.field == field.name or error.field in field.stands_for:
+                raise FormError({field.name: str(error)}) from error
+        raise FormError({otherwise: str(error)}) from error

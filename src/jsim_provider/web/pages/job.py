@@ -14,15 +14,20 @@ from jsim_provider.engine.confinement import rules_from_queue
 from jsim_provider.engine.output_files import output_files
 from jsim_provider.errors import JsimError
 from jsim_provider.formats.kept_files import KeptFile
+from jsim_provider.options.lookup import DETAILS
 from jsim_provider.providers.job_columns import SHOWN
 from jsim_provider.providers.jobs import JOB_CLASS
-from jsim_provider.web.job_fields import PRIORITY, queue_field
+from jsim_provider.web.job_fields import field_for
+from jsim_provider.web.option_fields import details_of
 from jsim_provider.web.pages import model, output
 from jsim_provider.web.replies import Download, Reply, attachment
 from jsim_provider.web.visit import Visit, parse_form
 
 _MAX_RELATIVES = 20
 _NAMESPACE = "root/cimv2"
+# The template has its own wording for these fields.
+_WORDED_FIELDS = ("network", "fault_tolerance", "inout", "open_session", "x11", "delegation")
+_PLAIN_DETAILS = {keyword: option for keyword, option in DETAILS.items() if option.spec_field not in _WORDED_FIELDS}
 
 
 class Event(NamedTuple):
@@ -109,8 +114,9 @@ async def show(visit: Visit, job_id: int) -> Reply:
         followers=list(filter(None, followers)),
         follower_count=sum(map(len, dependents)),
         model_link=model.link(Reference(visit.parts.broker.provider_of(_NAMESPACE, JOB_CLASS), job)),
-        move_field=queue_field(visit),
-        priority_field=PRIORITY,
+        move_field=field_for(visit, "queue"),
+        priority_field=field_for(visit, "priority"),
+        details=details_of(job.spec, _PLAIN_DETAILS, visit.zone),
         output=output_view,
         output_files=output_files(engine.core, job),
         files=files,

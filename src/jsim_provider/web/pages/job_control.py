@@ -4,7 +4,7 @@ from jsim_provider.batch.notation import Target
 from jsim_provider.engine.control import Affected
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.web.forms import blaming, read_fields
-from jsim_provider.web.job_fields import PRIORITY
+from jsim_provider.web.job_fields import field_for
 from jsim_provider.web.pages.jobs import PAGE_SIZE
 from jsim_provider.web.replies import Reply, data, done
 from jsim_provider.web.visit import Visit
@@ -100,6 +100,6 @@ async def _act(visit: Visit, target: Target, form: dict[str, str]) -> Affected:
             with blaming([], otherwise="queue"):
                 return await engine_control.move(caller, target, form.get("queue", ""))
         case _:
-            settings = read_fields([PRIORITY._replace(required=True)], form)
-            with blaming([], otherwise=PRIORITY.name):
-                return await engine_control.reprioritize(caller, target, settings[PRIORITY.name])
+            settings = read_fields([field_for(visit, "priority")._replace(required=True)], form)
+            with blaming([], otherwise="priority"):
+                return await engine_control.reprioritize(caller, target, settings["priority"])

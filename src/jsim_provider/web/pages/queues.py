@@ -20,7 +20,7 @@ from jsim_provider.web.visit import Visit
 
 _LIST = "/console/queues"
 _DEFAULTS = Queue(name="")
-_NAME = Field("name", "Name", refusals="queue's name|already a queue", required=True)
+_NAME = Field("name", "Name", required=True)
 # For each state that a button asks for: the settings that make it, and what to say afterwards.
 _STATES = {
     "started": ({"enabled": True}, "Started"),
@@ -56,15 +56,12 @@ def _sections(visit: Visit) -> Sections:
         "Priorities": (
             Field("priority_high", "Highest", parse=whole_number, blank=_DEFAULTS.priority_high),
             Field("priority_low", "Lowest", parse=whole_number, blank=_DEFAULTS.priority_low),
-            Field(
-                "default_priority", "Default", parse=whole_number, refusals="priorit", blank=_DEFAULTS.default_priority
-            ),
+            Field("default_priority", "Default", parse=whole_number, blank=_DEFAULTS.default_priority),
         ),
         "Where its jobs run": (
             Field(
                 "backend",
                 "Backend",
-                refusals="no backend|be loaded|backend can't",
                 kind="select",
                 choices=backends,
                 blank=_DEFAULTS.backend,
@@ -76,7 +73,6 @@ def _sections(visit: Visit) -> Sections:
                     parse=_parse_option,
                     show=_show_option,
                     hint="NAME=value, one a line",
-                    refusals="option",
                     kind="lines",
                 )
             ),

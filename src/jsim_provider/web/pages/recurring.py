@@ -10,6 +10,8 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.engine.scripts import without_script
 from jsim_provider.errors import InvalidError, NotFoundError
 from jsim_provider.formats.units import format_duration, parse_duration
+from jsim_provider.options.declaration import Section
+from jsim_provider.options.lookup import RUN_OPTIONS
 from jsim_provider.web import job_fields
 from jsim_provider.web.forms import (
     Field,
@@ -53,18 +55,17 @@ def _schedule_sections(visit: Visit) -> Sections:
     zone = visit.zone
     return {
         "Schedule": (
-            Field("name", "Name", refusals="job's name|job named", required=True),
+            Field("name", "Name", required=True),
             Field(
                 "schedule",
                 "When",
                 parse=_parse_schedule,
                 show=_schedule_text,
                 hint="30 2 * * mon, @daily or every 15m",
-                refusals="cron|interval|schedule",
                 required=True,
             ),
-            Field("time_zone", "Time zone", hint=f"Blank is {zone.key}", refusals="time zone", blank=zone.key),
-            moment("until", "Until", zone=zone, refusals="until"),
+            Field("time_zone", "Time zone", hint=f"Blank is {zone.key}", blank=zone.key),
+            moment("until", "Until", zone=zone),
             Field("max_runs", "Runs in all", parse=whole_number, hint="Blank is no limit"),
         ),
         "": (
@@ -78,9 +79,9 @@ def _schedule_sections(visit: Visit) -> Sections:
 def _job_sections(visit: Visit) -> Sections:
     """The fields that set its JobSpec."""
     return {
-        "Job": (job_fields.COMMAND, job_fields.queue_field(visit), job_fields.PRIORITY),
-        "Limits": job_fields.LIMITS,
-        "More": job_fields.EXTRAS,
+        "Job": (job_fields.COMMAND, *job_fields.section_fields(visit, Section.MAIN, RUN_OPTIONS)),
+        "Limits": job_fields.section_fields(visit, Section.LIMITS, RUN_OPTIONS),
+        "More": job_fields.section_fields(visit, Section.MORE, RUN_OPTIONS),
     }
 
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from jsim_provider.batch.expansion import client_files
 from jsim_provider.batch.job import array_name
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.options.declaration import Section
+from jsim_provider.options.lookup import RUN_OPTIONS, SINGLE_JOB_OPTIONS
 from jsim_provider.providers.specs import amended, with_inputs
 from jsim_provider.providers.terms import TERMS
 from jsim_provider.web import job_fields
@@ -15,22 +17,23 @@ from jsim_provider.web.replies import Reply, done
 from jsim_provider.web.visit import Visit
 
 _DOCUMENT = Field("document", "JSDL or JDML", kind="lines", hint="Choose a file above, or paste one", required=True)
-_INPUTS = Field("inputs", "Input files", refusals="client's file|staged file|upload")
+_INPUTS = Field("inputs", "Input files", stands_for=("transfers",))
 
 
 def _command_sections(visit: Visit) -> Sections:
+    options = SINGLE_JOB_OPTIONS | RUN_OPTIONS
     return {
-        "main": (job_fields.COMMAND, job_fields.NAME, job_fields.queue_field(visit), job_fields.PRIORITY),
-        "limits": job_fields.LIMITS,
-        "more": (*job_fields.timing_fields(visit), *job_fields.EXTRAS),
-        "last": (job_fields.HOLD,),
+        "main": (job_fields.COMMAND, *job_fields.section_fields(visit, Section.MAIN, options)),
+        "limits": job_fields.section_fields(visit, Section.LIMITS, options),
+        "more": job_fields.section_fields(visit, Section.MORE, options),
+        "last": job_fields.section_fields(visit, Section.LAST, options),
     }
 
 
 def _document_sections(visit: Visit) -> Sections:
-    queue = job_fields.queue_field(visit)
+    queue = job_fields.field_for(visit, "queue")
     optional_queue = queue._replace(choices=["", *queue.choices], hint="Blank: as the file says")
-    return {"main": (_DOCUMENT, optional_queue), "last": (job_fields.HOLD,)}
+    return {"main": (_DOCUMENT, optional_queue), "last": (job_fields.field_for(visit, "hold"),)}
 
 
 def _input_names(form: dict[str, str]) -> list[str]:
