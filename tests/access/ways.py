@@ -225,7 +225,11 @@ OPERATIONS = {
     ),
     "List and fetch a job's files": operation(
         SECRET,
-        files=[lambda a, t: a.http(f"/files/jobs/{t.job}"), lambda a, t: a.http(f"/files/jobs/{t.job}/{SECRET}.txt")],
+        files=[
+            lambda a, t: a.http(f"/files/jobs/{t.job}"),
+            lambda a, t: a.http(f"/files/jobs/{t.job}/{SECRET}.txt"),
+            lambda a, t: a.http(f"/files/jobs/{t.job}?archive=true"),
+        ],
         client=[lambda a, t: a.client.files(t.job)],
         cli=[lambda a, t: a.cli("fetch", "-l", t.job)],
         soap=[

@@ -51,6 +51,11 @@ def listing(link: Link, job_id: str, names: Sequence[str]) -> list[KeptFile]:
     return msgspec.convert(json.loads(link.request("GET", path).accepted().read()), list[KeptFile])
 
 
+def archive_of(link: Link, job_id: str) -> Iterator[bytes]:
+    """The pieces of a tar archive of the job's sandbox."""
+    return link.request("GET", _path("jobs", job_id) + "?archive=true").accepted().pieces()
+
+
 def save(link: Link, job_id: str, file: KeptFile, folder: str, moved: Moved) -> str:
     path = os.path.normpath(os.path.join(folder, file.save_as))
     try:

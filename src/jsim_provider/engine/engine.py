@@ -60,6 +60,7 @@ class Engine:
         self.jobs.count_restored(jobs)
         await self.core.start(jobs)
         self.storage.start()
+        self.control.files.forwarded.start()
         self.trends.sample()
 
 
@@ -83,4 +84,5 @@ async def open_engine(folder: StateFolder, config: Config, clock: Clock = HOST_C
         stack.callback(engine.listing.close)
         stack.push_async_callback(engine.maintenance.close)
         stack.push_async_callback(engine.storage.close)
+        stack.push_async_callback(engine.control.files.forwarded.close)
         yield engine

@@ -3,14 +3,17 @@
 import asyncio
 import logging
 import math
+import os
 import shutil
 import time
-from collections.abc import AsyncIterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Sequence
 from typing import BinaryIO
 
 import msgspec
 from msgspec.structs import replace
 
+from jsim_provider.backends.archives import stream_packed
+from jsim_provider.backends.forward.remains import Remains
 from jsim_provider.backends.local.confinement import image_folder
 from jsim_provider.backends.local.script_copies import ScriptCopies
 from jsim_provider.backends.protocol import Order
@@ -44,6 +47,7 @@ class JobFiles:
         self._staging = core.backends.staging
         self.shared_uploads = SharedUploads(core, directory)
         self._script_copies = ScriptCopies(core.folder, core.config)
+        self.forwarded = Remains(core.folder, core.config)
         self._retrying: set[int] = set()
         self._sweep_at = 0.0
         self._sweeping: asyncio.Task[None] | None = None
@@ -101,6 +105,14 @@ class JobFiles:
         places = await self._staging.places(job, spec)
         found = await self._staging.errands.call(unix_user(job.owner), listing.list_files, spec, places, within)
         return msgspec.convert(found, list[KeptFile])
+
+    async def archive(self, caller: Caller, job_id: int) -> AsyncGenerator[bytes, None]:
+        """The whole sandbox as tar, with its links, empty folders, modes and times, read with the owner's rights."""
+        job, spec = self._staged(caller, job_id)
+        places = await self._staging.places(job, spec)
+        if places.sandbox is None:
+            raise NotFoundError(f"Job {job_id} has no sandbox; its files are in its working directory")
+        return stream_packed(job.owner, os.fsencode(places.sandbox))
 
     async def open(self, caller: Caller, job_id: int, name: str) -> BinaryIO:
         """A regular file, opened with the owner's rights, also while the job runs. Read it off the event loop."""
@@ -169,6 +181,7 @@ class JobFiles:
 
     async def remove(self, jobs: list[Job]) -> None:
         """Of jobs that have been deleted. An upload or a script goes with the last job that could need it."""
+        await self.forwarded.delete(jobs)
         submissions = {job.submission.id: job.submission for job in jobs}
         with_files = [number for number, each in submissions.items() if each.spec.transfers or each.spec.script]
         for number in with_files - self._core.store.submissions(with_files).keys():

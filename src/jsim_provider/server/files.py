@@ -3,6 +3,8 @@
 import json
 import os
 import re
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from typing import BinaryIO
 from urllib.parse import parse_qs, unquote
 
@@ -61,10 +63,22 @@ class Files:
         if name:
             with await self._files.open(caller, number, name) as file:
                 await send_file(exchange, file, _INERT)
+        elif parse_qs(exchange.query).get(b"archive") == [b"true"]:
+            await _send_archive(exchange, await self._files.archive(caller, number))
         else:
             within = parse_qs(exchange.query.decode("latin-1"), errors="surrogateescape").get("within", [])
             listed = json.dumps(msgspec.to_builtins(await self._files.list_files(caller, number, within)))
             await exchange.respond(200, [(b"content-type", b"application/json"), *_INERT], listed.encode())
+
+
+async def _send_archive(exchange: Exchange, pieces: AsyncGenerator[bytes, None]) -> None:
+    """One that fails before its first piece is refused, and after that has its connection cut."""
+    async with aclosing(pieces):
+        async for piece in pieces:
+            if not exchange.started:
+                exchange.begin([(b"content-type", b"application/x-tar"), *_INERT])
+            await exchange.write(piece)
+    exchange.end()
 
 
 async def send_file(exchange: Exchange, file: BinaryIO, headers: Headers) -> None:

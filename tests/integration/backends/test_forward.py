@@ -118,6 +118,48 @@ def test_files_go_there_and_come_back(start_server, other, tmp_path):
     assert (tmp_path / "where").read_text().startswith(str(other.state.path))
 
 
+def test_a_sandbox_comes_back_as_the_job_left_it(start_server, other, tmp_path):
+    server = start_server(config=f'[staging]\nsandboxes = "{tmp_path}/a&b.[c"\n{other.config}')
+    other.create_queue(server, "out")
+    (tmp_path / "input").touch()
+    script = (
+        "mkdir empty run1; echo result > run1/data; chmod 640 run1/data; touch -d @86400 run1/data; "
+        "truncate -s 1G holes;"
+        'ln -s run1 latest; ln -s "$(pwd -P)/run1/data" full; ln -s /nowhere dangling; rm input'
+    )
+    job = server.shell(script, inputs={"input": tmp_path / "input"}, queue="out")
+    assert server.finished(job).status == "Completed"
+    sandbox = server.sandbox_path(job).resolve()
+    assert sorted(os.listdir(sandbox)) == ["dangling", "empty", "full", "holes", "latest", "run1"]
+    links = [os.readlink(sandbox / name) for name in ("latest", "full", "dangling")]
+    assert links == ["run1", f"{sandbox}/run1/data", "/nowhere"]
+    data, holes = (sandbox / "latest/data").stat(), (sandbox / "holes").stat()
+    assert (data.st_mode & 0o777, data.st_mtime, holes.st_size) == (0o640, 86400, 1 << 30)
+    assert holes.st_blocks < 1000
+
+
+def test_deleting_a_job_deletes_each_attempt_there_even_after_an_outage(start_server, pair):
+    other = pair[0]
+    server = forwarding(start_server, other, other.section("other"))
+    retried = server.finished(server.shell("false", queue="out", retries=1, retry_delay=0)).id
+    late, kept = (server.finished(server.shell("true", queue="out", name=name)).id for name in ("late", "kept"))
+    assert len(other.client.jobs()) == 4
+    server.client.delete(retried)
+    eventually(lambda: [job.name for job in other.client.jobs()] == ["late", "kept"])
+    server.client.stop_forwarding("out")
+    other.interrupt()
+    server.client.delete(late)
+    server.kill()
+    server.start()
+    other.restore()
+    eventually(lambda: [job.name for job in other.client.jobs()] == ["kept"])
+
+    server.stop()
+    shutil.copytree(server.state, server.state.with_name("copy"))
+    start_server("copy").client.delete(kept)
+    assert not list(server.state.with_name("copy").glob("forwarded-*"))
+
+
 def test_jobs_wait_here_while_the_queue_there_is_closed(start_server, other):
     other.client.create_queue("closed", accepting=False)
     server = forwarding(start_server, other, to="closed")

@@ -8,10 +8,11 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from jsim_provider.backends.archives import pack, unpack
+from jsim_provider.backends.archives import PORTABLE_TOP, pack, unpack
 from jsim_provider.backends.attempt import variables_of
 from jsim_provider.backends.forward.link import Link
 from jsim_provider.backends.forward.peer import Ending, Instruction, Peer, Sighting
+from jsim_provider.backends.forward.remains import Remain, note_remain
 from jsim_provider.backends.forward.route import VIA, servers_passed, target_of
 from jsim_provider.backends.protocol import BackendContext, Order, Usage
 from jsim_provider.backends.remote import NeverSentError, OutOfReachError, RemoteAttempt, server_identity
@@ -123,6 +124,8 @@ class ForwardAttempt(RemoteAttempt):
                 self.report(state=State.HANDED_OVER, detail=f"{link.name}: {error}")
                 return None
             return self.without_result(failure(Code.START_FAILED, f"{link.name}: {error}"))
+        remain = Remain(server=link.name, identity=identity, owner=self.job.owner, job_id=job_id)
+        note_remain(self.context.folder, self.job, remain)
         self.poll_seconds, self._held_there = None, None if was_unsure else held
         self.report(state=State.HANDED_OVER, foreign_id=f"{job_id}@{identity}", detail=None)
         self._on_sent()
@@ -213,9 +216,10 @@ class ForwardAttempt(RemoteAttempt):
         return outcome
 
     def _fetch(self, peer: Peer) -> None:
+        assert self.order.sandbox
         with tempfile.TemporaryFile(dir=self.context.folder.path) as archive:
-            peer.fetch(self._id_there, archive, self.context.folder.path)
-            unpack(self.job.owner, self.order.spec.working_directory or b"", archive)
+            peer.fetch(self._id_there, archive)
+            unpack(self.job.owner, self.order.sandbox, archive, packed_at=PORTABLE_TOP)
 
     async def read(self, stream: str, offset: int) -> bytes:
         if self._id_there and self._has_output:

@@ -21,6 +21,7 @@ from jsim_provider.batch.job import Outcome
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.client.client import Client
 from jsim_provider.client.connection import any_of
+from jsim_provider.client.files import archive_of
 from jsim_provider.client.jobs import SERVICE, UNFINISHED
 from jsim_provider.client.link import UnreachableError
 from jsim_provider.client.records import Job, JobOptions, Queue
@@ -39,7 +40,7 @@ class UntrustedError(OutOfReachError):
     """An outage for jobs, but one that lasts until somebody mends a certificate or the settings."""
 
 
-Instruction = Literal["hold", "release", "suspend", "resume", "cancel", "kill"]
+Instruction = Literal["hold", "release", "suspend", "resume", "cancel", "kill", "delete"]
 
 
 class Sighting(NamedTuple):
@@ -191,7 +192,6 @@ class Peer:
         return base64.b64decode(outputs["Data"] or "")
 
     @_reaching()
-    def fetch(self, job_id: str, files: IO[bytes], scratch: Path) -> None:
-        with tempfile.TemporaryDirectory(dir=scratch) as folder, tarfile.open(fileobj=files, mode="w") as archive:
-            self._client.fetch(job_id, self._client.files(job_id, inputs=True), folder)
-            archive.add(folder, ".")
+    def fetch(self, job_id: str, files: IO[bytes]) -> None:
+        """Write the job's whole sandbox as a tar archive."""
+        files.writelines(archive_of(self._client.connection, job_id))

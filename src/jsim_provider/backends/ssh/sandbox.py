@@ -25,7 +25,7 @@ async def fetch(session: Session, owner: str, here: bytes, there: bytes) -> None
     async with session.transfers:
         with tempfile.TemporaryFile(dir=session.host.context.folder.path) as archive:
             await _on_host(session, b"cd %s && tar -cf - ." % quoted(there), archive, is_input=False)
-            await asyncio.to_thread(unpack, owner, here, archive)
+            await asyncio.to_thread(unpack, owner, here, archive, packed_at=there)
 
 
 async def _on_host(session: Session, command: bytes, archive: IO[bytes], *, is_input: bool) -> None:
