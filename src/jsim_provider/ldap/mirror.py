@@ -35,6 +35,7 @@ from jsim_provider.providers.jobs import JobProvider
 logger = logging.getLogger(__name__)
 
 MAX_NOTED = 5000  # changes; more are left to a sweep
+_BULK_CHANGES = 64  # a commit with more is part of a burst, such as an array that is being made
 _SLICE_SECONDS = 0.002
 _LOOP_SHARE = 0.05
 _GATHER_SECONDS = 0.2
@@ -85,6 +86,7 @@ class Mirror:
         self._few = [each for each in broker.providers if any(map(each.cim_class.isa, _FEW))]
         self._last_of_few: dict[str, Reference] = {}  # by DN
         self._noted: deque[tuple[Provider[Any], RowChange]] = deque()
+        self._noted_in_bulk: deque[tuple[Provider[Any], RowChange]] = deque()
         self._has_news = asyncio.Event()
         self._sweep_at = 0.0
         self._writer: Process | None = None
@@ -108,10 +110,14 @@ class Mirror:
             self._note(provider, list(changes))
 
     def _note(self, provider: Provider[Any], changes: list[RowChange]) -> None:
-        if len(self._noted) + len(changes) > MAX_NOTED:
+        backlog = self._noted
+        if len(changes) > _BULK_CHANGES:
+            backlog = self._noted_in_bulk
+        if len(backlog) + len(changes) > MAX_NOTED:
+            backlog.clear()  # the sweep covers these too
             self._sweep_at = 0.0
         else:
-            self._noted.extend((provider, change) for change in changes)
+            backlog.extend((provider, change) for change in changes)
         self._has_news.set()
 
     async def _run(self) -> None:
@@ -132,6 +138,7 @@ class Mirror:
         """Changes and the sweep take turns, so neither holds up the other."""
         await self._send([])
         self._noted.clear()
+        self._noted_in_bulk.clear()
         self._has_news.set()
         self._sweep_at = 0.0
         sweep: Iterator[Command] | None = None
@@ -168,19 +175,40 @@ class Mirror:
             self._failure = None
 
     def _changes(self) -> Iterator[Command]:
-        """A noted row only says where to look: what is written is read anew, as a viewer."""
+        """One round: the small changes, the few, and then what there is time for of a burst."""
+        in_bulk = len(self._noted_in_bulk)  # later ones may be in a queue that this round does not write
         changed: dict[str, Reference] = {}
         for _ in range(len(self._noted)):
-            provider, change = self._noted.popleft()
-            rows = {self._tree.dn(provider, row): Reference(provider, row) for row in change if row is not None}
-            if len(rows) > 1:  # it has moved, and associations of which it is the first end must follow
-                self._sweep_at = 0.0
-            changed |= rows
+            if not self._noted:  # left to a sweep meanwhile
+                break
+            changed |= self._places(*self._noted.popleft())
             yield Put([])
         last = self._last_of_few
         scans = chain.from_iterable(each.scans(VIEWER, {}) for each in self._few)
         self._last_of_few = {self._tree.dn(*each): each for each in rows_of(scans)}
-        for dn, each in (last | self._last_of_few | changed).items():
+        yield from self._rewrite(last | self._last_of_few | changed)
+        yield from self._part_of_burst(in_bulk)
+
+    def _part_of_burst(self, most: int) -> Iterator[Command]:
+        """It gives way to newer changes once they have been gathered."""
+        gives_way_at = time.monotonic() + _GATHER_SECONDS
+        for _ in range(most):
+            if not self._noted_in_bulk:  # left to a sweep meanwhile
+                return
+            yield from self._rewrite(self._places(*self._noted_in_bulk.popleft()))
+            if self._has_news.is_set() and time.monotonic() >= gives_way_at:
+                return
+
+    def _places(self, provider: Provider[Any], change: RowChange) -> dict[str, Reference]:
+        """Where a row was and where it is, by DN."""
+        rows = {self._tree.dn(provider, row): Reference(provider, row) for row in change if row is not None}
+        if len(rows) > 1:  # it has moved, and associations of which it is the first end must follow
+            self._sweep_at = 0.0
+        return rows
+
+    def _rewrite(self, places: dict[str, Reference]) -> Iterator[Command]:
+        """A noted row only says where to look: what is written is read anew, as a viewer."""
+        for dn, each in places.items():
             yield Begin(dn)
             yield from map(Put, self._tree.family(*each))
             yield End(dn)

@@ -192,14 +192,24 @@ def test_static_instances_stay_out_of_the_directory(slapd, start_server):
     assert "could not be read" not in server.log.read_text()
 
 
-def test_a_burst_is_left_to_a_sweep_which_later_changes_overtake(slapd, start_server):
+@pytest.mark.parametrize("size", [MAX_NOTED * 4, MAX_NOTED - 100], ids=["left to a sweep", "noted"])
+def test_later_changes_overtake_a_burst(slapd, start_server, size):
     server = start_server(config=slapd.settings(refresh="1h"))
     comes_into_step(slapd, server)
-    server.client.submit(["true"], array=f"1-{MAX_NOTED * 4}", hold=True)
+    server.client.submit(["true"], array=f"1-{size}", hold=True)
     eventually(lambda: slapd.search("(jsimJobID=1)"))
     late = server.shell("true", hold=True)
     eventually(lambda: slapd.search(f"(jsimJobID={late})"))
-    assert not slapd.search(f"(jsimJobID={MAX_NOTED * 4})")
+    assert len(slapd.search("(jsimJobID=*)")) < size / 2
+
+
+def test_a_burst_that_gives_way_is_written_whole(slapd, start_server):
+    server = start_server(config=slapd.settings(refresh="1h"))
+    comes_into_step(slapd, server)
+    server.client.submit(["true"], array="1-100", hold=True)
+    eventually(lambda: slapd.search("(jsimJobID=1)"))
+    server.shell("true", hold=True)
+    eventually(lambda: len(slapd.search("(jsimJobID=*)")) == 101)
 
 
 @pytest.mark.parametrize("scheme", ["ldaps", "ldap"])
