@@ -1,4 +1,4 @@
-"""A populated store of each format opens whole."""
+"""A populated store of each format since the first release opens whole."""
 
 import sqlite3
 from contextlib import closing
@@ -9,10 +9,12 @@ import pytest
 from jsim_provider.store.database import MIGRATIONS
 
 HERE = Path(__file__).parent
+FIRST_RELEASED_FORMAT = 4
 
 
-def test_the_present_format_has_its_fixture():
-    assert (HERE / f"format-{len(MIGRATIONS)}.sql").exists()
+def test_each_format_since_the_first_release_has_its_fixture():
+    wanted = {f"format-{number}.sql" for number in range(FIRST_RELEASED_FORMAT, len(MIGRATIONS) + 1)}
+    assert {dump.name for dump in HERE.glob("format-*.sql")} == wanted
 
 
 @pytest.mark.parametrize("dump", sorted(HERE.glob("format-*.sql")), ids=lambda path: path.stem)
