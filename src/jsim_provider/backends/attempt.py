@@ -26,12 +26,17 @@ class Limits(NamedTuple):
 
 
 def limits_of(order: Order) -> Limits:
+    """The job's own limits, tightened by its queue's."""
     spec = order.spec
-    wall, cpu, memory = order.queue.wall_limit(spec), order.queue.cpu_limit(spec), spec.memory_bytes
+    wall = order.queue.wall_limit(spec)
+    cpu = order.queue.cpu_limit(spec)
+    memory = spec.memory_bytes
     warning = None
     if wall and spec.warning_signal:
-        # With too short a limit for the notice, the job still gets time to set its handler.
-        warning = spec.warning_signal, wall - spec.warning_seconds if spec.warning_seconds < wall else wall / 2
+        warn_at: float = wall - spec.warning_seconds
+        if warn_at <= 0:  # with too short a limit for the notice, the job still gets time to set its handler
+            warn_at = wall / 2
+        warning = (spec.warning_signal, warn_at)
     limits = Limits(wall=None, cpu=None, memory=None, warning=warning)
     if wall:
         limits = limits._replace(wall=(wall, Cause(Code.WALL_TIME_LIMIT, (format_duration(wall),))))
@@ -49,9 +54,11 @@ def output_limit(config: Config) -> tuple[int, Cause]:
 
 @cache
 def _output_limit(of_attempt: int, of_user: int | None) -> tuple[int, Cause]:
-    most, setting = of_attempt, "jobs.max_output"
+    most = of_attempt
+    setting = "jobs.max_output"
     if of_user is not None and of_user < of_attempt:
-        most, setting = of_user, "limits.max_stored_output"
+        most = of_user
+        setting = "limits.max_stored_output"
     return int(most), Cause(Code.OUTPUT_LIMIT, (format_size(most), setting))
 
 
@@ -75,10 +82,11 @@ def variables_of(order: Order) -> dict[bytes, bytes]:
         b"JSIM_CPUS": b"%d" % order.spec.cpus,
     }
     variables.pop(b"JSIM_MARK", None)  # a job that another job submitted must not pass for a part of it
-    if (index := job.array_index) is not None:
+    index = job.array_index
+    if index is not None:
         variables[b"JSIM_ARRAY_ID"] = array_name(job.submission.id).encode()
-        # The second is for a script with #SBATCH --array.
-        variables[b"JSIM_ARRAY_INDEX"] = variables[b"SLURM_ARRAY_TASK_ID"] = b"%d" % index
+        variables[b"JSIM_ARRAY_INDEX"] = b"%d" % index
+        variables[b"SLURM_ARRAY_TASK_ID"] = b"%d" % index  # for a script with #SBATCH --array
     return variables
 
 
@@ -98,4 +106,8 @@ def inherited_variables(spec: JobSpec) -> tuple[dict[bytes, bytes], dict[bytes, 
 
 @lru_cache(maxsize=4)  # jobs from one shell share an environment
 def _entries(environment: tuple[bytes, ...]) -> dict[bytes, bytes]:
-    return dict(entry.partition(b"=")[::2] for entry in environment)
+    variables = {}
+    for entry in environment:
+        name, _, value = entry.partition(b"=")
+        variables[name] = value
+    return variables

@@ -19,6 +19,8 @@ STREAMS = ("stdout", "stderr")
 
 
 class Usage(Struct, frozen=True, gc=False):
+    """What an attempt has used so far. Memory is in bytes, and None where it has not been measured."""
+
     cpu_milliseconds: int = 0
     peak_memory: int | None = None
 
@@ -38,18 +40,22 @@ class Listener(Protocol):
     def progressed(self, job: Job, where: RemoteStatus) -> None:
         """For a backend other than the local one. Repeating the same news costs nothing."""
 
-    def ended(self, job: Job, outcome: Outcome) -> None: ...
+    def ended(self, job: Job, outcome: Outcome) -> None:
+        """The attempt is over, and its output is in place. Keep its result until `Backend.forget`."""
 
     def never_started(self, job: Job) -> None:
         """Only when that is certain, for the job will be launched again."""
 
-    def output_written(self, job: Job) -> None: ...
+    def output_written(self, job: Job) -> None:
+        """Wakes those who wait for the job's output. See `Backend.watch_output`."""
 
     def has_room(self) -> None:
         """`reserve` may now give another answer."""
 
 
 class BackendContext(NamedTuple):
+    """What a backend is made with. `name` is the one by which queues choose it."""
+
     name: str
     listener: Listener
     folder: StateFolder
@@ -99,13 +105,16 @@ class Backend(ABC):
         """All that `recover` reported is on disk."""
 
     @abstractmethod
-    def launch(self, order: Order) -> None: ...
+    def launch(self, order: Order) -> None:
+        """Begin an attempt, without waiting for it. A JsimError fails the attempt, with its words."""
 
     @abstractmethod
-    def pause(self, job: Job) -> None: ...
+    def pause(self, job: Job) -> None:
+        """Suspend the program, or hold the job if it still waits in another system. Its wall time stands still."""
 
     @abstractmethod
-    def resume(self, job: Job) -> None: ...
+    def resume(self, job: Job) -> None:
+        """Undo `pause`. For a job that is not paused, do nothing."""
 
     @abstractmethod
     def stop(self, job: Job) -> None:
@@ -119,6 +128,7 @@ class Backend(ABC):
         """The end of this attempt is on disk."""
 
     def usage(self, job: Job) -> Usage:
+        """The latest figures of a started job. Every listing asks, so answer from memory where you can."""
         return Usage()
 
     def activity(self, job: Job) -> Cause | None:

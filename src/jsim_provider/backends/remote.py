@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
+from typing_extensions import override
 
 from jsim_provider.backends.attempt import disk_reserve, output_limit, without_last_output
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
@@ -44,19 +45,26 @@ def server_identity(folder: StateFolder) -> str:
 
 
 def queue_options(queue: Queue, known: Collection[str]) -> dict[str, str]:
+    """A queue's `NAME=value` options by name. Raises InvalidError for one that is not among the `known`."""
+    options = {}
     for option in queue.backend_options:
-        if "=" not in option or option.partition("=")[0] not in known:
-            names = " and ".join(f"{name}=" for name in known)
+        name, equals, value = option.partition("=")
+        if not equals or name not in known:
+            names = " and ".join(f"{each}=" for each in known)
             raise InvalidError(f"The backend {queue.backend!r} has no option {option[:80]!r}; it has {names}")
-    return dict(option.partition("=")[::2] for option in queue.backend_options)
+        options[name] = value
+    return options
 
 
 class RemoteAttempt(ABC):
+    """Follows one attempt in a task of its own, which calls `advance` until that gives an outcome, through outages."""
+
     poll_seconds: float | None = None  # None: only when nudged
 
     def __init__(self, order: Order, context: BackendContext, is_new: bool) -> None:
         self.order = order
-        self.job = job = order.job
+        job = order.job
+        self.job = job
         self.context = context
         # The time is part of it because an attempt that never started is launched again under its number.
         self.name = f"{job.id}.{job.attempt}.{round((job.started_at or 0) * 1e6)}"
@@ -85,39 +93,50 @@ class RemoteAttempt(ABC):
         """Its end is on disk."""
 
     def report(self, **news: Any) -> None:
+        """Change these fields of the job's RemoteStatus, and tell the listener."""
         self.where = replace(self.where, **news)
         self.context.listener.progressed(self.job, self.where)
 
     def without_result(self, cause: Cause) -> Outcome:
+        """The outcome of an attempt that ends now, with no exit status."""
         now = time.time()
         started = self.where.running_since or now
         return Outcome(started, now, cpu_milliseconds=self.usage.cpu_milliseconds, cause=cause, host=self.where.host)
 
     async def _follow(self) -> None:
-        listener, delay = self.context.listener, self.poll_seconds
+        listener = self.context.listener
         while self.may_be_there or not self.stop:
             self.nudge.clear()
             try:
                 outcome = await self._step()
-                self._reached_at, delay = time.monotonic(), _WATCH_SECONDS if self.watched else self.poll_seconds
-                if self._lacks_room:
-                    delay = _RETRY_SECONDS
+                self._reached_at = time.monotonic()
+                delay = self._seconds_to_next_step()
             except NeverSentError:
                 break
             except JsimError as error:
                 if not self.may_be_there:
                     await asyncio.sleep(_RETRY_SECONDS)  # it may be launched again at once
                     break
-                outcome, delay = self._wait_out(error), _RETRY_SECONDS
+                outcome = self._wait_out(error)
+                delay = _RETRY_SECONDS
             except Exception as error:  # the result is still there to be fetched
                 logger.exception("Job %d can't be followed", self.job.id)
-                outcome, delay = self._wait_out(error), _RETRY_SECONDS * 10
+                outcome = self._wait_out(error)
+                delay = _RETRY_SECONDS * 10
             if outcome:
-                return listener.ended(self.job, outcome)
+                listener.ended(self.job, outcome)
+                return
             with suppress(TimeoutError):
                 async with asyncio.timeout(delay):
                     await self.nudge.wait()
-        return listener.never_started(self.job)
+        listener.never_started(self.job)
+
+    def _seconds_to_next_step(self) -> float | None:
+        if self._lacks_room:
+            return _RETRY_SECONDS
+        if self.watched:
+            return _WATCH_SECONDS
+        return self.poll_seconds
 
     async def _step(self) -> Outcome | None:
         outcome = await self.advance()
@@ -125,11 +144,14 @@ class RemoteAttempt(ABC):
         if outcome:
             await self.copy_output(STREAMS)
             if self._lacks_room:
-                stop_cause = self.stop.cause if self.stop else outcome.cause
+                stop_cause = outcome.cause
+                if self.stop:
+                    stop_cause = self.stop.cause
                 if stop_cause is None:
                     return None
                 outcome = without_last_output(outcome, stop_cause)
-            if files := [self._file(stream) for stream in STREAMS if self.copied(stream)]:
+            files = [self._file(stream) for stream in STREAMS if self.copied(stream)]
+            if files:
                 await asyncio.to_thread(sync, *files)
             if self._room() < 0 and not outcome.cause:
                 return replace(outcome, cause=self._flood_cause)
@@ -141,8 +163,8 @@ class RemoteAttempt(ABC):
         if self.where.state is not State.UNKNOWN:
             self._reached_at = time.monotonic()
         self.report(state=State.UNKNOWN, detail=fault_in_words(error))
-        patience = self.context.config.hosts.give_up_after
-        if self.stop and self.stop.kill and time.monotonic() - self._reached_at >= patience:
+        outage_seconds = time.monotonic() - self._reached_at
+        if self.stop and self.stop.kill and outage_seconds >= self.context.config.hosts.give_up_after:
             return self.without_result(Cause(Code.ABANDONED, ("out of reach",), earlier=self.stop.cause))
         return None
 
@@ -157,12 +179,17 @@ class RemoteAttempt(ABC):
         return self.context.folder.output_file(self.job.id, self.job.attempt, stream)
 
     def copied(self, stream: str) -> int:
-        return os.path.getsize(file) if os.path.exists(file := self._file(stream)) else 0
+        """How many bytes of a stream are here already."""
+        try:
+            return os.path.getsize(self._file(stream))
+        except FileNotFoundError:
+            return 0
 
     def _room(self) -> int:
         return self._most_output - sum(map(self.copied, STREAMS))
 
     async def copy_output(self, streams: Sequence[str]) -> None:
+        """Fetch what is new, as far as the output limit and the disk allow. Cancelling it loses no chunk."""
         for stream in streams:
             is_full = True
             while is_full:
@@ -170,12 +197,14 @@ class RemoteAttempt(ABC):
 
     async def _copy_chunk(self, stream: str) -> bool:
         async with self._copying:
-            if (room := self._room()) < 0:  # whatever the other side allows, the disk here is ours
+            room = self._room()
+            if room < 0:  # whatever the other side allows, the disk here is ours
                 if not self.stop:
                     self.stop = Stop(self._flood_cause, kill=True)
                     self.nudge.set()
                 return False
-            if chunk := await self.read(stream, self.copied(stream)):
+            chunk = await self.read(stream, self.copied(stream))
+            if chunk:
                 reserve = reserve_for_output(disk_reserve(self.context.config), self.copied(stream) + len(chunk))
                 try:
                     await asyncio.to_thread(_append, self._file(stream), chunk[: room + 1], reserve)
@@ -197,6 +226,8 @@ def _append(path: str, chunk: bytes, reserve: int) -> None:
 
 
 class RemoteBackend(Backend):
+    """A backend that only has to say, in `follow`, how one attempt is followed. It passes instructions on to that."""
+
     def __init__(self, context: BackendContext) -> None:
         super().__init__(context)
         self.attempts: dict[int, RemoteAttempt] = {}
@@ -205,6 +236,7 @@ class RemoteBackend(Backend):
     def follow(self, order: Order, is_new: bool) -> RemoteAttempt:
         """Raises JsimError if the configuration gives the job nowhere to go."""
 
+    @override
     async def recover(self, started: Sequence[Order]) -> None:
         for order in started:
             try:
@@ -212,58 +244,76 @@ class RemoteBackend(Backend):
             except JsimError as error:
                 self.attempts[order.job.id] = _Stranded(order, self.context, str(error))
 
+    @override
     def launch(self, order: Order) -> None:
         self.attempts[order.job.id] = self.follow(order, is_new=True)
 
     def _set_paused(self, job: Job, paused: bool) -> None:
-        if attempt := self.attempts.get(job.id):
+        attempt = self.attempts.get(job.id)
+        if attempt:
             attempt.paused = paused
             attempt.nudge.set()
 
+    @override
     def pause(self, job: Job) -> None:
-        self._set_paused(job, True)
+        self._set_paused(job, paused=True)
 
+    @override
     def resume(self, job: Job) -> None:
-        self._set_paused(job, False)
+        self._set_paused(job, paused=False)
 
+    @override
     def stop(self, job: Job) -> None:
-        if attempt := self.attempts.get(job.id):
+        attempt = self.attempts.get(job.id)
+        if attempt:
             attempt.stop = job.stop
             attempt.nudge.set()
 
+    @override
     def forget(self, job: Job) -> None:
         attempt = self.attempts.get(job.id)
         if attempt and attempt.job.started_at == job.started_at:
             self.attempts.pop(job.id).release()
 
+    @override
     def usage(self, job: Job) -> Usage:
-        return attempt.usage if (attempt := self.attempts.get(job.id)) else Usage()
+        attempt = self.attempts.get(job.id)
+        if attempt is None:
+            return Usage()
+        return attempt.usage
 
+    @override
     def activity(self, job: Job) -> Cause | None:
         attempt = self.attempts.get(job.id)
         if attempt is None:
             return None
         return attempt.activity
 
+    @override
     async def refresh_output(self, job: Job) -> None:
         attempt = self.attempts.get(job.id)
         if attempt and not attempt.task.done() and attempt.where.state is not State.UNKNOWN:
             with suppress(JsimError, TimeoutError):
                 await asyncio.wait_for(attempt.copy_output(STREAMS), _REFRESH_SECONDS)
 
+    @override
     def watch_output(self, job: Job, stream: str, offset: int) -> None:
-        if attempt := self.attempts.get(job.id):
-            if attempt.copied(stream) > offset:
-                asyncio.get_running_loop().call_soon(self.listener.output_written, job)
-            else:
-                attempt.watched.add(stream)
-                attempt.nudge.set()
+        attempt = self.attempts.get(job.id)
+        if attempt is None:
+            return
+        if attempt.copied(stream) > offset:
+            asyncio.get_running_loop().call_soon(self.listener.output_written, job)
+        else:
+            attempt.watched.add(stream)
+            attempt.nudge.set()
 
+    @override
     async def close(self) -> None:
         await cancel([attempt.task for attempt in self.attempts.values()])
 
 
 async def cancel(tasks: Collection[asyncio.Task[None]]) -> None:
+    """Cancel the tasks, and wait until all have ended."""
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)

@@ -85,15 +85,27 @@ def job_script(order: Order, folder: bytes, host_variable: str | None = None) ->
     """
     warning = limits_of(order).warning
     signals = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+    absolute_folder = quoted(folder)
+    if not folder.startswith(b"/"):
+        absolute_folder = b'"$PWD"/' + absolute_folder
+    before = b""
+    after = b""
+    if warning:
+        warning_signal, warn_at = warning
+        before = _WARNER % (math.ceil(warn_at), warning_signal)
+        after = b"kill $!"
+    host = b""
+    if host_variable:
+        host = b"$" + host_variable.encode()
     return b"#!/bin/sh\n" + _FRAME % {
         b"folder": quoted(folder),
-        b"absolute_folder": quoted(folder) if folder.startswith(b"/") else b'"$PWD"/' + quoted(folder),
+        b"absolute_folder": absolute_folder,
         b"claimed": ALREADY_CLAIMED,
         b"signals": " ".join(each.name.removeprefix("SIG") for each in sorted(signals)).encode(),
-        b"before": _WARNER % (math.ceil(warning[1]), warning[0]) if warning else b"",
+        b"before": before,
         b"command": b"\n".join(_command(order, wants_pid=warning is not None)),
-        b"after": b"kill $!" if warning else b"",
-        b"host": b"$" + host_variable.encode() if host_variable else b"",
+        b"after": after,
+        b"host": host,
     }
 
 
@@ -107,7 +119,8 @@ def _or_fail(command: bytes, problem: bytes) -> bytes:
 
 
 def _command(order: Order, wants_pid: bool) -> Iterator[bytes]:
-    spec, variables = order.spec, variables_of(order)
+    spec = order.spec
+    variables = variables_of(order)
     # Arguments show in `ps`, so env gets only the variables that `export` would not pass on unchanged.
     exported = {name for name in variables if _NAME.fullmatch(name) and not _SHELLS_OWN.fullmatch(name)}
     entries = {name: quoted(name + b"=" + value) for name, value in variables.items()}
@@ -198,22 +211,30 @@ def parse_record(record: bytes) -> Outcome:
     match = _RECORD.fullmatch(record)
     if match is None:
         raise InvalidError("The record of the job's end is damaged")
-    status, finished = int(match["status"]), float(match["finished"])
+    status = int(match["status"])
+    finished = float(match["finished"])
     started = min(float(match["started"]) or finished, finished)
     host = match["host"].decode(errors="replace") or None
     if match["problem"]:
         cause = failure(Code.START_FAILED, match["problem"][:800].decode(errors="replace"))
         return Outcome(started, finished, cause=cause, host=host)
-    # Shells print no notice for these two.
-    silent = status - 128 in (signal.SIGINT, signal.SIGPIPE)
-    signalled = 128 < status < 128 + signal.NSIG and (match["reported"] == b"1" or silent)
+    exit_code, exit_signal = _exit_of(status, is_reported=match["reported"] == b"1")
     seconds = sum(int(m) * 60 + float(s + b"." + part) for m, s, part in _TIME.findall(match["times"]))
     return Outcome(
         started,
         finished,
-        exit_code=None if signalled else status,
-        signal=status - 128 if signalled else None,
+        exit_code=exit_code,
+        signal=exit_signal,
         cpu_milliseconds=round(seconds * 1000),
         wall_seconds=finished - started,
         host=host,
     )
+
+
+def _exit_of(status: int, *, is_reported: bool) -> tuple[int | None, int | None]:
+    """The exit code or the signal that a shell's status stands for."""
+    number = status - 128
+    is_silent = number in (signal.SIGINT, signal.SIGPIPE)  # shells print no notice for these two
+    if 0 < number < signal.NSIG and (is_reported or is_silent):
+        return None, number
+    return status, None

@@ -1,14 +1,12 @@
 """The instances that follow from what a user has put into the mock, as they would from the same things in a server."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pywbem import CIMInstance, CIMInstanceName
 
 from jsim_provider.mock.declarations import ancestry
-
-if TYPE_CHECKING:
-    from jsim_provider.mock.namespaces import LiveNamespace
+from jsim_provider.mock.shared_namespace import SharedNamespace
 
 BATCH = "root/cimv2"
 INTEROP = "interop"
@@ -22,7 +20,7 @@ _QUEUE_LINKS = {
 IMPLIED_CLASSES = frozenset(name.lower() for name in (NAMESPACE_CLASS, _JOB_LINK, *_QUEUE_LINKS))
 
 
-def implied_instances(namespace: "LiveNamespace") -> dict[Any, Any]:
+def implied_instances(namespace: SharedNamespace) -> dict[Any, Any]:
     """By path. Where the user has planted such an instance, that one stands."""
     instances: list[Any] = []
     if namespace.name == INTEROP:
@@ -33,13 +31,13 @@ def implied_instances(namespace: "LiveNamespace") -> dict[Any, Any]:
     return {each.path: each for each in instances}
 
 
-def _planted(namespace: "LiveNamespace", class_name: str) -> list[Any]:
+def _planted(namespace: SharedNamespace, class_name: str) -> list[Any]:
     """Those of a class and its subclasses."""
     instances = namespace.planted.iter_values(copy=False)
     return [each for each in instances if class_name.lower() in ancestry(namespace.classes, each.classname)]
 
 
-def _planted_like_ours(namespace: "LiveNamespace", name: str) -> list[Any]:
+def _planted_like_ours(namespace: SharedNamespace, name: str) -> list[Any]:
     """Those of our class, or of the draft's. How a user's own subclass of the draft's is linked is their affair."""
     drafts = [each for each in _planted(namespace, f"CIM_{name}") if each.classname.lower() == f"cim_{name.lower()}"]
     return _planted(namespace, f"JSIM_{name}") + drafts
@@ -50,7 +48,7 @@ def _value(instance: Any, name: str) -> Any:
     return instance.get(name) or instance.path.get(name)
 
 
-def _linked(namespace: "LiveNamespace", association: str, role: str) -> set[Any]:
+def _linked(namespace: SharedNamespace, association: str, role: str) -> set[Any]:
     return {_value(link, role) for link in _planted(namespace, association)}
 
 
@@ -58,7 +56,7 @@ def _instance(class_name: str, namespace: str, keys: dict[str, Any]) -> Any:
     return CIMInstance(class_name, keys, path=CIMInstanceName(class_name, keys, namespace=namespace))
 
 
-def _job_links(namespace: "LiveNamespace") -> Iterator[Any]:
+def _job_links(namespace: SharedNamespace) -> Iterator[Any]:
     jobs = _planted_like_ours(namespace, "BatchJob")
     if not jobs:
         return
@@ -71,7 +69,7 @@ def _job_links(namespace: "LiveNamespace") -> Iterator[Any]:
             yield _instance(_JOB_LINK, BATCH, {"Antecedent": queue, "Dependent": job.path})
 
 
-def _queue_links(namespace: "LiveNamespace") -> Iterator[Any]:
+def _queue_links(namespace: SharedNamespace) -> Iterator[Any]:
     queues = _planted_like_ours(namespace, "BatchQueue")
     if not queues:
         return
@@ -83,7 +81,7 @@ def _queue_links(namespace: "LiveNamespace") -> Iterator[Any]:
                 yield _instance(association, BATCH, {far_role: far_end, queue_role: queue.path})
 
 
-def _own_namespaces(interop: "LiveNamespace") -> Iterator[Any]:
+def _own_namespaces(interop: SharedNamespace) -> Iterator[Any]:
     planted = {_value(each, "Name") for each in _planted(interop, NAMESPACE_CLASS)}
     names = [name for name in interop.live.mocks_own() if name not in planted]
     if not names:

@@ -5,15 +5,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pywbem
 from pywbem_mock import BaseObjectStore
 
 from jsim_provider.mock.implied import IMPLIED_CLASSES, implied_instances
-
-if TYPE_CHECKING:
-    from jsim_provider.mock.namespaces import LiveNamespace
+from jsim_provider.mock.shared_namespace import SharedNamespace
 
 is_planting = ContextVar("is_planting", default=False)
 
@@ -46,7 +44,7 @@ def deep_copy_of(store: Any, memo: dict[int, Any]) -> Any:
 class LiveInstanceStore(BaseObjectStore):  # type: ignore[misc]
     """The store in the mock's repository, as the user's providers see it. What is created in it is planted."""
 
-    def __init__(self, namespace: "LiveNamespace") -> None:
+    def __init__(self, namespace: SharedNamespace) -> None:
         super().__init__(pywbem.CIMInstance)
         self.namespace = namespace
         self._planted = namespace.planted

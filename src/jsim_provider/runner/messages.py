@@ -12,6 +12,7 @@ from typing import Any, NotRequired, TypedDict
 from jsim_provider.formats.status_codes import Code
 
 _MARSHAL_VERSION = 4
+_LENGTH_BYTES = 4
 # The file has its size from the start, so that a full disk can't keep a result from being written.
 RECORD_SIZE = 4096
 RECORDS_A_RUNNER = 16  # each stays until its result is in the store, and the runner need not wait for that
@@ -31,6 +32,8 @@ def plain_cause(code: Code, *public: str, private: str | None = None) -> PlainCa
 
 
 class Interaction(TypedDict):
+    """The ways in which users may connect to the running job."""
+
     socket: str  # where the job's daemon listens
     inout: str | None
     open_session: bool
@@ -38,6 +41,8 @@ class Interaction(TypedDict):
 
 
 class Firewall(TypedDict):
+    """The commands and settings that connect a job's network namespace to what its rules allow."""
+
     nft: str  # the programs' paths
     ip: str
     slirp: list[str]
@@ -48,12 +53,16 @@ class Firewall(TypedDict):
 
 
 class Confinement(TypedDict):
+    """The container to make for a job."""
+
     namespaces: list[str]  # as in /proc/PID/ns
     firewall: Firewall | None
     cgroups: dict[str, dict[str, str]]  # each folder to make, and what to write in it
 
 
 class CheckpointPlan(TypedDict):
+    """How and when a job's checkpoints are taken, and how often it may go on from one."""
+
     folder: str
     criu: str | None  # its path; None for the signal protocol
     initiators: list[str]
@@ -64,6 +73,8 @@ class CheckpointPlan(TypedDict):
 
 
 class Launch(TypedDict):
+    """All that a runner is told of an attempt. It looks nothing up itself."""
+
     key: tuple[int, int]  # job and attempt
     slot: NotRequired[int]  # which of its records the runner is to use
     argv: list[bytes]
@@ -107,14 +118,18 @@ class Record(TypedDict):
 
 
 def pack(*message: Any) -> bytes:
+    """A verb and its arguments as bytes, with their length in front."""
     body = marshal.dumps(message, _MARSHAL_VERSION)
-    return len(body).to_bytes(4) + body
+    return len(body).to_bytes(_LENGTH_BYTES) + body
 
 
 def unpack(buffer: bytearray) -> Iterator[tuple[Any, ...]]:
     """Take the whole messages off the front of the buffer."""
-    while len(buffer) >= 4 and len(buffer) >= (end := 4 + int.from_bytes(buffer[:4])):
-        message = marshal.loads(buffer[4:end])
+    while len(buffer) >= _LENGTH_BYTES:
+        end = _LENGTH_BYTES + int.from_bytes(buffer[:_LENGTH_BYTES])
+        if len(buffer) < end:
+            return
+        message = marshal.loads(buffer[_LENGTH_BYTES:end])
         del buffer[:end]
         yield message
 
@@ -124,7 +139,10 @@ def read_record(path: str, slot: int) -> Record | None:
     try:
         with open(path, "rb", buffering=0) as file:
             earlier = None  # a read that meets the runner's write may get a part of each version
-            while (content := os.pread(file.fileno(), RECORD_SIZE, slot * RECORD_SIZE)) != earlier:
+            while True:
+                content = os.pread(file.fileno(), RECORD_SIZE, slot * RECORD_SIZE)
+                if content == earlier:
+                    break
                 earlier = content
         record: Record = next(unpack(bytearray(content)))[0]
     except (FileNotFoundError, StopIteration, EOFError, ValueError, TypeError):

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from jsim_provider.runner.interactive.daemon import Daemon
 
 _FIRST_SAMPLE_SECONDS = 0.02
+# By whether the job has a memory limit, and whether it is using CPU. Memory grows only while it is.
+_LONGEST_SAMPLE_SECONDS = {(True, True): 0.05, (True, False): 0.5, (False, True): 0.5, (False, False): 5.0}
+_SLEEPER_SLACK_SECONDS = 0.25  # so that a job that sleeps just below its CPU limit needs few looks
 _KILL_AGAIN_SECONDS = 0.05
 _WRITE_AGAIN_SECONDS = 1.0
 
@@ -46,7 +49,20 @@ def _open_stream(path: bytes, number: int, *, continues: bool, shares: bool) -> 
     return descriptor
 
 
+def _why_it_did_not_start(launch: Launch, error: OSError) -> str:
+    directory = launch["directory"]
+    if error.filename == directory:
+        return f"working directory {directory.decode(errors='replace')}: {error.strerror}"
+    program = launch["argv"][0]
+    problem = f"{program.decode(errors='replace')}: {error.strerror}"
+    if error.errno == errno.ENOENT and b"/" in program and os.path.isfile(os.path.join(directory, program)):
+        problem += ". The file is there, so its interpreter is missing, or its #! line ends in CRLF"
+    return problem
+
+
 class Supervision:
+    """Making one starts the job. Then call `reap` when a child ends, and `attend` and `finish` after every event."""
+
     def __init__(self, launch: Launch, save: Callable[[Record], None]) -> None:
         self._launch = launch
         self._save = save
@@ -54,7 +70,9 @@ class Supervision:
         self._is_plain = not needs_preparing and inheritance.pass_on_directly(launch["niceness"], launch["soft_limits"])
         marker = MARKER_VARIABLE + b"=" + launch["environment"][MARKER_VARIABLE]
         self.record = Record(key=launch["key"], marker=marker, started_at=time.time(), reaped_cpu=0, peak_memory=None)
-        owner = launch["identity"][:2] if launch["identity"] else None
+        owner = None
+        if launch["identity"]:
+            owner = launch["identity"][:2]
         self.captures = [Capture(path, owner, launch["disk_reserve"]) for path in launch["output"]]
         self._status: int | None = None
         self._cause: PlainCause | None = None
@@ -63,7 +81,8 @@ class Supervision:
         self._has_flooded = False
         self._began = time.monotonic()  # moves forward by each pause
         self._paused_at: float | None = None
-        self._kill_at = self._write_again_at = math.inf
+        self._kill_at = math.inf
+        self._write_again_at = math.inf
         self._lingers_until: float | None = None  # in wall seconds, once the program has left processes behind
         self._leftovers: PlainCause | None = None
         self._sample_at = self._began + _FIRST_SAMPLE_SECONDS
@@ -101,15 +120,7 @@ class Supervision:
                     raise
                 return self._execute([*THROUGH_SHELL, *launch["argv"]])
         except OSError as error:
-            is_directory = error.filename == launch["directory"]
-            subject = launch["directory"] if is_directory else launch["argv"][0]
-            problem = f"{'working directory ' * is_directory}{subject.decode(errors='replace')}: {error.strerror}"
-            if (
-                error.errno == errno.ENOENT
-                and b"/" in subject
-                and os.path.isfile(os.path.join(launch["directory"], subject))
-            ):
-                problem += ". The file is there, so its interpreter is missing, or its #! line ends in CRLF"
+            problem = _why_it_did_not_start(launch, error)
         except subprocess.SubprocessError:
             problem = os.read(self.captures[1].pipe, 4096).decode(errors="replace")
         finally:
@@ -122,23 +133,28 @@ class Supervision:
         return None
 
     def _execute(self, argv: list[bytes]) -> int:
-        launch, (stdout, stderr) = self._launch, self.captures
+        launch = self._launch
+        stdout, stderr = self.captures
+        options: dict[str, Any]
+        if self._is_plain:  # with no preexec_fn, Popen uses vfork; and a runner's own stdin is the null device
+            options = {"cwd": launch["directory"]}
+        else:
+            options = {"stdin": subprocess.DEVNULL, "preexec_fn": self._prepare_child}
         self._process = self._popen(
             argv,
             env=launch["environment"],
-            cwd=launch["directory"] if self._is_plain else None,
-            stdin=None if self._is_plain else subprocess.DEVNULL,  # a runner's own is the null device
             stdout=stdout.job_end,
             stderr=stderr.job_end,
             start_new_session=True,
             umask=launch["umask"],
-            preexec_fn=None if self._is_plain else self._prepare_child,  # without one, Popen uses vfork
+            **options,
         )
         return self._process.pid
 
     def _prepare_child(self) -> None:
         """Limits while privileged, then the owner's identity, then the directory and files with the owner's rights."""
-        launch, step = self._launch, "resource limits"
+        launch = self._launch
+        step = "resource limits"
         try:
             for kind, soft, hard in launch["limits"]:
                 resource.setrlimit(kind, (soft, hard))
@@ -177,11 +193,13 @@ class Supervision:
         return (self._paused_at or time.monotonic()) - self._began
 
     def pause(self) -> None:
+        """Stop every process of the job, and its wall clock. A job that is being ended is left to end."""
         if self._paused_at is None and self._kill_at == math.inf:
             process_tree.freeze([os.getpid()])
             self._paused_at = time.monotonic()
 
     def resume(self) -> None:
+        """Let every process go on, whoever stopped it."""
         if self._paused_at is not None:
             self._began += time.monotonic() - self._paused_at
             self._paused_at = None
@@ -201,6 +219,7 @@ class Supervision:
             capture.reserve = reserve
 
     def retire(self) -> None:
+        """The runner is to leave, so the job is stopped, with that as its cause."""
         self.stop(plain_cause(Code.ENDED_BY_BACKEND, "Its runner was told to terminate"))
 
     def _linger(self) -> None:
@@ -230,8 +249,10 @@ class Supervision:
         """As subreaper we inherit the job's orphans, so no children means no process of the job is left."""
         reaped = False
         try:
-            while (child := os.wait4(-1, os.WNOHANG))[0]:
-                pid, status, usage = child
+            while True:
+                pid, status, usage = os.wait4(-1, os.WNOHANG)
+                if not pid:
+                    break
                 reaped = True
                 self.record["reaped_cpu"] += usage.ru_utime + usage.ru_stime
                 self._largest_resident = max(self._largest_resident, usage.ru_maxrss * 1024)
@@ -263,7 +284,9 @@ class Supervision:
         if self.has_processes and now >= self._kill_at:
             process_tree.send(process_tree.freeze([os.getpid()]), signal.SIGKILL)
             self._kill_at = now + _KILL_AGAIN_SECONDS
-        return min(due, self._write_again_at, self._kill_at if self.has_processes else math.inf) - now
+        if self.has_processes:
+            due = min(due, self._kill_at)
+        return min(due, self._write_again_at) - now
 
     def _record_stall(self) -> None:
         is_stalled = self.captures[0].is_behind or self.captures[1].is_behind
@@ -278,7 +301,8 @@ class Supervision:
         if not self._has_flooded and self.captures[0].size + self.captures[1].size > most:
             self._has_flooded = True
             self.stop(cause, kill=True)
-        due, wall = self._sample_at, self._launch["wall"]
+        due = self._sample_at
+        wall = self._launch["wall"]
         if self._warning and self._leader and self._status is None:
             if self._wall_seconds() >= self._warning[1]:
                 process_tree.send([self._leader], self._warning[0])
@@ -300,7 +324,9 @@ class Supervision:
 
     def _sample(self) -> float:
         """Measure the tree against the CPU and memory limits. Returns the seconds until the next sample."""
-        record, cpu_limit, memory_limit = self.record, self._launch["cpu"], self._launch["memory"]
+        record = self.record
+        cpu_limit = self._launch["cpu"]
+        memory_limit = self._launch["memory"]
         pids = process_tree.descendants(os.getpid())
         cpu, memory = process_tree.measure(pids)
         cpu += self._ended_cpu()
@@ -308,19 +334,23 @@ class Supervision:
             if len(pids) > 1:
                 memory = process_tree.proportional_bytes(pids)
             record["peak_memory"] = max(memory, record["peak_memory"] or 0)
-            if self._leader and self._status is None and (leader := process_tree.stat(self._leader)):
-                record["leader"] = (self._leader, leader.start_ticks)
+            if self._leader and self._status is None:
+                leader = process_tree.stat(self._leader)
+                if leader:
+                    record["leader"] = (self._leader, leader.start_ticks)
             self._save(record)
-        busy, self._sampled_cpu = cpu != self._sampled_cpu, cpu
-        # Memory grows only while the job uses CPU, so a sleeping job needs few looks.
-        longest = (0.05 if busy else 0.5) if memory_limit else (0.5 if busy else 5.0)
-        delay = min(self._wall_seconds() / 2, longest)
+        is_busy = cpu != self._sampled_cpu
+        self._sampled_cpu = cpu
+        delay = min(self._wall_seconds() / 2, _LONGEST_SAMPLE_SECONDS[bool(memory_limit), is_busy])
         if memory_limit and memory > memory_limit[0]:
             self.stop(memory_limit[1], kill=True)
         if cpu_limit:
             if cpu >= cpu_limit[0]:
                 self.stop(cpu_limit[1], kill=True)
-            delay = min(delay, (cpu_limit[0] - cpu) / _CORES if busy else (cpu_limit[0] - cpu) / _CORES + 0.25)
+            until_limit = (cpu_limit[0] - cpu) / _CORES  # at the soonest
+            if not is_busy:
+                until_limit += _SLEEPER_SLACK_SECONDS
+            delay = min(delay, until_limit)
         return max(delay, _FIRST_SAMPLE_SECONDS)
 
     def finish(self) -> tuple[Any, ...] | None:
@@ -334,14 +364,16 @@ class Supervision:
             if self._stop_cause is None:
                 return None
             self._cause = self._cause or self._stop_cause
-        finished_at, wall_seconds, status = time.time(), self._wall_seconds(), self._status
+        finished_at = time.time()
+        wall_seconds = self._wall_seconds()
+        exit_code, exit_signal = self._exit()
         for capture in self.captures:
             capture.close()
-        self.record["outcome"] = outcome = (
+        outcome = (
             self.record["started_at"],
             finished_at,
-            status if status is not None and status >= 0 else None,
-            -status if status is not None and status < 0 else None,
+            exit_code,
+            exit_signal,
             round(max(self.record["reaped_cpu"], self._sampled_cpu) * 1000),
             self._peak_memory(),
             wall_seconds,
@@ -350,8 +382,15 @@ class Supervision:
             self._leftovers,
             is_output_cut,
         )
+        self.record["outcome"] = outcome
         self._save(self.record)
         return outcome
+
+    def _exit(self) -> tuple[int | None, int | None]:
+        """The program's exit code or its signal. Neither, if it never started."""
+        if self._status is not None and self._status < 0:
+            return None, -self._status
+        return self._status, None
 
     def _peak_memory(self) -> int | None:
         """The kernel's figure for a child is never below the runner's own size, which it had before exec.

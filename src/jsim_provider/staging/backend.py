@@ -64,12 +64,16 @@ class StagedBackend:
 
     @cached_property
     def features(self) -> frozenset[str]:
-        lacking = set() if shutil.which("globus-url-copy") else {"transfer:gsiftp"}
-        return self.inner.features | (FEATURES - lacking)
+        """The backend's own, and each kind of transfer that this host can make."""
+        staging_features = FEATURES
+        if not shutil.which("globus-url-copy"):
+            staging_features -= {"transfer:gsiftp"}
+        return self.inner.features | staging_features
 
     # From the engine
 
     async def recover(self, started: Sequence[Order]) -> None:
+        """The backend is asked about every job, also one that was still being staged in."""
         orders = []
         for order in started:
             if is_staged(order.spec):
@@ -80,32 +84,42 @@ class StagedBackend:
         await self.inner.recover(orders)
 
     def launch(self, order: Order) -> None:
+        """The backend gets the job once its files are in place."""
         if not is_staged(order.spec):
-            return self.inner.launch(order)
-        self._attempts[order.job.id] = attempt = _Attempt(order)
+            self.inner.launch(order)
+            return
+        attempt = _Attempt(order)
+        self._attempts[order.job.id] = attempt
         if order.job.state not in PAUSED:
             attempt.may_start.set()
-        return self._spawn(self._begin(attempt))
+        self._spawn(self._begin(attempt))
 
     def _staging_now(self, job: Job) -> _Attempt | None:
         attempt = self._attempts.get(job.id)
-        return None if attempt is None or attempt.is_with_backend else attempt
+        if attempt is None or attempt.is_with_backend:
+            return None
+        return attempt
 
     def pause(self, job: Job) -> None:
         """A transfer goes on, but the program does not start."""
-        if attempt := self._staging_now(job):
+        attempt = self._staging_now(job)
+        if attempt:
             attempt.may_start.clear()
         else:
             self.inner.pause(job)
 
     def resume(self, job: Job) -> None:
-        if attempt := self._staging_now(job):
+        """A job that was paused during its stage-in may start now."""
+        attempt = self._staging_now(job)
+        if attempt:
             attempt.may_start.set()
         else:
             self.inner.resume(job)
 
     def stop(self, job: Job) -> None:
-        if attempt := self._attempts.get(job.id):
+        """A transfer under way is cut short, and no further one begins."""
+        attempt = self._attempts.get(job.id)
+        if attempt:
             attempt.stop = job.stop
             attempt.may_start.set()
             if attempt.transfer:
@@ -114,33 +128,46 @@ class StagedBackend:
             self.inner.stop(job)
 
     def reprioritize(self, job: Job, queue: Queue) -> None:
-        if attempt := self._staging_now(job):
+        """A job that is being staged in reaches the backend with its new priority."""
+        attempt = self._staging_now(job)
+        if attempt:
             attempt.order = attempt.order._replace(job=job, queue=queue)
         else:
             self.inner.reprioritize(job, queue)
 
     def forget(self, job: Job) -> None:
+        """Only now may the backend drop the result, for stage-out is over."""
         self._attempts.pop(job.id, None)
         self.inner.forget(job)
 
     def usage(self, job: Job) -> Usage:
-        if attempt := self._staging_now(job):
-            return Usage(attempt.outcome.cpu_milliseconds, attempt.outcome.peak_memory) if attempt.outcome else Usage()
-        return self.inner.usage(job)
+        """During stage-out, what the program used in all."""
+        attempt = self._staging_now(job)
+        if attempt is None:
+            return self.inner.usage(job)
+        if attempt.outcome is None:
+            return Usage()
+        return Usage(attempt.outcome.cpu_milliseconds, attempt.outcome.peak_memory)
 
     def activity(self, job: Job) -> Cause | None:
+        """The progress of a transfer, while there is one."""
         attempt = self._staging_now(job)
-        return attempt.activity if attempt else self.inner.activity(job)
+        if attempt:
+            return attempt.activity
+        return self.inner.activity(job)
 
     async def refresh_output(self, job: Job) -> None:
+        """While files are staged, no output is being written."""
         if not self._staging_now(job):
             await self.inner.refresh_output(job)
 
     def watch_output(self, job: Job, stream: str, offset: int) -> None:
+        """While files are staged, the reader is woken when the program is launched or the attempt ends."""
         if not self._staging_now(job):
             self.inner.watch_output(job, stream, offset)
 
     async def close(self) -> None:
+        """Transfers are cut short. The next server makes them again."""
         self._closing = True
         for task in self._tasks:
             task.cancel()
@@ -150,33 +177,41 @@ class StagedBackend:
     # From the backend
 
     def ended(self, job: Job, outcome: Outcome) -> None:
-        if attempt := self._attempts.get(job.id):
-            attempt.is_with_backend, attempt.outcome = False, outcome
+        """The engine hears of it after stage-out, which may fail the job."""
+        attempt = self._attempts.get(job.id)
+        if attempt:
+            attempt.is_with_backend = False
+            attempt.outcome = outcome
             self._engine.output_written(job)
             self._spawn(self._finish(attempt, outcome))
         else:
             self._engine.ended(job, outcome)
 
     def progressed(self, job: Job, where: RemoteStatus) -> None:
+        """Passed on as it is."""
         self._engine.progressed(job, where)
 
     def never_started(self, job: Job) -> None:
+        """Passed on, so that the next launch stages in afresh."""
         self._engine.never_started(job)
 
     def output_written(self, job: Job) -> None:
+        """Passed on as it is."""
         self._engine.output_written(job)
 
     def has_room(self) -> None:
+        """Passed on as it is."""
         self._engine.has_room()
 
     # The two phases
 
     def _spawn(self, phase: Coroutine[Any, Any, None]) -> None:
         if self._closing:
-            return phase.close()
+            phase.close()
+            return
         task = start_task(phase)
         self._tasks.add(task)
-        return task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(self._tasks.discard)
 
     async def _transfer(self, attempt: _Attempt, doing: str, action: Callable[..., Coroutine[Any, Any, Any]]) -> Any:
         """None if the job was stopped."""
@@ -204,10 +239,11 @@ class StagedBackend:
         began = time.time()
         code_of_failure = Code.STAGE_IN_FAILED
         try:
-            if job.outcomes and (last := job.outcomes[-1]).exit_code == 0 and is_undelivered(last):
+            if job.outcomes and job.outcomes[-1].exit_code == 0 and is_undelivered(job.outcomes[-1]):
                 # The program did its work, so a retry only delivers it.
                 await asyncio.to_thread(self._carry_output_over, job)
-                return await self._finish(attempt, replace(last, cause=None))
+                await self._finish(attempt, replace(job.outcomes[-1], cause=None))
+                return
             if has_checkpoint(self._context.folder, job):  # it goes on with its files as it left them
                 places = await self._staging.places(job, attempt.order.spec)
             else:
@@ -215,25 +251,27 @@ class StagedBackend:
             while not (attempt.may_start.is_set() or attempt.stop):
                 await attempt.may_start.wait()
             if attempt.stop:
-                return self._engine.ended(job, Outcome(began, time.time(), cause=attempt.stop.cause))
+                self._engine.ended(job, Outcome(began, time.time(), cause=attempt.stop.cause))
+                return
             if not attempt.order.spec.executable:
-                return await self._finish(attempt, Outcome(began, time.time(), exit_code=0))
+                await self._finish(attempt, Outcome(began, time.time(), exit_code=0))
+                return
             code_of_failure = Code.START_FAILED
             attempt.is_with_backend = True
             self.inner.launch(_placed(attempt.order, places))
-            return self._engine.output_written(job)  # so that whoever waits for output asks the backend
+            self._engine.output_written(job)  # so that whoever waits for output asks the backend
         except Exception as error:  # whatever it is, the job must not stay running for ever
-            return self._engine.ended(
-                job, Outcome(began, time.time(), cause=failure(code_of_failure, described(error)))
-            )
+            self._engine.ended(job, Outcome(began, time.time(), cause=failure(code_of_failure, described(error))))
 
     def _carry_output_over(self, job: Job) -> None:
         for stream in STREAMS:
             with suppress(FileNotFoundError, FileExistsError):
-                os.link(*(self._context.folder.output_file(job.id, n, stream) for n in (job.attempt - 1, job.attempt)))
+                earlier = self._context.folder.output_file(job.id, job.attempt - 1, stream)
+                os.link(earlier, self._context.folder.output_file(job.id, job.attempt, stream))
 
     async def _finish(self, attempt: _Attempt, outcome: Outcome) -> None:
-        job, spec = attempt.order.job, attempt.order.spec
+        job = attempt.order.job
+        spec = attempt.order.spec
         succeeded = outcome.exit_code == 0 and outcome.cause is None
         ran = outcome.exit_code is not None or outcome.signal is not None
         has_targets = any(file.targets for file in spec.transfers)
@@ -246,10 +284,13 @@ class StagedBackend:
             cause = failure(Code.STAGE_OUT_FAILED, described(error))
             if not succeeded:
                 cause = replace(cause, earlier=ending_of_attempt(outcome))
-            outcome = replace(outcome, cause=outcome.cause if attempt.stop else cause)
+            if not attempt.stop:
+                outcome = replace(outcome, cause=cause)
         if attempt.stop and succeeded and has_targets:
             outcome = replace(outcome, cause=attempt.stop.cause)
-        self._engine.ended(job, replace(outcome, finished_at=time.time()) if has_targets else outcome)
+        if has_targets:
+            outcome = replace(outcome, finished_at=time.time())
+        self._engine.ended(job, outcome)
 
 
 async def _once_workers_start(attempt: _Attempt, doing: str, action: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
@@ -273,4 +314,7 @@ def is_undelivered(outcome: Outcome) -> bool:
 
 def _placed(order: Order, places: JobFolders) -> Order:
     spec = replace(order.spec, working_directory=os.fsencode(places.folder), transfers=(), substitutions=())
-    return order._replace(spec=spec, sandbox=os.fsencode(places.sandbox) if places.sandbox else None)
+    sandbox = None
+    if places.sandbox:
+        sandbox = os.fsencode(places.sandbox)
+    return order._replace(spec=spec, sandbox=sandbox)

@@ -30,22 +30,27 @@ class Staging:
         self.errands = Errands()
 
     async def places(self, job: Job, spec: JobSpec) -> JobFolders:
+        """The job's working directory and sandbox, with what they hold left as it is."""
         return await asyncio.to_thread(self.sandboxes.places, job.id, spec, unix_user(job.owner))
 
     async def stage_in(self, order: Order, report: Report) -> JobFolders:
-        job, spec, user = order.job, order.spec, unix_user(order.job.owner)
+        """Give the attempt a fresh sandbox, if it needs one, and bring its inputs with its owner's rights."""
+        job = order.job
+        spec = order.spec
+        user = unix_user(job.owner)
         places = await asyncio.to_thread(self.sandboxes.renew, job.id, spec, user)
         if spec.substitutions or any(file.is_input for file in spec.transfers):
             key = upload_key(spec)
             upload = key and str(self.uploads.claimed(key))
-            # A launcher runs the program that the document names.
-            program = os.path.join(
-                places.folder, os.fsdecode(job.spec.executable if job.spec.parallel else spec.executable)
-            )
+            executable = spec.executable
+            if job.spec.parallel:  # that is a launcher, which runs the program that the document names
+                executable = job.spec.executable
+            program = os.path.join(places.folder, os.fsdecode(executable))
             await run_task(user, "stage_in", self._transfers(order, places), upload, program, progress=report)
         return places
 
     async def stage_out(self, order: Order, report: Report = lambda words: None) -> None:
+        """Deliver the job's outputs with its owner's rights. What an earlier try delivered is not sent twice."""
         if any(file.targets or file.delete_on_termination for file in order.spec.transfers):
             await self._run(order, "stage_out", self.sandboxes.delivery_log(order.job.id), report=report)
 
@@ -63,12 +68,15 @@ class Staging:
         await run_task(unix_user(order.job.owner), task, transfers, *arguments, progress=report)
 
     def _transfers(self, order: Order, places: JobFolders) -> Transfers:
-        config, spec = self._config, order.spec
+        config = self._config
+        spec = order.spec
         ca_files = list(filter(None, [ssl.get_default_verify_paths().cafile, config.ca_file]))
-        timeout, delay = float(config.timeout), float(config.retry_delay)
+        timeout = float(config.timeout)
+        delay = float(config.retry_delay)
         network = staging_rules(spec.network, order.queue)
         return Transfers(spec, places, timeout, config.retries, delay, ca_files, config.known_hosts, network)
 
 
 def upload_key(spec: JobSpec) -> str | None:
+    """The name of the upload that holds the files sent with the job, if there are any."""
     return next((file.upload for file in spec.transfers if file.upload), None)

@@ -21,6 +21,8 @@ class FolderInUseError(RefusedError):
 
 
 class Address(NamedTuple):
+    """Where a server answers, and how to log in to it."""
+
     url: str
     user: str
     password: str
@@ -41,6 +43,8 @@ class SavedAddress(Address):
 
 
 class StateFolder:
+    """The paths of one server's files: in `path`, or JSIM_STATE_DIR, or the user's default. It reads nothing yet."""
+
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = Path(path or os.environ.get("JSIM_STATE_DIR") or _default_path()).resolve()
         self.database = self.path / "jsim.db"
@@ -60,6 +64,7 @@ class StateFolder:
         self.lock_file = self.path / "lock"
 
     def create(self) -> None:
+        """Make the folder if it is missing, and close it to others. Raises RefusedError if it is another user's."""
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self.path.stat().st_uid != os.geteuid():
             raise RefusedError(f"The state folder {self.path} belongs to another user")
@@ -82,6 +87,7 @@ class StateFolder:
         return descriptor
 
     def is_locked(self) -> bool:
+        """Whether a server holds the folder. Asking never keeps one from starting."""
         try:
             with self.lock_file.open("rb") as file:
                 kind: int = _FLOCK.unpack(fcntl.fcntl(file, fcntl.F_OFD_GETLK, _WRITE_LOCK))[0]
@@ -90,15 +96,19 @@ class StateFolder:
         return kind != fcntl.F_UNLCK
 
     def wait_until_unlocked(self) -> None:
+        """Block until the server that holds the folder has ended."""
         with self.lock_file.open("rb") as file:
             fcntl.fcntl(file, fcntl.F_OFD_SETLKW, _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, 0, 0, 0))
 
     def address(self) -> Address | None:
         """A dead server's address is not given out: a stranger may have taken its port."""
         address = _read_address(self._connection)
-        return address if address and (self.is_locked() or not self.lock_file.exists()) else None
+        if address and (self.is_locked() or not self.lock_file.exists()):
+            return address
+        return None
 
     def publish_address(self, address: Address) -> None:
+        """Tell this user's clients where the server is. Call it once that answers."""
         _write_address(self._connection, address, host=os.uname().nodename)
 
     def saved_login(self) -> Address | None:
@@ -114,6 +124,7 @@ class StateFolder:
             self._login.unlink(missing_ok=True)
 
     def withdraw_address(self) -> None:
+        """From now on clients find no server here."""
         self._connection.unlink(missing_ok=True)
 
     def output_file(self, job_id: int, attempt: int, stream: str) -> str:
@@ -127,10 +138,13 @@ class StateFolder:
 
 def _default_path() -> str:
     """By the XDG Base Directory Specification, which ignores a relative path."""
-    if os.path.isabs(base := os.environ.get("XDG_STATE_HOME", "")):
+    base = os.environ.get("XDG_STATE_HOME", "")
+    if os.path.isabs(base):
         return f"{base}/jsim"
     home = os.environ.get("HOME", "")
-    return f"{home if os.path.isabs(home) else pwd.getpwuid(os.getuid()).pw_dir}/.local/state/jsim"
+    if not os.path.isabs(home):
+        home = pwd.getpwuid(os.getuid()).pw_dir
+    return f"{home}/.local/state/jsim"
 
 
 def _read_address(path: Path, is_login: bool = False) -> SavedAddress | None:

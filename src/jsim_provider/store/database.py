@@ -31,7 +31,10 @@ class StoreError(RefusedError):
     """The store can't be opened or written."""
 
 
-def _uri(path: Path, mode: str) -> str:
+def _uri(path: Path, *, read_only: bool) -> str:
+    mode = "rw"
+    if read_only:
+        mode = "ro"
     uri = f"{path.absolute().as_uri()}?mode={mode}"
     if mount_of(path.parent).is_shared:
         # The log's index is normally a mapped file, which such a file system does not keep coherent.
@@ -42,7 +45,7 @@ def _uri(path: Path, mode: str) -> str:
 
 def connect(path: Path, read_only: bool = False) -> sqlite3.Connection:
     """A connection to a store that exists."""
-    uri = _uri(path, "ro" if read_only else "rw")
+    uri = _uri(path, read_only=read_only)
     connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=30)
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA foreign_keys = ON")
@@ -74,6 +77,7 @@ def open_database(
 
 
 def unreadable(path: Path, error: Exception | str) -> StoreError:
+    """The error to raise for a store that seems damaged. It names the remedy."""
     return StoreError(
         f"The store {path} can't be read ({error}). If it is damaged, restore it from a backup: `jsim restore BACKUP`."
     )
@@ -82,8 +86,7 @@ def unreadable(path: Path, error: Exception | str) -> StoreError:
 def _inspect(path: Path, newest: int, read_ahead: Reading | None) -> int:
     """The format version of a store that is ours to write to. One that is refused stays as it is."""
     # A writer, on closing, would move what a killed server left in the log into the file.
-    mode = "ro" if os.path.exists(f"{path}-wal") else "rw"
-    uri = _uri(path, mode)
+    uri = _uri(path, read_only=os.path.exists(f"{path}-wal"))
     look = partial(sqlite3.connect, uri, uri=True, timeout=30, isolation_level=None, check_same_thread=False)
     with closing(look()) as connection, ThreadPoolExecutor(1) as checker:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]
@@ -97,7 +100,8 @@ def _inspect(path: Path, newest: int, read_ahead: Reading | None) -> int:
         if read_ahead and version == newest:
             with closing(look()) as reader, suppress(Exception):  # the check, or the next read, names the damage
                 read_ahead(reader)
-        if (finding := checking.result()) != "ok":
+        finding = checking.result()
+        if finding != "ok":
             raise unreadable(path, finding.splitlines()[-1])
     return version
 

@@ -18,7 +18,7 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.store.ballast import Ballast
 from jsim_provider.store.database import SQL, StoreError, connect, open_database, unreadable
 from jsim_provider.store.footprint import Footprint, may_lack_space
-from jsim_provider.store.names import NameRow, name_rows
+from jsim_provider.store.names import name_rows
 
 T = TypeVar("T")
 Statement = tuple[str, Sequence[Any]]  # a name in queries/, and its parameters
@@ -30,6 +30,8 @@ _spec_decoder = msgspec.msgpack.Decoder(JobSpec)
 
 @dataclass(slots=True)
 class Transaction:
+    """All that one commit is to write. The statements run last, in order."""
+
     submissions: dict[int, Submission] = field(default_factory=dict)
     jobs: dict[int, Job] = field(default_factory=dict)
     deleted: dict[int, Job] = field(default_factory=dict)
@@ -41,10 +43,13 @@ class Transaction:
 
 
 def json_list(values: Iterable[object]) -> str:
+    """One parameter for a statement that reads many values with `json_each`."""
     return _job_encoder.encode(list(values)).decode()
 
 
 class Store:
+    """The SQLite file, checked and migrated as it is opened. A failure to open, read or write it is a StoreError."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._environment = lru_cache(maxsize=256)(self._read_environment)
@@ -68,6 +73,7 @@ class Store:
         self._unfinished = self.unfinished_jobs()
 
     def close(self) -> None:
+        """Call it when no commit is under way."""
         self._reader.close()
         self._writer.close()
 
@@ -97,14 +103,14 @@ class Store:
         execute = self._writer.execute
         for submission in transaction.submissions.values():
             self._write_submission(submission)
-        if jobs := transaction.jobs.values():
-            remaining = iter(jobs)
-            while share := list(islice(remaining, _JOBS_A_STATEMENT)):
-                execute(SQL["put_jobs"], (json_list(share),))
+        jobs = transaction.jobs.values()
+        if jobs:
+            self._write_rows("put_jobs", iter(jobs))
             self._write_swept_names(jobs)
             for failed in {job.submission.id for job in jobs if job.submission.failed}:
                 execute(SQL["mark_failed"], (failed,))
-        if deleted := transaction.deleted:
+        deleted = transaction.deleted
+        if deleted:
             execute(SQL["delete_jobs"], (json_list(deleted),))
             # A sweep may have a row of names for each job: too many to leave to the commit that deletes its last.
             swept = [job.id for job in deleted.values() if job.submission.spec.sweep]
@@ -117,7 +123,8 @@ class Store:
             execute(SQL[name], parameters)
 
     def _write_submission(self, submission: Submission) -> None:
-        spec, digest = submission.spec, None
+        spec = submission.spec
+        digest = None
         if spec.environment:
             entries = b"\0".join(spec.environment)
             digest = hashlib.blake2b(entries, digest_size=16).digest()
@@ -131,7 +138,7 @@ class Store:
         if spec.after:
             self._writer.execute(SQL["put_dependencies"], (submission.id, json_list(spec.after)))
         if not sweep_varies_name(spec):
-            self._write_names(name_rows(submission.id, spec))
+            self._write_rows("put_names", name_rows(submission.id, spec))
 
     def _write_swept_names(self, jobs: Iterable[Job]) -> None:
         """As the jobs are made, which is in order: a million rows in one commit would keep every other waiting."""
@@ -144,24 +151,30 @@ class Store:
                 continue
             (last_named,) = self._writer.execute(SQL["last_named"], (last_id,)).fetchone() or (0,)
             start = max(last_named + 1 - submission.id, 0)
-            self._write_names(name_rows(submission.id, submission.spec, start=start, stop=last_id + 1 - submission.id))
+            stop = last_id + 1 - submission.id
+            self._write_rows("put_names", name_rows(submission.id, submission.spec, start=start, stop=stop))
 
-    def _write_names(self, rows: Iterator[NameRow]) -> None:
+    def _write_rows(self, statement: str, rows: Iterator[object]) -> None:
         for first_row in rows:
             share = [first_row, *islice(rows, _JOBS_A_STATEMENT - 1)]
-            self._writer.execute(SQL["put_names"], (json_list(share),))
+            self._writer.execute(SQL[statement], (json_list(share),))
 
     def rows(self, query: str, *parameters: object) -> list[Any]:
+        """All that a named statement finds among what has been committed."""
         try:
             return self._reader.execute(SQL[query], parameters).fetchall()
         except sqlite3.DatabaseError as error:
             raise unreadable(self.path, error) from error
 
     def value(self, query: str, *parameters: object) -> Any:
+        """The first column of the first row, or None if there is no row."""
         rows = self.rows(query, *parameters)
-        return rows[0][0] if rows else None
+        if not rows:
+            return None
+        return rows[0][0]
 
     def documents(self, kind: str, shape: type[T]) -> list[T]:
+        """Every JSON document of one kind, such as the queues, decoded as `shape`."""
         return [msgspec.json.decode(body, type=shape) for (body,) in self.rows("documents", kind)]
 
     def jobs(self, query: str, *parameters: object, known: Iterable[Submission] = ()) -> list[Job]:
@@ -180,10 +193,13 @@ class Store:
             self._reader.rollback()
 
     def jobs_by_id(self, ids: Iterable[int]) -> list[Job]:
+        """Those that exist."""
         return self.jobs("jobs_by_id", json_list(ids))
 
     def unfinished_jobs(self) -> list[Job]:
-        jobs, self._unfinished = self._unfinished, None
+        """Every job that waits or has started, for a new server to take up."""
+        jobs = self._unfinished
+        self._unfinished = None
         return jobs or self.jobs("jobs_below_state", State.SUCCEEDED.value)
 
     def job(self, job_id: int) -> Job | None:

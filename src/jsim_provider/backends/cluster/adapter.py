@@ -13,7 +13,9 @@ from jsim_provider.batch.causes import Cause
 from jsim_provider.config import Config
 
 
-class Phase(Enum):
+class ClusterState(Enum):
+    """Where a job stands in the cluster, as far as that decides what we do next."""
+
     WAITING = auto()
     HELD = auto()
     RUNNING = auto()
@@ -24,6 +26,8 @@ class Phase(Enum):
 
 
 class Control(Enum):
+    """What to ask of the cluster. The first two are for a job that waits there, the next two for a running one."""
+
     HOLD = auto()
     RELEASE = auto()
     SUSPEND = auto()
@@ -38,7 +42,7 @@ class Sighting(NamedTuple):
     id: str
     owner: str
     folder: str  # where it starts, which tells whose attempt it is
-    phase: Phase
+    state: ClusterState
     host: str | None = None
     running_since: float | None = None
     cause: Cause | None = None  # why the system ended it, if it did
@@ -47,12 +51,16 @@ class Sighting(NamedTuple):
 
 
 class Submission(NamedTuple):
+    """All that it takes to submit one attempt."""
+
     command: Sequence[str]  # it prints the job's ID first
     stdin: bytes
     files: Mapping[str, bytes]  # for the attempt's folder
 
 
 class Adapter(ABC):
+    """Says which commands to run and reads what they print. It keeps no state of any job."""
+
     title: str
     tools: Tools
     submit_tool: str
@@ -76,4 +84,5 @@ class Adapter(ABC):
         """Commands to run in turn."""
 
     @abstractmethod
-    def rerank(self, rank: int, ids: Sequence[str]) -> list[list[str]]: ...
+    def rerank(self, rank: int, ids: Sequence[str]) -> list[list[str]]:
+        """Commands that give waiting jobs another rank, to run in turn."""

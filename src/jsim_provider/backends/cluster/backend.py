@@ -11,10 +11,11 @@ from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
+from typing_extensions import override
 
 from jsim_provider.backends.attempt import disk_reserve, output_limit, without_last_output
 from jsim_provider.backends.cluster import spool
-from jsim_provider.backends.cluster.adapter import Adapter, Control, Phase, Sighting, Submission
+from jsim_provider.backends.cluster.adapter import Adapter, ClusterState, Control, Sighting, Submission
 from jsim_provider.backends.cluster.handover import Handover
 from jsim_provider.backends.cluster.tools import TIMEOUT_SECONDS, NoAnswerError, ToolError
 from jsim_provider.backends.guard import CAUSE, LEFTOVERS, USAGE, Measured, cause_of, parse_leftovers
@@ -43,6 +44,8 @@ _NUDGE_SECONDS = 0.05  # lets instructions for many jobs share a listing
 
 
 class ClusterBackend(Backend):
+    """Instructions only note what is wanted of a job. The next listing shows what must be asked to bring that about."""
+
     adapter_class: type[Adapter]
 
     def __init__(self, context: BackendContext) -> None:
@@ -59,23 +62,27 @@ class ClusterBackend(Backend):
         self._tasks: set[asyncio.Task[None]] = set()
         self._spawn(self._run())
 
+    @override
     def check_queue(self, queue: Queue) -> None:
         self._adapter.tools.find(self._adapter.submit_tool)
         self._options(queue)
         self._spool.open()
 
     def _options(self, queue: Queue) -> dict[str, str]:
-        options = dict(option.partition("=")[::2] for option in queue.backend_options)
+        options = {}
         known = self._adapter.options
-        for name, value in options.items():
+        for option in queue.backend_options:
+            name, _, value = option.partition("=")
             if name not in known:
                 raise InvalidError(
                     f"{self._adapter.title} queues take the options {', '.join(known)}, not {name[:80]!r}"
                 )
             if not re.fullmatch(known[name], value):
                 raise InvalidError(f"{value[:80]!r} is no value for the option {name}")
+            options[name] = value
         return options
 
+    @override
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
         unix_user(owner)
         self._spool.check_owner(owner)
@@ -83,6 +90,7 @@ class ClusterBackend(Backend):
             if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
                 raise InvalidError(f"{self._adapter.title} can't have a resource named {name[:80]!r}")
 
+    @override
     def own_variables(self, spec: JobSpec) -> Collection[str]:
         if "gpu" in dict(spec.resources):
             return (self._adapter.job_variable, *GPU_VARIABLES)
@@ -90,12 +98,16 @@ class ClusterBackend(Backend):
 
     # Instructions
 
+    @override
     async def recover(self, started: Sequence[Order]) -> None:
         marks = await asyncio.to_thread(self._spool.sweep, {self._spool.folder(order.job) for order in started})
         for order in started:
-            attempt, stop = self._adopt(order), order.job.stop
-            attempt.offered, attempt.paused = True, order.job.state in PAUSED
-            attempt.cause, attempt.disturbed = stop.cause if stop else None, stop is not None
+            attempt = self._adopt(order)
+            attempt.offered = True
+            attempt.paused = order.job.state in PAUSED
+            if order.job.stop:
+                attempt.cause = order.job.stop.cause
+                attempt.disturbed = True
             attempt.owes_resume = spool.pause_mark(attempt.folder) in marks
 
     def _adopt(self, order: Order) -> Handover:
@@ -104,6 +116,7 @@ class ClusterBackend(Backend):
         self._attempts[job.id] = attempt
         return attempt
 
+    @override
     def launch(self, order: Order) -> None:
         self._line_up(self._adopt(order))
 
@@ -116,39 +129,60 @@ class ClusterBackend(Backend):
             self._unsent[attempt.order.job.id] = attempt
             self._may_submit.set()
 
-    def _want(self, job: Job, **wishes: Any) -> None:
-        if (attempt := self._attempts.get(job.id)) is None:
-            return
-        vars(attempt).update(wishes)
+    def _follow_up(self, attempt: Handover) -> None:
+        """Act on a change in what is wanted of the attempt."""
         if attempt.offered:
             self._has_news.set()
         elif attempt not in self._offering:
             if attempt.paused:
-                self._unsent.pop(job.id, None)
+                self._unsent.pop(attempt.order.job.id, None)
             self._line_up(attempt)
 
+    @override
     def pause(self, job: Job) -> None:
-        self._want(job, paused=True)
+        attempt = self._attempts.get(job.id)
+        if attempt:
+            attempt.paused = True
+            self._follow_up(attempt)
 
+    @override
     def resume(self, job: Job) -> None:
-        if (attempt := self._attempts.get(job.id)) and attempt.paused:
-            self._want(job, paused=False, owes_resume=True)
+        attempt = self._attempts.get(job.id)
+        if attempt and attempt.paused:
+            attempt.paused = False
+            attempt.owes_resume = True
+            self._follow_up(attempt)
 
+    @override
     def stop(self, job: Job) -> None:
         assert job.stop
-        self._want(job, cause=job.stop.cause, kill=job.stop.kill)
+        attempt = self._attempts.get(job.id)
+        if attempt:
+            attempt.cause = job.stop.cause
+            attempt.kill = job.stop.kill
+            self._follow_up(attempt)
 
+    @override
     def reprioritize(self, job: Job, queue: Queue) -> None:
-        self._want(job, rank=queue.rank(job.priority), owes_rank=True)
+        attempt = self._attempts.get(job.id)
+        if attempt:
+            attempt.rank = queue.rank(job.priority)
+            attempt.owes_rank = True
+            self._follow_up(attempt)
 
+    @override
     def forget(self, job: Job) -> None:
         folder = self._spool.folder(job)
         self._spawn(asyncio.to_thread(spool.remove, folder, spool.pause_mark(folder)))
 
+    @override
     def usage(self, job: Job) -> Usage:
         attempt = self._attempts.get(job.id)
-        return attempt.measured.usage if attempt else Usage()
+        if attempt is None:
+            return Usage()
+        return attempt.measured.usage
 
+    @override
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
@@ -157,17 +191,18 @@ class ClusterBackend(Backend):
 
     # Output
 
+    @override
     async def refresh_output(self, job: Job) -> None:
-        if attempt := self._attempts.get(job.id):
+        attempt = self._attempts.get(job.id)
+        if attempt:
             with suppress(OSError):  # what was copied can still be read, and the job's end tries again
                 await self._copy_output(attempt)
 
     async def _copy_output(self, attempt: Handover, sync: bool = False) -> dict[str, int]:
         job = attempt.order.job
         target = partial(self.context.folder.output_file, job.id, job.attempt)
-        most = (
-            output_limit(self.context.config)[0] + 1
-        )  # the guard runs as the owner, so the disk here can't rely on it
+        # The guard runs as the owner, so the disk here can't rely on it.
+        most = output_limit(self.context.config)[0] + 1
 
         def copy() -> dict[str, int]:
             copy_stream = partial(spool.copy_new_bytes, most=most, reserve=disk_reserve(self.context.config), sync=sync)
@@ -176,8 +211,10 @@ class ClusterBackend(Backend):
         async with attempt.copying:
             return await asyncio.to_thread(copy)
 
+    @override
     def watch_output(self, job: Job, stream: str, offset: int) -> None:
-        if attempt := self._attempts.get(job.id):
+        attempt = self._attempts.get(job.id)
+        if attempt:
             if not attempt.watched:
                 self._spawn(self._follow(attempt))
             attempt.watched[stream] = min(offset, attempt.watched.get(stream, offset))
@@ -242,7 +279,9 @@ class ClusterBackend(Backend):
 
     async def _submit_all(self) -> None:
         while self._unsent and self._answers:
-            self._offering.add(attempt := self._unsent.pop(next(iter(self._unsent))))
+            first_id = next(iter(self._unsent))
+            attempt = self._unsent.pop(first_id)
+            self._offering.add(attempt)
             try:
                 await self._submit(attempt)
             except Exception as error:  # the next listing shows whether it arrived
@@ -305,7 +344,7 @@ class ClusterBackend(Backend):
         found: dict[tuple[str, str], Sighting] = {}
         for seen in listing:
             key = seen.owner, _below_spool(seen.folder)
-            if seen.phase is not Phase.ENDED or key not in found:
+            if seen.state is not ClusterState.ENDED or key not in found:
                 found[key] = seen
         present: list[Handover] = []
         gone: list[Handover] = []
@@ -317,7 +356,10 @@ class ClusterBackend(Backend):
                 attempt.see(sighting)
             if attempt.where != before:
                 self._report(attempt)
-            (present if sighting and sighting.phase is not Phase.ENDED else gone).append(attempt)
+            if sighting and sighting.state is not ClusterState.ENDED:
+                present.append(attempt)
+            else:
+                gone.append(attempt)
         await self._steer(present)
         await asyncio.to_thread(_measure, [each for each in present if each.where.running_since] + gone)
         for attempt in gone:
@@ -330,7 +372,8 @@ class ClusterBackend(Backend):
         """What fails is still wanted at the next listing."""
         batches: defaultdict[tuple[str, Control | int], list[Handover]] = defaultdict(list)
         for attempt in attempts:
-            if control := attempt.next_control():
+            control = attempt.next_control()
+            if control:
                 batches[attempt.order.job.owner, control].append(attempt)
             if attempt.owes_rank and attempt.where.running_since is None:
                 batches[attempt.order.job.owner, attempt.rank].append(attempt)
@@ -344,9 +387,13 @@ class ClusterBackend(Backend):
     async def _send(self, owner: str, wish: Control | int, attempts: Sequence[Handover]) -> None:
         ids = [attempt.seen.id for attempt in attempts if attempt.seen]
         adapter = self._adapter
-        *preparing, deciding = adapter.control(wish, ids) if isinstance(wish, Control) else adapter.rerank(wish, ids)
-        for attempt in attempts:
-            attempt.disturbed |= wish in (Control.CANCEL, Control.KILL)
+        if isinstance(wish, Control):
+            *preparing, deciding = adapter.control(wish, ids)
+        else:
+            *preparing, deciding = adapter.rerank(wish, ids)
+        if wish in (Control.CANCEL, Control.KILL):
+            for attempt in attempts:
+                attempt.disturbed = True
         marks = [spool.pause_mark(attempt.folder) for attempt in attempts]
         if wish in (Control.HOLD, Control.SUSPEND):
             await asyncio.to_thread(spool.create, *marks)
@@ -362,11 +409,12 @@ class ClusterBackend(Backend):
     async def _conclude(self, attempt: Handover, now: float) -> None:
         """Of an attempt that the system has ended, has forgotten, or never had."""
         if attempt.where.foreign_id is None and not await asyncio.to_thread(spool.was_claimed, attempt.folder):
-            return self._line_up(attempt)
+            self._line_up(attempt)
+            return
         record = await asyncio.to_thread(spool.read_short, attempt.folder / RECORD)
         attempt.gone_since = attempt.gone_since or now
         if record is None and attempt.expects_record and now < attempt.gone_since + self._config.file_delay:
-            return None
+            return
         config = self.context.config
         halted_by = await asyncio.to_thread(spool.read_short, attempt.folder / CAUSE) or b""
         broken_limit = cause_of(halted_by.decode(errors="replace").strip(), attempt.order, config)
@@ -386,7 +434,7 @@ class ClusterBackend(Backend):
         if stop_cause and not sizes:
             outcome = without_last_output(outcome, stop_cause)
         leftovers = await asyncio.to_thread(spool.read_short, attempt.folder / LEFTOVERS) or b""
-        return self._end(attempt, replace(outcome, leftovers=parse_leftovers(leftovers)))
+        self._end(attempt, replace(outcome, leftovers=parse_leftovers(leftovers)))
 
 
 def _below_spool(folder: str) -> str:

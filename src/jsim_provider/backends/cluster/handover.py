@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jsim_provider.backends.attempt import limits_of
-from jsim_provider.backends.cluster.adapter import Control, Phase, Sighting
+from jsim_provider.backends.cluster.adapter import ClusterState, Control, Sighting
 from jsim_provider.backends.guard import Measured
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script import parse_record
@@ -16,12 +16,14 @@ from jsim_provider.batch.job import Outcome, RemoteStatus, State
 from jsim_provider.errors import InvalidError
 from jsim_provider.formats.status_codes import Code
 
-_PAUSING = {Phase.WAITING: Control.HOLD, Phase.RUNNING: Control.SUSPEND}
-_RESUMING = {Phase.HELD: Control.RELEASE, Phase.SUSPENDED: Control.CONTINUE}
+_PAUSING = {ClusterState.WAITING: Control.HOLD, ClusterState.RUNNING: Control.SUSPEND}
+_RESUMING = {ClusterState.HELD: Control.RELEASE, ClusterState.SUSPENDED: Control.CONTINUE}
 
 
 @dataclass(eq=False)
 class Handover:
+    """What is wanted of one attempt, beside what the cluster last showed. It does no I/O."""
+
     order: Order
     folder: Path
     where: RemoteStatus
@@ -43,26 +45,40 @@ class Handover:
     copying: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def see(self, seen: Sighting) -> None:
+        """Take in the attempt's row of the latest listing."""
         self.seen = seen
-        if seen.phase is Phase.ENDED:
+        if seen.state is ClusterState.ENDED:
             self.where = replace(self.where, host=seen.host or self.where.host, foreign_id=seen.id)
             return
         self.gone_since = None
         since = self.where.running_since or seen.running_since
-        state = State.RUNNING if since else State.HANDED_OVER
-        self.where = RemoteStatus(state, seen.host or self.where.host, seen.id, seen.detail, since)
+        state = State.HANDED_OVER
+        if since:
+            state = State.RUNNING
+        host = seen.host or self.where.host
+        self.where = RemoteStatus(state, host=host, foreign_id=seen.id, detail=seen.detail, running_since=since)
         self.cause = self.cause or self._systems_cause()
-        self.pause_unseen = self.pause_unseen and seen.phase not in _RESUMING
-        self.owes_resume = self.owes_resume and (seen.phase in _RESUMING or self.pause_unseen)
+        self.pause_unseen = self.pause_unseen and seen.state not in _RESUMING
+        self.owes_resume = self.owes_resume and (seen.state in _RESUMING or self.pause_unseen)
 
     def next_control(self) -> Control | None:
+        """What to ask of the cluster so that the job does what is wanted. None if it already does."""
         assert self.seen
         if self.cause:
-            wanted = Control.KILL if self.kill and self.where.running_since else Control.CANCEL
-            return None if wanted is self.ending_sent else wanted
+            return self._next_ending()
         if self.paused:
-            return _PAUSING.get(self.seen.phase)
-        return _RESUMING.get(self.seen.phase) if self.owes_resume else None
+            return _PAUSING.get(self.seen.state)
+        if self.owes_resume:
+            return _RESUMING.get(self.seen.state)
+        return None
+
+    def _next_ending(self) -> Control | None:
+        wanted = Control.CANCEL
+        if self.kill and self.where.running_since:
+            wanted = Control.KILL
+        if wanted is self.ending_sent:
+            return None
+        return wanted
 
     def sent(self, wish: Control | int) -> None:
         """The system has taken a control, or a new rank."""
@@ -76,26 +92,35 @@ class Handover:
             self.pause_unseen = True
 
     def _systems_cause(self) -> Cause | None:
-        if self.seen is None or self.seen.phase not in (Phase.ENDED, Phase.STUCK):
+        if self.seen is None or self.seen.state not in (ClusterState.ENDED, ClusterState.STUCK):
             return None
         limit = self.seen.exceeded and getattr(limits_of(self.order), self.seen.exceeded)
         is_early = self.seen.exceeded == "wall" and self.measured.paused_seconds  # Slurm's clock runs on in a pause
-        return limit[1] if limit and not is_early else self.seen.cause
+        if not limit or is_early:
+            return self.seen.cause
+        cause: Cause = limit[1]
+        return cause
 
     @property
     def expects_record(self) -> bool:
+        """Whether it ended by itself, so that a missing record may only be slow to show on the shared disk."""
         return not (self.cause or self._systems_cause())
 
     def outcome(self, record: bytes | None, broken_limit: Cause | None, now: float, unexplained: Cause) -> Outcome:
+        """How it ended. The cause is `unexplained` if there is no record and nobody is known to have ended it."""
         outcome = self.measured.added_to(self._outcome(record, now, unexplained))
-        return replace(outcome, cause=broken_limit) if broken_limit else outcome
+        if broken_limit:
+            return replace(outcome, cause=broken_limit)
+        return outcome
 
     def _outcome(self, record: bytes | None, now: float, unexplained: Cause) -> Outcome:
         cause = self.cause or self._systems_cause()
-        try:
-            outcome = parse_record(record) if record is not None else None
-        except InvalidError as error:
-            outcome, unexplained = None, Cause(Code.ENDED_BY_BACKEND, (str(error),))
+        outcome = None
+        if record is not None:
+            try:
+                outcome = parse_record(record)
+            except InvalidError as error:
+                unexplained = Cause(Code.ENDED_BY_BACKEND, (str(error),))
         if outcome is None:
             since = min(self.where.running_since or now, now)
             return Outcome(since, now, wall_seconds=now - since, cause=cause or unexplained, host=self.where.host)

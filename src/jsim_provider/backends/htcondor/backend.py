@@ -7,8 +7,9 @@ from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
+from typing_extensions import override
 
-from jsim_provider.backends.cluster.adapter import Adapter, Control, Phase, Sighting, Submission
+from jsim_provider.backends.cluster.adapter import Adapter, ClusterState, Control, Sighting, Submission
 from jsim_provider.backends.cluster.backend import CLUSTER_FEATURES, ClusterBackend
 from jsim_provider.backends.cluster.supervisor import supervisor
 from jsim_provider.backends.cluster.tools import ToolError, Tools
@@ -22,7 +23,15 @@ from jsim_provider.errors import RefusedError
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.unix_users import unix_user
 
-_PHASES = {1: Phase.WAITING, 2: Phase.RUNNING, 3: Phase.ENDING, 4: Phase.ENDED, 5: Phase.HELD, 7: Phase.SUSPENDED}
+_CLUSTER_STATES = {
+    1: ClusterState.WAITING,
+    2: ClusterState.RUNNING,
+    3: ClusterState.ENDING,
+    4: ClusterState.ENDED,
+    5: ClusterState.HELD,
+    7: ClusterState.SUSPENDED,
+}
+_RESOURCE_NAMES = {"gpu": "gpus"}
 _HELD_ON_REQUEST = 1
 _EXCEEDED = {34: "memory"}  # by HoldReasonCode
 _TOOLS = {
@@ -59,6 +68,8 @@ class _Ad(msgspec.Struct, rename="pascal"):
 
 
 class HtcondorAdapter(Adapter):
+    """The condor_ commands. Our jobs are those whose ad has JsimJobId."""
+
     title = "HTCondor"
     submit_tool = "condor_submit"
     job_variable = "_CONDOR_SCRATCH_DIR"
@@ -71,11 +82,13 @@ class HtcondorAdapter(Adapter):
         self._config = config
         self._grace = math.ceil(config.jobs.grace)
 
+    @override
     def submission(self, order: Order, options: Mapping[str, str], folder: Path, rank: int) -> Submission:
-        spec, wall = order.spec, order.queue.wall_limit(order.spec)
+        spec = order.spec
+        wall = order.queue.wall_limit(spec)
         values = {
             **options,
-            **{f"request_{'gpus' if name == 'gpu' else name}": count for name, count in spec.resources},
+            **{f"request_{_RESOURCE_NAMES.get(name, name)}": count for name, count in spec.resources},
             "executable": folder / "launcher",
             "initialdir": folder,
             "should_transfer_files": "no",
@@ -97,6 +110,7 @@ class HtcondorAdapter(Adapter):
         files = {"launcher": _LAUNCHER, "supervisor": supervising, "script": script}
         return Submission(["condor_submit", "-terse", "-"], description.encode(), files)
 
+    @override
     async def listing(self) -> list[Sighting]:
         wanted = ["-constraint", "JsimJobId =!= undefined", "-attributes", ",".join(_Ad.__struct_encode_fields__)]
         printed = await self.tools.run(["condor_q", "-allusers", "-json", *wanted])
@@ -104,11 +118,13 @@ class HtcondorAdapter(Adapter):
             ads = msgspec.json.decode(printed.strip() or "[]", type=list[msgspec.Raw])
         except msgspec.DecodeError as error:
             raise ToolError(f"The answer of condor_q can't be read: {error}") from error
-        return [seen for ad in ads if (seen := _sighting(ad))]
+        return [seen for seen in map(_sighting, ads) if seen]
 
+    @override
     def control(self, control: Control, ids: Sequence[str]) -> list[list[str]]:
         return [[*command, *ids] for command in _TOOLS[control]]
 
+    @override
     def rerank(self, rank: int, ids: Sequence[str]) -> list[list[str]]:
         return [["condor_qedit", *ids, f"JobPrio={-rank}"]]
 
@@ -118,22 +134,29 @@ def _sighting(text: msgspec.Raw) -> Sighting | None:
         ad = msgspec.json.decode(text, type=_Ad)
     except msgspec.ValidationError:  # an owner can edit an ad, which must not hide the others
         return None
-    phase = _PHASES.get(ad.job_status, Phase.RUNNING)
-    seen = Sighting(str(ad.cluster_id), ad.owner, ad.iwd, phase)
-    if phase is Phase.HELD and ad.hold_reason_code != _HELD_ON_REQUEST:
+    state = _CLUSTER_STATES.get(ad.job_status, ClusterState.RUNNING)
+    seen = Sighting(str(ad.cluster_id), ad.owner, ad.iwd, state)
+    if state is ClusterState.HELD and ad.hold_reason_code != _HELD_ON_REQUEST:
         cause = Cause(Code.ENDED_BY_BACKEND, ("HTCondor gave up on it",), ad.hold_reason)
-        return seen._replace(phase=Phase.STUCK, cause=cause, exceeded=_EXCEEDED.get(ad.hold_reason_code))
-    if phase in (Phase.RUNNING, Phase.SUSPENDED):
+        return seen._replace(state=ClusterState.STUCK, cause=cause, exceeded=_EXCEEDED.get(ad.hold_reason_code))
+    if state in (ClusterState.RUNNING, ClusterState.SUSPENDED):
         since = ad.job_current_start_executing_date or ad.job_current_start_date
         return seen._replace(host=ad.remote_host.rpartition("@")[2] or None, running_since=since)
-    return seen._replace(detail={Phase.HELD: ad.hold_reason, Phase.WAITING: "no slot has taken it yet"}.get(phase))
+    if state is ClusterState.HELD:
+        return seen._replace(detail=ad.hold_reason)
+    if state is ClusterState.WAITING:
+        return seen._replace(detail="no slot has taken it yet")
+    return seen
 
 
 class HtcondorBackend(ClusterBackend):
+    """Submits each attempt with condor_submit, as its owner."""
+
     description = "An HTCondor pool"
     features = CLUSTER_FEATURES
     adapter_class = HtcondorAdapter
 
+    @override
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
         super().check(spec, owner, queue)
         if unix_user(owner).uid == 0:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from typing_extensions import override
 
 from jsim_provider.backends.attempt import disk_reserve
 from jsim_provider.backends.local.command import check_command, describe_launch, job_limits
@@ -48,6 +49,8 @@ _SWEEP_AGAIN_SECONDS = 0.25
 
 
 class LocalBackend(Backend):
+    """Runs each job under a runner, a process that outlives the server and writes down how the job ended."""
+
     description = "Processes on this host"
     features = features_offered_by(Backends.LOCAL) | {"script", "redirection", "rlimits", "requirements"}
 
@@ -66,11 +69,13 @@ class LocalBackend(Backend):
         self._boot = Path("/proc/sys/kernel/random/boot_id").read_bytes()
         self._boot_file = context.folder.runners / "boot"
 
+    @override
     async def recover(self, started: Sequence[Order]) -> None:
         # Records are not synced as a job starts, so only within one boot does a missing one prove anything.
         same_boot = self._boot_file.exists() and self._boot_file.read_bytes() == self._boot
         recorded = await self._pool.adopt([order.job for order in started])
-        for job, *_ in started:
+        for order in started:
+            job = order.job
             if job.id in recorded:
                 if not self._pool.runner_of(job):
                     self._settle(job, same_boot)
@@ -80,38 +85,50 @@ class LocalBackend(Backend):
             else:
                 self._lose(job, same_boot)
 
+    @override
     def recovered(self) -> None:
         self._pool.discard_leftovers()
         if not self._boot_file.exists() or self._boot_file.read_bytes() != self._boot:
             write_private(self._boot_file, self._boot)
 
+    @override
     def check_queue(self, queue: Queue) -> None:
         policy_of(queue)
 
+    @override
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
         check_command(spec, unix_user(owner))
-        if spec.requirements and (verdict := self._judge(spec, owner)).fit is Fit.NEVER:
-            raise RefusedError(f"The job can never run: {verdict.reason}")
+        if spec.requirements:
+            verdict = self._judge(spec, owner)
+            if verdict.fit is Fit.NEVER:
+                raise RefusedError(f"The job can never run: {verdict.reason}")
         job_limits(spec, owner)
         if is_confined(spec, queue):
             self.planner.confinement(spec, owner, queue)
 
+    @override
     def own_variables(self, spec: JobSpec) -> Collection[str]:
         if self.context.config.resources.gpus:
             return GPU_VARIABLES
         return ()
 
+    @override
     def obstacle(self, job: Job, queue: Queue) -> str | None:
         try:
             verdict = self._judge(job.spec, job.owner)
         except JsimError:  # its owner's account is gone, which the launch reports
             return None
-        return None if verdict.fit is Fit.YES else verdict.reason
+        if verdict.fit is Fit.YES:
+            return None
+        return verdict.reason
 
     def _judge(self, spec: JobSpec, owner: str) -> Verdict:
-        at_home = spec.requirements and any(demand.file_system == "HOME" for demand in spec.requirements.demands)
-        return judge(spec, self._facts.now(os.fsdecode(unix_user(owner).home) if at_home else None), time.time())
+        home = None
+        if spec.requirements and any(demand.file_system == "HOME" for demand in spec.requirements.demands):
+            home = os.fsdecode(unix_user(owner).home)
+        return judge(spec, self._facts.now(home), time.time())
 
+    @override
     def launch(self, order: Order) -> None:
         try:
             self._launch(order)
@@ -151,22 +168,29 @@ class LocalBackend(Backend):
             self._tell_window(job)
 
     def _send(self, job: Job, *message: Any) -> None:
-        if link := self._pool.runner_of(job):
-            link.send(*message)
+        runner = self._pool.runner_of(job)
+        if runner:
+            runner.send(*message)
         elif job.id in self._delayed:
             self._delayed[job.id].append(message)
 
+    @override
     def pause(self, job: Job) -> None:
-        self._send(job, "park" if job.state is State.PARKED and job.spec.fault_tolerance else "pause")
+        if job.state is State.PARKED:
+            self._send(job, _parking_verb(job))
+        else:
+            self._send(job, "pause")
 
+    @override
     def resume(self, job: Job) -> None:
         self._send(job, "resume")
         self._tell_window(job)
 
     def _tell_window(self, job: Job) -> None:
         if job.spec.windows and job.wake_at:
-            self._send(job, "window", job.wake_at, "park" if job.spec.fault_tolerance else "pause")
+            self._send(job, "window", job.wake_at, _parking_verb(job))
 
+    @override
     def stop(self, job: Job) -> None:
         assert job.stop
         self._send(job, "stop", msgspec.to_builtins(job.stop.cause), job.stop.kill)
@@ -184,9 +208,11 @@ class LocalBackend(Backend):
         return number
 
     def _checkpointed(self, job: Job, number: int | None = None, words: str = "It has ended") -> None:
-        if waiting := self._checkpoints.pop(job.id, None):
+        waiting = self._checkpoints.pop(job.id, None)
+        if waiting:
             waiting.set_result((number, words))
 
+    @override
     def activity(self, job: Job) -> Cause | None:
         record = self._pool.record_of(job)
         if record is None:
@@ -198,16 +224,20 @@ class LocalBackend(Backend):
             return Cause(Code.RUNNING, (f". {news}",), problem)
         return None
 
+    @override
     def watch_output(self, job: Job, stream: str, offset: int) -> None:
         self._send(job, "watch", STREAMS.index(stream), offset)
 
+    @override
     def usage(self, job: Job) -> Usage:
-        link, record = self._pool.runner_of(job), self._pool.record_of(job)
-        if not (link and link.pid and record):
+        runner = self._pool.runner_of(job)
+        record = self._pool.record_of(job)
+        if not (runner and runner.pid and record):
             return Usage()
-        cpu, _ = process_tree.measure(process_tree.descendants(link.pid))
+        cpu, _ = process_tree.measure(process_tree.descendants(runner.pid))
         return Usage(round((cpu + record["reaped_cpu"]) * 1000), record["peak_memory"])
 
+    @override
     def forget(self, job: Job) -> None:
         if job.spec.inout or job.spec.open_session or job.spec.x11:
             Path(socket_path(self.context.folder.runners, job.id, job.attempt)).unlink(missing_ok=True)
@@ -226,7 +256,8 @@ class LocalBackend(Backend):
 
     def _settle(self, job: Job, same_boot: bool) -> None:
         """Tell the listener what the record says of a job that its runner no longer supervises."""
-        if (record := self._pool.record_of(job)) is None:
+        record = self._pool.record_of(job)
+        if record is None:
             self._loop.call_later(_RELAUNCH_AFTER_SECONDS, self.listener.never_started, job)
         elif "outcome" in record:
             self.listener.ended(job, _outcome(record["outcome"]))
@@ -253,10 +284,18 @@ class LocalBackend(Backend):
             self._loop.run_in_executor(None, shutil.rmtree, image_folder(self.context.folder, job, job.attempt), True)
         self.listener.ended(job, _lost(job, same_boot))
 
+    @override
     async def close(self) -> None:
         for task in self._launching:  # the next server finds that they never started
             task.cancel()
         self._pool.close()
+
+
+def _parking_verb(job: Job) -> str:
+    """A job that can take a checkpoint takes one as it is parked."""
+    if job.spec.fault_tolerance:
+        return "park"
+    return "pause"
 
 
 def _outcome(fields: Sequence[Any]) -> Outcome:
@@ -269,5 +308,7 @@ def _outcome(fields: Sequence[Any]) -> Outcome:
 
 def _lost(job: Job, same_boot: bool) -> Outcome:
     now = time.time()
-    event = "its runner died" if same_boot else "the host restarted, or the store was restored,"
+    event = "the host restarted, or the store was restored,"
+    if same_boot:
+        event = "its runner died"
     return Outcome(job.started_at or now, now, cause=Cause(Code.RESULT_UNKNOWN, (f"{event} while it ran",)))

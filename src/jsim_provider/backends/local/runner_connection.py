@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
+from typing_extensions import override
+
 from jsim_provider.batch.job import Job
 from jsim_provider.runner.messages import Record, pack, read_record, unpack
 
@@ -42,6 +44,7 @@ class RunnerConnection(asyncio.Protocol):
         loop = asyncio.get_running_loop()
         self._attaching = loop.create_task(loop.create_unix_connection(lambda: self, sock=connection))
 
+    @override
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._transport.writelines(self._outbox)
@@ -49,6 +52,7 @@ class RunnerConnection(asyncio.Protocol):
         if not self.alive:
             transport.close()
 
+    @override
     def data_received(self, data: bytes) -> None:
         self._inbox += data
         for verb, *arguments in unpack(self._inbox):
@@ -58,6 +62,7 @@ class RunnerConnection(asyncio.Protocol):
             else:
                 self._on_message(self, verb, *arguments)
 
+    @override
     def connection_lost(self, exc: Exception | None) -> None:
         was_alive = self.alive
         self.alive = False

@@ -6,12 +6,14 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jsim_provider.backends.cluster.adapter import Adapter, Control, Phase, Sighting, Submission
+from typing_extensions import override
+
+from jsim_provider.backends.cluster.adapter import Adapter, ClusterState, Control, Sighting, Submission
 from jsim_provider.backends.cluster.backend import CLUSTER_FEATURES, ClusterBackend
 from jsim_provider.backends.cluster.supervisor import supervisor
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script import job_script
-from jsim_provider.backends.slurm.listing import phase_of, slurm_tools, squeue, time_of
+from jsim_provider.backends.slurm.listing import cluster_state_of, slurm_tools, squeue, time_of
 from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.queue import MAX_NAME_LENGTH, Queue
 from jsim_provider.batch.spec import JobSpec
@@ -24,11 +26,14 @@ from jsim_provider.options.lookup import features_offered_by
 _FIELDS = ("JobID", "UserName", "WorkDir", "State", "Reason", "BatchHost", "StartTime")
 _EXCEEDED = {"TIMEOUT": "wall", "OUT_OF_MEMORY": "memory"}
 _MAX_NICE = 2**31 - 4
+_HOLDS = {Control.HOLD: "uhold", Control.RELEASE: "release"}
 # Only administrators may use `scontrol suspend`.
 _SIGNALS = {Control.SUSPEND: "STOP", Control.CONTINUE: "CONT"}
 
 
 class SlurmAdapter(Adapter):
+    """sbatch, squeue, scontrol and scancel, with no need for accounting or an administrator's rights."""
+
     title = "Slurm"
     submit_tool = "sbatch"
     job_variable = "SLURM_JOB_ID"
@@ -39,8 +44,10 @@ class SlurmAdapter(Adapter):
         self.tools = slurm_tools(config)
         self._config = config
 
+    @override
     def submission(self, order: Order, options: Mapping[str, str], folder: Path, rank: int) -> Submission:
-        spec, wall = order.spec, order.queue.wall_limit(order.spec)
+        spec = order.spec
+        wall = order.queue.wall_limit(spec)
         values = {
             **options,
             "job-name": order.job.name[:MAX_NAME_LENGTH],
@@ -56,49 +63,70 @@ class SlurmAdapter(Adapter):
             "mem": spec.memory_bytes and f"{math.ceil(spec.memory_bytes / spec.host_count / 2**20)}M",
             "gres": ",".join(f"{name}:{count}" for name, count in spec.resources),
         }
-        command = ["sbatch", "--parsable", "--no-requeue", *["--exclusive"] * spec.exclusive]
+        command = ["sbatch", "--parsable", "--no-requeue"]
+        if spec.exclusive:
+            command.append("--exclusive")
         command.append("--propagate=NONE")  # sbatch has the server's limits, and the script sets the submitter's
         command += [f"--{name}={value}" for name, value in values.items() if value]
         script = job_script(order, b".", "SLURMD_NODENAME")
         return Submission(command, supervisor(order, self._config, folder, self.job_variable), {"script": script})
 
+    @override
     async def listing(self) -> list[Sighting]:
-        rows = await squeue(self.tools, _FIELDS, *["--me"] * (os.geteuid() != 0))
+        options = []
+        if os.geteuid() != 0:  # only root submits for others
+            options.append("--me")
+        rows = await squeue(self.tools, _FIELDS, *options)
         return [_sighting(*row) for row in rows]
 
+    @override
     def control(self, control: Control, ids: Sequence[str]) -> list[list[str]]:
-        if control in (Control.HOLD, Control.RELEASE):
-            return [["scontrol", "uhold" if control is Control.HOLD else "release", ",".join(ids)]]
+        if control in _HOLDS:
+            return [["scontrol", _HOLDS[control], ",".join(ids)]]
         if control in _SIGNALS:
             return [["scancel", "--full", f"--signal={_SIGNALS[control]}", *ids]]
-        # Without --batch, Slurm takes KILL for a plain cancellation, which begins with TERM.
-        return [["scancel", "--batch", "--full", "--signal=KILL", *ids]] * (control is Control.KILL) + [
-            ["scancel", *ids]
-        ]
+        cancel = ["scancel", *ids]
+        if control is Control.KILL:
+            # Without --batch, Slurm takes KILL for a plain cancellation, which begins with TERM.
+            return [["scancel", "--batch", "--full", "--signal=KILL", *ids], cancel]
+        return [cancel]
 
+    @override
     def rerank(self, rank: int, ids: Sequence[str]) -> list[list[str]]:
         return [["scontrol", "update", f"JobId={','.join(ids)}", f"Nice={min(rank, _MAX_NICE)}"]]
 
 
 def _sighting(job_id: str, owner: str, folder: str, state: str, reason: str, host: str, start: str) -> Sighting:
-    phase = phase_of(state, reason)
-    if phase in (Phase.WAITING, Phase.HELD):
-        return Sighting(job_id, owner, folder, phase, detail=None if reason == "None" else reason)
-    by_itself = phase is not Phase.ENDED or state == "COMPLETED" or reason == "NonZeroExitCode"
-    cause = None
-    if not by_itself and reason == "None":
-        cause = Cause(Code.ENDED_BY_BACKEND, (f"Slurm ended it as {state}",))
-    elif not by_itself:
-        cause = Cause(Code.ENDED_BY_BACKEND, (f"Slurm ended it as {state} ({reason})",))
-    node = None if host in ("n/a", "(null)") else host
-    return Sighting(job_id, owner, folder, phase, node, time_of(start), cause, _EXCEEDED.get(state))
+    seen = Sighting(job_id, owner, folder, cluster_state_of(state, reason))
+    if seen.state in (ClusterState.WAITING, ClusterState.HELD):
+        if reason == "None":
+            return seen
+        return seen._replace(detail=reason)
+    if host not in ("n/a", "(null)"):
+        seen = seen._replace(host=host)
+    if seen.state is ClusterState.ENDED:
+        seen = seen._replace(cause=_cause_of_end(state, reason))
+    return seen._replace(running_since=time_of(start), exceeded=_EXCEEDED.get(state))
+
+
+def _cause_of_end(state: str, reason: str) -> Cause | None:
+    """None for a job that ended by itself."""
+    if state == "COMPLETED" or reason == "NonZeroExitCode":
+        return None
+    words = f"Slurm ended it as {state}"
+    if reason != "None":
+        words += f" ({reason})"
+    return Cause(Code.ENDED_BY_BACKEND, (words,))
 
 
 class SlurmBackend(ClusterBackend):
+    """Submits each attempt with sbatch, as its owner."""
+
     description = "A Slurm cluster"
     features = CLUSTER_FEATURES | features_offered_by(Backends.SLURM) | {"multiple hosts"}
     adapter_class = SlurmAdapter
 
+    @override
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
         super().check(spec, owner, queue)
         if spec.host_count > 1 and queue.cpu_limit(spec):

@@ -4,17 +4,17 @@ import asyncio
 import secrets
 from collections.abc import Sequence
 
-from jsim_provider.backends.cluster.adapter import Phase
+from jsim_provider.backends.cluster.adapter import ClusterState
 from jsim_provider.backends.cluster.tools import Tools
 from jsim_provider.config import Config
 
-_PHASES = {
-    **dict.fromkeys(("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED"), Phase.WAITING),
-    **dict.fromkeys(("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"), Phase.HELD),
-    **dict.fromkeys(("SUSPENDED", "STOPPED"), Phase.SUSPENDED),
-    **dict.fromkeys(("COMPLETING", "STAGE_OUT"), Phase.ENDING),
-    **dict.fromkeys(("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL"), Phase.ENDED),
-    **dict.fromkeys(("BOOT_FAIL", "DEADLINE", "PREEMPTED", "REVOKED"), Phase.ENDED),
+_CLUSTER_STATES = {
+    **dict.fromkeys(("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED"), ClusterState.WAITING),
+    **dict.fromkeys(("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"), ClusterState.HELD),
+    **dict.fromkeys(("SUSPENDED", "STOPPED"), ClusterState.SUSPENDED),
+    **dict.fromkeys(("COMPLETING", "STAGE_OUT"), ClusterState.ENDING),
+    **dict.fromkeys(("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL"), ClusterState.ENDED),
+    **dict.fromkeys(("BOOT_FAIL", "DEADLINE", "PREEMPTED", "REVOKED"), ClusterState.ENDED),
 }
 
 
@@ -42,11 +42,11 @@ def _rows(printed: str, separator: str, width: int) -> list[list[str]]:
     return rows
 
 
-def phase_of(state: str, reason: str) -> Phase:
+def cluster_state_of(state: str, reason: str) -> ClusterState:
     """What a job's State and Reason in `squeue` amount to. A state that we don't know counts as running."""
     if state == "PENDING" and reason.startswith("JobHeld"):
-        return Phase.HELD
-    return _PHASES.get(state, Phase.RUNNING)
+        return ClusterState.HELD
+    return _CLUSTER_STATES.get(state, ClusterState.RUNNING)
 
 
 def time_of(text: str) -> float | None:

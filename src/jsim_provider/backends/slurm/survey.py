@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import count, groupby
 from typing import NamedTuple
 
-from jsim_provider.backends.cluster.adapter import Phase
-from jsim_provider.backends.slurm.listing import phase_of, time_of
+from jsim_provider.backends.cluster.adapter import ClusterState
+from jsim_provider.backends.slurm.listing import cluster_state_of, time_of
 from jsim_provider.batch.job import FINISHED, State
 
 JOB_FIELDS = (
@@ -27,7 +27,7 @@ JOB_FIELDS = (
     "exit_code",
 )
 PARTITION_FORMAT = "%R %a %l"
-_STATES = {Phase.HELD: State.HELD, Phase.SUSPENDED: State.SUSPENDED}
+_STATES = {ClusterState.HELD: State.HELD, ClusterState.SUSPENDED: State.SUSPENDED}
 _ENDINGS = {"COMPLETED": State.SUCCEEDED, "CANCELLED": State.CANCELLED}
 _OBSTACLES = {
     "BeginTime": State.TIMED,
@@ -107,12 +107,12 @@ def _result(text: str) -> tuple[int | None, int | None]:
 
 
 def _state_of(word: str, reason: str) -> State:
-    phase = phase_of(word, reason)
-    if phase is Phase.ENDED:
+    state = cluster_state_of(word, reason)
+    if state is ClusterState.ENDED:
         return _ENDINGS.get(word, State.FAILED)
-    if phase is Phase.WAITING:
+    if state is ClusterState.WAITING:
         return _OBSTACLES.get(reason, State.PENDING)
-    return _STATES.get(phase, State.RUNNING)
+    return _STATES.get(state, State.RUNNING)
 
 
 def read_jobs(rows: Iterable[list[str]]) -> Iterator[SlurmJob]:

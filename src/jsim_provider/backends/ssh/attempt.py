@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 
 from msgspec.structs import replace
+from typing_extensions import override
 
 from jsim_provider.backends.guard import Measured, cause_of, parse_leftovers, settings_of
 from jsim_provider.backends.protocol import Order
@@ -22,6 +23,8 @@ _DRAIN_SECONDS = 5  # for the last output, when a process that escaped holds the
 
 
 class SshAttempt(RemoteAttempt):
+    """Starts a job on its host, and looks at it each second and whenever the host says that it has ended."""
+
     poll_seconds = 1.0
 
     def __init__(self, order: Order, session: Session, is_new: bool) -> None:
@@ -29,7 +32,9 @@ class SshAttempt(RemoteAttempt):
         self._session = session
         self._settings = settings_of(order, self.context.config)
         self._stop_sent: Stop | None = None
-        self._paused_there: bool | None = False if is_new else None
+        self._paused_there: bool | None = None  # None while it is not known
+        if is_new:
+            self._paused_there = False
         self._streams: list[str] | None = None  # those that have output, once it has ended
         self._drained_at = math.inf
         session.attempts[self.name] = self.nudge.set
@@ -38,6 +43,7 @@ class SshAttempt(RemoteAttempt):
     def _folder(self) -> bytes:
         return b"%s/%s" % (self._session.folder, self.name.encode())
 
+    @override
     async def advance(self) -> Outcome | None:
         agent = await self._session.reach()
         if not self.may_be_there:
@@ -65,7 +71,8 @@ class SshAttempt(RemoteAttempt):
         return outcome
 
     async def _launch(self, agent: Agent) -> Outcome | None:
-        order, spec = self.order, self.order.spec
+        order = self.order
+        spec = order.spec
         try:
             if order.sandbox:
                 await sandbox.send(self._session, self.job.owner, order.sandbox, self._folder + b"/sandbox")
@@ -82,14 +89,21 @@ class SshAttempt(RemoteAttempt):
     async def _control(self, agent: Agent) -> Outcome | None:
         now = time.time()
         self.report(state=State.RUNNING, detail=None, running_since=self.where.running_since or now)
-        stop, paused = self.stop, self.paused
+        stop = self.stop
+        paused = self.paused
         with suppress(RefusedError):  # its folder has gone, as the next look will find
             if stop and stop != self._stop_sent:
-                await agent.call("stop", self.name, 0 if stop.kill else self._settings.grace)
+                grace = self._settings.grace
+                if stop.kill:
+                    grace = 0
+                await agent.call("stop", self.name, grace)
                 self._stop_sent = stop
             elif not stop and paused != self._paused_there:
                 self._paused_there = None
-                await agent.call("pause" if paused else "resume", self.name)
+                if paused:
+                    await agent.call("pause", self.name)
+                else:
+                    await agent.call("resume", self.name)
                 self._paused_there = paused
         return None
 
@@ -107,11 +121,14 @@ class SshAttempt(RemoteAttempt):
             )
         return replace(outcome, cause=cause or outcome.cause, host=self.where.host)
 
+    @override
     async def read(self, stream: str, offset: int) -> bytes:
         if not self.may_be_there or (self._streams is not None and stream not in self._streams):
             return b""
-        return await (await self._session.reach()).call("output", self.name, stream, offset + 1, CHUNK_BYTES)
+        agent = await self._session.reach()
+        return await agent.call("output", self.name, stream, offset + 1, CHUNK_BYTES)
 
+    @override
     def release(self) -> None:
         """Without a connection, the next one finds the folder left over."""
         del self._session.attempts[self.name]

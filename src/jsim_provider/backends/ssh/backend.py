@@ -4,11 +4,13 @@ import time
 from collections.abc import Sequence
 from importlib.util import find_spec
 
+from typing_extensions import override
+
 from jsim_provider.backends.protocol import BackendContext, Order
 from jsim_provider.backends.remote import RemoteAttempt, RemoteBackend, cancel, queue_options
 from jsim_provider.backends.script import SCRIPT_FEATURES
 from jsim_provider.backends.ssh.attempt import SshAttempt
-from jsim_provider.backends.ssh.host import Host
+from jsim_provider.backends.ssh.host import Host, Session
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.matching import Fit, judge, rank_hosts
 from jsim_provider.batch.placement import Busy
@@ -26,10 +28,14 @@ SSH = "ssh"
 def host_names(queue: Queue, config: Config) -> list[str]:
     """Of a queue of this backend. All that are configured, unless it names some."""
     named = queue_options(queue, ["hosts"]).get("hosts")
-    return list(config.hosts.ssh if named is None else dict.fromkeys(name.strip() for name in named.split(",")))
+    if named is None:
+        return list(config.hosts.ssh)
+    return list(dict.fromkeys(name.strip() for name in named.split(",")))
 
 
 class SshBackend(RemoteBackend):
+    """Gives each job the best host that suits it and has free slots."""
+
     description = "Processes on other hosts, over SSH"
     features = features_offered_by(Backends.SSH) | SCRIPT_FEATURES | {"requirements"}
 
@@ -39,6 +45,7 @@ class SshBackend(RemoteBackend):
             raise ImportError("it needs asyncssh, which `pip install 'jsim-provider[ssh]'` adds")
         self.hosts = {name: Host(name, settings, context) for name, settings in context.config.hosts.ssh.items()}
 
+    @override
     def check_queue(self, queue: Queue) -> None:
         names = host_names(queue, self.context.config)
         if not self.hosts:
@@ -52,8 +59,12 @@ class SshBackend(RemoteBackend):
         """Connect before any job needs it, so that the model shows each host."""
         for host in self.hosts.values():
             accounts = host.settings.accounts
-            host.session(own_name() if own_name() in accounts else next(iter(accounts), own_name()))
+            owner = own_name()
+            if accounts and owner not in accounts:
+                owner = next(iter(accounts))
+            host.session(owner)
 
+    @override
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
         hosts = self._eligible(spec, owner, queue)
         if spec.sweep is None and spec.requirements:
@@ -64,9 +75,11 @@ class SshBackend(RemoteBackend):
     def _eligible(self, spec: JobSpec, owner: str, queue: Queue) -> list[Host]:
         """Never empty."""
         hosts = [self.hosts[name] for name in host_names(queue, self.context.config) if name in self.hosts]
-        if not (hosts := [host for host in hosts if host.admits(owner)]):
+        hosts = [host for host in hosts if host.admits(owner)]
+        if not hosts:
             raise DeniedError(f"{owner} has no account on any host of queue {queue.name!r} (hosts.ssh.NAME.accounts)")
-        if (most := max(host.settings.slots for host in hosts)) < spec.cpus:
+        most = max(host.settings.slots for host in hosts)
+        if most < spec.cpus:
             raise RefusedError(
                 f"The job can never run: it asks for {spec.cpus} CPUs, and no host has over {most} slots"
             )
@@ -82,20 +95,22 @@ class SshBackend(RemoteBackend):
         emptiest_first = sorted(hosts, key=lambda host: host.taken / host.settings.slots)
         facts = [host.facts for host in emptiest_first if host.facts and host.sessions[job.owner].agent]
         now = time.time()
-        return [self.hosts[each.name] for each in rank_hosts(job.spec, facts, now)] or "; ".join(
-            judge(job.spec, host.facts, now).reason
-            if host.facts and session.agent
-            else f"{host.name}: {session.problem}"
-            for host, session in zip(hosts, sessions, strict=True)
-        )
+        suitable = rank_hosts(job.spec, facts, now)
+        if suitable:
+            return [self.hosts[each.name] for each in suitable]
+        return "; ".join(_why_not(job, session, now) for session in sessions)
 
+    @override
     def obstacle(self, job: Job, queue: Queue) -> str | None:
         try:
             choice = self._choice(job, queue)
         except JsimError:
             return None  # the launch will fail with it
-        return choice if isinstance(choice, str) else None
+        if isinstance(choice, str):
+            return choice
+        return None
 
+    @override
     def reserve(self, job: Job, queue: Queue) -> str | Busy | None:
         try:
             choice = self._choice(job, queue)
@@ -110,35 +125,52 @@ class SshBackend(RemoteBackend):
         return Busy("the hosts that suit the next job have too few free slots")
 
     def _host_of(self, job: Job) -> Host | None:
-        return self.hosts.get(job.where.host or "") if job.where else None
+        if job.where is None or job.where.host is None:
+            return None
+        return self.hosts.get(job.where.host)
 
+    @override
     async def recover(self, started: Sequence[Order]) -> None:
-        for job, *_ in started:
-            if host := self._host_of(job):
-                host.taken += _slots(job, host)
+        for order in started:
+            host = self._host_of(order.job)
+            if host:
+                host.taken += _slots(order.job, host)
         await super().recover(started)
         self._greet()
 
+    @override
     def follow(self, order: Order, is_new: bool) -> RemoteAttempt:
         job = order.job
-        name = job.where.host if job.where else None
-        if name is None:
-            self._choice(job, order.queue)
+        if job.where is None or job.where.host is None:
+            self._choice(job, order.queue)  # raises the reason, if that still holds
             raise RefusedError("no host took it")
+        name = job.where.host
         if name not in self.hosts:
             raise RefusedError(f"the host {name} is no longer configured")
         return SshAttempt(order, self.hosts[name].session(job.owner), is_new)
 
+    @override
     def forget(self, job: Job) -> None:
         super().forget(job)
-        if host := self._host_of(job):
+        host = self._host_of(job)
+        if host:
             host.taken -= _slots(job, host)
             self.listener.has_room()
 
+    @override
     async def close(self) -> None:
         await super().close()
         await cancel([each.task for host in self.hosts.values() for each in host.sessions.values() if each.task])
 
 
 def _slots(job: Job, host: Host) -> int:
-    return host.settings.slots if job.spec.exclusive else job.spec.cpus
+    if job.spec.exclusive:
+        return host.settings.slots
+    return job.spec.cpus
+
+
+def _why_not(job: Job, session: Session, now: float) -> str:
+    host = session.host
+    if host.facts and session.agent:
+        return judge(job.spec, host.facts, now).reason
+    return f"{host.name}: {session.problem}"

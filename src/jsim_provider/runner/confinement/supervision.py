@@ -20,6 +20,8 @@ _LOOK_AGAIN_SECONDS = 0.02
 
 
 class ConfinedSupervision(Supervision):
+    """Also makes the job's container, takes its checkpoints, and restarts it from the latest when it crashes."""
+
     def __init__(self, launch: Launch, save: Callable[[Record], None]) -> None:
         self._container: Container | None = None
         self._keeper: Keeper | None = None
@@ -28,17 +30,24 @@ class ConfinedSupervision(Supervision):
         super().__init__(launch, save)
 
     def _start(self) -> None:
-        confinement, plan = self._launch["confinement"], self._launch["checkpoints"]
+        confinement = self._launch["confinement"]
+        plan = self._launch["checkpoints"]
+        latest = None
         try:
-            latest = Images(plan["folder"]).latest if plan else None  # left by a runner that died
+            if plan:
+                latest = Images(plan["folder"]).latest  # left by a runner that died
             if confinement:
                 self.record["cgroups"] = list(confinement["cgroups"])
                 self._save(self.record)
                 self._container = Container(confinement)
-                self._container.open(latest["last_pid"] if latest else 0)
+                last_pid = 0
+                if latest:
+                    last_pid = latest["last_pid"]
+                self._container.open(last_pid)
             if plan:
                 self._keeper = Keeper(self._launch, plan, self._container, self.captures, self._checkpointed)
-                self.doorbell = self._keeper.exchange.requests if self._keeper.exchange else None
+                if self._keeper.exchange:
+                    self.doorbell = self._keeper.exchange.requests
         except OSError as error:
             self._cause = plain_cause(Code.START_FAILED, private=f"its container: {explained(error)}")
             return
@@ -53,13 +62,15 @@ class ConfinedSupervision(Supervision):
         return self._container.spawn(argv, **options)
 
     def _restart(self, keeper: Keeper, manifest: Manifest) -> None:
-        self._kill_at, self._continues_files = math.inf, True
+        self._kill_at = math.inf
+        self._continues_files = True
         try:
             self._leader = keeper.restart(manifest)
         except (OSError, subprocess.SubprocessError) as error:
             self._cause = plain_cause(Code.RESTORE_FAILED, str(manifest["number"]), private=explained(error))
             return
-        self._status, self.has_processes = None, True
+        self._status = None
+        self.has_processes = True
         if self._leader is None:
             super()._start()
         if self._paused_at is None:
@@ -79,6 +90,7 @@ class ConfinedSupervision(Supervision):
             self.news.append(("checkpointed", number, words))
 
     def checkpoint(self) -> None:
+        """Begin one. `news` later gets its number, or why there is none."""
         if self._keeper and self._is_running:
             self._is_asked = True
             self._keeper.ask()
@@ -86,6 +98,7 @@ class ConfinedSupervision(Supervision):
             self.news.append(("checkpointed", None, "It is not running"))
 
     def park(self) -> None:
+        """Pause the job because its window has closed, with a checkpoint if it takes one then."""
         if self._keeper and self._paused_at is None:
             self._keeper.window_closed()
         self.pause()
@@ -95,6 +108,7 @@ class ConfinedSupervision(Supervision):
         return self.has_processes and self._status is None and self._kill_at == math.inf
 
     def stop(self, cause: PlainCause | None, kill: bool = False) -> None:
+        """A job that is stopped is not restarted, even if it has just crashed."""
         self._is_stopped = True
         if self._keeper and self._status is not None and self._keeper.would_restart(self._status):
             self._cause = self._cause or cause
@@ -103,7 +117,8 @@ class ConfinedSupervision(Supervision):
     def retire(self) -> None:
         """As when the host shuts down. With no outcome on record, a server has the job go on from its checkpoint."""
         if not (self._keeper and self._keeper.latest and self._is_running):
-            return super().retire()
+            super().retire()
+            return
         process_tree.send(process_tree.freeze([os.getpid()]), signal.SIGKILL)
         if self._container:
             self._container.close()
@@ -123,6 +138,7 @@ class ConfinedSupervision(Supervision):
         super()._end_processes(kill or self._will_restart())  # what is left must write no more
 
     def reap(self) -> None:
+        """Also counts the processes that the container's init has inherited, and sees a kill for lack of memory."""
         super().reap()
         if self._container is None or self._status is None:
             return
@@ -131,9 +147,13 @@ class ConfinedSupervision(Supervision):
         self.has_processes = bool(process_tree.descendants(os.getpid()))
 
     def _ended_cpu(self) -> float:
-        return super()._ended_cpu() + (self._container.orphans_cpu() if self._container else 0)
+        seconds = super()._ended_cpu()
+        if self._container:
+            seconds += self._container.orphans_cpu()
+        return seconds
 
     def attend(self) -> float:
+        """Also drives the checkpoints. Returns the seconds until something next is due."""
         due = math.inf
         if self._keeper and self._leader and self._is_running:
             due = self._keeper.attend(self._leader, self._paused_at is not None) - time.monotonic()
@@ -141,10 +161,16 @@ class ConfinedSupervision(Supervision):
             self._keeper.exchange.answer("refused")
         if self._container and self._status is not None and self.has_processes:
             self.reap()  # no signal tells us when a child of its init ends
-            due = _LOOK_AGAIN_SECONDS if self.has_processes else 0
-        return min(super().attend(), 0 if self.news else due)
+            due = 0
+            if self.has_processes:
+                due = _LOOK_AGAIN_SECONDS
+        due = min(due, super().attend())
+        if self.news:
+            return min(due, 0)
+        return due
 
     def finish(self) -> tuple[Any, ...] | None:
+        """A job that has crashed is restarted, if it may be, and then has no outcome yet."""
         if not self.has_processes and self._keeper and self._keeper.latest and self._will_restart():
             self._restart(self._keeper, self._keeper.latest)
         if self.has_processes:
@@ -155,6 +181,7 @@ class ConfinedSupervision(Supervision):
             self.record["reaped_cpu"] = self._ended_cpu()
             self._container.close()
             self._container = None
-        if (outcome := super().finish()) and self._keeper:
+        outcome = super().finish()
+        if outcome and self._keeper:
             self._keeper.close()
         return outcome
