@@ -43,8 +43,9 @@ class RehearsalBackend(Backend):
         self.tasks[order.job.id] = asyncio.create_task(self.rehearse(order))
 
     async def rehearse(self, order: Order) -> None:
-        job, began = order.job, time.time()
-        self.listener.progressed(job, RemoteStatus(State.RUNNING, "stage", running_since=began))
+        job = order.job
+        began = time.time()
+        self.listener.progressed(job, RemoteStatus(State.RUNNING, host="stage", running_since=began))
         await asyncio.sleep(seconds_of(order.queue))
         await self.unpaused[job.id].wait()
         await asyncio.to_thread(self.write_output, order)
@@ -63,7 +64,8 @@ class RehearsalBackend(Backend):
         self.unpaused[job.id].set()
 
     def stop(self, job: Job) -> None:
-        if job.stop and (task := self.tasks.pop(job.id, None)) and task.cancel():
+        task = self.tasks.pop(job.id, None)
+        if job.stop and task and task.cancel():  # a task that is done has reported the end already
             self.listener.ended(job, Outcome(job.started_at or 0, time.time(), cause=job.stop.cause))
 
     def forget(self, job: Job) -> None:
