@@ -7,7 +7,6 @@ from unit.languages.documents import jsdl, tags
 from jsim_provider.batch.classad import ERROR, evaluate
 from jsim_provider.batch.expressions import Call, Constant
 from jsim_provider.errors import InvalidError
-from jsim_provider.soap.mime import media_parameters
 from jsim_provider.soap.trust import parse_grid_map
 
 pytestmark = pytest.mark.timeout(60)
@@ -53,20 +52,6 @@ def test_an_element_with_very_many_attributes():
 @pytest.mark.parametrize(("function", "arguments"), [("glob", ("[" * 200_000, "a")), ("formattime", (0, "%1000Y"))])
 def test_a_costly_function_gives_error(function, arguments):
     assert evaluate(Call(function, tuple(map(Constant, arguments))), {}) is ERROR
-
-
-@pytest.mark.parametrize(
-    ("header", "boundary"),
-    [
-        (b'multipart/related; start="<a;boundary=x>" ; Boundary = "=_\\"c"', '=_"c'),
-        (b"multipart/related;boundary=cut;type=text/xml", "cut"),
-        (b"multipart/related; boundary*0*=a; boundary*=b", None),
-        (b'multipart/related; boundary="' + b";" * 60_000, None),
-    ],
-    ids=["quoted", "plain", "continued", "unclosed"],
-)
-def test_the_boundary_of_a_package(header, boundary):
-    assert media_parameters(header).get("boundary") == boundary
 
 
 def test_a_grid_mapfile_saved_on_windows():

@@ -72,7 +72,7 @@ CONSTANTS = {
     "SOAP": [
         "soap.messages:MAX_ENVELOPE_BYTES",
         "soap.memory_budget:MAX_UNAUTHENTICATED_BYTES",
-        "soap.mime:MAX_HEAD_BYTES",
+        "soap.mime:MAX_HEAD_BYTES MAX_HEAD_LINES",
         int(re.search(r'name="inputFile"[^>]*maxOccurs="(\d+)"', SCHEMA)[1]),
         "soap.signatures:MAX_REFERENCES MAX_CERTIFICATES",
         "soap.security:MAX_AGE_SECONDS CLOCK_SKEW_SECONDS",

@@ -7,13 +7,14 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from lxml import etree
+from python_multipart.multipart import parse_options_header
 
 from jsim_provider.engine.access import Caller
 from jsim_provider.errors import InvalidError
 from jsim_provider.formats.safe_xml import parse_xml
 from jsim_provider.languages.reading import Element, local_name
 from jsim_provider.soap.faults import FaultError
-from jsim_provider.soap.mime import Package, gathered, media_parameters
+from jsim_provider.soap.mime import Package, gathered
 from jsim_provider.soap.writing import SERVICE, SOAP, WSSE, WSU, XOP
 from jsim_provider.soap.wsdl import SCHEMA
 
@@ -77,16 +78,15 @@ def is_true(text: str | None) -> bool:
 
 async def receive(content_type: bytes, pieces: AsyncIterator[bytes]) -> Message:
     """Read and parse a request's envelope. Any attachments are left unread in the message's package."""
-    media_type = content_type.partition(b";")[0].strip().lower()
+    media_type, parameters = parse_options_header(content_type)
     package = None
     if media_type == b"multipart/related":
-        parameters = media_parameters(content_type)
-        boundary = parameters.get("boundary")
+        boundary = parameters.get(b"boundary")
         if not boundary:
             raise InvalidError("The Content-Type names no boundary")
         package = Package(pieces, boundary)
         first = await package.next_part()
-        start = parameters.get("start")
+        start = parameters.get(b"start", b"").decode("latin-1")
         if first is None or (start and start.strip("<>") != first):
             raise InvalidError("The envelope must be the first part of the MIME package")
         data = await gathered(package.content(), MAX_ENVELOPE_BYTES, _TOO_LARGE)
