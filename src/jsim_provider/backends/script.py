@@ -24,7 +24,7 @@ RECORD = "record"  # appears whole, once the command has ended
 MAX_RECORD_BYTES = 8192
 ALREADY_CLAIMED = 99  # the script's exit status when it runs nothing
 
-_COPY = b'"$jsim_dir/job-script"'  # of the job's stored script
+_COPY = b'"$jsim_copy"'  # of the job's stored script
 _NAME = re.compile(rb"[A-Za-z_]\w*")
 # Some shell acts on each of these, or keeps it for itself.
 _SHELLS_OWN = re.compile(
@@ -45,6 +45,7 @@ jsim_nl='
 '
 jsim_dir=%(folder)s
 jsim_problem=%(absolute_folder)s/problem
+jsim_copy=%(absolute_folder)s/job-script
 set -C
 true 2>/dev/null >"$jsim_dir/claim" || exit %(claimed)d
 set +C
@@ -85,7 +86,7 @@ def job_script(order: Order, folder: bytes, host_variable: str | None = None) ->
     """
     warning = limits_of(order).warning
     signals = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
-    absolute_folder = quoted(folder)
+    absolute_folder = quoted(folder)  # for the files that are used once the command is in its own directory
     if not folder.startswith(b"/"):
         absolute_folder = b'"$PWD"/' + absolute_folder
     before = b""
