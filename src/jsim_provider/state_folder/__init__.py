@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jsim_provider.errors import InvalidError, RefusedError
+from jsim_provider.formats import slurm_commands
 from jsim_provider.state_folder.file_tags import FileTags
 
 # struct flock for the whole file. Locks of an open file description can be tested without being taken.
@@ -57,6 +58,7 @@ class StateFolder:
         self.output = self.path / "output"
         self.sandboxes = self.path / "sandboxes"
         self.uploads = self.path / "uploads"
+        self.slurm_commands = self.path / slurm_commands.FOLDER_NAME
         self.given_config: tuple[Path, bytes] | None = None  # the file that is used in place of `config`, as read
         self.file_tags = FileTags()  # the engine loads them from the store
         self._connection = self.path / "connection.json"
@@ -172,10 +174,10 @@ def _write_address(path: Path, address: Address, **more: object) -> None:
     write_private(path, json.dumps(fields, indent=2).encode())
 
 
-def write_private(path: Path, content: bytes) -> None:
+def write_private(path: Path, content: bytes, mode: int = 0o600) -> None:
     """Replace a file in one step, readable by its owner alone."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())

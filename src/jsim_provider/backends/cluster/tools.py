@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from jsim_provider.config.clusters import ToolsConfig
 from jsim_provider.errors import RefusedError, UnsupportedError
+from jsim_provider.formats.slurm_commands import without_our_commands
 from jsim_provider.host.unix_users import UnixUser, own_name, unix_user
 
 TIMEOUT_SECONDS = 60
@@ -46,9 +47,10 @@ class Tools:
             self._variables[configuration_variable] = configuration
 
     def find(self, name: str) -> str:
-        """A tool's path. Raises UnsupportedError if it is not installed."""
+        """A tool's path, which is never that of our own stand-in. Raises UnsupportedError if it is not installed."""
         if name not in self._found:
-            path = shutil.which(name, path=self._folder)
+            folders = self._folder or os.environ.get("PATH", os.defpath)
+            path = shutil.which(name, path=without_our_commands(folders))
             if path is None:
                 raise UnsupportedError(f"The command {name} is not in {self._folder or 'PATH'} on the server")
             self._found[name] = path
