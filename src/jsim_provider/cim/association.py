@@ -54,6 +54,7 @@ class Association(Provider[Pair]):
         return [far.scan_of(joined)]
 
     def columns(self) -> Mapping[str, Any]:
+        """A reference for each end, and the `values` of its registration."""
         first, second = self.ends
         return {
             self.roles[0]: lambda pair: Reference(first, pair[0]),
@@ -76,10 +77,12 @@ class Association(Provider[Pair]):
         return (Page(self, partial(load, page)) for page in scan(after))
 
     def scans(self, request: Request, required: Required) -> list[Scan]:
+        """The links of each instance at the first end."""
         firsts = rows_of(self.ends[0].scans(request, {}))
         return [scan for first in firsts for scan in self.links(request, 0, first.row)]
 
     def get(self, request: Request, keys: Values) -> Iterable[Pair]:
+        """The links of the instance at the second end, which has the fewer."""
         second: Reference = keys[self.roles[1]]
         if second.provider is not self.ends[1]:
             return ()

@@ -31,6 +31,7 @@ def _added_registrations(config: CimConfig) -> list[Path]:
 
 
 def base_class_names() -> list[str]:
+    """The DMTF classes of which jsim ships short versions."""
     files = sorted((DATA / "mof/base").glob("*.mof"))
     return [name for file in files for name in re.findall(r"^class (\w+)", file.read_text(), re.MULTILINE)]
 
@@ -47,6 +48,7 @@ def _official_base(folder: Path) -> list[Path]:
 
 
 def configured_schema(config: CimConfig) -> Schema:
+    """Every registered class, on the short DMTF classes or on the official ones if the settings name them."""
     registrations = _own_registrations() + _added_registrations(config)
     if config.schema is None:
         return load_schema([DATA / "mof/qualifiers.mof", DATA / "mof/base.mof"], registrations)
@@ -54,6 +56,7 @@ def configured_schema(config: CimConfig) -> Schema:
 
 
 def assemble(services: Services, schema: Schema) -> Broker:
+    """A broker with jsim's own providers, and then those that were added, whose values are checked."""
     broker = Broker(schema)
     register(broker, _own_registrations(), services)
     register(broker, _added_registrations(services.engine.core.config.cim), services, check_values=True)

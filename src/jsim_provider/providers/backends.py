@@ -23,8 +23,17 @@ class _Declaration(NamedTuple):
     is_loaded: bool
 
 
+def _operational_status(backend: _Declaration) -> Any:
+    if backend.is_loaded:
+        return HEALTHY["OperationalStatus"]
+    return [_ERROR]
+
+
 class BackendProvider(EngineProvider[_Declaration]):
+    """JSIM_Backend: one for each backend that is installed, whether or not it can be loaded."""
+
     def rows(self, request: Request) -> Iterable[_Declaration]:
+        """Listing them loads each."""
         return map(self._declaration, self.engine.core.backends.names)
 
     def _declaration(self, name: str) -> _Declaration:
@@ -35,15 +44,17 @@ class BackendProvider(EngineProvider[_Declaration]):
             return _Declaration(name, str(error), [], False)
 
     def columns(self) -> Mapping[str, Any]:
+        """One that can't be loaded has the reason as its description."""
         return {
             "Name": lambda row: row.name,
             "ElementName": lambda row: row.name,
             "Description": lambda row: row.description,
             "Features": lambda row: row.features,
-            "OperationalStatus": lambda row: HEALTHY["OperationalStatus"] if row.is_loaded else [_ERROR],
+            "OperationalStatus": _operational_status,
         }
 
     def methods(self) -> Mapping[str, Method[_Declaration]]:
+        """CheckRoute, by which a server that would forward here looks for a loop."""
         return {"CheckRoute": self._check_route}
 
     async def _check_route(self, request: Request, row: _Declaration, arguments: Values) -> Values:
@@ -52,15 +63,22 @@ class BackendProvider(EngineProvider[_Declaration]):
 
 
 class BackendOfQueueProvider(EngineAssociation):
+    """A backend, then a queue."""
+
     def joins(self, first: _Declaration, second: QueueView) -> bool:
+        """Whether the queue runs its jobs on that backend."""
         return first.name == second.settings.backend
 
 
 class RemoteAccessPointProvider(EngineProvider[str]):
+    """JSIM_RemoteBatchSAP. A row is the name of another server."""
+
     def rows(self, request: Request) -> Iterable[str]:
+        """Those in the settings. None is contacted."""
         return self.engine.core.config.hosts.servers
 
     def columns(self) -> Mapping[str, Any]:
+        """Where the server is, and nothing of the login to it."""
         servers = self.engine.core.config.hosts.servers
         return {
             "SystemCreationClassName": SYSTEM_CLASS,
@@ -78,12 +96,15 @@ class ForwardingProvider(EngineAssociation):
     """The other server, then the queue."""
 
     def joins(self, first: str, second: QueueView) -> bool:
+        """Whether the queue forwards to that server."""
         return second.settings.backend == FORWARD and target_of(second.settings).server == first
 
     def columns(self) -> Mapping[str, Any]:
+        """With the name of the queue there."""
         return {**super().columns(), "RemoteQueueName": lambda pair: target_of(pair[1].settings).queue}
 
     async def create(self, request: Request, values: Values) -> Pair:
+        """Make the queue forward its jobs to the server."""
         server, queue = values.get("Antecedent"), values.get("Dependent")
         if server and server.provider.cim_class.isa("JSIM_BatchSAP"):
             raise RefusedError("Forwarding to this server's own access point would make a loop")
@@ -94,4 +115,5 @@ class ForwardingProvider(EngineAssociation):
         return server.row, self.engine.queues.get(name) or queue.row
 
     async def delete(self, request: Request, row: Pair) -> None:
+        """Make the queue stop forwarding."""
         await self.engine.queues.stop_forwarding(request.caller, row[1].settings.name)

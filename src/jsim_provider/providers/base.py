@@ -51,7 +51,9 @@ SeenBy = Callable[[Caller, Any], Any]
 
 
 def _for_administrators(caller: Caller, row: Any) -> Any:
-    return row if caller.is_administrator else None
+    if caller.is_administrator:
+        return row
+    return None
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Services:
 
     @cached_property
     def outbox(self) -> Outbox:
+        """The one durable queue of outgoing messages, started on first use."""
         outbox = Outbox(self.engine)
         self.cleanup.callback(outbox.stop)
         return outbox
@@ -80,12 +83,16 @@ class Services:
 
 
 class EngineProvider(Provider[Row]):
+    """A provider that has the engine at hand."""
+
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.engine: Engine = context.services.engine
 
 
 class EngineAssociation(Association):
+    """An association that has the engine at hand."""
+
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.engine: Engine = context.services.engine

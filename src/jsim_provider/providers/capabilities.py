@@ -11,6 +11,8 @@ from jsim_provider.providers.base import EngineProvider
 
 
 class CapabilityProvider(EngineProvider[Capability]):
+    """One instance for each means of confining or checkpointing a job."""
+
     @property
     def _runs_processes(self) -> bool:
         return "JobFaultTolerance" in self.engine.core.backends["local"].features
@@ -22,17 +24,20 @@ class CapabilityProvider(EngineProvider[Capability]):
         return cast(LocalBackend, self.engine.core.backends["local"]).planner.capabilities
 
     def rows(self, request: Request) -> Iterable[Capability]:
+        """As last tried. A simulation has none."""
         if not self._runs_processes:
             return []
         return self._capabilities.latest()
 
     def methods(self) -> Mapping[str, Method[Capability]]:
+        """TryAll, which tries each afresh."""
         return {"TryAll": self._try_all}
 
     async def _try_all(self, request: Request, row: Capability | None, arguments: Values) -> None:
         await self._capabilities.try_all()
 
     def columns(self) -> Mapping[str, Any]:
+        """One that is not available says what would make it so."""
         return {
             "Name": lambda row: row.name,
             "ElementName": lambda row: row.name,

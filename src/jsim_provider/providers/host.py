@@ -25,10 +25,14 @@ _LOST_COMMUNICATION = 13  # OperationalStatus
 
 
 class ComputerSystemProvider(Provider[str]):
+    """The computer that runs the server."""
+
     def rows(self, request: Request) -> Iterable[str]:
+        """Just one."""
         return [SYSTEM_NAME]
 
     def columns(self) -> Mapping[str, Any]:
+        """All are fixed when the server starts."""
         return {
             "CreationClassName": SYSTEM_CLASS,
             "Name": SYSTEM_NAME,
@@ -48,8 +52,11 @@ def _distribution() -> str:
 
 
 def ssh_hosts(engine: Engine) -> dict[str, Host]:
+    """By name. Empty if none is configured, or the SSH backend can't be loaded."""
+    if not engine.core.config.hosts.ssh:
+        return {}
     try:
-        return cast(SshBackend, engine.core.backends.require(SSH)).hosts if engine.core.config.hosts.ssh else {}
+        return cast(SshBackend, engine.core.backends.require(SSH)).hosts
     except UnsupportedError:  # its JSIM_Backend says why
         return {}
 
@@ -61,19 +68,31 @@ def serves(engine: Engine, host: Host | None, queue: Queue) -> bool:
     return queue.backend == SSH and host.name in host_names(queue, engine.core.config)
 
 
+def _reachability(host: Host) -> dict[str, Any]:
+    if host.problem:
+        return _UNREACHABLE
+    return _REACHABLE
+
+
+_REACHABLE = {**HEALTHY, "EnabledState": 2}
+_UNREACHABLE = {"OperationalStatus": [_LOST_COMMUNICATION], "Status": "Lost Comm", "EnabledState": 0}
 _REACHABILITY: dict[str, Callable[[Host], Any]] = {
-    "OperationalStatus": lambda host: [_LOST_COMMUNICATION] if host.problem else HEALTHY["OperationalStatus"],
-    "Status": lambda host: "Lost Comm" if host.problem else "OK",
+    "OperationalStatus": lambda host: _reachability(host)["OperationalStatus"],
+    "Status": lambda host: _reachability(host)["Status"],
     "StatusDescriptions": lambda host: [host.problem or "Connected"],
-    "EnabledState": lambda host: 0 if host.problem else 2,
+    "EnabledState": lambda host: _reachability(host)["EnabledState"],
 }
 
 
 class SshHostProvider(EngineProvider[Host]):
+    """JSIM_SSHHost: the computers that jobs are sent to over SSH."""
+
     def rows(self, request: Request) -> Iterable[Host]:
+        """Each configured host, reachable or not."""
         return ssh_hosts(self.engine).values()
 
     def columns(self) -> Mapping[str, Any]:
+        """From what the host last reported; reading them does not contact it."""
         return {
             "CreationClassName": _SSH_HOST_CLASS,
             "Name": attrgetter("name"),
@@ -91,14 +110,40 @@ def _of_facts(read: Callable[[HostFacts], Any]) -> Callable[[Host], Any]:
 
 
 def _kilobytes(fact: str, part: str) -> Callable[[Host], Any]:
-    return _of_facts(lambda facts: (amount := getattr(facts, fact)) and int(getattr(amount, part)) // 1024)
+    def read(facts: HostFacts) -> int | None:
+        amount = getattr(facts, fact)
+        if amount is None:
+            return None
+        return int(getattr(amount, part)) // 1024
+
+    return _of_facts(read)
+
+
+def _system_label(host: Host) -> str:
+    if host.facts:
+        return f"{host.facts.operating_system} on {host.name}"
+    return host.name
+
+
+def _os_type(host: Host) -> int:
+    if host.facts and host.facts.operating_system == "Linux":
+        return _LINUX
+    return _UNKNOWN
+
+
+def _boot_time(host: Host) -> float | None:
+    if host.facts and host.facts.uptime_seconds:
+        return host.facts_at - host.facts.uptime_seconds
+    return None
 
 
 def _either(here: Any, there: Callable[[Host], Any] | None) -> Callable[[Host | None], Any]:
     def read(host: Host | None) -> Any:
-        if host is None:
-            return here() if callable(here) else here
-        return there and there(host)
+        if host is not None:
+            return there and there(host)
+        if callable(here):
+            return here()
+        return here
 
     return read
 
@@ -107,9 +152,11 @@ class OperatingSystemProvider(EngineProvider[Host | None]):
     """This host's, which is None, and each SSH host's."""
 
     def rows(self, request: Request) -> Iterable[Host | None]:
+        """This host's first."""
         return [None, *ssh_hosts(self.engine).values()]
 
     def columns(self) -> Mapping[str, Any]:
+        """A property that only one kind of host has is NULL for the other."""
         here, there = self._here(), self._there()
         shared = {name: _either(here.get(name), there.get(name)) for name in here | there}
         return {"CreationClassName": self.cim_class.name, **shared}
@@ -144,11 +191,11 @@ class OperatingSystemProvider(EngineProvider[Host | None]):
             "CSCreationClassName": lambda _: _SSH_HOST_CLASS,
             "CSName": attrgetter("name"),
             "Name": attrgetter("name"),  # a key, so it can't wait for the host to answer
-            "ElementName": lambda host: f"{host.facts.operating_system} on {host.name}" if host.facts else host.name,
-            "OSType": lambda host: _LINUX if host.facts and host.facts.operating_system == "Linux" else _UNKNOWN,
+            "ElementName": _system_label,
+            "OSType": _os_type,
             "Version": _of_facts(attrgetter("operating_system_version")),
             **_REACHABILITY,
-            "LastBootUpTime": lambda host: host.facts and (up := host.facts.uptime_seconds) and host.facts_at - up,
+            "LastBootUpTime": _boot_time,
             "TotalVisibleMemorySize": _kilobytes("physical_memory", "total"),
             "FreePhysicalMemory": _kilobytes("physical_memory", "free"),
             "TotalVirtualMemorySize": _kilobytes("virtual_memory", "total"),
@@ -160,9 +207,15 @@ class SystemOfOsProvider(Association):
     """An operating system, then this computer or an SSH host."""
 
     def joins(self, first: Host | None, second: Host | str) -> bool:
-        return first is second if isinstance(second, Host) else first is None
+        """Whether that computer runs the operating system."""
+        if isinstance(second, Host):
+            return first is second
+        return first is None
 
 
 class ServicingQueueProvider(EngineAssociation):
+    """An operating system, then a queue."""
+
     def joins(self, first: Host | None, second: QueueView) -> bool:
+        """Whether the queue's jobs may run there."""
         return serves(self.engine, first, second.settings)

@@ -15,22 +15,41 @@ from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM
 
 _MANAGER_CLASS, _MANAGER_NAME = "CIM_ObjectManager", "jsim"
 _RUNNING = {"EnabledState": 2, **HEALTHY}
+_FUNCTIONAL_GROUPS = (
+    "Basic Read",
+    "Basic Write",
+    "Schema Manipulation",
+    "Instance Manipulation",
+    "Association Traversal",
+    "Query Execution",
+    "Qualifier Declaration",
+    "Indications",
+    "Pulled Read",
+    "Pulled Read Count",
+    "Pulled Query Execution",
+)
 
 
 def code_of(provider: Provider[Any], lower_name: str, word: str) -> int | None:
     """What stands for the word in a property's value map."""
     member = provider.cim_class.properties[lower_name]
     codes = dict(zip(member.qualifier("values"), member.qualifier("valuemap"), strict=True))
-    return int(codes[word]) if word in codes else None
+    if word not in codes:
+        return None
+    return int(codes[word])
 
 
 class ObjectManagerProvider(Provider[str]):
+    """CIM_ObjectManager: the server itself."""
+
     writable = frozenset({"GatherStatisticalData"})
 
     def rows(self, request: Request) -> Iterable[str]:
+        """Just one."""
         return [_MANAGER_NAME]
 
     def columns(self) -> Mapping[str, Any]:
+        """Clients read the version out of the description."""
         return {
             **ON_THIS_SYSTEM,
             "CreationClassName": _MANAGER_CLASS,
@@ -43,6 +62,7 @@ class ObjectManagerProvider(Provider[str]):
         }
 
     async def modify(self, request: Request, row: str, changes: Values) -> None:
+        """Turn the gathering of statistics on or off, until the server stops."""
         request.caller.require_administrator("turn statistics on or off")
         if changes["GatherStatisticalData"] is None:
             raise InvalidError("GatherStatisticalData can't be NULL")
@@ -50,10 +70,14 @@ class ObjectManagerProvider(Provider[str]):
 
 
 class NamespaceProvider(Provider[str]):
+    """CIM_Namespace. A row is a namespace's name."""
+
     def rows(self, request: Request) -> Iterable[str]:
+        """The built-in ones, and those that clients made."""
         return broker_of(self.context).namespaces.values()
 
     def columns(self) -> Mapping[str, Any]:
+        """Only the name differs between them."""
         return {
             **ON_THIS_SYSTEM,
             "ObjectManagerCreationClassName": _MANAGER_CLASS,
@@ -66,6 +90,7 @@ class NamespaceProvider(Provider[str]):
         }
 
     async def create(self, request: Request, values: Values) -> str:
+        """Make an empty namespace. Any property beside Name must have the value that it would get anyway."""
         refuse_unused(self.cim_class.name, values, self.own_columns)
         if "Name" not in values:
             raise InvalidError("A new namespace needs a Name")
@@ -77,24 +102,26 @@ class NamespaceProvider(Provider[str]):
         return name
 
     async def delete(self, request: Request, row: str) -> None:
+        """Remove a namespace that a client made, if it is empty."""
         await broker_of(self.context).editor.delete_namespace(request, row)
 
 
 class CommunicationMechanismProvider(Provider[str]):
+    """What the server offers of CIM-XML."""
+
     def rows(self, request: Request) -> Iterable[str]:
+        """Just one."""
         return ["cim-xml"]
 
     def _functional_groups(self) -> list[str]:
         broker = broker_of(self.context)
-        has_indications = broker.serving(self.namespace, broker.schema.require("CIM_IndicationSubscription"))
-        return [
-            *("Basic Read", "Basic Write", "Schema Manipulation", "Instance Manipulation"),
-            *("Association Traversal", "Query Execution", "Qualifier Declaration"),
-            *(["Indications"] if has_indications else []),
-            *("Pulled Read", "Pulled Read Count", "Pulled Query Execution"),
-        ]
+        groups = list(_FUNCTIONAL_GROUPS)
+        if not broker.serving(self.namespace, broker.schema.require("CIM_IndicationSubscription")):
+            groups.remove("Indications")
+        return groups
 
     def columns(self) -> Mapping[str, Any]:
+        """Codes are looked up in the class's value maps."""
         return {
             **ON_THIS_SYSTEM,
             "CreationClassName": self.cim_class.name,
@@ -124,16 +151,18 @@ class StatisticsProvider(Provider[str]):
     """A row is the name of an operation that has been asked for."""
 
     def rows(self, request: Request) -> Iterable[str]:
+        """Only those that were asked for while statistics were gathered."""
         return list(broker_of(self.context).statistics.operations)
 
     def columns(self) -> Mapping[str, Any]:
+        """Parsing counts as the object manager's time, and all the rest as the provider's."""
         statistics = broker_of(self.context).statistics
         totals, other = statistics.operations, code_of(self, "operationtype", "Other")
         return {
             "InstanceID": "jsim:{}".format,
             "ElementName": str,
             "OperationType": lambda name: code_of(self, "operationtype", name) or other,
-            "OtherOperationType": lambda name: None if code_of(self, "operationtype", name) else name,
+            "OtherOperationType": self._other_type,
             "NumberOfOperations": lambda name: totals[name].count,
             "CimomElapsedTime": lambda name: timedelta(seconds=totals[name].parsing_seconds),
             "ProviderElapsedTime": lambda name: timedelta(seconds=totals[name].answering_seconds),
@@ -142,3 +171,8 @@ class StatisticsProvider(Provider[str]):
             "StartStatisticTime": statistics.since,
             "StatisticTime": lambda _: time.time(),
         }
+
+    def _other_type(self, name: str) -> str | None:
+        if code_of(self, "operationtype", name):
+            return None
+        return name

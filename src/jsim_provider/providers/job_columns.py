@@ -12,6 +12,7 @@ from jsim_provider.batch import notation
 from jsim_provider.batch.causes import EndingRecord
 from jsim_provider.batch.job import FINISHED, Job, State, array_name
 from jsim_provider.batch.reasons import ending_of
+from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.states import Cancelled
 from jsim_provider.engine.access import Withheld
 from jsim_provider.engine.engine import Engine
@@ -26,6 +27,8 @@ from jsim_provider.providers.terms import TERMS, Term, unchanged
 
 
 class Shown(NamedTuple):
+    """A state as the properties State, BatchJobStatus, JobState and OperationalStatus have it."""
+
     state: str
     batch_job_status: int
     job_state: int
@@ -97,18 +100,43 @@ def _time_completed(job: Job) -> float | None:
     """When its last process ended, which may be long before a stopped server heard of it."""
     if job.state not in FINISHED:
         return None
-    ran_to_the_end = job.outcomes and job.cause == job.outcomes[-1].cause
-    return job.outcomes[-1].finished_at if ran_to_the_end else job.changed_at
+    if job.outcomes and job.cause == job.outcomes[-1].cause:  # it ended with its last attempt
+        return job.outcomes[-1].finished_at
+    return job.changed_at
+
+
+def _start_time(job: Job) -> float | None:
+    if job.running_since:
+        return job.running_since
+    if job.outcomes:
+        return job.outcomes[-1].started_at
+    return None
+
+
+def _array_id(job: Job) -> str | None:
+    if job.submission.spec.array:
+        return array_name(job.submission.id)
+    return None
+
+
+def _cpus_in_words(spec: JobSpec) -> str:
+    if spec.exclusive:
+        return "the whole host"
+    if spec.cpus == 1:
+        return "1 CPU"
+    return f"{spec.cpus} CPUs"
 
 
 def _scheduling_information(job: Job) -> str:
     spec = job.spec
-    parts = ["the whole host" if spec.exclusive else "1 CPU" if spec.cpus == 1 else f"{spec.cpus} CPUs"]
+    parts = [_cpus_in_words(spec)]
     if spec.resources:
         parts += map(notation.format_resource, spec.resources)
     if spec.after:
-        more = " and more" * (len(spec.after) > _MAX_DEPENDENCIES_SHOWN)
-        parts.append(f"after {', '.join(map(notation.format_dependency, spec.after[:_MAX_DEPENDENCIES_SHOWN]))}{more}")
+        awaited = ", ".join(map(notation.format_dependency, spec.after[:_MAX_DEPENDENCIES_SHOWN]))
+        if len(spec.after) > _MAX_DEPENDENCIES_SHOWN:
+            awaited += " and more"
+        parts.append(f"after {awaited}")
     if spec.windows:
         parts.append(f"only {' or '.join(map(notation.format_window, spec.windows))} {spec.time_zone or 'server time'}")
     if spec.array:
@@ -122,7 +150,9 @@ def _name(job: Job) -> str:
     spec = job.spec
     if spec.executable or spec.name:
         return job.name
-    return (spec.application.name if spec.application else "job") + job.name
+    if spec.application:
+        return spec.application.name + job.name
+    return "job" + job.name
 
 
 def _option_column(term: Term) -> Callable[[Job], Any]:
@@ -142,8 +172,10 @@ def _option_column(term: Term) -> Callable[[Job], Any]:
 
 
 def _execution_host(host_names: HostNames, job: Job) -> str | None:
+    if job.where:
+        return job.where.host
     if job.started_at is not None:
-        return job.where.host if job.where else host_names.at(job.started_at)
+        return host_names.at(job.started_at)
     if not job.outcomes:
         return None
     outcome = job.outcomes[-1]
@@ -176,11 +208,16 @@ def _ending_record(job: Job) -> str | None:
 
 
 def _of_result(field: str) -> Callable[[Job], Any]:
-    read = attrgetter(field)
-    return lambda job: read(job.outcomes[-1]) if job.outcomes and job.state in FINISHED else None
+    def read(job: Job) -> Any:
+        if job.outcomes and job.state in FINISHED:
+            return getattr(job.outcomes[-1], field)
+        return None
+
+    return read
 
 
 def job_columns(engine: Engine) -> Mapping[str, Any]:
+    """Each property of JSIM_BatchJob: a constant, or a function of the job as the caller may see it."""
     jobs, clock, host_names = engine.jobs, engine.core.clock, engine.host_names
     return {
         **ON_THIS_SYSTEM,
@@ -207,7 +244,7 @@ def job_columns(engine: Engine) -> Mapping[str, Any]:
         "EndingRecord": _ending_record,
         "SchedulingInformation": _scheduling_information,
         "TimeSubmitted": attrgetter("submission.submitted_at"),
-        "StartTime": lambda job: job.running_since or (job.outcomes[-1].started_at if job.outcomes else None),
+        "StartTime": _start_time,
         "TimeCompleted": _time_completed,
         "ElapsedTime": partial(_elapsed, clock),
         "CPUTimeUsed": lambda job: min(jobs.usage(job).cpu_milliseconds, UINT32_MAX),
@@ -220,6 +257,6 @@ def job_columns(engine: Engine) -> Mapping[str, Any]:
         "StderrFile": lambda job: output_files(engine.core, job)[1],
         "Leftovers": _leftovers,
         "Attempts": attrgetter("attempt"),
-        "ArrayID": lambda job: array_name(job.submission.id) if job.submission.spec.array else None,
+        "ArrayID": _array_id,
         "ArrayIndex": attrgetter("array_index"),
     }

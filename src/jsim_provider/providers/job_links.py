@@ -20,22 +20,29 @@ class JobAssociation(EngineAssociation):
     """Some element, then its jobs."""
 
     def jobs_of(self, first: Any) -> list[Selection]:
+        """Filters that together find the element's jobs, and none twice."""
         raise NotImplementedError
 
     def partners(self, request: Request, side: int, row: Any) -> list[Scan]:
+        """An element's jobs through the indexes; a job's elements by asking `joins` of each."""
         if side == 1:
             return super().partners(request, side, row)
         return [cast(JobProvider, self.ends[1]).selected(request, selection) for selection in self.jobs_of(row)]
 
 
 class OwningQueueProvider(JobAssociation):
+    """A queue, then a job that it holds."""
+
     def columns(self) -> Mapping[str, Any]:
+        """With the job's place in the queue."""
         return {**super().columns(), "QueuePosition": lambda pair: self.engine.jobs.position(pair[1])}
 
     def jobs_of(self, first: Any) -> list[Selection]:
+        """Finished ones too."""
         return [Selection(queues=frozenset({first.settings.name}))]
 
     def partners(self, request: Request, side: int, row: Any) -> list[Scan]:
+        """A job names its queue, so the queues need no search."""
         if side == 0:
             return super().partners(request, side, row)
         return [self.ends[0].scan_of(lambda: self.ends[0].get(request, {"Name": row.queue}))]
@@ -45,12 +52,14 @@ class ServicingJobProvider(JobAssociation):
     """An operating system (None is this host's), then a job that has processes there."""
 
     def jobs_of(self, first: Host | None) -> list[Selection]:
+        """Only started jobs, which are all in memory."""
         system = self.engine.core.system
         run_queues = [each for each in system.job_table.run_queues.values() if serves(self.engine, first, each.queue)]
         started = (system.jobs[key & ID_MASK] for each in run_queues for key in (*each.running, *each.paused))
         return [Selection(ids=frozenset(job.id for job in started if self.joins(first, job)))]
 
     def joins(self, first: Host | None, second: Job) -> bool:
+        """A job that was handed to an SSH host counts once it runs there."""
         queue, where = self.engine.queues.get(second.queue), second.where
         if not (queue and second.state in STARTED and serves(self.engine, first, queue.settings)):
             return False
@@ -59,24 +68,34 @@ class ServicingJobProvider(JobAssociation):
 
 def _dependency_on(antecedent: Job, dependent: Job) -> Dependency | None:
     for each in dependent.spec.after:
-        if each.target == (antecedent.submission.id if each.whole_array else antecedent.id):
+        awaited = antecedent.id
+        if each.whole_array:
+            awaited = antecedent.submission.id
+        if each.target == awaited:
             return each
     return None
+
+
+def _condition(pair: Pair) -> str | None:
+    dependency = _dependency_on(*pair)
+    if dependency is None:
+        return None
+    return dependency.condition
 
 
 class JobDependencyProvider(JobAssociation):
     """A job, then one that follows it. Following an array is following each of its jobs."""
 
     def columns(self) -> Mapping[str, Any]:
-        return {
-            **super().columns(),
-            "Condition": lambda pair: (found := _dependency_on(*pair)) and found.condition,
-        }
+        """With how the first must end for the second to start."""
+        return {**super().columns(), "Condition": _condition}
 
     def jobs_of(self, first: Job) -> list[Selection]:
+        """Those that follow the job or its array."""
         return [Selection(ids=ids) for ids in self.engine.jobs.dependents(first)]
 
     def partners(self, request: Request, side: int, row: Job) -> list[Scan]:
+        """The jobs that follow this one, or those that it follows."""
         if side == 0:
             return super().partners(request, side, row)
         return [cast(JobProvider, self.ends[0]).selected(request, Selection(ids=ids)) for ids in self._awaited(row)]
@@ -85,16 +104,25 @@ class JobDependencyProvider(JobAssociation):
         """In order, without overlaps."""
         spans: list[range] = []
         for target, is_single in sorted({(each.target, not each.whole_array) for each in job.spec.after}):
-            array = None if is_single else self.engine.jobs.array(target)
-            if (is_single or array) and not (spans and target in spans[-1]):
-                spans.append(array.job_ids if array else range(target, target + 1))
+            if spans and target in spans[-1]:
+                continue
+            if is_single:
+                spans.append(range(target, target + 1))
+                continue
+            array = self.engine.jobs.array(target)
+            if array:
+                spans.append(array.job_ids)
         return spans
 
     def get(self, request: Request, keys: Values) -> Iterable[Pair]:
+        """The pair, if the second follows the first."""
         pair = tuple(keys[role].row for role in self.roles)
-        return [pair] if all(isinstance(each, Job) for each in pair) and _dependency_on(*pair) else []
+        if all(isinstance(each, Job) for each in pair) and _dependency_on(*pair):
+            return [pair]
+        return []
 
     def scans(self, request: Request, required: Required) -> list[Scan]:
+        """Every pair, in order of the job that follows."""
         return [partial(self._all_pages, request)]
 
     def _all_pages(self, request: Request, after: tuple[int, int] | None) -> Iterator[Page]:
@@ -102,9 +130,13 @@ class JobDependencyProvider(JobAssociation):
             return {(dependent.id, number): (job, dependent) for number, job in page.load().items()}
 
         start, last_antecedent = after or (1, None)
-        while (number := self.engine.jobs.next_dependent(start)) is not None:
-            if dependent := self.engine.jobs.get(request.caller, number):
+        number = self.engine.jobs.next_dependent(start)
+        while number is not None:
+            if number != start:
+                last_antecedent = None
+            dependent = self.engine.jobs.get(request.caller, number)
+            if dependent:
                 for scan in self.partners(request, 1, dependent):
-                    for page in scan(last_antecedent if number == start else None):
+                    for page in scan(last_antecedent):
                         yield Page(self, partial(load, dependent, page))
-            start, last_antecedent = number + 1, None
+            number = self.engine.jobs.next_dependent(number + 1)

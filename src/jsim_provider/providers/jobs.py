@@ -10,7 +10,7 @@ from jsim_provider.batch.notation import Target
 from jsim_provider.cim.provider import Method, Page, Reference, Request, Required, Scan, Values
 from jsim_provider.cim.writing import refuse_unused
 from jsim_provider.engine.checkpoints import checksum_before
-from jsim_provider.engine.directory import EVERY_JOB, Selection
+from jsim_provider.engine.directory import Selection
 from jsim_provider.engine.output import MAX_READ_BYTES
 from jsim_provider.errors import InvalidError, NotFoundError
 from jsim_provider.providers.base import EngineProvider
@@ -24,21 +24,35 @@ _START, _SUSPEND, _TERMINATE, _KILL = 2, 3, 4, 5
 
 
 def wait_seconds(arguments: Values) -> float:
+    """How long a method may wait, from its Timeout in milliseconds."""
     milliseconds: int = arguments.get("Timeout", 0)
     return min(milliseconds / 1000, MAX_WAIT_SECONDS)
 
 
 def job_number(text: str) -> int | None:
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 15 else None
+    """None if the text can't be a job's ID."""
+    if text.isascii() and text.isdigit() and len(text) < 15:
+        return int(text)
+    return None
+
+
+def _possible_names(required: Required, key: str) -> frozenset[str] | None:
+    if key not in required:
+        return None
+    return frozenset(name for name in required[key] if name.isprintable())
 
 
 class JobProvider(EngineProvider[Job]):
+    """JSIM_BatchJob. A row is a Job as the caller may see it."""
+
     writable = frozenset({"Priority"})
 
     def columns(self) -> Mapping[str, Any]:
+        """SOAP shows a job through the same functions."""
         return job_columns(self.engine)
 
     def methods(self) -> Mapping[str, Method[Job]]:
+        """What can be done to one job. The service's ControlJobs acts on many."""
         return {
             "RequestStateChange": self._request_state_change,
             "KillJob": self._kill,
@@ -47,9 +61,11 @@ class JobProvider(EngineProvider[Job]):
         }
 
     def scans(self, request: Request, required: Required) -> list[Scan]:
-        return [self.selected(request, self._selection(required) if required else EVERY_JOB)]
+        """What a query requires of queue, owner, state, ID, array or name is looked up in an index."""
+        return [self.selected(request, self._selection(required))]
 
     def selected(self, request: Request, selection: Selection) -> Scan:
+        """A scan of just these jobs, in order of ID."""
         return partial(self._pages, request, selection)
 
     def _pages(self, request: Request, selection: Selection, after: int | None) -> Iterator[Page]:
@@ -58,36 +74,45 @@ class JobProvider(EngineProvider[Job]):
 
     def _selection(self, required: Required) -> Selection:
         """The part of a query that the indexes can answer."""
-        queues, owners = (
-            frozenset(name for name in required[key] if name.isprintable()) if key in required else None
-            for key in ("queuename", "owner")
-        )
+        queues = _possible_names(required, "queuename")
+        owners = _possible_names(required, "owner")
         states = None
         for key, field in (("batchjobstatus", "batch_job_status"), ("state", "state")):
             if key in required:
                 states = frozenset(state for state in State if getattr(SHOWN[state], field) in required[key])
-        ids: frozenset[int] | range | None = None
-        if "jobid" in required:
-            ids = frozenset(filter(None, map(job_number, required["jobid"])))
-        elif len(required.get("arrayid", ())) == 1:
-            (name,) = required["arrayid"]
-            array = self.engine.jobs.array(job_number(name[1:]) or 0)
-            ids = array.job_ids if array else range(0)
-        elif names := required.get("name") or required.get("elementname"):
-            ids = self.engine.listing.perhaps_named(names)
+        ids = self._possible_ids(required)
         return Selection(queues, owners, states, ids)
 
+    def _possible_ids(self, required: Required) -> frozenset[int] | range | None:
+        if "jobid" in required:
+            return frozenset(filter(None, map(job_number, required["jobid"])))
+        if len(required.get("arrayid", ())) == 1:
+            (name,) = required["arrayid"]
+            array = self.engine.jobs.array(job_number(name[1:]) or 0)
+            if array is None:
+                return range(0)
+            return array.job_ids
+        names = required.get("name") or required.get("elementname")
+        if names:
+            return self.engine.listing.perhaps_named(names)
+        return None
+
     def get(self, request: Request, keys: Values) -> Iterable[Job]:
+        """By JobID alone. The broker checks the other keys."""
         return filter(None, [self.engine.jobs.get(request.caller, job_number(keys["JobID"]) or 0)])
 
     def watch(self, row: Job) -> Callable[[], bool] | None:
         return self.engine.jobs.watch(row.id)
 
     def reference(self, request: Request, job_id: int) -> Reference | None:
+        """None if there is no such job."""
         job = self.engine.jobs.get(request.caller, job_id)
-        return Reference(self, job) if job else None
+        if job is None:
+            return None
+        return Reference(self, job)
 
     async def create(self, request: Request, values: Values) -> Job:
+        """Submit a job, or an array, of which it gives the first."""
         if "ElementName" in values:
             values.setdefault("Name", values.pop("ElementName"))
         refuse_unused(JOB_CLASS, values, TERMS)
@@ -95,11 +120,13 @@ class JobProvider(EngineProvider[Job]):
         return self.engine.jobs.require(ids[0])
 
     async def modify(self, request: Request, row: Job, changes: Values) -> None:
+        """Change its priority."""
         if changes["Priority"] is None:
             raise InvalidError("A job's Priority can't be NULL")
         await self.engine.control.reprioritize(request.caller, Target(row.id), changes["Priority"])
 
     async def delete(self, request: Request, row: Job) -> None:
+        """Remove the job and its files."""
         await self.engine.control.delete(request.caller, Target(row.id))
 
     async def _request_state_change(self, request: Request, row: Job, arguments: Values) -> None:
@@ -128,9 +155,10 @@ class JobProvider(EngineProvider[Job]):
         return {"Job": self.reference(request, row.id)}
 
     async def read_output(self, request: Request, row: Job | None, arguments: Values) -> Values:
+        """ReadOutput, here and on the service, which passes None for a job that it did not find."""
         if row is None:
             raise NotFoundError(f"There is no job {arguments['JobID'][:80]}")
-        offset, is_binary = arguments.get("Offset", 0), arguments.get("Base64", False)
+        offset = arguments.get("Offset", 0)
         stream = arguments.get("Stream", "stdout")
         chunk = await self.engine.output.read(
             request.caller,
@@ -141,8 +169,11 @@ class JobProvider(EngineProvider[Job]):
             arguments.get("MaxBytes", MAX_READ_BYTES),
             wait_seconds(arguments),
         )
+        data = chunk.data
+        if arguments.get("Base64"):
+            data = base64.b64encode(data)
         return {
-            "Data": base64.b64encode(chunk.data).decode() if is_binary else chunk.data.decode(errors="surrogateescape"),
+            "Data": data.decode(errors="surrogateescape"),
             "NextOffset": offset + len(chunk.data),
             "Attempt": chunk.attempt,
             "EndOfOutput": chunk.at_end,

@@ -54,11 +54,24 @@ def _settings(values: Values) -> dict[str, Any]:
     """NULL gives a setting its default."""
     settings = {}
     for name, value in values.items():
-        if field := _SETTINGS.get(name):
-            if isinstance(value, str | list):
-                value = readable(value) if isinstance(value, str) else tuple(map(readable, value))
-            settings[field] = getattr(_DEFAULTS, field) if value is None else value
+        field = _SETTINGS.get(name)
+        if field is None:
+            continue
+        if value is None:
+            settings[field] = getattr(_DEFAULTS, field)
+        elif isinstance(value, str):
+            settings[field] = readable(value)
+        elif isinstance(value, list):
+            settings[field] = tuple(map(readable, value))
+        else:
+            settings[field] = value
     return settings
+
+
+def _queue_status(queue: QueueView) -> int:
+    if queue.is_full:
+        return _QUEUE_FULL
+    return _NO_ADDITIONAL_STATUS
 
 
 def _health(queue: QueueView) -> dict[str, Any]:
@@ -92,9 +105,12 @@ def _status_info(queue: QueueView) -> str:
 
 
 class QueueProvider(EngineProvider[QueueView]):
+    """JSIM_BatchQueue: a queue's settings, with the counts of its jobs."""
+
     writable = frozenset(_SETTINGS)
 
     def columns(self) -> Mapping[str, Any]:
+        """A queue without a label shows its name as one."""
         return {
             **ON_THIS_SYSTEM,
             "CreationClassName": QUEUE_CLASS,
@@ -108,7 +124,7 @@ class QueueProvider(EngineProvider[QueueView]):
             "OperatingStatus": _operating_status,
             "InstanceID": lambda queue: f"jsim:Queue:{queue.settings.name}",
             "EnabledState": lambda queue: _ENABLED_STATES[queue.settings.enabled, queue.settings.is_open],
-            "QueueStatus": lambda queue: _QUEUE_FULL if queue.is_full else _NO_ADDITIONAL_STATUS,
+            "QueueStatus": _queue_status,
             "QueueStatusInfo": _status_info,
             "NumberOnQueue": lambda queue: queue.running + queue.waiting,
             "RunningJobs": attrgetter("running"),
@@ -116,15 +132,19 @@ class QueueProvider(EngineProvider[QueueView]):
         }
 
     def methods(self) -> Mapping[str, Method[QueueView]]:
+        """RequestStateChange, which sets whether it accepts jobs and whether it starts them."""
         return {"RequestStateChange": self._request_state_change}
 
     def rows(self, request: Request) -> Iterable[QueueView]:
+        """Every caller sees them all."""
         return self.engine.queues.all()
 
     def get(self, request: Request, keys: Values) -> Iterable[QueueView]:
+        """By name, without listing the others."""
         return filter(None, [self.engine.queues.get(keys["Name"])])
 
     async def create(self, request: Request, values: Values) -> QueueView:
+        """Only Name is needed."""
         # Gauges are passed over, so that another queue's instance can serve as a template.
         refuse_unused(QUEUE_CLASS, values, self.own_columns)
         if "Name" not in values:
@@ -135,9 +155,11 @@ class QueueProvider(EngineProvider[QueueView]):
         raise NotFoundError("The queue was deleted as soon as it was created")
 
     async def modify(self, request: Request, row: QueueView, changes: Values) -> None:
+        """NULL gives a setting its default."""
         await self.engine.queues.modify(request.caller, row.settings.name, _settings(changes))
 
     async def delete(self, request: Request, row: QueueView) -> None:
+        """The engine refuses while the queue has jobs."""
         await self.engine.queues.delete(request.caller, row.settings.name)
 
     async def _request_state_change(self, request: Request, row: QueueView, arguments: Values) -> None:
@@ -154,11 +176,13 @@ class QueueForServiceProvider(EngineAssociation):
     writable = frozenset({"QueueAcceptingFromService"})
 
     def columns(self) -> Mapping[str, Any]:
+        """With whether the queue takes jobs from the service."""
         return {
             **super().columns(),
             "QueueAcceptingFromService": lambda pair: pair[1].settings.accepting_from_service,
         }
 
     async def modify(self, request: Request, row: Pair, changes: Values) -> None:
+        """Open or close the queue to the service. NULL opens it."""
         accepting = changes["QueueAcceptingFromService"] is not False
         await self.engine.queues.modify(request.caller, row[1].settings.name, {"accepting_from_service": accepting})

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.batch.schedule import Calendar, Cron, Interval, Schedule
+from jsim_provider.batch.spec import JobSpec
 from jsim_provider.cim.association import Pair
 from jsim_provider.cim.provider import Request, Values
 from jsim_provider.cim.writing import refuse_unused
@@ -40,7 +41,46 @@ _SWITCHES = {"Paused": "paused", "AllowOverlap": "allow_overlap", "CatchUp": "ca
 
 
 def _of_schedule(kind: type, read: Callable[[Any], Any]) -> Callable[[Recurrence], Any]:
-    return lambda recurrence: read(recurrence.schedule) if isinstance(recurrence.schedule, kind) else None
+    def column(recurrence: Recurrence) -> Any:
+        if isinstance(recurrence.schedule, kind):
+            return read(recurrence.schedule)
+        return None
+
+    return column
+
+
+def _local_or_utc(recurrence: Recurrence) -> int:
+    if recurrence.time_zone == "UTC":
+        return _UTC
+    return _LOCAL
+
+
+def _is_current(pair: Pair) -> int:
+    if pair[0].paused:
+        return _IS_NOT_CURRENT
+    return _IS_CURRENT
+
+
+def _time_zone(values: Values, server_zone: str) -> str:
+    named: str | None = values.get("TimeZone")
+    if values.get("LocalOrUtcTime") != _UTC:
+        return named or server_zone
+    if named not in (None, "UTC"):
+        raise InvalidError("LocalOrUtcTime says UTC, and TimeZone names another zone")
+    return "UTC"
+
+
+def _spec(job_terms: Values, current: Recurrence | None) -> JobSpec:
+    base = None
+    if current:
+        base = current.spec
+    if "Environment" in job_terms and not job_terms["Environment"]:
+        job_terms.setdefault("InheritedEnvironment", None)
+    if job_terms.get("Environment") and base:
+        # It can't be read back, so setting it adds to it. An empty one clears it.
+        entries = [*map(to_text, base.environment), *job_terms["Environment"]]
+        job_terms["Environment"] = list({entry.partition("=")[0]: entry for entry in entries}.values())
+    return spec_from(job_terms, base)
 
 
 def _schedule(values: Values, now: float) -> Schedule:
@@ -57,6 +97,8 @@ def _schedule(values: Values, now: float) -> Schedule:
 
 
 class RecurringJobProvider(EngineProvider[Recurrence]):
+    """A schedule, and the job that it submits at each of its times."""
+
     writable = frozenset(
         {
             "ElementName",
@@ -71,6 +113,8 @@ class RecurringJobProvider(EngineProvider[Recurrence]):
     )
 
     def columns(self) -> Mapping[str, Any]:
+        """The properties of the other kinds of schedule are NULL."""
+
         def of_spec(name: str) -> Callable[[Recurrence], Any]:
             return lambda recurrence: TERMS[name].read(recurrence.spec)
 
@@ -86,7 +130,7 @@ class RecurringJobProvider(EngineProvider[Recurrence]):
             **{name: _of_schedule(Calendar, attrgetter(field)) for name, field in _RUN.items()},
             "RunStartInterval": _of_schedule(Calendar, lambda schedule: timedelta(seconds=schedule.seconds)),
             "TimeZone": attrgetter("time_zone"),
-            "LocalOrUtcTime": lambda recurrence: _UTC if recurrence.time_zone == "UTC" else _LOCAL,
+            "LocalOrUtcTime": _local_or_utc,
             "UntilTime": attrgetter("until"),
             "JobRunTimes": lambda recurrence: recurrence.max_runs or 0,
             **{name: attrgetter(field) for name, field in _SWITCHES.items()},
@@ -97,21 +141,26 @@ class RecurringJobProvider(EngineProvider[Recurrence]):
         }
 
     def rows(self, request: Request) -> Iterable[Recurrence]:
+        """As the caller may see them."""
         return self.engine.recurring.all(request.caller)
 
     def get(self, request: Request, keys: Values) -> Iterable[Recurrence]:
+        """By the number in the InstanceID."""
         number = job_number(keys["InstanceID"].removeprefix(_ID_PREFIX))
         return filter(None, [self.engine.recurring.get(request.caller, number)])
 
     async def create(self, request: Request, values: Values) -> Recurrence:
+        """It needs one schedule. The job may come now, or later through CIM_BatchSchedulingData."""
         # The server gives the InstanceID. Clients that insist on sending a key name the job with it.
-        if suggested := values.pop("InstanceID", None):
+        suggested = values.pop("InstanceID", None)
+        if suggested:
             values.setdefault("ElementName", suggested)
         refuse_unused(self.cim_class.name, values, self.writable)
         settings = await self._with_script(request, self._settings(values, None), values)
         return await self.engine.recurring.create(request.caller, settings)
 
     async def modify(self, request: Request, row: Recurrence, changes: Values) -> None:
+        """A new Executable drops what the old one's #SBATCH lines set, and reads its own."""
         if row.spec and ("Executable" in changes or changes.get("ReadScript")):
             row = replace(row, spec=without_script(row.spec))
             settings = {"spec": row.spec} | self._settings(changes, row)
@@ -131,33 +180,29 @@ class RecurringJobProvider(EngineProvider[Recurrence]):
         return settings | {"spec": described.spec}
 
     async def delete(self, request: Request, row: Recurrence) -> None:
+        """The jobs that it made stay."""
         await self.engine.recurring.delete(request.caller, row.id)
 
     def _settings(self, values: Values, current: Recurrence | None) -> dict[str, Any]:
         settings: dict[str, Any] = {}
-        server_zone = self.engine.core.system.zone.key
         for name, value in values.items():
-            if name in _SWITCHES:
-                settings[_SWITCHES[name]] = name == "CatchUp" if value is None else value
+            if name in _SWITCHES and value is None:
+                settings[_SWITCHES[name]] = name == "CatchUp"  # the only one that is on by default
+            elif name in _SWITCHES:
+                settings[_SWITCHES[name]] = value
             elif name == "ElementName":
                 settings["name"] = readable(value or "")
+            elif name == "UntilTime" and value is None:
+                settings["until"] = None
             elif name == "UntilTime":
-                settings["until"] = None if value is None else timestamp(name, value)
+                settings["until"] = timestamp(name, value)
             elif name == "JobRunTimes":
                 settings["max_runs"] = value or None
-        if values.get("LocalOrUtcTime") == _UTC and values.get("TimeZone") not in (None, "UTC"):
-            raise InvalidError("LocalOrUtcTime says UTC, and TimeZone names another zone")
         if values.keys() & {"TimeZone", "LocalOrUtcTime"}:
-            in_utc = values.get("LocalOrUtcTime") == _UTC
-            settings["time_zone"] = values.get("TimeZone") or ("UTC" if in_utc else server_zone)
-        if job_terms := {name: values[name] for name in _JOB_TERMS & values.keys()}:
-            if "Environment" in job_terms and not job_terms["Environment"]:
-                job_terms.setdefault("InheritedEnvironment", None)
-            if job_terms.get("Environment") and current and current.spec:
-                # It can't be read back, so setting it adds to it. An empty one clears it.
-                entries = [*map(to_text, current.spec.environment), *job_terms["Environment"]]
-                job_terms["Environment"] = list({entry.partition("=")[0]: entry for entry in entries}.values())
-            settings["spec"] = spec_from(job_terms, current.spec if current else None)
+            settings["time_zone"] = _time_zone(values, self.engine.core.system.zone.key)
+        job_terms = {name: values[name] for name in _JOB_TERMS & values.keys()}
+        if job_terms:
+            settings["spec"] = _spec(job_terms, current)
         if current is None or any(kind & values.keys() for kind in _SCHEDULE_KINDS):
             settings["schedule"] = _schedule(self._schedule_values(values, current), self.engine.core.clock.now())
         return settings
@@ -167,9 +212,10 @@ class RecurringJobProvider(EngineProvider[Recurrence]):
         merged: Values = {}
         for kind in _SCHEDULE_KINDS:
             given = {name: values[name] for name in kind & values.keys()}
-            kept = {name: self.read(current, name) for name in kind} if current and given else {}
-            kept.pop("FirstRunTime", None)  # a new interval counts from now
-            merged |= kept | given
+            if current and given:
+                kept = kind - {"FirstRunTime"}  # a new interval counts from now
+                merged |= {name: self.read(current, name) for name in kept}
+            merged |= given
         return {name: value for name, value in merged.items() if value is not None}
 
 
@@ -180,24 +226,27 @@ class SchedulingDataProvider(JobAssociation):
     writable = frozenset({"IsCurrent"})
 
     def columns(self) -> Mapping[str, Any]:
+        """IsCurrent is false while the recurring job is paused."""
         return {
             **super().columns(),
             "IsDefault": 1,
-            "IsCurrent": lambda pair: _IS_NOT_CURRENT if pair[0].paused else _IS_CURRENT,
+            "IsCurrent": _is_current,
         }
 
     def jobs_of(self, first: Recurrence) -> list[Selection]:
+        """Its template, unless it made that too, and then its runs."""
         template = self.engine.jobs.lookup(first.template or 0)
-        is_foreign = template and template.submission.recurrence != first.id
-        return [
-            Selection(ids=frozenset([template.id] if template and is_foreign else [])),
-            Selection(recurrence=first.id),
-        ]
+        runs = Selection(recurrence=first.id)
+        if template and template.submission.recurrence != first.id:
+            return [Selection(ids=frozenset({template.id})), runs]
+        return [runs]
 
     def joins(self, first: Recurrence, second: Job) -> bool:
+        """Whether it made the job, or repeats it."""
         return first.id == second.submission.recurrence or first.template == second.id
 
     async def create(self, request: Request, values: Values) -> Pair:
+        """Have the recurring job repeat this job."""
         refuse_unused(self.cim_class.name, values, self.backed)
         ends = [values.get(role) for role in self.roles]
         if [end and end.provider for end in ends] != list(self.ends):
@@ -209,11 +258,13 @@ class SchedulingDataProvider(JobAssociation):
         return recurrence, job
 
     async def modify(self, request: Request, row: Pair, changes: Values) -> None:
+        """Pause the recurring job, or let it go on."""
         await self.engine.recurring.modify(
             request.caller, row[0].id, {"paused": changes["IsCurrent"] == _IS_NOT_CURRENT}
         )
 
     async def delete(self, request: Request, row: Pair) -> None:
+        """Take the template away. The tie to one of its runs can't be deleted."""
         recurrence, job = row
         if recurrence.template != job.id:
             raise RefusedError(f"Job {job.id} was made by this recurring job; the tie goes when either is deleted")

@@ -45,13 +45,17 @@ async def _as_texts(ids: range) -> list[str]:
 
 
 class ServiceProvider(EngineProvider[str]):
+    """JSIM_BatchService: submitting, acting on many jobs, and looking after the server."""
+
     is_singleton = True
     writable = frozenset({"Draining"})
 
     def rows(self, request: Request) -> Iterable[str]:
+        """Just one."""
         return ["jsim"]
 
     def columns(self) -> Mapping[str, Any]:
+        """With the host's slots, and whether the server is draining."""
         system, maintenance = self.engine.core.system, self.engine.maintenance
         resources = system.resources
         return {
@@ -63,7 +67,7 @@ class ServiceProvider(EngineProvider[str]):
             "PrimaryOwnerName": own_name(),
             "Started": True,
             **HEALTHY,
-            "EnabledState": lambda _: _DEFERRED if maintenance.draining else _ENABLED,
+            "EnabledState": self._enabled_state,
             "InstanceID": "jsim:BatchService",
             "OperatingStatus": self._operating_status,
             "Draining": lambda _: maintenance.draining,
@@ -76,12 +80,18 @@ class ServiceProvider(EngineProvider[str]):
             "TimeZone": system.zone.key,
         }
 
+    def _enabled_state(self, row: str) -> int:
+        if self.engine.maintenance.draining:
+            return _DEFERRED
+        return _ENABLED
+
     def _operating_status(self, row: str) -> int:
         if self.engine.maintenance.draining:
             return Operating.DORMANT
         return Operating.IN_SERVICE
 
     def methods(self) -> Mapping[str, Method[str]]:
+        """Each may be invoked on the class as well."""
         return {
             "SubmitJob": self._submit_job,
             "SubmitDocument": self._submit_document,
@@ -106,6 +116,7 @@ class ServiceProvider(EngineProvider[str]):
         return cast(JobProvider, self.context.provider(JOB_CLASS))
 
     async def modify(self, request: Request, row: str, changes: Values) -> None:
+        """Begin or end a drain."""
         await self.engine.maintenance.set_draining(request.caller, bool(changes["Draining"]))
 
     async def _submit_job(self, request: Request, row: str, arguments: Values) -> Values:
@@ -117,7 +128,9 @@ class ServiceProvider(EngineProvider[str]):
             spec, warnings = await scripts.from_command(request.caller, spec, choices, arguments.get("Upload"))
         ids, outputs = await self._submit(request, spec, arguments, warnings)
         outputs |= {"Job": self._jobs.reference(request, ids[0]), "JobID": str(ids[0])}
-        return outputs | {"JobCount": len(ids)} if spec.array else outputs
+        if spec.array:
+            outputs["JobCount"] = len(ids)
+        return outputs
 
     async def _submit_document(self, request: Request, row: str, arguments: Values) -> Values:
         descriptions = self.engine.submitter.descriptions
@@ -142,12 +155,16 @@ class ServiceProvider(EngineProvider[str]):
             arguments.get("Upload"),
         )
         warnings = [*warnings, *substitution_warnings(spec.fault_tolerance)]
-        outputs: Values = {"Warnings": warnings} if warnings else {}
+        outputs: Values = {}
+        if warnings:
+            outputs["Warnings"] = warnings
         if spec.inout:
             outputs["InOut"] = spec.inout
         if spec.x11:
             outputs["X11"] = True
-        return ids, outputs | {"ArrayID": array_name(ids[0])} if spec.array else outputs
+        if spec.array:
+            outputs["ArrayID"] = array_name(ids[0])
+        return ids, outputs
 
     async def _export(self, request: Request, row: str, arguments: Values) -> Values:
         document = await self.engine.submitter.descriptions.export(request.caller, Target.parse(arguments["JobID"]))
@@ -168,8 +185,11 @@ class ServiceProvider(EngineProvider[str]):
         job = managed_job(self.engine, request.caller, Target.parse(arguments["JobID"]))
         asked = {option.cim_name: TERMS[option.cim_name].read(job.spec) for option in DETAILS.values()}
         wanted, inherited = job.spec.fault_tolerance, rules_from_queue(self.engine, job)
+        queue_rules = None
+        if inherited is not None:
+            queue_rules = format_rules(inherited)
         return asked | {
-            "QueueNetwork": None if inherited is None else format_rules(inherited),
+            "QueueNetwork": queue_rules,
             "Checkpointer": checkpointer_of(wanted),
             "CheckpointInitiators": initiators_of(wanted) or None,
             "CheckpointModes": modes_of(wanted) or None,
@@ -281,10 +301,14 @@ class ServiceProvider(EngineProvider[str]):
 
 
 class AccessPointProvider(EngineProvider[str]):
+    """JSIM_BatchSAP: where the service is reached over CIM-XML."""
+
     def rows(self, request: Request) -> Iterable[str]:
+        """Just one."""
         return ["cim-xml"]
 
     def columns(self) -> Mapping[str, Any]:
+        """The draft's list of protocols lacks CIM-XML, so it is named as another."""
         return {
             **ON_THIS_SYSTEM,
             "CreationClassName": self.cim_class.name,

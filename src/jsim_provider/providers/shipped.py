@@ -3,4 +3,6 @@
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
-DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parents[1]
+DATA = _PACKAGE / "data"
+if not DATA.is_dir():
+    DATA = _PACKAGE.parents[1]

@@ -53,6 +53,18 @@ def _health(partition: Partition) -> Health:
     return GOOD_HEALTH
 
 
+def _queue_status(partition: Partition) -> int:
+    if partition.problem:
+        return _UNKNOWN_STATUS
+    return _NO_ADDITIONAL_STATUS
+
+
+def _operational_status(partition: Partition) -> list[int]:
+    if partition.problem:
+        return [_LOST_COMMUNICATION]
+    return [_OK]
+
+
 def _operating_status(partition: Partition) -> int:
     if partition.problem:
         return Operating.UNKNOWN
@@ -74,20 +86,21 @@ class WatchedQueueProvider(EngineProvider[Partition]):
             context.services.cleanup.callback(asyncio.create_task(self._watch()).cancel)
 
     def columns(self) -> Mapping[str, Any]:
+        """As of the latest poll."""
         return {
             **ON_THIS_SYSTEM,
             "CreationClassName": _QUEUE_CLASS,
             "Name": attrgetter("name"),
             "ElementName": attrgetter("name"),
             "Description": "A partition of the Slurm cluster",
-            "OperationalStatus": lambda row: [_LOST_COMMUNICATION if row.problem else _OK],
+            "OperationalStatus": _operational_status,
             "HealthState": lambda row: _health(row).state,
             "PrimaryStatus": lambda row: _health(row).primary_status,
             "OperatingStatus": _operating_status,
             "InstanceID": lambda row: f"jsim:WatchedQueue:{row.name}",
             "QueueEnabled": lambda row: row.availability in _STARTING_JOBS,
             "QueueAccepting": lambda row: row.availability in ("up", "down"),
-            "QueueStatus": lambda row: _UNKNOWN_STATUS if row.problem else _NO_ADDITIONAL_STATUS,
+            "QueueStatus": _queue_status,
             "QueueStatusInfo": lambda row: row.problem or row.availability,
             "JobPriorityHigh": UINT32_MAX,
             "JobPriorityLow": 0,
@@ -99,16 +112,23 @@ class WatchedQueueProvider(EngineProvider[Partition]):
         }
 
     def rows(self, request: Request) -> Iterable[Partition]:
+        """None but for administrators, if Slurm keeps its partitions private."""
         return filter(partial(self._partition_seen_by, request.caller), self.survey.partitions.values())
 
     def _partition_seen_by(self, caller: Caller, partition: Partition) -> Partition | None:
-        return partition if caller.is_administrator or "partitions" not in self.survey.private else None
+        if caller.is_administrator or "partitions" not in self.survey.private:
+            return partition
+        return None
 
     def shows_every_job_to(self, caller: Caller) -> bool:
+        """Whether Slurm's PrivateData lets this caller see other users' jobs."""
         return caller.is_administrator or "jobs" not in self.survey.private
 
     def job_seen_by(self, caller: Caller, job: SlurmJob) -> SlurmJob | None:
-        return job if self.shows_every_job_to(caller) or caller.may_manage(job.owner) else None
+        """The job, or None if the caller may not know of it."""
+        if self.shows_every_job_to(caller) or caller.may_manage(job.owner):
+            return job
+        return None
 
     async def _watch(self) -> None:
         while True:
@@ -158,11 +178,14 @@ def _job_changes(old: Survey, new: Survey) -> list[RowChange]:
 
 
 class WatchedJobProvider(Provider[SlurmJob]):
+    """JSIM_WatchedJob: every job in the cluster, whoever submitted it and how."""
+
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._queues = cast(WatchedQueueProvider, context.provider(_QUEUE_CLASS))
 
     def columns(self) -> Mapping[str, Any]:
+        """States read as those of jsim's own jobs do."""
         return {
             **ON_THIS_SYSTEM,
             "QueueCreationClassName": _QUEUE_CLASS,
@@ -190,10 +213,12 @@ class WatchedJobProvider(Provider[SlurmJob]):
         }
 
     def scans(self, request: Request, required: Required) -> list[Scan]:
+        """One for each partition that a query leaves possible."""
         names = self._queues.survey.partitions
         return [self.scan_in(request, name) for name in names if name in required.get("queuename", names)]
 
     def scan_in(self, request: Request, partition: str) -> Scan:
+        """The partition's jobs that the caller may see."""
         return partial(self._pages, request.caller, partition)
 
     def _pages(self, caller: Caller, partition: str, after: Number | None) -> Iterator[Page]:
@@ -209,8 +234,11 @@ class WatchedJobProvider(Provider[SlurmJob]):
         return {number: job for number, job in block.jobs.items() if self._queues.job_seen_by(caller, job)}
 
     def get(self, request: Request, keys: Values) -> Iterable[SlurmJob]:
+        """By partition and ID, from the latest poll."""
         job = self._queues.survey.jobs.get((keys["QueueName"], keys["JobID"]))
-        return [job] if job and self._queues.job_seen_by(request.caller, job) else []
+        if job and self._queues.job_seen_by(request.caller, job):
+            return [job]
+        return []
 
 
 class WatchedOwningQueueProvider(Association):
@@ -221,15 +249,18 @@ class WatchedOwningQueueProvider(Association):
         return cast(WatchedQueueProvider, self.ends[0]).survey
 
     def columns(self) -> Mapping[str, Any]:
+        """With the job's place among those that wait."""
         return {
             **super().columns(),
             "QueuePosition": lambda pair: self._survey.positions.get((pair[1].partition, pair[1].id), 0),
         }
 
     def joins(self, first: Partition, second: SlurmJob) -> bool:
+        """Whether the job is in that partition."""
         return first.name == second.partition
 
     def partners(self, request: Request, side: int, row: Any) -> list[Scan]:
+        """A partition's jobs come from its own scan, without a search of the others."""
         if side == 1:
             return super().partners(request, side, row)
         return [cast(WatchedJobProvider, self.ends[1]).scan_in(request, row.name)]
