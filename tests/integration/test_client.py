@@ -13,7 +13,7 @@ import pytest
 
 from jsim_provider.client import Address, Client, UnreachableError, tables
 from jsim_provider.client.ldif import LdifConnection
-from jsim_provider.client.link import Link
+from jsim_provider.client.transport import HttpSession
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError
 from jsim_provider.state_folder import StateFolder
 from support import BIN
@@ -115,7 +115,7 @@ def answering(response):
 )
 def test_other_framings_are_read(response):
     with answering(response) as address:
-        assert Link(address).request("GET", "/").read() == b"body"
+        assert HttpSession(address).request("GET", "/").read() == b"body"
 
 
 @pytest.mark.parametrize(
@@ -155,8 +155,8 @@ def test_a_proxy_s_failure_is_no_refusal():
 
 def test_a_long_upload_and_a_slow_pager_meet_the_client_timeout(start_server):
     server = start_server(config="[server]\nclient_timeout = 1")
-    with closing(Link(server.address._replace(password="wrong"))) as link, pytest.raises(DeniedError):
-        link.request("PUT", "/files/uploads/u/a", more=repeat(bytes(1 << 16)), more_bytes=1 << 60).accepted()
+    with closing(HttpSession(server.address._replace(password="wrong"))) as session, pytest.raises(DeniedError):
+        session.request("PUT", "/files/uploads/u/a", more=repeat(bytes(1 << 16)), more_bytes=1 << 60).accepted()
 
     server.client.submit(["/" * 4000 + "bin/true"], array="1-2000", hold=True)  # more than the kernel's buffers hold
     with subprocess.Popen([BIN / "jsim", "export", "ldif"], stdout=subprocess.PIPE, env=server.environment) as export:

@@ -12,8 +12,8 @@ import pytest
 
 from support import BIN, eventually, until_exists
 
-HASTY = """from jsim_provider.cli import main, patience
-patience.AWAITED_SECONDS, patience.UNMENTIONED_SECONDS = 1, 0.1
+HASTY = """from jsim_provider.cli import main, reconnecting
+reconnecting.AWAITED_SECONDS, reconnecting.UNMENTIONED_SECONDS = 1, 0.1
 main.main()"""
 
 

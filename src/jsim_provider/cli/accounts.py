@@ -8,7 +8,7 @@ import sys
 import click
 
 from jsim_provider.cli.common import command, connect, json_option, state_folder
-from jsim_provider.cli.printing import print_json, print_table
+from jsim_provider.cli.printing import print_json_list, print_table
 from jsim_provider.client import Address, Client
 from jsim_provider.state_folder import SavedAddress
 
@@ -25,7 +25,10 @@ def user() -> None:
 def list_accounts(as_json: bool) -> None:
     """List the accounts."""
     accounts = connect().accounts()
-    return print_json(accounts) if as_json else print_table(["NAME", "ROLE"], accounts)
+    if as_json:
+        print_json_list(accounts)
+    else:
+        print_table(["NAME", "ROLE"], accounts)
 
 
 @command("add", user)
@@ -67,7 +70,10 @@ def login(url: str, name: str | None, ca_file: str | None) -> None:
 
     Asks for your token or password, or reads it from a pipe, and keeps it in your state folder.
     """
-    secret = getpass.getpass("Token or password: ") if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
+    if sys.stdin.isatty():
+        secret = getpass.getpass("Token or password: ")
+    else:
+        secret = sys.stdin.readline().rstrip("\r\n")
     address = Address(url, name or getpass.getuser(), secret, ca_file and os.path.abspath(ca_file))
     with Client(address) as client:
         client.service()

@@ -27,6 +27,7 @@ def _remember_state_dir(context: click.Context, parameter: click.Parameter, valu
 
 
 def state_dir_option(function: F) -> F:
+    """Add --state-dir, whose value `state_folder` finds."""
     help_text = "The state folder. Default: $JSIM_STATE_DIR, or your own."
     option = click.option(
         "--state-dir", metavar="DIR", expose_value=False, callback=_remember_state_dir, help=help_text
@@ -42,6 +43,8 @@ def command(
 
 
 def options(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    """One decorator for several, which `--help` lists in this order."""
+
     def apply(function: F) -> F:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -55,16 +58,21 @@ ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 
 
 def state_folder() -> StateFolder:
+    """The folder that --state-dir or the environment names, or the user's own."""
     return StateFolder(click.get_current_context().meta.get("state_dir"))
 
 
 def chosen_config(file: Path | None) -> "Config":
+    """The settings in this file, or else in the state folder."""
     from jsim_provider.config import folder_config, load_config
 
-    return load_config(file) if file else folder_config(state_folder())
+    if file:
+        return load_config(file)
+    return folder_config(state_folder())
 
 
 def connect() -> Client:
+    """A client that is closed when the command ends. Raises NoServerError."""
     return click.get_current_context().with_resource(Client(find_address(state_folder())))
 
 
@@ -89,11 +97,14 @@ def for_each(ids: Iterable[str], action: Callable[[str], None]) -> None:
 
 
 def exit_if_any(refusals: Iterable[JsimError]) -> None:
-    if code := max(map(complain, refusals), default=0):
-        sys.exit(code)
+    """Print each refusal as it comes, then exit with the highest of their codes."""
+    codes = [complain(refusal) for refusal in refusals]
+    if codes:
+        sys.exit(max(codes))
 
 
 def shell_words(executable: str | None, arguments: Sequence[str] | None) -> str | None:
+    """A command as it would be typed into a shell."""
     import shlex
 
     return executable and shlex.join([executable, *(arguments or ())])

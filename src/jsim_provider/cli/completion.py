@@ -4,7 +4,6 @@ import os
 import shlex
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from typing import Any
 
 import click
 from click.shell_completion import CompletionItem, get_completion_class
@@ -84,8 +83,10 @@ def _as_a_word(item: CompletionItem) -> CompletionItem:
 
 
 def _job_ids(client: Client, context: click.Context) -> Iterable[CompletionItem]:
-    filters: dict[str, Any] = {"states": UNFINISHED} if context.command.name in _ON_UNFINISHED_JOBS else {}
-    jobs = client.iter_jobs(owner=client.address.user, fields=("id", "array_id"), **filters)
+    states: tuple[str, ...] = ()
+    if context.command.name in _ON_UNFINISHED_JOBS:
+        states = UNFINISHED
+    jobs = client.iter_jobs(owner=client.address.user, states=states, fields=("id", "array_id"))
     ids = dict.fromkeys(each for job in jobs for each in (job.array_id, job.id) if each)
     return map(CompletionItem, ids)
 

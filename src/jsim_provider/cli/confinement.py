@@ -3,7 +3,7 @@
 import click
 
 from jsim_provider.cli.common import command, connect, for_each, ids_argument, json_option, state_folder
-from jsim_provider.cli.printing import print_json, print_table
+from jsim_provider.cli.printing import print_json_list, print_table
 from jsim_provider.client import NoServerError
 
 
@@ -23,7 +23,7 @@ def doctor(as_json: bool) -> None:
 
         found = [Capability(*each) for each in Capabilities(folder_config(state_folder()).confinement)]
     if as_json:
-        print_json(found)
+        print_json_list(found)
     else:
         print_table(("CAPABILITY", "AVAILABLE", "DETAIL", "REMEDY"), found)
 

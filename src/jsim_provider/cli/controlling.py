@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from jsim_provider.cli.common import command, connect, exit_if_any, ids_argument
+from jsim_provider.cli.printing import counted_jobs
 from jsim_provider.client.jobs import FINISHED
 
 _DONE = {
@@ -24,7 +25,7 @@ def _control(action: str, ids: tuple[str, ...], **arguments: Any) -> None:
     done = connect().control_and_count(action, ids, **arguments)
     named = done.total + len(done.refusals)
     if done.total and (done.affected, named) != (1, 1):
-        click.echo(f"{_DONE[action]} {done.affected} of {named} {'job' if named == 1 else 'jobs'}", err=True)
+        click.echo(f"{_DONE[action]} {done.affected} of {counted_jobs(named)}", err=True)
     exit_if_any(done.refusals)
 
 
@@ -33,7 +34,10 @@ def _control(action: str, ids: tuple[str, ...], **arguments: Any) -> None:
 @click.option("--kill", is_flag=True, help="Send KILL at once.")
 def cancel(ids: tuple[str, ...], kill: bool) -> None:
     """End jobs: TERM, then KILL after the grace period."""
-    _control("kill" if kill else "cancel", ids)
+    if kill:
+        _control("kill", ids)
+    else:
+        _control("cancel", ids)
 
 
 @command()

@@ -1,6 +1,5 @@
 """Job documents: reading one, `jsim validate` and `jsim jsdl`."""
 
-import json
 import os
 from contextlib import suppress
 from datetime import datetime
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from jsim_provider.cli.common import command, connect, json_option
-from jsim_provider.cli.printing import printable, warn
+from jsim_provider.cli.printing import counted_jobs, print_json, printable, warn
 from jsim_provider.errors import InvalidError, UnsupportedError
 
 if TYPE_CHECKING:
@@ -29,6 +28,7 @@ def read_file(path: str) -> bytes:
 
 
 def parse_file(path: str, content: bytes) -> "Document":
+    """The JSDL or JDML document in `content`. Raises InvalidError, which names `path`."""
     from jsim_provider.batch.admission import check_spec
     from jsim_provider.languages.document import read_document
 
@@ -78,9 +78,7 @@ def validate(file: str, as_json: bool) -> None:
         warnings = (*warnings, f"jsim would refuse this job: {error}")
     if not as_json:
         warn(file, warnings)
-        return click.echo(
-            f"{printable(file)}: valid {document.language}, {document.count:,} job{'s' * (document.count > 1)}"
-        )
+        return click.echo(f"{printable(file)}: valid {document.language}, {counted_jobs(document.count)}")
     facts = {
         "language": document.language,
         "count": document.count,
@@ -91,7 +89,7 @@ def validate(file: str, as_json: bool) -> None:
         "arguments": list(map(_text, spec.arguments)),
         "environment": dict(_text(entry).partition("=")[::2] for entry in spec.environment),
     }
-    return click.echo(json.dumps(facts))
+    return print_json(facts)
 
 
 def _text(word: bytes) -> str:

@@ -24,30 +24,37 @@ def export() -> None:
     """Print the model as MOF, as CIM-XML or for LDAP."""
 
 
-def _print_model(as_xml: bool, config_file: Path | None, without_base: bool) -> None:
+def _print_model(config_file: Path | None, without_base: bool, *, as_xml: bool) -> None:
     from jsim_provider.cim.mof import as_mof
     from jsim_provider.cimxml.classes import declarations_xml
     from jsim_provider.providers.assembly import base_class_names, configured_schema
 
     schema = configured_schema(chosen_config(config_file).cim)
-    left_out = set(base_class_names()) if without_base else set()
-    classes = [each for each in schema.in_dependency_order() if each.name not in left_out]
-    qualifiers = [] if without_base else list(schema.qualifiers.values())
-    click.echo((declarations_xml(qualifiers, classes) if as_xml else as_mof(schema, qualifiers, classes)).encode())
+    classes = list(schema.in_dependency_order())
+    qualifiers = list(schema.qualifiers.values())
+    if without_base:
+        base = set(base_class_names())
+        classes = [each for each in classes if each.name not in base]
+        qualifiers = []
+    if as_xml:
+        text = declarations_xml(qualifiers, classes)
+    else:
+        text = as_mof(schema, qualifiers, classes)
+    click.echo(text.encode())
 
 
 @command(parent=export)
 @_model_options
 def mof(config_file: Path | None, without_base: bool) -> None:
     """Print the qualifiers and classes as one MOF file."""
-    _print_model(False, config_file, without_base)
+    _print_model(config_file, without_base, as_xml=False)
 
 
 @command(parent=export)
 @_model_options
 def cimxml(config_file: Path | None, without_base: bool) -> None:
     """Print the qualifiers and classes as a CIM-XML declaration."""
-    _print_model(True, config_file, without_base)
+    _print_model(config_file, without_base, as_xml=True)
 
 
 @command("ldap-schema", parent=export)
@@ -64,7 +71,8 @@ def ldap_schema(config_file: Path | None, form: str) -> None:
     from jsim_provider.ldap.schema import as_config_entry, as_slapd_conf
     from jsim_provider.providers.assembly import configured_schema
 
-    config, write = chosen_config(config_file), as_config_entry if form == "ldif" else as_slapd_conf
+    config = chosen_config(config_file)
+    write = {"ldif": as_config_entry, "conf": as_slapd_conf}[form]
     click.echo(write(configured_schema(config.cim), config.ldap.oid_arc), nl=False)
 
 

@@ -6,24 +6,26 @@ import sys
 import click
 
 from jsim_provider.cli.common import command, connect
+from jsim_provider.cli.exit_codes import exit_code_of
 from jsim_provider.cli.output import interject
-from jsim_provider.cli.patience import PatientClient, parting_from, patient
 from jsim_provider.cli.printing import printable
+from jsim_provider.cli.reconnecting import ReconnectingClient, reconnecting, return_hint_for
 from jsim_provider.client import Client, Job
 from jsim_provider.errors import RefusedError
 
 
-def attach_to(client: PatientClient, job_id: str, inout: str | None, from_start: bool = True) -> int | None:
+def attach_to(client: ReconnectingClient, job_id: str, inout: str | None, from_start: bool = True) -> int | None:
     """None once the job has finished. Detaching exits at once, and with `inout` it works before the job starts."""
-    from jsim_provider.cli.conversation import Attachment
+    from jsim_provider.cli.terminal_session import AttachSession
 
-    code = Attachment(client.patience, job_id, inout, from_start).hold()
+    code = AttachSession(client.reconnector, job_id, inout, from_start).run()
     if code == 0:
         sys.exit(0)
     return code
 
 
 def say_if_waiting(job: Job, unless: str | None = None) -> None:
+    """Tell the user why nothing happens, unless the job runs, has finished, or is in the state `unless`."""
     if not job.is_finished and job.state not in ("running", unless):
         click.echo(f"jsim: job {job.id} is {job.state}. {printable(job.status)}", err=True)
 
@@ -42,14 +44,17 @@ def attach(job_id: str) -> None:
 
     Ctrl-] detaches, and leaves the job running.
     """
-    from jsim_provider.cli.submitting import exit_code_of
-
     client = connect()
-    say_if_waiting(job := _unfinished(client, job_id))
-    inout = None if job.state == "running" else client.confinement(job_id).inout
-    client = patient(client, parting_from(job_id, "attach"), interject)
+    job = _unfinished(client, job_id)
+    say_if_waiting(job)
+    inout = None
+    if job.state != "running":
+        inout = client.confinement(job_id).inout
+    client = reconnecting(client, return_hint_for(job_id, "attach"), interject)
     code = attach_to(client, job_id, inout, from_start=False)
-    sys.exit(exit_code_of(client.job(job_id)) if code is None else code)
+    if code is None:
+        code = exit_code_of(client.job(job_id))
+    sys.exit(code)
 
 
 @command()
@@ -58,8 +63,10 @@ def attach(job_id: str) -> None:
 @click.argument("words", metavar="-- CMD [ARG]...", nargs=-1, required=True)
 def exec(job_id: str, words: tuple[str, ...], tty: bool | None) -> None:
     """Run a command inside a job that was submitted with --open-session, and exit with its code."""
-    from jsim_provider.cli.conversation import Execution
+    from jsim_provider.cli.terminal_session import ExecSession
 
     client = connect()
     say_if_waiting(_unfinished(client, job_id), unless="suspended")  # which the server refuses
-    sys.exit(Execution(client.address, job_id, words, os.isatty(0) and os.isatty(1) if tty is None else tty).hold())
+    if tty is None:
+        tty = os.isatty(0) and os.isatty(1)
+    sys.exit(ExecSession(client.address, job_id, words, tty).run())

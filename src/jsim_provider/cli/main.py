@@ -61,6 +61,7 @@ def jsim() -> None:
 
 
 def main() -> None:
+    """Run the command line. A refusal becomes one line on standard error, and an exit code."""
     try:
         jsim(prog_name="jsim")
     except (JsimError, OSError) as error:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from queue import SimpleQueue
 from threading import Thread
 
-from jsim_provider.cli.patience import Patience, PatientClient
 from jsim_provider.cli.printing import printable
+from jsim_provider.cli.reconnecting import ReconnectingClient, Reconnector
 from jsim_provider.client import Client
 
 STREAMS = ("stdout", "stderr")
@@ -20,14 +20,18 @@ def write_all(descriptor: int, data: bytes) -> None:
 
 
 def notify(notice: str) -> None:
+    """Print a line of our own on standard error. Any thread may."""
     write_all(2, f"jsim: {notice}\n".encode())
 
 
 def interject(words: str) -> None:
     """On a line of its own, whatever the terminal's mode."""
-    end = "\r\n" if os.isatty(2) else "\n"
+    if os.isatty(2):
+        line = f"\r\njsim: {printable(words)}\r\n"
+    else:
+        line = f"jsim: {printable(words)}\n"
     with suppress(OSError):
-        write_all(2, f"{end * os.isatty(2)}jsim: {printable(words)}{end}".encode())
+        write_all(2, line.encode())
 
 
 def _copy(client: Client, job_id: str, stream: str, attempt: int | None, descriptor: int, follow: bool) -> None:
@@ -41,13 +45,13 @@ def copy_output(client: Client, job_id: str, streams: Sequence[str], attempt: in
         _copy(client, job_id, stream, attempt, descriptor, follow=False)
 
 
-def follow_output(patience: Patience, job_id: str, streams: Sequence[str], attempt: int | None) -> None:
+def follow_output(reconnector: Reconnector, job_id: str, streams: Sequence[str], attempt: int | None) -> None:
     """The same as they are written, until the job has finished."""
     results: SimpleQueue[Exception | None] = SimpleQueue()
 
     def follow(stream: str, descriptor: int) -> None:
         try:
-            with PatientClient(patience) as reader:
+            with ReconnectingClient(reconnector) as reader:
                 _copy(reader, job_id, stream, attempt, descriptor, follow=True)
             results.put(None)
         except Exception as error:
@@ -56,5 +60,6 @@ def follow_output(patience: Patience, job_id: str, streams: Sequence[str], attem
     for descriptor, stream in enumerate(streams, 1):
         Thread(target=follow, args=(stream, descriptor), daemon=True).start()
     for _ in streams:
-        if error := results.get():
+        error = results.get()
+        if error:
             raise error

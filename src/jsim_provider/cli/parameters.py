@@ -20,6 +20,7 @@ class Parsed(click.ParamType):
         self._parse = parse
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        """The value, or Click's usage error with the parser's words."""
         try:
             return self._parse(value)
         except InvalidError as error:
@@ -65,7 +66,13 @@ def _parse_time_in_chosen_zone(text: str) -> datetime:
 
 def or_none(kind: click.ParamType) -> Parsed:
     """The same type, and the word `none`, which clears a setting."""
-    return Parsed(kind.name, lambda text: None if text.lower() == "none" else kind.convert(text, None, None))
+
+    def parse(text: str) -> Any:
+        if text.lower() == "none":
+            return None
+        return kind.convert(text, None, None)
+
+    return Parsed(kind.name, parse)
 
 
 DURATION = Parsed("duration", parse_duration)

@@ -3,10 +3,10 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
-from itertools import chain, islice
-from json.encoder import encode_basestring_ascii
+from itertools import islice
 from typing import Any
 
 import click
@@ -22,13 +22,17 @@ class ServerLostError(JsimError):
 
 
 def _escaped(character: str) -> str:
-    return f"\\x{ord(character) - 0xDC00:02x}" if "\udc80" <= character <= "\udcff" else ascii(character)[1:-1]
+    if character.isprintable():
+        return character
+    if "\udc80" <= character <= "\udcff":  # a byte that is not UTF-8
+        return f"\\x{ord(character) - 0xDC00:02x}"
+    return ascii(character)[1:-1]
 
 
 def printable(text: str) -> str:
     """Users' text with nothing in it that a terminal would obey, or that its encoding lacks."""
     if not text.isprintable():
-        text = "".join(each if each.isprintable() else _escaped(each) for each in text)
+        text = "".join(map(_escaped, text))
     if text.isascii():
         return text
     encoding = getattr(sys.stdout, "encoding", "utf-8")  # there is no stream if the descriptor was closed
@@ -45,28 +49,43 @@ def _cause(error: Exception) -> str:
 
 
 def complain(error: Exception) -> int:
-    """Gives the exit code that it calls for."""
+    """Print the error, and give the exit code that it calls for."""
     click.echo(f"jsim: {printable(_cause(error))}", err=True)
     if isinstance(error, ServerLostError):
         return 125  # as timeout(1) and env(1) tell their own failure from their command's
-    return 2 if isinstance(error, InvalidError) else 1
+    if isinstance(error, InvalidError):
+        return 2
+    return 1
 
 
 def warn(source: str, warnings: Iterable[str]) -> None:
+    """Print warnings about a file or command on standard error."""
     for warning in warnings:
         click.echo(printable(f"jsim: warning: {source}: {warning}"), err=True)
 
 
 def cell(value: object) -> str:
+    """A value as tables and lists of fields show it."""
     if isinstance(value, str):
         return printable(value)
     if isinstance(value, list):
         return ", ".join(map(cell, value)) or "-"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
+    if value is True:
+        return "yes"
+    if value is False:
+        return "no"
     if isinstance(value, datetime):
         return value.astimezone().strftime("%Y-%m-%d %H:%M:%S")
-    return "-" if value is None else str(value)
+    if value is None:
+        return "-"
+    return str(value)
+
+
+def counted_jobs(count: int) -> str:
+    """Such as "1 job" or "2,000 jobs"."""
+    if count == 1:
+        return "1 job"
+    return f"{count:,} jobs"
 
 
 def _batches(rows: Iterable[Any]) -> Iterator[list[Any]]:
@@ -74,63 +93,69 @@ def _batches(rows: Iterable[Any]) -> Iterator[list[Any]]:
     return iter(lambda: list(islice(remaining, _ROWS_A_BATCH)), [])
 
 
-def _texts(column: Sequence[Any], to_text: Callable[[Any], str]) -> list[str]:
+def _cells(column: Sequence[Any]) -> list[str]:
     """Most columns have few different values. Those of one column have one type, or are None."""
     if not {list, datetime}.isdisjoint(map(type, column)):  # no hash, and a slow one
-        return list(map(to_text, column))
-    texts = {value: to_text(value) for value in set(column)}
+        return list(map(cell, column))
+    texts = {value: cell(value) for value in set(column)}
     return list(map(texts.__getitem__, column))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """The widths depend on the last row too, so all are kept: as one string for each column of a batch."""
-    widths, kept = list(map(len, headings)), [list(headings)]
+    widths = [len(heading) for heading in headings]
+    kept = [list(headings)]
     for batch in _batches(rows):
-        columns = [_texts(column, cell) for column in zip(*batch, strict=True)]
+        columns = [_cells(column) for column in zip(*batch, strict=True)]
         widths = [max(width, *map(len, column)) for width, column in zip(widths, columns, strict=True)]
         kept.append(list(map("\n".join, columns)))
     layout = "".join(f"%-{width + 2}s" for width in widths[:-1]) + "%s"
     for joined in kept:
-        click.echo("\n".join(map(layout.__mod__, zip(*(column.split("\n") for column in joined), strict=True))))
+        columns = [column.split("\n") for column in joined]
+        click.echo("\n".join([layout % row for row in zip(*columns, strict=True)]))
 
 
 def print_fields(fields: Mapping[str, object]) -> None:
     """Those that have a value, one a line."""
     width = max(map(len, fields)) + 2
-    click.echo("\n".join(f"{f'{name}:':{width}}{cell(value)}" for name, value in fields.items() if value is not None))
-
-
-_encode = json.JSONEncoder(default=datetime.isoformat).encode
-# What `_encode` gives, without the time that it takes to start.
-_ENCODERS: dict[type, Callable[[Any], str]] = {
-    str: encode_basestring_ascii,
-    type(None): lambda _: "null",
-    int: repr,
-    float: repr,
-    datetime: lambda moment: f'"{moment.isoformat()}"',
-    list: lambda values: f"[{', '.join(map(_json, values))}]",
-}
-
-
-def _json(value: Any) -> str:
-    return _ENCODERS.get(type(value), _encode)(value)
-
-
-def _json_items(batch: list[Any]) -> bytes:
-    layout = "{" + ", ".join(f'"{field}": %s' for field in batch[0]._fields) + "}"
-    columns = [_texts(column, _json) for column in zip(*batch, strict=True)]
-    return ", ".join(map(layout.__mod__, zip(*columns, strict=True))).encode()
+    lines = [f"{name}:".ljust(width) + cell(value) for name, value in fields.items() if value is not None]
+    click.echo("\n".join(lines))
 
 
 def print_json(content: Any) -> None:
-    """A record, or any number of them."""
-    if hasattr(content, "_asdict"):
-        return click.echo(_encode(content._asdict()))
-    pieces = map(_json_items, _batches(content))
-    first, second = next(pieces, b""), next(pieces, None)
-    if second is None:
-        return click.echo(b"[%b]" % first)
-    return print_when_whole(chain([b"[" + first], (b", " + each for each in chain([second], pieces)), [b"]\n"]))
+    """One value, on one line. A named tuple is an object."""
+    click.echo(_json(_as_object(content)))
+
+
+def print_json_list(items: Iterable[Any]) -> None:
+    """As `print_json` of a list, in memory that does not grow with its length."""
+
+    def pieces() -> Iterator[bytes]:
+        yield b"["
+        for number, batch in enumerate(_batches(items)):
+            if number:
+                yield b", "
+            yield _json([_as_object(item) for item in batch])[1:-1]
+        yield b"]\n"
+
+    print_when_whole(pieces())
+
+
+def _as_object(value: Any) -> Any:
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    return value
+
+
+def _json(value: Any) -> bytes:
+    """In ASCII, so that no terminal obeys users' text, and bytes that are not UTF-8 survive as escapes."""
+    import msgspec
+
+    with suppress(UnicodeEncodeError):
+        encoded = msgspec.json.encode(value)
+        if encoded.isascii():
+            return msgspec.json.format(encoded, indent=0)
+    return json.dumps(msgspec.to_builtins(value)).encode()  # msgspec writes no such escapes
 
 
 def print_when_whole(pieces: Iterable[bytes]) -> None:
@@ -141,5 +166,5 @@ def print_when_whole(pieces: Iterable[bytes]) -> None:
         for piece in pieces:  # `writelines` would keep all in memory
             whole.write(piece)
         whole.seek(0)
-        while piece := whole.read(1 << 18):
+        for piece in iter(lambda: whole.read(1 << 18), b""):
             click.echo(piece, nl=False)

@@ -6,7 +6,7 @@ import click
 
 from jsim_provider.cli.common import command, connect, given, json_option, options
 from jsim_provider.cli.parameters import DURATION, or_none
-from jsim_provider.cli.printing import print_fields, print_json, print_table
+from jsim_provider.cli.printing import print_fields, print_json, print_json_list, print_table
 from jsim_provider.formats.units import format_duration
 
 _LIMIT = or_none(click.INT)
@@ -43,7 +43,7 @@ def list_queues(as_json: bool) -> None:
     """List the queues."""
     queues = connect().queues()
     if as_json:
-        return print_json(queues)
+        return print_json_list(queues)
     rows = [
         (q.name, q.backend, q.running, q.waiting, q.max_running or None, q.max_jobs or None, q.status) for q in queues
     ]
@@ -58,10 +58,11 @@ def show(name: str, as_json: bool) -> None:
     found = connect().queue(name)
     if as_json:
         return print_json(found)
-    fields = {
-        field.replace("_", " ").capitalize(): format_duration(value) if value and field.endswith("_time") else value
-        for field, value in found._asdict().items()
-    }
+    fields = {}
+    for field, value in found._asdict().items():
+        if value and field.endswith("_time"):
+            value = format_duration(value)
+        fields[field.replace("_", " ").capitalize()] = value
     return print_fields(fields)
 
 
@@ -69,7 +70,8 @@ def show(name: str, as_json: bool) -> None:
 @_settings
 def create(name: str, **typed: Any) -> None:
     """Create a queue."""
-    client, settings = connect(), given(typed)
+    client = connect()
+    settings = given(typed)
     from_service = settings.pop("from_service", True)
     client.create_queue(name, **settings)
     if not from_service:
@@ -80,7 +82,8 @@ def create(name: str, **typed: Any) -> None:
 @_settings
 def change(name: str, **typed: Any) -> None:
     """Change a queue's settings."""
-    client, settings = connect(), given(typed)
+    client = connect()
+    settings = given(typed)
     from_service = settings.pop("from_service", None)
     client.modify_queue(name, **settings)
     if from_service is not None:
@@ -116,7 +119,7 @@ def backends(as_json: bool) -> None:
     """List the backends, and what each can do."""
     found = connect().backends()
     if as_json:
-        return print_json(found)
+        return print_json_list(found)
     return print_table(
         ["NAME", "DESCRIPTION", "FEATURES"], [(b.name, b.description, ", ".join(b.features)) for b in found]
     )

@@ -8,7 +8,7 @@ from jsim_provider.batch.calendar import time_zone
 from jsim_provider.cli.common import command, connect, json_option, options, shell_words
 from jsim_provider.cli.job_options import job_settings, run_flags
 from jsim_provider.cli.parameters import DURATION, TIME, or_none
-from jsim_provider.cli.printing import print_fields, print_json, print_table
+from jsim_provider.cli.printing import print_fields, print_json, print_json_list, print_table
 from jsim_provider.client import RecurringJob
 from jsim_provider.formats.units import format_duration
 
@@ -27,14 +27,28 @@ _settings = options(
 
 
 def _schedule(job: RecurringJob) -> str:
-    return job.cron or (f"every {format_duration(job.every)}" if job.every else "Run* properties")
+    if job.cron:
+        return job.cron
+    if job.every:
+        return f"every {format_duration(job.every)}"
+    return "Run* properties"
 
 
 def _next_times(job: RecurringJob) -> list[str]:
     times = [
         moment.astimezone(time_zone(job.time_zone)).strftime("%a %Y-%m-%d %H:%M:%S %Z") for moment in job.next_times
     ]
-    return times or ["paused" if job.paused else "never"]
+    if times:
+        return times
+    if job.paused:
+        return ["paused"]
+    return ["never"]
+
+
+def _runs(job: RecurringJob) -> str:
+    if job.max_runs:
+        return f"{job.runs} of {job.max_runs}"
+    return str(job.runs)
 
 
 def _describe(job: RecurringJob) -> None:
@@ -49,7 +63,7 @@ def _describe(job: RecurringJob) -> None:
             "Overlap": job.allow_overlap,
             "Catch up": job.catch_up,
             "Until": job.until,
-            "Runs": f"{job.runs} of {job.max_runs}" if job.max_runs else job.runs,
+            "Runs": _runs(job),
             "Last job": job.last_job,
             "Skipped": job.last_skip_reason,
             "Next": first,
@@ -73,7 +87,7 @@ def list_recurring(as_json: bool) -> None:
     """List recurring jobs."""
     jobs = connect().recurring_jobs()
     if as_json:
-        return print_json(jobs)
+        return print_json_list(jobs)
     rows = [
         (job.name, job.owner, _schedule(job), job.runs, job.last_job, ", ".join(_next_times(job)[:2])) for job in jobs
     ]
@@ -85,7 +99,11 @@ def list_recurring(as_json: bool) -> None:
 @json_option
 def show(name: str, as_json: bool) -> None:
     """Show a recurring job and its next five times."""
-    (print_json if as_json else _describe)(connect().recurring_job(name))
+    job = connect().recurring_job(name)
+    if as_json:
+        print_json(job)
+    else:
+        _describe(job)
 
 
 @command("add", recur)

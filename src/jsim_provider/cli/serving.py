@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from jsim_provider.cli.common import command, connect, given, json_option, state_folder
-from jsim_provider.cli.printing import print_fields, print_json, print_table, printable
+from jsim_provider.cli.printing import print_fields, print_json, print_json_list, print_table, printable
 from jsim_provider.client import NoServerError
 from jsim_provider.errors import InvalidError
 from jsim_provider.formats.units import format_size
@@ -40,7 +40,8 @@ def serve(config_file: Path | None, slots: int | None, **listening: Any) -> None
 @command()
 def stop() -> None:
     """Stop the server. Running jobs go on, and the next server adopts them."""
-    client, folder = connect(), state_folder()
+    client = connect()
+    folder = state_folder()
     is_local = folder.is_locked() and folder.address() == client.address
     client.stop_server()
     client.close()
@@ -77,7 +78,12 @@ def drain(wait: bool, off: bool) -> None:
     """Start no more jobs, for maintenance. Jobs are still accepted."""
     client = connect()
     client.drain(not off)
-    while wait and not off and (running := client.jobs(states=["running"], fields=["id"])):
+    if off or not wait:
+        return
+    while True:
+        running = client.jobs(states=["running"], fields=["id"])
+        if not running:
+            return
         client.wait(*(job.id for job in running), timeout=5)  # one may be suspended, or wait for a retry
 
 
@@ -119,4 +125,7 @@ def restore(source: str) -> None:
 def audit(as_json: bool) -> None:
     """List who did what."""
     entries = connect().audit_log()
-    return print_json(entries) if as_json else print_table(["TIME", "USER", "ACTION", "TARGET"], entries)
+    if as_json:
+        print_json_list(entries)
+    else:
+        print_table(["TIME", "USER", "ACTION", "TARGET"], entries)

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from jsim_provider.cli.common import command, connect, options, state_folder
+from jsim_provider.cli.exit_codes import exit_code_of
 from jsim_provider.cli.job_options import job_settings, run_flags, single_job_flags
-from jsim_provider.cli.printing import ServerLostError, printable, warn
-from jsim_provider.client import Client, Job, NoServerError, Submitted
+from jsim_provider.cli.printing import ServerLostError, warn
+from jsim_provider.client import Client, NoServerError, Submitted
 from jsim_provider.client.jobs import FINISHED
 from jsim_provider.errors import RefusedError
-from jsim_provider.formats.status_codes import Code
 
 if TYPE_CHECKING:
-    from jsim_provider.cli.patience import PatientClient
+    from jsim_provider.cli.reconnecting import ReconnectingClient
 
 COMMAND_LAST = {"allow_interspersed_args": False}
 _JOBS_A_LOOK = 20
@@ -79,9 +79,9 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
     Starts your local server if none runs. Ctrl-C cancels the job.
     """
     from jsim_provider.cli.output import interject, notify
-    from jsim_provider.cli.patience import parting_from, patient
+    from jsim_provider.cli.reconnecting import reconnecting, return_hint_for
     from jsim_provider.cli.wait import mark_reported
-    from jsim_provider.cli.waiting import explain_a_long_wait
+    from jsim_provider.cli.wait_notice import explain_a_long_wait
 
     request = _request(words, file, inputs, typed)
     try:
@@ -94,31 +94,41 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     submitted = _submit(client, partial(request, will_attach=True), file or words[0])
     attaches = bool(submitted.inout or submitted.x11)
-    parting = parting_from(submitted.id, "attach" if attaches else "logs -f")
-    follower = patient(client, parting, interject if attaches else notify)
+    if attaches:
+        follower = reconnecting(client, return_hint_for(submitted.id, "attach"), interject)
+    else:
+        follower = reconnecting(client, return_hint_for(submitted.id, "logs -f"), notify)
     try:
         if attaches:
-            from jsim_provider.cli.interactive import attach_to, say_if_waiting
-
-            say_if_waiting(follower.job(submitted.id))
-            parting_code = attach_to(follower, submitted.id, submitted.inout)
-            if parting_code:
-                sys.exit(parting_code)
-            codes = [exit_code_of(follower.job(submitted.id))]
+            codes = [_attach(follower, submitted)]
         else:
-            explain_a_long_wait(follower.patience, submitted.job_ids[0])
+            explain_a_long_wait(follower.reconnector, submitted.job_ids[0])
             codes = list(_follow_each(follower, submitted.job_ids))
-    except (KeyboardInterrupt, BrokenPipeError) as interruption:
+    except KeyboardInterrupt:
         _cancel(follower, submitted.id)
-        sys.exit(128 + (signal.SIGPIPE if isinstance(interruption, BrokenPipeError) else signal.SIGINT))
+        sys.exit(128 + signal.SIGINT)
+    except BrokenPipeError:
+        _cancel(follower, submitted.id)
+        sys.exit(128 + signal.SIGPIPE)
     mark_reported(follower, follower.start_wait(submitted.id))
     sys.exit(next(filter(None, codes), 0))
 
 
-def _cancel(client: "PatientClient", job_id: str) -> None:
+def _attach(client: "ReconnectingClient", submitted: Submitted) -> int:
+    """The job's exit code. If the session ends before the job does, so does this process."""
+    from jsim_provider.cli.interactive import attach_to, say_if_waiting
+
+    say_if_waiting(client.job(submitted.id))
+    detach_code = attach_to(client, submitted.id, submitted.inout)
+    if detach_code:
+        sys.exit(detach_code)
+    return exit_code_of(client.job(submitted.id))
+
+
+def _cancel(client: "ReconnectingClient", job_id: str) -> None:
     from jsim_provider.cli.wait import mark_reported
 
-    client.patience.until = time.monotonic() + _CANCELLING_SECONDS
+    client.reconnector.deadline = time.monotonic() + _CANCELLING_SECONDS
     try:
         client.repeatable(partial(client.cancel, job_id))
     except RefusedError:  # it has just finished
@@ -129,26 +139,18 @@ def _cancel(client: "PatientClient", job_id: str) -> None:
     mark_reported(client, client.start_wait(job_id))
 
 
-def _follow_each(client: "PatientClient", job_ids: list[str]) -> Iterator[int]:
+def _follow_each(client: "ReconnectingClient", job_ids: list[str]) -> Iterator[int]:
     """Their output in turn, and their exit codes. Those that have finished meanwhile need no following."""
     from jsim_provider.cli.output import STREAMS, copy_output, follow_output
 
     for start in range(0, len(job_ids), _JOBS_A_LOOK):
         some = job_ids[start : start + _JOBS_A_LOOK]
-        finished = {job.id: job for job in client.jobs(*some, states=FINISHED)} if start else {}
+        finished = {}
+        if start:  # the first have only just been submitted
+            finished = {job.id: job for job in client.jobs(*some, states=FINISHED)}
         for job_id in some:
             if job_id in finished:
                 copy_output(client, job_id, STREAMS, None)
             else:
-                follow_output(client.patience, job_id, STREAMS, None)
+                follow_output(client.reconnector, job_id, STREAMS, None)
             yield exit_code_of(finished.get(job_id) or client.job(job_id))
-
-
-def exit_code_of(job: Job) -> int:
-    """As a shell would give it."""
-    code_says_all = job.status_code in (Code.COMPLETED, Code.EXIT_CODE)
-    if job.leftovers or not code_says_all:
-        click.echo(f"jsim: job {job.id}: {printable(job.status)}", err=True)
-    if job.state == "succeeded":
-        return 0
-    return job.exit_code or (128 + job.exit_signal if job.exit_signal else 1)

@@ -1,6 +1,5 @@
 """A job's files on their way: `jsim fetch` and `jsim stage-out`."""
 
-import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,7 +8,8 @@ from pathlib import Path
 import click
 
 from jsim_provider.cli.common import command, connect, for_each, ids_argument, json_option
-from jsim_provider.cli.printing import print_table, printable
+from jsim_provider.cli.printing import print_json_list, print_table, printable
+from jsim_provider.client import Client, Job
 from jsim_provider.errors import DeniedError, NotFoundError, RefusedError
 from jsim_provider.formats.units import format_size
 
@@ -19,6 +19,7 @@ _PROBLEMS_SHOWN = 10
 
 @contextmanager
 def transfer_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """A function to call with the size of each piece. It draws a bar only on a terminal, for a large transfer."""
     if total < _BAR_FROM_BYTES or not sys.stderr.isatty():
         yield lambda size: None
     else:
@@ -45,40 +46,56 @@ def fetch(job_id: str, names: tuple[str, ...], folder: str, only_list: bool, as_
 
     Each job of an array, such as A12, gets a folder named for its ID.
     """
+    client = connect()
+    members = []
+    if job_id.upper().startswith("A"):
+        members = client.jobs(job_id, fields=("id", "started_at"))
+    if only_list or as_json:
+        _list_files(client, job_id, members, names, as_json)
+    elif members:
+        ids = [job.id for job in members]
+        for_each(ids, lambda each: _fetch_job(client, each, names, str(Path(folder, each))))
+    else:
+        _fetch_job(client, job_id, names, folder)
+
+
+def _list_files(client: Client, job_id: str, members: list[Job], names: tuple[str, ...], as_json: bool) -> None:
+    """`members` are the jobs of the array, if the ID is an array's."""
     import msgspec
 
-    client = connect()
-    jobs = client.jobs(job_id, fields=("id", "started_at")) if job_id[:1] in ("A", "a") else []
-    members = [job.id for job in jobs]
-    if only_list or as_json:
-        listed = [] if members else client.files(job_id, *names, inputs=True)
-        for each in (job.id for job in jobs if job.started_at):
-            listed += (
-                msgspec.structs.replace(file, name=f"{each}/{file.name}", save_as=f"{each}/{file.save_as}")
-                for file in client.files(each, *names, inputs=True)
+    files = []
+    if not members:
+        files = client.files(job_id, *names, inputs=True)
+    for job in members:
+        if not job.started_at:
+            continue
+        for file in client.files(job.id, *names, inputs=True):
+            files.append(
+                msgspec.structs.replace(file, name=f"{job.id}/{file.name}", save_as=f"{job.id}/{file.save_as}")
             )
-        if as_json:
-            return click.echo(json.dumps(msgspec.to_builtins(listed)))
-        return print_table(
-            ["NAME", "SIZE", "INPUT"], [(file.name, format_size(file.size), file.is_input) for file in listed]
-        )
+    if as_json:
+        print_json_list(files)
+    else:
+        print_table(["NAME", "SIZE", "INPUT"], [(file.name, format_size(file.size), file.is_input) for file in files])
 
-    def fetch_job(each: str) -> None:
-        files, place = client.files(each, *names), str(Path(folder, each)) if members else folder
-        saved, problems = [], []
-        with transfer_bar("Fetching", sum(file.size for file in files)) as moved:
-            for file in files:
-                try:
-                    saved += client.fetch(each, [file], place, moved)
-                except (DeniedError, NotFoundError, RefusedError) as error:
-                    problems.append(str(error))
-        for path in saved:
-            click.echo(printable(path))
-        if problems:
-            more = len(problems) - _PROBLEMS_SHOWN
-            raise RefusedError("; ".join(problems[:_PROBLEMS_SHOWN]) + f"; and {more:,} more" * (more > 0))
 
-    return for_each(members or [job_id], fetch_job)
+def _fetch_job(client: Client, job_id: str, names: tuple[str, ...], folder: str) -> None:
+    """One file that can't be had does not keep the others back."""
+    files = client.files(job_id, *names)
+    saved = []
+    problems = []
+    with transfer_bar("Fetching", sum(file.size for file in files)) as moved:
+        for file in files:
+            try:
+                saved += client.fetch(job_id, [file], folder, moved)
+            except (DeniedError, NotFoundError, RefusedError) as error:
+                problems.append(str(error))
+    for path in saved:
+        click.echo(printable(path))
+    if len(problems) > _PROBLEMS_SHOWN:
+        problems[_PROBLEMS_SHOWN:] = [f"and {len(problems) - _PROBLEMS_SHOWN:,} more"]
+    if problems:
+        raise RefusedError("; ".join(problems))
 
 
 @command("stage-out")

@@ -22,20 +22,19 @@ from jsim_provider.languages.sbatch.directives import is_script
 def request_with_files(
     words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], typed: dict[str, Any]
 ) -> Callable[..., Submitted]:
-    uploads, named = _inputs(inputs), dict[str, str]()
-    content = read_file(file) if file else b""
+    """Read and check the files now. Gives the function that uploads them and submits, once there is a client."""
+    uploads = _inputs(inputs)
+    named: dict[str, str] = {}
+    content = b""
+    if file:
+        content = read_file(file)
     submit: Callable[..., Submitted]
     if file and not is_script(content):
         if words:
             raise click.UsageError("A job document takes no command")
         # A document takes neither the environment nor the folder of this shell.
         settings = job_settings(typed, is_new=False) | {"inherited_environment": None}
-        for name, is_needed in client_files(parse_file(file, content).spec).items():
-            path = _client_file(os.path.dirname(file), name)
-            if name not in uploads and (is_needed or os.path.exists(path)):
-                if os.path.isdir(path):
-                    raise InvalidError(f"{file}: {name} is a folder; name its files, or give it with --input instead")
-                named[name] = path
+        named = _files_named_by(file, content, uploads)
         submit = partial(Client.submit_document, document=content, files=named)
     else:
         settings = job_settings(typed)
@@ -55,6 +54,19 @@ def request_with_files(
     return request
 
 
+def _files_named_by(file: str, content: bytes, uploads: dict[str, str]) -> dict[str, str]:
+    """The paths of the client's files that a document names, apart from those that --input gives."""
+    named = {}
+    for name, is_needed in client_files(parse_file(file, content).spec).items():
+        path = _client_file(os.path.dirname(file), name)
+        if name in uploads or not (is_needed or os.path.exists(path)):
+            continue
+        if os.path.isdir(path):
+            raise InvalidError(f"{file}: {name} is a folder; name its files, or give it with --input instead")
+        named[name] = path
+    return named
+
+
 def _script_name(file: str) -> str:
     if file == "-" or not os.path.isfile(file):  # a pipe has no name worth showing
         return "script"
@@ -72,7 +84,10 @@ def _inputs(paths: tuple[str, ...]) -> dict[str, str]:
     found: dict[str, str] = {}
     for path in paths:
         top = os.path.basename(os.path.abspath(path))
-        below = _folder(path, top) if os.path.isdir(path) else {top: path}
+        if os.path.isdir(path):
+            below = _folder(path, top)
+        else:
+            below = {top: path}
         for name, source in below.items():
             if found.setdefault(name, source) != source:
                 raise InvalidError(f"Two inputs would both be called {name}")
@@ -86,6 +101,7 @@ def _folder(path: str, top: str) -> dict[str, str]:
         raise InvalidError(f"{error.filename}: {error.strerror}") from None
     if not below:  # with nothing to upload, the job would get no sandbox and run here
         raise InvalidError(f"{path}: The folder holds no file")
-    if link := next(filter(os.path.isdir, below.values()), None):
-        raise InvalidError(f"{link}: A link to a folder is followed only when --input names it")
+    for source in below.values():
+        if os.path.isdir(source):
+            raise InvalidError(f"{source}: A link to a folder is followed only when --input names it")
     return below

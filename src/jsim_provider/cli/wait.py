@@ -10,10 +10,10 @@ import click
 from jsim_provider.cli.common import command, connect
 from jsim_provider.cli.output import notify
 from jsim_provider.cli.parameters import DURATION
-from jsim_provider.cli.patience import PatientClient, parting_from, patient
 from jsim_provider.cli.printing import ServerLostError, complain, printable
+from jsim_provider.cli.reconnecting import ReconnectingClient, reconnecting, return_hint_for
 from jsim_provider.client import Client, Progress
-from jsim_provider.client.waiting import Wait
+from jsim_provider.client.waiting import Wait, deadline_after
 from jsim_provider.errors import JsimError
 
 _TIMED_OUT = 124  # as timeout(1)
@@ -28,11 +28,11 @@ def wait(ids: Sequence[str], timeout: float | None) -> None:
 
     Exits with 0 if all succeeded. Otherwise it names those that did not, and exits with 1.
     """
-    until = time.monotonic() + (float("inf") if timeout is None else timeout)
+    until = deadline_after(timeout)
     client = connect()
     client.wait(timeout=0)  # a server that is not there to begin with is not waited for
-    client = patient(client, _parting(ids), notify)
-    client.patience.until = until
+    client = reconnecting(client, _return_hint(ids), notify)
+    client.reconnector.deadline = until
     waiting = client.start_wait(ids or None)
     try:
         if sys.stderr.isatty():
@@ -41,7 +41,9 @@ def wait(ids: Sequence[str], timeout: float | None) -> None:
             progress = waiting.progress(timeout=until - time.monotonic())
     except ServerLostError as error:
         code = complain(error)
-        sys.exit(_TIMED_OUT if time.monotonic() >= until else code)
+        if time.monotonic() >= until:
+            code = _TIMED_OUT
+        sys.exit(code)
 
     if progress.unfinished:
         click.echo(f"jsim: {progress.unfinished} of {progress.total} jobs have not finished", err=True)
@@ -49,19 +51,20 @@ def wait(ids: Sequence[str], timeout: float | None) -> None:
     if progress.unsuccessful:
         _name_failures(client, progress, waiting.unsuccessful_ids)
     mark_reported(client, waiting)
-    sys.exit(1 if progress.unsuccessful else 0)
+    if progress.unsuccessful:
+        sys.exit(1)
 
 
-def mark_reported(client: PatientClient, waiting: Wait) -> None:
+def mark_reported(client: ReconnectingClient, waiting: Wait) -> None:
     """The jobs' result stands even if the server can't note this: they are then reported once more."""
-    client.patience.until = 0
+    client.reconnector.deadline = 0
     with suppress(JsimError):
         waiting.mark_reported()
 
 
-def _parting(ids: Sequence[str]) -> str:
+def _return_hint(ids: Sequence[str]) -> str:
     if len(ids) == 1:
-        return parting_from(ids[0], "wait")
+        return return_hint_for(ids[0], "wait")
     return f"The jobs go on; `{' '.join(['jsim wait', *ids])}` returns to them"
 
 
@@ -90,7 +93,9 @@ def _wait_with_bar(waiting: Wait, until: float) -> Progress:
     with bars.Progress(*columns, console=Console(stderr=True)) as bar:
         task = bar.add_task("", total=progress.total)
         while True:
-            failures = f"[red]{progress.unsuccessful} unsuccessful" if progress.unsuccessful else ""
+            failures = ""
+            if progress.unsuccessful:
+                failures = f"[red]{progress.unsuccessful} unsuccessful"
             bar.update(task, completed=progress.total - progress.unfinished, description=failures)
             if not progress.unfinished or time.monotonic() >= until:
                 return progress

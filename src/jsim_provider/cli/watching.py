@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from jsim_provider.cli.common import command, connect, ids_argument, json_option, shell_words
-from jsim_provider.cli.printing import print_fields, print_json, print_table, printable
+from jsim_provider.cli.printing import print_fields, print_json, print_json_list, print_table, printable
 from jsim_provider.client import Client, Job
 from jsim_provider.client.jobs import FINISHED, UNFINISHED
 from jsim_provider.client.translation import details_from
@@ -22,7 +22,21 @@ _LISTED = ("id", "name", "queue", "owner", "state", "elapsed", "status")
 
 
 def _duration(seconds: float | None) -> str | None:
-    return None if seconds is None else format_duration(seconds)
+    if seconds is None:
+        return None
+    return format_duration(seconds)
+
+
+def _size(size: int | None) -> str | None:
+    if size is None:
+        return None
+    return format_size(size)
+
+
+def _cpu_time_used(job: Job) -> float | None:
+    if not job.attempts:
+        return None
+    return job.cpu_time_used
 
 
 def _named_jobs(client: Client, ids: Sequence[str], fields: Sequence[str] = Job._fields) -> list[Job]:
@@ -54,15 +68,20 @@ def jobs(
 ) -> None:
     """List jobs."""
     gc.disable()  # rows have no cycles, and looking for some slows a long list
-    fields = Job._fields if as_json else _LISTED
+    fields: Sequence[str] = _LISTED
+    if as_json:
+        fields = Job._fields
+    if unfinished:
+        states += UNFINISHED
     client = connect()
-    found = client.iter_jobs(*ids, queue=queue, owner=owner, states=states + UNFINISHED * unfinished, fields=fields)
-    if first := next(found, None):
+    found = client.iter_jobs(*ids, queue=queue, owner=owner, states=states, fields=fields)
+    first = next(found, None)
+    if first:
         found = chain([first], found)
     elif queue:
         client.queue(queue)  # one that does not exist is an error
     if as_json:
-        return print_json(found)
+        return print_json_list(found)
     rows = ((job.id, job.name, job.queue, job.owner, job.state, _duration(job.elapsed), job.status) for job in found)
     return print_table([field.upper() for field in _LISTED], rows)
 
@@ -111,7 +130,9 @@ def show(ids: tuple[str, ...], as_json: bool) -> None:
     if as_json:
         whole = namedtuple("whole", [*Job._fields, *details_from({})])  # type: ignore[misc]
         records = [whole._make((*job, *details.values())) for job, details in described]
-        return print_json(records[0] if ids == (found[0].id,) else records)
+        if ids == (found[0].id,):
+            return print_json(records[0])
+        return print_json_list(records)
     for job, details in described:
         if job is not found[0]:
             click.echo()
@@ -138,15 +159,15 @@ def show(ids: tuple[str, ...], as_json: bool) -> None:
                 "Deadline": job.deadline,
                 "Wall limit": _duration(job.wall_time or None),
                 "CPU limit": _duration(job.cpu_time or None),
-                "Memory limit": format_size(job.memory) if job.memory else None,
+                "Memory limit": _size(job.memory or None),
                 **_labelled(details),
                 "Submitted": job.submitted_at,
                 "Started": job.started_at,
                 "Finished": job.finished_at,
                 "Attempts": job.attempts,
                 "Elapsed": _duration(job.elapsed),
-                "CPU time": _duration(job.cpu_time_used if job.attempts else None),
-                "Peak memory": job.peak_memory and format_size(job.peak_memory),
+                "CPU time": _duration(_cpu_time_used(job)),
+                "Peak memory": _size(job.peak_memory),
             }
         )
     return None
@@ -158,7 +179,10 @@ def why(job_id: str) -> None:
     """Say why a job waits, or how it ended."""
     found = _named_jobs(connect(), [job_id], ("id", "array_id", "status"))
     for status, count in Counter(job.status for job in found).most_common():
-        click.echo(printable(status if found[0].id == job_id else f"{count} of {len(found)}: {status}"))
+        if found[0].id == job_id:
+            click.echo(printable(status))
+        else:
+            click.echo(printable(f"{count} of {len(found)}: {status}"))
 
 
 def _name_output_files(job: Job, streams: Sequence[str]) -> None:
@@ -179,14 +203,19 @@ def _name_output_files(job: Job, streams: Sequence[str]) -> None:
 def logs(job_id: str, follow: bool, stream: str | None, attempt: int | None) -> None:
     """Print a job's output: standard output to ours, and standard error to ours. An array's jobs come in turn."""
     from jsim_provider.cli.output import STREAMS, copy_output, follow_output, notify
-    from jsim_provider.cli.patience import parting_from, patient
+    from jsim_provider.cli.reconnecting import reconnecting, return_hint_for
 
-    client, streams = connect(), [stream] if stream else STREAMS
+    client = connect()
+    streams: Sequence[str] = STREAMS
+    if stream:
+        streams = [stream]
     found = _named_jobs(client, [job_id], ("id", "array_id", "attempts", "finished_at", "stdout_file", "stderr_file"))
-    follower = patient(client, parting_from(job_id, "logs -f"), notify)
+    follower = reconnecting(client, return_hint_for(job_id, "logs -f"), notify)
+    if follow:
+        client = follower
     for job in found:
         _name_output_files(job, streams)
         if follow and not job.is_finished:
-            follow_output(follower.patience, job.id, streams, attempt)
+            follow_output(follower.reconnector, job.id, streams, attempt)
         elif job.attempts or attempt or job.id == job_id:
-            copy_output(follower if follow else client, job.id, streams, attempt)
+            copy_output(client, job.id, streams, attempt)

@@ -2,7 +2,6 @@
 
 from jsim_provider.client.client import Client
 from jsim_provider.client.connection import NoServerError
-from jsim_provider.client.link import UnreachableError
 from jsim_provider.client.records import (
     Account,
     AuditEntry,
@@ -13,6 +12,7 @@ from jsim_provider.client.records import (
     Service,
     Submitted,
 )
+from jsim_provider.client.transport import UnreachableError
 from jsim_provider.state_folder import Address
 
 __all__ = [

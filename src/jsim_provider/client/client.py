@@ -22,11 +22,14 @@ from jsim_provider.client.surroundings import with_surroundings
 from jsim_provider.client.translation import text_of, time_of, to_cim
 from jsim_provider.errors import NotFoundError, RefusedError
 from jsim_provider.state_folder import Address, StateFolder
-from jsim_provider.wire.values import Instance, ObjectPath
+from jsim_provider.wire.values import ObjectPath
 
-_QUEUE, _RECURRING, _ACCOUNT = "JSIM_BatchQueue", "JSIM_RecurringBatchJob", "JSIM_Account"
+_QUEUE = "JSIM_BatchQueue"
+_RECURRING = "JSIM_RecurringBatchJob"
+_ACCOUNT = "JSIM_Account"
 _FORWARDS = "JSIM_QueueForwardsToBatchSAP"
-_NO_QUEUE, _NO_RECURRING = "There is no queue named {!r}", "You have no recurring job named {!r}"
+_NO_QUEUE = "There is no queue named {!r}"
+_NO_RECURRING = "You have no recurring job named {!r}"
 
 
 class Client(JobCalls):
@@ -43,22 +46,23 @@ class Client(JobCalls):
         self.close()
 
     def close(self) -> None:
+        """Hang up. A later call connects again."""
         self.connection.close()
 
     def _path(self, class_name: str, missing: str, matches: Callable[[dict[str, Any]], bool]) -> ObjectPath:
-        found: Instance | None = next(
-            (each for each in self.connection.instances(class_name) if matches(each.properties)), None
-        )
-        if found is None or found.path is None:
-            raise NotFoundError(missing)
-        return found.path
+        for instance in self.connection.instances(class_name):
+            if instance.path and matches(instance.properties):
+                return instance.path
+        raise NotFoundError(missing)
 
     # Queues
 
     def queues(self) -> list[Queue]:
+        """Every queue, with its settings and its counts of jobs."""
         return self._records(_QUEUE, Queue)
 
     def queue(self, name: str) -> Queue:
+        """The queue of this name. Raises NotFoundError."""
         for found in self.queues():
             if found.name == name:
                 return found
@@ -68,6 +72,7 @@ class Client(JobCalls):
         return self._path(_QUEUE, _NO_QUEUE.format(name), lambda queue: bool(queue["Name"] == name))
 
     def create_queue(self, name: str, **settings: Unpack[QueueOptions]) -> None:
+        """Add a queue. Settings that are left out get their defaults."""
         self.connection.create(_QUEUE, {"Name": name, **to_cim(settings, QueueOptions)})
 
     def modify_queue(self, name: str, **settings: Unpack[QueueOptions]) -> None:
@@ -76,36 +81,44 @@ class Client(JobCalls):
 
     def accept_from_service(self, queue: str, accepting: bool) -> None:
         """The queue's third gate, QueueAcceptingFromService."""
-        for link in self.connection.references(self._queue_path(queue), "CIM_QueueForBatchService"):
-            assert link.path
-            self.connection.modify(link.path, {"QueueAcceptingFromService": accepting})
+        for association in self.connection.references(self._queue_path(queue), "CIM_QueueForBatchService"):
+            assert association.path
+            self.connection.modify(association.path, {"QueueAcceptingFromService": accepting})
 
     def delete_queue(self, name: str) -> None:
+        """Refused while the queue holds jobs."""
         self.connection.delete(self._queue_path(name))
 
     def backends(self) -> list[Backend]:
+        """What a queue on this server can run its jobs with."""
         return self._records("JSIM_Backend", Backend)
 
     def forward(self, queue: str, server: str, remote_queue: str | None = None) -> None:
         """Hand the queue's jobs to a server that the configuration names; by default, to its default queue."""
         missing = f"There is no server named {server!r}; add [hosts.servers.{server}] to the configuration"
         access_point = self._path("JSIM_RemoteBatchSAP", missing, lambda each: bool(each["Name"] == server))
-        link = {"Antecedent": access_point, "Dependent": self._queue_path(queue), "RemoteQueueName": remote_queue}
-        self.connection.create(_FORWARDS, link)
+        association = {
+            "Antecedent": access_point,
+            "Dependent": self._queue_path(queue),
+            "RemoteQueueName": remote_queue,
+        }
+        self.connection.create(_FORWARDS, association)
 
     def stop_forwarding(self, queue: str) -> None:
         """Its jobs run here from now on."""
-        for link in self.connection.references(self._queue_path(queue), _FORWARDS):
-            assert link.path
-            return self.connection.delete(link.path)
+        for association in self.connection.references(self._queue_path(queue), _FORWARDS):
+            assert association.path
+            return self.connection.delete(association.path)
         raise NotFoundError(f"Queue {queue!r} does not forward its jobs")
 
     # Recurring jobs. Another user's is named `user/name`.
 
     def recurring_jobs(self) -> list[RecurringJob]:
+        """Everyone's, with the private parts of other users' left out."""
         return self._records(_RECURRING, RecurringJob)
 
     def recurring_job(self, name: str) -> RecurringJob:
+        """Yours of this name, or another user's `user/name`. Raises NotFoundError."""
         for found in self.recurring_jobs():
             if self._is_called(name, found.owner, found.name):
                 return found
@@ -119,6 +132,7 @@ class Client(JobCalls):
         return self._path(_RECURRING, missing, lambda each: self._is_called(name, each["Owner"], each["ElementName"]))
 
     def create_recurring(self, name: str, command: Sequence[Text], **settings: Unpack[RecurringOptions]) -> None:
+        """Submit the command by the schedule that `cron` or `every` gives."""
         terms = command_terms(command) | to_cim(with_surroundings(settings), RecurringOptions)
         self.connection.create(_RECURRING, {"ElementName": name, **terms})
 
@@ -130,11 +144,13 @@ class Client(JobCalls):
         self.connection.modify(self._recurring_path(name), terms)
 
     def delete_recurring(self, name: str) -> None:
+        """The jobs that it has made stay."""
         self.connection.delete(self._recurring_path(name))
 
     # Accounts
 
     def accounts(self) -> list[Account]:
+        """The names that have a role of their own."""
         return self._records(_ACCOUNT, Account)
 
     def add_account(self, name: str, role: str = "viewer") -> str:
@@ -142,17 +158,21 @@ class Client(JobCalls):
         return str(self.connection.invoke(SERVICE, "AddAccount", Name=name, Role=role)["Token"])
 
     def issue_token(self, name: str) -> str:
+        """Gives the account's new token. The old one stops working."""
         return str(self.connection.invoke(ObjectPath(_ACCOUNT, {"Name": name}), "IssueToken")["Token"])
 
     def set_role(self, name: str, role: str) -> None:
+        """Make an account or a Unix user a viewer, a user or an administrator."""
         self.connection.modify(ObjectPath(_ACCOUNT, {"Name": name}), {"Role": role})
 
     def remove_account(self, name: str) -> None:
+        """Shut a name out until it is added again. Its jobs stay."""
         self.connection.delete(ObjectPath(_ACCOUNT, {"Name": name}))
 
     # The server
 
     def service(self) -> Service:
+        """The server's resources, and whether it is draining."""
         return self._records(SERVICE.class_name, Service)[0]
 
     def drain(self, draining: bool = True) -> None:
@@ -173,7 +193,10 @@ class Client(JobCalls):
     def audit_log(self) -> Iterator[AuditEntry]:
         """Oldest first."""
         after = 0
-        while (page := self.connection.invoke(SERVICE, "ReadAuditLog", After=after))["Numbers"]:
+        while True:
+            page = self.connection.invoke(SERVICE, "ReadAuditLog", After=after)
+            if not page["Numbers"]:
+                return
             yield from map(AuditEntry, map(time_of, page["Times"]), page["Users"], page["Actions"], page["Targets"])
             after = page["Numbers"][-1]
 

@@ -8,8 +8,8 @@ from typing import Any
 from urllib.parse import quote
 from xml.etree import ElementTree
 
-from jsim_provider.client.link import DENIALS, Link, Response, UnreachableError
 from jsim_provider.client.tables import Table, read_tables
+from jsim_provider.client.transport import DENIALS, HttpSession, Response, UnreachableError
 from jsim_provider.errors import DeniedError, InvalidError, JsimError
 from jsim_provider.state_folder import Address, StateFolder
 from jsim_provider.wire.status import error_for
@@ -28,14 +28,14 @@ from jsim_provider.wire.xml_writing import (
 NAMESPACE = "root/cimv2"
 _TAIL_BYTES = 1 << 17
 # For when the user has too many requests under way.
-_CROWDED_POLL_SECONDS = 2
-_CROWDED_PAUSE_SECONDS = 0.25
-_CROWDED_TRIES = 40
+_BUSY_POLL_SECONDS = 2
+_BUSY_PAUSE_SECONDS = 0.25
+_BUSY_TRIES = 40
 # A proxy answers for a server that is restarting.
 _FAILURES = dict.fromkeys(DENIALS, DeniedError) | dict.fromkeys((502, 503, 504), UnreachableError)
 
 
-class _CrowdedError(UnreachableError):
+class _BusyError(UnreachableError):
     """The server did not begin the request, and asks for it again later."""
 
 
@@ -45,11 +45,13 @@ class NoServerError(UnreachableError):
 
 def find_address(folder: StateFolder) -> Address:
     """From the environment, the folder's own server, or a saved login, in that order."""
-    if url := os.environ.get("JSIM_URL"):
+    url = os.environ.get("JSIM_URL")
+    if url:
         if not {"JSIM_USER", "JSIM_PASSWORD"} <= os.environ.keys():
             raise InvalidError("JSIM_URL needs JSIM_USER and JSIM_PASSWORD")
         return Address(url, os.environ["JSIM_USER"], os.environ["JSIM_PASSWORD"], os.environ.get("JSIM_CA_FILE"))
-    if address := folder.address() or folder.saved_login():
+    address = folder.address() or folder.saved_login()
+    if address:
         return address
     raise NoServerError(f"No server is running for the state folder {folder.path}; start one with `jsim serve`")
 
@@ -71,7 +73,9 @@ def _any_value(value: Any) -> str:
 def _instance_xml(class_name: str, properties: Mapping[str, Any]) -> str:
     parts = []
     for name, value in properties.items():
-        tag = "PROPERTY.ARRAY" if isinstance(value, list) else "PROPERTY"
+        tag = "PROPERTY"
+        if isinstance(value, list):
+            tag = "PROPERTY.ARRAY"
         parts.append(f'<{tag} NAME="{name}" TYPE="{type_of(value)}">{_any_value(value)}</{tag}>')
     return f'<INSTANCE CLASSNAME="{class_name}">{"".join(parts)}</INSTANCE>'
 
@@ -81,7 +85,8 @@ def _reply(content: bytes) -> ElementTree.Element:
         reply = ElementTree.fromstring(content)[0][0][0]
     except (ElementTree.ParseError, IndexError):
         raise UnreachableError("The server did not answer with a whole CIM-XML message") from None
-    if (failure := reply.find("ERROR")) is not None:
+    failure = reply.find("ERROR")
+    if failure is not None:
         raise error_for(int(failure.attrib["CODE"]), failure.get("DESCRIPTION", ""))
     return reply
 
@@ -109,21 +114,23 @@ def _with_paths(found: list[ElementTree.Element], class_name: str) -> list[Insta
     ]
 
 
-class Connection(Link):
+class Connection(HttpSession):
+    """CIM operations in the namespace of jobs. A CIM error is raised as its class in `jsim_provider.errors`."""
+
     def _post(self, method: str, target: str, call: str) -> Response:
         """Rides out a burst of the user's own requests. One that was turned away was not begun, so it may go again."""
-        for _ in range(_CROWDED_TRIES - 1):
+        for _ in range(_BUSY_TRIES - 1):
             try:
                 return self._post_once(method, target, call)
-            except _CrowdedError:
-                time.sleep(_CROWDED_PAUSE_SECONDS)
+            except _BusyError:
+                time.sleep(_BUSY_PAUSE_SECONDS)
         return self._post_once(method, target, call)
 
     def _post_once(self, method: str, target: str, call: str) -> Response:
         body = f"{message_start('1')}<SIMPLEREQ>{call}</SIMPLEREQ>{MESSAGE_END}".encode()
         response = self.request("POST", "/cimom", body, _headers(method, target))
         if response.status == 503 and b"retry-after" in response.headers:
-            raise _CrowdedError(f"{response.complaint()} (HTTP {response.status})")
+            raise _BusyError(f"{response.complaint()} (HTTP {response.status})")
         if response.status != 200:
             raise _FAILURES.get(response.status, JsimError)(f"{response.complaint()} (HTTP {response.status})")
         return response
@@ -157,17 +164,19 @@ class Connection(Link):
         if arguments.get("Timeout"):
             try:
                 return _outputs(self._post_once(name, cim_object, _method_call(target, name, arguments)))
-            except _CrowdedError:
+            except _BusyError:
                 self.close()
-                time.sleep(min(arguments["Timeout"] / 1000, _CROWDED_POLL_SECONDS))
+                time.sleep(min(arguments["Timeout"] / 1000, _BUSY_POLL_SECONDS))
                 arguments["Timeout"] = 0
         return _outputs(self._post(name, cim_object, _method_call(target, name, arguments)))
 
     def instances(self, class_name: str) -> list[Instance]:
+        """Those of exactly this class, each with its path. For a class with many, use `enumerate`."""
         found = self._intrinsic("EnumerateInstances", ClassName=name_xml(ObjectPath(class_name)))
         return _with_paths(found, class_name)
 
     def enumerate(self, class_name: str) -> Iterator[Table]:
+        """The instances of exactly this class as they arrive, in batches of columns."""
         response = self._post_intrinsic("EnumerateInstances", ClassName=name_xml(ObjectPath(class_name)))
         return read_tables(self._checked(response), class_name)
 
@@ -177,19 +186,23 @@ class Connection(Link):
         return read_tables(self._checked(response), class_name)
 
     def references(self, path: ObjectPath, association: str) -> list[Instance]:
+        """The instances of an association that refer to this object."""
         found = self._intrinsic("References", ObjectName=name_xml(path), ResultClass=name_xml(ObjectPath(association)))
         return _with_paths(found, association)
 
     def create(self, class_name: str, properties: Mapping[str, Any]) -> ObjectPath:
+        """CreateInstance. Gives the new instance's path."""
         return read_path(self._intrinsic("CreateInstance", NewInstance=_instance_xml(class_name, properties))[0])
 
     def modify(self, path: ObjectPath, properties: Mapping[str, Any]) -> None:
+        """ModifyInstance, of these properties alone."""
         named = (
             f"<VALUE.NAMEDINSTANCE>{name_xml(path)}{_instance_xml(path.class_name, properties)}</VALUE.NAMEDINSTANCE>"
         )
         self._intrinsic("ModifyInstance", ModifiedInstance=named, PropertyList=_any_value(list(properties)))
 
     def delete(self, path: ObjectPath) -> None:
+        """DeleteInstance."""
         self._intrinsic("DeleteInstance", InstanceName=name_xml(path))
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import BinaryIO
@@ -9,8 +10,8 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 
-from jsim_provider.client.link import Link
 from jsim_provider.client.records import Files, Moved
+from jsim_provider.client.transport import HttpSession
 from jsim_provider.errors import InvalidError, JsimError, RefusedError
 from jsim_provider.formats.kept_files import KeptFile
 from jsim_provider.host.files import JobFolders, explained, make_runnable, open_regular, receiving
@@ -24,7 +25,7 @@ def _path(*segments: str) -> str:
 
 
 @contextmanager
-def uploaded(link: Link, files: Files, moved: Moved) -> Iterator[str]:
+def uploaded(session: HttpSession, files: Files, moved: Moved) -> Iterator[str]:
     """The name of an upload that holds these files. What no submission has taken is then discarded."""
     upload = os.urandom(16).hex()
     try:
@@ -35,33 +36,38 @@ def uploaded(link: Link, files: Files, moved: Moved) -> Iterator[str]:
                 raise InvalidError(f"{os.fsdecode(source)}: {explained(error)}") from None
             with file:
                 status = os.fstat(file.fileno())
-                path = _path("uploads", upload, name) + "?executable=true" * bool(status.st_mode & 0o100)
+                path = _path("uploads", upload, name)
+                if status.st_mode & stat.S_IXUSR:
+                    path += "?executable=true"
                 pieces = _pieces(file, status.st_size, moved)
-                link.request("PUT", path, more=pieces, more_bytes=status.st_size).accepted().read()
+                session.request("PUT", path, more=pieces, more_bytes=status.st_size).accepted().read()
         yield upload
     finally:
         with suppress(JsimError):
-            link.request("DELETE", _path("uploads", upload)).read()
+            session.request("DELETE", _path("uploads", upload)).read()
 
 
-def listing(link: Link, job_id: str, names: Sequence[str]) -> list[KeptFile]:
+def listing(session: HttpSession, job_id: str, names: Sequence[str]) -> list[KeptFile]:
     """At least the files within these names."""
     query = urlencode({"within": names}, doseq=True, errors="surrogateescape")
-    path = _path("jobs", job_id) + f"?{query}" * (0 < len(query) < _LONGEST_QUERY)
-    return msgspec.convert(json.loads(link.request("GET", path).accepted().read()), list[KeptFile])
+    path = _path("jobs", job_id)
+    if 0 < len(query) < _LONGEST_QUERY:
+        path += f"?{query}"
+    return msgspec.convert(json.loads(session.request("GET", path).accepted().read()), list[KeptFile])
 
 
-def archive_of(link: Link, job_id: str) -> Iterator[bytes]:
+def archive_of(session: HttpSession, job_id: str) -> Iterator[bytes]:
     """The pieces of a tar archive of the job's sandbox."""
-    return link.request("GET", _path("jobs", job_id) + "?archive=true").accepted().pieces()
+    return session.request("GET", _path("jobs", job_id) + "?archive=true").accepted().pieces()
 
 
-def save(link: Link, job_id: str, file: KeptFile, folder: str, moved: Moved) -> str:
+def save(session: HttpSession, job_id: str, file: KeptFile, folder: str, moved: Moved) -> str:
+    """Download one of a job's files into a folder, whole or not at all. Gives its path."""
     path = os.path.normpath(os.path.join(folder, file.save_as))
     try:
         with (
             receiving(JobFolders(folder, None, {}).path(file.save_as), file.creation) as draft,
-            closing(link.request("GET", _path("jobs", job_id, file.name)).accepted()) as response,
+            closing(session.request("GET", _path("jobs", job_id, file.name)).accepted()) as response,
         ):
             for piece in response.pieces():
                 draft.write(piece)
@@ -75,7 +81,8 @@ def save(link: Link, job_id: str, file: KeptFile, folder: str, moved: Moved) -> 
 
 def _pieces(file: BinaryIO, left: int, moved: Moved) -> Iterator[bytes]:
     while left:
-        if not (piece := file.read(min(left, _PIECE_BYTES))):
+        piece = file.read(min(left, _PIECE_BYTES))
+        if not piece:
             raise RefusedError("A file shrank while it was uploaded")
         left -= len(piece)
         yield piece

@@ -52,7 +52,8 @@ T = TypeVar("T")
 
 SERVICE = ObjectPath("JSIM_BatchService")
 _POLL_SECONDS = 60  # the server answers at once when there is news
-_IDS_A_QUERY, _IDS_A_CONTROL = 100, 1000
+_IDS_A_QUERY = 100
+_IDS_A_CONTROL = 1000
 _NONE: Files = {}
 
 
@@ -62,15 +63,20 @@ def _ignore(size: int) -> None:
 
 def _submitted(job_ids: list[str], outputs: dict[str, Any]) -> Submitted:
     return Submitted(
-        outputs.get("ArrayID", job_ids[0]), job_ids, outputs.get("Warnings", ()), outputs.get("InOut"), "X11" in outputs
+        id=outputs.get("ArrayID", job_ids[0]),
+        job_ids=job_ids,
+        warnings=outputs.get("Warnings", ()),
+        inout=outputs.get("InOut"),
+        x11="X11" in outputs,
     )
 
 
-def _shares(ids: Sequence[str], size: int) -> Iterator[Sequence[str]]:
+def _batches(ids: Sequence[str], size: int) -> Iterator[Sequence[str]]:
     return (ids[start : start + size] for start in range(0, len(ids), size))
 
 
 def command_terms(command: Sequence[Text]) -> dict[str, Any]:
+    """A command as CIM's Executable and Arguments. A lone string is refused, for no shell would split it."""
     if not command or isinstance(command, str | bytes | os.PathLike):
         raise InvalidError("A command is a list: the executable, then its arguments")
     return {"Executable": text_of(command[0]), "Arguments": list(map(text_of, command[1:]))}
@@ -146,10 +152,14 @@ class JobCalls:
         """The job's files with these names, or in folders with these names. By default, all but its inputs."""
         from jsim_provider.client.files import listing
 
-        kept = listing(self.connection, job_id := id_of(job_id), names)
-        chosen = [] if names else [file for file in kept if inputs or not file.is_input]
+        job_id = id_of(job_id)
+        kept = listing(self.connection, job_id, names)
+        if not names:
+            return [file for file in kept if inputs or not file.is_input]
+        chosen = []
         for name in map(posixpath.normpath, names):
-            if not (found := [file for file in kept if name == "." or f"{file.name}/".startswith(f"{name}/")]):
+            found = [file for file in kept if name == "." or f"{file.name}/".startswith(f"{name}/")]
+            if not found:
                 raise NotFoundError(f"Job {job_id} has no file {name!r}")
             chosen += found
         return list(dict.fromkeys(chosen))
@@ -165,7 +175,12 @@ class JobCalls:
         from jsim_provider.client.files import save
         from jsim_provider.formats.kept_files import KeptFile
 
-        wanted = self.files(job_id) if files is None else [files] if isinstance(files, KeptFile) else list(files)
+        if files is None:
+            wanted = self.files(job_id)
+        elif isinstance(files, KeptFile):
+            wanted = [files]
+        else:
+            wanted = list(files)
         if not all(isinstance(file, KeptFile) for file in wanted):
             raise InvalidError("`fetch` takes what `files` gives, as in fetch(job, client.files(job, 'name'))")
         return [save(self.connection, id_of(job_id), file, os.fsdecode(folder), moved) for file in wanted]
@@ -183,7 +198,7 @@ class JobCalls:
         fields: Sequence[str] = Job._fields,
     ) -> list[Job]:
         """In order of ID. Fields that are not asked for are None, which makes a long list quicker."""
-        named = [ids_of(*ids)] if ids else []  # an iterator would be empty at a second try
+        named = [ids_of(each) for each in ids]  # an iterator would be empty at a second try
         return self.repeatable(
             lambda: list(self.iter_jobs(*named, queue=queue, owner=owner, states=states, fields=fields))
         )
@@ -200,11 +215,17 @@ class JobCalls:
 
         The server cuts off a reader that stalls for its `client_timeout`: for slow work on each job, use `jobs`.
         """
-        states, fields = [state.lower() for state in listed(states)], listed(fields)
+        states = [state.lower() for state in listed(states)]
+        fields = listed(fields)
         require_known("state", states, UNFINISHED + FINISHED)
         require_known("field", fields, Job._fields)
-        filters = {"QueueName": [queue] if queue else [], "Owner": [owner] if owner else [], "State": states}
-        conditions = [any_of(name, values) for name, values in filters.items() if values]
+        conditions = []
+        if queue:
+            conditions.append(any_of("QueueName", [queue]))
+        if owner:
+            conditions.append(any_of("Owner", [owner]))
+        if states:
+            conditions.append(any_of("State", states))
         if not ids:
             yield from self._select(fields, conditions)
         for is_array, named in groupby(map(str.upper, ids_of(*ids)), lambda each: each[:1] == "A"):
@@ -212,23 +233,29 @@ class JobCalls:
                 for each in named:
                     yield from self._select(fields, [*conditions, any_of("ArrayID", [each])])
                 continue
-            for some in _shares(list(named), _IDS_A_QUERY):
+            for some in _batches(list(named), _IDS_A_QUERY):
                 found = {job.id: job for job in self._select([*fields, "id"], [*conditions, any_of("JobID", some)])}
                 for job in filter(None, map(found.get, some)):
-                    yield job if "id" in fields else job._replace(id=None)  # type: ignore[arg-type]
+                    if "id" not in fields:
+                        job = job._replace(id=None)  # type: ignore[arg-type]
+                    yield job
 
     def _select(self, fields: Sequence[str], conditions: list[str]) -> Iterator[Job]:
         names = ", ".join(cim_name(field, Job) for field in dict.fromkeys(fields))
-        where = f" WHERE {' AND '.join(conditions)}" if conditions else ""
-        jobs = records(Job, self.connection.query(f"SELECT {names} FROM JSIM_BatchJob{where}", "JSIM_BatchJob"))
+        query = f"SELECT {names} FROM JSIM_BatchJob"
+        if conditions:
+            query += " WHERE " + " AND ".join(conditions)
+        jobs = records(Job, self.connection.query(query, "JSIM_BatchJob"))
         if "state" in fields or "finished_at" in fields:
             return jobs
         return map(JobWithoutState._make, jobs)
 
     def job(self, job_id: JobID) -> Job:
+        """One job, with every field. Raises NotFoundError, for an array's ID too."""
         job_id = id_of(job_id)
-        for found in self.jobs(job_id) if job_id.isdigit() else ():
-            return found
+        if job_id.isdigit():
+            for found in self.jobs(job_id):
+                return found
         raise NotFoundError(f"There is no job {job_id}")
 
     def wait(self, *ids: JobIDs, timeout: float | None = None) -> Progress:
@@ -241,7 +268,9 @@ class JobCalls:
         def invoke(method: str, **arguments: Any) -> dict[str, Any]:
             return self.repeatable(lambda: self.connection.invoke(SERVICE, method, **arguments))
 
-        return Wait(invoke, None if ids is None else ids_of(ids))
+        if ids is None:
+            return Wait(invoke, None)
+        return Wait(invoke, ids_of(ids))
 
     def output(self, job_id: JobID, stream: str = "stdout", attempt: int | None = None) -> bytes:
         """What the job has written so far, in its latest attempt unless one is named."""
@@ -261,20 +290,26 @@ class JobCalls:
         """
         job_id = id_of(job_id)
 
-        def read(**place: int | None) -> dict[str, Any]:
+        def read(**position: int | None) -> dict[str, Any]:
             return self.repeatable(
-                lambda: self.connection.invoke(SERVICE, "ReadOutput", JobID=job_id, Stream=stream, Base64=True, **place)
+                lambda: self.connection.invoke(
+                    SERVICE, "ReadOutput", JobID=job_id, Stream=stream, Base64=True, **position
+                )
             )
 
-        reading, went_back, is_in_mid_line = Reading(), False, False
+        timeout = 0
+        if follow:
+            timeout = _POLL_SECONDS * 1000
+        reading = Reading()
+        went_back = is_in_mid_line = False
         while True:
-            outputs = read(Attempt=attempt, Offset=reading.offset, Timeout=_POLL_SECONDS * 1000 * follow)
+            outputs = read(Attempt=attempt, Offset=reading.offset, Timeout=timeout)
             attempt = outputs["Attempt"]
             if reading.differs_from(outputs.get("PrecedingCRC")):
-                went_back, is_in_mid_line = True, is_in_mid_line or reading.is_in_mid_line
-                reading.go_back(
-                    binascii.a2b_base64(read(Attempt=attempt, Offset=reading.remembered_from)["Data"] or "")
-                )
+                went_back = True
+                is_in_mid_line = is_in_mid_line or reading.is_in_mid_line
+                rewritten = read(Attempt=attempt, Offset=reading.remembered_from)
+                reading.go_back(binascii.a2b_base64(rewritten["Data"] or ""))
                 continue
             if outputs["Data"]:
                 if went_back:  # only now, for the job may write nothing in place of what it lost
@@ -282,14 +317,17 @@ class JobCalls:
                         yield b"\n"
                     warn(f"job {job_id} went back to a checkpoint and rewrote its {stream}; the new version follows")
                     went_back = is_in_mid_line = False
-                reading.advance(data := binascii.a2b_base64(outputs["Data"]))
+                data = binascii.a2b_base64(outputs["Data"])
+                reading.advance(data)
                 yield data
             if not follow and (outputs["EndOfOutput"] or not outputs["Data"]):
                 return
             if outputs["EndOfOutput"]:
                 if outputs["LastAttempt"]:
                     return
-                attempt, reading, went_back, is_in_mid_line = attempt + 1, Reading(), False, False
+                attempt += 1
+                reading = Reading()
+                went_back = is_in_mid_line = False
 
     def _control(self, job_id: JobID, action: str, **arguments: Any) -> int:
         outputs = self.connection.invoke(SERVICE, "ControlJobs", JobID=id_of(job_id), Action=action, **arguments)
@@ -307,7 +345,7 @@ class JobCalls:
         """As `control`, and says how many jobs it acted on."""
         affected, total = 0, 0
         refusals: list[JsimError] = []
-        for some in _shares(ids_of(ids), _IDS_A_CONTROL):
+        for some in _batches(ids_of(ids), _IDS_A_CONTROL):
             outputs = self.connection.invoke(
                 SERVICE, "ControlJobs", JobIDs=list(some), Action=action, QueueName=queue, Priority=priority
             )
@@ -334,7 +372,9 @@ class JobCalls:
 
     def cancel(self, job_id: JobID, kill: bool = False) -> int:
         """TERM, then KILL after the grace period; or KILL at once."""
-        return self._control(job_id, "kill" if kill else "cancel")
+        if kill:
+            return self._control(job_id, "kill")
+        return self._control(job_id, "cancel")
 
     def checkpoint(self, job_id: JobID) -> int:
         """Save a running job's state. Gives the checkpoint's number once it is on disk."""
@@ -355,9 +395,11 @@ class JobCalls:
         return self._records("JSIM_HostCapability", Capability)
 
     def move(self, job_id: JobID, queue: str) -> None:
+        """Put a waiting job, or an array's, into another queue."""
         self._control(job_id, "move", QueueName=queue)
 
     def reprioritize(self, job_id: JobID, priority: int) -> None:
+        """Give a job, or an array's jobs, another priority on its queue's scale."""
         self._control(job_id, "reprioritize", Priority=priority)
 
     def delete(self, job_id: JobID) -> None:

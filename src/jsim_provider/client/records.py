@@ -22,6 +22,8 @@ Record = TypeVar("Record", bound=NamedTuple)
 
 
 class Job(NamedTuple):
+    """A job as it was when it was fetched. What the caller may not see, or did not ask for, is None."""
+
     id: str
     name: str
     queue: str
@@ -70,10 +72,13 @@ class JobWithoutState(Job):
 
     @property
     def is_finished(self) -> bool:
+        """Raises InvalidError, where False might be wrong."""
         raise InvalidError("`is_finished` needs a job that was fetched with the field 'state'")
 
 
 class Queue(NamedTuple):
+    """A queue's settings, and how many of its jobs run and wait."""
+
     name: str
     description: str | None
     backend: str
@@ -93,6 +98,8 @@ class Queue(NamedTuple):
 
 
 class RecurringJob(NamedTuple):
+    """A command that is submitted by a schedule, with its next times."""
+
     name: str
     owner: str
     executable: str | None
@@ -113,6 +120,8 @@ class RecurringJob(NamedTuple):
 
 
 class Service(NamedTuple):
+    """The server as a whole."""
+
     description: str
     draining: bool
     started_jobs: int
@@ -125,6 +134,8 @@ class Service(NamedTuple):
 
 
 class Confinement(NamedTuple):
+    """What a job asked for in the way of isolation, checkpoints and terminals."""
+
     network: list[str] | None = None
     namespaces: list[str] | None = None
     container_type: str | None = None
@@ -140,6 +151,8 @@ class Confinement(NamedTuple):
 
 
 class Capability(NamedTuple):
+    """Something that the server's host can or can't do for jobs, and how to get it."""
+
     name: str
     available: bool
     description: str
@@ -147,17 +160,23 @@ class Capability(NamedTuple):
 
 
 class Backend(NamedTuple):
+    """An execution system, and the features of jobs that it can apply."""
+
     name: str
     description: str
     features: list[str]
 
 
 class Account(NamedTuple):
+    """A name that may sign in, and its role."""
+
     name: str
     role: str
 
 
 class AuditEntry(NamedTuple):
+    """Who did what to which object, and when."""
+
     time: datetime
     user: str
     action: str
@@ -165,6 +184,8 @@ class AuditEntry(NamedTuple):
 
 
 class Submitted(NamedTuple):
+    """What a submission made. It will do wherever an ID is wanted."""
+
     id: str  # of the job, or of the whole array
     job_ids: list[str]
     warnings: Sequence[str] = ()
@@ -176,18 +197,24 @@ JobID = str | int | Submitted | Job
 
 
 class Progress(NamedTuple):
+    """How far the jobs of a wait have come. `unsuccessful` counts the failed and the cancelled."""
+
     total: int
     unfinished: int
     unsuccessful: int
 
 
 class Controlled(NamedTuple):
+    """What came of acting on many jobs at once."""
+
     affected: int  # jobs that were acted on
     total: int  # jobs that were named and not refused
     refusals: list[JsimError]
 
 
 class RecurringOptions(RunOptions, total=False):
+    """The keywords of `create_recurring` and `modify_recurring`: a job's, and the schedule."""
+
     cron: str | None
     every: float | None
     first_at: datetime | None
@@ -199,6 +226,8 @@ class RecurringOptions(RunOptions, total=False):
 
 
 class QueueOptions(TypedDict, total=False):
+    """The keywords of `create_queue` and `modify_queue`."""
+
     description: str | None
     backend: str | None
     backend_options: Sequence[str] | None

@@ -29,52 +29,62 @@ def _connect(display: str) -> socket.socket:
     parts = _DISPLAY.fullmatch(display)
     if parts and parts["host"] not in ("", "unix"):
         return socket.create_connection((parts["host"].strip("[]"), _FIRST_PORT + int(parts["number"])))
-    link = socket.socket(socket.AF_UNIX)
-    path = f"/tmp/.X11-unix/X{int(parts['number'])}" if parts else display  # XQuartz names its socket
+    connection = socket.socket(socket.AF_UNIX)
+    path = display  # XQuartz names its socket
+    if parts:
+        path = f"/tmp/.X11-unix/X{int(parts['number'])}"
+    if not os.path.exists(path):
+        path = f"\0{path}"  # in the abstract namespace
     try:
-        link.connect(path if os.path.exists(path) else f"\0{path}")
+        connection.connect(path)
     except OSError:
-        link.close()
+        connection.close()
         raise
-    return link
+    return connection
 
 
 class Screen:
-    """For the connections of one line."""
+    """Joins each X connection that comes over one line to a connection of its own to the display."""
 
     def __init__(self, display: str, send: Callable[[Frame], None], warn: Callable[[str], None]) -> None:
-        self._display, self._send, self._warn = display, send, warn
+        self._display = display
+        self._send = send
+        self._warn = warn
         self._cookie = _cookie(display)
-        self._links: dict[int, socket.socket] = {}
+        self._connections: dict[int, socket.socket] = {}
 
     def take(self, frame: Frame) -> None:
+        """Open a connection, pass data on, or end a connection's input, as the frame says."""
         if frame.kind == Kind.X_OPEN:
             self._open(frame.number, frame.data)
-        elif link := self._links.get(frame.number):
+        elif frame.number in self._connections:
             with suppress(OSError):  # its reader tells the job
                 if frame.data:
-                    link.sendall(frame.data)
+                    self._connections[frame.number].sendall(frame.data)
                 else:
-                    self._links.pop(frame.number).shutdown(socket.SHUT_WR)
+                    self._connections.pop(frame.number).shutdown(socket.SHUT_WR)
 
     def _open(self, number: int, version: bytes) -> None:
-        scheme = SCHEME if self._cookie else b""
+        scheme = b""
+        if self._cookie:
+            scheme = SCHEME
         lengths = struct.pack(f"{byte_order(version)}HH2x", len(scheme), len(self._cookie))
         try:
-            self._links[number] = link = _connect(self._display)
-            link.sendall(version + lengths + padded(scheme) + padded(self._cookie))
+            self._connections[number] = connection = _connect(self._display)
+            connection.sendall(version + lengths + padded(scheme) + padded(self._cookie))
         except OSError as error:
             self._warn(f"The display {self._display} can't be reached: {error.strerror}")
             self._send(Frame(Kind.X_DATA, number))
         else:
-            threading.Thread(target=self._copy, args=(number, link), daemon=True).start()
+            threading.Thread(target=self._copy, args=(number, connection), daemon=True).start()
 
-    def _copy(self, number: int, link: socket.socket) -> None:
+    def _copy(self, number: int, connection: socket.socket) -> None:
         with suppress(OSError):
-            while data := link.recv(PIECE_BYTES):
+            for data in iter(lambda: connection.recv(PIECE_BYTES), b""):
                 self._send(Frame(Kind.X_DATA, number, data))
         self._send(Frame(Kind.X_DATA, number))
 
     def close(self) -> None:
-        for number in list(self._links):
+        """Tell the display that no more comes on any connection."""
+        for number in list(self._connections):
             self.take(Frame(Kind.X_DATA, number))

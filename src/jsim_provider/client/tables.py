@@ -20,7 +20,7 @@ Table = dict[str, list[Any]]  # by property; a point in time is a datetime
 _START, _END = b"<INSTANCE ", b"</INSTANCE>"
 _BATCH_BYTES = 1 << 19
 _WORTH_A_PATTERN_BYTES = 1 << 15
-_ITEMS = re.compile(b"<VALUE>([^<]*+)</VALUE>").findall
+_ITEM = re.compile(b"<VALUE>([^<]*+)</VALUE>")
 _VALUES = {
     "PROPERTY": "(?:<VALUE>([^<]*+)</VALUE>|)",
     "PROPERTY.ARRAY": r"(?:<VALUE\.ARRAY>((?:<VALUE>[^<]*+</VALUE>)*)</VALUE\.ARRAY>|)",
@@ -30,7 +30,11 @@ _VALUES = {
 def read_tables(pieces: Iterable[bytes], class_name: str) -> Iterator[Table]:
     """The instances of exactly this class. Those of a site's subclasses are its own data, and none of ours."""
     for batch in _batches(pieces):
-        table = (len(batch) >= _WORTH_A_PATTERN_BYTES and _cut(batch, class_name)) or _parsed(batch, class_name)
+        table = None
+        if len(batch) >= _WORTH_A_PATTERN_BYTES:
+            table = _cut(batch, class_name)
+        if not table:
+            table = _parsed(batch, class_name)
         if table:
             yield table
 
@@ -40,12 +44,15 @@ def _batches(pieces: Iterable[bytes]) -> Iterator[bytes]:
     size = 0
     for piece in pieces:
         size += len(piece)
-        if size >= _BATCH_BYTES and (last := piece.rfind(_END)) >= 0:
-            cut = last + len(_END)
+        if size >= _BATCH_BYTES and _END in piece:
+            cut = piece.rindex(_END) + len(_END)
             yield b"".join([*pending, memoryview(piece)[:cut]])
-            pending, piece, size = [], piece[cut:], 0
+            pending = []
+            piece = piece[cut:]
+            size = 0
         pending.append(piece)
-    if _END in (rest := b"".join(pending)):
+    rest = b"".join(pending)
+    if _END in rest:
         yield rest
 
 
@@ -66,13 +73,18 @@ def _cut(batch: bytes, class_name: str) -> Table | None:
     if first.get("CLASSNAME") != class_name or not all(each.tag in _VALUES for each in first):
         return None
     layout = tuple((each.tag, each.attrib["NAME"], each.attrib["TYPE"]) for each in first)
-    parts, step = _pattern(class_name, layout).split(batch), len(layout) + 1
-    if _END in b"".join(parts[::step]):
+    # For each instance, the text before it and then its values.
+    parts = _pattern(class_name, layout).split(batch)
+    stride = len(layout) + 1
+    if _END in b"".join(parts[::stride]):  # some instance did not fit
         return None
-    return {
-        name: (_scalars if tag == "PROPERTY" else _arrays)(parts[index::step], cim_type)
-        for index, (tag, name, cim_type) in enumerate(layout, 1)
-    }
+    table = {}
+    for index, (tag, name, cim_type) in enumerate(layout, 1):
+        if tag == "PROPERTY":
+            table[name] = _scalars(parts[index::stride], cim_type)
+        else:
+            table[name] = _arrays(parts[index::stride], cim_type)
+    return table
 
 
 @lru_cache(maxsize=16)
@@ -86,11 +98,16 @@ def _pattern(class_name: str, layout: tuple[tuple[str, str, str], ...]) -> re.Pa
 
 def _decoded(contents: list[bytes]) -> list[str]:
     """The texts of VALUE elements."""
-    if b"&" in (joined := b"<".join(contents)):
+    if not contents:
+        return []
+    joined = b"<".join(contents)
+    if b"&" in joined:
         array = b"<VALUE.ARRAY><VALUE>%b</VALUE></VALUE.ARRAY>" % b"</VALUE><VALUE>".join(contents)
         return list(read_value(ElementTree.fromstring(array)))
-    texts = joined.decode().split("<") if contents else []
-    return texts if joined.isascii() else list(map(from_wire, texts))
+    texts = joined.decode().split("<")
+    if joined.isascii():
+        return texts
+    return list(map(from_wire, texts))
 
 
 def _values(contents: Iterable[Any], cim_type: str) -> Callable[[Any], Any]:
@@ -103,8 +120,14 @@ def _scalars(column: list[bytes | None], cim_type: str) -> list[Any]:
     return list(map(_values(column, cim_type), column))
 
 
+def _items(content: bytes | None) -> list[bytes] | None:
+    if content is None:
+        return None
+    return _ITEM.findall(content)
+
+
 def _arrays(column: list[bytes | None], cim_type: str) -> list[Any]:
-    arrays = [None if content is None else _ITEMS(content) for content in column]
+    arrays = [_items(content) for content in column]
     value = _values(chain.from_iterable(filter(None, arrays)), cim_type)
     return [array and list(map(value, array)) for array in arrays]
 
@@ -112,7 +135,9 @@ def _arrays(column: list[bytes | None], cim_type: str) -> list[Any]:
 def _typed(value: Any, cim_type: str) -> Any:
     if isinstance(value, list):
         return [_typed(each, cim_type) for each in value]
-    return _parser(cim_type)(value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return _parser(cim_type)(value)
+    return value
 
 
 def _parser(cim_type: str) -> Callable[[str], Any]:

@@ -257,5 +257,5 @@ def _from_cim(field: str, column: list[Any]) -> list[Any]:
     unit = _UNITS.get(field)
     if unit is None or unit.from_cim is None:
         return column
-    convert = unit.from_cim
-    return [None if value is None else convert(value) for value in column]
+    converted = {value: unit.from_cim(value) for value in set(column) - {None}}
+    return list(map(converted.get, column))

@@ -1,5 +1,6 @@
 """One wait for jobs, which may be asked for its progress any number of times."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,13 @@ from jsim_provider.client.records import Progress
 _POLL_SECONDS = 60  # the server answers at once when there is news
 
 Invoke = Callable[..., dict[str, Any]]  # a method of the service, which may be carried out twice
+
+
+def deadline_after(timeout: float | None) -> float:
+    """The monotonic time at which so many seconds have passed. None is for ever."""
+    if timeout is None:
+        return math.inf
+    return time.monotonic() + timeout
 
 
 class Wait:
@@ -25,7 +33,7 @@ class Wait:
 
     def progress(self, timeout: float | None = None) -> Progress:
         """Once all have finished, or the seconds have passed."""
-        until = time.monotonic() + (float("inf") if timeout is None else timeout)
+        until = deadline_after(timeout)
         while True:
             seconds = min(max(until - time.monotonic(), 0), _POLL_SECONDS)
             outputs = self._poll(round(seconds * 1000))

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from jsim_provider.backends.archives import PORTABLE_TOP, pack, unpack
 from jsim_provider.backends.attempt import variables_of
-from jsim_provider.backends.forward.link import Link
 from jsim_provider.backends.forward.peer import Ending, Instruction, Peer, Sighting
 from jsim_provider.backends.forward.remains import Remain, note_remain
 from jsim_provider.backends.forward.route import VIA, servers_passed, target_of
+from jsim_provider.backends.forward.session import PeerSession
 from jsim_provider.backends.protocol import BackendContext, Order, Usage
 from jsim_provider.backends.remote import NeverSentError, OutOfReachError, RemoteAttempt, server_identity
 from jsim_provider.batch.causes import Cause, failure
@@ -61,10 +61,10 @@ def _forwarded(order: Order, identity: str) -> JobSpec:
 
 class ForwardAttempt(RemoteAttempt):
     def __init__(
-        self, order: Order, context: BackendContext, is_new: bool, link: Link, on_sent: Callable[[], None]
+        self, order: Order, context: BackendContext, is_new: bool, session: PeerSession, on_sent: Callable[[], None]
     ) -> None:
         super().__init__(order, context, is_new)
-        self._link = link
+        self._session = session
         self._on_sent = on_sent
         self._spec = _forwarded(order, server_identity(context.folder))
         self._seen: Sighting | None = None
@@ -85,19 +85,19 @@ class ForwardAttempt(RemoteAttempt):
             refusal = await self._hand_over()
             if refusal or not self._id_there:
                 return refusal
-        self._link.watchers[self._on_poll] = self._id_there
-        self._link.keep_polling()
-        if problem := self._link.problem or self._link.denial:
+        self._session.watchers[self._on_poll] = self._id_there
+        self._session.keep_polling()
+        if problem := self._session.problem or self._session.denial:
             raise OutOfReachError(problem)
         try:
-            seen = await self._link.call(self._look)
+            seen = await self._session.call(self._look)
             return await (self._finish(seen) if isinstance(seen, Ending) else self._control(seen))
         except NotFoundError:
             self._has_output = False
-            return self.without_result(Cause(Code.RESULT_UNKNOWN, (f"{self._link.name} no longer has the job",)))
+            return self.without_result(Cause(Code.RESULT_UNKNOWN, (f"{self._session.name} no longer has the job",)))
 
     async def _hand_over(self) -> Outcome | None:
-        was_unsure, link = self.may_be_there, self._link
+        was_unsure, session = self.may_be_there, self._session
         if self._staged_file and not self._staged_file.exists():
             if was_unsure:
                 raise NeverSentError
@@ -105,35 +105,35 @@ class ForwardAttempt(RemoteAttempt):
             await asyncio.to_thread(sync, self._staged_file.parent)
         via = servers_passed(self._spec)
         try:
-            async with link.turn:
-                if link.problem:
-                    raise OutOfReachError(link.problem)
-                identity = await link.call(lambda peer: peer.check_route(None, via))
+            async with session.turn:
+                if session.problem:
+                    raise OutOfReachError(session.problem)
+                identity = await session.call(lambda peer: peer.check_route(None, via))
                 if self.stop and not was_unsure:
                     raise NeverSentError
                 self.may_be_there, held = True, bool(self.stop or self.paused)
-                job_id = await link.call(lambda peer: self._submit(peer, held))
+                job_id = await session.call(lambda peer: self._submit(peer, held))
         except OutOfReachError:
             raise
         except JsimError as error:
             if was_unsure and isinstance(error, DeniedError):  # it has not said whether it has the job
-                raise OutOfReachError(f"{link.name}: {error}") from error
+                raise OutOfReachError(f"{session.name}: {error}") from error
             self.may_be_there = False
-            if isinstance(error, RefusedError) and await self._may_pass(link):
+            if isinstance(error, RefusedError) and await self._may_pass(session):
                 self.poll_seconds = _CLOSED_RETRY_SECONDS
-                self.report(state=State.HANDED_OVER, detail=f"{link.name}: {error}")
+                self.report(state=State.HANDED_OVER, detail=f"{session.name}: {error}")
                 return None
-            return self.without_result(failure(Code.START_FAILED, f"{link.name}: {error}"))
-        remain = Remain(server=link.name, identity=identity, owner=self.job.owner, job_id=job_id)
+            return self.without_result(failure(Code.START_FAILED, f"{session.name}: {error}"))
+        remain = Remain(server=session.name, identity=identity, owner=self.job.owner, job_id=job_id)
         note_remain(self.context.folder, self.job, remain)
         self.poll_seconds, self._held_there = None, None if was_unsure else held
         self.report(state=State.HANDED_OVER, foreign_id=f"{job_id}@{identity}", detail=None)
         self._on_sent()
         return None
 
-    async def _may_pass(self, link: Link) -> bool:
+    async def _may_pass(self, session: PeerSession) -> bool:
         """Whether a refusal is worth waiting out. A queue that is open now may have opened only since."""
-        is_closed = await link.call(lambda peer: peer.is_closed(self._spec.queue or ""))
+        is_closed = await session.call(lambda peer: peer.is_closed(self._spec.queue or ""))
         self._refusals_while_open = 0 if is_closed else self._refusals_while_open + 1
         return self._refusals_while_open < _REFUSALS_TO_BELIEVE
 
@@ -168,7 +168,7 @@ class ForwardAttempt(RemoteAttempt):
                 status = str(Cause(Code(seen.status_code)))
             state, detail = (
                 State.UNKNOWN if seen.state == "unknown" else State.HANDED_OVER,
-                f"{self._link.name}: {status}",
+                f"{self._session.name}: {status}",
             )
         self.report(state=state, detail=detail, host=seen.host, running_since=seen.running_since)
         if stop and stop != self._stop_sent:
@@ -184,9 +184,9 @@ class ForwardAttempt(RemoteAttempt):
         """False if the job has started or ended there since it was seen, so that it takes another look."""
         pause, go_on = _PAUSING_A_RUN if has_run else _PAUSING_A_WAIT
         try:
-            await self._link.call(lambda peer: peer.control(self._id_there, pause if paused else go_on))
+            await self._session.call(lambda peer: peer.control(self._id_there, pause if paused else go_on))
         except RefusedError:
-            now = await self._link.call(self._look)
+            now = await self._session.call(self._look)
             if isinstance(now, Sighting) and has_run == (now.running_since is not None):
                 raise
             self.nudge.set()
@@ -195,9 +195,9 @@ class ForwardAttempt(RemoteAttempt):
 
     async def _instruct(self, action: Instruction) -> None:
         try:
-            await self._link.call(lambda peer: peer.control(self._id_there, action))
+            await self._session.call(lambda peer: peer.control(self._id_there, action))
         except RefusedError:
-            if not isinstance(await self._link.call(self._look), Ending):
+            if not isinstance(await self._session.call(self._look), Ending):
                 raise
 
     async def _finish(self, ending: Ending) -> Outcome:
@@ -206,11 +206,11 @@ class ForwardAttempt(RemoteAttempt):
             outcome = replace(outcome, cause=self.stop.cause)
         elif ending.was_cancelled:
             outcome = replace(
-                outcome, cause=Cause(Code.CANCELLED_IN_BACKEND, (self._link.name,), earlier=outcome.cause)
+                outcome, cause=Cause(Code.CANCELLED_IN_BACKEND, (self._session.name,), earlier=outcome.cause)
             )
         if self.order.sandbox and (outcome.exit_code, outcome.signal) != (None, None):
             try:
-                await self._link.call(self._fetch)
+                await self._session.call(self._fetch)
             except RefusedError as error:
                 return replace(outcome, cause=outcome.cause or failure(Code.FILES_NOT_RETURNED, error))
         return outcome
@@ -224,10 +224,10 @@ class ForwardAttempt(RemoteAttempt):
     async def read(self, stream: str, offset: int) -> bytes:
         if self._id_there and self._has_output:
             with suppress(NotFoundError):
-                return await self._link.call(lambda peer: peer.read(self._id_there, stream, offset))
+                return await self._session.call(lambda peer: peer.read(self._id_there, stream, offset))
         return b""
 
     def release(self) -> None:
-        self._link.watchers.pop(self._on_poll, None)
+        self._session.watchers.pop(self._on_poll, None)
         if self._staged_file:
             self._staged_file.unlink(missing_ok=True)

@@ -4,8 +4,8 @@ from collections import defaultdict
 from functools import partial
 
 from jsim_provider.backends.forward.attempt import ForwardAttempt
-from jsim_provider.backends.forward.link import Link
 from jsim_provider.backends.forward.route import target_of
+from jsim_provider.backends.forward.session import PeerSession
 from jsim_provider.backends.protocol import BackendContext, Order
 from jsim_provider.backends.remote import RemoteAttempt, RemoteBackend
 from jsim_provider.batch.job import Job
@@ -30,36 +30,36 @@ class ForwardBackend(RemoteBackend):
 
     def __init__(self, context: BackendContext) -> None:
         super().__init__(context)
-        self._links: dict[tuple[str, str], Link] = {}
+        self._sessions: dict[tuple[str, str], PeerSession] = {}
         self._unsent: defaultdict[str, set[tuple[int, int]]] = defaultdict(set)  # by queue: jobs and attempts
 
     def check_queue(self, queue: Queue) -> None:
         target_of(queue).settings(self.context.config)
 
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
-        self._link(owner, queue)
+        self._session(owner, queue)
 
-    def _link(self, owner: str, queue: Queue) -> Link:
+    def _session(self, owner: str, queue: Queue) -> PeerSession:
         target = target_of(queue)
         name, server = target.server, target.settings(self.context.config)
         if owner not in server.accounts:
             raise DeniedError(f"{owner} has no account on {name} (hosts.servers.{name}.accounts)")
-        if (name, owner) not in self._links:
-            self._links[name, owner] = Link(name, server, owner, self.listener.has_room)
-        return self._links[name, owner]
+        if (name, owner) not in self._sessions:
+            self._sessions[name, owner] = PeerSession(name, server, owner, self.listener.has_room)
+        return self._sessions[name, owner]
 
     def reserve(self, job: Job, queue: Queue) -> str | Busy | None:
         name = target_of(queue).server
-        if (link := self._links.get((name, job.owner))) and link.problem:
-            return Busy(f"the server it goes to can't be reached ({link.problem})", is_outage=True)
+        if (session := self._sessions.get((name, job.owner))) and session.problem:
+            return Busy(f"the server it goes to can't be reached ({session.problem})", is_outage=True)
         if len(self._unsent[queue.name]) >= _MOST_UNSENT:
             return Busy(f"{name} has yet to take the jobs ahead of it")
         self._unsent[queue.name].add((job.id, job.attempt + 1))
         return None
 
     def follow(self, order: Order, is_new: bool) -> RemoteAttempt:
-        link = self._link(order.job.owner, order.queue)
-        return ForwardAttempt(order, self.context, is_new, link, partial(self._make_room, order.job))
+        session = self._session(order.job.owner, order.queue)
+        return ForwardAttempt(order, self.context, is_new, session, partial(self._make_room, order.job))
 
     def _make_room(self, job: Job) -> None:
         self._unsent[job.queue].discard((job.id, job.attempt))
@@ -71,5 +71,5 @@ class ForwardBackend(RemoteBackend):
 
     async def close(self) -> None:
         await super().close()
-        for link in self._links.values():
-            await link.close()
+        for session in self._sessions.values():
+            await session.close()

@@ -23,9 +23,9 @@ from jsim_provider.client.client import Client
 from jsim_provider.client.connection import any_of
 from jsim_provider.client.files import archive_of
 from jsim_provider.client.jobs import SERVICE, UNFINISHED
-from jsim_provider.client.link import UnreachableError
 from jsim_provider.client.records import Job, JobOptions, Queue
 from jsim_provider.client.translation import records
+from jsim_provider.client.transport import UnreachableError
 from jsim_provider.config.hosts import OtherServer
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError
 from jsim_provider.languages.jsdl.writer import write_jsdl

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import msgspec
 
-from jsim_provider.backends.forward.link import Link
 from jsim_provider.backends.forward.peer import Peer, Sighting
+from jsim_provider.backends.forward.session import PeerSession
 from jsim_provider.backends.remote import cancel
 from jsim_provider.backends.tasks import start_task
 from jsim_provider.batch.job import Job
@@ -123,12 +123,12 @@ class Remains:
 
     async def _delete_marked(self) -> bool:
         """Whether none is left."""
-        links: dict[tuple[str, str], Link | None] = {}
+        sessions: dict[tuple[str, str], PeerSession | None] = {}
         is_done = True
         try:
             for path in await asyncio.to_thread(list, (self._folder.path / _DELETED).glob("*")):
                 remains = await asyncio.to_thread(_remains_in, path)
-                if all([await self._delete_one(remain, links) for remain in remains]):
+                if all([await self._delete_one(remain, sessions) for remain in remains]):
                     path.unlink()
                 else:
                     is_done = False
@@ -136,25 +136,25 @@ class Remains:
             logger.warning("Deleted jobs are still on other servers: %s", error)
             is_done = False
         finally:
-            for link in filter(None, links.values()):
-                await link.close()
+            for session in filter(None, sessions.values()):
+                await session.close()
         return is_done
 
-    async def _delete_one(self, remain: Remain, links: dict[tuple[str, str], Link | None]) -> bool:
-        """In `links`, an account that has failed is None, and is not tried again in this round."""
+    async def _delete_one(self, remain: Remain, sessions: dict[tuple[str, str], PeerSession | None]) -> bool:
+        """In `sessions`, an account that has failed is None, and is not tried again in this round."""
         key = remain.server, remain.owner
         server = self._servers.get(remain.server)
         if server is None or remain.owner not in server.accounts:  # it may be put back
             return False
-        if key not in links:
-            links[key] = Link(remain.server, server, remain.owner, on_return=self._has_news.set)
-        link = links[key]
-        if link is None:
+        if key not in sessions:
+            sessions[key] = PeerSession(remain.server, server, remain.owner, on_return=self._has_news.set)
+        session = sessions[key]
+        if session is None:
             return False
         try:
-            return await link.call(partial(_delete_there, remain))
+            return await session.call(partial(_delete_there, remain))
         except JsimError as error:
             logger.warning("Deleted jobs of %s are still on %s: %s", remain.owner, remain.server, error)
-            await link.close()
-            links[key] = None
+            await session.close()
+            sessions[key] = None
             return False

@@ -29,7 +29,7 @@ class UnreachableError(JsimError):
     """The server did not answer. A request that was under way may or may not have been carried out."""
 
 
-class Link:
+class HttpSession:
     silence_seconds: float | None = None  # long polls and large arrays take their time
 
     def __init__(self, address: Address) -> None:
@@ -186,8 +186,8 @@ class _Received:
 class Response:
     """It holds the connection until it has been read to its end, or is closed."""
 
-    def __init__(self, link: Link, line: socket.socket) -> None:
-        self._link, self._line, self._received = link, line, _Received()
+    def __init__(self, session: HttpSession, line: socket.socket) -> None:
+        self._session, self._line, self._received = session, line, _Received()
         self._holds_line = True
         size = 0
         while not self._received.status:
@@ -216,7 +216,7 @@ class Response:
                     received.pieces.clear()
                     yield piece
                 else:
-                    with self._link._reaching():
+                    with self._session._reaching():
                         self._receive(_PIECE_BYTES)
         finally:
             self.close()
@@ -229,7 +229,7 @@ class Response:
 
     def accepted(self) -> "Response":
         """Raises the refusal that the status stands for, if any. Of a body that this passes, a cut is noticed."""
-        url = self._link.address.url
+        url = self._session.address.url
         if self.status >= 500:
             raise UnreachableError(f"The server at {url} did not answer: {self.complaint()} (HTTP {self.status})")
         if self.status >= 300:
@@ -249,6 +249,6 @@ class Response:
             self._holds_line = False
             del self._received.parser  # they refer to each other
             if self._received.is_complete and self._received.keeps_alive:
-                self._link._keep(self._line)
+                self._session._keep(self._line)
             else:
                 self._line.close()

@@ -1,4 +1,4 @@
-"""This process's terminal and streams, in conversation with a job's daemon.
+"""A session between this process's terminal and streams and a job's daemon.
 
 The main thread owns the terminal's mode and the signals. Each stream has a thread, since any of them may block.
 """
@@ -19,11 +19,11 @@ from functools import partial
 from typing import Any
 
 from jsim_provider.cli.output import STREAMS, interject, write_all
-from jsim_provider.cli.patience import Patience, PatientClient
+from jsim_provider.cli.reconnecting import ReconnectingClient, Reconnector
 from jsim_provider.client.jobs import SERVICE
-from jsim_provider.client.link import UnreachableError
 from jsim_provider.client.screen import Screen
 from jsim_provider.client.terminal import Input, Line
+from jsim_provider.client.transport import UnreachableError
 from jsim_provider.errors import RefusedError
 from jsim_provider.state_folder import Address
 from jsim_provider.wire.frames import PIECE_BYTES, SIZE, Frame, Greeting, Kind
@@ -34,10 +34,13 @@ _POLL_MILLISECONDS = 60_000
 
 
 def _window_size() -> tuple[int, int] | None:
-    return next((termios.tcgetwinsize(each) for each in (0, 1, 2) if os.isatty(each)), None)
+    for descriptor in (0, 1, 2):
+        if os.isatty(descriptor):
+            return termios.tcgetwinsize(descriptor)
+    return None
 
 
-class _Conversation(ABC):
+class _Session(ABC):
     def __init__(self, job_id: str) -> None:
         self._job_id = job_id
         self._name = secrets.token_hex(8)
@@ -50,18 +53,18 @@ class _Conversation(ABC):
         self._owes_interrupt = False
 
     @abstractmethod
-    def _converse(self) -> None: ...
+    def _communicate(self) -> None: ...
 
     @abstractmethod
-    def _hear(self, frame: Frame) -> None: ...
+    def _receive(self, frame: Frame) -> None: ...
 
-    def hold(self) -> int | None:
-        """Until it is over. The terminal is left as it was found."""
+    def run(self) -> int | None:
+        """Gives the code to exit with, or None if the job has finished. The terminal is left as it was found."""
         with self._cleanup:
             self._handle(signal.SIGTERM, signal.default_int_handler)
-            self._start(self._converse)
-            while step := self._for_main.get():
-                step()
+            self._start(self._communicate)
+            for callback in iter(self._for_main.get, None):
+                callback()
         return self._code
 
     def _end(self, code: int | None) -> None:
@@ -96,7 +99,8 @@ class _Conversation(ABC):
         self._send(Frame(Kind.INTERRUPT))
 
     def _send_size(self) -> None:
-        if size := _window_size():
+        size = _window_size()
+        if size:
             self._send(Frame(Kind.RESIZE, data=SIZE.pack(*size)))
 
     def _take_keyboard(self, has_tty: bool, may_detach: bool) -> None:
@@ -114,14 +118,18 @@ class _Conversation(ABC):
             return
         self._is_reading = True
         # A keyboard is always read, so that the user can detach from a job that takes no input.
-        pieces: queue.Queue[bytes] = queue.Queue(0 if os.isatty(0) else 1)
+        pieces: queue.Queue[bytes]
+        if os.isatty(0):
+            pieces = queue.Queue()
+        else:
+            pieces = queue.Queue(maxsize=1)
         self._start(self._read_input, pieces, may_detach)
         self._start(self._send_input, pieces)
 
     def _read_input(self, pieces: queue.Queue[bytes], may_detach: bool) -> None:
         is_keyboard = os.isatty(0)
         with suppress(OSError):
-            while select.select([0], [], []) and (data := os.read(0, PIECE_BYTES)):  # it may be non-blocking
+            for data in iter(_read_stdin, b""):
                 if may_detach and is_keyboard and _DETACH_KEY in data:
                     interject(f"Detached; `jsim attach {self._job_id}` joins the job again")
                     return self._end(0)
@@ -131,7 +139,7 @@ class _Conversation(ABC):
         return pieces.put(b"")
 
     def _send_input(self, pieces: queue.Queue[bytes]) -> None:
-        while data := pieces.get():
+        for data in iter(pieces.get, b""):
             self._input.send(data)
         self._input.send(b"")
 
@@ -147,7 +155,8 @@ class _Conversation(ABC):
         with closing(line), ExitStack() as stack:
             stack.callback(setattr, self, "_line", None)
             screen = None
-            if line.x11 and (display := os.environ.get("DISPLAY")):
+            display = os.environ.get("DISPLAY")
+            if line.x11 and display:
                 screen = stack.enter_context(closing(Screen(display, line.send, interject)))
             for frame in line.frames():
                 if frame.kind == Kind.TAKEN:
@@ -155,7 +164,12 @@ class _Conversation(ABC):
                 elif screen and frame.kind in (Kind.X_OPEN, Kind.X_DATA):
                     screen.take(frame)
                 else:
-                    self._hear(frame)
+                    self._receive(frame)
+
+
+def _read_stdin() -> bytes:
+    select.select([0], [], [])  # it may be non-blocking
+    return os.read(0, PIECE_BYTES)
 
 
 def _restore_mode(mode: list[Any]) -> None:
@@ -163,14 +177,16 @@ def _restore_mode(mode: list[Any]) -> None:
         termios.tcsetattr(0, termios.TCSADRAIN, mode)
 
 
-class Execution(_Conversation):
+class ExecSession(_Session):
+    """`jsim exec`: one command inside a running job. It ends if the server stops."""
+
     def __init__(self, address: Address, job_id: str, words: Sequence[str], has_tty: bool) -> None:
         super().__init__(job_id)
         self._address = address
         self._words = tuple(os.fsencode(word).decode("latin-1") for word in words)
         self._has_tty = has_tty
 
-    def _converse(self) -> None:
+    def _communicate(self) -> None:
         line = Line(
             self._address, self._job_id, "exec", self._greeting()._replace(command=self._words, tty=self._has_tty)
         )
@@ -178,22 +194,25 @@ class Execution(_Conversation):
         self._listen(line)
         raise UnreachableError(f"The command was cut off: job {self._job_id} ended, or the server stopped")
 
-    def _hear(self, frame: Frame) -> None:
+    def _receive(self, frame: Frame) -> None:
         if frame.kind == Kind.EXITED:
             self._end(frame.number)
         elif frame.kind == Kind.OUTPUT:
+            descriptor = 1
+            if frame.number == 2:
+                descriptor = 2
             try:
-                write_all(2 if frame.number == 2 else 1, frame.data)
+                write_all(descriptor, frame.data)
             except BrokenPipeError:
                 self._end(128 + signal.SIGPIPE)
 
 
-class Attachment(_Conversation):
-    """Outlasts restarts of the server, and retries of the job."""
+class AttachSession(_Session):
+    """`jsim attach`. It outlasts restarts of the server, and retries of the job."""
 
-    def __init__(self, patience: Patience, job_id: str, inout: str | None, from_start: bool) -> None:
+    def __init__(self, reconnector: Reconnector, job_id: str, inout: str | None, from_start: bool) -> None:
         super().__init__(job_id)
-        self._patience = patience
+        self._reconnector = reconnector
         self._inout = inout
         self._from_start = from_start
 
@@ -204,7 +223,7 @@ class Attachment(_Conversation):
             tty.setcbreak(0, termios.TCSANOW)
         self._begin_reading(may_detach=True)
 
-    def _converse(self) -> None:
+    def _communicate(self) -> None:
         if self._inout and os.isatty(0):
             self._for_main.put(self._watch_keyboard)
         line = self._open()
@@ -212,14 +231,20 @@ class Attachment(_Conversation):
             interject("DISPLAY is not set, so the job's windows wait for a terminal that has one")
         if line and line.inout:
             self._for_main.put(partial(self._take_keyboard, line.inout == "tty", may_detach=True))
-        attempt, sizes = (line.attempt, line.output_sizes) if line and not self._from_start else (1, (0, 0))
+        attempt = 1
+        sizes = (0, 0)
+        if line and not self._from_start:
+            attempt = line.attempt
+            sizes = line.output_sizes
         followers = [
             self._start(self._follow, number, stream, attempt, max(size - _REPLAYED_BYTES, 0))
             for number, stream, size in zip((1, 2), STREAMS, sizes, strict=True)
         ]
         while line:
             self._listen(line)
-            line = self._open() if self._code is None else None
+            if self._code is not None:
+                break
+            line = self._open()
         for follower in followers:
             follower.join()
         self._end(self._code)
@@ -227,24 +252,28 @@ class Attachment(_Conversation):
     def _open(self) -> Line | None:
         """None once the job has finished."""
         with suppress(RefusedError):
-            return self._patience(lambda address: Line(address, self._job_id, "attach", self._greeting()))
+            return self._reconnector.retry(lambda address: Line(address, self._job_id, "attach", self._greeting()))
         return None
 
-    def _hear(self, frame: Frame) -> None:
+    def _receive(self, frame: Frame) -> None:
         if frame.kind == Kind.DISPLACED:
             interject("Detached, because another terminal attached")
             self._end(1)
 
     def _follow(self, descriptor: int, stream: str, attempt: int, offset: int) -> None:
-        client = PatientClient(self._patience)
+        client = ReconnectingClient(self._reconnector)
 
         def read() -> dict[str, Any]:
-            place = {"JobID": self._job_id, "Stream": stream, "Attempt": attempt, "Offset": offset}
-            return client.connection.invoke(SERVICE, "ReadOutput", **place, Timeout=_POLL_MILLISECONDS, Base64=True)
+            position = {"JobID": self._job_id, "Stream": stream, "Attempt": attempt, "Offset": offset}
+            return client.connection.invoke(SERVICE, "ReadOutput", **position, Timeout=_POLL_MILLISECONDS, Base64=True)
 
         while True:
             chunk = client.repeatable(read)
             write_all(descriptor, base64.b64decode(chunk["Data"] or ""))
-            if chunk["EndOfOutput"] and chunk["LastAttempt"]:
+            if not chunk["EndOfOutput"]:
+                offset = chunk["NextOffset"]
+            elif chunk["LastAttempt"]:
                 return
-            attempt, offset = (attempt + 1, 0) if chunk["EndOfOutput"] else (attempt, chunk["NextOffset"])
+            else:
+                attempt += 1
+                offset = 0

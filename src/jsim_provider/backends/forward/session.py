@@ -25,7 +25,7 @@ _OUTAGE_POLL_SECONDS = 1
 _DENIED_POLL_SECONDS = 10  # a server locks out a user who fails to log in too often
 
 
-class Link:
+class PeerSession:
     """Makes one owner's calls to another server off the event loop, and tells `watchers` of their jobs there."""
 
     def __init__(self, name: str, server: OtherServer, owner: str, on_return: Callable[[], None]) -> None:

@@ -21,21 +21,23 @@ _TRY_AGAIN_SECONDS = 0.2
 _WAS_ANSWERING_SECONDS = 30  # longer than a connection takes to fail
 
 
-class Patience:
-    """Where the server is now. A command's threads share one."""
+class Reconnector:
+    """Repeats requests until the server is back, and knows where it is now. A command's threads share one."""
 
-    def __init__(self, address: Address, parting: str, say: Callable[[str], None] | None = None) -> None:
-        """`parting` tells the user what goes on without us, and how to return to it."""
+    def __init__(self, address: Address, return_hint: str, say: Callable[[str], None] | None = None) -> None:
+        """`return_hint` tells the user what goes on without us, and how to return to it."""
         self.address = address
-        self.until = math.inf  # a monotonic time at which to give up sooner
-        self._parting = parting
+        self.deadline = math.inf  # a monotonic time at which to give up sooner
+        self._return_hint = return_hint
         self._say = say
         self._folder = state_folder()
         self._is_away = False
 
-    def __call__(self, request: Callable[[Address], T]) -> T:
-        """The request must be one that may be carried out twice."""
-        away_since = time.monotonic() if self._is_away else None
+    def retry(self, request: Callable[[Address], T]) -> T:
+        """The answer to a request that may be carried out twice. Raises ServerLostError on giving up."""
+        away_since = None
+        if self._is_away:
+            away_since = time.monotonic()
         while True:
             if away_since is not None:
                 self._await_server(away_since)
@@ -49,40 +51,52 @@ class Patience:
 
     def _await_server(self, away_since: float) -> None:
         """A local server may come back on another port, and a stranger may take the old one meanwhile."""
-        while (now := time.monotonic()) < min(away_since + AWAITED_SECONDS, self.until):
-            if now > away_since + UNMENTIONED_SECONDS and (say := self._say):
-                self._say = None
+        while time.monotonic() < min(away_since + AWAITED_SECONDS, self.deadline):
+            say = self._say
+            if say and time.monotonic() > away_since + UNMENTIONED_SECONDS:
+                self._say = None  # once is enough
                 say(f"The server does not answer; waiting up to {format_duration(AWAITED_SECONDS)} for it")
             time.sleep(_TRY_AGAIN_SECONDS)
             with suppress(UnreachableError):
                 address = find_address(self._folder)
                 if address.password == self.address.password:
-                    self.address, self._is_away = address, False
+                    self.address = address
+                    self._is_away = False
                     return
-        raise ServerLostError(f"The server has not come back. {self._parting}")
+        raise ServerLostError(f"The server has not come back. {self._return_hint}")
 
 
-class PatientClient(Client):
-    def __init__(self, patience: Patience) -> None:
-        super().__init__(patience.address)
-        self.patience = patience
+class ReconnectingClient(Client):
+    """A client whose listings, waits and reads of output outlast a restart of the server."""
+
+    def __init__(self, reconnector: Reconnector) -> None:
+        super().__init__(reconnector.address)
+        self.reconnector = reconnector
 
     def repeatable(self, request: Callable[[], T]) -> T:
+        """Ask until the server answers, at whichever address it comes back."""
+
         def at(address: Address) -> T:
             if address != self.address:
                 self.close()
-                self.address, self.connection = address, Connection(address)
+                self.address = address
+                self.connection = Connection(address)
             return request()
 
-        return self.patience(at)
+        return self.reconnector.retry(at)
 
 
-def patient(client: Client, parting: str, say: Callable[[str], None] | None = None) -> PatientClient:
+def reconnecting(client: Client, return_hint: str, say: Callable[[str], None] | None = None) -> ReconnectingClient:
     """Takes over from a client that has had an answer, so that a wrong address is never waited for."""
-    successor = PatientClient(Patience(client.address, parting, say))
+    successor = ReconnectingClient(Reconnector(client.address, return_hint, say))
     successor.connection = client.connection
     return successor
 
 
-def parting_from(job_id: str, command: str) -> str:
-    return f"{'Job' if job_id.isdigit() else 'Array'} {job_id} goes on; `jsim {command} {job_id}` returns to it"
+def return_hint_for(job_id: str, command: str) -> str:
+    """What to tell a user whose `jsim COMMAND` has lost the server."""
+    if job_id.isdigit():
+        subject = "Job"
+    else:
+        subject = "Array"
+    return f"{subject} {job_id} goes on; `jsim {command} {job_id}` returns to it"
