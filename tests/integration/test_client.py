@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from itertools import repeat
 
+import msgspec
 import pytest
 
 from jsim_provider.client import Address, Client, UnreachableError, tables
@@ -72,7 +73,7 @@ def test_calls_can_be_made_during_a_listing_and_after_one_is_abandoned(server):
 
 def test_jsim_jobs_prints_every_job_as_json_and_in_straight_columns(server):
     jobs = server.client.jobs()
-    expected = json.dumps([job._asdict() for job in jobs], default=datetime.isoformat)
+    expected = json.dumps([job._asdict() for job in jobs], default=msgspec.to_builtins)
     assert server.jsim("jobs", "--json").stdout.split(", ") == f"{expected}\n".split(", ")
     heading, *lines = server.jsim("jobs").stdout.splitlines()
     assert [line[heading.index("STATE") :].split()[0] for line in lines] == [job.state for job in jobs]
