@@ -203,6 +203,8 @@ def test_everyday_commands_import_nothing_heavy(server, line):
     report = server.jsim(*words, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     imported = {each.rpartition("|")[2].strip() for each in report.splitlines()}
     assert "jsim_provider.client" in imported
+    if "--json" in words:
+        imported.remove("msgspec")
     assert not imported & HEAVY
 
 

@@ -6,9 +6,9 @@ from urllib.parse import urlencode
 import click
 
 from jsim_provider.cli.common import command, connect
-from jsim_provider.cli.printing import printable
 from jsim_provider.client import UnreachableError
 from jsim_provider.errors import DeniedError
+from jsim_provider.formats.printable import printable
 
 
 @command()

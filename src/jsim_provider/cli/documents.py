@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 from jsim_provider.cli.common import command, connect, json_option
-from jsim_provider.cli.printing import counted_jobs, print_json, printable, warn
+from jsim_provider.cli.printing import counted_jobs, print_json, warn
 from jsim_provider.errors import InvalidError, UnsupportedError
+from jsim_provider.formats.printable import printable
 
 if TYPE_CHECKING:
     from jsim_provider.languages.document import Document

@@ -2,8 +2,8 @@
 
 import click
 
-from jsim_provider.cli.printing import printable
 from jsim_provider.client import Job
+from jsim_provider.formats.printable import printable
 from jsim_provider.formats.status_codes import Code
 
 

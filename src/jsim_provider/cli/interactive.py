@@ -5,13 +5,13 @@ import sys
 
 import click
 
-from jsim_provider.cli.common import command, connect
+from jsim_provider.cli.common import command, connect, state_folder
 from jsim_provider.cli.exit_codes import exit_code_of
 from jsim_provider.cli.output import interject
-from jsim_provider.cli.printing import printable
 from jsim_provider.cli.reconnecting import ReconnectingClient, reconnecting, return_hint_for
 from jsim_provider.client import Client, Job
 from jsim_provider.errors import RefusedError
+from jsim_provider.formats.printable import printable
 
 
 def attach_to(client: ReconnectingClient, job_id: str, inout: str | None, from_start: bool = True) -> int | None:
@@ -50,7 +50,7 @@ def attach(job_id: str) -> None:
     inout = None
     if job.state != "running":
         inout = client.confinement(job_id).inout
-    client = reconnecting(client, return_hint_for(job_id, "attach"), interject)
+    client = reconnecting(client, state_folder(), return_hint_for(job_id, "attach"), interject)
     code = attach_to(client, job_id, inout, from_start=False)
     if code is None:
         code = exit_code_of(client.job(job_id))

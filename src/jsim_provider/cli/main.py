@@ -25,6 +25,7 @@ _MODULES = {
     "accounts": "user login logout env",
     "serving": "serve stop status drain backup restore audit",
     "console": "console",
+    "slurm": "slurm",
     "exporting": "export",
     "completion": "completion",
 }

@@ -6,9 +6,9 @@ from contextlib import suppress
 from queue import SimpleQueue
 from threading import Thread
 
-from jsim_provider.cli.printing import printable
 from jsim_provider.cli.reconnecting import ReconnectingClient, Reconnector
 from jsim_provider.client import Client
+from jsim_provider.formats.printable import printable
 
 STREAMS = ("stdout", "stderr")
 

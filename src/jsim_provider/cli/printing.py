@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -12,6 +11,7 @@ from typing import Any
 import click
 
 from jsim_provider.errors import InvalidError, JsimError, described
+from jsim_provider.formats.printable import printable
 
 _ROWS_A_BATCH = 1000
 _SPOOLED_FROM_BYTES = 16 << 20
@@ -19,24 +19,6 @@ _SPOOLED_FROM_BYTES = 16 << 20
 
 class ServerLostError(JsimError):
     """We gave up on the server, which says nothing of how the job ends."""
-
-
-def _escaped(character: str) -> str:
-    if character.isprintable():
-        return character
-    if "\udc80" <= character <= "\udcff":  # a byte that is not UTF-8
-        return f"\\x{ord(character) - 0xDC00:02x}"
-    return ascii(character)[1:-1]
-
-
-def printable(text: str) -> str:
-    """Users' text with nothing in it that a terminal would obey, or that its encoding lacks."""
-    if not text.isprintable():
-        text = "".join(map(_escaped, text))
-    if text.isascii():
-        return text
-    encoding = getattr(sys.stdout, "encoding", "utf-8")  # there is no stream if the descriptor was closed
-    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _cause(error: Exception) -> str:
@@ -160,11 +142,21 @@ def _json(value: Any) -> bytes:
 
 def print_when_whole(pieces: Iterable[bytes]) -> None:
     """All is fetched before any is printed: the server would not wait for a pager."""
-    from tempfile import SpooledTemporaryFile
+    remaining = iter(pieces)
+    beginning = bytearray()
+    for piece in remaining:
+        beginning += piece
+        if len(beginning) >= _SPOOLED_FROM_BYTES:
+            break
+    else:
+        click.echo(beginning, nl=False)
+        return
 
-    with SpooledTemporaryFile(_SPOOLED_FROM_BYTES) as whole:
-        for piece in pieces:  # `writelines` would keep all in memory
-            whole.write(piece)
+    from tempfile import TemporaryFile  # which is slow to import
+
+    with TemporaryFile() as whole:
+        whole.write(beginning)
+        whole.writelines(remaining)
         whole.seek(0)
         for piece in iter(lambda: whole.read(1 << 18), b""):
             click.echo(piece, nl=False)

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from jsim_provider.cli.common import state_folder
 from jsim_provider.cli.printing import ServerLostError
 from jsim_provider.client import Client, UnreachableError
 from jsim_provider.client.connection import Connection, find_address
 from jsim_provider.formats.units import format_duration
-from jsim_provider.state_folder import Address
+from jsim_provider.state_folder import Address, StateFolder
 
 T = TypeVar("T")
 
@@ -24,13 +23,15 @@ _WAS_ANSWERING_SECONDS = 30  # longer than a connection takes to fail
 class Reconnector:
     """Repeats requests until the server is back, and knows where it is now. A command's threads share one."""
 
-    def __init__(self, address: Address, return_hint: str, say: Callable[[str], None] | None = None) -> None:
+    def __init__(
+        self, address: Address, folder: StateFolder, return_hint: str, say: Callable[[str], None] | None = None
+    ) -> None:
         """`return_hint` tells the user what goes on without us, and how to return to it."""
         self.address = address
         self.deadline = math.inf  # a monotonic time at which to give up sooner
         self._return_hint = return_hint
         self._say = say
-        self._folder = state_folder()
+        self._folder = folder
         self._is_away = False
 
     def retry(self, request: Callable[[Address], T]) -> T:
@@ -86,9 +87,11 @@ class ReconnectingClient(Client):
         return self.reconnector.retry(at)
 
 
-def reconnecting(client: Client, return_hint: str, say: Callable[[str], None] | None = None) -> ReconnectingClient:
+def reconnecting(
+    client: Client, folder: StateFolder, return_hint: str, say: Callable[[str], None] | None = None
+) -> ReconnectingClient:
     """Takes over from a client that has had an answer, so that a wrong address is never waited for."""
-    successor = ReconnectingClient(Reconnector(client.address, return_hint, say))
+    successor = ReconnectingClient(Reconnector(client.address, folder, return_hint, say))
     successor.connection = client.connection
     return successor
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import click
 
-from jsim_provider.batch.calendar import time_zone
 from jsim_provider.cli.common import command, connect, json_option, options, shell_words
 from jsim_provider.cli.job_options import job_settings, run_flags
 from jsim_provider.cli.parameters import DURATION, TIME, or_none
@@ -35,6 +34,8 @@ def _schedule(job: RecurringJob) -> str:
 
 
 def _next_times(job: RecurringJob) -> list[str]:
+    from jsim_provider.batch.calendar import time_zone
+
     times = [
         moment.astimezone(time_zone(job.time_zone)).strftime("%a %Y-%m-%d %H:%M:%S %Z") for moment in job.next_times
     ]

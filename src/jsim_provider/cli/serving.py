@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from jsim_provider.cli.common import command, connect, given, json_option, state_folder
-from jsim_provider.cli.printing import print_fields, print_json, print_json_list, print_table, printable
+from jsim_provider.cli.printing import print_fields, print_json, print_json_list, print_table
 from jsim_provider.client import NoServerError
 from jsim_provider.errors import InvalidError
+from jsim_provider.formats.printable import printable
 from jsim_provider.formats.units import format_size
 from jsim_provider.state_folder import StateFolder
 

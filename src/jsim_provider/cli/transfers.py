@@ -8,9 +8,10 @@ from pathlib import Path
 import click
 
 from jsim_provider.cli.common import command, connect, for_each, ids_argument, json_option
-from jsim_provider.cli.printing import print_json_list, print_table, printable
+from jsim_provider.cli.printing import print_json_list, print_table
 from jsim_provider.client import Client, Job
 from jsim_provider.errors import DeniedError, NotFoundError, RefusedError
+from jsim_provider.formats.printable import printable
 from jsim_provider.formats.units import format_size
 
 _BAR_FROM_BYTES = 8 << 20

@@ -7,14 +7,15 @@ from contextlib import suppress
 
 import click
 
-from jsim_provider.cli.common import command, connect
+from jsim_provider.cli.common import command, connect, state_folder
 from jsim_provider.cli.output import notify
 from jsim_provider.cli.parameters import DURATION
-from jsim_provider.cli.printing import ServerLostError, complain, printable
+from jsim_provider.cli.printing import ServerLostError, complain
 from jsim_provider.cli.reconnecting import ReconnectingClient, reconnecting, return_hint_for
 from jsim_provider.client import Client, Progress
 from jsim_provider.client.waiting import Wait, deadline_after
 from jsim_provider.errors import JsimError
+from jsim_provider.formats.printable import printable
 
 _TIMED_OUT = 124  # as timeout(1)
 _BAR_SECONDS = 0.25
@@ -31,7 +32,7 @@ def wait(ids: Sequence[str], timeout: float | None) -> None:
     until = deadline_after(timeout)
     client = connect()
     client.wait(timeout=0)  # a server that is not there to begin with is not waited for
-    client = reconnecting(client, _return_hint(ids), notify)
+    client = reconnecting(client, state_folder(), _return_hint(ids), notify)
     client.reconnector.deadline = until
     waiting = client.start_wait(ids or None)
     try:

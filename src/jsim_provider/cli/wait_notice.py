@@ -5,10 +5,10 @@ from contextlib import suppress
 from threading import Thread
 
 from jsim_provider.cli.output import notify
-from jsim_provider.cli.printing import printable
 from jsim_provider.cli.reconnecting import Reconnector
 from jsim_provider.client import Client, Job
 from jsim_provider.errors import JsimError
+from jsim_provider.formats.printable import printable
 from jsim_provider.formats.status_codes import Code
 
 _FIRST_LOOK_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 15.0

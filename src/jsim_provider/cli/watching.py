@@ -8,12 +8,13 @@ from typing import Any
 
 import click
 
-from jsim_provider.cli.common import command, connect, ids_argument, json_option, shell_words
-from jsim_provider.cli.printing import print_fields, print_json, print_json_list, print_table, printable
+from jsim_provider.cli.common import command, connect, ids_argument, json_option, shell_words, state_folder
+from jsim_provider.cli.printing import print_fields, print_json, print_json_list, print_table
 from jsim_provider.client import Client, Job
 from jsim_provider.client.jobs import FINISHED, UNFINISHED
 from jsim_provider.client.translation import details_from
 from jsim_provider.errors import NotFoundError
+from jsim_provider.formats.printable import printable
 from jsim_provider.formats.units import format_duration, format_size
 from jsim_provider.options.declaration import Kind
 from jsim_provider.options.lookup import DETAILS
@@ -210,7 +211,7 @@ def logs(job_id: str, follow: bool, stream: str | None, attempt: int | None) -> 
     if stream:
         streams = [stream]
     found = _named_jobs(client, [job_id], ("id", "array_id", "attempts", "finished_at", "stdout_file", "stderr_file"))
-    follower = reconnecting(client, return_hint_for(job_id, "logs -f"), notify)
+    follower = reconnecting(client, state_folder(), return_hint_for(job_id, "logs -f"), notify)
     if follow:
         client = follower
     for job in found:
