@@ -18,6 +18,7 @@ from jsim_provider.options.limits import UINT32_MAX
 from jsim_provider.options.lookup import SPEC_OPTIONS
 
 MAX_ARRAY_JOBS = 1_000_000
+MAX_ARRAY_STRETCHES = 10_000
 MAX_NETWORK_COMBINATIONS = 1000
 MAX_STAGED_FILES = 10_000
 MAX_JOB_NAME_LENGTH = 1024
@@ -211,9 +212,13 @@ def _check_window(window: Window) -> None:
 
 @concerning("array")
 def _check_array(array: Array) -> None:
-    _check_range("An array's first index", array.first, 0, UINT32_MAX)
-    _check_range("An array's last index", array.last, array.first, UINT32_MAX)
-    _check_range("An array's step", array.step, 1, UINT32_MAX)
+    _check_range("The number of an array's ranges", len(array.stretches), 1, MAX_ARRAY_STRETCHES)
+    lowest = 0
+    for first, last, step in array.stretches:
+        _check_range("An array's first index", first, lowest, UINT32_MAX)
+        _check_range("An array's last index", last, first, UINT32_MAX)
+        _check_range("An array's step", step, 1, UINT32_MAX)
+        lowest = last + 1
     _check_range("The number of jobs in an array", len(array.indexes), 1, MAX_ARRAY_JOBS)
     _check_range("The number of an array's jobs to run at once", array.max_running, 1, UINT32_MAX)
 

@@ -26,9 +26,10 @@ def job_spec(spec: JobSpec, index: int) -> JobSpec:
     """The spec of the job with this array index. Without a sweep, all jobs have the same one."""
     if spec.sweep is None or spec.array is None:
         return spec
-    if index not in spec.array.indexes:
+    offset = spec.array.indexes.offset_of(index)
+    if offset is None:
         raise NotFoundError(f"the sweep has no job {index}")
-    chosen = list(_chosen(spec.sweep.levels, spec.array.indexes.index(index)))
+    chosen = list(_chosen(spec.sweep.levels, offset))
     job = replace(spec, sweep=None, substitutions=spec.substitutions + _substitutions(spec.sweep, chosen))
     for place, text in zip(spec.sweep.places, _texts(spec.sweep, chosen), strict=True):
         job = _with_value(job, place.path, PARSERS[place.type](text))

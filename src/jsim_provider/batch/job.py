@@ -222,7 +222,10 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
         array = self.submission.spec.array
         if array is None:
             return None
-        return array.first + (self.id - self.submission.id) * array.step
+        offset = self.id - self.submission.id
+        if array.further:
+            return array.indexes[offset]
+        return array.first + offset * array.step  # much quicker, in a long listing
 
     @property
     def name(self) -> str:

@@ -1,9 +1,13 @@
 """The short text forms of job IDs, dependencies, arrays, resources and windows."""
 
 import re
+from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple, cast
 
+from jsim_provider.batch.admission import MAX_ARRAY_JOBS, MAX_ARRAY_STRETCHES
 from jsim_provider.batch.calendar import DAY
+from jsim_provider.batch.indexes import as_stretches
 from jsim_provider.batch.job import array_name
 from jsim_provider.batch.spec import Array, Condition, Dependency, Window
 from jsim_provider.errors import InvalidError
@@ -12,6 +16,8 @@ _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "su
 _DAY_GROUPS = {"daily": "mon-sun", "weekdays": "mon-fri", "weekends": "sat-sun"}
 _LONGEST = 200  # characters
 _CLOCK = r"([0-9]{1,2})(?::([0-5][0-9]))?(?::([0-5][0-9]))?"
+_NUMBER = "([0-9]{1,12})"
+_STRETCH = re.compile(f"{_NUMBER}(?:-{_NUMBER}(?::{_NUMBER})?)?")
 _TARGET = re.compile(r"([Aa]?)([0-9]{1,14})")
 
 
@@ -57,25 +63,57 @@ def format_dependency(dependency: Dependency) -> str:
 
 
 def parse_array(text: str) -> Array:
-    """Read `FIRST-LAST[:STEP][%AT_ONCE]`, or raise InvalidError. Admission checks that the numbers make sense."""
-    number = "([0-9]{1,12})"
-    pattern = f"{number}-{number}(?::{number})?(?:%{number})?"
-    match = _match(pattern, text, "an array, such as 1-100, 0-90:10 (in steps of 10) or 1-100%4 (4 at once)")
-    first, last, step, at_once = match.groups()
+    """Read indexes and ranges `FIRST-LAST[:STEP]`, with commas between and `%AT_ONCE` after. Raises InvalidError.
+
+    They may come in any order, and overlap. Admission checks that the numbers are within its limits.
+    """
+    what = "an array, such as 1-100, 3,7,22-30, 0-90:10 (in steps of 10) or 1-100%4 (4 at once)"
+    listed, percent, at_once = text.partition("%")
+    _check_stretches(listed.count(",") + 1)
+    matches = [_STRETCH.fullmatch(part.strip()) for part in listed.split(",")]
+    if not all(matches) or (percent and not re.fullmatch(_NUMBER, at_once.strip())):
+        raise InvalidError(f"{text[:80]!r} is not {what}")
+    stretches = [(int(each[1]), int(each[2] or each[1]), int(each[3] or 1)) for each in filter(None, matches)]
+    if len(stretches) > 1:
+        stretches = _in_order(stretches)
     max_running = None
-    if at_once:
+    if percent:
         max_running = int(at_once)
-    return Array(first=int(first), last=int(last), step=int(step or 1), max_running=max_running)
+    return Array(*stretches[0], max_running=max_running, further=tuple(stretches[1:]))
+
+
+def _check_stretches(count: int) -> None:
+    if count > MAX_ARRAY_STRETCHES:
+        raise InvalidError(f"An array's list may have at most {MAX_ARRAY_STRETCHES:,} indexes and ranges")
+
+
+def _in_order(stretches: list[tuple[int, int, int]]) -> list[tuple[int, int, int]]:
+    """Rising, and with no index twice."""
+    if any(last < first or not step for first, last, step in stretches):
+        raise InvalidError("Each range of an array must rise, in steps of 1 or more")
+    ranges = sorted((range(first, last + 1, step) for first, last, step in stretches), key=attrgetter("start"))
+    if any(earlier[-1] >= later[0] for earlier, later in pairwise(ranges)):
+        if sum(map(len, ranges)) > MAX_ARRAY_JOBS:
+            raise InvalidError(f"An array's ranges may hold at most {MAX_ARRAY_JOBS:,} indexes")
+        ranges = as_stretches(sorted(set().union(*ranges)))
+        _check_stretches(len(ranges))
+    return [(each[0], each[-1], each.step) for each in ranges]
 
 
 def format_array(array: Array) -> str:
-    """The shortest text that `parse_array` reads back."""
-    text = f"{array.first}-{array.last}"
-    if array.step > 1:
-        text += f":{array.step}"
+    """The text that `parse_array` reads back."""
+    text = ",".join(_format_stretch(*each) for each in array.stretches)
     if array.max_running:
         text += f"%{array.max_running}"
     return text
+
+
+def _format_stretch(first: int, last: int, step: int) -> str:
+    if step > 1:
+        return f"{first}-{last}:{step}"
+    if first == last:
+        return str(first)
+    return f"{first}-{last}"
 
 
 def parse_resource(text: str) -> tuple[str, int]:

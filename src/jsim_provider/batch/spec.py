@@ -3,12 +3,14 @@
 Specs are stored by field name, so a new field with a default needs no migration.
 """
 
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
 
 from jsim_provider.batch.application import Anchor, Application, FileSystem, Parallel
 from jsim_provider.batch.confinement import FaultTolerance, NetworkRule, Rlimit
+from jsim_provider.batch.indexes import Indexes
 from jsim_provider.batch.process_settings import SoftLimits
 from jsim_provider.batch.requirements import Requirements
 from jsim_provider.batch.sweep import Sweep
@@ -33,15 +35,24 @@ class Window(Struct, frozen=True):
     end: int  # at most 86,400
 
 
-class Array(Struct, frozen=True):
+class Array(Struct, frozen=True, omit_defaults=True, dict=True):
+    """The indexes from `first` to `last`, and then those of any `further` stretches."""
+
     first: int
     last: int
     step: int = 1
     max_running: int | None = None
+    further: tuple[tuple[int, int, int], ...] = ()  # first, last and step of each; all rising
 
     @property
-    def indexes(self) -> range:
-        return range(self.first, self.last + 1, self.step)
+    def stretches(self) -> tuple[tuple[int, int, int], ...]:
+        """The first, last and step of every stretch."""
+        return ((self.first, self.last, self.step), *self.further)
+
+    @cached_property
+    def indexes(self) -> Indexes:
+        """One for each job, in the order of their IDs."""
+        return Indexes([range(first, last + 1, step) for first, last, step in self.stretches])
 
 
 class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):

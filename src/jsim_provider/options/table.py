@@ -246,8 +246,8 @@ class RunOptions(TypedDict, total=False):
             kind=Kind.TEXT,
             audience=Audience.EVERYONE,
             feature=None,
-            flag=Flag("--array", "1-100, 0-90:10 (in steps), or 1-100%4 (4 at once).", metavar="RANGE"),
-            form=FormField(Section.MORE, "Array", "1-100, or 1-100%4 for 4 at once"),
+            flag=Flag("--array", "1-100, 3,7,22-30, 0-90:10 (in steps), or 1-100%4 (4 at once).", metavar="LIST"),
+            form=FormField(Section.MORE, "Array", "1-100, 3,7,22-30, or 1-100%4 for 4 at once"),
         ),
     ]
     network: Annotated[

@@ -30,17 +30,15 @@ def name_rows(submission_id: int, spec: JobSpec, *, start: int = 0, stop: int | 
     for run in name_runs(spec, start=start, stop=stop):
         first = submission_id + run.offset
         first_index = None
-        index_step = None
         if spec.array:
             first_index = spec.array.indexes[run.offset]
-            index_step = spec.array.step
         yield NameRow(
             first=first,
             last=first + run.length - 1,
             submission=submission_id,
             folded=fold(run.name),
             first_index=first_index,
-            index_step=index_step,
+            index_step=run.index_step,
         )
 
 

@@ -101,8 +101,8 @@ def _pattern(path: Path) -> str:
 def _check_together(spec: JobSpec, element: Element) -> None:
     array = spec.array
     count = 0
-    if array and array.step > 0:
-        count = (array.last - array.first) // array.step + 1
+    if array and all(step > 0 for _, _, step in array.stretches):
+        count = sum(max((last - first) // step + 1, 0) for first, last, step in array.stretches)
     if array and not 1 <= count <= MAX_ARRAY_JOBS:
         raise invalid(element, f"must have 1 to {MAX_ARRAY_JOBS:,} jobs and a step of 1 or more", "array")
     for anchor in spec.anchors:

@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-from itertools import pairwise
 from typing import NamedTuple
 
 from jsim_provider.batch.notation import Target, parse_array
@@ -81,15 +80,8 @@ def size(text: str) -> int:
 
 
 def array(text: str) -> Array:
-    """A range, or a list of indexes that amounts to one."""
-    listed = re.fullmatch(r"([0-9]{1,12}(?:,[0-9]{1,12})*)(%.*)?", text)
-    if not listed:
-        return parse_array(text)
-    indexes = sorted({int(index) for index in listed[1].split(",")})
-    steps = {second - first for first, second in pairwise(indexes)} or {1}
-    if len(steps) > 1:
-        raise InvalidError("the indexes of an array must be evenly spaced")
-    return parse_array(f"{indexes[0]}-{indexes[-1]}:{steps.pop()}{listed[2] or ''}")
+    """Slurm writes an array as jsim does."""
+    return parse_array(text)
 
 
 def file_name(text: str) -> bytes:
