@@ -64,7 +64,7 @@ def _job(chance, number, submission, queue, waits):
 async def _fill(path, numbers, waiting, queues, largest_array):
     chance, number, saved = random.Random(numbers.start), numbers.start, numbers.start
     async with open_engine(StateFolder(path), Config()) as engine:
-        core = engine.core
+        core = engine._core  # no interface can make up a history
         await engine.start()
         for queue in queues:
             if not engine.queues.get(queue):
@@ -73,13 +73,13 @@ async def _fill(path, numbers, waiting, queues, largest_array):
             count, queue = min(chance.randint(1, largest_array), numbers.stop - number), chance.choice(queues)
             waits = number in waiting
             submission = _submission(chance, number, count, queue, waits, core.started_at)
-            core.journal.transaction.submissions[number] = submission
+            core.journal.put_submission(submission)
             core.system.job_table.changes += [
                 (None, _job(chance, each, submission, queue, waits)) for each in submission.job_ids
             ]
             number += count
             if number - saved >= _JOBS_A_COMMIT or number not in numbers:
-                await core.journal.saved()
+                await core.saved()
                 saved = number
 
 

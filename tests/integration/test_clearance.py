@@ -29,7 +29,7 @@ class Bench:
     def __init__(self, store):
         self.store, self.now = store, NOW
         self.system = system = BatchSystem(Resources(1, 1), ZoneInfo("UTC"), None)
-        self.journal = Journal(store, lambda: None, lambda: self.clearance.renew(self.now))
+        self.journal = Journal(store)
         self.clearance = Clearance(system, self.journal, store)
         system.put_queue(queue := Queue(name="default"), NOW)
         system.submit(Submission(1, "ada", NOW, JobSpec(executable=b"x", array=Array(1, 500))), queue)
@@ -47,7 +47,9 @@ class Bench:
     async def commit(self):
         """Gives the jobs that are then cleared on disk."""
         self.journal.hurry()
-        await self.journal.saved()
+        self.clearance.renew(self.now)
+        self.journal.end_turn(commit=True)
+        await self.journal.commit_under_way()
         return [job for each in self.store.documents("cleared", Cleared) for job in each.jobs]
 
 
@@ -57,7 +59,7 @@ def on_bench(tmp_path):
         with closing(Store(tmp_path / "store")) as store:
             bench = Bench(store)
             await steps(bench)
-            await bench.journal.close()
+            bench.journal.close()
 
     return lambda steps: asyncio.run(run(steps))
 

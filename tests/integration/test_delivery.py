@@ -11,7 +11,6 @@ import pytest
 from jsim_provider.config import Config
 from jsim_provider.config.batch import UsersConfig
 from jsim_provider.engine.access import Caller
-from jsim_provider.engine.delivery.outbox import Outbox
 from jsim_provider.engine.delivery.posting import Post
 from jsim_provider.engine.engine import open_engine
 from jsim_provider.host.unix_users import own_name
@@ -172,11 +171,10 @@ class PlainText:
 def with_outbox(folder, config, action):
     async def run():
         async with open_engine(StateFolder(folder), config) as engine:
-            outbox, courier = Outbox(engine), PlainText()
+            outbox, courier = engine.outbox, PlainText()
             outbox.serve("text", courier)
             await engine.start()
             await action(outbox)
-            outbox.stop()
             return len(outbox.channels), courier.revocations
 
     return asyncio.run(run())

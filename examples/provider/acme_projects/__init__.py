@@ -1,12 +1,8 @@
 """One provider of each kind: instances, an association and a method."""
 
-import asyncio
-import json
-
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.provider import MethodProvider, Provider
 from jsim_provider.errors import InvalidError
-from jsim_provider.state_folder import write_private
 
 
 class Projects(Provider):
@@ -14,21 +10,20 @@ class Projects(Provider):
 
     def __init__(self, context):
         super().__init__(context)
-        self.file = context.services.engine.core.folder.path / "acme-budgets.json"
-        self.budgets = json.loads(self.file.read_text()) if self.file.exists() else context.options["budgets"]
-        self.saving = asyncio.Lock()
+        stored = context.services.documents("acme budget", tuple[str, int | None])
+        self.budgets = context.options["budgets"] | dict(stored)
 
     def rows(self, request):
         return [{"Name": name, "Budget": hours} for name, hours in self.budgets.items()]
 
     async def modify(self, request, row, changes):
-        request.caller.require_administrator("change a budget")
+        permit = request.caller.require_administrator("change a budget")
         changed = row | changes
-        async with self.saving:
-            budgets = self.budgets | {row["Name"]: changed["Budget"]}
-            await asyncio.to_thread(write_private, self.file, json.dumps(budgets).encode())
-            self.budgets = budgets
-        self.context.services.publish(self, [(row, changed)])
+        name, hours = changed["Name"], changed["Budget"]
+        async with self.context.services.update(permit, "modify", f"project {name}") as update:
+            self.budgets[name] = hours
+            update.put_document("acme budget", name, (name, hours))
+            self.context.services.publish(self, [(row, changed)])
 
 
 class ProjectQueues(Association):

@@ -1,4 +1,4 @@
-"""The unfinished jobs and every index over them. All changes pass through `put`."""
+"""The unfinished jobs and every index over them. Every change of a job is made here."""
 
 import math
 from collections import Counter
@@ -69,6 +69,17 @@ class JobTable:
             self.backlog.remove(job.submission)
         else:
             self.index(job)
+
+    def amend(self, finished: Job, amended: Job) -> None:
+        """Change what a finished job says of itself. Its state stays, for other jobs have acted on that."""
+        assert finished.state in FINISHED
+        assert amended.state is finished.state
+        self.changes.append((finished, amended))
+
+    def forget(self, finished: list[Job]) -> None:
+        """Delete finished jobs."""
+        assert all(job.state in FINISHED for job in finished)
+        self.changes += [(job, None) for job in finished]
 
     def put_new(self, model: Job, ids: range) -> None:
         """Waiting jobs that differ from the model only in their IDs."""

@@ -23,7 +23,7 @@ from jsim_provider.batch.chores import Arrival, Chores, Memo, Reordering, Steps,
 from jsim_provider.batch.dependencies import Dependencies, why_never_met
 from jsim_provider.batch.expansion import job_spec
 from jsim_provider.batch.job import PAUSED, STARTED, Job, Outcome, RemoteStatus, State, Stop, Submission
-from jsim_provider.batch.job_table import JobTable
+from jsim_provider.batch.job_table import Change, JobTable
 from jsim_provider.batch.placement import Busy, Hosts
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
 from jsim_provider.batch.resources import Resources
@@ -84,6 +84,13 @@ class BatchSystem:
         self._followers: dict[str, list[Iterable[Submission]]] = {}  # of each verdict under way, by its key
         self._now = 0.0  # for chores: the time of the advance that runs them
         self._dispatch_steps = _DISPATCH_STEPS  # that the latest advance had left
+
+    def take_results(self) -> tuple[list[Change], list[tuple[Action, Job]]]:
+        """The changes and the instructions since the last call."""
+        results = self.job_table.changes, self.instructions
+        self.job_table.changes = []
+        self.instructions = []
+        return results
 
     # Queues
 

@@ -30,7 +30,7 @@ class Keeper(Protocol):
     def may_read(self, request: Request) -> bool:
         """Whether this caller sees static instances at all."""
 
-    def require_writer(self, request: Request) -> None:
+    def require_writer(self, request: Request) -> object:
         """Refuse a caller who may not change the repository."""
 
     def next_number(self) -> int:

@@ -1,1 +1,56 @@
-"""Runs the batch rules against the store, the backends and the clock. The only writer."""
+"""Runs the batch rules against the store, the backends and the clock.
+
+This is all of the engine that other packages may import; import-linter holds them to it. They work through an Engine,
+and the other names are what its methods take and give.
+"""
+
+from jsim_provider.engine.access import Caller, Permit, Withheld, as_seen_by
+from jsim_provider.engine.accounts import TOKEN_PREFIX, Accounts
+from jsim_provider.engine.control import Affected
+from jsim_provider.engine.delivery.channel import Channel
+from jsim_provider.engine.delivery.posting import DeliveryError, Post, RejectedError
+from jsim_provider.engine.directory import EVERY_JOB, Selection
+from jsim_provider.engine.engine import Engine, open_engine
+from jsim_provider.engine.host_names import HostNames
+from jsim_provider.engine.listing import Filter, JobPage, Place
+from jsim_provider.engine.output import MAX_READ_BYTES
+from jsim_provider.engine.pace import rest
+from jsim_provider.engine.queues import QueueView
+from jsim_provider.engine.scripts import Described, without_script
+from jsim_provider.engine.terminals import Line
+from jsim_provider.engine.trends import DURATION_BOUNDS, SPANS, STEPS, Histogram, Load
+from jsim_provider.engine.updates import Update
+
+__all__ = [
+    "DURATION_BOUNDS",
+    "EVERY_JOB",
+    "MAX_READ_BYTES",
+    "SPANS",
+    "STEPS",
+    "TOKEN_PREFIX",
+    "Accounts",
+    "Affected",
+    "Caller",
+    "Channel",
+    "DeliveryError",
+    "Described",
+    "Engine",
+    "Filter",
+    "Histogram",
+    "HostNames",
+    "JobPage",
+    "Line",
+    "Load",
+    "Permit",
+    "Place",
+    "Post",
+    "QueueView",
+    "RejectedError",
+    "Selection",
+    "Update",
+    "Withheld",
+    "as_seen_by",
+    "open_engine",
+    "rest",
+    "without_script",
+]

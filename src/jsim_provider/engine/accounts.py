@@ -10,9 +10,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jsim_provider.batch.queue import check_name
-from jsim_provider.engine.access import Caller, Role
+from jsim_provider.engine.access import Caller, Permit, Role
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.delegation import JobCredentials
+from jsim_provider.engine.updates import Update
 from jsim_provider.errors import AlreadyExistsError, InvalidError, NotFoundError, RefusedError
 from jsim_provider.host.unix_users import has_expired, is_unix_account, may_log_in, own_name, unix_user
 from jsim_provider.state_folder import write_private
@@ -23,6 +24,8 @@ _NO_TOKEN = b""  # no token has this digest
 
 
 class Account(Struct, frozen=True):
+    """A name that an administrator has given a role, and perhaps a token."""
+
     name: str
     role: Role
     token_digest: bytes  # tokens are random and long, so a fast hash is enough
@@ -67,8 +70,10 @@ def _checked_role(caller: Caller, name: str, wanted: str) -> Role:
 
 
 class Accounts:
+    """Turns a proved name into a Caller, and lets administrators manage names."""
+
     def __init__(self, core: Core) -> None:
-        self._journal = core.journal
+        self._core = core
         self._users = core.config.users
         if not core.folder.credential.exists():
             write_private(core.folder.credential, _new_token().encode())
@@ -82,6 +87,7 @@ class Accounts:
         core.backends.credential_of = self.job_credentials.variables
 
     def authenticate(self, name: str, token: str) -> Caller | None:
+        """None unless the token is that account's, and the account still stands."""
         account = self._accounts.get(name)
         if account and hmac.compare_digest(account.token_digest, _digest(token.strip())):  # as pasted
             return self.caller_named(name)
@@ -90,7 +96,9 @@ class Accounts:
     def authenticate_job(self, name: str, token: str) -> Caller | None:
         """A job's credential is worth nothing once its owner may no longer submit."""
         delegation = self.job_credentials.authenticate(name, token.strip())
-        return delegation.caller if delegation and self.may_submit(name) else None
+        if delegation is None or not self.may_submit(name):
+            return None
+        return delegation.caller
 
     def may_submit(self, name: str) -> bool:
         """For what goes on in a user's name without their login."""
@@ -139,12 +147,13 @@ class Accounts:
         return self.caller_named(name)
 
     def all(self, caller: Caller) -> list[Caller]:
+        """Every issued account for an administrator, and for others their own."""
         visible = (each for each in self._accounts.values() if caller.is_administrator or each.name == caller.name)
         return [Caller(account.name, account.role) for account in visible]
 
     async def add(self, caller: Caller, name: str, role: str) -> str:
         """Returns the token, which is not kept."""
-        caller.require_administrator("add an account")
+        permit = caller.require_administrator("add an account")
         check_name("An account's name", name)
         if ":" in name:
             raise InvalidError("An account's name can't hold a colon, which HTTP logins reserve")
@@ -152,35 +161,33 @@ class Accounts:
             raise AlreadyExistsError(f"There is already an account named {name!r}")
         token = _new_token()
         account = Account(name, _checked_role(caller, name, role), _digest(token), _has_login(name))
-        await self._save(caller, "add", account)
+        await self._save(permit, "add", account)
         return token
 
     async def issue_token(self, caller: Caller, name: str) -> str:
         """The earlier token stops working."""
-        caller.require_administrator("issue a token")
+        permit = caller.require_administrator("issue a token")
         account = self._changeable(name)
         _checked_role(caller, name, account.role)
         token = _new_token()
-        await self._save(caller, "issue a token for", replace(account, token_digest=_digest(token)))
+        await self._save(permit, "issue a token for", replace(account, token_digest=_digest(token)))
         return token
 
     async def set_role(self, caller: Caller, name: str, role: str) -> None:
         """The role holds for the name's token, password and certificate alike."""
-        caller.require_administrator("change a role")
+        permit = caller.require_administrator("change a role")
         account = replace(self._changeable(name), role=_checked_role(caller, name, role))
-        await self._save(caller, "set the role of", account)
+        await self._save(permit, "set the role of", account)
 
     async def remove(self, caller: Caller, name: str) -> None:
         """Shut the name out, Unix password and all, until it is added again."""
-        caller.require_administrator("remove an account")
+        permit = caller.require_administrator("remove an account")
         self._changeable(name)
-        self._journal.require_writable()
-        self._accounts.pop(name, None)
-        self._removed.add(name)
-        self._journal.delete_document(ACCOUNT, name)
-        self._journal.put_document(REMOVED_ACCOUNT, name, name)
-        self._journal.audit(caller.name, "remove", f"account {name!r}")
-        await self._journal.saved()
+        async with Update(self._core, permit, "remove", f"account {name!r}") as update:
+            self._accounts.pop(name, None)
+            self._removed.add(name)
+            update.delete_document(ACCOUNT, name)
+            update.put_document(REMOVED_ACCOUNT, name, name)
 
     def _changeable(self, name: str) -> Account:
         if name == own_name():
@@ -192,11 +199,9 @@ class Accounts:
             raise NotFoundError(f"There is no account named {name!r}")
         return Account(name, role, _NO_TOKEN, had_login=True)
 
-    async def _save(self, caller: Caller, verb: str, account: Account) -> None:
-        self._journal.require_writable()
-        self._accounts[account.name] = account
-        self._removed.discard(account.name)
-        self._journal.put_document(ACCOUNT, account.name, account)
-        self._journal.delete_document(REMOVED_ACCOUNT, account.name)
-        self._journal.audit(caller.name, verb, f"account {account.name!r} ({account.role})")
-        await self._journal.saved()
+    async def _save(self, permit: Permit, verb: str, account: Account) -> None:
+        async with Update(self._core, permit, verb, f"account {account.name!r} ({account.role})") as update:
+            self._accounts[account.name] = account
+            self._removed.discard(account.name)
+            update.put_document(ACCOUNT, account.name, account)
+            update.delete_document(REMOVED_ACCOUNT, account.name)

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import entry_points
-from typing import cast
+from typing import Protocol, cast
 
 from msgspec.structs import replace
+from typing_extensions import override
 
 from jsim_provider.backends.features import remedy_for, required_features
 from jsim_provider.backends.missing import MissingBackend
@@ -43,7 +44,26 @@ _BUILT_IN = {
 }
 
 
-class Backends:
+class BackendCatalog(Protocol):
+    """What interfaces may know of the backends."""
+
+    @property
+    def names(self) -> list[str]:
+        """Of those that are installed, and of those that a queue names and that are missing."""
+
+    def require(self, name: str) -> Backend:
+        """Raises UnsupportedError if it is missing or can't be loaded."""
+
+    def __getitem__(self, name: str) -> Backend:
+        """As `require`, but a stand-in will do for one that a queue names."""
+
+    def substitute(self, make: Callable[[BackendContext], Backend]) -> None:
+        """Before the engine starts: put another backend, with no staging, in the place of every one."""
+
+
+class Backends(BackendCatalog):
+    """Loads backends, checks jobs against them, and launches jobs on them. It is also the batch system's Hosts."""
+
     credential_of: Callable[[Job], tuple[bytes, ...]]  # as variables; given by the accounts
 
     def __init__(self, listener: Listener, folder: StateFolder, config: Config) -> None:
@@ -58,9 +78,11 @@ class Backends:
 
     @cached_property
     def available(self) -> dict[str, str]:
+        """Each installed backend's class, as `module:Class`, by its name."""
         return {each.name: each.value for each in entry_points(group=ENTRY_POINT_GROUP)} | _BUILT_IN
 
     @property
+    @override
     def names(self) -> list[str]:
         return list(self.available | self.missing)
 
@@ -82,8 +104,8 @@ class Backends:
             self._loaded[name] = cast(Backend, staged)
         return self._loaded[name]
 
+    @override
     def substitute(self, make: Callable[[BackendContext], Backend]) -> None:
-        """Before the engine starts: put another backend, with no staging, in the place of every one."""
         self._loaded = {name: make(self._context(name)) for name in self.available}
 
     def _context(self, name: str) -> BackendContext:
@@ -97,13 +119,14 @@ class Backends:
             if name == "local":
                 raise
             remedy = "install it and restart the server, or give the queue another backend"
-            self.missing[name] = problem = f"the backend {name!r} is missing; {remedy}"
+            problem = f"the backend {name!r} is missing; {remedy}"
+            self.missing[name] = problem
             self._causes[name] = f"{error}. Queues that use it wait: {remedy}"
             self._loaded[name] = MissingBackend(self._context(name), problem)
             logger.warning("%s", self._causes[name])
 
+    @override
     def require(self, name: str) -> Backend:
-        """The backend itself, and no stand-in."""
         if name in self._causes:
             raise UnsupportedError(self._causes[name], field="backend")
         return self[name]
@@ -120,6 +143,7 @@ class Backends:
         check_variables(spec, self[queue.backend].own_variables(spec))
 
     def check_transfers(self, spec: JobSpec, queue: Queue) -> None:
+        """Refuse transfers that are unsound, or that the queue's backend can't make."""
         check_spec(spec)
         self.require(queue.backend)
         self._check_features(JobSpec(executable=b"", transfers=spec.transfers), queue)
@@ -134,7 +158,8 @@ class Backends:
     def _checked(self, spec: JobSpec, owner: str, queue: Queue) -> JobSpec:
         if not is_plain(spec):
             _check_identity(spec, owner)
-            check_spec(spec := self.resolved(spec, owner))
+            spec = self.resolved(spec, owner)
+            check_spec(spec)
         self._check_features(spec, queue)
         check_files(spec)
         return spec
@@ -143,7 +168,8 @@ class Backends:
         if spec is self._last_checked[0] and queue is self._last_checked[1]:
             return  # as for each job of an array
         features = self[queue.backend].features
-        if missing := [name for name in required_features(spec, queue) if name not in features]:
+        missing = [name for name in required_features(spec, queue) if name not in features]
+        if missing:
             lacking = ", ".join(missing) + remedy_for(missing, features)
             raise UnsupportedError(
                 f"The backend {queue.backend!r} of queue {queue.name!r} lacks: {lacking}", field="queue"
@@ -174,9 +200,11 @@ class Backends:
         return None
 
     def obstacle(self, job: Job, queue: Queue) -> str | None:
+        """Why no host of the queue's backend meets the job's requirements now; None if one does."""
         return self[queue.backend].obstacle(job, queue)
 
     def reserve(self, job: Job, queue: Queue) -> str | Busy | None:
+        """Have the queue's backend choose a host for the job, or say why it takes none now."""
         return self[queue.backend].reserve(job, queue)
 
 

@@ -21,11 +21,14 @@ from jsim_provider.store.store import Store
 
 # After a power failure nobody can tell whether a cleared job ran, so only those are cleared that are about to.
 _HORIZON_SECONDS = 0.025
-_FEWEST, MOST_CLEARED = 3, 64
+_FEWEST = 3
+MOST_CLEARED = 64
 _KIND = "cleared"
 
 
 class Cleared(Struct):
+    """The stored record of which jobs may have started since a time."""
+
     since: float = 0.0
     jobs: list[int] = []
 
@@ -37,6 +40,8 @@ def _is_simple(job: Job) -> bool:
 
 
 class Clearance:
+    """Clears about as many jobs as ended in the last moments."""
+
     def __init__(self, system: BatchSystem, journal: Journal, store: Store) -> None:
         self._system = system
         self._journal = journal
@@ -45,6 +50,7 @@ class Clearance:
         self._endings: deque[float] = deque(maxlen=MOST_CLEARED)
 
     def note_ending(self, now: float) -> None:
+        """Count the end of an attempt."""
         self._endings.append(now)
 
     def covered(self, changes: list[Change]) -> set[int]:
@@ -59,18 +65,23 @@ class Clearance:
 
     @property
     def expires_at(self) -> float:
-        return self.stored.since + _HORIZON_SECONDS if self.stored.jobs else math.inf
+        """When the stored record must be renewed or withdrawn."""
+        if not self.stored.jobs:
+            return math.inf
+        return self.stored.since + _HORIZON_SECONDS
 
     def is_due(self, now: float) -> bool:
+        """Whether a commit is needed for the sake of the record alone."""
         return bool(self.stored.jobs) and (self._system.draining or not self.stored.since <= now < self.expires_at)
 
     def renew(self, now: float) -> None:
         """Call it as a transaction closes."""
         while self._endings and not 0 <= now - self._endings[0] < _HORIZON_SECONDS:
             self._endings.popleft()
-        count = 0 if self._system.draining or len(self._endings) < _FEWEST else len(self._endings)
-        upcoming = islice(self._system.job_table.dispatcher.upcoming(count), MOST_CLEARED) if count else ()
-        jobs = {job.id: job for job in upcoming if _is_simple(job)}
+        jobs = {}
+        if len(self._endings) >= _FEWEST and not self._system.draining:
+            upcoming = self._system.job_table.dispatcher.upcoming(len(self._endings))
+            jobs = {job.id: job for job in islice(upcoming, MOST_CLEARED) if _is_simple(job)}
         if jobs or self.stored.jobs:
             self.stored = Cleared(now, list(jobs))
             self._standing = {number: job for number, job in self._standing.items() if jobs.get(number) is job}

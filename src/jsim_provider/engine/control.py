@@ -7,15 +7,14 @@ from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.chores import arrival_key
 from jsim_provider.batch.job import STARTED, WAITING, Job, Stop, Submission
 from jsim_provider.batch.notation import Target
-from jsim_provider.batch.spec import Dependency
-from jsim_provider.engine.access import Caller
+from jsim_provider.engine.access import Caller, Permit
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.directory import Directory
 from jsim_provider.engine.erasing import Eraser
-from jsim_provider.engine.files import JobFiles
 from jsim_provider.engine.pace import SHARE, Turn, rest
+from jsim_provider.engine.updates import Update
 from jsim_provider.engine.waiting import Waiting
-from jsim_provider.errors import RefusedError
+from jsim_provider.errors import InvalidError, RefusedError
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.findings import once_known
 
@@ -57,17 +56,16 @@ _SUSPENDED = _Scope(lambda job: job.held and _has_run(job), "is held, not suspen
 class Control:
     """Each request is on disk when it returns."""
 
-    def __init__(self, core: Core, directory: Directory, waiting: Waiting) -> None:
+    def __init__(self, core: Core, directory: Directory, waiting: Waiting, eraser: Eraser) -> None:
         self._core = core
         self._system = core.system
         self._directory = directory
         self._waiting = waiting
-        self.files = JobFiles(core, directory)
-        self.eraser = Eraser(core, self.files)
+        self._eraser = eraser
 
     async def hold(self, caller: Caller, target: Target) -> Affected:
         """Keep waiting jobs from starting."""
-        return await self._apply(caller, target, "hold", _NOT_RUNNING, self._system.hold)
+        return await self._apply(caller, target, "hold", _NOT_RUNNING, self._system.hold, last_first=True)
 
     async def release(self, caller: Caller, target: Target) -> Affected:
         """Let held jobs start."""
@@ -83,7 +81,7 @@ class Control:
 
     async def hold_or_suspend(self, caller: Caller, target: Target) -> Affected:
         """For the standards that have one request for both."""
-        return await self._apply(caller, target, "hold", _UNFINISHED, self._system.hold)
+        return await self._apply(caller, target, "hold", _UNFINISHED, self._system.hold, last_first=True)
 
     async def release_or_resume(self, caller: Caller, target: Target) -> Affected:
         """For the standards that have one request for both."""
@@ -91,13 +89,19 @@ class Control:
 
     async def cancel(self, caller: Caller, target: Target, kill: bool = False) -> Affected:
         """TERM, then KILL after the grace period; or KILL at once. It does not wait for the processes to end."""
+        verb = "cancel"
         stop = Stop(Cause(Code.CANCELLED, (caller.name,)))
         if kill:
+            verb = "kill"
             stop = Stop(Cause(Code.KILLED, (caller.name,)), kill=True)
-        verb = "kill" if kill else "cancel"
-        return await self._apply(caller, target, verb, _UNFINISHED, lambda job, now: self._system.stop(job, stop, now))
+        return await self._apply(caller, target, verb, _UNFINISHED, self._stopping(stop), last_first=True)
+
+    def _stopping(self, stop: Stop) -> Action:
+        return lambda job_id, now: self._system.stop(job_id, stop, now)
 
     async def reprioritize(self, caller: Caller, target: Target, priority: int) -> Affected:
+        """Give the unfinished jobs another priority, on the scale of their queue."""
+
         def action(job_id: int, now: float) -> None:
             self._system.reprioritize(job_id, priority)
 
@@ -105,6 +109,8 @@ class Control:
 
     @once_known
     async def move(self, caller: Caller, target: Target, queue: str) -> Affected:
+        """Move the waiting jobs to another queue, if that takes them all."""
+
         async def check(ids: list[int]) -> None:
             arriving = await self._find(ids, lambda job: job.queue != queue)
             first = next(filter(None, map(self._system.jobs.get, arriving)), None)
@@ -118,7 +124,7 @@ class Control:
         def action(job_id: int, now: float) -> None:
             self._system.move(job_id, queue, now)
 
-        return await self._apply(caller, target, f"move to {queue!r}", _NOT_STARTED, action, check)
+        return await self._apply(caller, target, f"move to {queue!r}", _NOT_STARTED, action, check=check)
 
     async def _apply(
         self,
@@ -127,21 +133,25 @@ class Control:
         verb: str,
         scope: _Scope,
         action: Action,
+        *,
         check: Callable[[list[int]], Awaitable[None]] | None = None,
+        last_first: bool = False,
     ) -> Affected:
-        ids = await self._managed_ids(caller, target)
+        """`last_first` is for taking jobs out of the running: the other way round, later ones would start instead."""
+        permit, ids = await self._controlled_ids(caller, target)
         chosen = await self._find(ids, scope.includes)
         if not chosen:
             await self._refuse_unless_done(target, ids, scope)
-            await self._core.journal.saved()  # an earlier request may have done it, and not be on disk yet
+            await self._core.saved()  # an earlier request may have done it, and not be on disk yet
             return Affected(0, len(ids))
         if check:
             await check(chosen)
-        self._core.journal.require_writable()
-        self._core.journal.audit(caller.name, verb, str(target))
-        if verb in ("hold", "cancel", "kill"):
-            chosen.reverse()  # acting on the first jobs first would only let the later ones start in their place
-        return Affected(await self._in_shares(chosen, scope, action), len(ids))
+        if last_first:
+            chosen.reverse()
+        async with Update(self._core, permit, verb, str(target)) as update:
+            update.audit_now()
+            count = await self._in_shares(chosen, scope, action)
+        return Affected(count, len(ids))
 
     async def _find(self, ids: Sequence[int], is_wanted: Callable[[Job], bool]) -> list[int]:
         """The IDs of the unfinished jobs among these that are wanted. A long search lets other requests in."""
@@ -155,7 +165,7 @@ class Control:
 
     async def _refuse_unless_done(self, target: Target, ids: range, scope: _Scope) -> None:
         """For a request that finds no job to act on."""
-        if not self._system.is_unfinished(Dependency(target.id, target.whole_array)):
+        if self._waiting.has_finished(target):
             raise RefusedError(f"Too late: {target} has finished")
         in_the_way = await self._find(ids, scope.is_in_the_way)
         if in_the_way:
@@ -166,21 +176,28 @@ class Control:
         count, turn = 0, Turn()
         for number, job_id in enumerate(ids):
             if number and (number % SHARE == 0 or turn.is_over):
-                await self._core.journal.keep_pace()
+                await self._core.keep_pace()
                 turn = Turn()
             job = self._system.jobs.get(job_id)
             if job and scope.includes(job):
                 action(job_id, self._core.clock.now())
                 count += 1
-        await self._core.journal.saved()
         return count
 
-    async def _managed_ids(self, caller: Caller, target: Target) -> range:
+    async def _controlled_ids(self, caller: Caller, target: Target) -> tuple[Permit, range]:
         submission, ids = self._resolve(target)
-        caller.towards(submission).require_manager(submission.owner, str(target))
+        permit = caller.require_control(submission, target)
         if target.whole_array:
             await self._core.chore_done(arrival_key(target.id))
-        return ids
+        return permit, ids
+
+    def require_job(self, caller: Caller, target: Target) -> Job:
+        """One job with all that is private about it, for a caller who may control it."""
+        if target.whole_array:
+            raise InvalidError("Name one job, not an array")
+        job = self._directory.require(target.id)
+        caller.require_control_of(job)
+        return job
 
     def _resolve(self, target: Target) -> tuple[Submission, range]:
         if not target.whole_array:
@@ -190,19 +207,20 @@ class Control:
 
     async def delete(self, caller: Caller, target: Target) -> Affected:
         """Forget jobs, their output and their sandboxes. Waiting ones are cancelled first."""
-        ids = await self._managed_ids(caller, target)
+        permit, ids = await self._controlled_ids(caller, target)
         unfinished = await self._find(ids, _UNFINISHED.includes)
         started = await self._find(unfinished, lambda job: job.state in STARTED)
         if started:
             raise RefusedError(f"Can't delete {target}: job {started[0]} is running; cancel it first")
-        self._core.journal.require_writable()
-        self._core.journal.audit(caller.name, "delete", str(target))
         stop = Stop(Cause(Code.DELETED, (caller.name,)), kill=target.whole_array)  # a job of it may start meanwhile
-        await self._in_shares(unfinished[::-1], _UNFINISHED, lambda job, now: self._system.stop(job, stop, now))
-        if self._system.is_unfinished(Dependency(target.id, target.whole_array)):
-            if (await self._waiting.for_targets([target], _KILL_SECONDS)).unfinished:
+        async with Update(self._core, permit, "delete", str(target)) as update:
+            update.audit_now()
+            await self._in_shares(unfinished[::-1], _UNFINISHED, self._stopping(stop))
+        if not self._waiting.has_finished(target):
+            progress = await self._waiting.for_targets([target], _KILL_SECONDS)
+            if progress.unfinished:
                 raise RefusedError(f"Can't delete {target}: a job started meanwhile, and has not ended yet")
         elif unfinished:
             await self._core.caught_up()  # such a job may have ended during the commit
-        await self.eraser.erase(ids)
+        await self._eraser.erase(ids)
         return Affected(len(ids), len(ids))

@@ -1,11 +1,10 @@
 """The engine's loop: events go into the batch system, its changes to disk, and then its instructions out."""
 
 import asyncio
+import logging
 import math
 import resource
-import time
-from collections import defaultdict
-from collections.abc import Callable, Coroutine, Hashable, Iterator
+from collections.abc import Coroutine, Hashable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -21,7 +20,9 @@ from jsim_provider.config import Config
 from jsim_provider.config.host_zone import host_zone_name
 from jsim_provider.engine.backends import Backends
 from jsim_provider.engine.clearance import Clearance
+from jsim_provider.engine.events import Events
 from jsim_provider.engine.journal import Journal
+from jsim_provider.engine.long_polls import LongPolls
 from jsim_provider.engine.memory import backlog_memory
 from jsim_provider.engine.memos import Memos
 from jsim_provider.engine.pace import SHARE, Turn
@@ -34,47 +35,67 @@ from jsim_provider.store.database import StoreError
 from jsim_provider.store.lineage import RESTORATION, Restoration
 from jsim_provider.store.store import Store
 
+logger = logging.getLogger(__name__)
+
 _CLOCK_JUMP_SECONDS = 1
+
+Instruction = tuple[Action, Job]
+
+
+def _batch_system(config: Config, backends: Backends) -> BatchSystem:
+    wanted = config.resources
+    resources = Resources(wanted.slots, int(wanted.memory), wanted.countable, [str(gpu) for gpu in wanted.gpus])
+    zone = time_zone(config.jobs.time_zone or host_zone_name())
+    system = BatchSystem(resources, zone, backends)
+    # Each local job takes a descriptor. The other half is for clients and the store.
+    system.job_table.dispatcher.max_local_jobs = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
+    system.job_table.backlog.max_jobs_a_user = config.limits.max_waiting_jobs
+    system.job_table.backlog.max_bytes = config.limits.backlog_memory or backlog_memory()
+    return system
+
+
+def _standing_instruction(job: Job) -> Instruction:
+    """What a started job's backend was last to be told."""
+    if job.stop:
+        return Action.STOP, job
+    if job.state in PAUSED:
+        return Action.PAUSE, job
+    return Action.RESUME, job
 
 
 class Core:
+    """What the engine's parts share, and the loop that drives them. Nothing outside the engine sees it.
+
+    In each turn the batch system advances, its changes enter the journal, and the journal commits if that is due.
+    The core is also the Listener that backends report to.
+    """
+
     def __init__(self, folder: StateFolder, config: Config, store: Store, *, clock: Clock) -> None:
         self.clock = clock
         self.folder = folder
         self.config = config
         self.store = store
         self.started_at = self.clock.now()
-        wanted = config.resources
-        resources = Resources(wanted.slots, int(wanted.memory), wanted.countable, [str(gpu) for gpu in wanted.gpus])
         self.backends = Backends(self, folder, config)
-        zone = time_zone(config.jobs.time_zone or host_zone_name())
-        self.system = BatchSystem(resources, zone, self.backends)
-        # Each local job takes a descriptor. The other half is for clients and the store.
-        self.system.job_table.dispatcher.max_local_jobs = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
-        self.journal = Journal(store, self.advance, self._renew_clearance, clock=clock)
-        self._clearance = Clearance(self.system, self.journal, store)
+        self.system = _batch_system(config, self.backends)
+        self.journal = Journal(store, clock=clock)
         self.memos = Memos(self.system.chores, self.journal, store)
-        backlog = self.system.job_table.backlog
-        backlog.max_jobs_a_user = config.limits.max_waiting_jobs
-        backlog.max_bytes = config.limits.backlog_memory or backlog_memory()
-        # Called with changes as they enter the open transaction, which they may add to.
-        self.on_change: list[Callable[[list[Change]], None]] = []
-        self.on_saved: list[Callable[[list[Change]], None]] = []
-        self.on_ended: list[Callable[[Job], None]] = []  # with an attempt whose end is about to be recorded
-        # Each is called with the time before every commit, and returns when it next needs to be.
-        self.alarms: list[Callable[[float], float]] = []
-        self.chores: set[asyncio.Task[None]] = set()
+        self.events = Events()
+        self.long_polls = LongPolls()
         self.closing = False
+        self._clearance = Clearance(self.system, self.journal, store)
+        self._short_tasks: set[asyncio.Task[None]] = set()
         self._running = False
-        self._loop = asyncio.get_running_loop()
         self._timer: Timer | None = None
         self._timer_due = math.inf
         self._clock_offset = clock.now() - clock.monotonic()
-        self._watchers: defaultdict[Hashable, set[asyncio.Future[None]]] = defaultdict(set)
+        self._turns = asyncio.create_task(self._take_turns())
+
+    # Starting and stopping
 
     async def start(self, jobs: list[Job]) -> None:
-        queues = {name: run_queue.queue for name, run_queue in self.system.job_table.run_queues.items()}
-        backends = sorted({queue.backend for queue in queues.values()})
+        """Take up the stored unfinished jobs, and have each backend find those that it had started."""
+        backends = sorted({each.queue.backend for each in self.system.job_table.run_queues.values()})
         for name in backends:
             self.backends.load_or_stand_in(name)
         self.system.missing_backends = self.backends.missing
@@ -95,54 +116,64 @@ class Core:
             self.journal.delete_document(RESTORATION, "")
         started = [job for job in self.system.jobs.values() if job.state in STARTED]
         for name in backends:
-            own = [job for job in started if queues[job.queue].backend == name]
-            await self.backends[name].recover([self.backends.order(job, queues[job.queue]) for job in own])
-            self.journal.after_commit(self.backends[name].recovered)
+            await self._recover(name, started)
         self.journal.is_held = False
         # The crash may have come between saving an instruction and carrying it out.
-        repeats = [
-            (Action.STOP if job.stop else Action.PAUSE if job.state in PAUSED else Action.RESUME, job)
-            for job in started
-        ]
-        self.system.instructions[:0] = repeats
+        self.system.instructions[:0] = map(_standing_instruction, started)
         self._running = True
         self.journal.schedule()
         await self.caught_up()
 
+    async def _recover(self, backend: str, started: list[Job]) -> None:
+        orders = []
+        for job in started:
+            queue = self.system.queue(job.queue)
+            if queue.backend == backend:
+                orders.append(self.backends.order(job, queue))
+        await self.backends[backend].recover(orders)
+        self.journal.after_commit(self.backends[backend].recovered)
+
+    def stop_waiting(self) -> None:
+        """Start nothing more, and send every long poll home."""
+        self.closing = True
+        self.system.draining = True
+        self.long_polls.close()
+
     async def close(self) -> None:
+        """Save what can be saved. Started jobs go on."""
         self.stop_waiting()
-        await self.journal.close()
+        try:
+            self._advance()
+            while self.journal.has_unsaved and not self.journal.is_held:
+                await self.saved()
+        except StoreError as error:
+            logger.error("%s; the runners keep the results that were not saved", error)
+        self._turns.cancel()
+        self.journal.close()
         if self._timer:
             self._timer.cancel()
         for backend in self.backends:
             await backend.close()
 
-    def stop_waiting(self) -> None:
-        """Start nothing more, and send every long poll home."""
-        self.closing = self.system.draining = True
-        for key in list(self._watchers):
-            self.wake(key)
+    # Waiting for the store
 
-    def start_chore(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        """For work that an alarm starts and that soon ends. A simulated clock waits for it before it moves on."""
-        task = asyncio.create_task(work)
-        self.chores.add(task)
-        task.add_done_callback(self.chores.discard)
-        return task
-
-    def backend_of(self, job: Job) -> Backend:
-        return self.backends[self.system.queue(job.queue).backend]
+    async def saved(self) -> None:
+        """Wait until every change so far is on disk, with its consequences. Raises StoreError if a try fails."""
+        self._advance()
+        await self.journal.flush()
 
     async def caught_up(self) -> None:
         """Lets a read of the store see all that an earlier read of memory saw."""
         if self.journal.is_behind and not self.journal.failure:
             with suppress(StoreError):
-                await self.journal.saved()
+                await self.saved()
 
-    @property
-    def has_full_share(self) -> bool:
-        """Whether the next commit has as many jobs as others should have to wait for."""
-        return len(self.journal.transaction.jobs) + len(self.system.job_table.changes) >= SHARE
+    async def keep_pace(self) -> None:
+        """For long work: let others run, and the store write what is done, without getting ahead of it."""
+        self._advance()
+        self.journal.hurry()
+        await self.journal.commit_under_way()
+        await asyncio.sleep(0)
 
     async def chore_done(self, key: str) -> None:
         """Wait until all that the chore does is on disk. Raises RefusedError if it is left to a later time."""
@@ -151,61 +182,113 @@ class Core:
         while key in self.system.chores:
             if self.closing:
                 raise RefusedError("The server is stopping, and the next one will finish what this one began")
-            await self.journal.saved()
+            await self.saved()
         await self.caught_up()
 
-    def advance(self) -> None:
+    async def settled(self) -> None:
+        """Wait until every consequence of the present moment has been drawn. For a clock that stands still."""
+        while True:
+            await self.saved()
+            if self._short_tasks:
+                await asyncio.wait(self._short_tasks)
+            await asyncio.sleep(0)
+            if not (self.journal.is_behind or self._short_tasks):
+                return
+
+    def start_short_task(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        """For work that an alarm starts and that soon ends. `settled` waits for it."""
+        task = asyncio.create_task(work)
+        self._short_tasks.add(task)
+        task.add_done_callback(self._short_tasks.discard)
+        return task
+
+    # A turn
+
+    async def _take_turns(self) -> None:
+        while True:
+            await self.journal.needs_turn.wait()
+            commit = False
+            try:
+                commit = self._prepare_commit()
+            except Exception:  # the next event gets its turn all the same
+                logger.exception("The engine failed to draw the consequences of a change")
+            self.journal.end_turn(commit=commit)
+
+    def _prepare_commit(self) -> bool:
+        """Whether there is to be one now."""
+        self._advance()
+        if not self.journal.is_due:
+            return False
+        if self._running:
+            self._clearance.renew(self.clock.now())
+        return True
+
+    @property
+    def has_full_share(self) -> bool:
+        """Whether the next commit has as many jobs as others should have to wait for."""
+        return len(self.journal.transaction.jobs) + len(self.system.job_table.changes) >= SHARE
+
+    def _advance(self) -> None:
         if not self._running:
             return
-        system, now = self.system, self.clock.now()
-        earlier_offset, self._clock_offset = self._clock_offset, now - self.clock.monotonic()
-        if self._clock_offset < earlier_offset - _CLOCK_JUMP_SECONDS:
-            system.clock_set_back(now)
-        due = math.inf if self.closing else min([alarm(now) for alarm in self.alarms], default=math.inf)
+        now = self.clock.now()
+        self._notice_clock_set_back(now)
+        due = math.inf
+        if not self.closing:
+            due = min([alarm(now) for alarm in self.events.alarms], default=math.inf)
         turn = Turn()
-        system.advance(now, has_time=lambda: not (self.closing or self.has_full_share or turn.is_over))
+        self.system.advance(now, has_time=lambda: not (self.closing or self.has_full_share or turn.is_over))
         self.record_changes()
-        if system.has_more_to_do and not self.closing:
-            self.journal.hurry()  # the end of that commit brings the next advance
+        if self.system.has_more_to_do and not self.closing:
+            self.journal.hurry()  # the end of that commit brings the next turn
             self._set_timer(min(due, self._clearance.expires_at))
             return
         if self._clearance.is_due(now):
             self.journal.hurry()
-        self._set_timer(min(due, system.next_wakeup, self._clearance.expires_at))
+        self._set_timer(min(due, self.system.next_wakeup, self._clearance.expires_at))
 
-    def _renew_clearance(self) -> None:
-        if self._running:
-            self._clearance.renew(self.clock.now())
+    def _notice_clock_set_back(self, now: float) -> None:
+        offset = now - self.clock.monotonic()
+        if offset < self._clock_offset - _CLOCK_JUMP_SECONDS:
+            self.system.clock_set_back(now)
+        self._clock_offset = offset
 
     def record_changes(self) -> None:
         """Move the batch system's changes, and the instructions that wait for them, into the open transaction."""
         system, journal = self.system, self.journal
         if system.chores.changed_memos:
             self.memos.record()
-        changes, instructions = system.job_table.changes, system.instructions
-        if not (changes or instructions):
+        if not (system.job_table.changes or system.instructions):
             return
-        system.job_table.changes, system.instructions = [], []
-        if instructions and (cleared := self._clearance.covered(changes)):
-            early = [each for each in instructions if each[0] is Action.LAUNCH and each[1].id in cleared]
-            instructions = [each for each in instructions if each[0] is not Action.LAUNCH or each[1].id not in cleared]
-            self._carry_out(early)
+        changes, instructions = system.take_results()
+        if instructions:
+            instructions = self._launch_cleared(changes, instructions)
         if changes:
-            transaction = journal.transaction
-            for before, after in changes:
-                if after:
-                    transaction.jobs[after.id] = after
-                elif before:
-                    transaction.deleted[before.id] = before
-            for observer in self.on_change:
+            journal.put_jobs(changes)
+            for observer in self.events.on_change:
                 observer(changes)
             journal.after_commit(partial(self._announce, changes))
         if instructions:
             journal.after_commit(partial(self._carry_out, instructions))
-        if instructions or (self._watchers and any(key in self._watchers for key in self._news_of(changes))):
+        if instructions or (self.long_polls and self.long_polls.awaits_any(self._news_of(changes))):
             journal.hurry()
         else:
             journal.linger()
+
+    def _launch_cleared(self, changes: list[Change], instructions: list[Instruction]) -> list[Instruction]:
+        """Launch the jobs that need no commit first. Gives the other instructions."""
+        cleared = self._clearance.covered(changes)
+        if not cleared:
+            return instructions
+        early: list[Instruction] = []
+        others: list[Instruction] = []
+        for action, job in instructions:
+            if action is Action.LAUNCH and job.id in cleared:
+                early.append((action, job))
+            else:
+                others.append((action, job))
+        self._carry_out(early)
+        return others
 
     def _set_timer(self, due: float) -> None:
         if due == self._timer_due:
@@ -220,7 +303,18 @@ class Core:
         self._timer_due = math.inf
         self.journal.schedule()
 
-    def _carry_out(self, instructions: list[tuple[Action, Job]]) -> None:
+    # After a commit
+
+    def backend_of(self, job: Job) -> Backend:
+        """That of the job's queue."""
+        return self.backends[self.system.queue(job.queue).backend]
+
+    def is_current(self, job: Job) -> bool:
+        """Whether this attempt is still the job's started one."""
+        current = self.system.jobs.get(job.id)
+        return current is not None and current.started_at is not None and current.started_at == job.started_at
+
+    def _carry_out(self, instructions: list[Instruction]) -> None:
         for action, job in instructions:
             if not self.is_current(job):
                 continue
@@ -235,26 +329,22 @@ class Core:
                 backend.resume(job)
             else:
                 backend.stop(job)
-        if self._watchers:
+        if self.long_polls:
             for _, job in instructions:
-                self.wake(job.id)
+                self.long_polls.wake(job.id)
 
     def _launch(self, job: Job) -> None:
-        if problem := self.backends.launch(job, self.system.queue(job.queue)):
+        problem = self.backends.launch(job, self.system.queue(job.queue))
+        if problem:
             now = self.clock.now()
             self.ended(job, Outcome(now, now, cause=failure(Code.START_FAILED, problem)))
 
-    def is_current(self, job: Job) -> bool:
-        """Whether this attempt is still the job's started one."""
-        current = self.system.jobs.get(job.id)
-        return current is not None and current.started_at is not None and current.started_at == job.started_at
-
     def _announce(self, changes: list[Change]) -> None:
-        for observer in self.on_saved:
+        for observer in self.events.on_saved:
             observer(changes)
-        if self._watchers:
+        if self.long_polls:
             for key in self._news_of(changes):
-                self.wake(key)
+                self.long_polls.wake(key)
 
     def _news_of(self, changes: list[Change]) -> Iterator[Hashable]:
         for before, after in changes:
@@ -264,49 +354,32 @@ class Core:
                 if whole.spec.array and (after is None or whole.id not in self.system.job_table.arrays):
                     yield array_name(whole.id)
 
-    # Long polls. The key is a job's ID, an array's name (for its end), or ("output", ID).
-
-    async def next_news(self, *keys: Hashable, until: float) -> bool:
-        """Wait for news under any key, until a time on the monotonic clock. False if it is time to give up."""
-        if self.closing or (remaining := until - time.monotonic()) <= 0:
-            return False
-        news = self._loop.create_future()
-        for key in keys:
-            self._watchers[key].add(news)
-        try:
-            await asyncio.wait([news], timeout=remaining)
-        finally:
-            for key in keys:
-                self._watchers[key].discard(news)
-                if not self._watchers[key]:
-                    del self._watchers[key]
-        return True
-
-    def wake(self, key: Hashable) -> None:
-        for news in self._watchers.get(key, ()):
-            if not news.done():
-                news.set_result(None)
-
     # What backends report
 
     def progressed(self, job: Job, where: RemoteStatus) -> None:
+        """Another system says where an attempt stands. News of an earlier attempt is ignored."""
         if self.is_current(job):
             self.system.progressed(job.id, where, self.clock.now())
             self.journal.schedule()
 
     def has_room(self) -> None:
+        """A backend that was busy may take a job now."""
         self.journal.schedule()
 
     def ended(self, job: Job, outcome: Outcome) -> None:
+        """The backend keeps the outcome until it is on disk, and is then told to forget it."""
         self.journal.after_commit(partial(self.backend_of(job).forget, job))
-        for observer in self.on_ended:
+        for observer in self.events.on_ended:
             observer(job)
-        self.system.ended(job.id, outcome, now := self.clock.now())
+        now = self.clock.now()
+        self.system.ended(job.id, outcome, now)
         self._clearance.note_ending(now)
 
     def never_started(self, job: Job) -> None:
+        """The job waits again, and the attempt does not count."""
         self.journal.after_commit(partial(self.backend_of(job).forget, job))
         self.system.never_started(job.id, self.clock.now())
 
     def output_written(self, job: Job) -> None:
-        self.wake(("output", job.id))
+        """Wake those who follow the job's output."""
+        self.long_polls.wake(("output", job.id))

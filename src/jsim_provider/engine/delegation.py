@@ -33,10 +33,14 @@ def as_child(spec: JobSpec, parent: Job, core: Core) -> JobSpec:
         raise DeniedError(f"Job {parent.id} has a firewall, so its children may not stage files over the network")
     if any(rule not in allowed for rule in spec.network or ()):
         raise DeniedError(f"A child of job {parent.id} may have only Network rules that job {parent.id} has")
-    return replace(spec, network=allowed) if spec.network is None else spec
+    if spec.network is None:
+        return replace(spec, network=allowed)
+    return spec
 
 
 class JobCredentials:
+    """Issues and checks the tokens of started jobs."""
+
     def __init__(self, core: Core, secret: str) -> None:
         self._jobs = core.system.jobs
         self._secret = secret.encode()
@@ -53,7 +57,10 @@ class JobCredentials:
             return 0
 
     def serve_at(self, url: str, port: int, ca_file: str | None) -> None:
-        self._url, self._port, self._ca_file = url, port, ca_file
+        """Say where jobs are to find the server."""
+        self._url = url
+        self._port = port
+        self._ca_file = ca_file
 
     def _token(self, job: Job) -> str:
         attempt = f"{job.id} {job.attempt} {job.submission.submitted_at!r} {job.owner}"
@@ -65,8 +72,10 @@ class JobCredentials:
         try:
             if self.earlier_port() != self._port:
                 self._port_file.write_text(str(self._port))
-            if self._ca_file:
-                variables["JSIM_CA_FILE"] = self._ca_file if job.owner == own_name() else self._public_ca_file
+            if self._ca_file and job.owner == own_name():
+                variables["JSIM_CA_FILE"] = self._ca_file
+            elif self._ca_file:
+                variables["JSIM_CA_FILE"] = self._public_ca_file
         except OSError as error:
             raise RefusedError(f"its credential: {error.strerror}") from None
         return tuple(os.fsencode(f"{name}={value}") for name, value in variables.items())
@@ -84,8 +93,11 @@ class JobCredentials:
         return path
 
     def authenticate(self, name: str, token: str) -> Delegation | None:
+        """None unless the token is that of a started job of this user's."""
         named = _TOKEN.fullmatch(token)
-        job = self._jobs.get(int(named[1])) if named else None
+        if named is None:
+            return None
+        job = self._jobs.get(int(named[1]))
         if job and job.state in STARTED and job.owner == name and hmac.compare_digest(token, self._token(job)):
             return Delegation(job.id, job.owner)
         return None

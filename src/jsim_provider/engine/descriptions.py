@@ -20,10 +20,14 @@ _IN_SANDBOX = b"."
 def in_sandbox(spec: JobSpec) -> JobSpec:
     """A document's job runs in a sandbox, unless it names a folder."""
     anchored = any(anchor.field == "working_directory" for anchor in spec.anchors)
-    return spec if spec.working_directory or anchored else replace(spec, working_directory=_IN_SANDBOX)
+    if spec.working_directory or anchored:
+        return spec
+    return replace(spec, working_directory=_IN_SANDBOX)
 
 
 class Descriptions:
+    """Reads and writes job documents, off the event loop where that takes long."""
+
     def __init__(self, core: Core, directory: Directory) -> None:
         self._core = core
         self._directory = directory
@@ -35,7 +39,10 @@ class Descriptions:
 
         caller.as_submitter().require_submitter()
         zone = self._core.system.zone
-        raw = data.encode(errors="surrogateescape") if isinstance(data, str) else data
+        if isinstance(data, str):
+            raw = data.encode(errors="surrogateescape")
+        else:
+            raw = data
         if is_script(raw):
             spec, warnings = self.scripts.from_text(caller, in_sandbox(JobSpec(executable=b"script")), raw)
             return spec, tuple(warnings)
@@ -51,11 +58,13 @@ class Descriptions:
         from jsim_provider.languages.jsdl.writer import write_jsdl
 
         job = self._directory.require(target.id)
-        caller.towards(job.submission).require_manager(job.owner, str(target))
+        caller.require_control(job.submission, target)
         if target.whole_array and not (job.submission.spec.array and job.submission.id == job.id):
             raise NotFoundError(f"There is no {target}")
-        spec = job.submission.spec if target.whole_array else job.spec
-        if spec.array and job.array_index is not None and not target.whole_array:
+        spec = job.spec
+        if target.whole_array:
+            spec = job.submission.spec
+        elif spec.array and job.array_index is not None:
             spec = replace(spec, array=Array(job.array_index, job.array_index))
         spec = replace(spec, transfers=tuple(replace(file, upload=None) for file in spec.transfers))
         spec = replace(spec, umask=None, niceness=None, soft_limits=None)  # the submitter's, and not the job's

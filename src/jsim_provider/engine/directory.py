@@ -64,7 +64,7 @@ class Directory:
         self._explained: Counter[int] = Counter()  # jobs whose status is told by the circumstances
         # For the latest selections: the revision of each block in which they had a match.
         self._visited: Callable[[Selection], dict[int, int]] = lru_cache(maxsize=8)(lambda _: {})
-        core.on_saved.append(self._note)
+        core.events.on_saved.append(self._note)
 
     def count_restored(self, jobs: list[Job]) -> None:
         self._explained.update(job.id // BLOCK for job in jobs if job.state in CIRCUMSTANTIAL)

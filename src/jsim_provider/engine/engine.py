@@ -1,29 +1,43 @@
 """The engine as its interfaces see it."""
 
+import math
 import os
 import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TypeVar
 
 import msgspec
 
 from jsim_provider.config import Config
 from jsim_provider.config.disk_shares import with_disk_shares
+from jsim_provider.engine.access import Permit
 from jsim_provider.engine.accounts import Accounts
+from jsim_provider.engine.backends import BackendCatalog
+from jsim_provider.engine.bursts import BurstLog
+from jsim_provider.engine.checkpoints import Checkpoints
 from jsim_provider.engine.control import Control
 from jsim_provider.engine.core import Core
+from jsim_provider.engine.delivery.outbox import Outbox
+from jsim_provider.engine.descriptions import Descriptions
 from jsim_provider.engine.directory import Directory
+from jsim_provider.engine.erasing import Eraser
+from jsim_provider.engine.files import JobFiles
+from jsim_provider.engine.history import History
 from jsim_provider.engine.host_names import HostNames
 from jsim_provider.engine.listing import Listing
 from jsim_provider.engine.maintenance import Maintenance
 from jsim_provider.engine.output import Output
 from jsim_provider.engine.queues import Queues
 from jsim_provider.engine.recurring import Recurring
+from jsim_provider.engine.replays import Replays
 from jsim_provider.engine.reports import Reports
 from jsim_provider.engine.storage import Storage
 from jsim_provider.engine.submitting import Submitter
 from jsim_provider.engine.tenancy import Tenancy
+from jsim_provider.engine.terminals import Terminals
 from jsim_provider.engine.trends import Trends
+from jsim_provider.engine.updates import Update
 from jsim_provider.engine.waiting import Waiting
 from jsim_provider.host.clock import HOST_CLOCK, Clock
 from jsim_provider.host.disk import disk_size
@@ -32,36 +46,108 @@ from jsim_provider.state_folder.file_tags import FileTags
 from jsim_provider.store.database import unreadable
 from jsim_provider.store.store import Store
 
+T = TypeVar("T")
+
 
 class Engine:
+    """All that an interface can ask for, in parts by subject. `open_engine` makes one.
+
+    Use it on the event loop only. A method that takes a Caller checks that caller's rights, and one that changes
+    something returns once the change is on disk.
+    """
+
     def __init__(self, core: Core) -> None:
-        self.core = core
+        self._core = core
+        self.config = core.config
+        self.folder = core.folder
+        self.clock = core.clock
+        self.zone = core.system.zone
+        self.events = core.events
+        self.backends: BackendCatalog = core.backends
+
+        # Reading
         self.jobs = Directory(core)
-        self.queues = Queues(core)
-        self.submitter = Submitter(core, self.jobs)
-        self.waiting = Waiting(core, self.jobs)
-        self.reports = Reports(core)
-        self.host_names = HostNames(core)
-        self.control = Control(core, self.jobs, self.waiting)
-        self.output = Output(core, self.jobs)
-        self.accounts = Accounts(core)
-        self.recurring = Recurring(core, submitter=self.submitter, accounts=self.accounts, control=self.control)
-        self.maintenance = Maintenance(core, self.control.eraser)
         self.listing = Listing(core)
+        self.output = Output(core, self.jobs)
+        self.waiting = Waiting(core, self.jobs)
+        self.history = History(core)
         self.trends = Trends(core)
-        self.storage = Storage(core)
+        self.host_names = HostNames(core)
+
+        # Acting
+        self.queues = Queues(core)
+        self.accounts = Accounts(core)
+        self.descriptions = Descriptions(core, self.jobs)
+        self.submitter = Submitter(core, self.jobs)
+        self.files = JobFiles(core, self.jobs)
+        eraser = Eraser(core, self.files)
+        self.control = Control(core, self.jobs, self.waiting, eraser)
+        self.checkpoints = Checkpoints(core, self.jobs, self.output)
+        self.terminals = Terminals(core, self.jobs)
+        self.reports = Reports(core)
+        self.recurring = Recurring(
+            core, submitter=self.submitter, accounts=self.accounts, uploads=self.files.shared_uploads, eraser=eraser
+        )
+        self.maintenance = Maintenance(core, eraser)
+        self._storage = Storage(core)
+
+        # What interfaces need to have kept with the jobs
+        self.outbox = Outbox(core, self.accounts)
+        self.bursts = BurstLog(core)
+        self.replays = Replays(core)
+
+    def documents(self, kind: str, shape: type[T]) -> list[T]:
+        """What updates have stored under this kind, each as a `shape`."""
+        return self._core.store.documents(kind, shape)
+
+    def update(self, permit: Permit, verb: str | None = None, subject: str = "") -> Update:
+        """For an interface that keeps documents of its own. Without a verb, the audit log gets no entry."""
+        return Update(self._core, permit, verb, subject)
+
+    def identities(self) -> dict[str, float]:
+        """Each identity that the server has had, oldest first, with the ID of the last job submitted under it."""
+        last_jobs: dict[str, float] = dict(self._core.store.rows("former_identities"))
+        last_jobs[self._core.store.value("store_identity")] = math.inf
+        return last_jobs
+
+    def publish_changes(self) -> None:
+        """Tell `events.on_change` now of the changes that it would otherwise hear of before the next commit."""
+        self._core.record_changes()
+
+    async def saved(self) -> None:
+        """Wait until the updates made with a plain `with` are on disk. Raises StoreError if a try fails."""
+        await self._core.saved()
+
+    async def caught_up(self) -> None:
+        """Call it before a listing, which then shows all that any client has been told."""
+        await self._core.caught_up()
+
+    async def settled(self) -> None:
+        """Wait until every consequence of the present moment has been drawn. For a clock that stands still."""
+        await self._core.settled()
 
     async def start(self) -> None:
         """Take up the stored jobs. Observers are added before this, so that they hear what recovery finds."""
         try:
-            jobs = self.core.store.unfinished_jobs()
+            jobs = self._core.store.unfinished_jobs()
         except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
-            raise unreadable(self.core.folder.database, error) from error
+            raise unreadable(self.folder.database, error) from error
         self.jobs.count_restored(jobs)
-        await self.core.start(jobs)
-        self.storage.start()
-        self.control.files.forwarded.start()
+        await self._core.start(jobs)
+        self._storage.start()
+        self.files.forwarded.start()
         self.trends.sample()
+
+    def stop_waiting(self) -> None:
+        """As the server begins to stop: start no more jobs, and answer every request that waits."""
+        self._core.stop_waiting()
+
+    def _close_with(self, stack: AsyncExitStack) -> None:
+        stack.callback(self.listing.close)
+        stack.push_async_callback(self.maintenance.close)
+        stack.push_async_callback(self._storage.close)
+        stack.push_async_callback(self.files.forwarded.close)
+        stack.callback(self.outbox.stop)
 
 
 @asynccontextmanager
@@ -81,8 +167,5 @@ async def open_engine(folder: StateFolder, config: Config, clock: Clock = HOST_C
             engine = Engine(core)
         except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
             raise unreadable(folder.database, error) from error
-        stack.callback(engine.listing.close)
-        stack.push_async_callback(engine.maintenance.close)
-        stack.push_async_callback(engine.storage.close)
-        stack.push_async_callback(engine.control.files.forwarded.close)
+        engine._close_with(stack)
         yield engine

@@ -16,6 +16,8 @@ from jsim_provider.store.database import StoreError
 
 
 class Eraser:
+    """Checks no rights: it serves Control and Retention, which do."""
+
     def __init__(self, core: Core, files: JobFiles) -> None:
         self._core = core
         self._files = files
@@ -71,16 +73,17 @@ class Eraser:
         core = self._core
         core.journal.require_writable()  # or the store may still have jobs that are already deleted
         jobs = [job for job in core.store.jobs_by_id(ids) if job.state in FINISHED]
-        core.system.job_table.changes += [(job, None) for job in jobs]
+        core.system.job_table.forget(jobs)
         try:
-            await core.journal.saved()
+            await core.saved()
         except StoreError:  # the journal tries again
             core.journal.after_commit(partial(self._remove_files_late, jobs))
             raise
         await self._remove_files(jobs)
 
     def _remove_files_late(self, jobs: list[Job]) -> None:
-        self._late_removals.add(task := asyncio.create_task(self._remove_files(jobs)))
+        task = asyncio.create_task(self._remove_files(jobs))
+        self._late_removals.add(task)
         task.add_done_callback(self._late_removals.discard)
 
     async def _remove_files(self, jobs: list[Job]) -> None:

@@ -23,11 +23,12 @@ from jsim_provider.batch.job import FINISHED, Job
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.states import Failed
 from jsim_provider.batch.transfers import StagedFile, scheme_of
-from jsim_provider.engine.access import Caller
+from jsim_provider.engine.access import Caller, Permit
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.delegation import as_child
 from jsim_provider.engine.directory import Directory
 from jsim_provider.engine.shared_uploads import SharedUploads
+from jsim_provider.engine.updates import Update
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError, described
 from jsim_provider.formats.kept_files import KeptFile
 from jsim_provider.formats.status_codes import Code
@@ -41,6 +42,8 @@ logger = logging.getLogger(__name__)
 
 
 class JobFiles:
+    """Files are read and sent with the rights of their job's owner, for callers who may control that job."""
+
     def __init__(self, core: Core, directory: Directory) -> None:
         self._core = core
         self._directory = directory
@@ -51,12 +54,15 @@ class JobFiles:
         self._retrying: set[int] = set()
         self._sweep_at = 0.0
         self._sweeping: asyncio.Task[None] | None = None
-        core.alarms.append(self._sweep_when_due)
+        core.events.alarms.append(self._sweep_when_due)
 
     def _sweep_when_due(self, now: float) -> float:
         if self._sweeping is None and now >= self._sweep_at:
-            self._sweep_at, self._sweeping = math.inf, asyncio.create_task(self._sweep_uploads())
-        return math.inf if self._sweeping else self._sweep_at
+            self._sweep_at = math.inf
+            self._sweeping = asyncio.create_task(self._sweep_uploads())
+        if self._sweeping:
+            return math.inf
+        return self._sweep_at
 
     async def _sweep_uploads(self) -> None:
         try:
@@ -88,11 +94,12 @@ class JobFiles:
         await self._staging.uploads.add(caller.name, upload, name, pieces, size, executable)
 
     async def discard_upload(self, caller: Caller, upload: str) -> None:
+        """Delete an upload of the caller's that no submission has taken."""
         await asyncio.to_thread(self._staging.uploads.discard, caller.as_submitter().name, upload)
 
     def _staged(self, caller: Caller, job_id: int) -> tuple[Job, JobSpec]:
         job = self._directory.require(job_id)
-        caller.towards(job.submission).require_manager(job.owner, f"job {job_id}")
+        caller.require_control_of(job)
         spec = self._core.backends.order(job, self._core.system.queue(job.queue)).spec
         if not is_staged(spec):
             raise NotFoundError(f"Job {job_id} has no sandbox; its files are in its working directory")
@@ -101,6 +108,7 @@ class JobFiles:
         return job, spec
 
     async def list_files(self, caller: Caller, job_id: int, within: Sequence[str] = ()) -> list[KeptFile]:
+        """The files in the job's sandbox; or only those under the names in `within`."""
         job, spec = self._staged(caller, job_id)
         places = await self._staging.places(job, spec)
         found = await self._staging.errands.call(unix_user(job.owner), listing.list_files, spec, places, within)
@@ -121,42 +129,54 @@ class JobFiles:
             places = await self._staging.places(job, spec)
             return await self._staging.errands.open(unix_user(job.owner), listing.open_file, spec, places, name)
         except (JsimError, OSError) as error:
-            kind = DeniedError if isinstance(error, DeniedError | PermissionError) else NotFoundError
-            raise kind(f"{name[:200]!r} of job {job_id} can't be read: {explained(error)}") from None
+            message = f"{name[:200]!r} of job {job_id} can't be read: {explained(error)}"
+            if isinstance(error, DeniedError | PermissionError):
+                raise DeniedError(message) from None
+            raise NotFoundError(message) from None
 
     async def stage_out(self, caller: Caller, job_id: int, name: str | None = None, target: str | None = None) -> None:
         """Deliver what a finished job has not yet delivered; or, at any time, one file to a target of the caller's."""
         job, spec = self._staged(caller, job_id)
-        if name is not None:
-            return await self._send(caller, job, spec, name, target)
+        permit = caller.require_control_of(job)
+        if name is None:
+            await self._deliver_rest(permit, job, spec)
+            return
+        with Update(self._core, permit, "stage out", f"job {job_id}"):
+            order = self._order_for_one(caller, job, spec, name, target)
+        try:
+            await self._staging.send(order)
+        except (JsimError, OSError) as error:
+            raise RefusedError(str(failure(Code.STAGE_OUT_FAILED, described(error)))) from None
+
+    async def _deliver_rest(self, permit: Permit, job: Job, spec: JobSpec) -> None:
         if job.state not in FINISHED:
-            raise RefusedError(f"Job {job_id} has not finished")
+            raise RefusedError(f"Job {job.id} has not finished")
         if not any(file.targets for file in spec.transfers):
-            raise RefusedError(f"Job {job_id} has nothing to stage out")
-        if job_id in self._retrying:
-            raise RefusedError(f"Job {job_id} is being staged out already")
-        self._audit(caller, job)
-        self._retrying.add(job_id)
+            raise RefusedError(f"Job {job.id} has nothing to stage out")
+        if job.id in self._retrying:
+            raise RefusedError(f"Job {job.id} is being staged out already")
+        with Update(self._core, permit, "stage out", f"job {job.id}"):
+            self._retrying.add(job.id)
         try:
             await self._staging.stage_out(Order(job, spec, self._core.system.queue(job.queue)))
         except (JsimError, OSError) as error:
             raise RefusedError(str(failure(Code.STAGE_OUT_FAILED, described(error)))) from None
         finally:
-            self._retrying.remove(job_id)
-        self._note_delivery(job_id)
-        return await self._core.journal.saved()
+            self._retrying.remove(job.id)
+        async with Update(self._core, Permit.automatic()):
+            self._note_delivery(job.id)
 
     def _note_delivery(self, job_id: int) -> None:
         """Its state stays, for the jobs that depend on it have acted on that."""
         job = self._directory.lookup(job_id)  # it may have been deleted meanwhile
         if job and job.cause and job.cause.code is Code.STAGE_OUT_FAILED:
             delivered = replace(job, phase=Failed(Cause(Code.DELIVERED_LATER, earlier=job.cause)))
-            self._core.system.job_table.changes.append((job, delivered))
+            self._core.system.job_table.amend(job, delivered)
 
-    async def _send(self, caller: Caller, job: Job, spec: JobSpec, name: str, target: str | None) -> None:
+    def _order_for_one(self, caller: Caller, job: Job, spec: JobSpec, name: str, target: str | None) -> Order:
         declared = next((file for file in spec.transfers if file.name == name), StagedFile(name))
         if target is not None:
-            caller.towards(job.submission).require_owner(job.owner, f"job {job.id}", "choose a target for")
+            caller.as_submitter().require_owner(job, "choose a target for")
             if scheme_of(target) == "client":
                 raise InvalidError(
                     "A target must be a URI with a scheme, such as file:///path on the server's host; "
@@ -168,16 +188,9 @@ class JobFiles:
         one = replace(spec, transfers=(replace(declared, delete_on_termination=None),))
         if caller.delegation:
             as_child(one, self._directory.require(caller.delegation.job), self._core)
-        self._core.backends.check_transfers(one, queue := self._core.system.queue(job.queue))
-        self._audit(caller, job)
-        try:
-            await self._staging.send(Order(job, one, queue))
-        except (JsimError, OSError) as error:
-            raise RefusedError(str(failure(Code.STAGE_OUT_FAILED, described(error)))) from None
-
-    def _audit(self, caller: Caller, job: Job) -> None:
-        self._core.journal.require_writable()
-        self._core.journal.audit(caller.name, "stage out", f"job {job.id}")
+        queue = self._core.system.queue(job.queue)
+        self._core.backends.check_transfers(one, queue)
+        return Order(job, one, queue)
 
     async def remove(self, jobs: list[Job]) -> None:
         """Of jobs that have been deleted. An upload or a script goes with the last job that could need it."""
@@ -193,7 +206,9 @@ class JobFiles:
         await self.shared_uploads.remove_unused()
         for job in jobs:
             if job.spec.fault_tolerance:  # it may have been cancelled while it waited to go on from a checkpoint
-                await asyncio.to_thread(shutil.rmtree, image_folder(self._core.folder, job, job.attempt + 1), True)
+                await asyncio.to_thread(
+                    shutil.rmtree, image_folder(self._core.folder, job, job.attempt + 1), ignore_errors=True
+                )
         try:
             await asyncio.to_thread(self._staging.sandboxes.remove, [job.id for job in jobs])
         except (JsimError, OSError) as error:

@@ -10,12 +10,14 @@ from jsim_provider.engine.core import Core
 from jsim_provider.store.store import json_list
 
 
-class Step(NamedTuple):
+class StateEntry(NamedTuple):
+    """A state that a job was in, and from when."""
+
     state: State
     since: float
 
 
-_decoder = msgspec.json.Decoder(list[Step])
+_decoder = msgspec.json.Decoder(list[StateEntry])
 
 
 def _goes_without_saying(left: Job, entered: Job) -> bool:
@@ -26,26 +28,27 @@ def _goes_without_saying(left: Job, entered: Job) -> bool:
 
 
 class History:
-    """Make it before the engine starts."""
+    """Records each state that a job leaves."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        core.on_change.append(self._record)
+        core.events.on_change.append(self._record)
 
     def _record(self, changes: list[Change]) -> None:
-        if steps := [
+        entries = [
             (before.id, (before.state, before.changed_at))
             for before, after in changes
             if before and after and before.state is not after.state and not _goes_without_saying(before, after)
-        ]:
-            self._core.journal.write("extend_histories", json_list(steps))
+        ]
+        if entries:
+            self._core.journal.write("extend_histories", json_list(entries))
 
-    async def of(self, job: Job) -> list[Step]:
+    async def of(self, job: Job) -> list[StateEntry]:
         """Oldest first, and up to the state of this snapshot."""
         await self._core.caught_up()
-        present = Step(job.state, job.changed_at)
-        steps = _decoder.decode(f"[{self._core.store.value('history', job.id) or ''}]")
-        if (steps or [present])[0].state not in WAITING:
-            steps.insert(0, Step(State.PENDING, job.submission.submitted_at))
-        steps.append(present)
-        return steps[: steps.index(present) + 1]
+        present = StateEntry(job.state, job.changed_at)
+        entries = _decoder.decode(f"[{self._core.store.value('history', job.id) or ''}]")
+        if (entries or [present])[0].state not in WAITING:
+            entries.insert(0, StateEntry(State.PENDING, job.submission.submitted_at))
+        entries.append(present)
+        return entries[: entries.index(present) + 1]

@@ -11,12 +11,16 @@ _KIND = "host name"
 
 
 class HostName(Struct, frozen=True):
+    """One of the names that the host has had, numbered from 0."""
+
     name: str
     number: int
     since: float  # when a server first started under it
 
 
 class HostNames:
+    """Notes the present name as the server starts."""
+
     def __init__(self, core: Core) -> None:
         self._names = sorted(core.store.documents(_KIND, HostName), key=lambda each: each.number)
         name = socket.gethostname()

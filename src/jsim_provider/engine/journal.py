@@ -8,7 +8,8 @@ from threading import Thread
 
 import msgspec
 
-from jsim_provider.batch.job import Job
+from jsim_provider.batch.job import Job, Submission
+from jsim_provider.batch.job_table import Change
 from jsim_provider.host.clock import HOST_CLOCK, Clock
 from jsim_provider.store.database import StoreError
 from jsim_provider.store.store import Store, Transaction
@@ -20,6 +21,8 @@ _LINGER_SECONDS = 0.012
 
 
 class _Batch:
+    """A transaction, with what is to happen once it is on disk."""
+
     def __init__(self) -> None:
         self.transaction = Transaction()
         self.effects: list[Callable[[], None]] = []
@@ -50,16 +53,15 @@ class _Batch:
 
 
 class Journal:
-    """A transaction that fails is kept and tried again, and nothing that depends on it happens before."""
+    """Gathers writes, and commits them when it is told to. It never calls its owner.
 
-    def __init__(
-        self, store: Store, advance: Callable[[], None], before_commit: Callable[[], None], *, clock: Clock = HOST_CLOCK
-    ) -> None:
-        """`advance` draws the consequences of what has happened; `before_commit` has a transaction's last word."""
+    The owner waits for `needs_turn`, adds what follows from the writes so far, and calls `end_turn`.
+    A transaction that fails is kept and tried again, and nothing that depends on it happens before.
+    """
+
+    def __init__(self, store: Store, *, clock: Clock = HOST_CLOCK) -> None:
         self._store = store
         self._clock = clock
-        self._advance = advance
-        self._before_commit = before_commit
         self._loop = asyncio.get_running_loop()
         # Not an executor: those refuse work at exit, which is when an embedded engine saves and stops.
         self._to_write: SimpleQueue[_Batch | None] = SimpleQueue()
@@ -67,52 +69,102 @@ class Journal:
         self._thread.start()
         self._open = _Batch()
         self._writing: _Batch | None = None
-        self._next: asyncio.Handle | None = None
-        self._closed = False
+        self._retry: asyncio.TimerHandle | None = None
+        self.needs_turn = asyncio.Event()
         self.is_held = False  # nothing is committed meanwhile, not even on closing
         self.failure: Exception | None = None
 
+    # Adding to the open transaction
+
     @property
     def transaction(self) -> Transaction:
+        """The open one."""
         return self._open.transaction
 
     def write(self, statement: str, *parameters: object) -> None:
+        """Add one of the store's named statements."""
         self._open.transaction.statements.append((statement, parameters))
         self.schedule()
 
     def put_document(self, kind: str, key: str, document: object) -> None:
+        """Store it as JSON, in place of an earlier document of this kind and key."""
         self.write("put_document", kind, key, msgspec.json.encode(document))
 
     def delete_document(self, kind: str, key: str) -> None:
+        """It is no error if there is none."""
         self.write("delete_document", kind, key)
 
     def audit(self, user: str, action: str, target: str) -> None:
+        """Add an entry to the audit log."""
         self.write("audit", self._clock.now(), user, action, target)
 
+    def put_submission(self, submission: Submission) -> None:
+        """Its first jobs must follow in the same transaction."""
+        self._open.transaction.submissions[submission.id] = submission
+
+    def put_jobs(self, changes: list[Change]) -> None:
+        """Store each job as it is after its last change, or delete it."""
+        transaction = self._open.transaction
+        for before, after in changes:
+            if after:
+                transaction.jobs[after.id] = after
+            elif before:
+                transaction.deleted[before.id] = before
+
+    def withdraw_submission(self, submission: Submission, made: range) -> list[Job]:
+        """Take an unsaved submission out again, with those of its jobs that were made. Gives those jobs."""
+        transaction = self._open.transaction
+        del transaction.submissions[submission.id]
+        return [transaction.jobs.pop(job_id) for job_id in made]
+
+    def withdraw_statement(self, statement: str, *parameters: object) -> None:
+        """Undo a `write` that is not saved."""
+        transaction = self._open.transaction
+        transaction.statements = [each for each in transaction.statements if each != (statement, parameters)]
+
     def after_commit(self, effect: Callable[[], None]) -> None:
+        """Call it once all that has been added so far is on disk."""
         self._open.effects.append(effect)
         self.schedule()
 
+    # What is not on disk yet
+
     def unsaved(self) -> list[Transaction]:
         """Newest first."""
-        return [self._open.transaction, self._writing.transaction] if self._writing else [self._open.transaction]
+        if self._writing is None:
+            return [self._open.transaction]
+        return [self._open.transaction, self._writing.transaction]
 
     def unsaved_job(self, job_id: int) -> tuple[bool, Job | None]:
         """Whether the store is behind on this job, and if so what it now is."""
         for transaction in self.unsaved():
             if job_id in transaction.deleted:
                 return True, None
-            if job := transaction.jobs.get(job_id):
-                return True, job
+            if job_id in transaction.jobs:
+                return True, transaction.jobs[job_id]
         return False, None
 
+    @property
+    def has_unsaved(self) -> bool:
+        """Whether a transaction is open or being written."""
+        return self._writing is not None or bool(self._open)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether something is unsaved, or a turn is due that may add something."""
+        return self.needs_turn.is_set() or self.has_unsaved
+
     def require_writable(self) -> None:
+        """Raise StoreError from a failed commit until it has succeeded."""
         if self.failure:
             raise StoreError(str(self.failure))
 
+    # When to commit
+
     def schedule(self) -> None:
-        if self._next is None and not self._closed:
-            self._next = self._loop.call_soon(self._turn)
+        """Ask for a turn, unless a failed commit is waiting for its next try."""
+        if self._retry is None:
+            self.needs_turn.set()
 
     def linger(self) -> None:
         """Nobody waits for what was just added, so it may share a commit with what comes next."""
@@ -120,47 +172,47 @@ class Journal:
             self._open.lingering = self._loop.call_later(_LINGER_SECONDS, self.hurry)
 
     def hurry(self) -> None:
+        """Have the open transaction committed as soon as can be, even if it is empty."""
         self._open.is_urgent = True
         self.schedule()
 
-    @property
-    def is_behind(self) -> bool:
-        return self._next is not None or self._writing is not None or bool(self._open)
-
-    async def saved(self) -> None:
-        """Wait until every change so far is on disk."""
-        self._advance()
+    async def flush(self) -> None:
+        """Wait until all that has been added is on disk. Raises StoreError if a try fails."""
         batch = self._open or self._writing
         if batch is not None:
             batch.is_urgent = True
             self.schedule()
             await self._written(batch)
 
-    async def keep_pace(self) -> None:
-        """For long work: let others run, and the store write what is done, without getting ahead of it."""
-        self._advance()
-        self.hurry()
+    async def commit_under_way(self) -> None:
+        """Wait for the end of the commit that is being written, if there is one."""
         if self._writing:
             await self._written(self._writing)
-        await asyncio.sleep(0)
 
     def _written(self, batch: _Batch) -> asyncio.Future[None]:
-        batch.waiters.append(waiter := self._loop.create_future())
+        waiter = self._loop.create_future()
+        batch.waiters.append(waiter)
         return waiter
 
-    def _turn(self) -> None:
-        try:
-            self._advance()
-            batch = self._open
-            if self._writing or self.is_held or not batch or (batch.lingering and not batch.is_urgent):
-                return
-            self._before_commit()
-        finally:
-            self._next = None
-        if batch.lingering:
-            batch.lingering.cancel()
-        self._writing, self._open = batch, _Batch()
-        self._to_write.put(batch)
+    # Committing
+
+    @property
+    def is_due(self) -> bool:
+        """Whether the open transaction is to be committed at the end of this turn."""
+        if self._writing or self.is_held or self._retry or not self._open:
+            return False
+        return self._open.is_urgent or self._open.lingering is None
+
+    def end_turn(self, *, commit: bool) -> None:
+        """Commit only if `is_due`. The end of the commit asks for the next turn."""
+        self.needs_turn.clear()
+        if not commit:
+            return
+        if self._open.lingering:
+            self._open.lingering.cancel()
+        self._writing = self._open
+        self._open = _Batch()
+        self._to_write.put(self._writing)
 
     def _write_batches(self) -> None:
         for batch in iter(self._to_write.get, None):
@@ -168,44 +220,43 @@ class Journal:
             del batch  # it may hold a million jobs
 
     def _commit(self, batch: _Batch) -> None:
-        error = None
         try:
             if batch.transaction:
                 self._store.commit(batch.transaction)
-        except Exception as failure:
-            error = failure
-        self._loop.call_soon_threadsafe(self._committed, batch, error)
-
-    def _committed(self, batch: _Batch, error: Exception | None) -> None:
-        self._writing = None
-        if error:
-            if not self.failure:
-                logger.error("%s; trying again every second", error)
-            self.failure = error
-            batch.absorb(self._open)
-            self._open, batch.is_urgent = batch, True
-            if self._next:
-                self._next.cancel()
-            self._next = self._loop.call_later(_RETRY_SECONDS, self._turn)
+        except Exception as error:
+            self._loop.call_soon_threadsafe(self._failed, batch, error)
         else:
-            self.failure = None
-            for effect in batch.effects:
-                try:
-                    effect()
-                except Exception:
-                    logger.exception("A saved change could not be carried out")
-            self.schedule()
+            self._loop.call_soon_threadsafe(self._committed, batch)
+
+    def _committed(self, batch: _Batch) -> None:
+        self._writing = None
+        self.failure = None
+        for effect in batch.effects:
+            try:
+                effect()
+            except Exception:
+                logger.exception("A saved change could not be carried out")
+        self.schedule()
+        batch.release_waiters(None)
+
+    def _failed(self, batch: _Batch, error: Exception) -> None:
+        if not self.failure:
+            logger.error("%s; trying again every second", error)
+        self._writing = None
+        self.failure = error
+        batch.absorb(self._open)
+        batch.is_urgent = True
+        self._open = batch
+        self._retry = self._loop.call_later(_RETRY_SECONDS, self._try_again)
         batch.release_waiters(error)
 
-    async def close(self) -> None:
-        try:
-            self._advance()
-            while (self._open or self._writing) and not self.is_held:
-                await self.saved()
-        except StoreError as error:
-            logger.error("%s; the runners keep the results that were not saved", error)
-        self._closed = True
-        if self._next:
-            self._next.cancel()
+    def _try_again(self) -> None:
+        self._retry = None
+        self.schedule()
+
+    def close(self) -> None:
+        """End the thread that writes. What is not saved by now is lost."""
+        if self._retry:
+            self._retry.cancel()
         self._to_write.put(None)
         self._thread.join()

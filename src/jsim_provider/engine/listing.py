@@ -67,7 +67,7 @@ class Listing:
         self._core = core
         rows = core.store.rows("group_sizes")
         self._sizes = Counter({(State(state), queue, owner): size for state, queue, owner, size in rows})
-        core.on_saved.append(self._count)
+        core.events.on_saved.append(self._count)
         self._connection = connect(core.store.path)
         self._thread = ThreadPoolExecutor(1, "jsim-listing")
 

@@ -28,7 +28,9 @@ def _cgroup_limits() -> Iterator[int]:
         _, controllers, path = line.split(":", 2)
         if controllers not in ("", "memory"):
             continue
-        name = "memory.limit_in_bytes" if controllers else "memory.max"
+        name = "memory.max"
+        if controllers:  # version 1
+            name = "memory.limit_in_bytes"
         own = Path(path.lstrip("/"))
         for level in (own, *own.parents):
             with suppress(OSError, ValueError):

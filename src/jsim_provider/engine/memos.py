@@ -10,6 +10,8 @@ _KIND = "chore"
 
 
 class Memos:
+    """Lets the next server go on with the chores that this one leaves."""
+
     def __init__(self, chores: Chores, journal: Journal, store: Store) -> None:
         self._chores = chores
         self._journal = journal

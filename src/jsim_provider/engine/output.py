@@ -1,8 +1,10 @@
 """Reading a job's output, and waiting for more."""
 
 import os
+import posixpath
 import time
-from typing import NamedTuple
+from contextlib import suppress
+from typing import BinaryIO, NamedTuple
 
 from jsim_provider.backends.protocol import STREAMS
 from jsim_provider.batch.job import FINISHED, STARTED, Job
@@ -15,6 +17,8 @@ MAX_READ_BYTES = 1024 * 1024
 
 
 class Chunk(NamedTuple):
+    """A piece of one stream of one attempt."""
+
     data: bytes
     attempt: int
     at_end: bool  # the attempt is over, and nothing follows these bytes
@@ -22,6 +26,8 @@ class Chunk(NamedTuple):
 
 
 class Output:
+    """Only those who may control a job read its output."""
+
     def __init__(self, core: Core, directory: Directory) -> None:
         self._core = core
         self._directory = directory
@@ -41,7 +47,7 @@ class Output:
             raise InvalidError(f"The stream must be stdout or stderr, not {stream[:80]!r}")
         until = time.monotonic() + timeout
         job = self._directory.require(job_id)
-        caller.towards(job.submission).require_manager(job.owner, f"job {job_id}")
+        caller.require_control_of(job)
         attempt = attempt or max(job.attempt, 1)
         if attempt > job.spec.retries + 1:
             raise NotFoundError(f"Job {job_id} has no attempt {attempt}")
@@ -54,21 +60,48 @@ class Output:
                 return chunk
             if timeout and job.state in STARTED and job.attempt == attempt:
                 self._core.backend_of(job).watch_output(job, stream, offset)
-            if not await self._core.next_news(job_id, ("output", job_id), until=until):
+            if not await self._core.long_polls.next_news(job_id, ("output", job_id), until=until):
                 return chunk
             job = self._directory.require(job_id)
 
+    async def open(self, caller: Caller, job_id: int, stream: str, attempt: int | None) -> BinaryIO:
+        """For a reader that wants more than a chunk. Empty while the job has written nothing; read it off the loop."""
+        # Reading no bytes checks the caller, and brings a remote job's output up to date.
+        chunk = await self.read(caller, job_id, stream, attempt, offset=0, limit=0, timeout=0)
+        try:
+            return open(self._core.folder.output_file(job_id, chunk.attempt, stream), "rb", buffering=0)
+        except FileNotFoundError:
+            return open(os.devnull, "rb", buffering=0)
+
+    def named_files(self, job: Job) -> tuple[str | None, str | None]:
+        """The files for standard output and error, to show to people; None for a stream that jsim keeps itself.
+
+        A path is absolute unless it is in the job's sandbox or its owner's home folder.
+        """
+        if job.spec.stdout is None and job.spec.stderr is None:
+            return None, None
+        spec = self._core.backends.order(job, self._core.system.queue(job.queue)).spec
+        return _shown_path(spec.working_directory, spec.stdout), _shown_path(spec.working_directory, spec.stderr)
+
     def _read(self, job: Job, stream: str, attempt: int, offset: int, limit: int) -> Chunk:
         is_over = job.state in FINISHED or attempt <= len(job.outcomes)
-        try:
-            with open(self._core.folder.output_file(job.id, attempt, stream), "rb", buffering=0) as file:
-                size = os.fstat(file.fileno()).st_size
-                data = os.pread(file.fileno(), min(limit, size - offset), offset) if offset < size else b""
-        except FileNotFoundError:
-            size, data = 0, b""
+        size = 0
+        data = b""
+        path = self._core.folder.output_file(job.id, attempt, stream)
+        with suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:
+            size = os.fstat(file.fileno()).st_size
+            if offset < size:
+                data = os.pread(file.fileno(), min(limit, size - offset), offset)
         return Chunk(
-            data,
-            attempt,
-            is_over and offset + len(data) >= size,
-            job.state in FINISHED and attempt >= job.attempt,
+            data=data,
+            attempt=attempt,
+            at_end=is_over and offset + len(data) >= size,
+            is_last_attempt=job.state in FINISHED and attempt >= job.attempt,
         )
+
+
+def _shown_path(folder: bytes | None, name: bytes | None) -> str | None:
+    if name is None:
+        return None
+    path = posixpath.join(folder or b"", name)
+    return path.removeprefix(b"./").decode(errors="backslashreplace")

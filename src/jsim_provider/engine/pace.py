@@ -21,4 +21,5 @@ class Turn:
 
     @property
     def is_over(self) -> bool:
+        """Whether it is time to let others run."""
         return time.monotonic() > self._ends_at

@@ -5,11 +5,15 @@ from typing import Any, NamedTuple
 
 from jsim_provider.backends.forward.route import FORWARD, check_route, forwarding_options
 from jsim_provider.batch.chores import Reordering
+from jsim_provider.batch.job import Job
+from jsim_provider.batch.job_table import Change
+from jsim_provider.batch.network import Rules, default_rules
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
 from jsim_provider.batch.recurrence import Recurrence
-from jsim_provider.batch.run_queue import RunQueue
-from jsim_provider.engine.access import Caller
+from jsim_provider.batch.run_queue import ID_MASK, RunQueue
+from jsim_provider.engine.access import Caller, Permit
 from jsim_provider.engine.core import Core
+from jsim_provider.engine.updates import Update
 from jsim_provider.errors import AlreadyExistsError, RefusedError, concerning
 
 MAX_QUEUES = 1000
@@ -26,6 +30,7 @@ class QueueView(NamedTuple):
 
     @property
     def is_full(self) -> bool:
+        """Whether it holds as many unfinished jobs as it may."""
         return self.settings.is_full(self.running + self.waiting)
 
     @property
@@ -37,6 +42,8 @@ class QueueView(NamedTuple):
 
 
 class Queues:
+    """Anyone reads queues, and administrators change them. `settings` are fields of Queue, by name."""
+
     def __init__(self, core: Core) -> None:
         self._core = core
         self._run_queues = core.system.job_table.run_queues
@@ -53,30 +60,58 @@ class Queues:
         return QueueView(queue, running, run_queue.unfinished - running, system.draining, lacks_backend)
 
     def all(self) -> list[QueueView]:
+        """In the order in which the server came to know them."""
         return [self._view(run_queue) for run_queue in self._run_queues.values()]
 
     def get(self, name: str) -> QueueView | None:
+        """None if there is no such queue."""
         run_queue = self._run_queues.get(name)
-        return self._view(run_queue) if run_queue else None
+        if run_queue is None:
+            return None
+        return self._view(run_queue)
+
+    def require(self, name: str) -> Queue:
+        """Its settings. Raises NotFoundError."""
+        return self._core.system.queue(name)
+
+    def started_in(self, name: str) -> list[Job]:
+        """The queue's running and suspended jobs, with all that is private about them."""
+        run_queue = self._run_queues[name]
+        return [self._core.system.jobs[key & ID_MASK] for key in (*run_queue.running, *run_queue.paused)]
+
+    def firewall_of(self, job: Job) -> Rules | None:
+        """The rules that the job inherits from its queue, by the policy of today."""
+        view = self.get(job.queue)
+        if view is None:
+            return None
+        return default_rules(job.spec, view.settings)
+
+    def unpublished_changes(self) -> list[Change]:
+        """The changes of jobs that the gauges show already, and that `events.on_change` is yet to hear of."""
+        return self._core.system.job_table.changes
 
     async def create(self, caller: Caller, name: str, settings: dict[str, Any]) -> None:
-        caller.require_administrator("create a queue")
+        """A setting that is not given has its default."""
+        permit = caller.require_administrator("create a queue")
         await self._check_route_of(Queue.new(name, settings))
         if name in self._run_queues:
             raise AlreadyExistsError(f"There is already a queue named {name!r}", field="name")
         if len(self._run_queues) >= MAX_QUEUES:
             raise RefusedError(f"A server may have at most {MAX_QUEUES} queues")
-        await self._save(caller, "create", Queue.new(name, settings), settings)
+        await self._save(permit, "create", Queue.new(name, settings), settings)
 
     async def modify(self, caller: Caller, name: str, settings: dict[str, Any]) -> None:
-        caller.require_administrator("change a queue")
+        """Returns once the waiting jobs are in the order that the new settings call for."""
+        permit = caller.require_administrator("change a queue")
         if settings.keys() & {"backend", "backend_options"}:
             await self._check_route_of(self._core.system.queue(name).changed(settings))
-        await self._save(caller, "modify", self._core.system.queue(name).changed(settings), settings)
+        await self._save(permit, "modify", self._core.system.queue(name).changed(settings), settings)
 
     async def forward(self, caller: Caller, name: str, server: str, remote_queue: str | None) -> None:
+        """Make a local queue hand its jobs to a server that the configuration names."""
         caller.require_administrator("forward a queue")
-        if (backend := self._core.system.queue(name).backend) == FORWARD:
+        backend = self.require(name).backend
+        if backend == FORWARD:
             raise AlreadyExistsError(f"Queue {name!r} already forwards its jobs; remove that first")
         if backend != "local":
             raise RefusedError(f"Queue {name!r} has the backend {backend!r}, and only a local queue can be forwarded")
@@ -84,35 +119,36 @@ class Queues:
         await self.modify(caller, name, {"backend": FORWARD, "backend_options": options})
 
     async def stop_forwarding(self, caller: Caller, name: str) -> None:
+        """Make the queue local again."""
         await self.modify(caller, name, {"backend": "local", "backend_options": ()})
 
     async def check_route(self, caller: Caller, name: str | None, via: Sequence[str]) -> None:
         """For a server that would forward to this one: refuse if jobs would come back to any of `via`."""
         caller.require_submitter()
-        core = self._core
-        await check_route(core.config, core.folder, None if name is None else core.system.queue(name), via)
+        queue = None
+        if name is not None:
+            queue = self.require(name)
+        await check_route(self._core.config, self._core.folder, queue, via)
 
     async def _check_route_of(self, queue: Queue) -> None:
         """It may wait for other servers, so the queue is to be looked up again afterwards."""
         if queue.backend == FORWARD:
             await check_route(self._core.config, self._core.folder, queue, ())
 
-    async def _save(self, caller: Caller, verb: str, queue: Queue, settings: dict[str, Any]) -> None:
-        journal = self._core.journal
-        journal.require_writable()
-        before = self.get(queue.name)
-        if not (before and before.lacks_backend and before.settings.backend == queue.backend):
-            backend = self._core.backends.require(queue.backend)
-            with concerning("backend_options"):
-                backend.check_queue(queue)
-        self._put(queue)
-        journal.audit(
-            caller.name,
-            verb,
-            " ".join([f"queue {queue.name!r}", *(f"{k}={v!r}" for k, v in settings.items())]),
-        )
-        await journal.saved()
+    async def _save(self, permit: Permit, verb: str, queue: Queue, settings: dict[str, Any]) -> None:
+        subject = " ".join([f"queue {queue.name!r}", *(f"{name}={value!r}" for name, value in settings.items())])
+        async with Update(self._core, permit, verb, subject):
+            self._check_backend_of(queue)
+            self._put(queue)
         await self._core.chore_done(Reordering(queue.name).key)
+
+    def _check_backend_of(self, queue: Queue) -> None:
+        before = self.get(queue.name)
+        if before and before.lacks_backend and before.settings.backend == queue.backend:
+            return  # its other settings can still be changed
+        backend = self._core.backends.require(queue.backend)
+        with concerning("backend_options"):
+            backend.check_queue(queue)
 
     def _put(self, queue: Queue) -> None:
         before = self.get(queue.name)
@@ -121,7 +157,14 @@ class Queues:
         self._announce(before, self.get(queue.name))
 
     async def delete(self, caller: Caller, name: str) -> None:
-        caller.require_administrator("delete a queue")
+        """Refused while the queue holds a job, even a finished one, or a recurring job submits to it."""
+        permit = caller.require_administrator("delete a queue")
+        self._require_unused(name)
+        async with Update(self._core, permit, "delete", f"queue {name!r}") as update:
+            self._announce(self._view(self._run_queues.pop(name)), None)
+            update.delete_document("queue", name)
+
+    def _require_unused(self, name: str) -> None:
         core = self._core
         core.system.queue(name)
         if name == DEFAULT_QUEUE:
@@ -133,11 +176,6 @@ class Queues:
         for recurrence in core.store.documents("recurrence", Recurrence):
             if recurrence.spec and recurrence.spec.queue == name:
                 raise RefusedError(f"The recurring job {recurrence.owner}/{recurrence.name} submits to queue {name!r}")
-        core.journal.require_writable()
-        self._announce(self._view(self._run_queues.pop(name)), None)
-        core.journal.delete_document("queue", name)
-        core.journal.audit(caller.name, "delete", f"queue {name!r}")
-        await core.journal.saved()
 
     def _announce(self, before: QueueView | None, after: QueueView | None) -> None:
         for observer in self.on_change:

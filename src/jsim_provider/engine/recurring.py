@@ -12,12 +12,14 @@ from jsim_provider.batch.job import Job
 from jsim_provider.batch.queue import check_name
 from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.batch.spec import Dependency, JobSpec
-from jsim_provider.engine.access import Caller, public_cause, public_spec
+from jsim_provider.engine.access import Caller, Permit, public_cause, public_spec
 from jsim_provider.engine.accounts import Accounts
-from jsim_provider.engine.control import Control
 from jsim_provider.engine.core import Core
+from jsim_provider.engine.erasing import Eraser
 from jsim_provider.engine.pace import Turn
+from jsim_provider.engine.shared_uploads import SharedUploads
 from jsim_provider.engine.submitting import Submitter
+from jsim_provider.engine.updates import Update
 from jsim_provider.errors import (
     AlreadyExistsError,
     DeniedError,
@@ -35,10 +37,14 @@ _TIMING = frozenset({"schedule", "time_zone", "paused", "until", "max_runs"})
 
 
 class Recurring:
-    def __init__(self, core: Core, *, submitter: Submitter, accounts: Accounts, control: Control) -> None:
+    """Keeps the recurring jobs, and submits a job for each as it falls due."""
+
+    def __init__(
+        self, core: Core, *, submitter: Submitter, accounts: Accounts, uploads: SharedUploads, eraser: Eraser
+    ) -> None:
         self._core = core
-        self._uploads = control.files.shared_uploads
-        self._eraser = control.eraser
+        self._uploads = uploads
+        self._eraser = eraser
         self._accounts = accounts
         self._submitter = submitter
         self._all = {each.id: each for each in core.store.documents("recurrence", Recurrence)}
@@ -47,16 +53,19 @@ class Recurring:
         self._last_id = max(core.store.documents("last recurrence", int), default=0)
         self._earliest = 0.0
         self._last_looked = math.inf
-        core.alarms.append(self._fire_due)
+        core.events.alarms.append(self._fire_due)
 
     def all(self, caller: Caller) -> list[Recurrence]:
+        """Each as the caller may see it."""
         return [_as_seen_by(caller, each) for each in self._all.values()]
 
     def get(self, caller: Caller, number: int | None) -> Recurrence | None:
+        """As the caller may see it; None if there is none of that number."""
         found = self._all.get(number or 0)
         return found and _as_seen_by(caller, found)
 
     def next_times(self, recurrence: Recurrence, count: int) -> list[float]:
+        """When it is next due, so many times at most."""
         if recurrence.next_due is None:
             return []
         later = replace(recurrence, runs=recurrence.runs + 1).times_after(recurrence.next_due)
@@ -65,35 +74,37 @@ class Recurring:
     @once_known
     async def create(self, caller: Caller, settings: dict[str, Any]) -> Recurrence:
         """`settings` are fields of Recurrence, with at least the schedule."""
-        caller.require_submitter()
+        permit = caller.require_submitter()
         if sum(each.owner == caller.name for each in self._all.values()) >= MAX_RECURRENCES_A_USER:
             raise RefusedError(f"A user may have at most {MAX_RECURRENCES_A_USER} recurring jobs")
         number = self._last_id + 1
         defaults: dict[str, Any] = {"name": f"recurring-{number}", "time_zone": self._core.system.zone.key}
         recurrence = self._checked(Recurrence(id=number, owner=caller.name, **defaults | settings), {"spec", *_TIMING})
-        self._last_id = number
-        self._core.journal.put_document("last recurrence", "", number)
-        await self._save(caller, "create", recurrence)
+        async with self._update(permit, "create", recurrence) as update:
+            self._last_id = number
+            update.put_document("last recurrence", "", number)
+            self._put(recurrence)
         return recurrence
 
     @once_known
     async def modify(self, caller: Caller, number: int, settings: dict[str, Any]) -> None:
-        recurrence = self._managed(caller, number)
+        """`settings` are fields of Recurrence. Only its owner may change what it runs."""
+        permit, recurrence = self._managed(caller, number)
         if settings.get("spec") and caller.name != recurrence.owner:
             raise DeniedError(f"Its jobs run as {recurrence.owner}, so nobody else may change what they are")
-        changed = (
-            {*settings, "paused"}
-            if (recurrence.spec is None) != (settings.get("spec", recurrence.spec) is None)
-            else {*settings}
-        )
+        changed = set(settings)
+        if (recurrence.spec is None) != (settings.get("spec", recurrence.spec) is None):
+            changed.add("paused")  # one with no job to submit is as good as paused
         if recurrence.spec and settings.get("spec"):
             _keep_swept_fields(recurrence.spec, settings["spec"])
-        await self._save(caller, "modify", self._checked(replace(recurrence, **settings), changed))
+        modified = self._checked(replace(recurrence, **settings), changed)
+        async with self._update(permit, "modify", modified):
+            self._put(modified)
         await self._eraser.remove_unused_uploads()
 
     async def repeat_job(self, caller: Caller, number: int, job: Job) -> None:
         """Make the recurring job submit what this job was submitted with: of an array or a sweep, all of it."""
-        caller.require_manager(job.owner, f"job {job.id}")
+        caller.require_control_of(job)
         spec = replace(job.submission.spec, hold=False, after=(), start_at=None, deadline=None)
         if spec.windows:  # they keep their meaning, whatever the zone of the schedule
             spec = replace(spec, time_zone=self._core.system.zone_of(spec).key)
@@ -101,24 +112,20 @@ class Recurring:
 
     async def delete(self, caller: Caller, number: int) -> None:
         """Its jobs stay."""
-        recurrence = self._managed(caller, number)
-        journal = self._core.journal
-        journal.require_writable()
-        del self._all[number]
-        self._uploads.let_go(number)
-        journal.delete_document("recurrence", str(number))
-        journal.audit(caller.name, "delete", f"recurring job {recurrence.name!r}")
-        await journal.saved()
+        permit, recurrence = self._managed(caller, number)
+        async with self._update(permit, "delete", recurrence) as update:
+            del self._all[number]
+            self._uploads.let_go(number)
+            update.delete_document("recurrence", str(number))
         await self._eraser.remove_unused_uploads()
 
-    def _managed(self, caller: Caller, number: int) -> Recurrence:
+    def _managed(self, caller: Caller, number: int) -> tuple[Permit, Recurrence]:
         if number not in self._all:
             raise NotFoundError(f"There is no recurring job {number}")
-        caller.require_manager(self._all[number].owner, f"recurring job {number}")
-        return self._all[number]
+        recurrence = self._all[number]
+        return caller.require_manager(recurrence.owner, f"recurring job {number}"), recurrence
 
     def _checked(self, recurrence: Recurrence, changed: set[str]) -> Recurrence:
-        self._core.journal.require_writable()
         check_name("A recurring job's name", recurrence.name)
         if "until" in changed and not 0 <= (recurrence.until or 0) <= LATEST_TIME:
             raise InvalidError(
@@ -129,7 +136,8 @@ class Recurring:
                 raise AlreadyExistsError(
                     f"{other.owner} already has a recurring job named {other.name!r}", field="name"
                 )
-        if "spec" in changed and (spec := recurrence.spec):
+        spec = recurrence.spec
+        if spec and "spec" in changed:
             if spec.after or spec.start_at or spec.deadline:
                 raise InvalidError("A recurring job can't have a dependency, a start time or a deadline")
             queue = self._submitter.check(recurrence.owner, spec)
@@ -137,10 +145,8 @@ class Recurring:
         if not changed & _TIMING:
             return recurrence
         now = self._core.clock.now()
-        if next(replace(recurrence, runs=0).times_after(now), None) is None and changed & {
-            "schedule",
-            "until",
-        }:
+        first_time = next(replace(recurrence, runs=0).times_after(now), None)
+        if first_time is None and changed & {"schedule", "until"}:
             raise InvalidError("The schedule has no time left at which to run", field="schedule")
         return recurrence.rescheduled(now)
 
@@ -152,10 +158,8 @@ class Recurring:
         known = set(stored.spec.environment)
         return replace(spec, environment=tuple(entry for entry in spec.environment if entry not in known))
 
-    async def _save(self, caller: Caller, verb: str, recurrence: Recurrence) -> None:
-        self._put(recurrence)
-        self._core.journal.audit(caller.name, verb, f"recurring job {recurrence.name!r}")
-        await self._core.journal.saved()
+    def _update(self, permit: Permit, verb: str, recurrence: Recurrence) -> Update:
+        return Update(self._core, permit, verb, f"recurring job {recurrence.name!r}")
 
     def _put(self, recurrence: Recurrence) -> None:
         self._all[recurrence.id] = recurrence
@@ -166,14 +170,8 @@ class Recurring:
     def _fire_due(self, now: float) -> float:
         if self._core.journal.failure:
             return math.inf  # the journal's next try comes by here again
-        if now < self._last_looked:  # at start, or after the clock was set back, a time that lies ahead may be too late
-            for recurrence in list(self._all.values()):
-                if (
-                    recurrence.next_due
-                    and recurrence.next_due > now
-                    and (sooner := recurrence.rescheduled(now)) != recurrence
-                ):
-                    self._put(sooner)
+        if now < self._last_looked:
+            self._reschedule_all(now)
         self._last_looked = now
         if now >= self._earliest:
             turn = Turn()
@@ -185,6 +183,14 @@ class Recurring:
                         break
             self._earliest = min((each.next_due or math.inf for each in self._all.values()), default=math.inf)
         return self._earliest
+
+    def _reschedule_all(self, now: float) -> None:
+        """At start, or after the clock was set back, a time that lies ahead may be too late."""
+        for recurrence in list(self._all.values()):
+            if recurrence.next_due and recurrence.next_due > now:
+                sooner = recurrence.rescheduled(now)
+                if sooner != recurrence:
+                    self._put(sooner)
 
     def _fire(self, recurrence: Recurrence, due: float, now: float) -> None:
         last, is_unfinished = recurrence.last_submission or 0, self._core.system.is_unfinished
@@ -200,7 +206,7 @@ class Recurring:
                 spec = replace(spec, time_zone=recurrence.time_zone)
             try:
                 origin = f"Recurring job {recurrence.name}"
-                submission = self._submitter.enter(recurrence.owner, spec, origin, recurrence.id).id
+                submission = self._submitter.enter(Permit(recurrence.owner), spec, origin, recurrence.id).id
             except JsimError as error:
                 obstacle = "it was refused"
                 refusal = str(error)

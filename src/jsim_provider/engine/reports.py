@@ -4,8 +4,9 @@ The store keeps spans of IDs, each of which stands for its owner's jobs within i
 """
 
 from jsim_provider.batch.spans import merged, within, without
-from jsim_provider.engine.access import Caller
+from jsim_provider.engine.access import Caller, Permit
 from jsim_provider.engine.core import Core
+from jsim_provider.engine.updates import Update
 
 
 class Reports:
@@ -24,13 +25,12 @@ class Reports:
     async def mark(self, caller: Caller, spans: list[range]) -> None:
         """Note that the caller has been told how their jobs within these spans ended."""
         await self._core.caught_up()
-        owner, journal = caller.as_submitter().name, self._core.journal
-        journal.require_writable()
-        for span in self.permitted(caller, spans):
-            if self._holds_a_job(owner, span):
-                journal.write("put_reported", owner, span.start, span.stop - 1)
-                journal.write("delete_covered_reports", owner, span.stop - 1)
-        await journal.saved()
+        owner = caller.as_submitter().name
+        async with Update(self._core, Permit(owner)):  # `permitted` is the check
+            for span in self.permitted(caller, spans):
+                if self._holds_a_job(owner, span):
+                    self._core.journal.write("put_reported", owner, span.start, span.stop - 1)
+                    self._core.journal.write("delete_covered_reports", owner, span.stop - 1)
 
     def permitted(self, caller: Caller, spans: list[range]) -> list[range]:
         """The parts of these spans that the caller speaks for."""

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 from jsim_provider.batch.job import FINISHED, State
 from jsim_provider.batch.job_table import Change
+from jsim_provider.engine.access import Permit
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.erasing import Eraser
 from jsim_provider.engine.pace import SHARE
+from jsim_provider.engine.updates import Update, audit
 from jsim_provider.errors import JsimError
 from jsim_provider.store.database import SQL, connect
 from jsim_provider.store.store import json_list
@@ -43,8 +45,8 @@ class Retention:
         periods = [min(max(age / 2, 1), _SWEEP_SECONDS) for age in ages if age is not None]
         self._period = min(periods, default=math.inf)
         if periods:
-            core.alarms.append(self._sweep_when_due)
-            core.on_saved.append(self._note_finished)
+            core.events.alarms.append(self._sweep_when_due)
+            core.events.on_saved.append(self._note_finished)
 
     async def close(self) -> None:
         """End a sweep that is under way."""
@@ -61,7 +63,7 @@ class Retention:
         if self._sweeping is None and uptime >= self._sweep_at:
             self._sweep_at = uptime + self._period
             self._rest_until = uptime + 1
-            self._sweeping = self._core.start_chore(self._sweep(now))
+            self._sweeping = self._core.start_short_task(self._sweep(now))
         if self._sweeping:
             return math.inf
         return now + self._sweep_at - uptime
@@ -74,7 +76,7 @@ class Retention:
             self._sweep_at = max(self._sweep_at, self._rest_until)
             if expired.jobs:
                 what = f"{len(expired.jobs)} finished jobs, by the retention settings"
-                self._core.journal.audit("jsim", "delete", what)
+                audit(self._core, Permit.automatic(), "delete", what)
                 await self._eraser.erase(expired.jobs)
             await self._delete("delete_audit_entries", expired.audit_entries)
             await self._delete("delete_requests", expired.requests)
@@ -87,10 +89,9 @@ class Retention:
     async def _delete(self, statement: str, keys: list[int]) -> None:
         journal = self._core.journal
         for start in range(0, len(keys), SHARE):
-            journal.require_writable()
-            journal.write(statement, json_list(keys[start : start + SHARE]))
-            journal.transaction.frees_space = True
-            await journal.saved()
+            async with Update(self._core, Permit("jsim")):  # if it is refused, the next sweep tries again
+                journal.write(statement, json_list(keys[start : start + SHARE]))
+                journal.transaction.frees_space = True
 
     def _find_expired(self, now: float) -> _Expired:
         settings = self._settings

@@ -16,8 +16,10 @@ from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.job import STARTED, Job, Stop
 from jsim_provider.batch.job_table import Change
+from jsim_provider.engine.access import Permit
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.measuring import Measurer
+from jsim_provider.engine.updates import Update
 from jsim_provider.errors import JsimError
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.formats.units import format_size
@@ -51,8 +53,8 @@ class Storage:
         self._tasks: list[asyncio.Task[None]] = []
         for owner in self._saved:
             self._judge(owner)
-        core.on_ended.append(self._count_attempt)
-        core.on_change.append(self._note_changes)
+        core.events.on_ended.append(self._count_attempt)
+        core.events.on_change.append(self._note_changes)
 
     def start(self) -> None:
         """Call it once the stored jobs have been taken up."""
@@ -147,10 +149,9 @@ class Storage:
         jobs = store.jobs_by_id(is_first)
         with_upload = {job.id for job in jobs if is_first[job.id]}
         sizes = await asyncio.to_thread(self._measurer.of_ended_attempts, jobs, with_upload)
-        journal.require_writable()
-        for job in jobs:
-            journal.write("put_measured", job.id, sizes[job.id], len(job.outcomes))
-        await journal.saved()
+        async with Update(self._core, Permit("jsim")):  # if it is refused, they are measured again later
+            for job in jobs:
+                journal.write("put_measured", job.id, sizes[job.id], len(job.outcomes))
         for job in jobs:
             self._unsaved[job.owner].pop(job.id, None)
         for owner in {job.owner for job in jobs}:

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from contextlib import suppress
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,12 +16,13 @@ from jsim_provider.batch.job import STARTED, State, Stop, Submission, array_name
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.batch.system import varies_admission
-from jsim_provider.engine.access import Caller
+from jsim_provider.batch.transfers import StagedFile
+from jsim_provider.engine.access import Caller, Permit
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.delegation import as_child
-from jsim_provider.engine.descriptions import Descriptions
 from jsim_provider.engine.directory import Directory
 from jsim_provider.engine.pace import Turn, rest
+from jsim_provider.engine.updates import Update
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError, RefusedError
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.disk import reserve_for_output, spare_bytes
@@ -30,17 +32,25 @@ from jsim_provider.store.database import StoreError
 MAX_REQUEST_ID_LENGTH = 256
 
 
+class _Request(NamedTuple):
+    """The name under which a submission can be repeated without effect. An empty ID is none."""
+
+    owner: str
+    id: bytes
+
+
 class Submitter:
+    """Admits jobs or refuses them, and gives out their IDs."""
+
     def __init__(self, core: Core, directory: Directory) -> None:
         self._core = core
         self._directory = directory
-        self.descriptions = Descriptions(core, directory)
         self._next_id: int = (core.store.value("last_job_id") or 0) + 1
         for memo in core.memos.left_over:
             if isinstance(memo, Arrival):  # its IDs are given out, though the store has no such jobs yet
                 self._next_id = max(self._next_id, memo.last_id + 1)
         self._has_file_tag = False
-        self._unsaved_requests: dict[tuple[str, bytes], range] = {}
+        self._unsaved_requests: dict[_Request, range] = {}
 
     async def submit(
         self, caller: Caller, spec: JobSpec, origin: str, request_id: str | None = None, upload: str | None = None
@@ -49,44 +59,51 @@ class Submitter:
 
         `upload` holds the client's files that the spec names.
         """
-        if delegation := caller.delegation:
-            spec = as_child(spec, self._directory.require(delegation.job), self._core)
-            origin, caller = delegation.origin, caller.as_submitter()
-        caller.require_submitter()
+        if caller.delegation:
+            spec = as_child(spec, self._directory.require(caller.delegation.job), self._core)
+            origin = caller.delegation.origin
+        permit = caller.as_submitter().require_submitter()
         if request_id and len(request_id) > MAX_REQUEST_ID_LENGTH:
             raise InvalidError(f"RequestID may have at most {MAX_REQUEST_ID_LENGTH} characters")
-        request = (caller.name, (request_id or "").encode(errors="surrogatepass"))
+        request = _Request(permit.name, (request_id or "").encode(errors="surrogatepass"))
         if not spec.transfers or self._earlier(request):
-            return await self._submit(spec, origin, request)
-        uploads, key, taken = self._core.backends.staging.uploads, None, False
-        if needed := await asyncio.to_thread(client_files, spec):
-            key = await asyncio.to_thread(uploads.claim, caller.name, upload, filter(needed.__getitem__, needed))
+            return await self._submit(permit, spec, origin, request)
+        key = await self._claim_upload(permit.name, spec, upload)
+        is_taken = False
         try:
-            files = (replace(file, upload=key if file.sources else None) for file in spec.transfers)
-            taken = not self._earlier(request)
-            return await self._submit(replace(spec, transfers=tuple(files)), origin, request)
+            spec = replace(spec, transfers=tuple(_from_upload(file, key) for file in spec.transfers))
+            is_taken = not self._earlier(request)
+            return await self._submit(permit, spec, origin, request)
         except JsimError:
-            taken = False
+            is_taken = False
             raise
         finally:
-            if key and upload and not taken:
-                uploads.give_back(caller.name, upload, key)
+            if key and upload and not is_taken:
+                self._core.backends.staging.uploads.give_back(permit.name, upload, key)
+
+    async def _claim_upload(self, owner: str, spec: JobSpec, upload: str | None) -> str | None:
+        """The key under which the client's files are kept from now on, if the job has any."""
+        files = await asyncio.to_thread(client_files, spec)
+        if not files:
+            return None
+        required = (name for name, is_required in files.items() if is_required)
+        return await asyncio.to_thread(self._core.backends.staging.uploads.claim, owner, upload, required)
 
     @once_known
-    async def _submit(self, spec: JobSpec, origin: str, request: tuple[str, bytes]) -> range:
-        journal, (owner, request_id) = self._core.journal, request
+    async def _submit(self, permit: Permit, spec: JobSpec, origin: str, request: _Request) -> range:
         if varies_admission(spec) and not self._earlier(request):
-            await self._check_sweep(owner, spec)
-        if earlier := self._earlier(request):
-            await journal.saved()
+            await self._check_sweep(permit.name, spec)
+        earlier = self._earlier(request)
+        if earlier:
+            await self._core.saved()
             await self._all_made(earlier)
             return earlier
-        submission = self.enter(owner, spec, origin)
-        if request_id:
+        submission = self.enter(permit, spec, origin)
+        if request.id:
             self._unsaved_requests[request] = submission.job_ids
-            journal.write("put_request", *request, submission.id, submission.count)
+            self._core.journal.write("put_request", *request, submission.id, submission.count)
         try:
-            await journal.saved()
+            await self._core.saved()
         except StoreError as error:
             self._withdraw(submission, request)
             raise StoreError(f"{error}. The job was not accepted.") from error
@@ -115,29 +132,32 @@ class Submitter:
         self._core.backends.check(spec, owner, queue)
         return queue
 
-    def enter(self, owner: str, spec: JobSpec, origin: str, recurrence: int | None = None) -> Submission:
-        """Put jobs into the open transaction."""
+    def enter(self, permit: Permit, spec: JobSpec, origin: str, recurrence: int | None = None) -> Submission:
+        """Put jobs into the open transaction. They belong to the user whom the permit names."""
         core = self._core
-        core.journal.require_writable()
-        self._require_room(owner)
-        try:
-            queue = self.check(owner, spec)
-        except NotYetKnownError:
-            if recurrence is None:
-                raise
-            queue = core.system.admit(spec, core.clock.now())  # an occurrence can't wait, and its launch checks again
-        if recurrence is None:
-            core.backends.check_variables(spec, queue)
-        failures = [self._why_never_met(each) for each in spec.after if not core.system.is_unfinished(each)]
-        self._draw_file_tag()
-        submission = Submission(self._next_id, owner, core.clock.now(), spec, origin, recurrence)
-        core.system.submit(submission, queue, next(filter(None, failures), None))
-        self._next_id += submission.count
-        core.journal.transaction.submissions[submission.id] = submission
-        core.journal.audit(
-            owner, "submit", f"array {array_name(submission.id)}" if spec.array else f"job {submission.id}"
-        )
+        subject = f"job {self._next_id}"
+        if spec.array:
+            subject = f"array {array_name(self._next_id)}"
+        with Update(core, permit, "submit", subject):
+            self._require_room(permit.name)
+            queue = self._queue_for(permit.name, spec, is_recurring=recurrence is not None)
+            failures = [self._why_never_met(each) for each in spec.after if not core.system.is_unfinished(each)]
+            self._draw_file_tag()
+            submission = Submission(self._next_id, permit.name, core.clock.now(), spec, origin, recurrence)
+            core.system.submit(submission, queue, next(filter(None, failures), None))
+            self._next_id += submission.count
+            core.journal.put_submission(submission)
         return submission
+
+    def _queue_for(self, owner: str, spec: JobSpec, *, is_recurring: bool) -> Queue:
+        if not is_recurring:
+            queue = self.check(owner, spec)
+            self._core.backends.check_variables(spec, queue)
+            return queue
+        try:
+            return self.check(owner, spec)
+        except NotYetKnownError:  # an occurrence can't wait, and its launch checks again
+            return self._core.system.admit(spec, self._core.clock.now())
 
     def _require_room(self, owner: str) -> None:
         """The last of the disk is for recording what becomes of the jobs that are there."""
@@ -156,8 +176,8 @@ class Submitter:
         self._core.journal.write("put_file_tag", self._next_id, tag)
         self._has_file_tag = True
 
-    def _earlier(self, request: tuple[str, bytes]) -> range | None:
-        if not request[1]:
+    def _earlier(self, request: _Request) -> range | None:
+        if not request.id:
             return None
         if request in self._unsaved_requests:
             return self._unsaved_requests[request]
@@ -166,26 +186,36 @@ class Submitter:
         return None
 
     def _why_never_met(self, dependency: Dependency) -> Cause | None:
-        if dependency.whole_array and (array := self._directory.array(dependency.target)):
-            return why_never_met(dependency, not array.failed)
-        if not dependency.whole_array and (job := self._directory.lookup(dependency.target)):
-            return why_never_met(dependency, job.state is State.SUCCEEDED)
+        if dependency.whole_array:
+            array = self._directory.array(dependency.target)
+            if array:
+                return why_never_met(dependency, not array.failed)
+        else:
+            job = self._directory.lookup(dependency.target)
+            if job:
+                return why_never_met(dependency, job.state is State.SUCCEEDED)
         raise NotFoundError(f"There is no {describe_target(dependency)} to depend on", field="after")
 
-    def _withdraw(self, submission: Submission, request: tuple[str, bytes]) -> None:
+    def _withdraw(self, submission: Submission, request: _Request) -> None:
         """Take back jobs whose submitter was told no. None has been launched, for none was saved."""
-        core, now = self._core, self._core.clock.now()
-        system, transaction = core.system, core.journal.transaction
-        made = system.abandon(submission)
-        for job_id in filter(system.jobs.__contains__, made):
-            system.stop(job_id, Stop(Cause(Code.NOT_SAVED)), now)
-            if job_id in system.jobs and system.jobs[job_id].state in STARTED:
-                core.never_started(system.jobs[job_id])
-        core.record_changes()
-        del transaction.submissions[submission.id]
-        # Observers have heard of these jobs, so they hear of their going too.
-        system.job_table.changes += [(transaction.jobs.pop(job_id), None) for job_id in made]
-        core.record_changes()
-        remembered = ("put_request", (*request, submission.id, submission.count))
-        transaction.statements = [each for each in transaction.statements if each != remembered]
-        core.journal.audit(submission.owner, "withdraw", f"job {submission.id}, which could not be saved")
+        core, system = self._core, self._core.system
+        with Update(
+            core, Permit.automatic(submission.owner), "withdraw", f"job {submission.id}, which could not be saved"
+        ):
+            made = system.abandon(submission)
+            for job_id in filter(system.jobs.__contains__, made):
+                system.stop(job_id, Stop(Cause(Code.NOT_SAVED)), core.clock.now())
+                if job_id in system.jobs and system.jobs[job_id].state in STARTED:
+                    core.never_started(system.jobs[job_id])
+            core.record_changes()
+            # Observers have heard of these jobs, so they hear of their going too.
+            system.job_table.forget(core.journal.withdraw_submission(submission, made))
+            core.record_changes()
+            core.journal.withdraw_statement("put_request", *request, submission.id, submission.count)
+
+
+def _from_upload(file: StagedFile, key: str | None) -> StagedFile:
+    """Only the server says which upload a file comes from."""
+    if not file.sources:
+        return replace(file, upload=None)
+    return replace(file, upload=key)

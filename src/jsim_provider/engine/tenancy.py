@@ -7,7 +7,7 @@ import sqlite3
 import time
 from contextlib import closing
 
-from jsim_provider.engine.arrival import Arrival, Evidence
+from jsim_provider.engine.provenance import Evidence, Provenance
 from jsim_provider.errors import RefusedError
 from jsim_provider.state_folder import StateFolder, write_private
 from jsim_provider.state_folder.seal import GivenConfig, Seal, write_seal
@@ -30,8 +30,8 @@ logger = logging.getLogger(__name__)
 SKIPPED_IDS = 10_000_000
 
 _DRAIN_REASONS = {
-    Arrival.PUT_BACK: "its store was restored from an earlier time, so jobs that wait here may have run since",
-    Arrival.COPIED: "it was restored from a backup or a copy, so jobs that wait here may have run on the original",
+    Provenance.PUT_BACK: "its store was restored from an earlier time, so jobs that wait here may have run since",
+    Provenance.COPIED: "it was restored from a backup or a copy, so jobs that wait here may have run on the original",
 }
 
 
@@ -50,15 +50,15 @@ class Tenancy:
                 store = read_lineage(database)
         except sqlite3.DatabaseError as error:
             raise unreadable(folder.database, error) from error
-        arrival = self._evidence.judge(store)
-        if arrival is not Arrival.UNCHANGED:
+        provenance = self._evidence.judge(store)
+        if provenance is not Provenance.UNCHANGED:
             # Without it, a started job that no runner accounts for has an unknown result, and nothing is killed.
             (folder.runners / "boot").unlink(missing_ok=True)
-        if arrival not in _DRAIN_REASONS:
+        if provenance not in _DRAIN_REASONS:
             self._renew_seal(is_stopped=False)
             return
         try:
-            self._restore(store, arrival)
+            self._restore(store, provenance)
         except (OSError, sqlite3.Error) as error:
             raise RefusedError(f"The restored state folder {folder.path} can't be prepared: {error}") from error
 
@@ -82,10 +82,10 @@ class Tenancy:
             return self._folder.identity.read_text(errors="replace") or store.name
         return store.name
 
-    def _restore(self, store: Lineage, arrival: Arrival) -> None:
+    def _restore(self, store: Lineage, provenance: Provenance) -> None:
         evidence = self._evidence
         name = self._present_name(store)
-        if arrival is Arrival.COPIED:
+        if provenance is Provenance.COPIED:
             _cut_ties(self._folder)
             name = secrets.token_hex(8)
         known_ids = [seal.last_job for seal in (evidence.seal, evidence.original()) if seal]
@@ -95,16 +95,18 @@ class Tenancy:
             database.execute(SQL["delete_last_job_id"])
             database.execute(SQL["put_last_job_id"], (last_job,))
             database.execute(SQL["delete_document"], (BACKUP, ""))
-            put_document(database, RESTORATION, Restoration(is_copy=arrival is Arrival.COPIED))
+            put_document(database, RESTORATION, Restoration(is_copy=provenance is Provenance.COPIED))
             put_document(database, DRAINING, True)
-            put_document(database, DRAIN_REASON, _DRAIN_REASONS[arrival])
+            put_document(database, DRAIN_REASON, _DRAIN_REASONS[provenance])
             database.execute(SQL["audit"], (time.time(), "jsim", "drain", "the server, which was restored"))
             self._commit(database, store, name=name, is_stopped=False)
 
     def _commit(self, database: sqlite3.Connection, before: Lineage, *, name: str, is_stopped: bool) -> None:
         """The store first: one that is behind its seal counts as put back."""
         folder, seal = self._folder, self._evidence.seal
-        generation = max(before.generation, seal.generation if seal else 0) + 1
+        generation = before.generation + 1
+        if seal:
+            generation = max(generation, seal.generation + 1)
         if name != before.name:
             database.execute(SQL["put_former_identity"], (before.name, before.last_job))
         database.execute(SQL["put_lineage"], (name, generation))

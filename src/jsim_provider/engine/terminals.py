@@ -13,15 +13,20 @@ from jsim_provider.batch.job import FINISHED, PAUSED, STARTED, Job
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.directory import Directory
+from jsim_provider.engine.updates import audit
 from jsim_provider.errors import InvalidError, RefusedError, UnsupportedError
 from jsim_provider.runner.interactive.address import shortened, socket_path
 from jsim_provider.wire.frames import Frame, Greeting, Kind
 
 _FIRST_LOOK_SECONDS = 0.005
 _LONGEST_LOOK_SECONDS = 0.5
+_WAITING_LOOK_SECONDS = 60
+_VERBS = {Kind.ATTACH: "attach to", Kind.EXEC: "run a command in"}
 
 
 class Line(NamedTuple):
+    """An open connection to a job's daemon."""
+
     job: Job
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
@@ -29,6 +34,8 @@ class Line(NamedTuple):
 
 
 class Terminals:
+    """Only a job's owner may enter it."""
+
     def __init__(self, core: Core, directory: Directory) -> None:
         self._core = core
         self._directory = directory
@@ -36,20 +43,25 @@ class Terminals:
     async def open(self, caller: Caller, job_id: int, kind: Kind, greeting: Greeting) -> Line | None:
         """Waits for the job to start. None if the server is stopping."""
         job = self._directory.require(job_id)
-        caller.require_owner(job.owner, f"job {job_id}")
+        permit = caller.require_owner(job)
         _check(job, kind, greeting)
         pause = _FIRST_LOOK_SECONDS
         while job.state not in FINISHED:
             if kind is Kind.EXEC and job.state in PAUSED:
                 raise RefusedError(f"Job {job_id} is suspended")
-            if job.state in STARTED and (line := await self._connect(job)):
-                verb = "run a command in" if kind is Kind.EXEC else "attach to"
-                self._core.journal.audit(caller.name, verb, f"job {job_id}")
-                line.writer.write(Frame(kind, 0, msgspec.json.encode(greeting)).packed())
-                return line
-            # Nothing tells when a started job's daemon begins to listen.
-            pause = min(pause * 1.5, _LONGEST_LOOK_SECONDS) if job.state in STARTED else _FIRST_LOOK_SECONDS
-            await self._core.next_news(job_id, until=time.monotonic() + (pause if job.state in STARTED else 60))
+            if job.state in STARTED:
+                line = await self._connect(job)
+                if line:
+                    audit(self._core, permit, _VERBS[kind], f"job {job_id}")
+                    line.writer.write(Frame(kind, 0, msgspec.json.encode(greeting)).packed())
+                    return line
+                # Nothing tells when a started job's daemon begins to listen.
+                pause = min(pause * 1.5, _LONGEST_LOOK_SECONDS)
+                seconds = pause
+            else:
+                pause = _FIRST_LOOK_SECONDS
+                seconds = _WAITING_LOOK_SECONDS
+            await self._core.long_polls.next_news(job_id, until=time.monotonic() + seconds)
             if self._core.closing:
                 return None
             job = self._directory.require(job_id)

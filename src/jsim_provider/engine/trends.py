@@ -14,39 +14,47 @@ STEPS = 120
 
 
 class Histogram:
+    """Durations, counted between DURATION_BOUNDS."""
+
     def __init__(self) -> None:
         self.counts = [0] * (len(DURATION_BOUNDS) + 1)  # up to each bound from the one before; last, the rest
         self.total = 0.0
 
     def add(self, seconds: float) -> None:
+        """Count one duration."""
         self.counts[bisect_left(DURATION_BOUNDS, seconds)] += 1
         self.total += max(seconds, 0)
 
 
 class Load(NamedTuple):
+    """How many jobs run, and how many other unfinished ones there are."""
+
     running: int
     waiting: int
 
     def peak(self, other: "Load") -> "Load":
+        """The higher of each number."""
         return Load(max(self.running, other.running), max(self.waiting, other.waiting))
 
 
-class _Step(NamedTuple):
+class _Interval(NamedTuple):
     number: int
     peak: Load
     last: Load  # which lasts until the next step that is noted
 
 
 class Trends:
+    """Counts for the metrics, and the load over time for the console."""
+
     def __init__(self, core: Core) -> None:
         self._clock = core.clock
         self._run_queues = core.system.job_table.run_queues
         self.outcomes: Counter[tuple[str, State]] = Counter()  # these three are by queue
         self.waits: defaultdict[str, Histogram] = defaultdict(Histogram)
         self.runs: defaultdict[str, Histogram] = defaultdict(Histogram)
-        self._steps: dict[int, deque[_Step]] = {span: deque(maxlen=STEPS + 1) for span in SPANS}
-        self._pending: _Step | None = None  # of the shortest span; every other span's steps are made of whole ones
-        core.on_saved.append(self._note)
+        self._steps: dict[int, deque[_Interval]] = {span: deque(maxlen=STEPS + 1) for span in SPANS}
+        self._pending: _Interval | None = None  # of the shortest span; every other span's steps are made of whole ones
+        core.events.on_saved.append(self._note)
 
     def _note(self, changes: list[Change]) -> None:
         for before, after in changes:
@@ -55,26 +63,30 @@ class Trends:
         self.sample()
 
     def _note_job(self, before: Job, after: Job) -> None:
-        ended = after.outcomes[-1] if len(after.outcomes) > len(before.outcomes) else None
-        if ended:
-            self.runs[after.queue].add(ended.wall_seconds)
-        # On another system a short job may end before it is ever seen to run.
-        began = ended.started_at if ended else after.running_since
+        began = after.running_since
+        if len(after.outcomes) > len(before.outcomes):
+            self.runs[after.queue].add(after.outcomes[-1].wall_seconds)
+            # On another system a short job may end before it is ever seen to run.
+            began = after.outcomes[-1].started_at
         if began is not None and before.running_since is None and not before.outcomes:
             self.waits[after.queue].add(began - after.submission.submitted_at)
         if after.state in FINISHED:
             self.outcomes[after.queue, after.state] += 1
 
     def sample(self) -> None:
+        """Note the present load."""
         running = sum([len(run_queue.running) for run_queue in self._run_queues.values()])
         load = Load(running, sum([run_queue.unfinished for run_queue in self._run_queues.values()]) - running)
         number, pending = int(self._clock.now() * STEPS / SPANS[0]), self._pending
         if pending and pending.number >= number:  # also after the clock was set back
             if load != pending.last:
-                self._pending = _Step(pending.number, pending.peak.peak(load), load)
+                self._pending = _Interval(pending.number, pending.peak.peak(load), load)
         else:
             self._spread()
-            self._pending = _Step(number, pending.last.peak(load) if pending else load, load)
+            peak = load
+            if pending:
+                peak = pending.last.peak(load)
+            self._pending = _Interval(number, peak, load)
 
     def _spread(self) -> None:
         if self._pending is None:
@@ -94,6 +106,9 @@ class Trends:
             load = lasting
             while steps and steps[0].number <= number:
                 step = steps.popleft()
-                load, lasting = step.peak if step.number == number else step.last, step.last
+                lasting = step.last
+                load = step.last
+                if step.number == number:
+                    load = step.peak
             points.append((number * span / STEPS, load))
         return points

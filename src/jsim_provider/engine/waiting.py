@@ -12,6 +12,7 @@ from jsim_provider.batch.job import FINISHED, State, array_name
 from jsim_provider.batch.job_table import Change
 from jsim_provider.batch.notation import Target
 from jsim_provider.batch.spans import in_shares
+from jsim_provider.batch.spec import Dependency
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.directory import Directory
 from jsim_provider.store.store import json_list
@@ -22,6 +23,8 @@ _UNSUCCESSFUL = FINISHED - {State.SUCCEEDED}
 
 
 class Progress(NamedTuple):
+    """How the jobs that were waited for stand as the wait ends."""
+
     total: int
     unfinished: int
     unsuccessful: int
@@ -126,24 +129,32 @@ class Waiting:
         """For a job that the store has as unfinished, and for its array."""
         job = self._core.system.jobs.get(job_id)
         if job is None:  # it has just ended, and the commit that says so is news
-            await self._core.next_news(job_id, until=min(until, time.monotonic() + 1))
+            await self._core.long_polls.next_news(job_id, until=min(until, time.monotonic() + 1))
         elif job.submission.spec.array:
             await self._until_finished(Target(job.submission.id, whole_array=True), until)
         else:
             await self._until_finished(Target(job_id), until)
 
     async def _until_finished(self, target: Target, until: float) -> None:
-        key = array_name(target.id) if target.whole_array else target.id
+        key: int | str = target.id
+        if target.whole_array:
+            key = array_name(target.id)
         while self._unfinished(target):
-            if not await self._core.next_news(key, until=until):
+            if not await self._core.long_polls.next_news(key, until=until):
                 return
+
+    def has_finished(self, target: Target) -> bool:
+        """Whether the job, or every job of the array, has finished or is gone."""
+        return not self._core.system.is_unfinished(Dependency(target.id, target.whole_array))
 
     def _unfinished(self, target: Target) -> int:
         system = self._core.system
         if not target.whole_array:
             return int(target.id in system.jobs)
         tally = system.job_table.arrays.get(target.id)
-        return tally.unfinished if tally else 0
+        if tally is None:
+            return 0
+        return tally.unfinished
 
     @contextmanager
     def _deleted_failures(self, owner: str | None = None) -> Iterator["SortedList[int]"]:
@@ -155,11 +166,11 @@ class Waiting:
                 if job and not after and job.state in _UNSUCCESSFUL and owner in (None, job.owner):
                     deleted.add(job.id)
 
-        self._core.on_saved.append(note)
+        self._core.events.on_saved.append(note)
         try:
             yield deleted
         finally:
-            self._core.on_saved.remove(note)
+            self._core.events.on_saved.remove(note)
 
 
 def _count_within(ids: "SortedList[int]", spans: list[range]) -> int:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from lxml import etree
 
 from jsim_provider.cim.schema import Schema
-from jsim_provider.engine.delivery.posting import DeliveryError, Post, RejectedError
+from jsim_provider.engine import DeliveryError, Post, RejectedError
 from jsim_provider.formats.safe_xml import parse_xml
 from jsim_provider.indications.events import Field, fields_of, model_path
 from jsim_provider.providers.base import SYSTEM_NAME

@@ -18,8 +18,7 @@ from jsim_provider.batch.job import Submission
 from jsim_provider.batch.job_table import Change
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.cim.provider import Provider
-from jsim_provider.engine.access import as_seen_by
-from jsim_provider.engine.core import Core
+from jsim_provider.engine import Engine, as_seen_by
 from jsim_provider.indications.routing import Router
 
 SLICE = 64
@@ -70,17 +69,18 @@ def _unpack(packed: bytes) -> Burst:
 class JobFeed:
     """Hands every change of a job to the router, in order, and goes on after a restart where it stopped."""
 
-    def __init__(self, core: Core, router: Router, provider: Provider[Any]) -> None:
-        self._clock = core.clock
-        self._journal = core.journal
+    def __init__(self, engine: Engine, router: Router, provider: Provider[Any]) -> None:
+        self._clock = engine.clock
+        self._log = engine.bursts
         self._router = router
         self._provider = provider
-        self._bursts = deque(_unpack(packed) for (packed,) in core.store.rows("bursts"))
-        self._published: int = core.store.value("burst_progress") or 0  # of the first burst's changes
+        packed, published = self._log.left_over()
+        self._bursts = deque(map(_unpack, packed))
+        self._published = published  # of the first burst's changes
         self._waiting = sum(len(each.changes) for each in self._bursts) - self._published
         self._has_burst = asyncio.Event()
         self.task = asyncio.create_task(self._publish_bursts())
-        core.on_change.append(self._changed)
+        engine.events.on_change.append(self._changed)
 
     def _changed(self, changes: list[Change]) -> None:
         if not self._router.is_watched(self._provider):
@@ -98,7 +98,7 @@ class JobFeed:
             number = self._bursts[-1].number + 1
         burst = Burst(number, self._clock.now(), changes)
         self._bursts.append(burst)
-        self._journal.write("put_burst", burst.number, _pack(burst))
+        self._log.add(burst.number, _pack(burst))
         self._has_burst.set()
         self._waiting += len(changes)
         self._publish_oldest(owed)
@@ -128,7 +128,7 @@ class JobFeed:
                 self._publish_oldest(SLICE)
                 if time.monotonic() - began > _TURN_SECONDS:
                     await asyncio.sleep(_REST_SECONDS)
-                await self._let_the_store_catch_up()
+                await self._log.keep_pace()
             self._has_burst.clear()
             await self._has_burst.wait()
 
@@ -144,19 +144,10 @@ class JobFeed:
             self._waiting -= done
             self._published += done
             if self._published < len(burst.changes):
-                self._journal.write("set_burst_progress", burst.number, self._published)
+                self._log.note_progress(burst.number, self._published)
             else:
-                self._journal.write("delete_burst", self._bursts.popleft().number)
+                self._log.remove(self._bursts.popleft().number)
                 self._published = 0
-
-    async def _let_the_store_catch_up(self) -> None:
-        """Or slices would pile up into long commits, which jobs would have to wait for."""
-        if len(self._journal.transaction.statements) < SLICE // 4:
-            return await asyncio.sleep(0)
-        saved = asyncio.Event()
-        self._journal.after_commit(saved.set)
-        await saved.wait()
-        return None
 
 
 def _by_path(changes: Iterable[Change]) -> Iterator[Change]:

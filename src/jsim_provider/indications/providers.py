@@ -36,7 +36,7 @@ class IndicationServiceProvider(EngineProvider[str]):
         super().__init__(context)
         self.subscriptions = Subscriptions(broker_of(context), context.services)
         router = self.subscriptions.router
-        jobs = JobFeed(self.engine.core, router, context.provider(context.options["jobs"]))
+        jobs = JobFeed(self.engine, router, context.provider(context.options["jobs"]))
         context.services.cleanup.callback(jobs.task.cancel)
         QueueFeed(self.engine, router, context.provider(context.options["queues"]))
 
@@ -55,7 +55,7 @@ class IndicationServiceProvider(EngineProvider[str]):
             **HEALTHY,
             "FilterCreationEnabled": True,
             "DeliveryRetryAttempts": 2**16 - 1,  # the most that it can say: there is no limit
-            "DeliveryRetryInterval": min(int(self.engine.core.config.indications.retry_interval), _LARGEST_UINT32),
+            "DeliveryRetryInterval": min(int(self.engine.config.indications.retry_interval), _LARGEST_UINT32),
             "SubscriptionRemovalAction": _IGNORE_FAILURES,
             "SubscriptionRemovalTimeInterval": _LARGEST_UINT32,  # failures never remove a subscription
         }
@@ -70,7 +70,7 @@ class IndicationCapabilitiesProvider(EngineProvider[str]):
 
     def columns(self) -> Mapping[str, Any]:
         """The maximums come from the setting `indications.max_per_user`."""
-        most = min(self.engine.core.config.indications.max_per_user, _LARGEST_UINT32)
+        most = min(self.engine.config.indications.max_per_user, _LARGEST_UINT32)
         return {
             "InstanceID": "jsim:IndicationServiceCapabilities",
             "ElementName": "jsim indications",
@@ -140,7 +140,7 @@ class _RecordProvider(Provider[R], Generic[R]):
         return record
 
     async def modify(self, request: Request, row: R, changes: Values) -> None:
-        await self.subscriptions.save(request.caller, replace(row, **_notes(changes)), "modify")
+        await self.subscriptions.modify(request.caller, replace(row, **_notes(changes)))
 
     async def delete(self, request: Request, row: R) -> None:
         await self.subscriptions.delete(request.caller, row)
@@ -253,7 +253,7 @@ class SubscriptionProvider(Association):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._subscriptions = _subscriptions(context)
-        self._clock: Clock = context.services.engine.core.clock
+        self._clock: Clock = context.services.engine.clock
 
     def _find(self, pair: Pair) -> Subscription | None:
         return self._subscriptions.find(Subscription, subscription_name(pair[0].name, pair[1].name))
@@ -322,7 +322,7 @@ class SubscriptionProvider(Association):
         """Enable or disable the subscription, or change its duration or its note."""
         found = self._find(row)
         if found:
-            await self._subscriptions.save(request.caller, _changed(found, changes, self._clock.now()), "modify")
+            await self._subscriptions.modify(request.caller, _changed(found, changes, self._clock.now()))
 
     async def delete(self, request: Request, row: Pair) -> None:
         """End the subscription. Its filter and its destination stay."""

@@ -6,8 +6,7 @@ from typing import Any
 from jsim_provider.batch.job import FINISHED, State
 from jsim_provider.batch.job_table import Change
 from jsim_provider.cim.provider import Provider
-from jsim_provider.engine.engine import Engine
-from jsim_provider.engine.queues import QueueView
+from jsim_provider.engine import Engine, QueueView
 from jsim_provider.indications.routing import Router
 
 
@@ -40,7 +39,7 @@ class QueueFeed:
         self._engine = engine
         self._router = router
         self._provider = provider
-        engine.core.on_change.append(self._jobs_changed)
+        engine.events.on_change.append(self._jobs_changed)
         engine.queues.on_change.append(self._settings_changed)
 
     def _jobs_changed(self, changes: list[Change]) -> None:
@@ -50,7 +49,7 @@ class QueueFeed:
             self._router.publish(self._provider, [(movement.undone(each), each) for each in queues], _seen_by_all)
 
     def _settings_changed(self, before: QueueView | None, after: QueueView | None) -> None:
-        pending = _Movement(self._engine.core.system.job_table.changes)  # these are published next
+        pending = _Movement(self._engine.queues.unpublished_changes())  # these are published next
         change = before and pending.undone(before), after and pending.undone(after)
         self._router.publish(self._provider, [change], _seen_by_all)
 

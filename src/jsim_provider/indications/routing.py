@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 from jsim_provider.cim.provider import Provider
 from jsim_provider.cim.query import CostlyQueryError, Selection, row_budget
-from jsim_provider.engine.access import Caller
-from jsim_provider.engine.delivery.channel import Channel
+from jsim_provider.engine import Caller, Channel
 from jsim_provider.host.clock import Clock
 from jsim_provider.indications.events import Event, Source, kind_of
 from jsim_provider.indications.export import Message

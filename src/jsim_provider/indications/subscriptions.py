@@ -8,9 +8,7 @@ from msgspec.structs import replace
 
 from jsim_provider.batch.queue import check_name
 from jsim_provider.cim.broker import Broker
-from jsim_provider.engine.access import Caller
-from jsim_provider.engine.delivery.channel import Channel
-from jsim_provider.engine.delivery.posting import Post
+from jsim_provider.engine import Caller, Channel, Permit, Post, Update
 from jsim_provider.errors import AlreadyExistsError, JsimError, RefusedError
 from jsim_provider.indications.export import Exporter, Message, check_reply
 from jsim_provider.indications.matching import Matcher
@@ -31,13 +29,13 @@ class Subscriptions:
     check_reply = staticmethod(check_reply)
 
     def __init__(self, broker: Broker, services: Services) -> None:
-        core = services.engine.core
+        engine = services.engine
         self._broker = broker
-        self._journal = core.journal
-        self._outbox = services.outbox
+        self._engine = engine
+        self._outbox = engine.outbox
         self._exporter = Exporter(broker.schema)
         self._tables: dict[type[Record], dict[str, Any]] = {
-            shape: {each.name: each for each in core.store.documents(shape.kind, shape)}
+            shape: {each.name: each for each in engine.documents(shape.kind, shape)}
             for shape in (Filter, Destination, Subscription)
         }
         self._matchers: dict[str, Matcher] = {}
@@ -46,11 +44,11 @@ class Subscriptions:
                 self._matchers[each.name] = self._matcher(each)
             except JsimError as error:
                 logger.warning("The filter %r selects nothing: %s", each.name, error)
-        self.router = Router(core.clock)
+        self.router = Router(engine.clock)
         self._reroute()
         services.on_publish.append(self.router.publish)
         broker.on_schema_change.append(self._recompile)
-        core.alarms.append(self._expire)
+        engine.events.alarms.append(self._expire)
         self._outbox.serve(_CHANNEL_KIND, self)
 
     def _table(self, shape: type[R]) -> dict[str, R]:
@@ -74,7 +72,8 @@ class Subscriptions:
     async def create(self, caller: Caller, record: Record) -> None:
         """Check a new record and the caller's right to it, and store it. A destination gets its channel here."""
         table = self._table(type(record))
-        self._outbox.require_subscriber(caller, record.kind, sum(each.owner == caller.name for each in table.values()))
+        owned = sum(each.owner == caller.name for each in table.values())
+        permit = self._outbox.require_subscriber(caller, record.kind, owned)
         if record.name in table:
             raise AlreadyExistsError(f"There is already a {record.kind} {_named(record)}")
         if not isinstance(record, Subscription):
@@ -82,31 +81,37 @@ class Subscriptions:
         if isinstance(record, Filter):
             matcher = self._matcher(record)
             matcher.check()
-            self._matchers[record.name] = matcher
-        if isinstance(record, Destination):
-            record = replace(record, channel=self._outbox.open(caller, _CHANNEL_KIND, record.url).record.id)
-        await self.save(caller, record, "create")
+        async with self._update(permit, "create", record) as update:
+            if isinstance(record, Filter):
+                self._matchers[record.name] = matcher
+            if isinstance(record, Destination):
+                record = replace(record, channel=self._outbox.open(caller, _CHANNEL_KIND, record.url).record.id)
+            self._put(update, record)
 
-    async def save(self, caller: Caller, record: Record, verb: str) -> None:
-        """Store a new or changed record, and return once it is on disk. `verb` is for the audit log."""
-        self._journal.require_writable()
-        self._table(type(record))[record.name] = record
-        self._journal.put_document(record.kind, record.name, record)
-        self._journal.audit(caller.name, verb, f"{record.kind} {_named(record)}")
-        self._reroute()
-        await self._journal.saved()
+    async def modify(self, caller: Caller, record: Record) -> None:
+        """Store the new form of a record that the caller can see."""
+        async with self._update(caller.require_account(), "modify", record) as update:
+            self._put(update, record)
 
     async def delete(self, caller: Caller, record: Record) -> None:
-        """Delete a record for good. A filter or destination that has subscriptions is refused."""
-        self._journal.require_writable()
+        """Delete a record that the caller can see. A filter or destination that has subscriptions is refused."""
+        permit = caller.require_account()
         if self._subscriptions_of(record):
             raise RefusedError(f"The {record.kind} {_named(record)} has subscriptions; delete them first")
-        if isinstance(record, Destination):
-            self._outbox.close(self.channel(record), caller.name)
-        if isinstance(record, Filter):
-            self._matchers.pop(record.name, None)
-        self._remove(record, caller.name, "delete")
-        await self._journal.saved()
+        async with self._engine.update(permit):
+            if isinstance(record, Destination):
+                self._outbox.close(permit, self.channel(record))
+            if isinstance(record, Filter):
+                self._matchers.pop(record.name, None)
+            self._remove(permit, "delete", record)
+
+    def _update(self, permit: Permit, verb: str, record: Record) -> Update:
+        return self._engine.update(permit, verb, f"{record.kind} {_named(record)}")
+
+    def _put(self, update: Update, record: Record) -> None:
+        self._table(type(record))[record.name] = record
+        update.put_document(record.kind, record.name, record)
+        self._reroute()
 
     def _subscriptions_of(self, record: Record) -> list[Subscription]:
         return [
@@ -115,11 +120,11 @@ class Subscriptions:
             if (record.kind, record.name) in ((Filter.kind, each.filter), (Destination.kind, each.destination))
         ]
 
-    def _remove(self, record: Record, by: str, verb: str) -> None:
+    def _remove(self, permit: Permit, verb: str, record: Record) -> None:
         for each in [*self._subscriptions_of(record), record]:
-            del self._table(type(each))[each.name]
-            self._journal.delete_document(each.kind, each.name)
-            self._journal.audit(by, verb, f"{each.kind} {_named(each)}")
+            with self._update(permit, verb, each) as update:
+                del self._table(type(each))[each.name]
+                update.delete_document(each.kind, each.name)
         self._reroute()
 
     def _recompile(self) -> None:
@@ -141,7 +146,7 @@ class Subscriptions:
     def _expire(self, now: float) -> float:
         if self._next_expiry <= now:
             for ended in [each for each in self._table(Subscription).values() if each.ends_at <= now]:
-                self._remove(ended, ended.owner, "expire")
+                self._remove(Permit.automatic(ended.owner), "expire", ended)
         return self._next_expiry
 
     def wrap(self, channel: Channel, number: int, message: Any) -> Post:
@@ -151,7 +156,7 @@ class Subscriptions:
     def revoked(self, channel: Channel) -> None:
         """Delete the destination and the subscriptions of a channel whose owner may no longer subscribe."""
         for destination in [each for each in self._table(Destination).values() if each.channel == channel.record.id]:
-            self._remove(destination, destination.owner, "forfeit")
+            self._remove(Permit.automatic(destination.owner), "forfeit", destination)
 
 
 def _named(record: Record) -> str:

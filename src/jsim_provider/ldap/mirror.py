@@ -78,9 +78,9 @@ class Mirror:
     """
 
     def __init__(self, services: Services, broker: Broker) -> None:
-        core = services.engine.core
-        self._config = core.config.ldap
-        self._tree = Tree(broker, self._config, core.folder)
+        engine = services.engine
+        self._config = engine.config.ldap
+        self._tree = Tree(broker, self._config, engine.folder)
         self._settings = _settings(self._config, self._tree)
         self._jobs = next(each for each in broker.providers if isinstance(each, JobProvider))
         self._few = [each for each in broker.providers if any(map(each.cim_class.isa, _FEW))]
@@ -92,8 +92,8 @@ class Mirror:
         self._writer: Process | None = None
         self._failure: str | None = None
         self._refusal_logged_at = -math.inf
-        core.on_saved.append(self._note_jobs)
-        core.alarms.append(self._note_commit)
+        engine.events.on_saved.append(self._note_jobs)
+        engine.events.alarms.append(self._note_commit)
         services.on_publish.append(self._note_published)
         self._task = asyncio.create_task(self._run())
         services.cleanup.push_async_callback(self._stop)

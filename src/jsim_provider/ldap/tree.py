@@ -12,7 +12,7 @@ from jsim_provider.cim.provider import Provider, Reference, Request, Scan
 from jsim_provider.cim.schema import Member
 from jsim_provider.cimxml.instances import Form, Shape, encoder
 from jsim_provider.config.ldap import LdapConfig
-from jsim_provider.engine.access import Caller
+from jsim_provider.engine import Caller
 from jsim_provider.errors import DeniedError
 from jsim_provider.ldap.ldif import COMMA, CONTAINER, EQUALS, KEYS, ascii_dn, digest, line, link_name, name_part, record
 from jsim_provider.ldap.schema import attribute_names, form_of, object_class

@@ -14,7 +14,7 @@ from jsim_provider.cim.schema import Schema
 from jsim_provider.config import Config
 from jsim_provider.config.cim import CimConfig
 from jsim_provider.config.server import ServerConfig
-from jsim_provider.engine.engine import Engine
+from jsim_provider.engine import Engine
 from jsim_provider.providers.assembly import configured_schema
 from jsim_provider.server.serving import Embedding, serve
 from jsim_provider.state_folder import Address, StateFolder

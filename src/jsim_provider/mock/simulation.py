@@ -20,7 +20,7 @@ from jsim_provider.mock.connection import attach_scratch
 from jsim_provider.mock.simulated_clock import SimulatedClock
 
 if TYPE_CHECKING:
-    from jsim_provider.engine.engine import Engine
+    from jsim_provider.engine import Engine
 
 # So that a test gives the same result on any host and any day.
 _START = datetime(2030, 1, 7, tzinfo=UTC)  # a Monday
@@ -38,9 +38,9 @@ class Simulation:
     def _take_over(self, engine: "Engine") -> None:
         from jsim_provider.mock.simulated_backend import SimulatedBackend
 
-        self._core = engine.core
+        self._engine = engine
         self._loop = asyncio.get_running_loop()
-        engine.core.backends.substitute(partial(SimulatedBackend, clock=self._clock, script=self._script))
+        engine.backends.substitute(partial(SimulatedBackend, clock=self._clock, script=self._script))
 
     @property
     def now(self) -> datetime:
@@ -79,21 +79,10 @@ class Simulation:
         asyncio.run_coroutine_threadsafe(self._pass_time(until), self._loop).result()
 
     async def _pass_time(self, until: float) -> None:
-        await self._settle()
+        await self._engine.settled()
         while self._clock.now() < until:
             self._clock.step(until)
-            await self._settle()
-
-    async def _settle(self) -> None:
-        """Wait until the engine has drawn every consequence of the present moment."""
-        core = self._core
-        while True:
-            await core.journal.saved()
-            if core.chores:
-                await asyncio.wait(core.chores)
-            await asyncio.sleep(0)
-            if not (core.journal.is_behind or core.chores):
-                return
+            await self._engine.settled()
 
 
 def _timestamp(moment: datetime) -> float:

@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 from jsim_provider.cim.provider import Method, Request, Values
-from jsim_provider.engine.access import Caller
+from jsim_provider.engine import Caller
 from jsim_provider.providers.base import EngineProvider
 
 

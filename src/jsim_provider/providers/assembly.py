@@ -59,5 +59,5 @@ def assemble(services: Services, schema: Schema) -> Broker:
     """A broker with jsim's own providers, and then those that were added, whose values are checked."""
     broker = Broker(schema)
     register(broker, _own_registrations(), services)
-    register(broker, _added_registrations(services.engine.core.config.cim), services, check_values=True)
+    register(broker, _added_registrations(services.engine.config.cim), services, check_values=True)
     return broker

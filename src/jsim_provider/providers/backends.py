@@ -8,7 +8,7 @@ from jsim_provider.backends.forward.route import FORWARD, target_of
 from jsim_provider.backends.remote import server_identity
 from jsim_provider.cim.association import Pair
 from jsim_provider.cim.provider import Method, Request, Values
-from jsim_provider.engine.queues import QueueView
+from jsim_provider.engine import QueueView
 from jsim_provider.errors import InvalidError, RefusedError
 from jsim_provider.providers.base import HEALTHY, SYSTEM_CLASS, EngineAssociation, EngineProvider
 
@@ -34,11 +34,11 @@ class BackendProvider(EngineProvider[_Declaration]):
 
     def rows(self, request: Request) -> Iterable[_Declaration]:
         """Listing them loads each."""
-        return map(self._declaration, self.engine.core.backends.names)
+        return map(self._declaration, self.engine.backends.names)
 
     def _declaration(self, name: str) -> _Declaration:
         try:
-            backend = self.engine.core.backends.require(name)
+            backend = self.engine.backends.require(name)
             return _Declaration(name, backend.description, sorted(backend.features), True)
         except Exception as error:  # anyone's code has run
             return _Declaration(name, str(error), [], False)
@@ -59,7 +59,7 @@ class BackendProvider(EngineProvider[_Declaration]):
 
     async def _check_route(self, request: Request, row: _Declaration, arguments: Values) -> Values:
         await self.engine.queues.check_route(request.caller, arguments.get("QueueName"), arguments.get("Via", ()))
-        return {"Identity": server_identity(self.engine.core.folder)}
+        return {"Identity": server_identity(self.engine.folder)}
 
 
 class BackendOfQueueProvider(EngineAssociation):
@@ -75,11 +75,11 @@ class RemoteAccessPointProvider(EngineProvider[str]):
 
     def rows(self, request: Request) -> Iterable[str]:
         """Those in the settings. None is contacted."""
-        return self.engine.core.config.hosts.servers
+        return self.engine.config.hosts.servers
 
     def columns(self) -> Mapping[str, Any]:
         """Where the server is, and nothing of the login to it."""
-        servers = self.engine.core.config.hosts.servers
+        servers = self.engine.config.hosts.servers
         return {
             "SystemCreationClassName": SYSTEM_CLASS,
             "SystemName": lambda name: urlsplit(servers[name].url).hostname,

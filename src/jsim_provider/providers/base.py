@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import cached_property
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.provider import Context, Provider, Row
-from jsim_provider.engine.access import Caller
-from jsim_provider.engine.delivery.outbox import Outbox
-from jsim_provider.engine.engine import Engine
+from jsim_provider.engine import Caller, Engine, Permit, Update
+
+T = TypeVar("T")
 
 SYSTEM_CLASS = "CIM_ComputerSystem"
 SYSTEM_NAME = socket.gethostname()
@@ -60,18 +60,24 @@ def _for_administrators(caller: Caller, row: Any) -> Any:
 class Services:
     """`context.services`, for every provider."""
 
-    engine: Engine
+    engine: Engine  # for our own providers: it may change in any release
     url: str
     # Unwound when the server stops, before the engine closes: the place to end a background task.
     cleanup: AsyncExitStack
     on_publish: list[Callable[[Provider[Any], Iterable[RowChange], SeenBy], None]] = field(default_factory=list)
 
-    @cached_property
-    def outbox(self) -> Outbox:
-        """The one durable queue of outgoing messages, started on first use."""
-        outbox = Outbox(self.engine)
-        self.cleanup.callback(outbox.stop)
-        return outbox
+    @property
+    def state_folder(self) -> Path:
+        """The server's own folder, which only its account can read."""
+        return self.engine.folder.path
+
+    def documents(self, kind: str, shape: type[T]) -> list[T]:
+        """What updates have stored under this kind, each as a `shape`."""
+        return self.engine.documents(kind, shape)
+
+    def update(self, permit: Permit, verb: str, subject: str) -> Update:
+        """For `async with`: a change to stored documents, in one commit with its audit entry and its indications."""
+        return self.engine.update(permit, verb, subject)
 
     def publish(
         self, provider: Provider[Any], changes: Iterable[RowChange], seen_by: SeenBy = _for_administrators

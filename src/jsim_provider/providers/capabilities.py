@@ -15,13 +15,13 @@ class CapabilityProvider(EngineProvider[Capability]):
 
     @property
     def _runs_processes(self) -> bool:
-        return "JobFaultTolerance" in self.engine.core.backends["local"].features
+        return "JobFaultTolerance" in self.engine.backends["local"].features
 
     @property
     def _capabilities(self) -> Capabilities:
         if not self._runs_processes:
             raise UnsupportedError("A simulation starts no process, so it has nothing to confine or checkpoint")
-        return cast(LocalBackend, self.engine.core.backends["local"]).planner.capabilities
+        return cast(LocalBackend, self.engine.backends["local"]).planner.capabilities
 
     def rows(self, request: Request) -> Iterable[Capability]:
         """As last tried. A simulation has none."""

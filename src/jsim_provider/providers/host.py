@@ -14,8 +14,7 @@ from jsim_provider.batch.matching import HostFacts
 from jsim_provider.batch.queue import Queue
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.provider import Provider, Request
-from jsim_provider.engine.engine import Engine
-from jsim_provider.engine.queues import QueueView
+from jsim_provider.engine import Engine, QueueView
 from jsim_provider.errors import UnsupportedError
 from jsim_provider.providers.base import HEALTHY, SYSTEM_CLASS, SYSTEM_NAME, EngineAssociation, EngineProvider
 
@@ -53,10 +52,10 @@ def _distribution() -> str:
 
 def ssh_hosts(engine: Engine) -> dict[str, Host]:
     """By name. Empty if none is configured, or the SSH backend can't be loaded."""
-    if not engine.core.config.hosts.ssh:
+    if not engine.config.hosts.ssh:
         return {}
     try:
-        return cast(SshBackend, engine.core.backends.require(SSH)).hosts
+        return cast(SshBackend, engine.backends.require(SSH)).hosts
     except UnsupportedError:  # its JSIM_Backend says why
         return {}
 
@@ -65,7 +64,7 @@ def serves(engine: Engine, host: Host | None, queue: Queue) -> bool:
     """None is this host."""
     if host is None:
         return queue.is_local
-    return queue.backend == SSH and host.name in host_names(queue, engine.core.config)
+    return queue.backend == SSH and host.name in host_names(queue, engine.config)
 
 
 def _reachability(host: Host) -> dict[str, Any]:

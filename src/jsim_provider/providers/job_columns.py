@@ -14,10 +14,7 @@ from jsim_provider.batch.job import FINISHED, Job, State, array_name
 from jsim_provider.batch.reasons import ending_of
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.states import Cancelled
-from jsim_provider.engine.access import Withheld
-from jsim_provider.engine.engine import Engine
-from jsim_provider.engine.host_names import HostNames
-from jsim_provider.engine.output_files import output_files
+from jsim_provider.engine import Engine, HostNames, Withheld
 from jsim_provider.host.clock import Clock
 from jsim_provider.options.declaration import Audience
 from jsim_provider.options.limits import UINT32_MAX
@@ -218,7 +215,7 @@ def _of_result(field: str) -> Callable[[Job], Any]:
 
 def job_columns(engine: Engine) -> Mapping[str, Any]:
     """Each property of JSIM_BatchJob: a constant, or a function of the job as the caller may see it."""
-    jobs, clock, host_names = engine.jobs, engine.core.clock, engine.host_names
+    jobs, clock, host_names = engine.jobs, engine.clock, engine.host_names
     return {
         **ON_THIS_SYSTEM,
         # Below, the queue, the priority and the name give way to what the job has now.
@@ -253,8 +250,8 @@ def job_columns(engine: Engine) -> Mapping[str, Any]:
         "ExitSignal": _of_result("signal"),
         "ExecutionHost": partial(_execution_host, host_names),
         "BackendJobID": lambda job: job.where and job.where.foreign_id,
-        "StdoutFile": lambda job: output_files(engine.core, job)[0],
-        "StderrFile": lambda job: output_files(engine.core, job)[1],
+        "StdoutFile": lambda job: engine.output.named_files(job)[0],
+        "StderrFile": lambda job: engine.output.named_files(job)[1],
         "Leftovers": _leftovers,
         "Attempts": attrgetter("attempt"),
         "ArrayID": _array_id,

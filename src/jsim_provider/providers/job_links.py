@@ -6,11 +6,10 @@ from typing import Any, cast
 
 from jsim_provider.backends.ssh.host import Host
 from jsim_provider.batch.job import STARTED, Job
-from jsim_provider.batch.run_queue import ID_MASK
 from jsim_provider.batch.spec import Dependency
 from jsim_provider.cim.association import Pair
 from jsim_provider.cim.provider import Page, Request, Required, Scan, Values
-from jsim_provider.engine.directory import Selection
+from jsim_provider.engine import Selection
 from jsim_provider.providers.base import EngineAssociation
 from jsim_provider.providers.host import serves
 from jsim_provider.providers.jobs import JobProvider
@@ -53,9 +52,8 @@ class ServicingJobProvider(JobAssociation):
 
     def jobs_of(self, first: Host | None) -> list[Selection]:
         """Only started jobs, which are all in memory."""
-        system = self.engine.core.system
-        run_queues = [each for each in system.job_table.run_queues.values() if serves(self.engine, first, each.queue)]
-        started = (system.jobs[key & ID_MASK] for each in run_queues for key in (*each.running, *each.paused))
+        queues = [view.settings for view in self.engine.queues.all() if serves(self.engine, first, view.settings)]
+        started = (job for queue in queues for job in self.engine.queues.started_in(queue.name))
         return [Selection(ids=frozenset(job.id for job in started if self.joins(first, job)))]
 
     def joins(self, first: Host | None, second: Job) -> bool:

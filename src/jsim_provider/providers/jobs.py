@@ -9,9 +9,7 @@ from jsim_provider.batch.job import STARTED, Job, State
 from jsim_provider.batch.notation import Target
 from jsim_provider.cim.provider import Method, Page, Reference, Request, Required, Scan, Values
 from jsim_provider.cim.writing import refuse_unused
-from jsim_provider.engine.checkpoints import checksum_before
-from jsim_provider.engine.directory import Selection
-from jsim_provider.engine.output import MAX_READ_BYTES
+from jsim_provider.engine import MAX_READ_BYTES, Selection
 from jsim_provider.errors import InvalidError, NotFoundError
 from jsim_provider.providers.base import EngineProvider
 from jsim_provider.providers.job_columns import SHOWN, job_columns
@@ -178,5 +176,5 @@ class JobProvider(EngineProvider[Job]):
             "Attempt": chunk.attempt,
             "EndOfOutput": chunk.at_end,
             "LastAttempt": chunk.is_last_attempt,
-            "PrecedingCRC": await checksum_before(self.engine, request.caller, row, stream, offset, chunk),
+            "PrecedingCRC": await self.engine.checkpoints.checksum_before(request.caller, row, stream, offset, chunk),
         }

@@ -8,7 +8,7 @@ from jsim_provider.batch.queue import Queue, entry_gates
 from jsim_provider.cim.association import Pair
 from jsim_provider.cim.provider import Method, Request, Values
 from jsim_provider.cim.writing import refuse_unused
-from jsim_provider.engine.queues import QueueView
+from jsim_provider.engine import QueueView
 from jsim_provider.errors import InvalidError, NotFoundError
 from jsim_provider.providers.base import (
     BAD_HEALTH,

@@ -14,8 +14,7 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.cim.association import Pair
 from jsim_provider.cim.provider import Request, Values
 from jsim_provider.cim.writing import refuse_unused
-from jsim_provider.engine.directory import Selection
-from jsim_provider.engine.scripts import without_script
+from jsim_provider.engine import Selection, without_script
 from jsim_provider.errors import InvalidError, RefusedError
 from jsim_provider.options.declaration import Audience
 from jsim_provider.options.lookup import SINGLE_JOB_OPTIONS
@@ -175,7 +174,7 @@ class RecurringJobProvider(EngineProvider[Recurrence]):
     async def _with_script(self, request: Request, settings: dict[str, Any], values: Values) -> dict[str, Any]:
         if "spec" not in settings:
             return settings
-        scripts = self.engine.submitter.descriptions.scripts
+        scripts = self.engine.descriptions.scripts
         described = await scripts.from_command(request.caller, settings["spec"], choices_from(values))
         return settings | {"spec": described.spec}
 
@@ -199,12 +198,12 @@ class RecurringJobProvider(EngineProvider[Recurrence]):
             elif name == "JobRunTimes":
                 settings["max_runs"] = value or None
         if values.keys() & {"TimeZone", "LocalOrUtcTime"}:
-            settings["time_zone"] = _time_zone(values, self.engine.core.system.zone.key)
+            settings["time_zone"] = _time_zone(values, self.engine.zone.key)
         job_terms = {name: values[name] for name in _JOB_TERMS & values.keys()}
         if job_terms:
             settings["spec"] = _spec(job_terms, current)
         if current is None or any(kind & values.keys() for kind in _SCHEDULE_KINDS):
-            settings["schedule"] = _schedule(self._schedule_values(values, current), self.engine.core.clock.now())
+            settings["schedule"] = _schedule(self._schedule_values(values, current), self.engine.clock.now())
         return settings
 
     def _schedule_values(self, values: Values, current: Recurrence | None) -> Values:

@@ -14,11 +14,7 @@ from jsim_provider.batch.notation import Target, format_resource
 from jsim_provider.batch.spans import format_span, parse_span
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.cim.provider import Method, Request, Values
-from jsim_provider.engine.access import Caller
-from jsim_provider.engine.checkpoints import take_checkpoint
-from jsim_provider.engine.confinement import managed_job, rules_from_queue
-from jsim_provider.engine.control import Affected
-from jsim_provider.engine.pace import rest
+from jsim_provider.engine import Affected, Caller, rest
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.host.unix_users import own_name
 from jsim_provider.options.lookup import DETAILS
@@ -56,8 +52,8 @@ class ServiceProvider(EngineProvider[str]):
 
     def columns(self) -> Mapping[str, Any]:
         """With the host's slots, and whether the server is draining."""
-        system, maintenance = self.engine.core.system, self.engine.maintenance
-        resources = system.resources
+        maintenance = self.engine.maintenance
+        resources = maintenance.resources
         return {
             **ON_THIS_SYSTEM,
             "CreationClassName": self.cim_class.name,
@@ -71,13 +67,13 @@ class ServiceProvider(EngineProvider[str]):
             "InstanceID": "jsim:BatchService",
             "OperatingStatus": self._operating_status,
             "Draining": lambda _: maintenance.draining,
-            "DrainReason": lambda _: system.drain_reason,
+            "DrainReason": lambda _: maintenance.drain_reason,
             "StartedJobs": lambda _: maintenance.started_jobs,
             "Slots": resources.total[0],
             "FreeSlots": lambda _: max(resources.free[0], 0),
             "Memory": resources.total[1],
             "Resources": [format_resource(each) for each in resources.named.items()],
-            "TimeZone": system.zone.key,
+            "TimeZone": self.engine.zone.key,
         }
 
     def _enabled_state(self, row: str) -> int:
@@ -121,7 +117,7 @@ class ServiceProvider(EngineProvider[str]):
 
     async def _submit_job(self, request: Request, row: str, arguments: Values) -> Values:
         spec, choices = with_inputs(spec_from(arguments), arguments), choices_from(arguments)
-        scripts = self.engine.submitter.descriptions.scripts
+        scripts = self.engine.descriptions.scripts
         if "Script" in arguments:
             spec, warnings = scripts.from_text(request.caller, spec, to_bytes(arguments["Script"]), choices)
         else:
@@ -133,7 +129,7 @@ class ServiceProvider(EngineProvider[str]):
         return outputs
 
     async def _submit_document(self, request: Request, row: str, arguments: Values) -> Values:
-        descriptions = self.engine.submitter.descriptions
+        descriptions = self.engine.descriptions
         spec, warnings = await descriptions.read(request.caller, arguments["Document"])
         spec = with_inputs(amended(spec, arguments), arguments)
         spec, of_script = await descriptions.scripts.from_command(
@@ -167,24 +163,22 @@ class ServiceProvider(EngineProvider[str]):
         return ids, outputs
 
     async def _export(self, request: Request, row: str, arguments: Values) -> Values:
-        document = await self.engine.submitter.descriptions.export(request.caller, Target.parse(arguments["JobID"]))
+        document = await self.engine.descriptions.export(request.caller, Target.parse(arguments["JobID"]))
         return {"Document": document.decode()}
 
     async def _stage_out(self, request: Request, row: str, arguments: Values) -> None:
         target = Target.parse(arguments["JobID"])
         if target.whole_array or ("Target" in arguments and "FileName" not in arguments):
             raise InvalidError("StageOut takes one job, and a Target needs a FileName")
-        await self.engine.control.files.stage_out(
-            request.caller, target.id, arguments.get("FileName"), arguments.get("Target")
-        )
+        await self.engine.files.stage_out(request.caller, target.id, arguments.get("FileName"), arguments.get("Target"))
 
     async def _checkpoint(self, request: Request, row: str, arguments: Values) -> Values:
-        return {"Number": await take_checkpoint(self.engine, request.caller, Target.parse(arguments["JobID"]))}
+        return {"Number": await self.engine.checkpoints.take(request.caller, Target.parse(arguments["JobID"]))}
 
     async def _confinement(self, request: Request, row: str, arguments: Values) -> Values:
-        job = managed_job(self.engine, request.caller, Target.parse(arguments["JobID"]))
+        job = self.engine.control.require_job(request.caller, Target.parse(arguments["JobID"]))
         asked = {option.cim_name: TERMS[option.cim_name].read(job.spec) for option in DETAILS.values()}
-        wanted, inherited = job.spec.fault_tolerance, rules_from_queue(self.engine, job)
+        wanted, inherited = job.spec.fault_tolerance, self.engine.queues.firewall_of(job)
         queue_rules = None
         if inherited is not None:
             queue_rules = format_rules(inherited)

@@ -23,7 +23,7 @@ from jsim_provider.backends.slurm.survey import (
 )
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.provider import Context, Page, Provider, Request, Required, Scan, Values
-from jsim_provider.engine.access import Caller
+from jsim_provider.engine import Caller
 from jsim_provider.errors import JsimError
 from jsim_provider.options.limits import UINT32_MAX
 from jsim_provider.providers.base import (
@@ -80,8 +80,8 @@ class WatchedQueueProvider(EngineProvider[Partition]):
         super().__init__(context)
         self.survey = Survey((), (), frozenset(), None)
         self._surveyed_at: float | None = None
-        if self.engine.core.config.clusters.slurm.watch:
-            self._tools = slurm_tools(self.engine.core.config)
+        if self.engine.config.clusters.slurm.watch:
+            self._tools = slurm_tools(self.engine.config)
             self._tools.find("squeue")
             context.services.cleanup.callback(asyncio.create_task(self._watch()).cancel)
 
@@ -136,7 +136,7 @@ class WatchedQueueProvider(EngineProvider[Partition]):
                 await self._refresh()
             except Exception:
                 logger.exception("Slurm could not be surveyed")
-            await asyncio.sleep(self.engine.core.config.clusters.slurm.watch_poll)
+            await asyncio.sleep(self.engine.config.clusters.slurm.watch_poll)
 
     async def _refresh(self) -> None:
         old, is_first, began = self.survey, self._surveyed_at is None, time.time()

@@ -1,7 +1,8 @@
 """Creating, changing and deleting namespaces, qualifier declarations and classes."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
 
 from jsim_provider.cim.broker import Broker
 from jsim_provider.cim.declaring import (
@@ -18,6 +19,7 @@ from jsim_provider.cim.schema import CimClass, Qualifier, inheriting
 from jsim_provider.cim.static import StaticProvider, StaticRow
 from jsim_provider.cimxml.classes import ClassView, class_xml, declaration_xml
 from jsim_provider.cimxml.declarations import read_class, read_declaration
+from jsim_provider.engine import Update
 from jsim_provider.errors import AlreadyExistsError, JsimError, NotFoundError, RefusedError, UnsupportedError
 from jsim_provider.providers.assembly import base_class_names
 from jsim_provider.providers.base import Services
@@ -74,11 +76,12 @@ class Repository:
     def _is_built_in(self, namespace: str, class_name: str) -> bool:
         return namespace in self._registered and class_name.lower() in self._broker.schema.classes
 
-    async def _finish(self, request: Request, verb: str, target: str) -> None:
-        self._storage.audit(request, verb, target)
-        for observer in self._broker.on_schema_change:
-            observer()
-        await self._storage.saved()
+    @asynccontextmanager
+    async def _changing(self, request: Request, verb: str, subject: str) -> AsyncIterator[Update]:
+        async with self._storage.update(request, verb, subject) as update:
+            yield update
+            for observer in self._broker.on_schema_change:
+                observer()
 
     # Namespaces
 
@@ -90,9 +93,9 @@ class Repository:
             raise AlreadyExistsError(f"There is already a namespace {self._broker.namespace(name)}")
         if name.lower() in _INTEROP_NAMES:
             raise RefusedError(f"Clients would take {name} for the interop namespace, which is `interop`")
-        self._storage.put(("namespace", Document(name, "")))
-        self._broker.add_namespace(name)
-        await self._finish(request, "create", f"namespace {name}")
+        async with self._changing(request, "create", f"namespace {name}") as update:
+            self._storage.put(update, ("namespace", Document(name, "")))
+            self._broker.add_namespace(name)
 
     async def delete_namespace(self, request: Request, name: str) -> None:
         """Only an empty one, which a client made."""
@@ -102,10 +105,10 @@ class Repository:
         schema = self._broker.schema_of(name)
         if schema.classes or schema.qualifiers:
             raise CimError(Status.NAMESPACE_NOT_EMPTY, f"The namespace {name} still has classes or qualifiers")
-        self._storage.delete("namespace", Document(name, ""))
-        self._broker.remove_namespace(name)
-        self._declared.pop(name, None)
-        await self._finish(request, "delete", f"namespace {name}")
+        async with self._changing(request, "delete", f"namespace {name}") as update:
+            self._storage.delete(update, "namespace", Document(name, ""))
+            self._broker.remove_namespace(name)
+            self._declared.pop(name, None)
 
     # Qualifiers
 
@@ -130,9 +133,9 @@ class Repository:
         for user, qualifier in self._uses(namespace, name):
             if not suits(declaration, qualifier):
                 raise RefusedError(f"{user.name} uses the qualifier {qualifier.name}, so its type can't be changed")
-        self._storage.put(("qualifier", Document(namespace, name, declaration_xml(declaration))))
-        self._broker.schema_of(namespace).qualifiers[name] = declaration
-        await self._finish(request, "set", f"qualifier {namespace}:{declaration.name}")
+        async with self._changing(request, "set", f"qualifier {namespace}:{declaration.name}") as update:
+            self._storage.put(update, ("qualifier", Document(namespace, name, declaration_xml(declaration))))
+            self._broker.schema_of(namespace).qualifiers[name] = declaration
 
     async def delete_qualifier(self, request: Request, namespace: str, name: str) -> None:
         """Only one that no class uses."""
@@ -144,9 +147,11 @@ class Repository:
             raise UnsupportedError(f"The qualifier {name} is the server's own, so it can't be deleted")
         for user, qualifier in self._uses(namespace, name.lower()):
             raise RefusedError(f"{user.name} uses the qualifier {qualifier.name}, so it can't be deleted")
-        self._storage.delete("qualifier", Document(namespace, name.lower()))
-        deleted = qualifiers.pop(name.lower())
-        await self._finish(request, "delete", f"qualifier {namespace}:{deleted.name}")
+        async with self._changing(
+            request, "delete", f"qualifier {namespace}:{qualifiers[name.lower()].name}"
+        ) as update:
+            self._storage.delete(update, "qualifier", Document(namespace, name.lower()))
+            del qualifiers[name.lower()]
 
     # Classes
 
@@ -156,8 +161,8 @@ class Repository:
         schema = self._broker.schema_of(namespace)
         if declared.name.lower() in schema.classes:
             raise AlreadyExistsError(f"There is already a class {schema.require(declared.name).name} in {namespace}")
-        self._install(namespace, declared, [checked_class(schema, declared)])
-        await self._finish(request, "create", f"class {namespace}:{declared.name}")
+        async with self._changing(request, "create", f"class {namespace}:{declared.name}") as update:
+            self._install(update, namespace, declared, [checked_class(schema, declared)])
 
     async def modify_class(self, request: Request, namespace: str, declared: CimClass) -> None:
         """Subclasses and instances follow. A change that would lose a value is refused."""
@@ -174,8 +179,8 @@ class Repository:
         if declared == self._declared[namespace][current.name.lower()]:
             await self._storage.saved()
             return
-        self._install(namespace, declared, self._with_subclasses(namespace, declared))
-        await self._finish(request, "modify", f"class {namespace}:{declared.name}")
+        async with self._changing(request, "modify", f"class {namespace}:{declared.name}") as update:
+            self._install(update, namespace, declared, self._with_subclasses(namespace, declared))
 
     def _with_subclasses(self, namespace: str, declared: CimClass) -> list[CimClass]:
         """A changed class and its subclasses, as they would then be."""
@@ -191,7 +196,7 @@ class Repository:
             trial.put(changed[-1])
         return changed
 
-    def _install(self, namespace: str, declared: CimClass, changed: list[CimClass]) -> None:
+    def _install(self, update: Update, namespace: str, declared: CimClass, changed: list[CimClass]) -> None:
         """Nothing changes unless every instance fits its changed class."""
         schema = self._broker.schema_of(namespace)
         document = Document(namespace, declared.name.lower(), class_xml(declared, ClassView()))
@@ -203,7 +208,7 @@ class Repository:
             if provider:
                 documents += [("instance", instance_document(provider, row)) for row in rows]
             successors.append((cim_class, provider, rows))
-        self._storage.put(*documents)
+        self._storage.put(update, *documents)
         self._declared[namespace][declared.name.lower()] = declared
         for cim_class, provider, rows in successors:
             schema.put(cim_class)
@@ -228,11 +233,11 @@ class Repository:
             if lower_name != name.lower() and name.lower() in named_classes(other):
                 raise RefusedError(f"The class {other.name} refers to {name}; delete or change that first")
         require_no_reference_to(self._broker, namespace, cim_class)
-        self._storage.delete("class", Document(namespace, name.lower()))
-        del self._declared[namespace][name.lower()]
-        del schema.classes[name.lower()]
-        self._broker.set_static(namespace, name, None)
-        await self._finish(request, "delete", f"class {namespace}:{name}")
+        async with self._changing(request, "delete", f"class {namespace}:{name}") as update:
+            self._storage.delete(update, "class", Document(namespace, name.lower()))
+            del self._declared[namespace][name.lower()]
+            del schema.classes[name.lower()]
+            self._broker.set_static(namespace, name, None)
 
 
 def _covers(provider: Provider[object], cim_class: CimClass) -> bool:

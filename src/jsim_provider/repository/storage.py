@@ -8,7 +8,7 @@ from jsim_provider.cim.provider import Reference, Request
 from jsim_provider.cim.static import StaticProvider, StaticRow
 from jsim_provider.cimxml.classes import property_tags
 from jsim_provider.cimxml.instances import member_xml
-from jsim_provider.engine.access import Caller
+from jsim_provider.engine import Caller, Permit, Update
 from jsim_provider.errors import RefusedError
 from jsim_provider.indications.events import model_path
 from jsim_provider.providers.base import Services
@@ -51,15 +51,14 @@ class Storage:
 
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._store = services.engine.core.store
-        self._journal = services.engine.core.journal
+        self._engine = services.engine
         self._sizes: dict[tuple[Kind, str], int] = {}
         self._total = 0
         self._last_number = 0
 
     def load(self, kind: Kind) -> Iterator[Document]:
         """Call it once for each kind, before any change."""
-        for document in self._store.documents(f"cim-{kind}", Document):
+        for document in self._engine.documents(f"cim-{kind}", Document):
             self._count(kind, document, len(document.xml))
             if kind == "instance":
                 self._last_number = max(self._last_number, int(document.name))
@@ -70,33 +69,33 @@ class Storage:
         if size:
             self._sizes[kind, document.key] = size
 
-    def put(self, *documents: tuple[Kind, Document]) -> None:
+    def put(self, update: Update, *documents: tuple[Kind, Document]) -> None:
         """All of them, or none if the repository would grow past its limit."""
         growth = sum(len(each.xml) - self._sizes.get((kind, each.key), 0) for kind, each in documents)
         if growth > 0 and self._total + growth > MAX_BYTES:
             raise RefusedError(f"The repository may hold at most {MAX_BYTES >> 20} MiB of CIM-XML")
         for kind, document in documents:
             self._count(kind, document, len(document.xml))
-            self._journal.put_document(f"cim-{kind}", document.key, document)
+            update.put_document(f"cim-{kind}", document.key, document)
 
-    def delete(self, kind: Kind, document: Document) -> None:
+    def delete(self, update: Update, kind: Kind, document: Document) -> None:
         """The document's XML does not matter."""
         self._count(kind, document, 0)
-        self._journal.delete_document(f"cim-{kind}", document.key)
+        update.delete_document(f"cim-{kind}", document.key)
 
-    def audit(self, request: Request, verb: str, target: str) -> None:
-        """Note who changed what."""
-        printable = target[:_MAX_AUDITED].encode(errors="backslashreplace").decode()
-        self._journal.audit(request.caller.name, verb, printable)
+    def update(self, request: Request, verb: str, subject: str) -> Update:
+        """For one change by the request's caller."""
+        printable = subject[:_MAX_AUDITED].encode(errors="backslashreplace").decode()
+        return self._engine.update(self.require_writer(request), verb, printable)
 
     def may_read(self, request: Request) -> bool:
         """Every account may, and a job's credential may not."""
         return request.caller.delegation is None
 
-    def require_writer(self, request: Request) -> None:
-        """Only administrators write, and only while the store can be written."""
-        request.caller.require_administrator("change namespaces, qualifiers, classes or static instances")
-        self._journal.require_writable()
+    def require_writer(self, request: Request) -> Permit:
+        """Only administrators write."""
+        caller: Caller = request.caller
+        return caller.require_administrator("change namespaces, qualifiers, classes or static instances")
 
     def next_number(self) -> int:
         """Above that of every stored instance, served or not."""
@@ -107,21 +106,22 @@ class Storage:
         self, request: Request, provider: StaticProvider, before: StaticRow | None, after: StaticRow | None
     ) -> None:
         """Store, audit and publish the change of one instance."""
-        if after:
-            self.put(("instance", instance_document(provider, after)))
-        elif before:
-            self.delete("instance", Document(provider.namespace, str(before.number)))
         verb = "modify"
         if before is None:
             verb = "create"
         elif after is None:
             verb = "delete"
-        self.audit(request, verb, f"instance {model_path(Reference(provider, after or before).path())}")
-        self._services.publish(provider, [(before, after)], _seen_by_all)
+        subject = f"instance {model_path(Reference(provider, after or before).path())}"
+        with self.update(request, verb, subject) as update:
+            if after:
+                self.put(update, ("instance", instance_document(provider, after)))
+            elif before:
+                self.delete(update, "instance", Document(provider.namespace, str(before.number)))
+            self._services.publish(provider, [(before, after)], _seen_by_all)
 
     async def saved(self) -> None:
         """Wait for the commit."""
-        await self._journal.saved()
+        await self._engine.saved()
 
 
 def _seen_by_all(caller: Caller, row: StaticRow) -> StaticRow:

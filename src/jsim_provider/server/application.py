@@ -33,12 +33,12 @@ class Application:
 
     def __init__(self, services: Services, schema: Schema) -> None:
         engine = services.engine
-        authenticator = Authenticator(engine.accounts, engine.core.config.users)
+        authenticator = Authenticator(engine.accounts, engine.config.users)
         broker = assemble(services, schema)
         broker.editor = Repository(broker, services)
         self.parts = Parts(services, broker, authenticator, Cache())
         self._routes: dict[str, Route] = {}
-        if engine.core.config.ldap.url:
+        if engine.config.ldap.url:
             from jsim_provider.ldap.mirror import Mirror
 
             Mirror(services, self.parts.broker)

@@ -12,8 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from jsim_provider.config.batch import UsersConfig
-from jsim_provider.engine.access import Caller
-from jsim_provider.engine.accounts import TOKEN_PREFIX, Accounts
+from jsim_provider.engine import TOKEN_PREFIX, Accounts, Caller
 from jsim_provider.host.socket_owner import Endpoint
 from jsim_provider.host.unix_users import password_stamp
 from jsim_provider.server.exchange import Exchange, HttpError

@@ -11,7 +11,7 @@ from jsim_provider.cimxml.call import Call, ProtocolError, parse_call
 from jsim_provider.cimxml.invocation import counted_name
 from jsim_provider.cimxml.repeats import Repeat
 from jsim_provider.cimxml.responder import PROVIDER_FAULTS, Responder, failure
-from jsim_provider.engine.access import Caller
+from jsim_provider.engine import Caller
 from jsim_provider.server.compression import send_pieces, send_whole
 from jsim_provider.server.exchange import ClientGoneError, Exchange, Headers, HttpError
 from jsim_provider.server.parts import Parts
@@ -77,7 +77,7 @@ class Cimom:
     """The route at /cimom: authenticates, parses and answers a CIM-XML request, and counts it in the statistics."""
 
     def __init__(self, parts: Parts) -> None:
-        self._core = parts.services.engine.core
+        self._engine = parts.services.engine
         self._responder = Responder(parts.broker, parts.cache)
         self._statistics = parts.broker.statistics
         self._authenticator = parts.authenticator
@@ -125,7 +125,7 @@ class Cimom:
 
     async def _answer(self, exchange: Exchange, caller: Caller, prefix: bytes, call: Call, repeat: Repeat) -> None:
         if call.target is None:
-            await self._core.caught_up()
+            await self._engine.caught_up()
         elif _is_long_poll(call):
             exchange.ask_to_wait()
         host = exchange.headers.get(b"host", b"localhost")[:260].decode("latin-1")

@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, unquote
 
 import msgspec
 
-from jsim_provider.engine.access import Caller
+from jsim_provider.engine import Caller
 from jsim_provider.errors import NotFoundError
 from jsim_provider.providers.jobs import job_number
 from jsim_provider.server.exchange import Exchange, Headers, HttpError
@@ -30,7 +30,7 @@ class Files:
     """The route at /files: PUT and DELETE for uploads, and GET for a job's files or the list of them."""
 
     def __init__(self, parts: Parts) -> None:
-        self._files = parts.services.engine.control.files
+        self._files = parts.services.engine.files
         self._authenticator = parts.authenticator
 
     async def __call__(self, exchange: Exchange) -> None:

@@ -8,7 +8,7 @@ import signal
 import uvloop
 
 from jsim_provider.config import Config
-from jsim_provider.engine.engine import Engine
+from jsim_provider.engine import Engine
 from jsim_provider.server.serving import serve
 from jsim_provider.state_folder import Address, StateFolder
 
@@ -23,7 +23,7 @@ def serve_in_foreground(folder: StateFolder, config: Config) -> None:
             asyncio.get_running_loop().add_signal_handler(number, engine.maintenance.stop_requested.set)
         gc.freeze()  # the schema and the modules need no more collecting
         gc.enable()
-        reason = engine.core.system.drain_reason
+        reason = engine.maintenance.drain_reason
         if reason:
             logger.warning("The server is draining, because %s. `jsim drain --off` lets them start.", reason)
         elif engine.maintenance.draining:

@@ -12,7 +12,7 @@ class Health:
     """The route at /healthz: 200 while the store can be written, else 503. A challenge gets its proof either way."""
 
     def __init__(self, parts: Parts) -> None:
-        self._journal = parts.services.engine.core.journal
+        self._maintenance = parts.services.engine.maintenance
         self._password = parts.services.engine.accounts.owner_token
 
     async def __call__(self, exchange: Exchange) -> None:
@@ -21,6 +21,6 @@ class Health:
             proof = proof_of(self._password, challenge, exchange.server)
             await exchange.respond_text(200, "jsim", [(PROOF_HEADER, proof)])
             return
-        if self._journal.failure:
+        if not self._maintenance.is_writable:
             raise HttpError(503, "the store can't be written")
         await exchange.respond_text(200, "ok")

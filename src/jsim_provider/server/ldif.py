@@ -29,8 +29,8 @@ class Ldif:
         await self._parts.authenticator.caller(exchange)
         require_method(exchange, "GET")
         await exchange.body(0)
-        core = self._parts.services.engine.core
-        config = core.config.ldap
+        engine = self._parts.services.engine
+        config = engine.config.ldap
         bases = parse_qs(exchange.query.decode("latin-1")).get("base")
         if bases:
             try:
@@ -38,6 +38,6 @@ class Ldif:
                 config = LdapConfig(**settings)
             except ValueError as error:
                 raise HttpError(400, str(error)) from None
-        await core.caught_up()
-        pages = ("".join(page).encode() for page in Tree(self._parts.broker, config, core.folder).everything())
+        await engine.caught_up()
+        pages = ("".join(page).encode() for page in Tree(self._parts.broker, config, engine.folder).everything())
         await send_pieces(exchange, _HEADERS, pages)

@@ -11,7 +11,7 @@ from jsim_provider.cim.schema import Schema
 from jsim_provider.config import Config
 from jsim_provider.config.cim import CimConfig
 from jsim_provider.config.server import ServerConfig
-from jsim_provider.engine.engine import Engine, open_engine
+from jsim_provider.engine import Engine, open_engine
 from jsim_provider.errors import RefusedError
 from jsim_provider.host.clock import HOST_CLOCK, Clock
 from jsim_provider.host.unix_users import own_name
@@ -84,7 +84,7 @@ async def serve(
                 await engine.maintenance.stop_requested.wait()
             finally:
                 folder.withdraw_address()
-                engine.core.stop_waiting()
+                engine.stop_waiting()
                 for each in listening.sockets:
                     each.close()
                 await http.stop()

@@ -14,8 +14,7 @@ from typing import Any
 
 import msgspec
 
-from jsim_provider.engine.access import Caller
-from jsim_provider.engine.terminals import Line, Terminals
+from jsim_provider.engine import Caller, Line
 from jsim_provider.errors import DeniedError, NotFoundError
 from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError
 from jsim_provider.server.parts import Parts
@@ -36,7 +35,7 @@ class Terminal:
 
     def __init__(self, parts: Parts) -> None:
         engine = parts.services.engine
-        self._terminals = Terminals(engine.core, engine.jobs)
+        self._terminals = engine.terminals
         self._stop = engine.maintenance.stop_requested
         self._authenticator = parts.authenticator
         self._lines: dict[str, dict[str, Line | None]] = {}  # by user and name; None while the job is awaited
@@ -64,7 +63,7 @@ class Terminal:
         line = self._lines.get(caller.name, {}).get(name)
         if line is None or line.writer.is_closing():
             raise NotFoundError("That line is closed")
-        caller.require_owner(line.job.owner, f"job {line.job.id}")
+        caller.require_owner(line.job)
         with suppress(ConnectionError):  # the line's response ends too
             line.writer.write(frames)
             await line.writer.drain()
@@ -113,5 +112,5 @@ class Terminal:
                 if not data:
                     break
                 caller = await self._authenticator.caller(exchange)
-                caller.require_owner(job.owner, f"job {job.id}")
+                caller.require_owner(job)
                 await exchange.write(data)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jsim_provider.cim.provider import Context, Request
-from jsim_provider.engine.history import History
 from jsim_provider.errors import UnsupportedError
 from jsim_provider.providers.service import AccessPointProvider
 from jsim_provider.soap.job_uris import JobUris
@@ -17,17 +16,16 @@ class SoapAccessPoint(AccessPointProvider):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        core = self.engine.core
-        if core.config.soap.ca_file:
+        config = self.engine.config.soap
+        if config.ca_file:
             if importlib.util.find_spec("signxml") is None:
                 raise UnsupportedError("soap.ca_file needs the extra `soap`: pip install 'jsim-provider[soap]'")
             from jsim_provider.soap.trust import read_files
 
-            read_files(core.config.soap)  # so that a mistake in them stops the start
+            read_files(config)  # so that a mistake in them stops the start
         self.url = f"{context.services.url}/ws-jdml"
-        self.uris = JobUris(core.store)
-        self.history = History(core)
-        self.notifier = Notifier(context.services, self.uris)
+        self.uris = JobUris(self.engine.identities())
+        self.notifier = Notifier(self.engine, self.uris)
 
     def rows(self, request: Request) -> Iterable[str]:
         return ["ws-jdml"]

@@ -1,11 +1,8 @@
 """A job's URI, which stays the same when the server's address or identity changes."""
 
-import math
-
 from jsim_provider.batch.job import array_name
 from jsim_provider.batch.notation import Target
 from jsim_provider.errors import InvalidError, NotFoundError
-from jsim_provider.store.store import Store
 
 _SCHEME = "urn:jsim:job:"
 
@@ -13,10 +10,8 @@ _SCHEME = "urn:jsim:job:"
 class JobUris:
     """A URI has the identity that the server had when the job was submitted."""
 
-    def __init__(self, store: Store) -> None:
-        # Each identity, oldest first, with the last job that it names.
-        self._last_jobs: dict[str, float] = dict(store.rows("former_identities"))
-        self._last_jobs[store.value("store_identity")] = math.inf
+    def __init__(self, identities: dict[str, float]) -> None:
+        self._last_jobs = identities  # oldest first, each with the last job that it names
 
     def of(self, job_id: int, whole_array: bool = False) -> str:
         """The URI of a job, or of the whole array that begins with it."""

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from lxml import etree
 from python_multipart.multipart import parse_options_header
 
-from jsim_provider.engine.access import Caller
+from jsim_provider.engine import Caller
 from jsim_provider.errors import InvalidError
 from jsim_provider.formats.safe_xml import parse_xml
 from jsim_provider.languages.reading import Element, local_name

@@ -4,8 +4,7 @@ import os
 
 from jsim_provider.batch.job import FINISHED
 from jsim_provider.batch.notation import Target
-from jsim_provider.engine.access import as_seen_by
-from jsim_provider.engine.streams import open_stream
+from jsim_provider.engine import as_seen_by
 from jsim_provider.errors import InvalidError, NotFoundError
 from jsim_provider.providers.job_columns import job_columns
 from jsim_provider.soap.access_point import SoapAccessPoint
@@ -23,7 +22,7 @@ class Monitoring:
     def __init__(self, point: SoapAccessPoint) -> None:
         self._engine = point.engine
         self._uris = point.uris
-        self._history = point.history
+        self._history = point.engine.history
         self._notifier = point.notifier
         self._shown = job_columns(point.engine)  # a job reads the same here as in CIM
 
@@ -79,7 +78,7 @@ class Monitoring:
 
     async def list_output(self, call: Call) -> str:
         """The name and size of each file that can be fetched from a job, other than its inputs."""
-        files = await self._engine.control.files.list_files(call.caller, self._job_id(call))
+        files = await self._engine.files.list_files(call.caller, self._job_id(call))
         return "".join(f"<file>{fields(name=each.name, size=each.size)}</file>" for each in files if not each.is_input)
 
     async def get_output(self, call: Call) -> Attached:
@@ -91,11 +90,11 @@ class Monitoring:
         offset = call.number("offset") or 0
         length = call.number("length")
         if name is None:
-            file = await open_stream(self._engine, call.caller, job.id, stream or "stdout", attempt)
+            file = await self._engine.output.open(call.caller, job.id, stream or "stdout", attempt)
         elif stream or attempt:
             raise InvalidError("A fileName goes without a stream and an attempt")
         else:
-            file = await self._engine.control.files.open(call.caller, job.id, from_wire(name))
+            file = await self._engine.files.open(call.caller, job.id, from_wire(name))
         size = os.fstat(file.fileno()).st_size
         span = range(size)[offset:][:length]
         facts = fields(offset=span.start, length=len(span), size=size, final=job.state in FINISHED)
@@ -103,7 +102,7 @@ class Monitoring:
 
     async def transfer_output(self, call: Call) -> str:
         """Deliver the named files to their targets; with none named, those that the job's description lists."""
-        stage_out = self._engine.control.files.stage_out
+        stage_out = self._engine.files.stage_out
         job_id = self._job_id(call)
         files = call.all("file")
         if not files:

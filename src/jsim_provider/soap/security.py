@@ -8,14 +8,13 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from jsim_provider.engine.access import Caller
+from jsim_provider.engine import Caller
 from jsim_provider.languages.reading import Element, local_name
 from jsim_provider.server.exchange import Exchange, HttpError
 from jsim_provider.server.parts import Parts
 from jsim_provider.soap.faults import FaultError
 from jsim_provider.soap.messages import INCLUDE, TIMESTAMP, Message, inlined, text_in
 from jsim_provider.soap.mime import Package
-from jsim_provider.soap.replays import Replays
 from jsim_provider.soap.writing import WSSE, WSU
 
 logger = logging.getLogger(__name__)
@@ -86,7 +85,6 @@ class Security:
     def __init__(self, parts: Parts) -> None:
         self._engine = parts.services.engine
         self._authenticator = parts.authenticator
-        self._replays = Replays(self._engine.core)
 
     async def authenticate(self, exchange: Exchange, message: Message) -> Authenticated:
         """HTTP's own login counts for nothing here: a browser would add it to any page's request."""
@@ -133,13 +131,13 @@ class Security:
                 nonce = base64.b64decode(token[_NONCE].text or "")
             except ValueError:
                 raise FaultError("wsse:InvalidSecurityToken", "The Nonce is not base64") from None
-            await self._replays.admit_once(b"nonce\0%b\0%b" % (name.encode(), nonce), _fresh_until(token))
+            await self._refuse_replay(b"nonce\0%b\0%b" % (name.encode(), nonce), _fresh_until(token))
         elif _CREATED in token:
             _fresh_until(token)
         return caller
 
     async def _by_signature(self, message: Message, signature: Element) -> Authenticated:
-        config = self._engine.core.config.soap
+        config = self._engine.config.soap
         if config.ca_file is None:
             raise FaultError("wsse:UnsupportedSecurityToken", "This server trusts no authority (soap.ca_file)")
         from jsim_provider.soap.signatures import verify
@@ -152,5 +150,9 @@ class Security:
         if role is None:
             cause = f"The grid-mapfile names {signed.user!r}, who may not use this server"
             raise FaultError("wsse:FailedAuthentication", cause)
-        await self._replays.admit_once(signed.identity, _fresh_until(_children(signed.timestamp)))
+        await self._refuse_replay(signed.identity, _fresh_until(_children(signed.timestamp)))
         return Authenticated(Caller(signed.user, role), signed.body, message.package)
+
+    async def _refuse_replay(self, identity: bytes, expires_at: float) -> None:
+        if not await self._engine.replays.admit_once(identity, expires_at):
+            raise FaultError("wsse:InvalidSecurity", "The message is a replay of one that was accepted before")

@@ -16,7 +16,7 @@ from jsim_provider.batch.expansion import client_files
 from jsim_provider.batch.queue import DEFAULT_QUEUE
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.transfers import StagedFile
-from jsim_provider.engine.scripts import Described
+from jsim_provider.engine import Described
 from jsim_provider.errors import InvalidError, NotFoundError, UnsupportedError
 from jsim_provider.languages.errors import InvalidTermError
 from jsim_provider.languages.jdml.terms import JDML_TERMS
@@ -36,7 +36,7 @@ class Submission:
 
     async def submit_job(self, call: Call) -> str | Iterator[str]:
         """Submit a JDML or JSDL document with its input files. Gives the URIs of the jobs, and any warnings."""
-        spec, warnings = await self._engine.submitter.descriptions.read(call.caller, _document(call))
+        spec, warnings = await self._engine.descriptions.read(call.caller, _document(call))
         queue = call.text("queue")
         if queue is not None:
             spec = replace(spec, queue=queue)
@@ -63,7 +63,7 @@ class Submission:
     async def _submit(self, call: Call, spec: JobSpec, upload: str | None = None) -> tuple[range, Described]:
         submitter = self._engine.submitter
         try:
-            described = await submitter.descriptions.scripts.from_command(call.caller, spec, upload=upload)
+            described = await self._engine.descriptions.scripts.from_command(call.caller, spec, upload=upload)
             spec = described.spec
             return await submitter.submit(call.caller, spec, call.origin, call.text("requestID"), upload), described
         except (NotFoundError, UnsupportedError) as error:
@@ -80,7 +80,7 @@ class Submission:
         view = self._engine.queues.get(queue_name)
         if view is None:
             return "Queue"
-        offered = self._engine.core.backends[view.settings.backend].features
+        offered = self._engine.backends[view.settings.backend].features
         return next((name for name in required_features(spec, view.settings) if name not in offered), None)
 
     async def _submit_with(self, files: list[Element], call: Call, spec: JobSpec) -> tuple[range, Described]:
@@ -99,7 +99,7 @@ class Submission:
                     await self._store(call, upload, file, _decoded(file[-1]))
             return await self._submit(call, spec, upload)
         finally:
-            await self._engine.control.files.discard_upload(call.caller, upload)  # unless the job has taken it
+            await self._engine.files.discard_upload(call.caller, upload)  # unless the job has taken it
 
     async def _store(self, call: Call, upload: str, file: Element, pieces: AsyncIterator[bytes]) -> None:
         name = text_in(file, "name") or ""
@@ -107,7 +107,7 @@ class Submission:
         if digest is not None:
             pieces = _checked(pieces, digest, name)
         executable = is_true(text_in(file, "executable"))
-        await self._engine.control.files.upload(call.caller, upload, name, pieces, executable=executable)
+        await self._engine.files.upload(call.caller, upload, name, pieces, executable=executable)
 
     async def get_job_terms(self, call: Call) -> str:
         """The terms that a document may use, in the named language or in both."""

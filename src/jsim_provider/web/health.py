@@ -1,7 +1,7 @@
 """Whether each backend can be reached, for the console and the metrics alike."""
 
 from jsim_provider.batch.job import State
-from jsim_provider.engine.engine import Engine
+from jsim_provider.engine import Engine
 
 
 def backend_health(engine: Engine) -> dict[str, bool]:

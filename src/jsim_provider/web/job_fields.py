@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from jsim_provider.batch.option_values import with_values
 from jsim_provider.batch.queue import DEFAULT_QUEUE
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.engine.scripts import Described
+from jsim_provider.engine import Described
 from jsim_provider.host.unix_users import unix_user
 from jsim_provider.options.declaration import Option, Section
 from jsim_provider.options.lookup import OPTIONS
@@ -71,7 +71,7 @@ def program_name(command: str) -> str | None:
 
 async def with_script(visit: Visit, spec: JobSpec, upload: str | None = None) -> Described:
     """A command that is only the call of a Slurm script becomes that script's job. Any other stays as it is."""
-    scripts = visit.engine.submitter.descriptions.scripts
+    scripts = visit.engine.descriptions.scripts
     if (spec.executable, *spec.arguments[:-1]) != SHELL:
         return await scripts.from_command(visit.caller, spec, upload=upload)
     command = to_text(spec.arguments[-1]).strip()

@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from jsim_provider import __version__
 from jsim_provider.batch.job import FINISHED
 from jsim_provider.cim.statistics import LATENCY_BOUNDS
-from jsim_provider.engine.trends import DURATION_BOUNDS, Histogram
+from jsim_provider.engine import DURATION_BOUNDS, Histogram
 from jsim_provider.providers.job_columns import SHOWN
 from jsim_provider.server.compression import send_whole
 from jsim_provider.server.exchange import Exchange
@@ -41,7 +41,7 @@ class Metrics(Collector):
     async def __call__(self, exchange: Exchange) -> None:
         await self._parts.authenticator.caller(exchange)
         require_method(exchange, "GET", "HEAD")
-        await self._engine.core.caught_up()
+        await self._engine.caught_up()
         headers = (
             (b"content-type", b"text/plain; version=0.0.4; charset=utf-8"),
             (b"x-content-type-options", b"nosniff"),
@@ -94,8 +94,8 @@ class Metrics(Collector):
         yield latency
 
     def _of_server(self) -> Iterator[Metric]:
-        core = self._engine.core
-        resources = core.system.resources
+        maintenance = self._engine.maintenance
+        resources = maintenance.resources
         health = {name: int(is_up) for name, is_up in backend_health(self._engine).items()}
         yield _gauges("jsim_backend_up", "0 while the backend can't be reached for some job.", "backend", health)
         yield _gauges("jsim_build_info", "The server's version.", "version", {__version__: 1})
@@ -103,12 +103,12 @@ class Metrics(Collector):
             (
                 "jsim_indications_undelivered",
                 "Messages that wait for a listener.",
-                self._parts.services.outbox.undelivered,
+                self._engine.outbox.undelivered,
             ),
             ("jsim_slots", "Slots of this host.", resources.total[0]),
             ("jsim_slots_used", "Slots that jobs hold.", resources.total[0] - resources.free[0]),
-            ("jsim_draining", "Whether the server is draining.", self._engine.maintenance.draining),
-            ("jsim_store_writable", "0 while changes can't be saved.", not core.journal.failure),
-            ("jsim_start_time_seconds", "When the server started, since the epoch.", core.started_at),
+            ("jsim_draining", "Whether the server is draining.", maintenance.draining),
+            ("jsim_store_writable", "0 while changes can't be saved.", maintenance.is_writable),
+            ("jsim_start_time_seconds", "When the server started, since the epoch.", maintenance.started_at),
         ):
             yield GaugeMetricFamily(name, meaning, float(value))

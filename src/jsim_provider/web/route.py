@@ -154,7 +154,7 @@ class Console:
             if handler is None:
                 raise NotFoundError("The console has no such page")
             visit.require_same_user()
-            await visit.engine.core.caught_up()
+            await visit.engine.caught_up()
             return await handler(visit, *map(int, _NUMBER.findall(request)))
         except JsimError as error:
             if not is_read:

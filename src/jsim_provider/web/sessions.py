@@ -13,8 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from jsim_provider.engine.access import Caller
-from jsim_provider.engine.accounts import Accounts
+from jsim_provider.engine import Accounts, Caller
 from jsim_provider.host.socket_owner import local_user
 from jsim_provider.host.unix_users import password_stamp
 from jsim_provider.server.exchange import Exchange

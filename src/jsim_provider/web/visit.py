@@ -3,7 +3,7 @@
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
-from jsim_provider.engine.access import Caller
+from jsim_provider.engine import Caller
 from jsim_provider.errors import InvalidError, RefusedError
 from jsim_provider.server.exchange import Exchange
 from jsim_provider.server.parts import Parts
@@ -35,7 +35,7 @@ class Visit:
     def __init__(self, parts: Parts, exchange: Exchange, caller: Caller, *, has_session: bool) -> None:
         self.parts = parts
         self.engine = parts.services.engine
-        self.zone = self.engine.core.system.zone
+        self.zone = self.engine.zone
         self.exchange = exchange
         self.caller = caller
         self.has_session = has_session  # False for a script that came with HTTP Basic

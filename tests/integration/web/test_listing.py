@@ -80,14 +80,14 @@ async def fill(engine):
         await engine.submitter.submit(ADMIN, spec, "test")
     await engine.submitter.submit(ADMIN, replace(spec, name="zeta[6] and more", array=Array(3, 9, 3)), "test")
     await engine.submitter.submit(ADMIN, swept_names("Alpha", "beta", "beta", "índice", "Alpha"), "test")
-    system = engine.core.system
+    system = engine._core.system
     for job in chance.sample(list(system.jobs.values()), 20):
         system.job_table.put(replace(job, changed_at=job.changed_at - chance.randint(0, 5)))
     for job_id in chance.sample(sorted(system.jobs), 15):
         await engine.control.cancel(ADMIN, Target(job_id))
     await engine.control.move(ADMIN, Target(min(system.jobs)), "b")
     await engine.control.delete(ADMIN, Target(10))
-    return engine.core.store.jobs_by_id(range(100))
+    return engine._core.store.jobs_by_id(range(100))
 
 
 @pytest.mark.parametrize("few", [0, 3000], ids=["through indexes", "by sorting"])

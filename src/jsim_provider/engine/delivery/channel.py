@@ -40,7 +40,8 @@ def _encode(message: Callable[[], Any]) -> bytes:
 class Courier(Protocol):
     """Speaks the format of one kind of listener."""
 
-    def wrap(self, channel: "Channel", number: int, message: Any) -> Post: ...
+    def wrap(self, channel: "Channel", number: int, message: Any) -> Post:
+        """The request for a stored message, when it is that message's turn."""
 
     def check_reply(self, body: bytes) -> None:
         """Raises DeliveryError or RejectedError unless the listener took the message."""
@@ -50,6 +51,8 @@ class Courier(Protocol):
 
 
 class ChannelRecord(Struct):
+    """What is stored of a channel, beside its messages."""
+
     id: str
     kind: str
     url: str
@@ -62,6 +65,8 @@ class ChannelRecord(Struct):
 
 
 class Channel:
+    """Delivers its messages in order, at least once each, and across restarts."""
+
     def __init__(self, core: Core, record: ChannelRecord) -> None:
         self._core = core
         self.record = record
@@ -77,7 +82,9 @@ class Channel:
     @property
     def viewer(self) -> Caller:
         """Messages must hold only what this caller may see. Nothing private crosses a network in plain HTTP."""
-        return Caller(self.record.owner, self.record.role if self._is_confidential else "viewer")
+        if not self._is_confidential:
+            return Caller(self.record.owner, "viewer")
+        return Caller(self.record.owner, self.record.role)
 
     def post(self, messages: Iterable[Callable[[], Any]]) -> None:
         """Number them, and put them into the open transaction. Each gives JSON data, if there is room for it.
@@ -86,7 +93,8 @@ class Channel:
         """
         record, limit = self.record, self._core.config.indications.max_backlog
         began_at, remaining = record.next_number, iter(messages)
-        self._is_overflowing &= self._size > limit * 0.9
+        if self._size <= limit * 0.9:
+            self._is_overflowing = False
         try:
             while not self._is_overflowing and self._store_parcel(remaining, limit - self._size):
                 if self._size >= limit:
@@ -116,6 +124,7 @@ class Channel:
         return bool(texts)
 
     def save(self) -> None:
+        """Put its progress into the open transaction."""
         journal, record = self._core.journal, self.record
         journal.put_document("channel", record.id, record)
         journal.write("delete_parcels_before", record.id, record.parcel)
@@ -124,16 +133,19 @@ class Channel:
             self._receipt = None
 
     def start(self, courier: Courier, poster: Poster) -> None:
+        """Begin to deliver."""
         self._sender = asyncio.create_task(self._send_all(courier, poster))
         self._sender.add_done_callback(lambda _: poster.close())
 
     def stop(self) -> None:
+        """End the delivering. What is undelivered stays for the next server."""
         if self._sender:
             self._sender.cancel()
         if self._receipt:
             self.save()
 
     def discard(self) -> None:
+        """End the delivering, and delete the channel and its messages in the open transaction."""
         self.stop()
         self._core.journal.delete_document("channel", self.record.id)
         self._core.journal.write("delete_parcels_before", self.record.id, _LAST_NUMBER)
@@ -160,7 +172,8 @@ class Channel:
                     record.dropped += 1
                 record.next_to_send += 1
                 self.undelivered -= 1
-                self._receipt = self._receipt or asyncio.get_running_loop().call_later(_RECEIPT_SECONDS, self.save)
+                if self._receipt is None:
+                    self._receipt = asyncio.get_running_loop().call_later(_RECEIPT_SECONDS, self.save)
             record.parcel = record.next_to_send
             self._size -= len(parcel)
             return True
@@ -184,7 +197,8 @@ class Channel:
                 if self.last_error is None:
                     logger.warning("Can't deliver to %s, and will try again: %r", self.record.url, str(error))
                 self.last_error = str(error)
-                rejections += isinstance(error, RejectedError)
+                if isinstance(error, RejectedError):
+                    rejections += 1
                 pause = min(pause, self._core.config.indications.retry_interval)
                 await asyncio.sleep(pause)
                 pause *= 2

@@ -7,10 +7,12 @@ import ssl
 from functools import cache
 from typing import get_args
 
-from jsim_provider.engine.access import Caller, Role
+from jsim_provider.engine.access import Caller, Permit, Role
+from jsim_provider.engine.accounts import Accounts
+from jsim_provider.engine.core import Core
 from jsim_provider.engine.delivery.channel import Channel, ChannelRecord, Courier
 from jsim_provider.engine.delivery.posting import Poster, check_url
-from jsim_provider.engine.engine import Engine
+from jsim_provider.engine.updates import Update
 from jsim_provider.errors import DeniedError, InvalidError, RefusedError
 
 logger = logging.getLogger(__name__)
@@ -19,10 +21,13 @@ _RANKS = {role: rank for rank, role in enumerate(get_args(Role))}
 
 
 class Outbox:
-    def __init__(self, engine: Engine) -> None:
-        self._core = core = engine.core
-        self._accounts = engine.accounts
-        self._config = config = core.config.indications
+    """Opens and closes channels, and closes those whose owners lose the right to them."""
+
+    def __init__(self, core: Core, accounts: Accounts) -> None:
+        config = core.config.indications
+        self._core = core
+        self._accounts = accounts
+        self._config = config
         self._trust = cache(lambda: ssl.create_default_context(cafile=config.ca_file))
         if config.ca_file is not None:
             try:
@@ -33,10 +38,11 @@ class Outbox:
         self.channels = {each.id: Channel(core, each) for each in core.store.documents("channel", ChannelRecord)}
         # Each owner's role, as of the last review. None calls for another.
         self._reviewed: dict[str, Role | None] | None = None
-        core.alarms.append(self._review_owners)
+        core.events.alarms.append(self._review_owners)
 
     @property
     def undelivered(self) -> int:
+        """How many messages wait, in all channels."""
         return sum(channel.undelivered for channel in self.channels.values())
 
     def serve(self, kind: str, courier: Courier) -> None:
@@ -46,39 +52,41 @@ class Outbox:
             self._start(channel)
         self._review_all()
 
-    def require_subscriber(self, caller: Caller, what: str, owned: int) -> None:
+    def require_subscriber(self, caller: Caller, what: str, owned: int) -> Permit:
         """Whether the caller may have one more destination, filter or subscription than the `owned`."""
-        caller.require_account()
+        permit = caller.require_account()
         if _RANKS[caller.role] < _RANKS[self._config.least_role]:
             raise DeniedError(f"To create a {what} takes the role {self._config.least_role} (indications.least_role)")
         if owned >= self._config.max_per_user:
             raise RefusedError(f"{caller.name} already has {owned} {what}s, the limit in indications.max_per_user")
-        self._core.journal.require_writable()
+        return permit
 
     def open(self, caller: Caller, kind: str, url: str) -> Channel:
         """In the open transaction."""
         owned = sum(each.record.owner == caller.name for each in self.channels.values())
-        self.require_subscriber(caller, "destination", owned)
+        permit = self.require_subscriber(caller, "destination", owned)
         check_url(url)
-        record = ChannelRecord(secrets.token_hex(12), kind, url, caller.name, caller.role)
-        channel = self.channels[record.id] = Channel(self._core, record)
-        channel.save()
-        self._start(channel)
-        self._core.journal.audit(caller.name, "start", f"delivery to {url!r}")
+        with Update(self._core, permit, "start", f"delivery to {url!r}"):
+            channel = Channel(self._core, ChannelRecord(secrets.token_hex(12), kind, url, caller.name, caller.role))
+            self.channels[channel.record.id] = channel
+            channel.save()
+            self._start(channel)
         return channel
 
-    def close(self, channel: Channel, by: str) -> None:
+    def close(self, permit: Permit, channel: Channel) -> None:
         """In the open transaction. What is undelivered is discarded."""
-        self.channels.pop(channel.record.id).discard()
-        self._reviewed = None
-        self._core.journal.audit(by, "end", f"delivery to {channel.record.url!r}")
+        with Update(self._core, permit, "end", f"delivery to {channel.record.url!r}"):
+            self.channels.pop(channel.record.id).discard()
+            self._reviewed = None
 
     def stop(self) -> None:
+        """As the server stops. What is undelivered stays for the next one."""
         for channel in self.channels.values():
             channel.stop()
 
     def _start(self, channel: Channel) -> None:
-        record, self._reviewed = channel.record, None
+        record = channel.record
+        self._reviewed = None
         channel.start(self._couriers[record.kind], Poster(record.url, self._trust, self._config.timeout))
 
     def _review_owners(self, now: float) -> float:
@@ -99,7 +107,7 @@ class Outbox:
         record = channel.record
         if role is None or _RANKS[role] < max(_RANKS[record.role], _RANKS[self._config.least_role]):
             logger.warning("The destination %s is deleted: %r has lost the right to it", record.url, record.owner)
-            self.close(channel, record.owner)
+            self.close(Permit.automatic(record.owner), channel)
             self._couriers[record.kind].revoked(channel)
         elif role != record.role:
             record.role = role

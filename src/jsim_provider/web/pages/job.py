@@ -9,9 +9,7 @@ from jsim_provider.batch.network import Rules, format_rules
 from jsim_provider.batch.notation import Target
 from jsim_provider.batch.reasons import ending_of_attempt
 from jsim_provider.cim.provider import Reference
-from jsim_provider.engine.access import as_seen_by
-from jsim_provider.engine.confinement import rules_from_queue
-from jsim_provider.engine.output_files import output_files
+from jsim_provider.engine import as_seen_by
 from jsim_provider.errors import JsimError
 from jsim_provider.formats.kept_files import KeptFile
 from jsim_provider.options.lookup import DETAILS
@@ -79,7 +77,7 @@ def _rule_lines(rules: Rules | None) -> list[str]:
 async def _files(visit: Visit, job: Job) -> list[KeptFile] | str:
     """Or why there are none."""
     try:
-        return await visit.engine.control.files.list_files(visit.caller, job.id)
+        return await visit.engine.files.list_files(visit.caller, job.id)
     except JsimError as error:
         return str(error)
 
@@ -88,12 +86,12 @@ async def show(visit: Visit, job_id: int) -> Reply:
     """The job's page. Its output, its files and its queue's firewall are only for those who may manage it."""
     engine, caller = visit.engine, visit.caller
     job = as_seen_by(caller, engine.jobs.require(job_id))
-    may_manage = caller.may_manage(job.owner)
+    may_manage = caller.may_control(job.submission)
     inherited = None
     output_view = None
     files = None
     if may_manage:
-        inherited = rules_from_queue(engine, job)
+        inherited = engine.queues.firewall_of(job)
         output_view = await output.view(visit, job)
         files = await _files(visit, job)
     dependents = engine.jobs.dependents(job)
@@ -102,7 +100,7 @@ async def show(visit: Visit, job_id: int) -> Reply:
         "job",
         job=job,
         may_manage=may_manage,
-        queue=engine.core.system.queue(job.queue),
+        queue=engine.queues.require(job.queue),
         status=engine.jobs.explain(job),
         position=engine.jobs.position(job),
         usage=engine.jobs.usage(job),
@@ -118,7 +116,7 @@ async def show(visit: Visit, job_id: int) -> Reply:
         priority_field=field_for(visit, "priority"),
         details=details_of(job.spec, _PLAIN_DETAILS, visit.zone),
         output=output_view,
-        output_files=output_files(engine.core, job),
+        output_files=engine.output.named_files(job),
         files=files,
     )
 
@@ -126,10 +124,10 @@ async def show(visit: Visit, job_id: int) -> Reply:
 async def download_file(visit: Visit, job_id: int) -> Download:
     """One of the files that the job kept, by the name in the query."""
     name = parse_form(visit.exchange.query, "surrogateescape").get("name", "")
-    return Download(name, await visit.engine.control.files.open(visit.caller, job_id, name))
+    return Download(name, await visit.engine.files.open(visit.caller, job_id, name))
 
 
 async def download_description(visit: Visit, job_id: int) -> Reply:
     """The job as a JSDL document."""
-    document = await visit.engine.submitter.descriptions.export(visit.caller, Target(job_id))
+    document = await visit.engine.descriptions.export(visit.caller, Target(job_id))
     return attachment(f"job-{job_id}.jsdl", document)

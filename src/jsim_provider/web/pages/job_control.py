@@ -1,7 +1,7 @@
 """The buttons that act on a job, on an array, or on the jobs that are ticked in the list."""
 
 from jsim_provider.batch.notation import Target
-from jsim_provider.engine.control import Affected
+from jsim_provider.engine import Affected
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.web.forms import blaming, read_fields
 from jsim_provider.web.job_fields import field_for

@@ -3,7 +3,7 @@
 from functools import partial
 
 from jsim_provider.batch.job import FINISHED, Job, State
-from jsim_provider.engine.listing import Filter, JobPage, Place
+from jsim_provider.engine import Filter, JobPage, Place
 from jsim_provider.errors import InvalidError
 from jsim_provider.providers.job_columns import SHOWN
 from jsim_provider.web.rendering import url

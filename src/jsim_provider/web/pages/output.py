@@ -43,7 +43,7 @@ class View(NamedTuple):
 
 def _size(visit: Visit, job_id: int, attempt: int, stream: str) -> int:
     try:
-        return os.stat(visit.engine.core.folder.output_file(job_id, attempt, stream)).st_size
+        return os.stat(visit.engine.folder.output_file(job_id, attempt, stream)).st_size
     except FileNotFoundError:
         return 0
 
@@ -98,6 +98,6 @@ async def download(visit: Visit, job_id: int) -> Download | Reply:
     attempt = await _attempt(visit, job_id, stream)
     name = f"job-{job_id}-{stream}.txt"
     try:
-        return Download(name, open(visit.engine.core.folder.output_file(job_id, attempt, stream), "rb"))
+        return Download(name, open(visit.engine.folder.output_file(job_id, attempt, stream), "rb"))
     except FileNotFoundError:
         return attachment(name, b"")

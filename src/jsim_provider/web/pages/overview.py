@@ -5,8 +5,7 @@ from collections import Counter
 from datetime import datetime
 
 from jsim_provider.batch.job import FINISHED, State
-from jsim_provider.engine.listing import Filter
-from jsim_provider.engine.trends import SPANS, STEPS, Load
+from jsim_provider.engine import SPANS, STEPS, Filter, Load
 from jsim_provider.errors import InvalidError
 from jsim_provider.web.chart import plot
 from jsim_provider.web.replies import Reply, done
@@ -39,7 +38,7 @@ async def show(visit: Visit) -> Reply:
         visit.caller, Filter(frozenset({State.RUNNING})), _LATEST_JOBS, "changed", False
     )
     finished = await engine.listing.page(visit.caller, Filter(FINISHED), _LATEST_JOBS, "changed")
-    history, resources = engine.trends.history(span, time.time()), engine.core.system.resources
+    history, resources = engine.trends.history(span, time.time()), engine.maintenance.resources
     counts: Counter[str] = Counter()
     for (state, _, _), size in engine.listing.sizes().items():
         counts[state.name.lower()] += size
@@ -52,7 +51,7 @@ async def show(visit: Visit) -> Reply:
         queues=engine.queues.all(),
         counts=counts,
         resources=resources,
-        undelivered=visit.parts.services.outbox.undelivered,
+        undelivered=engine.outbox.undelivered,
         running=running.jobs,
         finished=finished.jobs,
         spans=SPANS,

@@ -39,7 +39,7 @@ def _show_option(option: str) -> str:
 
 
 def _sections(visit: Visit) -> Sections:
-    backends = sorted(visit.engine.core.backends.names, key=lambda name: (name != _DEFAULTS.backend, name))
+    backends = sorted(visit.engine.backends.names, key=lambda name: (name != _DEFAULTS.backend, name))
     return {
         "": (Field("description", "Description"),),
         "Gates": (
@@ -104,7 +104,7 @@ async def show_new(visit: Visit) -> Reply:
 async def show_settings(visit: Visit) -> Reply:
     """The form that changes the queue which the query string names."""
     visit.caller.require_administrator("change a queue")
-    queue = visit.engine.core.system.queue(_named(visit))
+    queue = visit.engine.queues.require(_named(visit))
     return visit.page("queue", queue=queue, sections=_sections(visit), may_delete=queue.name != DEFAULT_QUEUE)
 
 

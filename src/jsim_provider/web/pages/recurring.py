@@ -7,7 +7,7 @@ from jsim_provider.batch.calendar import format_time, time_zone
 from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.batch.schedule import Cron, Interval, Schedule
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.engine.scripts import without_script
+from jsim_provider.engine import without_script
 from jsim_provider.errors import InvalidError, NotFoundError
 from jsim_provider.formats.units import format_duration, parse_duration
 from jsim_provider.options.declaration import Section

@@ -71,7 +71,7 @@ async def submit_document(visit: Visit) -> Reply:
     settings = read_fields(fields, form)
     text = settings["document"].replace("\r\n", "\n")  # as a browser sends the lines of a form
     with blaming([], otherwise=_DOCUMENT.name):
-        spec, warnings = await visit.engine.submitter.descriptions.read(visit.caller, text)
+        spec, warnings = await visit.engine.descriptions.read(visit.caller, text)
     # An empty field or an unticked box leaves the matter to the document.
     terms = {name: settings[term.field] for name, term in TERMS.items() if settings.get(term.field)}
     named_by_document = await asyncio.to_thread(client_files, spec)  # it may look at each job of a large sweep
@@ -104,7 +104,7 @@ async def upload(visit: Visit) -> Reply:
     exchange = visit.exchange
     name = visit.query.get("name", "")
     with blaming([], otherwise=_INPUTS.name):
-        await visit.engine.control.files.upload(
+        await visit.engine.files.upload(
             visit.caller,
             upload=visit.query.get("upload", ""),
             name=name,
@@ -116,5 +116,5 @@ async def upload(visit: Visit) -> Reply:
 
 async def discard_upload(visit: Visit) -> Reply:
     """Delete an upload, unless a submission has taken it."""
-    await visit.engine.control.files.discard_upload(visit.caller, visit.query.get("upload", ""))
+    await visit.engine.files.discard_upload(visit.caller, visit.query.get("upload", ""))
     return done("Discarded what no job has taken")

@@ -1,10 +1,9 @@
-"""The messages that have been accepted, for as long as they could be again. A restart forgets none."""
+"""The signed messages that have been accepted, for as long as they could be again. A restart forgets none."""
 
 import hashlib
 import time
 
 from jsim_provider.engine.core import Core
-from jsim_provider.soap.faults import FaultError
 
 _PRUNE_SECONDS = 60
 _KEPT_SECONDS = 600  # past their expiry, in case the clock is set back
@@ -18,12 +17,12 @@ class Replays:
         self._unsaved: set[bytes] = set()
         self._pruned_at = 0.0
 
-    async def admit_once(self, identity: bytes, expires_at: float) -> None:
-        """Return once the identity is on disk. Raises FaultError if it has been seen before."""
+    async def admit_once(self, identity: bytes, expires_at: float) -> bool:
+        """False if the identity has been seen before. Otherwise True, once it is on disk."""
         journal = self._core.journal
         digest = hashlib.sha256(identity).digest()
         if digest in self._unsaved or self._core.store.value("seen_message", digest):
-            raise FaultError("wsse:InvalidSecurity", "The message is a replay of one that was accepted before")
+            return False
         journal.require_writable()
         now = time.time()
         if abs(now - self._pruned_at) > _PRUNE_SECONDS:
@@ -32,4 +31,5 @@ class Replays:
         self._unsaved.add(digest)
         journal.write("put_seen_message", digest, expires_at)
         journal.after_commit(lambda: self._unsaved.discard(digest))
-        await journal.saved()
+        await self._core.saved()
+        return True

@@ -21,7 +21,7 @@ _REMEDY = "`jsim restore BACKUP` makes the state folder from a backup."
 _SLACK_SECONDS = 0.1  # between two of a file's times that were set together
 
 
-class Arrival(Enum):
+class Provenance(Enum):
     """What has happened to a folder since a server last had it."""
 
     UNCHANGED = auto()  # or renamed
@@ -66,7 +66,7 @@ class Evidence:
                 f"If that host is gone, delete {folder.runners} to give them up."
             )
 
-    def judge(self, store: Lineage) -> Arrival:
+    def judge(self, store: Lineage) -> Provenance:
         """Raises StoreError if the store is another server's."""
         folder, seal = self._folder, self.seal
         if seal is None:
@@ -76,31 +76,33 @@ class Evidence:
                 f"The store {folder.database} does not match its folder: it is another server's. {_REMEDY}"
             )
         if not folder.identity.exists() or self.original():
-            return Arrival.COPIED
+            return Provenance.COPIED
         is_behind = self._is_behind(store) or store.generation < seal.generation or store.last_job < seal.last_job
         is_behind = is_behind or store.name != seal.names[-1]
         if is_first_hand(folder, seal):
-            return Arrival.PUT_BACK if is_behind else Arrival.UNCHANGED
+            if is_behind:
+                return Provenance.PUT_BACK
+            return Provenance.UNCHANGED
         if seal.host != socket.gethostname():
-            return Arrival.COPIED
+            return Provenance.COPIED
         if seal.path == bytes(folder.path) and (seal.is_stopped or store.is_backup):
-            return Arrival.PUT_BACK
+            return Provenance.PUT_BACK
         if seal.is_stopped and not is_behind:
-            return Arrival.CARRIED
-        return Arrival.COPIED
+            return Provenance.CARRIED
+        return Provenance.COPIED
 
-    def _judge_unsealed(self, store: Lineage) -> Arrival:
+    def _judge_unsealed(self, store: Lineage) -> Provenance:
         """A new folder, or one from a jsim that wrote no seal."""
         if not store.last_job and not store.is_backup:
-            return Arrival.UNCHANGED
+            return Provenance.UNCHANGED
         is_loose = store.is_backup or self._is_snapshot or not self._folder.credential.exists()
         if is_loose and not self._folder.runners.exists():
-            return Arrival.COPIED
+            return Provenance.COPIED
         if self._has_log and self._has_copied_lock():
-            return Arrival.COPIED
+            return Provenance.COPIED
         if self._is_behind(store):
-            return Arrival.PUT_BACK
-        return Arrival.UNCHANGED
+            return Provenance.PUT_BACK
+        return Provenance.UNCHANGED
 
     def _has_copied_lock(self) -> bool:
         """Nothing ever changes the lock file, but `cp -a` gives a new one the time of the old."""
