@@ -84,7 +84,9 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(url=url, version=__version__, FINISHED=FINISHED, STARTED=STARTED, WAITING=WAITING)
+_templates.globals.update(
+    url=url, Target=notation.Target, version=__version__, FINISHED=FINISHED, STARTED=STARTED, WAITING=WAITING
+)
 _templates.filters.update(
     number="{:,}".format,
     duration=format_duration,
