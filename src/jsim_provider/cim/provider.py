@@ -29,8 +29,6 @@ class Page(NamedTuple):
     # A page with a version may be served from a cache for as long as its key comes with that version.
     key: Hashable = None
     version: Hashable = None
-    # Given an earlier version: the rows that may differ from it, with None for those gone; or None if it can't tell.
-    changes_since: Callable[[Any], Mapping[Any, Any] | None] | None = None
 
 
 class SlowPageError(Exception):
@@ -144,10 +142,6 @@ class Provider(Generic[Row]):
     def get(self, request: Request, keys: Values) -> Iterable[Row]:
         """Rows among which is the one with these keys, if it exists. A reference key is a Reference."""
         return self.rows(request)
-
-    def watch(self, row: Row) -> Callable[[], bool] | None:
-        """A quick test of whether all that is shown of a row just got is still so. With one, answers are cached."""
-        return None
 
     async def create(self, request: Request, values: Values) -> Row:
         """Make an instance from the properties that a client set, and give its row. By default, refuse."""

@@ -161,7 +161,7 @@ def _filtered_pages(scan: Scan, selections: Selections, identity: tuple[str, str
         with query_errors(), query.row_budget.enforced():
             for position, row in remaining:
                 renew()
-                if row is not None and matches(row):
+                if matches(row):
                     found[position] = row
                 if time.monotonic() > turn_ends:
                     break
@@ -180,17 +180,6 @@ def _filtered_pages(scan: Scan, selections: Selections, identity: tuple[str, str
             raise SlowPageError(parts(page, found, left))
         return found
 
-    def changes_since(page: Page, version: Any) -> dict[Any, Any] | None:
-        if page.changes_since is None:
-            return None
-        changed = page.changes_since(version)
-        if changed is None:
-            return None
-        found, left = judge(page, changed)
-        if left:
-            return None
-        return {position: found.get(position) for position in changed}
-
     for page in scan(after):
         if page.provider in selections:
             yield Page(
@@ -198,5 +187,4 @@ def _filtered_pages(scan: Scan, selections: Selections, identity: tuple[str, str
                 load=partial(load, page),
                 key=(page.key, identity),
                 version=page.version,
-                changes_since=partial(changes_since, page),
             )

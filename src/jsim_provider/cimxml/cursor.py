@@ -1,10 +1,8 @@
 """Walking scans and encoding their pages, through a cache of bounded size."""
 
 import math
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from itertools import accumulate
-from operator import sub
+from bisect import bisect_right
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from jsim_provider.cim.provider import Page, Scan, SlowPageError
@@ -33,78 +31,19 @@ class _Encoded(NamedTuple):
     def rows(self, start: int, stop: int) -> bytes:
         return self.xml[self.offsets[start] : self.offsets[stop]]
 
-    def row(self, position: Any) -> bytes:
-        """Empty if there is none."""
-        return self.rows(bisect_left(self.positions, position), bisect_right(self.positions, position))
 
-
-def _joined(version: Hashable, rows: Mapping[Any, bytes]) -> _Encoded:
-    positions = sorted(rows)
-    ordered = list(map(rows.__getitem__, positions))
-    return _Encoded(version, positions, b"".join(ordered), list(accumulate(map(len, ordered), initial=0)))
-
-
-def _spliced(version: Hashable, earlier: _Encoded, rows: Mapping[Any, bytes]) -> _Encoded:
-    """An empty row is one that has gone. From the end, so that no change moves the places of the next."""
-    positions = earlier.positions.copy()
-    offsets = earlier.offsets
-    sizes = list(map(sub, offsets[1:], offsets))
-    xml = memoryview(earlier.xml)
-    pieces: list[bytes | memoryview] = []
-    end = len(positions)
-    for position in sorted(rows, reverse=True):
-        row = rows[position]
-        start = bisect_left(positions, position)
-        stop = bisect_right(positions, position)
-        pieces.append(xml[offsets[stop] : offsets[end]])
-        pieces.append(row)
-        if row:
-            positions[start:stop] = [position]
-            sizes[start:stop] = [len(row)]
-        else:
-            del positions[start:stop]
-            del sizes[start:stop]
-        end = start
-    pieces.append(xml[: offsets[end]])
-    return _Encoded(version, positions, b"".join(reversed(pieces)), list(accumulate(sizes, initial=0)))
-
-
-def _encoded(page: Page, shape: Shape, earlier: _Encoded | None) -> _Encoded | None:
-    """None if it is too large to hold. Where the page can tell what changed, only that is encoded again."""
+def _encoded(page: Page, shape: Shape) -> _Encoded | None:
+    """None if it is too large to hold."""
     encode = encoder(page.provider, shape)
-    if earlier and page.changes_since:
-        changed = page.changes_since(earlier.version)
-        if changed is not None:
-            return _updated(page.version, earlier, changed, encode)
-    rows = _encoded_rows(page.load(), encode, room=_LARGEST_KEPT_PAGE)
-    if rows is None:
-        return None
-    return _joined(page.version, rows)
-
-
-def _updated(
-    version: Hashable, earlier: _Encoded, changed: Mapping[Any, Any], encode: Callable[[Any], str]
-) -> _Encoded | None:
-    rows = _encoded_rows(changed, encode, room=_LARGEST_KEPT_PAGE - len(earlier.xml))
-    if rows is None:
-        return None
-    if all(earlier.row(position) == xml for position, xml in rows.items()):  # the shape shows nothing that changed
-        return earlier._replace(version=version)
-    return _spliced(version, earlier, rows)
-
-
-def _encoded_rows(rows: Mapping[Any, Any], encode: Callable[[Any], str], room: int) -> dict[Any, bytes] | None:
-    """None if they take more than `room` bytes. A row that has gone is empty."""
-    encoded = {}
-    for position, row in rows.items():
-        xml = b""
-        if row is not None:
-            xml = encode(row).encode()
-        encoded[position] = xml
-        room -= len(xml)
-        if room < 0:
+    rows = page.load()
+    pieces = []
+    offsets = [0]
+    for row in rows.values():
+        pieces.append(encode(row).encode())
+        offsets.append(offsets[-1] + len(pieces[-1]))
+        if offsets[-1] > _LARGEST_KEPT_PAGE:
             return None
-    return encoded
+    return _Encoded(page.version, list(rows), b"".join(pieces), offsets)
 
 
 def _in_pieces(texts: Iterable[str]) -> Iterator[bytes]:
@@ -175,7 +114,7 @@ class Cursor:
             was_asked_before = kept is not None or (is_new and self._cache.is_repeat(key))
             if not was_asked_before:
                 return None
-            kept = _encoded(page, self._shape, kept)
+            kept = _encoded(page, self._shape)
             if kept is None:
                 self._may_keep -= _LARGEST_KEPT_PAGE
                 return None

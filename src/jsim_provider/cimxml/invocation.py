@@ -53,7 +53,6 @@ class Invocation:
     name: str  # in lower case, as the keys of `arguments` are
     arguments: dict[str, Any]
     # An operation sets this where its reply may be given again, for as long as this says so.
-    is_current: Callable[[], bool] | None = None
 
     @property
     def schema(self) -> Schema:

@@ -57,7 +57,6 @@ async def _enumerate_qualifiers(call: Invocation) -> Reply:
 @operation("GetInstance", "InstanceName", f"{_CLASS_VIEW} PropertyList")
 async def _get_instance(call: Invocation) -> Reply:
     provider, row = call.instance()
-    call.is_current = provider.watch(row)
     return returning(encoder(provider, call.shape(Form.INSTANCE))(row))
 
 

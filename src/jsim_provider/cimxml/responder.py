@@ -14,7 +14,6 @@ from jsim_provider.cimxml.call import Call, not_valid
 from jsim_provider.cimxml.enumerations import Enumerations
 from jsim_provider.cimxml.instances import member_pieces, member_xml
 from jsim_provider.cimxml.invocation import Invocation, Reply, find_operation, typed_arguments
-from jsim_provider.cimxml.repeats import Repeat
 from jsim_provider.errors import JsimError
 from jsim_provider.wire.status import Status, status_of
 from jsim_provider.wire.values import ObjectPath
@@ -32,14 +31,11 @@ class Responder:
 
     def __init__(self, broker: Broker, cache: Cache) -> None:
         self._broker = broker
-        self.cache = cache
+        self._cache = cache
         self._enumerations = Enumerations()
 
-    async def respond(
-        self, request: Request, host: str, call: Call, repeat: Repeat
-    ) -> bytes | Generator[bytes, None, None]:
+    async def respond(self, request: Request, host: str, call: Call) -> bytes | Generator[bytes, None, None]:
         """A generator may raise: see `failure`."""
-        is_current = None
         try:
             raw = read_named(call.parameters)
             namespace = self._broker.namespace(call.namespace)
@@ -47,7 +43,7 @@ class Responder:
                 called = find_operation(call.name)
                 invocation = Invocation(
                     broker=self._broker,
-                    cache=self.cache,
+                    cache=self._cache,
                     enumerations=self._enumerations,
                     request=request,
                     namespace=namespace,
@@ -56,7 +52,6 @@ class Responder:
                     arguments=typed_arguments(called, raw),
                 )
                 reply: Reply = await called.handler(invocation)
-                is_current = invocation.is_current
             else:
                 reply = await self._invoke(request, namespace, call.target, name=call.name, raw=raw)
         except NotCimXmlError as error:
@@ -66,10 +61,7 @@ class Responder:
         start, end = _envelope(call)
         if not isinstance(reply, str):
             return _streamed(start, reply, end)
-        response = f"{start}{reply}{end}".encode()
-        if is_current:
-            repeat.keep(response, is_current)
-        return response
+        return f"{start}{reply}{end}".encode()
 
     async def _invoke(self, request: Request, namespace: str, target: ObjectPath, name: str, raw: Values) -> Reply:
         result = await invoke_method(self._broker, request, namespace, path=target, name=name, raw=raw)

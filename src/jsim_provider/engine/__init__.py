@@ -9,10 +9,9 @@ from jsim_provider.engine.accounts import TOKEN_PREFIX, Accounts
 from jsim_provider.engine.control import Affected
 from jsim_provider.engine.delivery.channel import Channel
 from jsim_provider.engine.delivery.posting import DeliveryError, Post, RejectedError
-from jsim_provider.engine.directory import EVERY_JOB, Selection
 from jsim_provider.engine.engine import Engine, open_engine
 from jsim_provider.engine.host_names import HostNames
-from jsim_provider.engine.listing import Filter, JobPage, Place
+from jsim_provider.engine.jobs import Block, JobFilter, JobPage, SortKey
 from jsim_provider.engine.output import MAX_READ_BYTES
 from jsim_provider.engine.pace import rest
 from jsim_provider.engine.queues import QueueView
@@ -23,30 +22,29 @@ from jsim_provider.engine.updates import Update
 
 __all__ = [
     "DURATION_BOUNDS",
-    "EVERY_JOB",
     "MAX_READ_BYTES",
     "SPANS",
     "STEPS",
     "TOKEN_PREFIX",
     "Accounts",
     "Affected",
+    "Block",
     "Caller",
     "Channel",
     "DeliveryError",
     "Described",
     "Engine",
-    "Filter",
     "Histogram",
     "HostNames",
+    "JobFilter",
     "JobPage",
     "Line",
     "Load",
     "Permit",
-    "Place",
     "Post",
     "QueueView",
     "RejectedError",
-    "Selection",
+    "SortKey",
     "Update",
     "Withheld",
     "as_seen_by",

@@ -8,7 +8,7 @@ from jsim_provider.batch.job import STARTED, Job
 from jsim_provider.batch.notation import Target
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
-from jsim_provider.engine.directory import Directory
+from jsim_provider.engine.jobs import Jobs
 from jsim_provider.engine.output import Chunk, Output
 from jsim_provider.engine.updates import Update
 from jsim_provider.errors import InvalidError, RefusedError
@@ -18,16 +18,16 @@ from jsim_provider.wire.rewrites import CHECKED_BYTES, checksum_of
 class Checkpoints:
     """Only local jobs take checkpoints."""
 
-    def __init__(self, core: Core, directory: Directory, output: Output) -> None:
+    def __init__(self, core: Core, jobs: Jobs, output: Output) -> None:
         self._core = core
-        self._directory = directory
+        self._jobs = jobs
         self._output = output
 
     async def take(self, caller: Caller, target: Target) -> int:
         """Gives its number once it is on disk."""
         if target.whole_array:
             raise InvalidError("A checkpoint is of one job, not of an array")
-        job = self._directory.require(target.id)
+        job = self._jobs.require(target.id)
         permit = caller.require_control_of(job)
         async with Update(self._core, permit, "checkpoint", str(target)):
             self._check(job)

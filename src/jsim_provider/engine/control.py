@@ -9,8 +9,8 @@ from jsim_provider.batch.job import STARTED, WAITING, Job, Stop, Submission
 from jsim_provider.batch.notation import Target
 from jsim_provider.engine.access import Caller, Permit
 from jsim_provider.engine.core import Core
-from jsim_provider.engine.directory import Directory
 from jsim_provider.engine.erasing import Eraser
+from jsim_provider.engine.jobs import Jobs
 from jsim_provider.engine.pace import SHARE, Turn, rest
 from jsim_provider.engine.updates import Update
 from jsim_provider.engine.waiting import Waiting
@@ -56,10 +56,10 @@ _SUSPENDED = _Scope(lambda job: job.held and _has_run(job), "is held, not suspen
 class Control:
     """Each request is on disk when it returns."""
 
-    def __init__(self, core: Core, directory: Directory, waiting: Waiting, eraser: Eraser) -> None:
+    def __init__(self, core: Core, jobs: Jobs, waiting: Waiting, eraser: Eraser) -> None:
         self._core = core
         self._system = core.system
-        self._directory = directory
+        self._jobs = jobs
         self._waiting = waiting
         self._eraser = eraser
 
@@ -195,14 +195,14 @@ class Control:
         """One job with all that is private about it, for a caller who may control it."""
         if target.whole_array:
             raise InvalidError("Name one job, not an array")
-        job = self._directory.require(target.id)
+        job = self._jobs.require(target.id)
         caller.require_control_of(job)
         return job
 
     def _resolve(self, target: Target) -> tuple[Submission, range]:
         if not target.whole_array:
-            return self._directory.require(target.id).submission, range(target.id, target.id + 1)
-        array = self._directory.require_array(target.id)
+            return self._jobs.require(target.id).submission, range(target.id, target.id + 1)
+        array = self._jobs.require_array(target.id)
         return array, array.job_ids
 
     async def delete(self, caller: Caller, target: Target) -> Affected:

@@ -8,7 +8,7 @@ from jsim_provider.batch.notation import Target
 from jsim_provider.batch.spec import Array, JobSpec
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
-from jsim_provider.engine.directory import Directory
+from jsim_provider.engine.jobs import Jobs
 from jsim_provider.engine.scripts import Scripts
 from jsim_provider.errors import NotFoundError
 from jsim_provider.languages.sbatch.directives import is_script
@@ -28,10 +28,10 @@ def in_sandbox(spec: JobSpec) -> JobSpec:
 class Descriptions:
     """Reads and writes job documents, off the event loop where that takes long."""
 
-    def __init__(self, core: Core, directory: Directory) -> None:
+    def __init__(self, core: Core, jobs: Jobs) -> None:
         self._core = core
-        self._directory = directory
-        self.scripts = Scripts(core, directory)
+        self._jobs = jobs
+        self.scripts = Scripts(core, jobs)
 
     async def read(self, caller: Caller, data: bytes | str) -> tuple[JobSpec, tuple[str, ...]]:
         """The job of a JSDL or JDML document, or of a script, and the warnings."""
@@ -57,7 +57,7 @@ class Descriptions:
         """As JSDL, with its passwords."""
         from jsim_provider.languages.jsdl.writer import write_jsdl
 
-        job = self._directory.require(target.id)
+        job = self._jobs.require(target.id)
         caller.require_control(job.submission, target)
         if target.whole_array and not (job.submission.spec.array and job.submission.id == job.id):
             raise NotFoundError(f"There is no {target}")

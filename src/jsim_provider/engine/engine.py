@@ -20,12 +20,11 @@ from jsim_provider.engine.control import Control
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.delivery.outbox import Outbox
 from jsim_provider.engine.descriptions import Descriptions
-from jsim_provider.engine.directory import Directory
 from jsim_provider.engine.erasing import Eraser
 from jsim_provider.engine.files import JobFiles
 from jsim_provider.engine.history import History
 from jsim_provider.engine.host_names import HostNames
-from jsim_provider.engine.listing import Listing
+from jsim_provider.engine.jobs import Jobs
 from jsim_provider.engine.maintenance import Maintenance
 from jsim_provider.engine.output import Output
 from jsim_provider.engine.queues import Queues
@@ -66,8 +65,7 @@ class Engine:
         self.backends: BackendCatalog = core.backends
 
         # Reading
-        self.jobs = Directory(core)
-        self.listing = Listing(core)
+        self.jobs = Jobs(core)
         self.output = Output(core, self.jobs)
         self.waiting = Waiting(core, self.jobs)
         self.history = History(core)
@@ -132,7 +130,6 @@ class Engine:
             jobs = self._core.store.unfinished_jobs()
         except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
             raise unreadable(self.folder.database, error) from error
-        self.jobs.count_restored(jobs)
         await self._core.start(jobs)
         self._storage.start()
         self.files.forwarded.start()
@@ -143,7 +140,7 @@ class Engine:
         self._core.stop_waiting()
 
     def _close_with(self, stack: AsyncExitStack) -> None:
-        stack.callback(self.listing.close)
+        stack.callback(self.jobs.close)
         stack.push_async_callback(self.maintenance.close)
         stack.push_async_callback(self._storage.close)
         stack.push_async_callback(self.files.forwarded.close)

@@ -26,7 +26,7 @@ from jsim_provider.batch.transfers import StagedFile, scheme_of
 from jsim_provider.engine.access import Caller, Permit
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.delegation import as_child
-from jsim_provider.engine.directory import Directory
+from jsim_provider.engine.jobs import Jobs
 from jsim_provider.engine.shared_uploads import SharedUploads
 from jsim_provider.engine.updates import Update
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError, described
@@ -44,11 +44,11 @@ logger = logging.getLogger(__name__)
 class JobFiles:
     """Files are read and sent with the rights of their job's owner, for callers who may control that job."""
 
-    def __init__(self, core: Core, directory: Directory) -> None:
+    def __init__(self, core: Core, jobs: Jobs) -> None:
         self._core = core
-        self._directory = directory
+        self._jobs = jobs
         self._staging = core.backends.staging
-        self.shared_uploads = SharedUploads(core, directory)
+        self.shared_uploads = SharedUploads(core, jobs)
         self._script_copies = ScriptCopies(core.folder, core.config)
         self.forwarded = Remains(core.folder, core.config)
         self._retrying: set[int] = set()
@@ -98,7 +98,7 @@ class JobFiles:
         await asyncio.to_thread(self._staging.uploads.discard, caller.as_submitter().name, upload)
 
     def _staged(self, caller: Caller, job_id: int) -> tuple[Job, JobSpec]:
-        job = self._directory.require(job_id)
+        job = self._jobs.require(job_id)
         caller.require_control_of(job)
         spec = self._core.backends.order(job, self._core.system.queue(job.queue)).spec
         if not is_staged(spec):
@@ -168,7 +168,7 @@ class JobFiles:
 
     def _note_delivery(self, job_id: int) -> None:
         """Its state stays, for the jobs that depend on it have acted on that."""
-        job = self._directory.lookup(job_id)  # it may have been deleted meanwhile
+        job = self._jobs.lookup(job_id)  # it may have been deleted meanwhile
         if job and job.cause and job.cause.code is Code.STAGE_OUT_FAILED:
             delivered = replace(job, phase=Failed(Cause(Code.DELIVERED_LATER, earlier=job.cause)))
             self._core.system.job_table.amend(job, delivered)
@@ -187,7 +187,7 @@ class JobFiles:
             raise InvalidError(f"Job {job.id} has no target for {name[:200]!r}")
         one = replace(spec, transfers=(replace(declared, delete_on_termination=None),))
         if caller.delegation:
-            as_child(one, self._directory.require(caller.delegation.job), self._core)
+            as_child(one, self._jobs.require(caller.delegation.job), self._core)
         queue = self._core.system.queue(job.queue)
         self._core.backends.check_transfers(one, queue)
         return Order(job, one, queue)

@@ -10,7 +10,7 @@ from jsim_provider.backends.protocol import STREAMS
 from jsim_provider.batch.job import FINISHED, STARTED, Job
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
-from jsim_provider.engine.directory import Directory
+from jsim_provider.engine.jobs import Jobs
 from jsim_provider.errors import InvalidError, NotFoundError
 
 MAX_READ_BYTES = 1024 * 1024
@@ -28,9 +28,9 @@ class Chunk(NamedTuple):
 class Output:
     """Only those who may control a job read its output."""
 
-    def __init__(self, core: Core, directory: Directory) -> None:
+    def __init__(self, core: Core, jobs: Jobs) -> None:
         self._core = core
-        self._directory = directory
+        self._jobs = jobs
 
     async def read(
         self,
@@ -46,7 +46,7 @@ class Output:
         if stream not in STREAMS:
             raise InvalidError(f"The stream must be stdout or stderr, not {stream[:80]!r}")
         until = time.monotonic() + timeout
-        job = self._directory.require(job_id)
+        job = self._jobs.require(job_id)
         caller.require_control_of(job)
         attempt = attempt or max(job.attempt, 1)
         if attempt > job.spec.retries + 1:
@@ -54,7 +54,7 @@ class Output:
         while True:
             if job.state in STARTED:
                 await self._core.backend_of(job).refresh_output(job)
-                job = self._directory.require(job_id)  # it may have ended meanwhile
+                job = self._jobs.require(job_id)  # it may have ended meanwhile
             chunk = self._read(job, stream, attempt, offset, min(limit, MAX_READ_BYTES))
             if chunk.data or chunk.at_end or not limit:
                 return chunk
@@ -62,7 +62,7 @@ class Output:
                 self._core.backend_of(job).watch_output(job, stream, offset)
             if not await self._core.long_polls.next_news(job_id, ("output", job_id), until=until):
                 return chunk
-            job = self._directory.require(job_id)
+            job = self._jobs.require(job_id)
 
     async def open(self, caller: Caller, job_id: int, stream: str, attempt: int | None) -> BinaryIO:
         """For a reader that wants more than a chunk. Empty while the job has written nothing; read it off the loop."""

@@ -18,7 +18,7 @@ from jsim_provider.batch.transfers import StagedFile
 from jsim_provider.config.host_zone import zone_name_in
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
-from jsim_provider.engine.directory import Directory
+from jsim_provider.engine.jobs import Jobs
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError
 from jsim_provider.host.files import open_regular
 from jsim_provider.host.unix_users import UnixUser, unix_user
@@ -45,9 +45,9 @@ class Described(NamedTuple):
 class Scripts:
     """Every route passes a new command through here, so that a script means the same on all of them."""
 
-    def __init__(self, core: Core, directory: Directory) -> None:
+    def __init__(self, core: Core, jobs: Jobs) -> None:
         self._core = core
-        self._directory = directory
+        self._jobs = jobs
 
     def from_text(self, caller: Caller, spec: JobSpec, script: bytes, choices: Choices = _NO_CHOICES) -> Described:
         """The job that runs this text. Its executable only names it."""
@@ -141,7 +141,7 @@ class Scripts:
 
     def _as_slurm_means(self, dependency: Dependency) -> Dependency:
         """To Slurm, the ID of an array's first job is that of the whole array."""
-        if self._directory.array(dependency.target):
+        if self._jobs.array(dependency.target):
             return replace(dependency, whole_array=True)
         return dependency
 

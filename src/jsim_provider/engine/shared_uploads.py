@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.engine.core import Core
-from jsim_provider.engine.directory import Directory
+from jsim_provider.engine.jobs import Jobs
 from jsim_provider.staging.staging import upload_key
 
 _KIND = "shared upload"
@@ -21,8 +21,8 @@ class _Sharing(Struct, frozen=True):
 class SharedUploads:
     """Keeps an upload while a recurring job, one of its runs, or the job that it repeats may need it."""
 
-    def __init__(self, core: Core, directory: Directory) -> None:
-        self._directory = directory
+    def __init__(self, core: Core, jobs: Jobs) -> None:
+        self._jobs = jobs
         self._core = core
         self._sharings = {each.key: each for each in core.store.documents(_KIND, _Sharing)}
         self._held: dict[int, str] = {}  # by recurring job
@@ -60,7 +60,7 @@ class SharedUploads:
                 core.journal.delete_document(_KIND, key)
 
     def _submission_of(self, job_id: int | None) -> int | None:
-        job = self._directory.lookup(job_id or 0)
+        job = self._jobs.lookup(job_id or 0)
         if job is None:
             return None
         return job.submission.id

@@ -20,7 +20,7 @@ from jsim_provider.batch.transfers import StagedFile
 from jsim_provider.engine.access import Caller, Permit
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.delegation import as_child
-from jsim_provider.engine.directory import Directory
+from jsim_provider.engine.jobs import Jobs
 from jsim_provider.engine.pace import Turn, rest
 from jsim_provider.engine.updates import Update
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError, RefusedError
@@ -42,9 +42,9 @@ class _Request(NamedTuple):
 class Submitter:
     """Admits jobs or refuses them, and gives out their IDs."""
 
-    def __init__(self, core: Core, directory: Directory) -> None:
+    def __init__(self, core: Core, jobs: Jobs) -> None:
         self._core = core
-        self._directory = directory
+        self._jobs = jobs
         self._next_id: int = (core.store.value("last_job_id") or 0) + 1
         for memo in core.memos.left_over:
             if isinstance(memo, Arrival):  # its IDs are given out, though the store has no such jobs yet
@@ -60,7 +60,7 @@ class Submitter:
         `upload` holds the client's files that the spec names.
         """
         if caller.delegation:
-            spec = as_child(spec, self._directory.require(caller.delegation.job), self._core)
+            spec = as_child(spec, self._jobs.require(caller.delegation.job), self._core)
             origin = caller.delegation.origin
         permit = caller.as_submitter().require_submitter()
         if request_id and len(request_id) > MAX_REQUEST_ID_LENGTH:
@@ -187,11 +187,11 @@ class Submitter:
 
     def _why_never_met(self, dependency: Dependency) -> Cause | None:
         if dependency.whole_array:
-            array = self._directory.array(dependency.target)
+            array = self._jobs.array(dependency.target)
             if array:
                 return why_never_met(dependency, not array.failed)
         else:
-            job = self._directory.lookup(dependency.target)
+            job = self._jobs.lookup(dependency.target)
             if job:
                 return why_never_met(dependency, job.state is State.SUCCEEDED)
         raise NotFoundError(f"There is no {describe_target(dependency)} to depend on", field="after")

@@ -12,7 +12,7 @@ from jsim_provider.backends.protocol import STREAMS
 from jsim_provider.batch.job import FINISHED, PAUSED, STARTED, Job
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
-from jsim_provider.engine.directory import Directory
+from jsim_provider.engine.jobs import Jobs
 from jsim_provider.engine.updates import audit
 from jsim_provider.errors import InvalidError, RefusedError, UnsupportedError
 from jsim_provider.runner.interactive.address import shortened, socket_path
@@ -36,13 +36,13 @@ class Line(NamedTuple):
 class Terminals:
     """Only a job's owner may enter it."""
 
-    def __init__(self, core: Core, directory: Directory) -> None:
+    def __init__(self, core: Core, jobs: Jobs) -> None:
         self._core = core
-        self._directory = directory
+        self._jobs = jobs
 
     async def open(self, caller: Caller, job_id: int, kind: Kind, greeting: Greeting) -> Line | None:
         """Waits for the job to start. None if the server is stopping."""
-        job = self._directory.require(job_id)
+        job = self._jobs.require(job_id)
         permit = caller.require_owner(job)
         _check(job, kind, greeting)
         pause = _FIRST_LOOK_SECONDS
@@ -64,7 +64,7 @@ class Terminals:
             await self._core.long_polls.next_news(job_id, until=time.monotonic() + seconds)
             if self._core.closing:
                 return None
-            job = self._directory.require(job_id)
+            job = self._jobs.require(job_id)
         raise RefusedError(f"Job {job_id} has finished")
 
     async def _connect(self, job: Job) -> Line | None:

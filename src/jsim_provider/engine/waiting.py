@@ -14,7 +14,7 @@ from jsim_provider.batch.notation import Target
 from jsim_provider.batch.spans import in_shares
 from jsim_provider.batch.spec import Dependency
 from jsim_provider.engine.core import Core
-from jsim_provider.engine.directory import Directory
+from jsim_provider.engine.jobs import Jobs
 from jsim_provider.store.store import json_list
 
 MAX_NAMED_FAILURES = 20
@@ -41,16 +41,16 @@ class _Census(NamedTuple):
 class Waiting:
     """Long polls for the end of jobs. A job that fails and is deleted during one still counts as a failure."""
 
-    def __init__(self, core: Core, directory: Directory) -> None:
+    def __init__(self, core: Core, jobs: Jobs) -> None:
         self._core = core
-        self._directory = directory
+        self._jobs = jobs
         self._long_count = asyncio.Lock()
 
     async def for_targets(self, targets: list[Target], timeout: float) -> Progress:
         """Until these jobs and arrays have finished, or the seconds have passed."""
         until = time.monotonic() + timeout
-        self._directory.require_all([target.id for target in targets if not target.whole_array])
-        arrays = {target: self._directory.require_array(target.id) for target in targets if target.whole_array}
+        self._jobs.require_all([target.id for target in targets if not target.whole_array])
+        arrays = {target: self._jobs.require_array(target.id) for target in targets if target.whole_array}
         single_spans = [range(target.id, target.id + 1) for target in targets if not target.whole_array]
         with self._deleted_failures() as deleted:
             for target in targets:

@@ -9,7 +9,7 @@ from jsim_provider.batch.job import STARTED, Job
 from jsim_provider.batch.spec import Dependency
 from jsim_provider.cim.association import Pair
 from jsim_provider.cim.provider import Page, Request, Required, Scan, Values
-from jsim_provider.engine import Selection
+from jsim_provider.engine import JobFilter
 from jsim_provider.providers.base import EngineAssociation
 from jsim_provider.providers.host import serves
 from jsim_provider.providers.jobs import JobProvider
@@ -18,7 +18,7 @@ from jsim_provider.providers.jobs import JobProvider
 class JobAssociation(EngineAssociation):
     """Some element, then its jobs."""
 
-    def jobs_of(self, first: Any) -> list[Selection]:
+    def jobs_of(self, first: Any) -> list[JobFilter]:
         """Filters that together find the element's jobs, and none twice."""
         raise NotImplementedError
 
@@ -26,7 +26,7 @@ class JobAssociation(EngineAssociation):
         """An element's jobs through the indexes; a job's elements by asking `joins` of each."""
         if side == 1:
             return super().partners(request, side, row)
-        return [cast(JobProvider, self.ends[1]).selected(request, selection) for selection in self.jobs_of(row)]
+        return [cast(JobProvider, self.ends[1]).selected(request, wanted) for wanted in self.jobs_of(row)]
 
 
 class OwningQueueProvider(JobAssociation):
@@ -36,9 +36,9 @@ class OwningQueueProvider(JobAssociation):
         """With the job's place in the queue."""
         return {**super().columns(), "QueuePosition": lambda pair: self.engine.jobs.position(pair[1])}
 
-    def jobs_of(self, first: Any) -> list[Selection]:
+    def jobs_of(self, first: Any) -> list[JobFilter]:
         """Finished ones too."""
-        return [Selection(queues=frozenset({first.settings.name}))]
+        return [JobFilter(queues=frozenset({first.settings.name}))]
 
     def partners(self, request: Request, side: int, row: Any) -> list[Scan]:
         """A job names its queue, so the queues need no search."""
@@ -50,11 +50,11 @@ class OwningQueueProvider(JobAssociation):
 class ServicingJobProvider(JobAssociation):
     """An operating system (None is this host's), then a job that has processes there."""
 
-    def jobs_of(self, first: Host | None) -> list[Selection]:
+    def jobs_of(self, first: Host | None) -> list[JobFilter]:
         """Only started jobs, which are all in memory."""
         queues = [view.settings for view in self.engine.queues.all() if serves(self.engine, first, view.settings)]
         started = (job for queue in queues for job in self.engine.queues.started_in(queue.name))
-        return [Selection(ids=frozenset(job.id for job in started if self.joins(first, job)))]
+        return [JobFilter(ids=frozenset(job.id for job in started if self.joins(first, job)))]
 
     def joins(self, first: Host | None, second: Job) -> bool:
         """A job that was handed to an SSH host counts once it runs there."""
@@ -88,15 +88,15 @@ class JobDependencyProvider(JobAssociation):
         """With how the first must end for the second to start."""
         return {**super().columns(), "Condition": _condition}
 
-    def jobs_of(self, first: Job) -> list[Selection]:
+    def jobs_of(self, first: Job) -> list[JobFilter]:
         """Those that follow the job or its array."""
-        return [Selection(ids=ids) for ids in self.engine.jobs.dependents(first)]
+        return [JobFilter(ids=ids) for ids in self.engine.jobs.dependents(first)]
 
     def partners(self, request: Request, side: int, row: Job) -> list[Scan]:
         """The jobs that follow this one, or those that it follows."""
         if side == 0:
             return super().partners(request, side, row)
-        return [cast(JobProvider, self.ends[0]).selected(request, Selection(ids=ids)) for ids in self._awaited(row)]
+        return [cast(JobProvider, self.ends[0]).selected(request, JobFilter(ids=ids)) for ids in self._awaited(row)]
 
     def _awaited(self, job: Job) -> list[range]:
         """In order, without overlaps."""

@@ -1,7 +1,7 @@
 """Jobs."""
 
 import base64
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ from jsim_provider.batch.job import STARTED, Job, State
 from jsim_provider.batch.notation import Target
 from jsim_provider.cim.provider import Method, Page, Reference, Request, Required, Scan, Values
 from jsim_provider.cim.writing import refuse_unused
-from jsim_provider.engine import MAX_READ_BYTES, Selection
+from jsim_provider.engine import MAX_READ_BYTES, JobFilter
 from jsim_provider.errors import InvalidError, NotFoundError
 from jsim_provider.providers.base import EngineProvider
 from jsim_provider.providers.job_columns import SHOWN, job_columns
@@ -60,17 +60,19 @@ class JobProvider(EngineProvider[Job]):
 
     def scans(self, request: Request, required: Required) -> list[Scan]:
         """What a query requires of queue, owner, state, ID, array or name is looked up in an index."""
-        return [self.selected(request, self._selection(required))]
+        return [self.selected(request, self._filter(required))]
 
-    def selected(self, request: Request, selection: Selection) -> Scan:
+    def selected(self, request: Request, wanted: JobFilter) -> Scan:
         """A scan of just these jobs, in order of ID."""
-        return partial(self._pages, request, selection)
+        return partial(self._pages, request, wanted)
 
-    def _pages(self, request: Request, selection: Selection, after: int | None) -> Iterator[Page]:
-        for block in self.engine.jobs.blocks(request.caller, selection, after or 0):
-            yield Page(self, block.load, block.key, block.version, block.changes_since)
+    def _pages(self, request: Request, wanted: JobFilter, after: int | None) -> Iterator[Page]:
+        jobs = self.engine.jobs
+        for block in jobs.blocks(wanted, after or 0):
+            key = (wanted, request.caller, block.number)
+            yield Page(self, partial(jobs.load, request.caller, block), key, jobs.version(block))
 
-    def _selection(self, required: Required) -> Selection:
+    def _filter(self, required: Required) -> JobFilter:
         """The part of a query that the indexes can answer."""
         queues = _possible_names(required, "queuename")
         owners = _possible_names(required, "owner")
@@ -79,7 +81,7 @@ class JobProvider(EngineProvider[Job]):
             if key in required:
                 states = frozenset(state for state in State if getattr(SHOWN[state], field) in required[key])
         ids = self._possible_ids(required)
-        return Selection(queues, owners, states, ids)
+        return JobFilter(states=states, queues=queues, owners=owners, ids=ids)
 
     def _possible_ids(self, required: Required) -> frozenset[int] | range | None:
         if "jobid" in required:
@@ -92,15 +94,12 @@ class JobProvider(EngineProvider[Job]):
             return array.job_ids
         names = required.get("name") or required.get("elementname")
         if names:
-            return self.engine.listing.perhaps_named(names)
+            return self.engine.jobs.perhaps_named(names)
         return None
 
     def get(self, request: Request, keys: Values) -> Iterable[Job]:
         """By JobID alone. The broker checks the other keys."""
         return filter(None, [self.engine.jobs.get(request.caller, job_number(keys["JobID"]) or 0)])
-
-    def watch(self, row: Job) -> Callable[[], bool] | None:
-        return self.engine.jobs.watch(row.id)
 
     def reference(self, request: Request, job_id: int) -> Reference | None:
         """None if there is no such job."""

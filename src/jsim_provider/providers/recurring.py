@@ -14,7 +14,7 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.cim.association import Pair
 from jsim_provider.cim.provider import Request, Values
 from jsim_provider.cim.writing import refuse_unused
-from jsim_provider.engine import Selection, without_script
+from jsim_provider.engine import JobFilter, without_script
 from jsim_provider.errors import InvalidError, RefusedError
 from jsim_provider.options.declaration import Audience
 from jsim_provider.options.lookup import SINGLE_JOB_OPTIONS
@@ -232,12 +232,12 @@ class SchedulingDataProvider(JobAssociation):
             "IsCurrent": _is_current,
         }
 
-    def jobs_of(self, first: Recurrence) -> list[Selection]:
+    def jobs_of(self, first: Recurrence) -> list[JobFilter]:
         """Its template, unless it made that too, and then its runs."""
         template = self.engine.jobs.lookup(first.template or 0)
-        runs = Selection(recurrence=first.id)
+        runs = JobFilter(recurrence=first.id)
         if template and template.submission.recurrence != first.id:
-            return [Selection(ids=frozenset({template.id})), runs]
+            return [JobFilter(ids=frozenset({template.id})), runs]
         return [runs]
 
     def joins(self, first: Recurrence, second: Job) -> bool:

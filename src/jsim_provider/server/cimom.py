@@ -9,7 +9,6 @@ from urllib.parse import quote
 from jsim_provider.cim.provider import Request
 from jsim_provider.cimxml.call import Call, ProtocolError, parse_call
 from jsim_provider.cimxml.invocation import counted_name
-from jsim_provider.cimxml.repeats import Repeat
 from jsim_provider.cimxml.responder import PROVIDER_FAULTS, Responder, failure
 from jsim_provider.engine import Caller
 from jsim_provider.server.compression import send_pieces, send_whole
@@ -91,22 +90,11 @@ class Cimom:
             prefix = _extension_prefix(exchange)
         body = await exchange.body(MAX_REQUEST_BYTES)
         received_at = time.perf_counter()
-        repeat = Repeat(self._responder.cache, caller, exchange.headers, body)
-        response = repeat.earlier_response()
-        if response:
-            self._statistics.record(
-                "GetInstance",
-                parsing=0,
-                answering=time.perf_counter() - received_at,
-                request_bytes=len(body),
-                response_bytes=len(response),
-            )
-            return await send_whole(exchange, _response_headers(prefix), response)
         try:
             call = parse_call(exchange.headers, body)
             parsed_at = time.perf_counter()
             try:
-                await self._answer(exchange, caller, prefix=prefix, call=call, repeat=repeat)
+                await self._answer(exchange, caller, prefix=prefix, call=call)
             finally:
                 self._statistics.record(
                     counted_name(call.name, is_extrinsic=call.target is not None),
@@ -123,7 +111,7 @@ class Cimom:
             )
             raise HttpError(error.status, str(error), _cim_headers(prefix, *named)) from None
 
-    async def _answer(self, exchange: Exchange, caller: Caller, prefix: bytes, call: Call, repeat: Repeat) -> None:
+    async def _answer(self, exchange: Exchange, caller: Caller, prefix: bytes, call: Call) -> None:
         if call.target is None:
             await self._engine.caught_up()
         elif _is_long_poll(call):
@@ -131,7 +119,7 @@ class Cimom:
         host = exchange.headers.get(b"host", b"localhost")[:260].decode("latin-1")
         headers = _response_headers(prefix)
         request = Request(caller, f"CIM-XML from {exchange.client[0]}")
-        response = await self._responder.respond(request, host, call, repeat)
+        response = await self._responder.respond(request, host, call)
         if isinstance(response, bytes):
             return await send_whole(exchange, headers, response)
         try:

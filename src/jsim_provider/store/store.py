@@ -28,6 +28,16 @@ _job_encoder = msgspec.json.Encoder(enc_hook=lambda submission: submission.id)
 _spec_decoder = msgspec.msgpack.Decoder(JobSpec)
 
 
+class _Head(msgspec.Struct, array_like=True, gc=False):
+    """How the record of a job begins."""
+
+    id: int
+    submission: int
+
+
+_heads_decoder = msgspec.json.Decoder(_Head)
+
+
 @dataclass(slots=True)
 class Transaction:
     """All that one commit is to write. The statements run last, in order."""
@@ -161,8 +171,12 @@ class Store:
 
     def rows(self, query: str, *parameters: object) -> list[Any]:
         """All that a named statement finds among what has been committed."""
+        return self.execute(SQL[query], parameters)
+
+    def execute(self, statement: str, parameters: Sequence[object] | dict[str, Any]) -> list[Any]:
+        """The rows of a query that was put together from the named ones."""
         try:
-            return self._reader.execute(SQL[query], parameters).fetchall()
+            return self._reader.execute(statement, parameters).fetchall()
         except sqlite3.DatabaseError as error:
             raise unreadable(self.path, error) from error
 
@@ -177,20 +191,38 @@ class Store:
         """Every JSON document of one kind, such as the queues, decoded as `shape`."""
         return [msgspec.json.decode(body, type=shape) for (body,) in self.rows("documents", kind)]
 
-    def jobs(self, query: str, *parameters: object, known: Iterable[Submission] = ()) -> list[Job]:
-        """The jobs that a query finds. `known` are submissions in memory, which may be large and are not read again."""
+    def jobs(self, query: str, *parameters: object) -> list[Job]:
+        """The jobs that a query finds."""
         # One snapshot, or a commit between the two reads could take a submission from under its job.
         self._reader.execute("BEGIN")
         try:
             rows = self.rows(query, *parameters)
-            self._submissions = {submission.id: submission for submission in known}
-            self._submissions |= self.submissions({row[0] for row in rows} - self._submissions.keys())
+            self._submissions = self.submissions({row[0] for row in rows})
             return self._job_decoder.decode(f"[{','.join([row[1] for row in rows])}]")
         except msgspec.DecodeError as error:
             raise unreadable(self.path, error) from error
         finally:
             self._submissions = {}
             self._reader.rollback()
+
+    def jobs_in(self, records: bytes, ids: Iterable[int], known: Iterable[Submission]) -> list[Job]:
+        """The jobs with these IDs, from lines of records that were read earlier. One deleted since may be left out.
+
+        `known` are submissions in memory, which may be large and are not read again.
+        """
+        wanted = set(ids)
+        try:
+            lines = records.split(b"\n")
+            heads = _heads_decoder.decode_lines(records)
+            rows = [(head.submission, line) for head, line in zip(heads, lines, strict=True) if head.id in wanted]
+            self._submissions = {submission.id: submission for submission in known}
+            self._submissions |= self.submissions({number for number, _ in rows} - self._submissions.keys())
+            lines = [line for number, line in rows if number in self._submissions]
+            return self._job_decoder.decode(b"[%b]" % b",".join(lines))
+        except ValueError as error:
+            raise unreadable(self.path, error) from error
+        finally:
+            self._submissions = {}
 
     def jobs_by_id(self, ids: Iterable[int]) -> list[Job]:
         """Those that exist."""

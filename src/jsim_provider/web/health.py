@@ -6,7 +6,7 @@ from jsim_provider.engine import Engine
 
 def backend_health(engine: Engine) -> dict[str, bool]:
     """Whether each backend that a queue names is up: it is installed, and the state of all its jobs is known."""
-    cut_off_queues = {queue for state, queue, _ in engine.listing.sizes() if state is State.UNKNOWN}
+    cut_off_queues = {queue for state, queue, _ in engine.jobs.counts() if state is State.UNKNOWN}
     is_up: dict[str, bool] = {}
     for view in engine.queues.all():
         backend = view.settings.backend

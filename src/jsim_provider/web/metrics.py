@@ -61,7 +61,7 @@ class Metrics(Collector):
         enabled = {name: int(view.settings.enabled) for name, view in queues.items()}
         yield _gauges("jsim_queue_enabled", "Whether the queue starts jobs.", "queue", enabled)
         counts = Counter({(name, shown.state): 0 for name in queues for shown in SHOWN.values()})
-        for (state, queue, _), size in self._engine.listing.sizes().items():
+        for (state, queue, _), size in self._engine.jobs.counts().items():
             counts[queue, SHOWN[state].state] += size
         jobs = GaugeMetricFamily("jsim_jobs", "Jobs that the server keeps.", labels=["queue", "state"])
         for labels, count in counts.items():

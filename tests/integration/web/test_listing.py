@@ -16,12 +16,12 @@ from jsim_provider.batch.notation import Target
 from jsim_provider.batch.spec import Array, JobSpec
 from jsim_provider.batch.sweep import Assignment, Level, Splice, Sweep, SweptValue, Values
 from jsim_provider.config import Config
-from jsim_provider.engine import listing
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.engine import open_engine
-from jsim_provider.engine.listing import Filter
+from jsim_provider.engine.jobs import JobFilter
 from jsim_provider.host.unix_users import own_name
 from jsim_provider.state_folder import StateFolder
+from jsim_provider.store import job_index
 from support import ROOT
 from support.console import Visitor
 
@@ -35,18 +35,21 @@ ORDERS = {
     "changed": lambda job: int(job.changed_at),
 }
 FILTERS = [
-    Filter(),
-    Filter(FINISHED),
-    Filter(frozenset({State.HELD}), queue="b"),
-    Filter(owner="nobody"),
-    Filter(text="ÍND"),
-    Filter(FINISHED, text="%"),
-    Filter(text="A1"),
-    Filter(text="beta"),
-    Filter(text="ALPHA[1]"),
-    Filter(text="eta[9]"),
-    Filter(text="[6]"),
-    Filter(text="[7]"),
+    JobFilter(),
+    JobFilter(FINISHED),
+    JobFilter(frozenset({State.HELD}), queues=frozenset({"b"})),
+    JobFilter(owners=frozenset({"nobody"})),
+    JobFilter(ids=frozenset({1, 2, 10, 17, 30, 500})),
+    JobFilter(FINISHED, ids=range(5, 40), text="a"),
+    JobFilter(recurrence=1),
+    JobFilter(text="ÍND"),
+    JobFilter(FINISHED, text="%"),
+    JobFilter(text="A1"),
+    JobFilter(text="beta"),
+    JobFilter(text="ALPHA[1]"),
+    JobFilter(text="eta[9]"),
+    JobFilter(text="[6]"),
+    JobFilter(text="[7]"),
 ]
 
 
@@ -54,9 +57,11 @@ def matches(wanted, job):
     is_named = wanted.text.casefold() in job.name.casefold() or wanted.text == f"A{job.submission.id}"
     return (
         is_named
-        and job.state in wanted.states
-        and wanted.queue in (None, job.queue)
-        and wanted.owner in (None, job.owner)
+        and (wanted.states is None or job.state in wanted.states)
+        and (wanted.queues is None or job.queue in wanted.queues)
+        and (wanted.owners is None or job.owner in wanted.owners)
+        and (wanted.ids is None or job.id in wanted.ids)
+        and wanted.recurrence in (None, job.submission.recurrence)
     )
 
 
@@ -92,26 +97,29 @@ async def fill(engine):
 
 @pytest.mark.parametrize("few", [0, 3000], ids=["through indexes", "by sorting"])
 def test_pages_hold_each_job_once_and_in_order(tmp_path, monkeypatch, few):
-    monkeypatch.setattr(listing, "_FEW", few)
+    monkeypatch.setattr(job_index, "_FEW", few)
 
     async def check():
         async with open_engine(StateFolder(tmp_path / "state"), Config()) as engine:
             await engine.start()
             jobs = await fill(engine)
             counted = Counter((job.state, job.queue, job.owner) for job in jobs)
-            assert engine.listing.sizes() == counted
+            assert engine.jobs.counts() == counted
         async with open_engine(StateFolder(tmp_path / "state"), Config()) as engine:
-            assert engine.listing.sizes() == counted
+            assert engine.jobs.counts() == counted
+            for wanted in FILTERS:
+                loaded = [job_id for block in engine.jobs.blocks(wanted) for job_id in engine.jobs.load(ADMIN, block)]
+                assert loaded == [job.id for job in jobs if matches(wanted, job)], wanted
             for wanted, order, descending in itertools.product(FILTERS, ORDERS, (False, True)):
                 request = (ADMIN, wanted, 7, order, descending)
-                pages = [await engine.listing.page(*request)]
+                pages = [await engine.jobs.page(*request)]
                 while pages[-1].later:
-                    pages.append(await engine.listing.page(*request, pages[-1].later))
+                    pages.append(await engine.jobs.page(*request, pages[-1].later))
                 chosen = [job for job in jobs if matches(wanted, job)]
                 expected = sorted(((ORDERS[order](job), job.id) for job in chosen), reverse=descending)
                 assert [job.id for page in pages for job in page.jobs] == [each[1] for each in expected], request
                 for earlier, page in itertools.pairwise(pages):
-                    back = await engine.listing.page(*request, page.earlier, backwards=True)
+                    back = await engine.jobs.page(*request, page.earlier, backwards=True)
                     assert [job.id for job in back.jobs] == [job.id for job in earlier.jobs], request
                     assert back[1:] == earlier[1:], request
 
@@ -123,9 +131,9 @@ def test_a_sweeps_names_are_found_exactly_and_go_with_it(tmp_path):
         async with open_engine(StateFolder(tmp_path / "state"), Config()) as engine:
             await engine.start()
             ids = await engine.submitter.submit(ADMIN, swept_names("alpha", "beta", "gamma"), "test")
-            assert engine.listing.perhaps_named(["beta[2]"]) == {ids[1]}
+            assert engine.jobs.perhaps_named(["beta[2]"]) == {ids[1]}
             await engine.control.delete(ADMIN, Target(ids[0], whole_array=True))
-            assert engine.listing.perhaps_named(["beta[2]"]) == frozenset()
+            assert engine.jobs.perhaps_named(["beta[2]"]) == frozenset()
 
     asyncio.run(check())
 
@@ -139,9 +147,9 @@ def test_each_name_of_a_sweep_that_takes_many_commits_is_found(tmp_path):
             ids = await engine.submitter.submit(ADMIN, swept_names(*names), "test")
             await engine.control.reprioritize(ADMIN, Target(ids[0], whole_array=True), 40)
             for offset, name in enumerate(names):
-                assert engine.listing.perhaps_named([f"{name}[{offset + 1}]"]) == {ids[offset]}
+                assert engine.jobs.perhaps_named([f"{name}[{offset + 1}]"]) == {ids[offset]}
             await engine.control.delete(ADMIN, Target(ids[7]))
-            assert engine.listing.perhaps_named(["run-6[7]", "run-7[8]", "run-8[9]"]) == {ids[6], ids[8]}
+            assert engine.jobs.perhaps_named(["run-6[7]", "run-7[8]", "run-8[9]"]) == {ids[6], ids[8]}
 
     asyncio.run(check())
 

@@ -61,13 +61,8 @@ SELECT value FROM json_each(?) WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.i
 -- name: last_job_id
 SELECT seq FROM sqlite_sequence WHERE name = 'jobs';
 
--- name: jobs_between
-SELECT submission, record FROM jobs
-WHERE id BETWEEN ?1 AND ?2
-  AND (?3 IS NULL OR +queue IN (SELECT value FROM json_each(?3)))
-  AND (?4 IS NULL OR +owner IN (SELECT value FROM json_each(?4)))
-  AND (?5 IS NULL OR +state IN (SELECT value FROM json_each(?5)))
-ORDER BY id;
+-- name: job_record
+SELECT record FROM jobs WHERE id = ?;
 
 -- name: jobs_by_id
 SELECT submission, record FROM jobs WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id;

@@ -1,5 +1,5 @@
 -- Each page_ query gives one row, for a thread must take the GIL back for every row. The words in
--- braces are the fragments here, or come from the table of orders in engine/listing.py.
+-- braces are the fragments here, or come from the table of orders in store/job_index.py.
 
 -- name: put_names
 INSERT INTO names (first, last, submission, folded, first_index, index_step)
@@ -38,6 +38,25 @@ WHERE is_whole OR (
 -- The key of the row of names that covers a job.
 (SELECT max(first) FROM names WHERE first <= jobs.id);
 
+-- name: is_named
+EXISTS (SELECT 1 FROM ({matches}) WHERE first = {row_of_job} AND jobs.id BETWEEN lowest AND highest);
+
+-- name: is_chosen
+-- The conditions of a filter on a job's ID and on the recurring job that made it.
++id BETWEEN :first_id AND :last_id
+AND (:ids IS NULL OR +id IN (SELECT value FROM json_each(:ids)))
+AND (:recurrence IS NULL OR :recurrence = (SELECT recurrence FROM submissions WHERE submissions.id = submission));
+
+-- name: is_in_groups
+(:states IS NULL OR +state IN (SELECT value FROM json_each(:states)))
+AND (:queues IS NULL OR +queue IN (SELECT value FROM json_each(:queues)))
+AND (:owners IS NULL OR +owner IN (SELECT value FROM json_each(:owners)));
+
+-- name: block
+SELECT json_group_array(id) FILTER (WHERE {is_in_groups} AND {is_chosen} AND (:text = '' OR {is_named})),
+       CAST(group_concat(record, char(10)) AS BLOB), min(state)
+FROM jobs NOT INDEXED WHERE id BETWEEN :first AND :last;
+
 -- name: named_extent
 -- How many jobs match, up to just over a few, and IDs between which they all lie.
 SELECT total(highest - lowest + 1), min(lowest), iif(count(*) > :few, (SELECT max(id) FROM jobs), max(highest))
@@ -54,8 +73,7 @@ FROM json_each(:groups);
 FROM jobs INDEXED BY {group_index}
 WHERE state = job.state AND queue = job.queue AND owner = job.owner
   AND {position} {beyond} iif({label} = :label, :position, :start)
-  AND (:text = '' OR +id BETWEEN :lowest AND :highest
-       AND EXISTS (SELECT 1 FROM ({matches}) WHERE first = {row_of_job} AND jobs.id BETWEEN lowest AND highest))
+  AND (:text = '' OR +id BETWEEN :lowest AND :highest AND {is_named}) AND {is_chosen}
 ORDER BY {position} {direction};
 
 -- name: page_from_groups
@@ -76,7 +94,7 @@ SELECT json_group_array(json_array(label, position, id)) FROM (
 SELECT json_group_array(json_array(label, position, id)) FROM (
     SELECT {label} AS label, job.{position} AS position, id
     FROM ({matches}) CROSS JOIN jobs AS job NOT INDEXED ON id BETWEEN lowest AND highest
-    WHERE (state, queue, owner) IN ({groups})
+    WHERE (state, queue, owner) IN ({groups}) AND {is_chosen}
       AND (label, position) {beyond} (:label, :position)
     ORDER BY label {direction}, position {direction} LIMIT :limit
 );
@@ -86,7 +104,7 @@ SELECT json_group_array(json_array(folded, id, id)) FROM (
     SELECT folded, id
     FROM ({groups}) CROSS JOIN jobs INDEXED BY jobs_by_group USING (state, queue, owner)
     CROSS JOIN ({matches}) ON first = {row_of_job}
-    WHERE +id BETWEEN lowest AND highest AND (folded, id) {beyond} (:label, :position)
+    WHERE +id BETWEEN lowest AND highest AND (folded, id) {beyond} (:label, :position) AND {is_chosen}
     ORDER BY folded {direction}, id {direction} LIMIT :limit
 );
 
@@ -97,9 +115,9 @@ SELECT json_group_array(json_array(folded, id, id)) FROM (
     ON id BETWEEN iif(folded = :label AND :start = 0, max(lowest, :position + 1), lowest)
               AND iif(folded = :label AND :start > 0, min(highest, :position - 1), highest)
     WHERE (folded, first) {beyond}= (:label, coalesce((SELECT max(first) FROM names WHERE first <= :position), 0))
-      AND (state, queue, owner) IN ({groups})
+      AND (state, queue, owner) IN ({groups}) AND {is_chosen}
     ORDER BY folded {direction}, first {direction}, id {direction} LIMIT :limit
 );
 
 -- name: actions_on
-SELECT id, time, user, action, target FROM audit WHERE target IN (?, ?) AND action <> 'submit' ORDER BY id DESC LIMIT 50;
+SELECT time, user, action FROM audit WHERE target IN (?, ?) AND action <> 'submit' ORDER BY id DESC LIMIT 50;

@@ -59,7 +59,7 @@ def _timeline(visit: Visit, job: Job) -> list[Event]:
         if job.where:
             host = job.where.host
         events.append(start(job.attempt, job.running_since, host))
-    for entry in visit.engine.listing.actions_on(visit.caller, job):
+    for entry in visit.engine.jobs.actions_on(visit.caller, job):
         events.append(
             Event(entry.time, f"{entry.action[:1].upper()}{entry.action[1:]}".removesuffix(" of"), f"by {entry.user}")
         )

@@ -3,7 +3,7 @@
 from functools import partial
 
 from jsim_provider.batch.job import FINISHED, Job, State
-from jsim_provider.engine import Filter, JobPage, Place
+from jsim_provider.engine import JobFilter, JobPage, SortKey
 from jsim_provider.errors import InvalidError
 from jsim_provider.providers.job_columns import SHOWN
 from jsim_provider.web.rendering import url
@@ -38,37 +38,43 @@ async def show(visit: Visit) -> Reply:
         link=partial(url, "/console/jobs", **chosen),
         tabs=_tab_counts(visit, wanted),
         queues=sorted(view.settings.name for view in visit.engine.queues.all()),
-        owners=sorted({owner for _, _, owner in visit.engine.listing.sizes()}),
+        owners=sorted({owner for _, _, owner in visit.engine.jobs.counts()}),
         numbered=_job_with_id(visit, wanted.text),
     )
 
 
-def _filter(chosen: dict[str, str]) -> Filter:
+def _filter(chosen: dict[str, str]) -> JobFilter:
     if chosen["state"] not in _STATES_OF_TAB:
         named_tabs = [name for name in _STATES_OF_TAB if name]
         raise InvalidError(f"The state is one of {', '.join(named_tabs)}")
-    return Filter(
+    return JobFilter(
         states=_STATES_OF_TAB[chosen["state"]],
-        queue=chosen["queue"] or None,
-        owner=chosen["owner"] or None,
+        queues=_only(chosen["queue"]),
+        owners=_only(chosen["owner"]),
         text=chosen["search"].strip(),
     )
 
 
-async def _page(visit: Visit, wanted: Filter, *, sort: str, descending: bool) -> JobPage:
+def _only(name: str) -> frozenset[str] | None:
+    if not name:
+        return None
+    return frozenset({name})
+
+
+async def _page(visit: Visit, wanted: JobFilter, *, sort: str, descending: bool) -> JobPage:
     before = visit.number("before")
     position = before or visit.number("after")
     start = None
     if position:
-        start = Place(visit.query.get("at", ""), position)
-    return await visit.engine.listing.page(
+        start = SortKey(visit.query.get("at", ""), position)
+    return await visit.engine.jobs.page(
         visit.caller, wanted, PAGE_SIZE, order=sort, descending=descending, start=start, backwards=bool(before)
     )
 
 
-def _tab_counts(visit: Visit, wanted: Filter) -> dict[str, int]:
+def _tab_counts(visit: Visit, wanted: JobFilter) -> dict[str, int]:
     counts = dict.fromkeys(_STATES_OF_TAB, 0)
-    for (state, _, _), size in visit.engine.listing.sizes(wanted.queue, wanted.owner).items():
+    for (state, _, _), size in visit.engine.jobs.counts(wanted._replace(states=None)).items():
         for tab, states in _STATES_OF_TAB.items():
             if state in states:
                 counts[tab] += size

@@ -5,7 +5,7 @@ from collections import Counter
 from datetime import datetime
 
 from jsim_provider.batch.job import FINISHED, State
-from jsim_provider.engine import SPANS, STEPS, Filter, Load
+from jsim_provider.engine import SPANS, STEPS, JobFilter, Load
 from jsim_provider.errors import InvalidError
 from jsim_provider.web.chart import plot
 from jsim_provider.web.replies import Reply, done
@@ -34,13 +34,13 @@ async def show(visit: Visit) -> Reply:
     engine, span = visit.engine, visit.number("span") or SPANS[0]
     if span not in SPANS:
         raise InvalidError(f"The chart's span is one of {', '.join(map(str, SPANS))} seconds")
-    running = await engine.listing.page(
-        visit.caller, Filter(frozenset({State.RUNNING})), _LATEST_JOBS, "changed", False
+    running = await engine.jobs.page(
+        visit.caller, JobFilter(frozenset({State.RUNNING})), _LATEST_JOBS, "changed", False
     )
-    finished = await engine.listing.page(visit.caller, Filter(FINISHED), _LATEST_JOBS, "changed")
+    finished = await engine.jobs.page(visit.caller, JobFilter(FINISHED), _LATEST_JOBS, "changed")
     history, resources = engine.trends.history(span, time.time()), engine.maintenance.resources
     counts: Counter[str] = Counter()
-    for (state, _, _), size in engine.listing.sizes().items():
+    for (state, _, _), size in engine.jobs.counts().items():
         counts[state.name.lower()] += size
     clock = "%H:%M"
     if span >= _DAY:

@@ -1,0 +1,208 @@
+"""Finding the saved jobs that a filter wants, through the store's indexes, at a cost that does not grow with it."""
+
+import asyncio
+import json
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, NamedTuple
+
+import msgspec
+
+from jsim_provider.batch.job import FINISHED, State
+from jsim_provider.batch.job_table import BLOCK
+from jsim_provider.errors import InvalidError
+from jsim_provider.store.database import SQL, connect
+from jsim_provider.store.job_filter import MAX_JOB_ID, JobFilter
+from jsim_provider.store.names import fold
+from jsim_provider.store.store import Store, json_list
+
+Group = tuple[State, str, str]  # the jobs of one state, queue and owner
+
+_FEW = 3000  # so many jobs are sorted in less time than an index takes to pass over the others
+_LAST_LABEL = "\U0010ffff"
+_LAST_POSITION = 2**63 - 1
+
+
+class _Order(NamedTuple):
+    label: str  # jobs are sorted by this text, and then by the number
+    position: str = "id"
+    group_index: str = "jobs_by_group"
+
+
+_ORDERS = {
+    "id": _Order("''"),
+    "name": _Order("folded"),
+    "state": _Order("printf('%02d', job.state)"),
+    "queue": _Order("job.queue"),
+    "owner": _Order("job.owner"),
+    "changed": _Order("''", "recency", "jobs_by_group_and_recency"),
+}
+
+
+class SortKey(NamedTuple):
+    """Where a job stands in an order. It stays good after that job has gone."""
+
+    label: str
+    position: int
+
+
+class Block(NamedTuple):
+    """The saved jobs among BLOCK consecutive IDs, as they were at one moment."""
+
+    number: int
+    ids: list[int]  # of those that the filter wants, in order
+    records: bytes  # of all, a line each; equal for as long as none of its jobs changes, comes or goes
+    is_finished: bool  # all of them are
+
+
+class JobIndex:
+    """Reads only what is committed, and knows nothing of who asks."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._connection = connect(store.path)  # for the thread
+        self._thread = ThreadPoolExecutor(1, "jsim-listing")
+
+    def close(self) -> None:
+        """Wait for the search under way, and drop those that have not begun."""
+        self._thread.shutdown(cancel_futures=True)
+        self._connection.close()
+
+    def perhaps_named(self, names: Iterable[str]) -> frozenset[int] | None:
+        """The IDs of all saved jobs with one of these names, and maybe of others. None if they are many."""
+        # An array's name is saved without the index, and a job that is named for its application has none.
+        saved = {""}
+        for name in names:
+            saved.add(fold(name))
+            saved.add(fold(name.rpartition("[")[0]))
+        spans = self._store.rows("named", json_list(saved), _FEW + 1)
+        if sum(last - first + 1 for first, last in spans) > _FEW:
+            return None
+        return frozenset(job_id for first, last in spans for job_id in range(first, last + 1))
+
+    # In order of ID
+
+    def blocks(self, wanted: JobFilter, after: int) -> Iterator[Block]:
+        """Those that may hold a wanted job whose ID is above `after`. Each is read as it is asked for."""
+        ids: Sequence[int] = range(MAX_JOB_ID + 1)
+        if isinstance(wanted.ids, range):
+            ids = wanted.ids
+        elif wanted.ids is not None:
+            ids = sorted(wanted.ids)
+        parameters = wanted.sql_parameters()
+        statement = _statement("block")
+        number = self._next_block(wanted, ids, after + 1)
+        while number is not None:
+            first, end = number * BLOCK, (number + 1) * BLOCK
+            parameters["first"] = first
+            parameters["last"] = end - 1
+            if parameters["ids"]:  # SQLite would parse the whole list for each block
+                parameters["ids"] = json_list(ids[bisect_left(ids, first) : bisect_left(ids, end)])
+            ((found, records, lowest_state),) = self._store.execute(statement, parameters)
+            if records:
+                yield Block(number, msgspec.json.decode(found), records, lowest_state >= min(FINISHED))
+            number = self._next_block(wanted, ids, end)
+
+    def _next_block(self, wanted: JobFilter, ids: Sequence[int], start: int) -> int | None:
+        """The first block from `start` on in which every index has a match."""
+        while True:
+            blocks = set()
+            for job_id in self._next_matches(wanted, ids, start):
+                if job_id is None:
+                    return None
+                blocks.add(job_id // BLOCK)
+            if len(blocks) == 1:
+                return blocks.pop()
+            start = max(blocks) * BLOCK
+
+    def _next_matches(self, wanted: JobFilter, ids: Sequence[int], start: int) -> Iterator[int | None]:
+        """For each condition that has an index, the first job from `start` on that meets it."""
+        yield self._store.value("next_job", start)
+        if wanted.ids is not None:
+            at = bisect_left(ids, start)
+            yield next(iter(ids[at : at + 1]), None)
+        if wanted.recurrence is not None:
+            yield self._store.value("next_job_by_recurrence", wanted.recurrence, start)
+        indexes: dict[str, Collection[object] | None] = {
+            "next_job_by_queue": wanted.queues,
+            "next_job_by_owner": wanted.owners,
+            "next_job_by_state": wanted.states,
+        }
+        for query, keys in indexes.items():
+            if keys is not None:
+                firsts = [self._store.value(query, key, start) for key in keys]
+                yield min(filter(None, firsts), default=None)
+
+    # In any order
+
+    async def sorted_ids(
+        self,
+        wanted: JobFilter,
+        group_sizes: dict[Group, int],
+        *,
+        order: str,
+        descending: bool,
+        start: SortKey | None,
+        limit: int,
+    ) -> list[tuple[SortKey, int]]:
+        """The keys and IDs of the wanted jobs that follow `start`, in order, from among these groups.
+
+        The search runs in a thread, for one by part of a name may have to read every name.
+        """
+        if order not in _ORDERS:
+            raise InvalidError(f"Jobs can be sorted by {', '.join(_ORDERS)}, not by {order[:80]!r}")
+        if start and not 0 <= start.position < _LAST_POSITION:
+            raise InvalidError("There is no such page")
+        outset = SortKey("", 0)
+        if descending:
+            outset = SortKey(_LAST_LABEL, _LAST_POSITION)
+        parameters = {
+            **wanted.sql_parameters(),
+            **(start or outset)._asdict(),
+            "start": outset.position,
+            "groups": json.dumps(list(group_sizes)),
+            "few": _FEW,
+            "limit": limit,
+        }
+        is_few = sum(group_sizes.values()) <= _FEW
+        loop = asyncio.get_running_loop()
+        rows = await loop.run_in_executor(self._thread, self._search, order, descending, is_few, parameters)
+        return sorted(((SortKey(label, position), job_id) for label, position, job_id in rows), reverse=descending)
+
+    def _search(self, order: str, descending: bool, is_few: bool, parameters: dict[str, Any]) -> list[list[Any]]:
+        named = lowest = highest = None
+        if parameters["text"]:
+            ((named, lowest, highest),) = self._connection.execute(_statement("named_extent"), parameters)
+        parameters |= {"lowest": lowest, "highest": highest}
+        if named is not None and named <= _FEW:
+            query = "page_from_few_named"
+        elif order != "name":
+            query = "page_from_groups"
+        elif is_few:
+            query = "page_from_few_by_name"
+        else:
+            query = "page_from_names"
+        ((found,),) = self._connection.execute(_statement(query, order, descending), parameters)
+        rows: list[list[Any]] = json.loads(found)
+        return rows
+
+
+@cache
+def _statement(query: str, order: str = "id", descending: bool = False) -> str:
+    """A query of listing.sql, with its fragments and the words of this order filled in."""
+
+    def fragment(name: str, **words: str) -> str:
+        return SQL[name].format(**words).removesuffix(";")
+
+    words = _ORDERS[order]._asdict()
+    if descending:
+        words |= {"beyond": "<", "direction": "DESC"}
+    else:
+        words |= {"beyond": ">", "direction": "ASC"}
+    words["matches"] = fragment("matches", names_index="NOT INDEXED")
+    words["matches_by_name"] = fragment("matches", names_index="INDEXED BY names_in_order")
+    for name in ("groups", "row_of_job", "is_named", "is_chosen", "is_in_groups", "rest_of_group"):
+        words[name] = fragment(name, **words)
+    return SQL[query].format(**words)
