@@ -102,6 +102,7 @@ def _check_enough_memory(what: str, size: int, *, field: str) -> None:
 
 
 def check_files(spec: JobSpec) -> None:
+    """Refuse inputs that collide, and files for the streams of an interactive job."""
     if spec.transfers:
         with concerning("transfers"):
             check_inputs(spec.transfers)
@@ -190,7 +191,8 @@ def _check_transfers(files: tuple[StagedFile, ...]) -> None:
             PARSERS["file name"](file.name)
         except ValueError as error:
             raise InvalidError(f"The staged file {file.name[:80]!r} {error}") from None
-        if file.creation == "append" and (unable := set(map(scheme_of, file.targets)) - APPENDING_SCHEMES):
+        unable = set(map(scheme_of, file.targets)) - APPENDING_SCHEMES
+        if file.creation == "append" and unable:
             raise UnsupportedError(f"The CreationFlag of {file.name[:80]!r} is append, which {min(unable)} can't do")
 
 

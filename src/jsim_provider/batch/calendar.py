@@ -4,6 +4,7 @@ import io
 import math
 import re
 import struct
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, time, timedelta
 from functools import lru_cache
@@ -63,26 +64,36 @@ def instant(local: datetime, zone: ZoneInfo) -> float:
 
 
 def format_time(moment: float, zone: ZoneInfo) -> str:
+    """To the second, with the name of the zone."""
     return datetime.fromtimestamp(moment, zone).strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
 @lru_cache(maxsize=64)  # the jobs of an array all ask the same
 def window_state(windows: tuple[Window, ...], zone: ZoneInfo, now: float) -> tuple[bool, float]:
     """Whether a window is open, and when that next changes (never: infinity)."""
-    today = datetime.combine(datetime.fromtimestamp(now, zone).date(), time())
-    stretches = sorted(
-        (
-            instant(midnight + timedelta(seconds=window.start), zone),
-            instant(midnight + timedelta(seconds=window.end + DAY * (window.end <= window.start)), zone),
-        )
-        for midnight in (today + timedelta(days=offset) for offset in range(-1, 16))
-        for window in windows
-        if midnight.weekday() in window.days
-    )
     open_until = now
-    for start, end in stretches:
+    for start, end in sorted(_openings(windows, zone, now)):
         if start <= open_until:
             open_until = max(open_until, end)
+        elif end > start and open_until > now:
+            return True, open_until
         elif end > start:
-            return (True, open_until) if open_until > now else (False, start)
-    return True, open_until if open_until < now + 8 * DAY else math.inf
+            return False, start
+    if open_until >= now + 8 * DAY:  # windows repeat each week, so these never close
+        return True, math.inf
+    return True, open_until
+
+
+def _openings(windows: tuple[Window, ...], zone: ZoneInfo, now: float) -> Iterator[tuple[float, float]]:
+    """When each window opens and closes, from yesterday until over two weeks from now."""
+    today = datetime.combine(datetime.fromtimestamp(now, zone).date(), time())
+    for offset in range(-1, 16):
+        midnight = today + timedelta(days=offset)
+        for window in windows:
+            if midnight.weekday() not in window.days:
+                continue
+            opens = midnight + timedelta(seconds=window.start)
+            closes = midnight + timedelta(seconds=window.end)
+            if closes <= opens:
+                closes += timedelta(days=1)
+            yield instant(opens, zone), instant(closes, zone)

@@ -32,10 +32,12 @@ class Arrival(Struct, tag=True):
 
     @property
     def remaining(self) -> int:
+        """How many jobs are yet to be made."""
         return self.last_id + 1 - self.next_id
 
     @property
     def key(self) -> str:
+        """The name of its chore, and its own in the store."""
         return arrival_key(self.first_id)
 
 
@@ -47,6 +49,7 @@ class Verdict(Struct, tag=True):
 
     @property
     def key(self) -> str:
+        """The name of its chore, and its own in the store."""
         dependency = self.dependency
         return f"verdict {dependency.target} {dependency.whole_array} {dependency.condition}"
 
@@ -58,6 +61,7 @@ class Reordering(Struct, tag=True):
 
     @property
     def key(self) -> str:
+        """The name of its chore, and its own in the store."""
         return f"reordering {self.queue}"
 
 

@@ -13,7 +13,10 @@ _CONDITIONS: tuple[Condition, ...] = ("success", "failure", "any")
 
 
 def describe_target(dependency: Dependency) -> str:
-    return f"array {array_name(dependency.target)}" if dependency.whole_array else f"job {dependency.target}"
+    """Such as "job 3" or "array A4"."""
+    if dependency.whole_array:
+        return f"array {array_name(dependency.target)}"
+    return f"job {dependency.target}"
 
 
 def why_never_met(dependency: Dependency, succeeded: bool) -> Cause | None:
@@ -35,11 +38,13 @@ class Dependencies:
         self._waiters: defaultdict[Dependency, dict[int, Submission]] = defaultdict(dict)
 
     def add(self, submission: Submission, dependencies: Iterable[Dependency]) -> None:
+        """Note what the submission's jobs still wait for."""
         for dependency in dependencies:
             self.unmet.setdefault(submission.id, set()).add(dependency)
             self._waiters[dependency][submission.id] = submission
 
     def drop(self, submission: Submission) -> None:
+        """Forget what a submission waited for, once its jobs have ended."""
         for dependency in self.unmet.pop(submission.id, ()):
             waiters = self._waiters.get(dependency)
             if waiters is None:  # its verdict is under way

@@ -13,6 +13,8 @@ BACKFILL_SHAPES = 200
 
 
 class Dispatcher:
+    """Chooses among the local queues' ready jobs. It changes no job."""
+
     def __init__(self, jobs: Mapping[int, Job], run_queues: Mapping[str, RunQueue], resources: Resources) -> None:
         self._jobs = jobs
         self._run_queues = run_queues
@@ -25,12 +27,14 @@ class Dispatcher:
 
     @property
     def at_job_limit(self) -> bool:
+        """Whether as many local jobs have started as the server can keep track of."""
         if len(self.holdings) < self.max_local_jobs:
             return False
         local = (run_queue for run_queue in self._run_queues.values() if run_queue.queue.is_local)
         return sum(len(run_queue.running) + len(run_queue.paused) for run_queue in local) >= self.max_local_jobs
 
     def next_job(self, now: float) -> Job | None:
+        """The job to start now, if any. One whose turn it is and that does not fit becomes `reserved_for`."""
         free = self._resources.free
         if free[0] <= 0 or self.at_job_limit:
             return None
@@ -57,19 +61,18 @@ class Dispatcher:
         ]
         lines = [line for run_queue in local for line in run_queue.ready_by_owner.values()]
         for line in lines:
-            yield from (self._jobs[place & ID_MASK] for place in line[: math.ceil(count / len(lines))])
+            yield from (self._jobs[key & ID_MASK] for key in line[: math.ceil(count / len(lines))])
 
     def _head(self, run_queues: list[RunQueue]) -> Job:
         """A job that has begun to collect resources keeps its turn, unless a higher priority arrives."""
         reserved = self._jobs.get(self.reserved_for or 0)
-        if (
-            reserved
-            and reserved.state is State.PENDING
-            and (run_queue := self._run_queues[reserved.queue]) in run_queues
-        ):
-            rival = self._jobs[run_queue.head()]
-            return rival if run_queue.queue.rank(rival.priority) < run_queue.queue.rank(reserved.priority) else reserved
-        return self._jobs[run_queues[0].head()]
+        if not (reserved and reserved.state is State.PENDING and self._run_queues[reserved.queue] in run_queues):
+            return self._jobs[run_queues[0].head()]
+        run_queue = self._run_queues[reserved.queue]
+        rival = self._jobs[run_queue.head()]
+        if run_queue.queue.rank(rival.priority) < run_queue.queue.rank(reserved.priority):
+            return rival
+        return reserved
 
     def _reservation(self, demand: Amounts) -> tuple[float, Amounts]:
         """By when the demand is sure to be met, and what will be spare then."""

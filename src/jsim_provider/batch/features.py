@@ -56,10 +56,12 @@ def has_sandbox(spec: JobSpec) -> bool:
 
 
 def is_staged(spec: JobSpec) -> bool:
+    """Whether anything is done with files before or after the program runs."""
     return bool(spec.transfers or spec.substitutions) or has_sandbox(spec)
 
 
 def transfer_schemes(spec: JobSpec) -> set[str]:
+    """The URI schemes of all the job's sources and targets."""
     return set(map(scheme_of, _uris(spec)))
 
 

@@ -26,6 +26,8 @@ _UNDER_WAY = STARTED | {State.PENDING}
 
 
 class ArrayTally:
+    """The counts of an array that has unfinished jobs."""
+
     def __init__(self, cap: int | None) -> None:
         self.cap = cap
         self.unfinished = 0  # those that are yet to be made too
@@ -34,10 +36,13 @@ class ArrayTally:
 
     @property
     def has_room(self) -> bool:
+        """Whether one more of its jobs may become ready."""
         return self.cap is None or self.under_way < self.cap
 
 
 class JobTable:
+    """Keeps its indexes in step with its jobs, and notes each change in `changes` for the store."""
+
     def __init__(self, resources: Resources) -> None:
         self.resources = resources
         self.jobs: dict[int, Job] = {}
@@ -52,12 +57,17 @@ class JobTable:
         self.changes: list[Change] = []
 
     def demand(self, job: Job) -> Amounts:
-        return self.resources.demand(job.spec) if self.run_queues[job.queue].queue.is_local else self.resources.nothing
+        """What the job takes of this host while it runs."""
+        if not self.run_queues[job.queue].queue.is_local:
+            return self.resources.nothing
+        return self.resources.demand(job.spec)
 
     def add_queue(self, queue: Queue) -> None:
+        """A new queue, with no jobs."""
         self.run_queues[queue.name] = RunQueue(queue, self.user_shares, lambda job: self.resources.demand(job.spec))
 
     def put(self, job: Job) -> None:
+        """Add a job or replace it. A move that MOVES forbids is a bug, and raises. A finished job leaves the table."""
         previous = self.jobs.get(job.id)
         if previous is not None:
             if job.state is not previous.state and job.state not in MOVES[previous.state]:
@@ -93,6 +103,7 @@ class JobTable:
             self.index(jobs[0], len(jobs))
 
     def index(self, job: Job, count: int = 1) -> None:
+        """Enter a job without noting a change. With a count, also its like under the IDs that follow."""
         self.jobs[job.id] = job
         self.run_queues[job.queue].add(job, count)
         if job.wake_at is not None:
@@ -100,7 +111,8 @@ class JobTable:
         if job.submission.spec.array:
             tally = self.tally_of(job.submission)
             tally.unfinished += count
-            tally.under_way += count * (job.state in _UNDER_WAY)
+            if job.state in _UNDER_WAY:
+                tally.under_way += count
             if job.state is State.THROTTLED:
                 add_run(tally.throttled, job.id, count)
         if job.state in STARTED:
@@ -111,7 +123,8 @@ class JobTable:
         tally = self.arrays.get(submission.id)
         if tally is None:
             assert submission.spec.array
-            tally = self.arrays[submission.id] = ArrayTally(submission.spec.array.max_running)
+            tally = ArrayTally(submission.spec.array.max_running)
+            self.arrays[submission.id] = tally
         return tally
 
     def _unindex(self, job: Job) -> None:
@@ -121,7 +134,8 @@ class JobTable:
         if job.submission.spec.array:
             tally = self.arrays[job.submission.id]
             tally.unfinished -= 1
-            tally.under_way -= job.state in _UNDER_WAY
+            if job.state in _UNDER_WAY:
+                tally.under_way -= 1
             if job.state is State.THROTTLED:
                 tally.throttled.remove(job.id)
             if tally.throttled and tally.has_room:
@@ -152,4 +166,6 @@ class JobTable:
     def position(self, job_id: int) -> int:
         """0 once the job has finished."""
         job = self.jobs.get(job_id)
-        return self.run_queues[job.queue].position(job) if job else 0
+        if job is None:
+            return 0
+        return self.run_queues[job.queue].position(job)

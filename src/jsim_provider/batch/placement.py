@@ -14,6 +14,8 @@ class Busy(NamedTuple):
 
 
 class Hosts(Protocol):
+    """The backends, as the rules see them. Both calls answer at once, from what is known."""
+
     def obstacle(self, job: Job, queue: Queue) -> str | None:
         """Why no host meets the job's requirements just now."""
 

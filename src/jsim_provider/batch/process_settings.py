@@ -39,7 +39,9 @@ class SoftLimits(Struct, frozen=True, array_like=True, gc=False):
 
 def umask_of(asked: int | None) -> int:
     """The umask of a job, which has the default one if no process submitted it."""
-    return DEFAULT_UMASK if asked is None else asked
+    if asked is None:
+        return DEFAULT_UMASK
+    return asked
 
 
 @lru_cache(maxsize=64)  # jobs from one shell share their limits
@@ -54,7 +56,10 @@ def parse_soft_limits(text: str) -> SoftLimits:
         if name not in SoftLimits.__struct_fields__:
             known = ", ".join(SoftLimits.__struct_fields__)
             raise InvalidError(f"There is no soft limit {name[:80]!r}; there are {known}")
-        values[name] = UNLIMITED if value == "unlimited" else int(value)
+        if value == "unlimited":
+            values[name] = UNLIMITED
+        else:
+            values[name] = int(value)
     return SoftLimits(**values)
 
 

@@ -68,6 +68,7 @@ class Queue(Struct, frozen=True, kw_only=True):
 
     @property
     def priority_scale(self) -> tuple[int, int]:
+        """The most urgent priority and the least. Either may be the larger number."""
         return self.priority_high, self.priority_low
 
     def rank(self, priority: int) -> int:
@@ -75,9 +76,11 @@ class Queue(Struct, frozen=True, kw_only=True):
         return abs(priority - self.priority_high)
 
     def clamp(self, priority: int) -> int:
+        """The nearest priority that is on the scale."""
         return min(max(priority, min(self.priority_scale)), max(self.priority_scale))
 
     def check_priority(self, priority: int, *, field: str = "priority") -> None:
+        """Refuse a priority that is off the scale."""
         if self.clamp(priority) == priority:
             return
         if self.priority_scale == (0, 0):
@@ -89,6 +92,7 @@ class Queue(Struct, frozen=True, kw_only=True):
         )
 
     def is_full(self, unfinished: int) -> bool:
+        """Whether so many unfinished jobs leave no room for another."""
         return bool(self.max_total_jobs and unfinished >= self.max_total_jobs)
 
     def check_entry(self, spec: JobSpec, arriving: int, unfinished: int) -> None:
@@ -109,6 +113,7 @@ class Queue(Struct, frozen=True, kw_only=True):
         self.check_limits(spec)
 
     def check_limits(self, spec: JobSpec) -> None:
+        """Refuse a job that asks for more time than the queue allows."""
         for field, what, asked, allowed, scale in (
             ("wall_seconds", "wall time", spec.wall_seconds, self.max_wall_seconds, 1),
             ("cpu_milliseconds", "CPU time", spec.cpu_milliseconds, self.max_cpu_milliseconds, 1000),
@@ -121,9 +126,11 @@ class Queue(Struct, frozen=True, kw_only=True):
                 )
 
     def wall_limit(self, spec: JobSpec) -> int | None:
+        """In seconds: the tighter of the job's and the queue's, if either has one."""
         return _tighter(spec.wall_seconds, self.max_wall_seconds)
 
     def cpu_limit(self, spec: JobSpec) -> int | None:
+        """In milliseconds: the tighter of the job's and the queue's, if either has one."""
         return _tighter(spec.cpu_milliseconds, self.max_cpu_milliseconds)
 
 
@@ -135,10 +142,14 @@ def entry_gates(is_open: bool) -> dict[str, bool]:
 
 
 def _tighter(first: int | None, second: int | None) -> int | None:
-    return min(first, second) if first and second else first or second or None
+    """Of two limits, where None and 0 are no limit."""
+    if first and second:
+        return min(first, second)
+    return first or second or None
 
 
 def check_name(what: str, name: str) -> None:
+    """Refuse a name that is blank, too long or not printable. `what` begins the message."""
     if not name.strip() or len(name) > MAX_NAME_LENGTH or not name.isprintable():
         raise InvalidError(
             f"{what} must be 1 to {MAX_NAME_LENGTH} printable characters, not {name[:300]!r}", field="name"

@@ -15,6 +15,8 @@ MISSED_AFTER_SECONDS = 60
 
 
 class Recurrence(Struct, frozen=True, kw_only=True):
+    """A recurring job: its settings, and then how far it has come."""
+
     id: int
     name: str
     owner: str
@@ -35,6 +37,7 @@ class Recurrence(Struct, frozen=True, kw_only=True):
     note: Cause | None = None  # why the latest occurrence made no job
 
     def times_after(self, moment: float) -> Iterator[float]:
+        """When it falls due after that moment, until its end or its last run."""
         zone, runs = time_zone(self.time_zone), self.runs
         due: float | None = max(moment, self.last_due)
         while due is not None and not (self.max_runs and runs >= self.max_runs):
@@ -45,7 +48,10 @@ class Recurrence(Struct, frozen=True, kw_only=True):
             yield due
 
     def rescheduled(self, now: float) -> "Recurrence":
-        return replace(self, next_due=None if self.paused or self.spec is None else next(self.times_after(now), None))
+        """With `next_due` worked out afresh."""
+        if self.paused or self.spec is None:
+            return replace(self, next_due=None)
+        return replace(self, next_due=next(self.times_after(now), None))
 
     def why_skipped(self, now: float, up_since: float, last_run_unfinished: bool) -> str | None:
         """Why the occurrence that is due makes no job. However many were missed, only one is due."""
@@ -58,10 +64,8 @@ class Recurrence(Struct, frozen=True, kw_only=True):
         return None
 
     def after_occurrence(self, now: float, submission: int | None, note: Cause | None) -> "Recurrence":
-        return replace(
-            self,
-            runs=self.runs + (submission is not None),
-            last_due=self.next_due,
-            last_submission=submission or self.last_submission,
-            note=note,
-        ).rescheduled(now)
+        """Moved on from the occurrence that was due, which made this submission or was skipped."""
+        passed = replace(self, last_due=self.next_due, note=note)
+        if submission is not None:
+            passed = replace(passed, runs=self.runs + 1, last_submission=submission)
+        return passed.rescheduled(now)

@@ -14,14 +14,17 @@ Amounts = tuple[int, ...]
 
 
 def plus(left: Amounts, right: Amounts) -> Amounts:
+    """The sum, resource by resource."""
     return tuple(map(add, left, right))
 
 
 def minus(left: Amounts, right: Amounts) -> Amounts:
+    """The difference, resource by resource."""
     return tuple(map(sub, left, right))
 
 
 def fits(demand: Amounts, available: Amounts) -> bool:
+    """Whether there is enough of every resource."""
     return all(map(le, demand, available))
 
 
@@ -32,10 +35,14 @@ class _Excess(NamedTuple):
 
 
 class Resources:
+    """`total` and `free` are Amounts. `free` is negative while jobs from a larger configuration still run."""
+
     def __init__(
         self, cpus: int, memory: int, countable: Mapping[str, int] | None = None, gpus: Sequence[str] = ()
     ) -> None:
-        self.named = {**(countable or {}), **({GPU: len(gpus)} if gpus else {})}
+        self.named = dict(countable or {})
+        if gpus:
+            self.named[GPU] = len(gpus)
         self.total: Amounts = (cpus, memory, *self.named.values())
         self.free = self.total
         self.gpus = tuple(gpus)
@@ -43,11 +50,15 @@ class Resources:
         self.nothing: Amounts = (0,) * len(self.total)
 
     def demand(self, spec: JobSpec) -> Amounts:
+        """What the job holds while it runs. An exclusive job holds every CPU."""
         named = self.nothing[2:]
         if spec.resources:
             asked = dict(spec.resources)
             named = tuple(asked.get(name, 0) for name in self.named)
-        return (self.total[0] if spec.exclusive else spec.cpus, spec.memory_bytes or 0, *named)
+        cpus = spec.cpus
+        if spec.exclusive:
+            cpus = self.total[0]
+        return (cpus, spec.memory_bytes or 0, *named)
 
     def never_fits(self, spec: JobSpec) -> str | None:
         """Why even the idle host could not run this."""
@@ -75,8 +86,10 @@ class Resources:
 
     def lacking(self, demand: Amounts) -> str | None:
         """The first part of the demand that is not free now, in words."""
+        if demand[0] > self.free[0] and demand[0] == 1:
+            return "a free slot"
         if demand[0] > self.free[0]:
-            return "a free slot" if demand[0] == 1 else f"{demand[0]} free slots"
+            return f"{demand[0]} free slots"
         if demand[1] > self.free[1]:
             return f"{format_size(demand[1])} of memory"
         for name, asked, free in zip(self.named, demand[2:], self.free[2:], strict=True):
@@ -85,14 +98,17 @@ class Resources:
         return None
 
     def pick_gpus(self, spec: JobSpec) -> tuple[str, ...]:
+        """The first free GPUs, as many as the job asks for."""
         if not spec.resources:
             return ()
         return tuple(gpu for gpu in self.gpus if gpu not in self._busy_gpus)[: dict(spec.resources).get(GPU, 0)]
 
     def take(self, amounts: Amounts, gpus: tuple[str, ...]) -> None:
+        """As a job starts, or goes on."""
         self.free = minus(self.free, amounts)
         self._busy_gpus.update(gpus)
 
     def give_back(self, amounts: Amounts, gpus: tuple[str, ...]) -> None:
+        """Undo a `take`."""
         self.free = plus(self.free, amounts)
         self._busy_gpus.difference_update(gpus)

@@ -18,9 +18,12 @@ MAX_CRON_LENGTH = 1000
 
 
 class Cron(Struct, frozen=True, tag="cron"):
+    """The five fields of a crontab's line, or a name such as @daily."""
+
     expression: str
 
     def after(self, moment: float, zone: ZoneInfo) -> float | None:
+        """The first occurrence later than the moment, if there is one. Unsound settings are refused here."""
         if len(self.expression) > MAX_CRON_LENGTH:
             raise InvalidError(f"A cron expression may have at most {MAX_CRON_LENGTH} characters", field="schedule")
         try:
@@ -38,6 +41,7 @@ class Interval(Struct, frozen=True, tag="interval"):
     anchor: float  # one of the occurrences, or one interval before the first
 
     def after(self, moment: float, zone: ZoneInfo) -> float | None:
+        """The first occurrence later than the moment, if there is one. Unsound settings are refused here."""
         if not 1 <= self.seconds < LATEST_TIME:
             raise InvalidError(
                 "The interval must be at least one second, and end before the year 9000", field="schedule"
@@ -45,9 +49,12 @@ class Interval(Struct, frozen=True, tag="interval"):
         if not abs(self.anchor) < LATEST_TIME:
             raise InvalidError("The first run must be before the year 9000", field="schedule")
         steps = max(0, math.floor((moment - self.anchor) / self.seconds))
-        while (due := self.anchor + steps * self.seconds) <= moment:
+        while self.anchor + steps * self.seconds <= moment:
             steps += 1
-        return due if due < LATEST_TIME else None
+        due = self.anchor + steps * self.seconds
+        if due >= LATEST_TIME:
+            return None
+        return due
 
 
 class Calendar(Struct, frozen=True, tag="calendar"):
@@ -59,6 +66,7 @@ class Calendar(Struct, frozen=True, tag="calendar"):
     seconds: float = 0  # after midnight
 
     def after(self, moment: float, zone: ZoneInfo) -> float | None:
+        """The first occurrence later than the moment, if there is one. Unsound settings are refused here."""
         self._check()
         start = datetime.fromtimestamp(moment, zone).date()
         for day in self._days_around(start):
@@ -81,7 +89,6 @@ class Calendar(Struct, frozen=True, tag="calendar"):
 
     def _days_around(self, start: date) -> Iterator[date]:
         """From the month before, whose weekday may reach into this one, until 29 February has come round."""
-        weekday = (abs(self.day_of_week) - 2) % 7 if self.day_of_week else None
         for months in range(start.year * 12 + start.month - 2, (start.year + 10) * 12):
             year, month = divmod(months, 12)
             length = gregorian.monthrange(year, month + 1)[1]
@@ -89,13 +96,19 @@ class Calendar(Struct, frozen=True, tag="calendar"):
                 continue
             if self.day is None:
                 days = (date(year, month + 1, number + 1) for number in range(length))
-                yield from (day for day in days if weekday in (None, day.weekday()))
-            elif abs(self.day) <= length:
-                day = date(year, month + 1, self.day if self.day > 0 else length + 1 + self.day)
-                if weekday is not None and self.day_of_week:
-                    direction = 1 if self.day_of_week > 0 else -1
-                    day += timedelta(days=direction * (direction * (weekday - day.weekday()) % 7))
-                yield day
+                yield from (day for day in days if self._moved_to_weekday(day) == day)
+            elif 0 < self.day <= length:
+                yield self._moved_to_weekday(date(year, month + 1, self.day))
+            elif 0 < -self.day <= length:
+                yield self._moved_to_weekday(date(year, month + 1, length + 1 + self.day))
+
+    def _moved_to_weekday(self, day: date) -> date:
+        if not self.day_of_week:
+            return day
+        weekday = (abs(self.day_of_week) - 2) % 7  # as Python counts, from Monday
+        if self.day_of_week > 0:
+            return day + timedelta(days=(weekday - day.weekday()) % 7)
+        return day - timedelta(days=(day.weekday() - weekday) % 7)
 
 
 Schedule = Cron | Interval | Calendar

@@ -17,6 +17,7 @@ def parse_span(text: str) -> range:
 
 
 def format_span(span: range) -> str:
+    """As `first-last`."""
     return f"{span.start}-{span.stop - 1}"
 
 

@@ -56,6 +56,8 @@ class Array(Struct, frozen=True, omit_defaults=True, dict=True):
 
 
 class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What to run, and on what terms. Every job language is read into one; options/table.py describes the fields."""
+
     # Bytes, because that is what a process receives.
     executable: bytes
     script: bytes | None = None  # the text to run, which the executable then only names
@@ -130,4 +132,6 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def host_count(self) -> int:
         """How many hosts share the job's `cpus`."""
-        return self.requirements.host_count if self.requirements else 1
+        if self.requirements:
+            return self.requirements.host_count
+        return 1

@@ -58,6 +58,8 @@ _DEADLINE_PASSED = Stop(Cause(Code.DEADLINE))
 
 
 class Action(Enum):
+    """What an instruction tells a backend to do with a job."""
+
     LAUNCH = auto()
     PAUSE = auto()
     RESUME = auto()
@@ -66,6 +68,8 @@ class Action(Enum):
 
 
 class BatchSystem:
+    """The rules for what each event does to jobs. It has no I/O and no clock: every event brings its time."""
+
     def __init__(self, resources: Resources, zone: ZoneInfo, hosts: Hosts) -> None:
         self._hosts = hosts
         self.job_table = JobTable(resources)
@@ -95,27 +99,28 @@ class BatchSystem:
     # Queues
 
     def queue(self, name: str) -> Queue:
+        """Raises NotFoundError."""
         if name not in self.job_table.run_queues:
             raise NotFoundError(f"There is no queue named {name!r}", field="queue")
         return self.job_table.run_queues[name].queue
 
     def put_queue(self, queue: Queue, now: float) -> None:
+        """Add a queue or change its settings. Its jobs follow by a chore."""
         run_queue = self.job_table.run_queues.get(queue.name)
         if run_queue is None:
-            return self.job_table.add_queue(queue)
+            self.job_table.add_queue(queue)
+            return
         old = run_queue.queue
-        if (old.backend, old.backend_options) != (queue.backend, queue.backend_options) and (
-            run_queue.running or run_queue.paused
-        ):
+        has_new_backend = (old.backend, old.backend_options) != (queue.backend, queue.backend_options)
+        if has_new_backend and (run_queue.running or run_queue.paused):
             raise RefusedError(f"Queue {queue.name!r} has started jobs, so its backend can't change")
         run_queue.queue = queue
         if (old.priority_scale, old.backend) != (queue.priority_scale, queue.backend):
             run_queue.earlier_scales.append(old)
             self._begin_reordering(run_queue)
         if (old.max_wall_seconds, old.max_running_jobs) != (queue.max_wall_seconds, queue.max_running_jobs):
-            paused = [place & ID_MASK for place in run_queue.paused]
+            paused = [key & ID_MASK for key in run_queue.paused]
             self.chores.add(f"suspensions {queue.name}", self._review_each(paused))
-        return None
 
     def unfinished_in(self, queue: str) -> int:
         """Jobs that are accepted and yet to be made count too."""
@@ -127,7 +132,10 @@ class BatchSystem:
         self.chores.add(memo.key, self._reorder(run_queue), memo)
 
     def _reorder(self, run_queue: RunQueue) -> Steps:
-        for job_id in list(self.jobs) if run_queue.unfinished else ():
+        ids = []
+        if run_queue.unfinished:
+            ids = list(self.jobs)
+        for job_id in ids:
             job = self.jobs.get(job_id)
             if job and job.queue == run_queue.queue.name:
                 run_queue.remove(job)
@@ -141,16 +149,23 @@ class BatchSystem:
     def admit(self, spec: JobSpec, now: float) -> Queue:
         """The queue that will take this job; or the reason why it is refused."""
         check_spec(spec)
-        queue = self.queue(DEFAULT_QUEUE if spec.queue is None else spec.queue)
+        if spec.queue is None:
+            queue = self.queue(DEFAULT_QUEUE)
+        else:
+            queue = self.queue(spec.queue)
         if spec.priority is not None:
             queue.check_priority(spec.priority)
-        if queue.is_local and (reason := self.resources.never_fits(spec)):
-            raise RefusedError(f"The job can never run: {reason}", field=self.resources.excessive_field(spec))
+        self._require_fit(spec, queue, "The job can never run")
         if spec.deadline is not None and spec.deadline <= now:
             raise InvalidError("The deadline has already passed", field="deadline")
         if spec.warning_signal is not None and not queue.wall_limit(spec):
             raise InvalidError("A warning signal needs a wall time limit to warn of", field="warning_signal")
         return queue
+
+    def _require_fit(self, spec: JobSpec, queue: Queue, refusal: str) -> None:
+        reason = self.resources.never_fits(spec)
+        if reason and queue.is_local:
+            raise RefusedError(f"{refusal}: {reason}", field=self.resources.excessive_field(spec))
 
     def check_swept(self, spec: JobSpec, queue: Queue, index: int, now: float) -> None:
         """Refuse one job of a sweep, where `varies_admission` says that the first can't speak for it."""
@@ -166,7 +181,9 @@ class BatchSystem:
         spec, now = submission.spec, submission.submitted_at
         queue.check_entry(spec, submission.count, self.unfinished_in(queue.name))
         self.job_table.backlog.admit(submission)
-        priority = queue.default_priority if spec.priority is None else spec.priority
+        priority = spec.priority
+        if priority is None:
+            priority = queue.default_priority
         self._note_dependencies(submission)
         arrival = Arrival(
             first_id=submission.id,
@@ -196,7 +213,9 @@ class BatchSystem:
     def _make_jobs(self, submission: Submission, arrival: Arrival, now: float) -> None:
         """The next few of a submission. Those of a sweep differ, so they are made one by one."""
         spec, queue = submission.spec, self.queue(arrival.queue)
-        count = 1 if spec.sweep else min(arrival.remaining, _JOBS_MADE_A_STEP)
+        count = min(arrival.remaining, _JOBS_MADE_A_STEP)
+        if spec.sweep:
+            count = 1
         ids = range(arrival.next_id, arrival.next_id + count)
         arrival.next_id += count
         unplaced = Job(
@@ -298,7 +317,10 @@ class BatchSystem:
         self._pass_on(verdicts.values())
 
     def is_unfinished(self, dependency: Dependency) -> bool:
-        return dependency.target in (self.job_table.arrays if dependency.whole_array else self.jobs)
+        """Whether the dependency's target, a job or an array, has yet to end."""
+        if dependency.whole_array:
+            return dependency.target in self.job_table.arrays
+        return dependency.target in self.jobs
 
     def _note_dependencies(self, submission: Submission) -> None:
         if submission.spec.after:
@@ -311,9 +333,11 @@ class BatchSystem:
         self._review(self.jobs[job_id], now, is_held=True)
 
     def release(self, job_id: int, now: float) -> None:
+        """Undo `hold`."""
         self._review(self.jobs[job_id], now, is_held=False)
 
     def reprioritize(self, job_id: int, priority: int) -> None:
+        """A job that another system has gets the new priority there too."""
         job = self.jobs[job_id]
         self.queue(job.queue).check_priority(priority)
         if job.where:
@@ -322,16 +346,14 @@ class BatchSystem:
             self.job_table.put(replace(job, priority=priority))
 
     def move(self, job_id: int, queue_name: str, now: float) -> None:
+        """A waiting job keeps its priority only if the other queue has the same scale."""
         job, target = self.jobs[job_id], self.queue(queue_name)
         if job.queue == target.name:
             return
         if job.state in STARTED:
             raise RefusedError(f"Job {job.id} has started, so it can't move to another queue")
         target.check_entry(job.spec, 1, self.unfinished_in(target.name))
-        if target.is_local and (reason := self.resources.never_fits(job.spec)):
-            raise RefusedError(
-                f"The job can never run on this host: {reason}", field=self.resources.excessive_field(job.spec)
-            )
+        self._require_fit(job.spec, target, "The job can never run on this host")
         priority = target.default_priority
         if self.queue(job.queue).priority_scale == target.priority_scale:
             priority = job.priority
@@ -412,9 +434,11 @@ class BatchSystem:
 
     @property
     def next_wakeup(self) -> float:
+        """When `advance` must next be called, if nothing happens before."""
         return self.job_table.timers.earliest
 
     def clock_set_back(self, now: float) -> None:
+        """Have every timer worked out afresh."""
         self.chores.add("clock set back", self._review_timed())
 
     def _review_timed(self) -> Steps:

@@ -21,6 +21,7 @@ class Timers:
         self._by_owner[job.owner].update((job.wake_at, job_id) for job_id in range(job.id, job.id + count))
 
     def remove(self, job: Job) -> None:
+        """Give it the job as it was when it was added."""
         assert job.wake_at is not None
         timers = self._by_owner[job.owner]
         timers.remove((job.wake_at, job.id))
@@ -29,9 +30,11 @@ class Timers:
 
     @property
     def earliest(self) -> float:
+        """Infinity if no job has a timer."""
         return min([timers[0][0] for timers in self._by_owner.values()], default=math.inf)
 
     def owners_due(self, now: float) -> list[str]:
+        """The users who have a job whose time has come."""
         return [owner for owner, timers in self._by_owner.items() if timers[0][0] <= now]
 
     def first_due(self, owner: str, now: float) -> int | None:

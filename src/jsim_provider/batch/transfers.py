@@ -18,6 +18,8 @@ APPENDING_SCHEMES = frozenset({"client", "file", "ftp", "sftp"})
 
 
 class Credential(Struct, frozen=True):
+    """A login for a transfer. Its repr hides the password."""
+
     user: str
     password: str
 
@@ -44,18 +46,23 @@ class StagedFile(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_input(self) -> bool:
+        """Whether it is put in place before the job runs."""
         return bool(self.sources) or self.content is not None
 
     @property
     def client_sources(self) -> list[str]:
+        """The names of the client's files that it may come from."""
         return [uri or self.name for uri in self.sources if scheme_of(uri) == "client"]
 
     @property
     def client_target(self) -> str | None:
+        """The name under which the client is to fetch it, if it is to."""
         return next((uri or self.name for uri in self.targets if scheme_of(uri) == "client"), None)
 
 
 class TemplateFile(Struct, frozen=True, omit_defaults=True):
+    """A staged file in which a sweep replaces tokens."""
+
     name: str
     file_system: str | None = None
 
@@ -69,8 +76,11 @@ class Substitution(Struct, frozen=True):
 
 
 def scheme_of(uri: str) -> str:
+    """In lower case; "client" for a URI that has none."""
     found = re.match(r"[A-Za-z][A-Za-z0-9+.-]*(?=:)", uri)
-    return found[0].lower() if found else "client"
+    if found is None:
+        return "client"
+    return found[0].lower()
 
 
 def check_inputs(files: Iterable[StagedFile]) -> None:
