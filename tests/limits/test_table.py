@@ -13,8 +13,8 @@ UNITS = {"": 1, "s": 1, "h": 3600, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 3
 CONSTANTS = {
     "HTTP": [
         "server.exchange:SLOWEST_BYTES_A_SECOND",
-        "server.connection:MAX_HEAD_BYTES",
-        "server.connection:MAX_PIPELINED",
+        "server.protocol:MAX_HEAD_BYTES",
+        "server.protocol:MAX_PIPELINED",
     ],
     "Logins": ["server.throttle:FREE_FAILURES LONGEST_PAUSE_SECONDS FORGET_AFTER_SECONDS MAX_WAITING"],
     "XML": [256, "formats.safe_xml:MAX_MARKUP", 10_000_000],

@@ -13,7 +13,7 @@ import msgspec
 from jsim_provider.engine import Caller
 from jsim_provider.errors import NotFoundError
 from jsim_provider.providers.jobs import job_number
-from jsim_provider.server.exchange import Exchange, Headers, HttpError
+from jsim_provider.server.exchange import Exchange, Headers, HttpError, file_pieces
 from jsim_provider.server.parts import Parts
 from jsim_provider.server.refusals import require_method
 
@@ -35,7 +35,7 @@ class Files:
 
     async def __call__(self, exchange: Exchange) -> None:
         caller = await self._authenticator.caller(exchange)
-        path = _PATH.fullmatch(unquote(exchange.raw_path, errors="surrogateescape"))
+        path = _PATH.fullmatch(unquote(exchange.scope["raw_path"], errors="surrogateescape"))
         if path is None:
             raise HttpError(404, "Files are at /files/uploads/UPLOAD/NAME and /files/jobs/ID/NAME")
         if path["upload"]:
@@ -46,7 +46,7 @@ class Files:
     async def _serve_upload(self, exchange: Exchange, caller: Caller, *, upload: str, name: str | None) -> None:
         if name:
             require_method(exchange, "PUT")
-            size = int(exchange.headers.get(b"content-length", 0))
+            size = exchange.announced_bytes
             executable = parse_qs(exchange.query).get(b"executable") == [b"true"]
             await self._files.upload(caller, upload, name, pieces=exchange.pieces(), size=size, executable=executable)
             await exchange.respond(201, [], b"")
@@ -76,14 +76,15 @@ async def _send_archive(exchange: Exchange, pieces: AsyncGenerator[bytes, None])
     async with aclosing(pieces):
         async for piece in pieces:
             if not exchange.started:
-                exchange.begin([(b"content-type", b"application/x-tar"), *_INERT])
+                await exchange.begin([(b"content-type", b"application/x-tar"), *_INERT])
             await exchange.write(piece)
-    exchange.end()
+    await exchange.end()
 
 
 async def send_file(exchange: Exchange, file: BinaryIO, headers: Headers) -> None:
     """As long as it is now."""
     size = os.fstat(file.fileno()).st_size
-    exchange.begin([(b"content-type", b"application/octet-stream"), *headers], size)
-    await exchange.write_file(file, range(size))
-    exchange.end()
+    await exchange.begin([(b"content-type", b"application/octet-stream"), *headers], size)
+    async for piece in file_pieces(file, range(size)):
+        await exchange.write(piece)
+    await exchange.end()

@@ -4,14 +4,16 @@ import asyncio
 import resource
 import socket
 import ssl
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 
 from jsim_provider.config.server import ServerConfig
-from jsim_provider.server.connection import Connection
+from jsim_provider.server.connection import Connection, application
 from jsim_provider.server.exchange import Route
 from jsim_provider.server.listening import BACKLOG
 from jsim_provider.server.occupancy import Occupancy
+from jsim_provider.server.protocol import Hosting
 
 _SHUTDOWN_SECONDS = 3
 _SPARE_HANDSHAKES = 32  # beyond the most connections
@@ -19,13 +21,16 @@ _OTHER_DESCRIPTORS = 64  # for the store, files and programs; the other half of 
 
 
 class HttpServer:
-    """Accepts connections, hands their requests to one route, and cuts those that stall."""
+    """Accepts connections for uvicorn, which hands their requests to one route, and cuts those that stall.
+
+    It stands in for `uvicorn.Server`, which has no bound on TLS handshakes, takes over the signals, and polls.
+    """
 
     def __init__(self, route: Route, config: ServerConfig, *, connections_a_user: int) -> None:
+        self.hosting = Hosting(application)
         self.route = route
         self.client_timeout: float = config.client_timeout
         self.connections: set[Connection] = set()
-        self.is_stopping = False
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2 - _OTHER_DESCRIPTORS
         self._max_connections = min(config.max_connections, max(descriptors, 8))
         self.occupancy = Occupancy(in_all=self._max_connections, for_a_user=connections_a_user)
@@ -76,8 +81,8 @@ class HttpServer:
             idle = [each for each in self.connections if each.may_give_way]
             if not idle:
                 return False
-            oldest = min(idle, key=lambda each: (not each.gone.done(), each.deadline))
-            oldest.transport.abort()
+            oldest = min(idle, key=lambda each: each.due)
+            oldest.cut()
             self.connections.remove(oldest)
         self.connections.add(newcomer)
         if self._sweeping is None:
@@ -89,30 +94,31 @@ class HttpServer:
         self.connections.discard(connection)
 
     def _sweep(self) -> None:
-        now = self._loop.time()
-        for stalled in [each for each in self.connections if each.deadline < now]:
-            stalled.transport.abort()
+        now = time.monotonic()
+        for stalled in [each for each in self.connections if each.due < now]:
+            stalled.cut()
         self._sweeping = None
         if self.connections:
             self._sweeping = self._loop.call_later(self.client_timeout / 10, self._sweep)
 
     async def stop(self) -> None:
         """Requests that are being answered get a few seconds to end."""
-        self.is_stopping = True
         for listener in self._listeners:
             listener.close()
         for opening in (*self._accepting, *self._handshakes):
             opening.cancel()
         for each in list(self.connections):
-            if not each.answering:
-                each.transport.close()
-            elif each.answering.may_stall and each.is_blocked:
-                each.transport.abort()
-        tasks = [each.task for each in self.connections]
-        if tasks:
-            _, late = await asyncio.wait(tasks, timeout=_SHUTDOWN_SECONDS)
-            for task in late:
-                task.cancel()
-            await asyncio.wait(tasks)
+            each.shutdown()
+        await self._wait_for_ends(_SHUTDOWN_SECONDS)
+        for each in list(self.connections):
+            each.cut()
+        for task in self.hosting.state.tasks:
+            task.cancel()
+        await self._wait_for_ends(None)
         if self._sweeping:
             self._sweeping.cancel()
+
+    async def _wait_for_ends(self, seconds: float | None) -> None:
+        ends = [*self.hosting.state.tasks, *(each.gone for each in self.connections)]
+        if ends:
+            await asyncio.wait(ends, timeout=seconds)

@@ -22,29 +22,29 @@ class Occupancy:
         self._in_all = in_all
         self._for_a_user = min(for_a_user, max(in_all // 2, 1))
         self._for_waits = self._for_a_user * 7 // 8
-        self._users: dict[Hashable, str] = {}  # by connection
+        self._users: dict[Hashable, str] = {}  # by request
         self._counts: Counter[str] = Counter()
 
-    def take(self, connection: Hashable, user: str) -> None:
-        """Count the connection as the user's until it is given back, or raise CrowdedError."""
-        if connection in self._users:
+    def take(self, request: Hashable, user: str) -> None:
+        """Count the request as the user's until it is given back, or raise CrowdedError."""
+        if request in self._users:
             return
         if self._counts[user] >= self._for_a_user:
             raise CrowdedError(
                 f"{user} has {self._counts[user]} requests under way, the most that one user may have "
                 "(limits.max_connections, or half of the server's connections)"
             )
-        self._users[connection] = user
+        self._users[request] = user
         self._counts[user] += 1
 
-    def allow_wait(self, connection: Hashable) -> None:
-        """Raises CrowdedError unless a connection that is taken may stay so for long.
+    def allow_wait(self, request: Hashable) -> None:
+        """Raises CrowdedError unless a request that is counted may take long.
 
         A user's waits take no more than then remains free, so something remains however many users wait.
         """
-        if connection not in self._users:  # its client has left
+        if request not in self._users:  # its client has left
             return
-        user = self._users[connection]
+        user = self._users[request]
         free = self._in_all - len(self._users)
         if self._counts[user] > min(self._for_waits, free):
             raise CrowdedError(
@@ -52,9 +52,9 @@ class Occupancy:
                 "try again shortly, or ask without a Timeout"
             )
 
-    def give_back(self, connection: Hashable) -> None:
-        """Its request has been answered, or its client has left."""
-        user = self._users.pop(connection, None)
+    def give_back(self, request: Hashable) -> None:
+        """It has been answered, or its client has left."""
+        user = self._users.pop(request, None)
         if user is not None:
             self._counts[user] -= 1
             if not self._counts[user]:

@@ -26,10 +26,10 @@ class BehindProxies:
             is_private = exchange.headers.get(b"x-forwarded-proto", b"https").lower() == b"https"
             client = self._client(exchange.headers.get(b"x-forwarded-for", b""))
             if client:
-                exchange.client = (str(client), 0)
-                exchange.scheme = "https"
+                exchange.scope["client"] = (str(client), 0)
+                exchange.scope["scheme"] = "https"
         else:
-            is_private = peer.is_loopback or exchange.scheme == "https"
+            is_private = peer.is_loopback or exchange.scope["scheme"] == "https"
         if not is_private:
             return await exchange.respond_text(403, "Plain HTTP is refused; use the server's https address")
         return await self._application(exchange)

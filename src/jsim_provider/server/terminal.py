@@ -83,7 +83,7 @@ class Terminal:
             raise ClientGoneError
         if not exchange.started:
             raise HttpError(503, "The server is stopping")
-        exchange.end()
+        await exchange.end()
 
     async def _serve(self, exchange: Exchange, caller: Caller, job_id: int, kind: Kind, greeting: Greeting) -> None:
         lines = self._lines.setdefault(caller.name, {})
@@ -105,7 +105,7 @@ class Terminal:
         job = line.job
         about = json.dumps([name, job.attempt, job.spec.inout, job.spec.x11, line.output_sizes]).encode()
         exchange.may_stall = True  # its output may go to a pager
-        exchange.begin([*_UNBUFFERED, (b"jsim-line", about)])
+        await exchange.begin([*_UNBUFFERED, (b"jsim-line", about)])
         with suppress(ConnectionError, HttpError, DeniedError):  # the line ends with the right to it
             while True:
                 data = await line.reader.read(PIECE_BYTES)

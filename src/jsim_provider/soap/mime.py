@@ -10,7 +10,7 @@ from python_multipart.exceptions import FormParserError, MultipartParseError
 from python_multipart.multipart import MultipartParser
 
 from jsim_provider.errors import InvalidError
-from jsim_provider.server.exchange import Exchange
+from jsim_provider.server.exchange import Exchange, file_pieces
 from jsim_provider.soap.writing import XOP
 
 if TYPE_CHECKING:
@@ -188,8 +188,8 @@ async def send_package(exchange: Exchange, envelope: bytes, attached: Attached) 
     head = root + b"\r\n" + part("data", "application/octet-stream")
     tail = f"\r\n--{boundary}--\r\n".encode()
     _, file, span = attached
-    exchange.begin([(b"content-type", kind.encode())], len(head) + len(span) + len(tail))
+    await exchange.begin([(b"content-type", kind.encode())], len(head) + len(span) + len(tail))
     await exchange.write(head)
-    await exchange.write_file(file, span)
-    await exchange.write(tail)
-    exchange.end()
+    async for piece in file_pieces(file, span):
+        await exchange.write(piece)
+    await exchange.end(tail)

@@ -80,7 +80,6 @@ class SoapRoute:
         await send_whole(exchange, _XML, document)
 
     async def _answer(self, exchange: Exchange) -> bytes | Iterator[bytes] | tuple[bytes, Attached]:
-        exchange.is_anonymous = True
         poll = Poll(self._cache, exchange)
         earlier = await poll.earlier_response()
         if earlier:
@@ -88,7 +87,6 @@ class SoapRoute:
         with self._memory_budget.metering(poll.pieces()) as pieces:
             message = await receive(exchange.headers.get(b"content-type", b""), pieces)
             caller, body, package, logs_in = await self._security.authenticate(exchange, message)
-        exchange.is_anonymous = False
         exchange.count_against(caller.name)
         call = call_in(body, caller, f"WS-JDML from {exchange.client[0]}", package)
         name = local_name(call.element)

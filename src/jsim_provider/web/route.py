@@ -117,9 +117,7 @@ class Console:
         return _STATIC.get(request) or await self._serve(exchange, request, self._sessions.find(exchange))
 
     async def _login(self, exchange: Exchange) -> Login:
-        exchange.is_anonymous = True
         form = parse_form(await exchange.body(_MAX_LOGIN_BYTES))
-        exchange.is_anonymous = False
         name, password = form.get("name", ""), form.get("password", "")
         await self._parts.authenticator.sign_in(name, password, exchange.client, exchange.server)
         return self._sessions.login(name, password)

@@ -86,7 +86,7 @@ def cookie_header(exchange: Exchange, session: Session | None) -> tuple[bytes, b
     else:
         parts = [f"{name}=", "Max-Age=0"]
     parts += ["Path=/", "HttpOnly", "SameSite=Lax"]
-    if exchange.scheme == "https":
+    if exchange.scope["scheme"] == "https":
         parts.append("Secure")
     return b"set-cookie", "; ".join(parts).encode()
 

@@ -65,9 +65,9 @@ def test_a_body_that_was_not_read_is_not_taken_for_a_request(shared_server):
     [
         b"\x16\x03\x01 hello",
         b"CONNECT localhost:22 HTTP/1.1\r\n\r\n",
-        b"GET http://[/ HTTP/1.1\r\n\r\n",
-        b"POST /cimom HTTP/1.1\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab",
-        b"POST /cimom HTTP/1.1\r\nContent-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+        b"GET http://[/ HTTP/1.1\r\nHost: a\r\n\r\n",
+        b"POST /cimom HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab",
+        b"POST /cimom HTTP/1.1\r\nHost: a\r\nContent-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
     ],
 )
 def test_what_is_no_request_gets_400_and_a_closed_connection(shared_server, data):
@@ -76,6 +76,45 @@ def test_what_is_no_request_gets_400_and_a_closed_connection(shared_server, data
 
 def statuses(answers):
     return [int(each) for each in re.findall(rb"HTTP/1.1 (\d+)", answers)]
+
+
+@pytest.mark.parametrize(
+    ("head", "status"),
+    [
+        (b"HTTP/1.1", 400),
+        (b"HTTP/1.1\r\nHost: a\r\nhost: a", 400),
+        (b"HTTP/1.0\r\nHost: a\r\nHost: b", 400),
+        (b"HTTP/1.1\r\nHost: a b", 400),
+        (b"HTTP/1.1\r\nHost: a/b", 400),
+        (b"HTTP/1.1\r\nHost: [::1]:5988", 200),
+        (b"HTTP/1.1\r\nHost:", 200),
+        (b"HTTP/1.0", 200),
+    ],
+)
+def test_a_request_has_one_host(shared_server, head, status):
+    answer = until_closed(shared_server, b"GET /healthz %b\r\nConnection: close\r\n\r\n" % head)
+    assert (statuses(answer), b"Host header" in answer) == ([status], status == 400)
+    assert b"\r\ndate: " in answer
+
+
+def test_space_after_a_header_s_value_is_no_part_of_it(shared_server):
+    padded = QUEUES._replace(headers={name: f"{text} \t" for name, text in QUEUES.headers.items()})
+    assert ask(shared_server, padded.with_headers(Host="localhost ")).cim_status == 0
+
+
+def test_http_1_0_is_not_told_to_continue(shared_server):
+    with connect(shared_server) as connection, connection.makefile("rb") as reader:
+        head = QUEUES.with_headers(Expect="100-continue").head(shared_server)
+        connection.sendall(head.replace(b"HTTP/1.1", b"HTTP/1.0"))
+        assert ask(shared_server, QUEUES).status == 200  # so the server has seen the head alone
+        connection.sendall(QUEUES.body.encode())
+        assert statuses(reader.read()) == [200]
+
+
+def test_a_trailer_is_not_taken_for_a_header(shared_server):
+    body = f"{len(QUEUES.body):x}\r\n{QUEUES.body}\r\n0\r\nCIMMethod: GetClass\r\n\r\n"
+    chunked = QUEUES._replace(body=body).with_headers(Content_Length=None, Transfer_Encoding="chunked")
+    assert ask(shared_server, chunked).cim_status == 0
 
 
 def test_what_follows_a_request_does_not_take_its_answer(shared_server):
@@ -112,7 +151,7 @@ def test_an_m_post_s_number_renames_only_cim_headers(shared_server):
 
 
 def test_only_so_many_requests_may_wait_on_a_connection(shared_server):
-    answers = until_closed(shared_server, b"GET /x HTTP/1.1\r\n\r\n" * 1500 + b"GET /x HTTP/1.0\r\n\r\n")
+    answers = until_closed(shared_server, b"GET /x HTTP/1.1\r\nHost: a\r\n\r\n" * 1500 + b"GET /x HTTP/1.0\r\n\r\n")
     assert statuses(answers) == [404] * 1000
 
 
@@ -135,5 +174,5 @@ def test_strangers_who_never_read_lock_nobody_out(start_server):
         stranger.settimeout(0.3)
         with suppress(TimeoutError):  # once the server can write no more, it reads no more
             while True:
-                stranger.sendall(b"GET /console/sign-in HTTP/1.1\r\nX: %b\r\n\r\n" % (b"x" * 1000))
+                stranger.sendall(b"GET /console/sign-in HTTP/1.1\r\nHost: %b\r\n\r\n" % (b"x" * 1000))
         assert eventually(lambda: ask(server, QUEUES).status == 200, timeout=10)
