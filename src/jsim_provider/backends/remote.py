@@ -148,6 +148,8 @@ class RemoteAttempt(ABC):
                 if self.stop:
                     stop_cause = self.stop.cause
                 if stop_cause is None:
+                    # A short job may never have been seen to run, and only a running job's status shows its activity.
+                    self.report(state=State.RUNNING, detail=None, host=outcome.host, running_since=outcome.started_at)
                     return None
                 outcome = without_last_output(outcome, stop_cause)
             files = [self._file(stream) for stream in STREAMS if self.copied(stream)]

@@ -119,13 +119,13 @@ def test_a_job_can_be_interrupted(shell_server):
 def test_without_proc_the_tree_is_found_by_ps(tmp_path):
     program("ps")
     calls = b"""proc=/absent; settle . >/dev/null
-    launch job 10 0 0 0 999 'sh -c "sleep 300 & echo \\$!; wait"'
+    launch job 10 0 0 0 0 999 'sh -c "sleep 300 & echo \\$!; wait"'
     until [ -s job/stdout ]; do nap; done
     inspect job; stop job 0
     until [ -e job/closed ]; do nap; done
-    inspect job; launch other 10 0 100 0 999 true"""
+    inspect job; launch other 10 0 0 100 0 999 true"""
     done = subprocess.run(["sh", "-s", "name"], input=LIBRARY + calls, cwd=tmp_path, capture_output=True, timeout=60)
-    running, _, closed, _, refusal = done.stdout.decode().splitlines()
+    running, _, _, closed, _, _, refusal = done.stdout.decode().splitlines()
     assert (running.split()[0], closed.split()[:2]) == ("running", ["closed", "stop"])
     assert refusal == "CPU time and memory limits need /proc"
     assert not is_alive(int((tmp_path / "job/stdout").read_text()))

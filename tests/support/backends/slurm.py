@@ -27,7 +27,8 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
 MessageTimeout=3
-MinJobAge=2
+# `sbatch --wait` must see a job end before it is forgotten. Up to this age it looks every 2 s, and above it less often.
+MinJobAge=5
 KillWait=2
 ReturnToService=2
 MaxJobCount=20000
