@@ -13,7 +13,7 @@ import msgspec
 from jsim_provider.engine import Caller
 from jsim_provider.errors import NotFoundError
 from jsim_provider.providers.jobs import job_number
-from jsim_provider.server.exchange import Exchange, Headers, HttpError, file_pieces
+from jsim_provider.server.exchange import Exchange, HttpError, file_pieces
 from jsim_provider.server.parts import Parts
 from jsim_provider.server.refusals import require_method
 
@@ -62,7 +62,7 @@ class Files:
             raise NotFoundError(f"There is no job {job[:40]!r}")
         if name:
             with await self._files.open(caller, number, name) as file:
-                await send_file(exchange, file, _INERT)
+                await _send_file(exchange, file)
         elif parse_qs(exchange.query).get(b"archive") == [b"true"]:
             await _send_archive(exchange, await self._files.archive(caller, number))
         else:
@@ -81,10 +81,10 @@ async def _send_archive(exchange: Exchange, pieces: AsyncGenerator[bytes, None])
     await exchange.end()
 
 
-async def send_file(exchange: Exchange, file: BinaryIO, headers: Headers) -> None:
+async def _send_file(exchange: Exchange, file: BinaryIO) -> None:
     """As long as it is now."""
     size = os.fstat(file.fileno()).st_size
-    await exchange.begin([(b"content-type", b"application/octet-stream"), *headers], size)
+    await exchange.begin([(b"content-type", b"application/octet-stream"), *_INERT], size)
     async for piece in file_pieces(file, range(size)):
         await exchange.write(piece)
     await exchange.end()

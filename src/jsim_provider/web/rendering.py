@@ -10,6 +10,7 @@ from urllib.parse import quote, urlencode
 from zoneinfo import ZoneInfo
 
 import jinja2
+from starlette.responses import HTMLResponse, Response
 
 from jsim_provider import __version__
 from jsim_provider.batch import notation
@@ -17,7 +18,6 @@ from jsim_provider.batch.job import FINISHED, STARTED, WAITING, Job, array_name
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.formats.units import format_duration, format_size
 from jsim_provider.providers.job_columns import SHOWN
-from jsim_provider.web.replies import Reply
 
 SHELL = (b"/bin/sh", b"-c")  # what runs a command that was typed into a form
 
@@ -106,7 +106,7 @@ _templates.filters.update(
 _compiled = {name: _templates.get_template(name) for name in _templates.list_templates()}
 
 
-def render(template: str, status: int = 200, /, **values: Any) -> Reply:
+def render(template: str, status: int = 200, /, **values: Any) -> Response:
     """A page from `templates/`. Values are escaped, so users' text stays text."""
     page = _compiled[f"{template}.html"].render(values)
-    return Reply(page.encode(errors="replace"), status=status)
+    return HTMLResponse(page.encode(errors="replace"), status)

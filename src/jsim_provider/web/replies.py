@@ -1,11 +1,14 @@
 """What the console answers with, and the headers that keep users' text inert."""
 
 import json
-from typing import Any, BinaryIO, NamedTuple
+import os
+from typing import Any, BinaryIO
 from urllib.parse import quote
 
-from jsim_provider.server.exchange import Exchange, Headers
-from jsim_provider.server.files import send_file
+from starlette.responses import Response, StreamingResponse
+from starlette.types import Message, Receive, Scope, Send
+
+from jsim_provider.server.exchange import file_pieces
 
 _POLICY = (
     b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -21,48 +24,52 @@ _GUARDS = (
 )
 
 
-class Reply(NamedTuple):
-    """An answer whose whole body is in memory."""
+def guarded(send: Send) -> Send:
+    """The same, but every response gets the guarding headers."""
 
-    body: bytes
-    content_type: str = "text/html; charset=utf-8"
-    status: int = 200
-    headers: Headers = ()
+    async def send_with_guards(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            message["headers"] = [*message["headers"], *_GUARDS]
+        await send(message)
 
-    async def send(self, exchange: Exchange) -> None:
-        """Answer the request, with the guarding headers."""
-        headers = [(b"content-type", self.content_type.encode()), *_GUARDS, *self.headers]
-        await exchange.respond(self.status, headers, self.body)
+    return send_with_guards
 
 
-def data(content: Any, status: int = 200, headers: Headers = ()) -> Reply:
-    """An answer in JSON, for the page's script."""
-    return Reply(json.dumps(content).encode(), "application/json", status, headers)
+def data(content: Any, status: int = 200) -> Response:
+    """An answer in JSON, for the page's script. Unlike JSONResponse, it can carry a file name that is not UTF-8."""
+    return Response(json.dumps(content), status, media_type="application/json")
 
 
-def done(notice: str, then: str | None = None) -> Reply:
+def done(notice: str, then: str | None = None) -> Response:
     """A form's success. The page goes on to `then`, or stays and refreshes."""
     return data({"notice": notice, "next": then})
 
 
-def _as_attachment(name: str) -> Headers:
+def _as_attachment(name: str) -> dict[str, str]:
     """A browser saves it, and never shows it."""
     encoded = quote(name.rpartition("/")[2], safe="", errors="replace")
-    return [(b"content-disposition", f"attachment; filename*=UTF-8''{encoded}".encode())]
+    return {
+        "content-type": "application/octet-stream",
+        "content-disposition": f"attachment; filename*=UTF-8''{encoded}",
+    }
 
 
-def attachment(name: str, content: bytes) -> Reply:
+def attachment(name: str, content: bytes) -> Response:
     """Bytes that the browser saves as a file of this name."""
-    return Reply(content, "application/octet-stream", headers=_as_attachment(name))
+    return Response(content, headers=_as_attachment(name))
 
 
-class Download(NamedTuple):
-    """An open file that the browser saves under this name."""
+class Download(StreamingResponse):
+    """An open file, as long as it is now, that the browser saves under this name. It is closed once it is sent.
 
-    name: str
-    file: BinaryIO
+    FileResponse would open it again by its path, where its job may since have put a link.
+    """
 
-    async def send(self, exchange: Exchange) -> None:
-        """Stream the file with the guarding headers, and close it."""
-        with self.file as file:
-            await send_file(exchange, file, [*_as_attachment(self.name), *_GUARDS])
+    def __init__(self, name: str, file: BinaryIO) -> None:
+        size = os.fstat(file.fileno()).st_size
+        super().__init__(file_pieces(file, range(size)), headers=_as_attachment(name) | {"content-length": str(size)})
+        self._file = file
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._file:
+            await super().__call__(scope, receive, send)

@@ -9,14 +9,15 @@ import hmac
 import math
 import secrets
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
+
+from starlette.requests import Request
+from starlette.responses import Response
 
 from jsim_provider.engine import Accounts, Caller
 from jsim_provider.host.socket_owner import local_user
 from jsim_provider.host.unix_users import password_stamp
-from jsim_provider.server.exchange import Exchange
 
 LINK_SECONDS = 300
 IDLE_SECONDS = 12 * 3600
@@ -49,9 +50,9 @@ class Session(Grant):
     cookie: str = field(default_factory=secrets.token_urlsafe)
     key: str = field(default_factory=secrets.token_urlsafe)
 
-    def has_key(self, exchange: Exchange) -> bool:
+    def has_key(self, request: Request) -> bool:
         """Whether the request carries the session's key, as one that changes anything must."""
-        return hmac.compare_digest(exchange.headers.get(b"x-console-key", b""), self.key.encode())
+        return hmac.compare_digest(request.headers.get("x-console-key", "").encode(), self.key.encode())
 
 
 G = TypeVar("G", bound=Grant)
@@ -66,29 +67,26 @@ def _add(grants: dict[str, G], secret: str, grant: G) -> None:
     grants[secret] = grant
 
 
-def _cookie_name(exchange: Exchange) -> str:
-    return f"jsim-{exchange.server[1]}"
+def _cookie_name(request: Request) -> str:
+    _, port = request.scope["server"]
+    return f"jsim-{port}"
 
 
-def _cookies(exchange: Exchange) -> Iterator[str]:
-    # Not http.cookies, which gives up at the first malformed cookie of any other server on this host.
-    for cookie in exchange.headers.get(b"cookie", b"").decode("latin-1").split(";"):
-        name, _, value = cookie.strip().partition("=")
-        if name == _cookie_name(exchange):
-            yield value
+def _cookie(request: Request) -> str:
+    return request.cookies.get(_cookie_name(request), "")
 
 
-def cookie_header(exchange: Exchange, session: Session | None) -> tuple[bytes, bytes]:
-    """The header that gives the browser the session's cookie or, without a session, takes it away."""
-    name = _cookie_name(exchange)
+def _local_user(request: Request) -> int | None:
+    return local_user(request.scope["client"], request.scope["server"])
+
+
+def set_cookie(request: Request, response: Response, session: Session | None) -> None:
+    """Give the browser the session's cookie or, without a session, take it away."""
+    is_secure = request.scope["scheme"] == "https"
     if session:
-        parts = [f"{name}={session.cookie}"]
+        response.set_cookie(_cookie_name(request), session.cookie, httponly=True, samesite="lax", secure=is_secure)
     else:
-        parts = [f"{name}=", "Max-Age=0"]
-    parts += ["Path=/", "HttpOnly", "SameSite=Lax"]
-    if exchange.scope["scheme"] == "https":
-        parts.append("Secure")
-    return b"set-cookie", "; ".join(parts).encode()
+        response.delete_cookie(_cookie_name(request), httponly=True, samesite="lax", secure=is_secure)
 
 
 class Sessions:
@@ -129,25 +127,26 @@ class Sessions:
             return link.login
         return None
 
-    def begin(self, exchange: Exchange, login: Login) -> Session:
+    def begin(self, request: Request, login: Login) -> Session:
         """Start a session for the browser that sent this request, in place of any that it had."""
-        self.end(exchange)  # the new cookie takes the old one's place, so nobody could sign out of that
-        session = Session(login, time.time() + IDLE_SECONDS, local_user(exchange.client, exchange.server))
+        self.end(request)  # the new cookie takes the old one's place, so nobody could sign out of that
+        session = Session(login, time.time() + IDLE_SECONDS, _local_user(request))
         _add(self._sessions, session.cookie, session)
         return session
 
-    def end(self, exchange: Exchange) -> None:
-        """End the sessions whose cookies came with this request. Giving up a right takes no further proof."""
-        for cookie in _cookies(exchange):
-            self._sessions.pop(cookie, None)
+    def end(self, request: Request) -> None:
+        """End the session whose cookie came with this request. Giving up a right takes no further proof."""
+        self._sessions.pop(_cookie(request), None)
 
-    def find(self, exchange: Exchange) -> Session | None:
+    def find(self, request: Request) -> Session | None:
         """The request's session, if it holds and comes from the account that began it. Its idle time restarts."""
-        for cookie in _cookies(exchange):
-            session = self._sessions.get(cookie)
-            if session and not self.caller(session):
-                del self._sessions[cookie]
-            elif session and session.local_user == local_user(exchange.client, exchange.server):
-                session.expires_at = time.time() + IDLE_SECONDS
-                return session
-        return None
+        session = self._sessions.get(_cookie(request))
+        if session is None:
+            return None
+        if not self.caller(session):
+            del self._sessions[session.cookie]
+            return None
+        if session.local_user != _local_user(request):
+            return None
+        session.expires_at = time.time() + IDLE_SECONDS
+        return session

@@ -3,6 +3,7 @@
 import os
 import subprocess
 
+import pytest
 import requests
 
 from support import program
@@ -124,4 +125,36 @@ def test_over_tls_the_cookie_stays_on_tls(start_server):
     link = server.jsim("console").stdout.strip()
     answer = requests.get(link, verify=server.address.ca_file)
     assert "Overview" in answer.text
-    assert answer.history[0].headers["set-cookie"].endswith("HttpOnly; SameSite=Lax; Secure")
+    assert set(answer.history[0].headers["set-cookie"].lower().split("; ")) > {"httponly", "samesite=lax", "secure"}
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "status"),
+    [
+        ("GET", "/console/static/console.js", 200),
+        ("GET", "/console/static/%2e%2e/route.py", 404),
+        ("GET", "/console/static/%00", 404),
+        ("POST", "/console/static/console.js", 405),
+        ("GET", "/console/jobs/", 200),
+        ("GET", "/console/jobs/" + "9" * 5000, 404),
+        ("GET", "/console/drain", 404),
+        ("POST", "/console/nowhere", 404),
+        ("HEAD", "/console/enter", 405),
+    ],
+    ids=lambda each: str(each)[:40],
+)
+def test_every_answer_has_the_guarding_headers(shared_server, method, path, status):
+    visitor = Visitor(shared_server)
+    request = requests.Request(method, visitor.url, headers={"X-Console-Key": visitor.key})
+    prepared = visitor.http.prepare_request(request)
+    prepared.url = visitor.url + path
+    answer = visitor.http.send(prepared)
+    assert answer.status_code == status
+    assert answer.headers["content-security-policy"].startswith("default-src 'none'")
+
+
+def test_a_form_past_its_limit_is_refused_in_words_whether_or_not_its_length_is_announced(shared_server):
+    form = b"name=" + b"x" * 9000
+    for body in (form, iter([form])):
+        answer = requests.post(f"{shared_server.address.url}/console/sign-in", body)
+        assert (answer.status_code, answer.json()) == (413, {"errors": {"": "A request may have at most 8192 bytes"}})

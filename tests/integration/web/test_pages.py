@@ -33,7 +33,7 @@ MISTAKES = {
         "start_at": ["never", "1900-01-01T00:00"],
         "deadline": ["2001-01-01T00:00"],
         "working_directory": ["relative"],
-        "array": ["5", "5-1", "1-9999999"],
+        "array": ["five", "5-1", "1-9999999"],
         "retries": ["101"],
         "resources": ["gpu=1", "gpu=0"],
         "environment": ["memory"],

@@ -2,6 +2,9 @@
 
 from itertools import chain, islice
 from typing import NamedTuple
+from urllib.parse import parse_qsl
+
+from starlette.responses import Response
 
 from jsim_provider.batch.checkpoints import checkpointer_of
 from jsim_provider.batch.job import FINISHED, Job
@@ -18,8 +21,8 @@ from jsim_provider.providers.jobs import JOB_CLASS
 from jsim_provider.web.job_fields import field_for
 from jsim_provider.web.option_fields import details_of
 from jsim_provider.web.pages import model, output
-from jsim_provider.web.replies import Download, Reply, attachment
-from jsim_provider.web.visit import Visit, parse_form
+from jsim_provider.web.replies import Download, attachment
+from jsim_provider.web.visit import Visit
 
 _MAX_RELATIVES = 20
 _NAMESPACE = "root/cimv2"
@@ -82,7 +85,7 @@ async def _files(visit: Visit, job: Job) -> list[KeptFile] | str:
         return str(error)
 
 
-async def show(visit: Visit, job_id: int) -> Reply:
+async def show(visit: Visit, job_id: int) -> Response:
     """The job's page. Its output, its files and its queue's firewall are only for those who may manage it."""
     engine, caller = visit.engine, visit.caller
     job = as_seen_by(caller, engine.jobs.require(job_id))
@@ -123,11 +126,12 @@ async def show(visit: Visit, job_id: int) -> Reply:
 
 async def download_file(visit: Visit, job_id: int) -> Download:
     """One of the files that the job kept, by the name in the query."""
-    name = parse_form(visit.exchange.query, "surrogateescape").get("name", "")
+    # Starlette would replace the bytes of a name that is not UTF-8.
+    name = dict(parse_qsl(visit.exchange.query.decode("latin-1"), errors="surrogateescape")).get("name", "")
     return Download(name, await visit.engine.files.open(visit.caller, job_id, name))
 
 
-async def download_description(visit: Visit, job_id: int) -> Reply:
+async def download_description(visit: Visit, job_id: int) -> Response:
     """The job as a JSDL document."""
     document = await visit.engine.descriptions.export(visit.caller, Target(job_id))
     return attachment(f"job-{job_id}.jsdl", document)

@@ -1,12 +1,14 @@
 """The buttons that act on a job, on an array, or on the jobs that are ticked in the list."""
 
+from starlette.responses import Response
+
 from jsim_provider.batch.notation import Target
 from jsim_provider.engine import Affected
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.web.forms import blaming, read_fields
 from jsim_provider.web.job_fields import field_for
 from jsim_provider.web.pages.jobs import PAGE_SIZE
-from jsim_provider.web.replies import Reply, data, done
+from jsim_provider.web.replies import data, done
 from jsim_provider.web.visit import Visit
 
 _PAST_TENSE = {
@@ -22,7 +24,7 @@ _PAST_TENSE = {
 }
 
 
-async def control(visit: Visit) -> Reply:
+async def control(visit: Visit) -> Response:
     """Do the form's action to the jobs that it names, and say to how many it was done."""
     form = await visit.form()
     targets = [Target.parse(each) for each in form.get("job", "").split(maxsplit=PAGE_SIZE)]
@@ -35,7 +37,7 @@ async def control(visit: Visit) -> Reply:
     return await _control_several(visit, targets, form)
 
 
-async def _control_one(visit: Visit, target: Target, form: dict[str, str]) -> Reply:
+async def _control_one(visit: Visit, target: Target, form: dict[str, str]) -> Response:
     affected = await _act(visit, target, form)
     verb = _PAST_TENSE[form["action"]]
     if target.whole_array:
@@ -49,7 +51,7 @@ async def _control_one(visit: Visit, target: Target, form: dict[str, str]) -> Re
     return done(notice)
 
 
-async def _control_several(visit: Visit, targets: list[Target], form: dict[str, str]) -> Reply:
+async def _control_several(visit: Visit, targets: list[Target], form: dict[str, str]) -> Response:
     """One job's refusal does not stop the others. The answer names the refused, so that they stay ticked."""
     acted_on = total = 0
     refusals: dict[Target, JsimError] = {}

@@ -2,12 +2,13 @@
 
 from functools import partial
 
+from starlette.responses import Response
+
 from jsim_provider.batch.job import FINISHED, Job, State
 from jsim_provider.engine import JobFilter, JobPage, SortKey
 from jsim_provider.errors import InvalidError
 from jsim_provider.providers.job_columns import SHOWN
 from jsim_provider.web.rendering import url
-from jsim_provider.web.replies import Reply
 from jsim_provider.web.visit import Visit
 
 PAGE_SIZE = 50
@@ -24,7 +25,7 @@ _STATES_OF_TAB = {
 _CHOICES = ("state", "queue", "owner", "search", "sort", "rising")
 
 
-async def show(visit: Visit) -> Reply:
+async def show(visit: Visit) -> Response:
     """One page of the jobs that the query string selects, in the order that it names."""
     chosen = {name: visit.query.get(name, "") for name in _CHOICES}
     wanted = _filter(chosen)

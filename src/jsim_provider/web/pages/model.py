@@ -8,6 +8,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
+from starlette.responses import Response
+
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.provider import Provider, Reference, Request, Scan
 from jsim_provider.cim.static_values import as_requested, path_of
@@ -15,7 +17,6 @@ from jsim_provider.cim.traversal import Route, static_associations, traverse
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.web import instances
 from jsim_provider.web.rendering import url
-from jsim_provider.web.replies import Reply
 from jsim_provider.web.visit import Visit
 
 _PAGE_SIZE = 50
@@ -77,7 +78,7 @@ def link(instance: Reference, page: str = "instance", **query: str) -> str:
     return url(f"/console/model/{page}", path=instances.path_text(instance), **query)
 
 
-def _page(visit: Visit, template: str, **values: Any) -> Reply:
+def _page(visit: Visit, template: str, **values: Any) -> Response:
     return visit.page(template, link=link, label=instances.label, **values)
 
 
@@ -94,7 +95,7 @@ def _associators(visit: Visit, source: Reference, association: str, role: str) -
     return scans, instances.pywbemcli("associators", source, "--assoc-class", association, "--role", role)
 
 
-async def show_classes(visit: Visit) -> Reply:
+async def show_classes(visit: Visit) -> Response:
     """The page that lists, by namespace, the classes that have a provider or static instances."""
     namespaces: defaultdict[str, dict[str, Provider[Any]]] = defaultdict(dict)
     broker = visit.parts.broker
@@ -103,7 +104,7 @@ async def show_classes(visit: Visit) -> Reply:
     return _page(visit, "model", namespaces=namespaces)
 
 
-async def show_instances(visit: Visit) -> Reply:
+async def show_instances(visit: Visit) -> Response:
     """A page of a class's instances, as far as the caller may see them."""
     broker = visit.parts.broker
     namespace = broker.namespace(visit.query.get("namespace", ""))
@@ -121,7 +122,7 @@ async def show_instances(visit: Visit) -> Reply:
     )
 
 
-async def show_associators(visit: Visit) -> Reply:
+async def show_associators(visit: Visit) -> Response:
     """A page of the instances that one association leads to from an instance."""
     source, role = _instance(visit), visit.query.get("role", "")
     association = visit.parts.broker.schema_of(source.provider.namespace).require(visit.query.get("association", ""))
@@ -154,7 +155,7 @@ def _ways_from(visit: Visit, instance: Reference) -> Iterator[tuple[Provider[Any
                 yield static, near.name, ", ".join(far.name for far in roles if far is not near)
 
 
-async def show_instance(visit: Visit) -> Reply:
+async def show_instance(visit: Visit) -> Response:
     """An instance's page: its properties, and the associations that the caller may follow from it."""
     instance = _instance(visit)
     walks: dict[tuple[str, str], Walk] = {}

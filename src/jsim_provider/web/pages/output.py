@@ -5,9 +5,11 @@ import os
 import re
 from typing import NamedTuple
 
+from starlette.responses import Response
+
 from jsim_provider.backends.protocol import STREAMS
 from jsim_provider.batch.job import Job
-from jsim_provider.web.replies import Download, Reply, attachment, data
+from jsim_provider.web.replies import Download, attachment, data
 from jsim_provider.web.visit import Visit
 
 TAIL_BYTES = 64 * 1024
@@ -83,7 +85,7 @@ async def view(visit: Visit, job: Job) -> View:
     return View(stream=stream, attempt=attempt, sizes=sizes, piece=piece)
 
 
-async def more(visit: Visit, job_id: int) -> Reply:
+async def more(visit: Visit, job_id: int) -> Response:
     """The piece after an offset, as JSON. If there is nothing new, it waits a few seconds for it."""
     stream = visit.query.get("stream", "stdout")
     attempt = await _attempt(visit, job_id, stream)
@@ -92,7 +94,7 @@ async def more(visit: Visit, job_id: int) -> Reply:
     return data(piece._asdict())
 
 
-async def download(visit: Visit, job_id: int) -> Download | Reply:
+async def download(visit: Visit, job_id: int) -> Response:
     """One whole stream of an attempt, byte for byte. It is empty if the job wrote nothing."""
     stream = visit.query.get("stream", "stdout")
     attempt = await _attempt(visit, job_id, stream)

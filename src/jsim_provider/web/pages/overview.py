@@ -4,11 +4,13 @@ import time
 from collections import Counter
 from datetime import datetime
 
+from starlette.responses import Response
+
 from jsim_provider.batch.job import FINISHED, State
 from jsim_provider.engine import SPANS, STEPS, JobFilter, Load
 from jsim_provider.errors import InvalidError
 from jsim_provider.web.chart import plot
-from jsim_provider.web.replies import Reply, done
+from jsim_provider.web.replies import done
 from jsim_provider.web.visit import Visit
 
 _LATEST_JOBS = 6
@@ -29,7 +31,7 @@ def _series(history: list[tuple[float, Load | None]]) -> tuple[list[int | None],
     return running, waiting
 
 
-async def show(visit: Visit) -> Reply:
+async def show(visit: Visit) -> Response:
     """The overview, with a chart over the span that the query names."""
     engine, span = visit.engine, visit.number("span") or SPANS[0]
     if span not in SPANS:
@@ -65,7 +67,7 @@ async def show(visit: Visit) -> Reply:
     )
 
 
-async def drain(visit: Visit) -> Reply:
+async def drain(visit: Visit) -> Response:
     """Start or end a drain, as the form says."""
     draining = bool((await visit.form()).get("draining"))
     await visit.engine.maintenance.set_draining(visit.caller, draining)

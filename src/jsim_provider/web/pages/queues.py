@@ -1,5 +1,7 @@
 """Queues: their load and limits, and creating, changing and deleting them."""
 
+from starlette.responses import Response
+
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue, entry_gates
 from jsim_provider.errors import InvalidError
 from jsim_provider.web import lines
@@ -15,7 +17,7 @@ from jsim_provider.web.forms import (
     whole_number,
 )
 from jsim_provider.web.rendering import as_text
-from jsim_provider.web.replies import Reply, done
+from jsim_provider.web.replies import done
 from jsim_provider.web.visit import Visit
 
 _LIST = "/console/queues"
@@ -90,25 +92,25 @@ def _named(visit: Visit) -> str:
     return visit.query.get("name", "")
 
 
-async def show(visit: Visit) -> Reply:
+async def show(visit: Visit) -> Response:
     """Every queue, with its state and load."""
     return visit.page("queues", queues=visit.engine.queues.all())
 
 
-async def show_new(visit: Visit) -> Reply:
+async def show_new(visit: Visit) -> Response:
     """The form for a new queue, filled with the defaults."""
     visit.caller.require_administrator("create a queue")
     return visit.page("queue", queue=_DEFAULTS, sections=_sections_of_new(visit), may_delete=False)
 
 
-async def show_settings(visit: Visit) -> Reply:
+async def show_settings(visit: Visit) -> Response:
     """The form that changes the queue which the query string names."""
     visit.caller.require_administrator("change a queue")
     queue = visit.engine.queues.require(_named(visit))
     return visit.page("queue", queue=queue, sections=_sections(visit), may_delete=queue.name != DEFAULT_QUEUE)
 
 
-async def create(visit: Visit) -> Reply:
+async def create(visit: Visit) -> Response:
     """Make the queue that the form describes."""
     fields = fields_of(_sections_of_new(visit))
     settings = read_fields(fields, await visit.form())
@@ -118,7 +120,7 @@ async def create(visit: Visit) -> Reply:
     return done(f"Created queue {name}", then=_LIST)
 
 
-async def modify(visit: Visit) -> Reply:
+async def modify(visit: Visit) -> Response:
     """Save the fields that were sent, and leave the other settings as they are."""
     visit.caller.require_administrator("change a queue")
     name = _named(visit)
@@ -131,7 +133,7 @@ async def modify(visit: Visit) -> Reply:
     return done(f"Saved queue {name}", then=_LIST)
 
 
-async def set_state(visit: Visit) -> Reply:
+async def set_state(visit: Visit) -> Response:
     """Put the queue into the state that the form names. Asking twice is the same as asking once."""
     name = _named(visit)
     state = (await visit.form()).get("state", "")
@@ -142,7 +144,7 @@ async def set_state(visit: Visit) -> Reply:
     return done(f"{verb} queue {name}")
 
 
-async def delete(visit: Visit) -> Reply:
+async def delete(visit: Visit) -> Response:
     """Delete the queue that the query string names, unless it holds jobs."""
     name = _named(visit)
     await visit.engine.queues.delete(visit.caller, name)

@@ -3,6 +3,8 @@
 import time
 from typing import Any
 
+from starlette.responses import Response
+
 from jsim_provider.batch.calendar import format_time, time_zone
 from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.batch.schedule import Cron, Interval, Schedule
@@ -25,7 +27,7 @@ from jsim_provider.web.forms import (
     whole_number,
 )
 from jsim_provider.web.rendering import as_text, command_line
-from jsim_provider.web.replies import Reply, done
+from jsim_provider.web.replies import done
 from jsim_provider.web.visit import Visit
 
 _LIST = "/console/recurring"
@@ -121,7 +123,7 @@ def _refuse_garbled_command(settings: dict[str, Any], spec: JobSpec) -> None:
         raise FormError({"command": "This form can't keep the bytes of this command that are not UTF-8"})
 
 
-async def show(visit: Visit) -> Reply:
+async def show(visit: Visit) -> Response:
     """Every recurring job, with its schedule and its latest job."""
     rows = []
     for recurrence in visit.engine.recurring.all(visit.caller):
@@ -132,14 +134,14 @@ async def show(visit: Visit) -> Reply:
     return visit.page("recurring", rows=rows)
 
 
-async def show_new(visit: Visit) -> Reply:
+async def show_new(visit: Visit) -> Response:
     """The form for a new recurring job."""
     visit.caller.require_submitter()
     sections = _all_sections(visit)
     return visit.page("recurrence", recurrence=None, sections=sections, texts={"catch_up": "on"}, next_times=[])
 
 
-async def show_settings(visit: Visit, number: int) -> Reply:
+async def show_settings(visit: Visit, number: int) -> Response:
     """The form that changes a recurring job. Only its owner gets the fields that say what it runs."""
     recurrence = _require(visit, number)
     sections = _schedule_sections(visit)
@@ -154,7 +156,7 @@ async def show_settings(visit: Visit, number: int) -> Reply:
     return visit.page("recurrence", recurrence=recurrence, sections=sections, texts=texts, next_times=next_times)
 
 
-async def create(visit: Visit) -> Reply:
+async def create(visit: Visit) -> Response:
     """Make the recurring job that the form describes."""
     fields = fields_of(_all_sections(visit))
     settings = read_fields(fields, await visit.form())
@@ -163,7 +165,7 @@ async def create(visit: Visit) -> Reply:
     return done(f"Created {recurrence.name}", then=_LIST)
 
 
-async def modify(visit: Visit, number: int) -> Reply:
+async def modify(visit: Visit, number: int) -> Response:
     """Save the fields that were sent, and leave the other settings as they are."""
     form = await visit.form()
     recurrence = _require(visit, number)
@@ -178,7 +180,7 @@ async def modify(visit: Visit, number: int) -> Reply:
     return done(f"Saved {settings.get('name', recurrence.name)}", then=_LIST)
 
 
-async def set_state(visit: Visit, number: int) -> Reply:
+async def set_state(visit: Visit, number: int) -> Response:
     """Pause or resume, as the form says. Asking twice is the same as asking once."""
     name = _require(visit, number).name
     state = (await visit.form()).get("state", "")
@@ -189,7 +191,7 @@ async def set_state(visit: Visit, number: int) -> Reply:
     return done(f"{verb} {name}")
 
 
-async def delete(visit: Visit, number: int) -> Reply:
+async def delete(visit: Visit, number: int) -> Response:
     """Delete a recurring job. The jobs that it made stay."""
     name = _require(visit, number).name
     await visit.engine.recurring.delete(visit.caller, number)

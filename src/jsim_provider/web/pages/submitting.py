@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
+from starlette.responses import Response
+
 from jsim_provider.batch.expansion import client_files
 from jsim_provider.batch.job import array_name
 from jsim_provider.batch.spec import JobSpec
@@ -13,7 +15,7 @@ from jsim_provider.providers.terms import TERMS
 from jsim_provider.web import job_fields
 from jsim_provider.web.forms import Field, Sections, blaming, fields_of, read_fields
 from jsim_provider.web.rendering import url
-from jsim_provider.web.replies import Reply, done
+from jsim_provider.web.replies import done
 from jsim_provider.web.visit import Visit
 
 _DOCUMENT = Field("document", "JSDL or JDML", kind="lines", hint="Choose a file above, or paste one", required=True)
@@ -40,19 +42,19 @@ def _input_names(form: dict[str, str]) -> list[str]:
     return [name for name in form.get(_INPUTS.name, "").split("\n") if name]
 
 
-async def show_command(visit: Visit) -> Reply:
+async def show_command(visit: Visit) -> Response:
     """The form that submits a shell command."""
     visit.caller.require_submitter()
     return visit.page("submit", is_document=False, fields=_command_sections(visit))
 
 
-async def show_document(visit: Visit) -> Reply:
+async def show_document(visit: Visit) -> Response:
     """The form that submits a job file."""
     visit.caller.require_submitter()
     return visit.page("submit", is_document=True, fields=_document_sections(visit))
 
 
-async def submit_command(visit: Visit) -> Reply:
+async def submit_command(visit: Visit) -> Response:
     """Submit the form's command, with the input files that were uploaded for it."""
     form = await visit.form()
     fields = fields_of(_command_sections(visit))
@@ -64,7 +66,7 @@ async def submit_command(visit: Visit) -> Reply:
         return await _submit(visit, spec, form)
 
 
-async def submit_document(visit: Visit) -> Reply:
+async def submit_document(visit: Visit) -> Response:
     """Submit the form's job file. An input file that it does not name is staged in under its own name."""
     form = await visit.form()
     fields = fields_of(_document_sections(visit))
@@ -81,7 +83,7 @@ async def submit_document(visit: Visit) -> Reply:
         return await _submit(visit, spec, form, warnings=warnings)
 
 
-async def _submit(visit: Visit, spec: JobSpec, form: dict[str, str], *, warnings: Sequence[str] = ()) -> Reply:
+async def _submit(visit: Visit, spec: JobSpec, form: dict[str, str], *, warnings: Sequence[str] = ()) -> Response:
     spec, of_script = await job_fields.with_script(visit, spec, form.get("upload"))
     ids = await visit.engine.submitter.submit(
         visit.caller,
@@ -99,22 +101,21 @@ async def _submit(visit: Visit, spec: JobSpec, form: dict[str, str], *, warnings
     return done("\n".join([f"Submitted {subject}", *warnings, *of_script]), then=its_page)
 
 
-async def upload(visit: Visit) -> Reply:
+async def upload(visit: Visit) -> Response:
     """Keep the request's body as one file of an upload, for a submission to take."""
-    exchange = visit.exchange
     name = visit.query.get("name", "")
     with blaming([], otherwise=_INPUTS.name):
         await visit.engine.files.upload(
             visit.caller,
             upload=visit.query.get("upload", ""),
             name=name,
-            pieces=exchange.pieces(),
-            size=int(exchange.headers.get(b"content-length", 0)),
+            pieces=visit.request.stream(),
+            size=visit.exchange.announced_bytes,
         )
     return done(f"Uploaded {name}")
 
 
-async def discard_upload(visit: Visit) -> Reply:
+async def discard_upload(visit: Visit) -> Response:
     """Delete an upload, unless a submission has taken it."""
     await visit.engine.files.discard_upload(visit.caller, visit.query.get("upload", ""))
     return done("Discarded what no job has taken")
