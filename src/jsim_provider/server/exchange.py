@@ -37,7 +37,7 @@ class ClientGoneError(Exception):
     """The response can't be finished, so the connection is cut. Routes let it pass."""
 
 
-class Shares(Protocol):
+class RequestCounter(Protocol):
     """Counts each user's requests that are under way."""
 
     def take(self, request: Hashable, user: str) -> None:
@@ -55,7 +55,7 @@ class ClientConnection(Protocol):
     gone: asyncio.Future[None]
 
     @property
-    def occupancy(self) -> Shares:
+    def occupancy(self) -> RequestCounter:
         """The server's count of requests."""
 
 

@@ -140,7 +140,7 @@ class HttpProtocol(HttpToolsProtocol):
             start = stop
 
     def _parse(self, data: bytes) -> None:
-        while data and not self._has_refused:
+        while data and not (self._has_refused or self.transport.is_closing()):
             room = MAX_HEAD_BYTES - self._head_bytes
             if not room:
                 return self.refuse(400, f"A request's head may have at most {MAX_HEAD_BYTES} bytes")
@@ -153,9 +153,11 @@ class HttpProtocol(HttpToolsProtocol):
                 data = self._head_without_upgrade() + piece[upgrade.args[0] :] + data
                 self.parser = httptools.HttpRequestParser(self)
                 self._head_bytes = 0
-            except httptools.HttpParserError as error:
-                if isinstance(error.__context__, HttpError):  # from one of our callbacks
+            except httptools.HttpParserCallbackError as error:
+                if isinstance(error.__context__, HttpError):
                     return self.refuse(error.__context__.status, str(error.__context__))
+                return self.refuse(400, "The request's target must be a path, or a URL with a path")
+            except httptools.HttpParserError as error:
                 return self.refuse(400, f"This is not an HTTP request: {error}")
         return None
 
@@ -174,7 +176,7 @@ class HttpProtocol(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         """Have uvicorn start or queue the request. Raises HttpError if it is to be the connection's end."""
         if self.parser.should_upgrade():
-            if self.parser.get_method() == b"CONNECT":
+            if b"upgrade" not in dict(self.headers):  # then it is CONNECT
                 raise HttpError(400, "This server is not a proxy")
             return  # `_parse` feeds the head again
         if len(self.pipeline) + 1 >= MAX_PIPELINED:

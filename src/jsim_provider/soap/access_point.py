@@ -28,9 +28,11 @@ class SoapAccessPoint(AccessPointProvider):
         self.notifier = Notifier(self.engine, self.uris)
 
     def rows(self, request: Request) -> Iterable[str]:
+        """There is one access point."""
         return ["ws-jdml"]
 
     def columns(self) -> Mapping[str, Any]:
+        """Those of every access point, and where this one's service and WSDL are."""
         return {
             **super().columns(),
             "Name": "ws-jdml",

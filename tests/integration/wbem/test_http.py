@@ -3,6 +3,7 @@
 import http.client
 import re
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -153,6 +154,22 @@ def test_an_m_post_s_number_renames_only_cim_headers(shared_server):
 def test_only_so_many_requests_may_wait_on_a_connection(shared_server):
     answers = until_closed(shared_server, b"GET /x HTTP/1.1\r\nHost: a\r\n\r\n" * 1500 + b"GET /x HTTP/1.0\r\n\r\n")
     assert statuses(answers) == [404] * 1000
+
+
+def test_nothing_more_is_read_while_requests_wait(start_server):
+    """Or each small one that is answered would let several large ones into memory."""
+    server = start_server()
+    status = Path(f"/proc/{server.process.pid}/status")
+
+    def peak_kib():
+        return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1])
+
+    before = peak_kib()
+    small = b"GET /x HTTP/1.1\r\nHost: a\r\n\r\n"
+    large = small.replace(b"Host", b"X: %b\r\nHost" % (b"x" * 60_000))
+    answers = until_closed(server, small * 200 + large * 700 + b"GET /x HTTP/1.0\r\n\r\n")
+    assert statuses(answers) == [404] * 901
+    assert peak_kib() - before < 10_000
 
 
 def test_a_cut_answer_does_not_look_whole_in_http_1_0(start_server):
