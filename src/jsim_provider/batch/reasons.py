@@ -76,7 +76,20 @@ def ending_of_attempt(outcome: Outcome) -> Cause:
 def circumstances(system: BatchSystem) -> Hashable:
     """All that `explain` reads for a waiting job, beyond the job itself."""
     gates = tuple(map(_gates, system.job_table.run_queues.values()))
-    return system.draining, gates, _room(system), system.dependencies.settled
+    return system.draining, system.drain_reason, gates, _room(system), system.dependencies.settled
+
+
+def reason_key(job: Job, system: BatchSystem) -> Hashable:
+    """All that `explain` reads of a job whose cause depends on the circumstances, and None for any other.
+
+    Jobs with equal keys have one cause, on any host, but for the job that slots are being kept for.
+    """
+    if job.state is State.DEPENDENT:
+        return job.submission.id
+    if job.state is State.PENDING:
+        spec = job.spec
+        return job.queue, spec.exclusive, spec.resources, system.resources.demand(spec)
+    return None
 
 
 def _gates(run_queue: RunQueue) -> Hashable:

@@ -1,6 +1,6 @@
 """What a provider is: the source of one class's instances, as rows of its own choosing."""
 
-from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
@@ -21,6 +21,20 @@ class Request(NamedTuple):
     origin: str = ""
 
 
+class Shortcut(Protocol):
+    """A quicker way to a page's XML than encoding each of its rows."""
+
+    @property
+    def positions(self) -> Sequence[Any]:
+        """Those of the page's rows, in order."""
+
+    def xml(self, shape: Any, positions: Sequence[Any]) -> Mapping[Any, bytes]:
+        """By position, the XML of those of these rows that it has at hand."""
+
+    def load(self, positions: Sequence[Any]) -> Mapping[Any, Any]:
+        """Just these rows, less any that have gone."""
+
+
 class Page(NamedTuple):
     """Some rows, under positions that rise through a scan and that a row keeps for life."""
 
@@ -29,6 +43,7 @@ class Page(NamedTuple):
     # A page with a version may be served from a cache for as long as its key comes with that version.
     key: Hashable = None
     version: Hashable = None
+    shortcut: Shortcut | None = None
 
 
 class SlowPageError(Exception):

@@ -2,10 +2,11 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from jsim_provider.cim.provider import Page, Scan, SlowPageError
+from jsim_provider.cim.provider import Page, Scan, Shortcut, SlowPageError
 from jsim_provider.cimxml.cache import CACHE_BYTES, Cache
 from jsim_provider.cimxml.instances import Shape, encoder
 
@@ -20,7 +21,7 @@ T = TypeVar("T")
 
 class _Encoded(NamedTuple):
     version: Hashable
-    positions: list[Any]
+    positions: Sequence[Any]
     xml: bytes
     offsets: list[int]  # where each row begins, and the last one ends
 
@@ -32,26 +33,57 @@ class _Encoded(NamedTuple):
         return self.xml[self.offsets[start] : self.offsets[stop]]
 
 
+Rows = Callable[[int, int], Iterable[bytes]]  # the XML of a slice of a page
+
+
+def _rows_of(page: Page, shape: Shape) -> tuple[Sequence[Any], Rows]:
+    """The page's positions, and what gives the XML of each row in a slice. Only that slice is encoded."""
+    if page.shortcut:
+        return page.shortcut.positions, partial(_by_shortcut, page, page.shortcut, shape)
+    encode = encoder(page.provider, shape)
+    loaded = page.load()
+    rows = list(loaded.values())
+    return list(loaded), lambda start, stop: (encode(row).encode() for row in rows[start:stop])
+
+
+def _by_shortcut(page: Page, shortcut: Shortcut, shape: Shape, start: int, stop: int) -> Iterable[bytes]:
+    positions = shortcut.positions[start:stop]
+    ready = shortcut.xml(shape, positions)
+    if len(ready) == len(positions):
+        return list(map(ready.__getitem__, positions))
+    encode = encoder(page.provider, shape)
+    others = shortcut.load([position for position in positions if position not in ready])
+
+    def row_xml(position: Any) -> bytes:
+        if position in others:
+            return encode(others[position]).encode()
+        return ready.get(position, b"")  # empty if it has just been deleted
+
+    return map(row_xml, positions)
+
+
 def _encoded(page: Page, shape: Shape) -> _Encoded | None:
     """None if it is too large to hold."""
-    encode = encoder(page.provider, shape)
-    rows = page.load()
+    positions, rows = _rows_of(page, shape)
     pieces = []
     offsets = [0]
-    for row in rows.values():
-        pieces.append(encode(row).encode())
-        offsets.append(offsets[-1] + len(pieces[-1]))
+    for xml in rows(0, len(positions)):
+        pieces.append(xml)
+        offsets.append(offsets[-1] + len(xml))
         if offsets[-1] > _LARGEST_KEPT_PAGE:
             return None
-    return _Encoded(page.version, list(rows), b"".join(pieces), offsets)
+    return _Encoded(page.version, positions, b"".join(pieces), offsets)
 
 
-def _in_pieces(texts: Iterable[str]) -> Iterator[bytes]:
+def _in_pieces(rows: Iterable[bytes]) -> Iterator[bytes]:
+    if isinstance(rows, list):  # they are all in memory anyway
+        yield b"".join(rows)
+        return
     gathered = []
     size = 0
-    for text in texts:
-        gathered.append(text.encode())
-        size += len(text)
+    for xml in rows:
+        gathered.append(xml)
+        size += len(xml)
         if size > _PIECE_BYTES:
             yield b"".join(gathered)
             gathered = []
@@ -123,21 +155,19 @@ class Cursor:
             self._may_keep -= kept.size
         return kept
 
-    def _contents(self, page: Page) -> tuple[list[Any], Callable[[int, int], Iterable[bytes]]]:
+    def _contents(self, page: Page) -> tuple[Sequence[Any], Rows]:
         """Its positions, and the XML of a slice. Of a page that is not kept, only what is sent is encoded."""
         if page.version is not None:
             kept = self._kept(page)
             if kept:
                 return kept.positions, lambda start, stop: [kept.rows(start, stop)]
-        encode = encoder(page.provider, self._shape)
-        loaded = page.load()
-        rows = list(loaded.values())
-        return list(loaded), lambda start, stop: _in_pieces(map(encode, rows[start:stop]))
+        positions, rows = _rows_of(page, self._shape)
+        return positions, lambda start, stop: _in_pieces(rows(start, stop))
 
     def count_remaining(self) -> Iterator[int]:
         """Page by page, without moving."""
         after = self._after
         for scan in self._scans[::-1]:
-            for rows in _each_read(scan(after), lambda page: page.load()):
-                yield sum(1 for position in rows if after is None or position > after)
+            for positions, _ in _each_read(scan(after), partial(_rows_of, shape=self._shape)):
+                yield sum(1 for position in positions if after is None or position > after)
             after = None

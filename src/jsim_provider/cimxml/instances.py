@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from enum import Enum
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from jsim_provider.cim.checking import ELEMENTS_A_TURN, is_long_array
@@ -101,111 +101,127 @@ class _StringValues(dict[str | None, str]):
 _STRING_VALUES = _StringValues()
 
 
-class _Template:
-    """Fixed text and expressions in `row`, which become one function."""
+class Slot(NamedTuple):
+    """A place in a row's XML that differs from row to row."""
 
-    def __init__(self) -> None:
-        self._parts: list[str] = []
-        self._text = ""
-        self._names: dict[str, Any] = {}
+    name: str  # the property's, with "key " before it in a path
+    read: Callable[[Any], Any]  # from the row
+    to_xml: Callable[[Any], str]  # of what was read
 
-    def text(self, text: str) -> None:
-        self._text += text
 
-    def expression(self, source: str) -> None:
-        self._parts += [repr(self._text), source]
-        self._text = ""
-
-    def name(self, value: Any) -> str:
-        name = f"f{len(self._names)}"
-        self._names[name] = value
-        return name
-
-    def compile(self) -> Callable[[Any], str]:
-        # The source holds only our own expressions and the repr of fixed text.
-        function: Callable[[Any], str] = eval(
-            f"lambda row: ''.join(({', '.join([*self._parts, repr(self._text)])},))", self._names
-        )
-        return function
+@lru_cache(maxsize=512)
+def layout(provider: Provider[Any], shape: Shape) -> tuple[bytes | Slot, ...]:
+    """A row of the provider in this shape: fixed text and slots by turns."""
+    parts: list[bytes | Slot] = []
+    text = ""
+    for part in _parts(provider, shape):
+        if isinstance(part, Slot):
+            parts += [text.encode(), part]
+            text = ""
+        else:
+            text += part
+    return (*parts, text.encode())
 
 
 @lru_cache(maxsize=512)
 def encoder(provider: Provider[Any], shape: Shape) -> Callable[[Any], str]:
     """The function that writes one of the provider's rows in this shape. Compiled on first use."""
+    names: dict[str, Any] = {}
+    expressions = []
+    for number, part in enumerate(layout(provider, shape)):
+        if isinstance(part, Slot):
+            names[f"read{number}"] = part.read
+            names[f"to_xml{number}"] = part.to_xml
+            expressions.append(f"to_xml{number}(read{number}(row))")
+        else:
+            names[f"text{number}"] = part.decode()
+            expressions.append(f"text{number}")
+    # One expression, for a loop over the parts would take half as long again. It holds only the names above.
+    function: Callable[[Any], str] = eval(f"lambda row: ''.join(({', '.join(expressions)},))", names)
+    return function
+
+
+def _parts(provider: Provider[Any], shape: Shape) -> Iterator[str | Slot]:
     enclosing, path, has_properties = shape.form.value
-    template = _Template()
     if enclosing:
-        template.text(f"<{enclosing}>")
+        yield f"<{enclosing}>"
     if path in ("INSTANCEPATH", "LOCALINSTANCEPATH"):
         host = None
         if path == "INSTANCEPATH":
             host = shape.host
-        template.text(f"<{path}>{namespace_xml(provider.namespace, host)}")
-        _write_name(template, provider)
-        template.text(f"</{path}>")
+        yield f"<{path}>{namespace_xml(provider.namespace, host)}"
+        yield from _name_parts(provider)
+        yield f"</{path}>"
     elif path:
-        _write_name(template, provider)
+        yield from _name_parts(provider)
     if has_properties:
-        _write_properties(template, provider, shape)
+        yield from _property_parts(provider, shape)
     if enclosing:
-        template.text(f"</{enclosing}>")
-    return template.compile()
+        yield f"</{enclosing}>"
 
 
-def _write_name(template: _Template, provider: Provider[Any]) -> None:
-    template.text(f'<INSTANCENAME CLASSNAME="{provider.cim_class.name}">')
+def _name_parts(provider: Provider[Any]) -> Iterator[str | Slot]:
+    yield f'<INSTANCENAME CLASSNAME="{provider.cim_class.name}">'
     for key in provider.cim_class.keys.values():
         column = provider.backed[key.name]
-        template.text(f'<KEYBINDING NAME="{key.name}">')
+        yield f'<KEYBINDING NAME="{key.name}">'
         if key.type == "reference":
-            _write_column(template, column, _reference)
+            yield _text_or_slot(f"key {key.name}", column, _reference)
         else:
-            template.text(key_value_start(key.type))
-            _write_column(template, column, formatter(key.type))
-            template.text("</KEYVALUE>")
-        template.text("</KEYBINDING>")
-    template.text("</INSTANCENAME>")
+            yield key_value_start(key.type)
+            yield _text_or_slot(f"key {key.name}", column, formatter(key.type))
+            yield "</KEYVALUE>"
+        yield "</KEYBINDING>"
+    yield "</INSTANCENAME>"
 
 
-def _write_column(template: _Template, column: Any, to_text: Callable[[Any], str]) -> None:
-    if callable(column):
-        template.expression(f"{template.name(to_text)}({template.name(column)}(row))")
-    else:
-        template.text(to_text(column))
-
-
-def _write_properties(template: _Template, provider: Provider[Any], shape: Shape) -> None:
+def _property_parts(provider: Provider[Any], shape: Shape) -> Iterator[str | Slot]:
     """Those that the provider backs; the others only when they are asked for by name."""
-    template.text(f'<INSTANCE CLASSNAME="{provider.cim_class.name}">')
+    yield f'<INSTANCE CLASSNAME="{provider.cim_class.name}">'
     for lower_name, member in provider.cim_class.properties.items():
         if shape.properties is None:
             is_shown = member.name in provider.backed
         else:
             is_shown = lower_name in shape.properties
-        if not is_shown:
-            continue
-        column = provider.backed.get(member.name)
-        start, end = property_tags(member, shape.class_origin)
-        template.text(start)
-        if not callable(column):
-            template.text(member_xml(column, member))
-        else:
-            template.expression(_value_source(template, member, f"{template.name(column)}(row)"))
-        template.text(end)
-    template.text("</INSTANCE>")
+        if is_shown:
+            start, end = property_tags(member, shape.class_origin)
+            yield start
+            yield _text_or_slot(member.name, provider.backed.get(member.name), _value_writer(member))
+            yield end
+    yield "</INSTANCE>"
 
 
-def _value_source(template: _Template, member: Member, value: str) -> str:
-    """An expression for what `member_xml` gives, with the choices made now, and few calls."""
+def _text_or_slot(name: str, column: Any, to_xml: Callable[[Any], str]) -> str | Slot:
+    if callable(column):
+        return Slot(name, column, to_xml)
+    return to_xml(column)
+
+
+def _value_writer(member: Member) -> Callable[[Any], str]:
+    """What `member_xml` does for this member, with the choices made now."""
     if member.type == "reference" or member.embedded:
-        return f"{template.name(member_xml)}({value}, {template.name(member)})"
+        return partial(member_xml, member=member)
     if member.type == "string" and not member.is_array:
-        return f"{template.name(_STRING_VALUES)}[{value}]"
-    if "int" in member.type:
-        text = "v"
-    else:
-        text = f"{template.name(formatter(member.type))}(v)"
+        return _STRING_VALUES.__getitem__
+    to_text = formatter(member.type)
+
+    def write_scalar(value: Any) -> str:
+        if value is None:
+            return ""
+        return f"<VALUE>{to_text(value)}</VALUE>"
+
+    def write_integer(value: int | None) -> str:
+        if value is None:
+            return ""
+        return f"<VALUE>{value}</VALUE>"
+
+    def write_array(values: Any) -> str:
+        if values is None:
+            return ""
+        return f"<VALUE.ARRAY>{''.join([f'<VALUE>{to_text(each)}</VALUE>' for each in values])}</VALUE.ARRAY>"
+
     if member.is_array:
-        values = f"''.join([f'<VALUE>{{{text}}}</VALUE>' for v in array])"
-        return f"'' if (array := {value}) is None else '<VALUE.ARRAY>' + {values} + '</VALUE.ARRAY>'"
-    return f"'' if (v := {value}) is None else f'<VALUE>{{{text}}}</VALUE>'"
+        return write_array
+    if "int" in member.type:
+        return write_integer
+    return write_scalar

@@ -1,7 +1,7 @@
 """Finding and listing jobs, as a given caller may see them."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from jsim_provider.backends.protocol import Usage
@@ -9,7 +9,7 @@ from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import STARTED, Job, State, Submission, array_name
 from jsim_provider.batch.job_table import Change
 from jsim_provider.batch.notation import Target
-from jsim_provider.batch.reasons import CIRCUMSTANTIAL, circumstances, explain, status_in_words
+from jsim_provider.batch.reasons import CIRCUMSTANTIAL, circumstances, explain, reason_key, status_in_words
 from jsim_provider.engine.access import Caller, Withheld, as_seen_by
 from jsim_provider.engine.core import Core
 from jsim_provider.errors import NotFoundError
@@ -138,6 +138,14 @@ class Jobs:
         """The job's status, for people."""
         return status_in_words(job, self.cause(job))
 
+    def reason_key(self, job: Job) -> Hashable:
+        """Equal for jobs that have the same cause in any circumstances. None if this one's lies in itself."""
+        return reason_key(job, self._system)
+
+    def with_own_reason(self) -> int | None:
+        """The ID of the one job that may wait for another reason than the others with its `reason_key`."""
+        return self._system.job_table.dispatcher.reserved_for
+
     def position(self, job: Job) -> int:
         """Its place in its queue, from 1; 0 if it has none."""
         return self._system.job_table.position(job.id)
@@ -235,10 +243,10 @@ class Jobs:
         """All the wanted jobs in order of ID, for `load`. The first block may also hold jobs up to `after`."""
         return self._index.blocks(wanted, after)
 
-    def load(self, caller: Caller, block: Block) -> dict[int, Job]:
-        """The block's wanted jobs by ID, without whatever the caller may not see of them."""
-        unfinished = filter(None, map(self._system.jobs.get, block.ids))
-        jobs = self._store.jobs_in(block.records, block.ids, known={job.submission for job in unfinished})
+    def load(self, caller: Caller, block: Block, ids: Sequence[int]) -> dict[int, Job]:
+        """Those of the block's jobs that have these IDs, without whatever the caller may not see of them."""
+        unfinished = filter(None, map(self._system.jobs.get, ids))
+        jobs = self._store.jobs_in(block.records, ids, known={job.submission for job in unfinished})
         if caller.is_administrator:
             return {job.id: job for job in jobs}
         return {job.id: as_seen_by(caller, job) for job in jobs}

@@ -213,8 +213,21 @@ def _of_result(field: str) -> Callable[[Job], Any]:
     return read
 
 
+# The properties that say why a job waits.
+REASONS = frozenset({"JobStatus", "StatusCode"})
+# Those that are the same for jobs that have one submission and one spec.
+SUBMITTED = frozenset(
+    {*TERMS, "Owner", "JobOrigination", "SchedulingInformation", "TimeSubmitted", "ArrayID"}
+    - {"QueueName", "Priority", "Name", "StdoutFile", "StderrFile"}
+)
+
+
 def job_columns(engine: Engine) -> Mapping[str, Any]:
-    """Each property of JSIM_BatchJob: a constant, or a function of the job as the caller may see it."""
+    """Each property of JSIM_BatchJob: a constant, or a function of the job as the caller may see it.
+
+    Listings keep these values on disk (see `prerendered`). So unless the job has started, and but for REASONS, a
+    function may read nothing that can change while the job does not.
+    """
     jobs, clock, host_names = engine.jobs, engine.clock, engine.host_names
     return {
         **ON_THIS_SYSTEM,

@@ -7,12 +7,14 @@ from typing import Any
 
 from jsim_provider.batch.job import STARTED, Job, State
 from jsim_provider.batch.notation import Target
-from jsim_provider.cim.provider import Method, Page, Reference, Request, Required, Scan, Values
+from jsim_provider.cim.provider import Context, Method, Page, Reference, Request, Required, Scan, Values
 from jsim_provider.cim.writing import refuse_unused
 from jsim_provider.engine import MAX_READ_BYTES, JobFilter
 from jsim_provider.errors import InvalidError, NotFoundError
 from jsim_provider.providers.base import EngineProvider
 from jsim_provider.providers.job_columns import SHOWN, job_columns
+from jsim_provider.providers.prerendered.listing import PrerenderedBlock
+from jsim_provider.providers.prerendered.renderer import Renderer
 from jsim_provider.providers.specs import spec_from
 from jsim_provider.providers.terms import TERMS
 
@@ -45,6 +47,10 @@ class JobProvider(EngineProvider[Job]):
 
     writable = frozenset({"Priority"})
 
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._renderer = Renderer(self, self.engine, context.services.cleanup)
+
     def columns(self) -> Mapping[str, Any]:
         """SOAP shows a job through the same functions."""
         return job_columns(self.engine)
@@ -69,8 +75,16 @@ class JobProvider(EngineProvider[Job]):
     def _pages(self, request: Request, wanted: JobFilter, after: int | None) -> Iterator[Page]:
         jobs = self.engine.jobs
         for block in jobs.blocks(wanted, after or 0):
-            key = (wanted, request.caller, block.number)
-            yield Page(self, partial(jobs.load, request.caller, block), key, jobs.version(block))
+            shortcut = None
+            if not request.caller.delegation:  # what a job may see depends on more than the owner
+                shortcut = PrerenderedBlock(self, self.engine, self._renderer, request.caller, block)
+            yield Page(
+                provider=self,
+                load=partial(jobs.load, request.caller, block, block.ids),
+                key=(wanted, request.caller, block.number),
+                version=jobs.version(block),
+                shortcut=shortcut,
+            )
 
     def _filter(self, required: Required) -> JobFilter:
         """The part of a query that the indexes can answer."""

@@ -58,6 +58,7 @@ class StateFolder:
         self.output = self.path / "output"
         self.sandboxes = self.path / "sandboxes"
         self.uploads = self.path / "uploads"
+        self.renderings = self.path / "renderings"
         self.slurm_commands = self.path / slurm_commands.FOLDER_NAME
         self.given_config: tuple[Path, bytes] | None = None  # the file that is used in place of `config`, as read
         self.file_tags = FileTags()  # the engine loads them from the store

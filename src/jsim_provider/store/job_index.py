@@ -16,7 +16,7 @@ from jsim_provider.errors import InvalidError
 from jsim_provider.store.database import SQL, connect
 from jsim_provider.store.job_filter import MAX_JOB_ID, JobFilter
 from jsim_provider.store.names import fold
-from jsim_provider.store.store import Store, json_list
+from jsim_provider.store.store import Store, id_in_record, json_list
 
 Group = tuple[State, str, str]  # the jobs of one state, queue and owner
 
@@ -55,6 +55,17 @@ class Block(NamedTuple):
     ids: list[int]  # of those that the filter wants, in order
     records: bytes  # of all, a line each; equal for as long as none of its jobs changes, comes or goes
     is_finished: bool  # all of them are
+
+    def all_ids(self) -> range:
+        """Every ID that belongs to it, in use or not."""
+        return range(self.number * BLOCK, (self.number + 1) * BLOCK)
+
+    def changed_since(self, earlier_records: bytes) -> set[int]:
+        """The IDs of its jobs that are new or different, against the `records` of an earlier moment."""
+        if self.records == earlier_records:
+            return set()
+        lines = set(self.records.split(b"\n")).difference(earlier_records.split(b"\n"))
+        return set(map(id_in_record, lines))
 
 
 class JobIndex:

@@ -38,6 +38,11 @@ class _Head(msgspec.Struct, array_like=True, gc=False):
 _heads_decoder = msgspec.json.Decoder(_Head)
 
 
+def id_in_record(record: bytes) -> int:
+    """The ID of the job that a stored record describes."""
+    return _heads_decoder.decode(record).id
+
+
 @dataclass(slots=True)
 class Transaction:
     """All that one commit is to write. The statements run last, in order."""

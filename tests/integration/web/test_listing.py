@@ -108,7 +108,11 @@ def test_pages_hold_each_job_once_and_in_order(tmp_path, monkeypatch, few):
         async with open_engine(StateFolder(tmp_path / "state"), Config()) as engine:
             assert engine.jobs.counts() == counted
             for wanted in FILTERS:
-                loaded = [job_id for block in engine.jobs.blocks(wanted) for job_id in engine.jobs.load(ADMIN, block)]
+                loaded = [
+                    job_id
+                    for block in engine.jobs.blocks(wanted)
+                    for job_id in engine.jobs.load(ADMIN, block, block.ids)
+                ]
                 assert loaded == [job.id for job in jobs if matches(wanted, job)], wanted
             for wanted, order, descending in itertools.product(FILTERS, ORDERS, (False, True)):
                 request = (ADMIN, wanted, 7, order, descending)

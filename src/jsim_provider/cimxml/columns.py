@@ -1,0 +1,80 @@
+"""The values of many rows, rendered ahead and held by column, from which any shape is written in a few steps."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
+from operator import itemgetter
+from typing import Any
+
+from msgspec import Struct
+
+from jsim_provider.cim.provider import Provider
+from jsim_provider.cimxml.instances import Form, Shape, Slot, layout
+
+MAX_ROWS = 256  # so that a byte can number a row, or a column's distinct values
+ALL_ROWS = bytes(range(MAX_ROWS))
+_SEPARATOR = b"\0"  # XML never holds it
+
+
+class Column(Struct, frozen=True, array_like=True, gc=False):
+    """The XML that fills one slot, for each of some rows. Most rows share theirs with others."""
+
+    distinct: bytes  # each value once, with a separator between them
+    choices: bytes = b""  # for each row, which of them it has; empty if there is only one
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "Column":
+        """From the text of each row."""
+        numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}
+        return cls("\0".join(numbers).encode(), bytes(map(numbers.__getitem__, texts)))
+
+    def replaced(self, texts: Iterable[tuple[Iterable[int], str]], count: int) -> "Column":
+        """Of `count` rows, with another text for each of some sets of them, which are given by their numbers."""
+        distinct = self.distinct.decode().split("\0")
+        values = [distinct[choice] for choice in self.choices or bytes(count)]
+        for rows, text in texts:
+            for row in rows:
+                values[row] = text
+        return Column.of(values)
+
+
+def slots(provider: Provider[Any]) -> dict[str, Slot]:
+    """By name: every part of the provider's rows that some shape shows, and that is not constant."""
+    parts = layout(provider, Shape(Form.NAMED_INSTANCE))
+    return {part.name: part for part in parts if isinstance(part, Slot)}
+
+
+def render(slot: Slot, values: list[Any]) -> Column:
+    """The column for what the slot reads from each row."""
+    if values.count(values[0]) == len(values):
+        return Column(slot.to_xml(values[0]).encode())
+    return Column.of(list(map(slot.to_xml, values)))
+
+
+def write_rows(parts: Iterable[bytes | Slot], columns: Mapping[str, Column], rows: bytes) -> Iterable[bytes]:
+    """The XML of the rows with these numbers, in a layout. Python runs once for each column, and not for each row."""
+    pieces: list[Iterable[bytes]] = []
+    fixed = b""  # what all rows have in common, since the last column in which they differ
+    for part in parts:
+        if isinstance(part, bytes):
+            fixed += part
+            continue
+        column = columns[part.name]
+        if not column.choices:
+            fixed += column.distinct
+            continue
+        values = column.distinct.split(_SEPARATOR)
+        if len(values) * 4 < len(rows):  # so few that it pays to join them to the fixed text first
+            values = [fixed + value for value in values]
+        else:
+            pieces.append(repeat(fixed))
+        pieces.append(_chosen(values, rows.translate(column.choices.ljust(MAX_ROWS))))
+        fixed = b""
+    return map(b"".join, zip(*pieces, repeat(fixed, len(rows)), strict=False))
+
+
+def _chosen(values: list[bytes], choices: bytes) -> Iterable[bytes]:
+    if ALL_ROWS.startswith(choices):  # the first value, the second, and so on
+        return values
+    # Three times as quick as a loop. The extra one makes sure of a tuple, and `zip` stops before it.
+    chosen: tuple[bytes, ...] = itemgetter(*choices, 0)(values)
+    return chosen

@@ -1,0 +1,187 @@
+"""A listing that is written from what was rendered ahead has the bytes of one that is encoded afresh."""
+
+import os
+import re
+import shutil
+import socket
+
+import pytest
+
+import jsim_provider
+from jsim_provider.batch.job_table import BLOCK
+from support import eventually, program
+from support.wire import ask, basic, class_name, intrinsic, value
+
+JOBS = class_name("JSIM_BatchJob")
+SECRET = "s3cret %b <&> é \x01"
+ELAPSED = re.compile(rb'("ElapsedTime"|"CPUTimeUsed"|"PeakMemory")[^>]*><VALUE>[^<]*')
+
+
+def instances(server, request, login):
+    if login:
+        request = request.with_headers(Authorization=basic(*login))
+    body = ask(server, request).body
+    found = re.findall(rb"<INSTANCE .*?</INSTANCE>", body, re.DOTALL)
+    # What a running job has used grows between any two requests.
+    return [ELAPSED.sub(b"", each) if b"<VALUE>running<" in each else each for each in found]
+
+
+def listed(server, login=None):
+    """Checked against a query with a condition, which loads and encodes each job."""
+    query = value("SELECT * FROM JSIM_BatchJob WHERE Attempts &lt; 99")
+    listing = instances(server, intrinsic("EnumerateInstances", ClassName=JOBS), login)
+    assert listing == instances(server, intrinsic("ExecQuery", QueryLanguage=value("WQL"), Query=query), login)
+    return listing
+
+
+def restart(server):
+    server.stop()
+    server.start()
+
+
+def kept(server):
+    return {path.name: path.read_bytes() for path in server.folder.renderings.glob("*")}
+
+
+def fill(server, tmp_path):
+    client = server.client
+    client.create_queue("shut", enabled=False)
+    script = tmp_path / "script"
+    script.write_text(f"#!/bin/sh\n#SBATCH --output={tmp_path}/out-%j\n")
+    script.chmod(0o755)
+    ended = [server.shell("exit 3"), client.submit([str(script)]).id, client.submit(["echo", SECRET]).id]
+    client.wait(*ended)
+    running = server.shell("sleep 600")
+    server.reaches(running, "running")
+    client.submit(["echo", SECRET], name="R&D %s", array=f"1-{2 * BLOCK}", hold=True)
+    client.submit(["true"], array="1-40", queue="shut")
+    client.submit(["true"], array="1-3", after=[running])
+    client.submit(["echo", "long " * 5000], hold=True)
+    for cpus in (1, 2, 2, 1):
+        client.submit(["sleep", "600"], cpus=cpus, after=[running], priority=10 * cpus)
+    client.cancel("20")
+    return running
+
+
+def test_every_kind_of_job_reads_the_same_for_its_owner_and_masked_for_a_viewer(server, tmp_path):
+    fill(server, tmp_path)
+    viewer = "eve", server.client.add_account("eve")
+    restart(server)
+    assert len(kept(server)) == 3
+    before = kept(server)
+    assert sum(b"s3cret" in each for each in listed(server)) == 2 * BLOCK + 1
+    assert b"/out-2<" in listed(server)[1]
+    masked = listed(server, viewer)
+    assert len(masked) == 2 * BLOCK + 52
+    assert not any(b"s3cret" in each or b"/out-" in each for each in masked)
+    assert kept(server) == before
+    assert {path.stat().st_mode & 0o777 for path in server.folder.renderings.iterdir()} == {0o600}
+
+
+@pytest.mark.skipif(os.geteuid(), reason="only root can take another user's jobs")
+def test_a_user_sees_only_their_own_commands_among_those_of_others(server):
+    login = "nobody", server.client.add_account("nobody", "user")
+    for number in range(20):
+        server.client.submit(["echo", f"theirs-{number}"], hold=True)
+        server.client_as(*login).submit(["echo", f"mine-{number}"], hold=True, working_directory="/")
+    restart(server)
+    text = b"".join(listed(server, login))
+    assert (text.count(b"mine-"), text.count(b"theirs-")) == (20, 0)
+
+
+def test_why_jobs_wait_is_never_taken_from_the_disk(server, tmp_path):
+    running = fill(server, tmp_path)
+    restart(server)
+    client = server.client
+
+    def saying(words):
+        return sum(words in each for each in listed(server))
+
+    assert saying(b"disabled") == 40
+    client.drain()
+    client.modify_queue("shut", enabled=True)
+    assert (saying(b"disabled"), saying(b"draining")) == (0, 40)
+    client.cancel(running, kill=True)
+    client.wait(running)
+    restart(server)
+    assert saying(b"draining") == 40
+
+
+def test_the_job_that_slots_are_kept_for_has_a_reason_of_its_own(server):
+    server.reaches(server.shell("sleep 600"), "running")
+    wide = server.shell("true", cpus=2)
+    server.client.submit(["true"], array="1-40")
+    restart(server)
+    assert sum(f"job {wide}".encode() in each for each in listed(server)) == 40
+
+
+def test_changes_that_a_killed_server_never_rendered_are_shown(server):
+    server.client.submit(["true"], array="1-100", hold=True, priority=10)
+    restart(server)
+    outdated = kept(server)
+    server.client.reprioritize("5", 77)
+    server.client.delete("6")
+    server.shell("true", hold=True, name="newcomer")
+    server.kill()
+    (server.folder.renderings / "0").write_bytes(outdated["0"])
+    server.start()
+    listing = listed(server)
+    assert len(listing) == 100
+    assert [number for number, each in enumerate(listing, 1) if b"<VALUE>77<" in each and b"Job:77<" not in each] == [5]
+    assert b"newcomer" in listing[-1]
+    eventually(lambda: kept(server).get("0") not in (None, outdated["0"]))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda content: b"", lambda content: content[:-9], lambda content: content.replace(b"held", b"HELD")],
+    ids=["empty", "cut short", "altered"],
+)
+def test_a_damaged_file_is_made_again(server, damage):
+    server.client.submit(["true"], array="1-100", hold=True)
+    restart(server)
+    whole = kept(server)
+    (server.folder.renderings / "0").write_bytes(damage(whole["0"]))
+    assert len(listed(server)) == 100
+    eventually(lambda: kept(server) == whole)
+
+
+def test_listings_go_on_where_nothing_can_be_written(server):
+    server.folder.renderings.write_text("in the way")
+    server.client.submit(["true"], array="1-100", hold=True)
+    restart(server)
+    assert len(listed(server)) == 100
+
+
+def test_nothing_of_a_deleted_job_stays_on_the_disk(server):
+    array = server.client.submit(["echo", SECRET], array=f"1-{BLOCK}", hold=True).id
+    server.shell("true", hold=True)
+    eventually(lambda: b"s3cret" in kept(server).get("0", b""))
+    server.client.delete(array)
+    restart(server)
+    assert list(kept(server)) == ["1"]
+    assert b"s3cret" not in kept(server)["1"]
+
+
+def test_another_version_of_the_program_uses_nothing_that_this_one_rendered(server, tmp_path):
+    server.client.submit(["true"], array="1-100", hold=True)
+    server.stop()
+    upgraded = tmp_path / "upgraded/src/jsim_provider"
+    shutil.copytree(jsim_provider.__path__[0], upgraded)
+    for name in ("mof", "providers"):
+        (upgraded.parents[1] / name).symlink_to(f"{jsim_provider.__path__[0]}/../../{name}")
+    columns = upgraded / "providers/job_columns.py"
+    columns.write_text(columns.read_text().replace("jsim:Job:", "jsim:Task:"))
+    server.environment["PYTHONPATH"] = str(upgraded.parent)
+    server.start()
+    assert all(b"jsim:Task:" in each for each in listed(server))
+
+
+@pytest.mark.skipif(os.geteuid(), reason="only root can rename a host")
+def test_a_renamed_host_shows_its_new_name_and_the_one_that_each_job_ran_under(server):
+    server.client.wait(server.client.submit(["true"], array="1-40").id)
+    server.prefix = [program("unshare"), "--uts", "sh", "-c", 'echo renamed >/proc/sys/kernel/hostname; exec "$@"', "-"]
+    restart(server)
+    for each in listed(server):
+        assert b'"SystemName" TYPE="string"><VALUE>renamed<' in each
+        assert f'"ExecutionHost" TYPE="string"><VALUE>{socket.gethostname()}<'.encode() in each
