@@ -16,6 +16,8 @@ from jsim_provider.wire.xml_writing import MESSAGE_END, message_start, namespace
 
 INSTANCE, NAME = b"<INSTANCE ", b"<INSTANCENAME "
 _LONGEST_REPLY = 2**31  # only the pages that are written take memory
+_SKIMMED_AT_ONCE = 40 << 20  # about what 10,000 jobs take
+_TAIL = 8000
 _CHUNK_FRAME = re.compile(rb"\r\n[0-9a-fA-F]+\r\n")
 _ERROR_TRAILER = re.compile(rb"\r\nCIMStatusCode: *[1-9]", re.IGNORECASE)
 _CONTEXT = re.compile(rb'"EnumerationContext"[^>]*>\s*(<VALUE>[^<]*</VALUE>)')
@@ -107,16 +109,33 @@ class RawConnection:
         self._complete = False
         start = end = after.end if after else 0
         while not self._complete:
-            count = self.socket.recv_into(self._buffer[end:])
-            if not count:
-                raise ConnectionError("the server closed the connection")
-            self._parser.feed_data(self._buffer[end : end + count])
-            end += count
+            end += self._receive_at(end)
         return Reply(self._buffer[start:end], end)
+
+    def _receive_at(self, offset):
+        count = self.socket.recv_into(self._buffer[offset:])
+        if not count:
+            raise ConnectionError("the server closed the connection")
+        self._parser.feed_data(self._buffer[offset : offset + count])
+        return count
 
     def exchange(self, request, after=None):
         self.socket.sendall(request)
         return self.receive(after)
+
+    def skim(self, request):
+        """The size of a reply that is too long to keep, and its last few kilobytes."""
+        self.socket.sendall(request)
+        self._complete = False
+        size = end = 0
+        while not self._complete:
+            if end > _SKIMMED_AT_ONCE:
+                self._buffer[:_TAIL] = self._buffer[end - _TAIL : end]
+                end = _TAIL
+            count = self._receive_at(end)
+            size += count
+            end += count
+        return size, _CHUNK_FRAME.sub(b"", self._buffer[max(end - _TAIL, 0) : end])
 
     def ask(self, request):
         return self.exchange(request).body()

@@ -4,8 +4,8 @@ import itertools
 import random
 import re
 import shutil
+import statistics
 import time
-from contextlib import ExitStack
 from functools import partial
 
 import nginx
@@ -23,12 +23,14 @@ from jsim_provider.wire.xml_writing import name_xml
 JOBS = 10_000
 CHANGES_A_SECOND = 100
 _SLOW_POLL_SECONDS = 2
-_THROUGH_PYWBEM = 500  # the first so many, for it is slow
 _PASSING_JOBS = 10  # that a listing may meet while they run
 _KEY_VALUE = re.compile(r"<KEYVALUE[^>]*>([^<]*)<")
 
 
 def add_options(parser):
+    parser.add_argument(
+        "--long-listings", nargs="*", type=int, default=[100_000], metavar="JOBS", help="more sizes of store to list"
+    )
     peer = parser.add_argument_group("the CIM-XML server to compare reads with, which already holds its jobs")
     peer.add_argument("--url", help="plain HTTP")
     peer.add_argument("--peer-name", default="CIM-XML peer")
@@ -45,7 +47,7 @@ class Reader:
     """The same measures for any server. Each gives a rate, and checks the replies once the clock has stopped."""
 
     def __init__(self, url, user, password, options):
-        self.url, self._login, self._options = url, (user, password), options
+        self.url, self._options = url, options
         self.connection = connection = RawConnection(url, user, password, options.namespace)
         self._jobs = class_name(options.job_class)
         self.paths = connection.instance_names(options.job_class)
@@ -105,30 +107,15 @@ class Reader:
         requests = [self.connection.intrinsic("GetInstance", InstanceName=path) for path in paths]
         return wrk.requests_a_second(self.url, requests, connections, INSTANCE)
 
-    def through_pywbem(self):
-        login = self._login if all(self._login) else None
-        with pywbem.WBEMConnection(self.url, login, self._options.namespace) as wbem:
-            wbem.session.trust_env = False
-            began = time.perf_counter()
-            page = wbem.OpenEnumerateInstances(self._options.job_class, MaxObjectCount=_THROUGH_PYWBEM)
-            found = len(page.instances)
-            while found < _THROUGH_PYWBEM and not page.eos:
-                page = wbem.PullInstancesWithPath(page.context, _THROUGH_PYWBEM - found)
-                found += len(page.instances)
-            taken = time.perf_counter() - began
-            if not page.eos:
-                wbem.CloseEnumeration(page.context)
-        expect("Jobs listed through pywbem", found, _THROUGH_PYWBEM)
-        return found / taken
 
-
-LISTINGS = {
-    "EnumerateInstances": (Reader.instances, 2),
-    "EnumerateInstances, no TE header": (Reader.unchunked, 2),
-    "Associators, queue to jobs": (Reader.associators, 2),
-    "Open and Pull, 1,000 a page": (Reader.pulled, 2),
-    "EnumerateInstances, 3 properties": (Reader.three_properties, 2),
-    "EnumerateInstanceNames": (Reader.names, 1),
+FIRST, POLLED = ratio_at_least(2), ratio_at_least(4)
+LISTINGS = {  # each with its target when it is polled
+    "EnumerateInstances": (Reader.instances, POLLED),
+    "EnumerateInstances, no TE header": (Reader.unchunked, POLLED),
+    "Associators, queue to jobs": (Reader.associators, POLLED),
+    "Open and Pull, 1,000 a page": (Reader.pulled, POLLED),
+    "EnumerateInstances, 3 properties": (Reader.three_properties, FIRST),
+    "EnumerateInstanceNames": (Reader.names, FIRST),
 }
 GETS = {1: "GetInstance, 1 connection", 16: "GetInstance, 16 connections"}
 
@@ -153,29 +140,34 @@ def _while_changing(server, measure):
         return measure()
 
 
+def _after_restart(server, reader, measure):
+    """It is the new server's first request."""
+    server.restart()
+    reader.url = server.address.url
+    reader.connection.reconnect(reader.url)
+    return measure(reader)
+
+
 class Comparison:
     def __init__(self, server, ours, theirs, options):
         self.server, self.ours, self.theirs, self._name = server, ours, theirs, options.peer_name
 
-    def rounds(self, measure, count, **others):
-        """`others` take turns too, and may replace `ours`."""
-        peer = {"peer": partial(measure, self.theirs)} if self.theirs else {}
-        return in_turns({"ours": partial(measure, self.ours), **peer, **others}, count)
+    def row(self, what, unit, target, measure, ours, rounds=5):
+        """`ours` takes turns with the same `measure` of the peer, whose jobs never change."""
+        measures = {"ours": ours}
+        if self.theirs:
+            measures["peer"] = partial(measure, self.theirs)
+        medians = in_turns(measures, rounds)
+        return Row(what, medians["ours"], unit, target, Peer(self._name, medians.get("peer", "no --url")))
 
-    def peer(self, medians):
-        return Peer(self._name, medians.get("peer", "no --url"))
+    def first(self, what, measure, reader, unit="jobs/s"):
+        return self.row(what, unit, FIRST, measure, partial(_after_restart, self.server, reader, measure))
 
-    def rows(self, what, unit, measure, bound, rounds, limit=None):
-        """At rest, beside nginx, and while our jobs change; the peer's never do."""
-        target = ratio_at_least(bound)
-        medians = self.rounds(measure, rounds, **({"nginx": limit} if callable(limit) else {}))
-        yield Row(what, medians["ours"], unit, target, self.peer(medians))
-        if limit:
-            yield Row(
-                f"{what}, against the limit", medians["ours"], unit, peer=Peer("nginx", medians.get("nginx", limit))
-            )
-        medians = self.rounds(measure, rounds, ours=partial(_while_changing, self.server, partial(measure, self.ours)))
-        yield Row(f"{what}, jobs changing", medians["ours"], unit, target, self.peer(medians))
+    def polled(self, what, measure, target):
+        for _ in range(2):  # a console that polls has asked before, more than once
+            measure(self.ours)
+        ours = partial(_while_changing, self.server, partial(measure, self.ours))
+        return self.row(f"{what}, polled, jobs changing", "jobs/s", target, measure, ours)
 
 
 def _listing_from_file(connection):
@@ -190,73 +182,77 @@ def _seldom_polled(both):
         time.sleep(_SLOW_POLL_SECONDS)
         return reader.instances()
 
-    with meanwhile(_changes(both.server.address)):
-        medians = both.rounds(after_a_pause, 3)
     what = f"EnumerateInstances, jobs changing, after {_SLOW_POLL_SECONDS} s without a poll"
-    return Row(what, medians["ours"], "jobs/s", ratio_at_least(2), both.peer(medians))
+    with meanwhile(_changes(both.server.address)):
+        return both.row(what, "jobs/s", FIRST, after_a_pause, partial(after_a_pause, both.ours), rounds=3)
 
 
-def _limits(stack, ours):
-    """How nginx is measured for a row, or why it is not."""
+def _limits(ours):
+    """The same replies from files, to scale by where the peer is not at hand."""
     if not shutil.which("nginx"):
-        return dict.fromkeys(["EnumerateInstances", *GETS.values()], "not installed")
-    url = stack.enter_context(nginx.serving({"all": ours.listing(), "one": ours.instance(ours.paths[0])}))
-    gets = {
-        what: partial(wrk.requests_a_second, url, [nginx.get("one")], count, INSTANCE) for count, what in GETS.items()
-    }
-    return {"EnumerateInstances": partial(_listing_from_file, RawConnection(url)), **gets}
+        yield Row("nginx, serving our replies from files", "nginx is not installed")
+        return
+    ours.connection.reconnect()
+    with nginx.serving({"all": ours.listing(), "one": ours.instance(ours.paths[0])}) as url:
+        listing = partial(_listing_from_file, RawConnection(url))
+        yield Row("nginx, serving our listing from a file", statistics.median(listing() for _ in range(5)), "jobs/s")
+        for count, what in GETS.items():
+            if shutil.which("wrk"):
+                yield Row(
+                    f"nginx, serving our {what}", wrk.requests_a_second(url, [nginx.get("one")], count, INSTANCE), "/s"
+                )
 
 
-def _through_our_client(client):
-    taken, jobs = timed(client.jobs)
-    expect("Jobs listed by our client", len(jobs), JOBS)
-    return JOBS / taken
+def _long_listing(server, count):
+    """Its rate. It is too long to keep, so only its size and its end are checked."""
+    connection = server.connect()
+    request = connection.intrinsic("EnumerateInstances", ClassName=class_name("CIM_BatchJob"))
+    taken, (size, tail) = timed(connection.skim, request)
+    expect("Bytes a job", size // count, range(3500, 6000))
+    expect("The last job, at the end", tail.count(f"<VALUE>jsim:Job:{count}</VALUE>".encode()), 1)
+    return count / taken
 
 
-def _after_restart(server, ours):
-    server.restart()
-    ours.connection.reconnect(server.address.url)
-    return ours.instances()
+def _long_listings(both, count):
+    with scratch_server(store=stores.backlog(100, count - 100)) as server:
+        what = f"EnumerateInstances of {count:,}"
+        yield Row(f"{what}, with nothing rendered ahead, as after an upgrade", _long_listing(server, count), "jobs/s")
 
+        def after_restart():
+            server.restart()
+            return _long_listing(server, count)
 
-def _first_gets(server, ours, connections):
-    """Were it to get round all the jobs in its second, it would measure repeats."""
-    server.restart()
-    ours.connection.reconnect(server.address.url)
-    ours.url = server.address.url
-    rate = ours.get(connections)
-    expect("First readings in a second", round(rate), range(JOBS))
-    return rate
+        yield both.row(
+            f"{what}, first request; the peer lists 10,000", "jobs/s", FIRST, Reader.instances, after_restart, 3
+        )
+        yield Row(f"{what}: memory afterwards", server.megabytes(), "MB")
+        on_disk = sum(each.stat().st_size for each in server.folder.renderings.iterdir())
+        yield Row(f"{what}: rendered ahead, on disk", on_disk / count, "B/job")
 
 
 def rows(options):
-    with scratch_server(store=stores.mixed(JOBS, ("default",))) as server, ExitStack() as stack:
+    with scratch_server(store=stores.mixed(JOBS, ("default",))) as server:
+        viewer = Reader(server.address.url, "viewer", server.client.add_account("viewer"), options.defaults)
         ours = Reader(*server.address[:3], options.defaults)
         expect("Jobs in our server", ours.count, JOBS)
         theirs = options.url and Reader(options.url, options.user, options.password, options)
         both = Comparison(server, ours, theirs, options)
-        medians = both.rounds(Reader.set_properties, 1)
-        yield Row("Properties set in a job", medians["ours"], peer=both.peer(medians))
-        limits = _limits(stack, ours)
-        for what, (measure, bound) in LISTINGS.items():
-            both.rounds(measure, 2)  # a console that polls has asked before, more than once
-            yield from both.rows(what, "jobs/s", measure, bound, 5, limits.get(what))
-        yield _seldom_polled(both)
-        yield Row("Memory, with all these listings cached", server.megabytes(), "MB")
+        yield both.row("Properties set in a job", "", None, Reader.set_properties, ours.set_properties, rounds=1)
+        yield both.first("EnumerateInstances, first request, masked for a viewer", Reader.instances, viewer)
+        for what, (measure, _) in LISTINGS.items():
+            yield both.first(f"{what}, first request", measure, ours)
         for count, what in GETS.items():
             if shutil.which("wrk"):
-                measure = partial(Reader.get, connections=count)
-                medians = both.rounds(measure, 3, ours=partial(_first_gets, server, ours, count))
-                yield Row(f"{what}, first time for each job", medians["ours"], "/s", peer=both.peer(medians))
-                for path in ours.paths:  # a console that polls has asked before
-                    ours.instance(path)
-                yield from both.rows(what, "/s", measure, 2, 3, limits[what])
+                yield both.first(f"{what}, first requests", partial(Reader.get, connections=count), ours, "/s")
             else:
-                yield Row(what, "wrk is not installed", target=ratio_at_least(2))
-        medians = both.rounds(Reader.through_pywbem, 3, client=partial(_through_our_client, server.client))
-        yield Row("Enumerating through pywbem", medians["ours"], "jobs/s", ratio_at_least(1.5), both.peer(medians))
-        what = "Enumerating through our client, against pywbem"
-        yield Row(what, medians["client"], "jobs/s", ratio_at_least(20), both.peer(medians))
-        medians = both.rounds(Reader.instances, 3, ours=partial(_after_restart, server, ours))
-        what = "EnumerateInstances, first read after a restart"
-        yield Row(what, medians["ours"], "jobs/s", ratio_at_least(0.5), both.peer(medians))
+                yield Row(what, "wrk is not installed", target=FIRST)
+        for what, (measure, target) in LISTINGS.items():
+            yield both.polled(what, measure, target)
+        yield _seldom_polled(both)
+        yield Row("Memory, with all these listings cached", server.megabytes(), "MB")
+        yield from _limits(ours)
+        taken, jobs = timed(server.client.jobs)
+        expect("Jobs listed by our client", len(jobs), JOBS)
+        yield Row("Enumerating through our client", JOBS / taken, "jobs/s")
+    for count in options.long_listings:
+        yield from _long_listings(both, count)
