@@ -7,7 +7,6 @@ import threading
 import time
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
-from itertools import repeat
 
 import msgspec
 import pytest
@@ -157,7 +156,7 @@ def test_a_proxy_s_failure_is_no_refusal():
 def test_a_long_upload_and_a_slow_pager_meet_the_client_timeout(start_server):
     server = start_server(config="[server]\nclient_timeout = 1")
     with closing(HttpSession(server.address._replace(password="wrong"))) as session, pytest.raises(DeniedError):
-        session.request("PUT", "/files/uploads/u/a", more=repeat(bytes(1 << 16)), more_bytes=1 << 60).accepted()
+        session.upload("/files/uploads/u/a", bytes, 1 << 60).accepted()
 
     server.client.submit(["/" * 4000 + "bin/true"], array="1-2000", hold=True)  # more than the kernel's buffers hold
     with subprocess.Popen([BIN / "jsim", "export", "ldif"], stdout=subprocess.PIPE, env=server.environment) as export:

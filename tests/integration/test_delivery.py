@@ -122,21 +122,27 @@ def test_failures_are_retried_in_order_and_a_rejected_one_does_not_block_the_res
     assert delivery_status(server.wbem())["Dropped"] == 1
 
 
-def test_proxies_in_the_environment_are_not_used(start_server, down, monkeypatch):
+def test_the_environment_s_proxy_is_used_but_never_for_loopback(start_server, down, monkeypatch):
     with closing(Hook()) as proxy:
         with monkeypatch.context() as patch:
             patch.setenv("http_proxy", proxy.url)
             patch.setenv("no_proxy", "")
             server = start_server()
         subscribe(server.wbem(), down.start().url, CREATED)
+        subscribe(server.wbem(), "http://far.localhost:1", CREATED, name="far")  # to libcurl, loopback by another name
         server.shell("true", hold=True)
         down.wait_for(1)
-    assert proxy.bodies == []
+        eventually(lambda: proxy.bodies)
+    assert len(proxy.bodies) == 1
 
 
 @pytest.mark.parametrize(
     ("host", "is_trusted", "error"),
-    [("127.0.0.1", True, None), ("127.0.0.1", False, "self-signed"), ("elsewhere.test", True, "mismatch")],
+    [
+        ("127.0.0.1", True, None),
+        ("127.0.0.1", False, "self-signed"),
+        ("elsewhere.test", True, "no alternative certificate subject name"),
+    ],
 )
 def test_a_listeners_certificate_is_verified(start_server, tmp_path, host, is_trusted, error):
     certificate, key = tmp_path / "c.pem", tmp_path / "k.pem"

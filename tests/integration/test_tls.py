@@ -52,7 +52,7 @@ def test_every_client_trusts_the_generated_certificate_which_is_kept(start_serve
     assert "default" in server.run("/bin/sh", "-c", script, env=home).stdout
     assert "default" in server.run("pywbemcli", "-m", ROOT / "mock_env/jsim_mock.py", *listing, env=home).stdout
 
-    with pytest.raises(UnreachableError, match=r"--ca-file.*CERTIFICATE_VERIFY_FAILED"):
+    with pytest.raises(UnreachableError, match=r"--ca-file.*self-signed"):
         Client(server.address._replace(ca_file=None)).service()
     with pytest.raises(UnreachableError):
         Client(server.address._replace(url=address["url"].replace("https", "http"))).service()

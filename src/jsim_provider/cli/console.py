@@ -10,6 +10,8 @@ from jsim_provider.client import UnreachableError
 from jsim_provider.errors import DeniedError
 from jsim_provider.formats.printable import printable
 
+_FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+
 
 @command()
 def console() -> None:
@@ -21,10 +23,10 @@ def console() -> None:
     address = client.address
     form = urlencode({"name": address.user, "password": address.password}).encode()
     try:
-        answer = json.loads(client.connection.request("POST", "/console/link", form).read())
+        answer = json.loads(client.connection.request("POST", "/console/link", form, _FORM).read())
     except ValueError as error:
         raise UnreachableError(f"The console at {address.url} did not answer: {error}") from error
     if "errors" in answer:
         raise DeniedError(answer["errors"][""])
     # Printed and not opened: other users could read it in the browser's command line, and use it first.
-    click.echo(printable(f"{address.url.removesuffix('/')}{answer['path']}"))
+    click.echo(printable(f"{client.connection.base_url}{answer['path']}"))

@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from typing import BinaryIO
 from urllib.parse import quote, urlencode
 
@@ -16,7 +17,6 @@ from jsim_provider.errors import InvalidError, JsimError, RefusedError
 from jsim_provider.formats.kept_files import KeptFile
 from jsim_provider.host.files import JobFolders, explained, make_runnable, open_regular, receiving
 
-_PIECE_BYTES = 1 << 20
 _LONGEST_QUERY = 8000  # that proxies let through
 
 
@@ -39,8 +39,8 @@ def uploaded(session: HttpSession, files: Files, moved: Moved) -> Iterator[str]:
                 path = _path("uploads", upload, name)
                 if status.st_mode & stat.S_IXUSR:
                     path += "?executable=true"
-                pieces = _pieces(file, status.st_size, moved)
-                session.request("PUT", path, more=pieces, more_bytes=status.st_size).accepted().read()
+                read = partial(_read, file, status.st_size, moved)
+                session.upload(path, read, status.st_size).accepted().read()
         yield upload
     finally:
         with suppress(JsimError):
@@ -79,11 +79,11 @@ def save(session: HttpSession, job_id: str, file: KeptFile, folder: str, moved: 
     return path
 
 
-def _pieces(file: BinaryIO, left: int, moved: Moved) -> Iterator[bytes]:
-    while left:
-        piece = file.read(min(left, _PIECE_BYTES))
-        if not piece:
-            raise RefusedError("A file shrank while it was uploaded")
-        left -= len(piece)
-        yield piece
-        moved(len(piece))
+def _read(file: BinaryIO, size: int, moved: Moved, most: int) -> bytes:
+    """The next piece of the `size` bytes that were announced."""
+    wanted = min(most, size - file.tell())
+    piece = file.read(wanted)
+    if wanted and not piece:
+        raise RefusedError("A file shrank while it was uploaded")
+    moved(len(piece))
+    return piece

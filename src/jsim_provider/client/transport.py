@@ -1,230 +1,284 @@
-"""HTTP to one server, over a kept connection. Importing `http.client` would take longer than most commands do."""
+"""HTTP to one server, as one user. A request is never sent twice, and its credential never to a stranger."""
 
 import binascii
-import select
 import socket
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from urllib.parse import urlsplit
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, suppress
+from typing import Any
+from urllib.parse import quote, urlsplit
 
-import httptools
+import pycurl
 
-from jsim_provider.client.identifying import listener_of, require_own_server
+from jsim_provider.client.identifying import is_own_server, listener_at, new_challenge
+from jsim_provider.client.transfers import Endpoints, Failure, Transfers
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError, UnsupportedError
 from jsim_provider.state_folder import Address, SavedAddress
+from jsim_provider.wire import proof
+from jsim_provider.wire.curl import check_ca_file, header_lines, redirect_in_words
 from jsim_provider.wire.urls import is_confidential, is_loopback
 
-_CONNECT_SECONDS = 10
 _IDENTIFY_SECONDS = 60
-_FIRST_PIECE_BYTES = 1 << 16  # most responses are short, and a larger buffer is slow to allocate
-_PIECE_BYTES = 1 << 19
-_MAX_HEAD_BYTES = 1 << 20
-_PORTS = {"http": 80, "https": 443}
+_MAX_STRANGER_BYTES = 1 << 16
+_BUSY = (429, 503)
 _UNKNOWN_ISSUER = (2, 18, 19, 20, 21)  # OpenSSL's X509_V_ERR codes
 DENIALS = (401, 403, 429)
 _REFUSALS = {400: InvalidError, 404: NotFoundError, 422: UnsupportedError, **dict.fromkeys(DENIALS, DeniedError)}
+
+Options = dict[int, Any]  # for libcurl
 
 
 class UnreachableError(JsimError):
     """The server did not answer. A request that was under way may or may not have been carried out."""
 
 
+class CertificateError(UnreachableError):
+    """The server's certificate is not trusted, so nothing was sent. `reason` says what is wrong with it."""
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class RedirectedError(JsimError):
+    """The address leads to a redirect, which is not followed: the credential would go with it."""
+
+
+class _HeldBackError(UnreachableError):
+    """The request was not sent, because its connection was a new one that had not been verified."""
+
+
+def base_url(url: str) -> str:
+    """What a request's path is added to. Any path is a proxy's prefix, less the `/cimom` that CIM clients are given."""
+    try:
+        parts = urlsplit(url)
+        host = parts.hostname or ""
+        port = parts.port
+        if not host.isascii():
+            host = host.encode("idna").decode()
+    except ValueError:
+        host = ""
+    if not host or " " in host or not host.isprintable() or parts.scheme not in ("http", "https"):
+        raise InvalidError(f"{url!r} is not an http or https address")
+    if not is_confidential(url):
+        raise InvalidError(f"{host} is not a loopback address, and plain HTTP would show the password; use https")
+    authority = host
+    if ":" in host:
+        authority = f"[{host}]"
+    if port is not None:
+        authority += f":{port}"
+    prefix = parts.path.rstrip("/").removesuffix("/cimom")
+    return f"{parts.scheme}://{authority}{quote(prefix, safe='/%:@+,=', errors='surrogateescape')}"
+
+
 class HttpSession:
+    """Requests over a kept connection, for one thread at a time. While a response is read, others take a second."""
+
     silence_seconds: float | None = None  # long polls and large arrays take their time
 
     def __init__(self, address: Address) -> None:
         self.address = address
-        try:
-            url = urlsplit(address.url)
-            host, port = url.hostname or "", url.port
-            self._host = host.encode("ascii" if host.isascii() else "idna")
-        except ValueError:
-            host = ""
-        if not host or " " in host or not host.isprintable() or url.scheme not in _PORTS:
-            raise InvalidError(f"{address.url!r} is not an http or https address")
-        self._port = _PORTS[url.scheme] if port is None else port
-        self._tls = None
-        if url.scheme == "https":
-            import ssl
-
+        self.base_url = base_url(address.url)
+        self._uses_tls = self.base_url.startswith("https:")
+        if self._uses_tls and address.ca_file:
             try:
-                self._tls = ssl.create_default_context(cafile=address.ca_file)
-            except OSError as error:
-                raise InvalidError(f"The CA file {address.ca_file} can't be used: {error.strerror}") from None
-        elif not is_confidential(address.url):
-            raise InvalidError(f"{host} is not a loopback address, and plain HTTP would show the password; use https")
-        authority = (f"[{host}]" if ":" in host else self._host.decode()) + f":{port}" * (port is not None)
-        self._authority = authority
-        credentials = binascii.b2a_base64(f"{address.user}:{address.password}".encode(), newline=False).decode()
-        self._head = f"Host: {authority}\r\nAccept-Encoding: identity\r\nAuthorization: Basic {credentials}\r\n"
-        self._idle: socket.socket | None = None
+                check_ca_file(address.ca_file)
+            except InvalidError as error:
+                raise InvalidError(f"The CA file {error}") from None
+        # Over HTTPS the certificate says who answers. An address that the caller gave is the caller's word.
+        self._must_identify = isinstance(address, SavedAddress) and not self._uses_tls
+        login = binascii.b2a_base64(f"{address.user}:{address.password}".encode(), newline=False)
+        self._authorization = b"Authorization: Basic " + login
+        self._idle: Transfers | None = None
 
     def close(self) -> None:
-        self._keep(None)
+        """Hang up. A later request connects again."""
+        self.keep(None)
 
-    def _keep(self, line: socket.socket | None) -> None:
+    def keep(self, transfers: Transfers | None) -> None:
+        """Use this connection for the next request, in place of any other."""
         if self._idle:
             self._idle.close()
-        self._idle = line
+        self._idle = transfers
 
-    def _take(self) -> socket.socket:
-        """A request is never sent twice, so an idle connection that the server closed must be noticed first."""
-        line, self._idle = self._idle, None
-        if line:
-            poller = select.poll()
-            poller.register(line, select.POLLIN)
-            if not poller.poll(0):
-                return line
-            line.close()
-        line = self._connect()
+    def request(
+        self, method: str, path: str, body: bytes = b"", headers: Mapping[str, str] | None = None
+    ) -> "Response":
+        """Gives the response once its head has come. `path` is already quoted."""
+        options: Options = {pycurl.HTTPGET: True}
+        if method != "GET":
+            options |= {pycurl.POSTFIELDS: body}
+        return self._authorized(method, path, options, header_lines(headers or {}))
+
+    def upload(self, path: str, read: Callable[[int], bytes], size: int) -> "Response":
+        """PUT so many bytes, which `read` gives a piece at a time. What it raises is raised here."""
+        raised: list[Exception] = []
+
+        def read_or_abort(most: int) -> bytes | int:
+            try:
+                return read(most)
+            except Exception as error:  # libcurl can't pass it on
+                raised.append(error)
+                return pycurl.READFUNC_ABORT
+
+        options: Options = {pycurl.UPLOAD: True, pycurl.READFUNCTION: read_or_abort, pycurl.INFILESIZE_LARGE: size}
         try:
-            if self._tls:
-                line = self._tls.wrap_socket(line, server_hostname=self._host)
-            elif isinstance(self.address, SavedAddress):
-                line.settimeout(_IDENTIFY_SECONDS)
-                require_own_server(line, self.address, self._authority)
-        except BaseException:
-            line.close()
+            return self._authorized("PUT", path, options, [])
+        except UnreachableError:
+            if raised:
+                raise raised[0] from None
             raise
-        line.settimeout(self.silence_seconds)
-        return line
 
-    def _connect(self) -> socket.socket:
-        line = socket.create_connection((self._host, self._port), _CONNECT_SECONDS)  # type: ignore[arg-type]
-        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        return line
+    def _authorized(self, method: str, path: str, options: Options, headers: list[bytes]) -> "Response":
+        options = {**options, pycurl.CUSTOMREQUEST: method, pycurl.HTTPHEADER: [*headers, self._authorization]}
+        if self._idle and self._idle.gate.is_verified:
+            with suppress(_HeldBackError):  # the kept connection has been closed, and anyone may have the port now
+                return self._send(path, options, self.silence_seconds, needs_verified=True)
+        self.identify()
+        return self._send(path, options, self.silence_seconds, needs_verified=self._must_identify)
+
+    def _send(self, path: str, options: Options, silence_seconds: float | None, *, needs_verified: bool) -> "Response":
+        transfers = self._idle or Transfers(self.base_url, self.address.ca_file)
+        self._idle = None
+        try:
+            transfers.handle.setopt(pycurl.URL, self.base_url + path)
+            for option, value in options.items():
+                transfers.handle.setopt(option, value)
+            transfers.start(needs_verified=needs_verified)
+            response = Response(self, transfers, silence_seconds)
+        except BaseException:
+            transfers.close()
+            raise
+        return response
 
     def identify(self) -> None:
         """Raises UnreachableError unless the credential is safe to send. Ask before handing it to another client."""
-        if not self._tls:
-            with self._reaching():
-                self._keep(self._take())
+        if not self._must_identify:
+            return
+        assert isinstance(self.address, SavedAddress)
+        challenge = new_challenge()
+        response = self._probe(challenge)
+        if is_own_server(self.address, challenge, response.headers.get(proof.PROOF_HEADER), response.endpoints):
+            if self._idle:
+                self._idle.gate.is_verified = True
+            return
+        self.close()
+        if response.status in _BUSY:
+            raise self.unreachable(f"did not answer: it takes no more connections just now (HTTP {response.status})")
+        raise self.unreachable(
+            "did not answer: what listens there is not known to be that server, so it was sent no password"
+        )
 
     def listener(self) -> int | None:
         """The user ID of whoever answers on the loopback port. None over HTTPS, where a certificate says who does."""
-        if self._tls:
+        if self._uses_tls:
             return None
-        with self._reaching(), self._connect() as line:
-            return listener_of(line, self._authority)
+        return listener_at(self._probe(new_challenge()).endpoints)
 
-    @contextmanager
-    def _reaching(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-            problem = f"did not answer: {error}"
-            if getattr(error, "verify_code", None) in _UNKNOWN_ISSUER:
-                remedy = "name its certificate or authority with `jsim login --ca-file`, JSIM_CA_FILE or ca_file"
-                problem = f"is not trusted; {remedy}: {error}"
-            raise UnreachableError(f"The server at {self.address.url} {problem}{self._advice()}") from error
+    def _probe(self, challenge: bytes) -> "Response":
+        """A request with no credential, read to its end so that its connection is the kept one."""
+        self.close()
+        options = {pycurl.HTTPHEADER: [b"%b: %b" % (proof.CHALLENGE_HEADER, challenge)]}
+        with closing(self._send(proof.PATH, options, _IDENTIFY_SECONDS, needs_verified=False)) as response:
+            size = 0
+            for piece in response.pieces():
+                size += len(piece)
+                if size > _MAX_STRANGER_BYTES:
+                    raise self.unreachable("did not answer: its answer does not end")
+        return response
 
-    def _advice(self) -> str:
-        """Where a saved loopback address does lead to its server."""
+    def unreachable(self, problem: str, kind: type[UnreachableError] = UnreachableError) -> UnreachableError:
+        """The error to raise. It says where a saved loopback address does lead to its server."""
+        message = f"The server at {self.address.url} {problem}"
         address = self.address
-        if not isinstance(address, SavedAddress) or not is_loopback(address.url):
-            return ""
-        if address.host not in (None, socket.gethostname()):
-            return f". It is on the host {address.host}: run this there, or set JSIM_STATE_DIR to a folder on this host"
-        if address.is_login:
-            return ". If the server has changed, use `jsim login` again"
-        return ""
-
-    def request(
-        self,
-        method: str,
-        path: str,
-        body: bytes = b"",
-        headers: Mapping[str, str] | None = None,
-        more: Iterable[bytes] = (),
-        more_bytes: int = 0,
-    ) -> "Response":
-        """`path` is already quoted. While a response is being read, further requests take another connection."""
-        fields = "".join([f"{name}: {value}\r\n" for name, value in (headers or {}).items()])
-        head = f"{method} {path} HTTP/1.1\r\n{self._head}{fields}Content-Length: {len(body) + more_bytes}\r\n\r\n"
-        with self._reaching():
-            line = self._take()
-            try:
-                with suppress(ConnectionError):  # a server that stopped reading may have said why
-                    line.sendall(head.encode() + body)
-                    for piece in more:
-                        line.sendall(piece)
-                return Response(self, line)
-            except BaseException:
-                line.close()
-                raise
-
-
-class _Received:
-    """What httptools has found so far."""
-
-    def __init__(self) -> None:
-        self.parser = httptools.HttpResponseParser(self)
-        self.headers: dict[bytes, bytes] = {}
-        self.pieces: list[bytes] = []
-        self.status = 0
-        self.is_complete = self.keeps_alive = False
-
-    @property
-    def is_framed(self) -> bool:
-        """If not, the body ends when the connection does, whole or cut."""
-        return b"content-length" in self.headers or b"transfer-encoding" in self.headers
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers[name.lower()] = value
-
-    def on_headers_complete(self) -> None:
-        if (status := self.parser.get_status_code()) >= 200:  # a lower one is only a notice
-            self.status, self.keeps_alive = status, self.parser.should_keep_alive()
-
-    def on_body(self, piece: bytes) -> None:
-        self.pieces.append(piece)
-
-    def on_message_complete(self) -> None:
-        self.is_complete = bool(self.status)
+        if isinstance(address, SavedAddress) and is_loopback(address.url):
+            if address.host not in (None, socket.gethostname()):
+                message += f". It is on the host {address.host}: "
+                message += "run this there, or set JSIM_STATE_DIR to a folder on this host"
+            elif address.is_login:
+                message += ". If the server has changed, use `jsim login` again"
+        return kind(message)
 
 
 class Response:
     """It holds the connection until it has been read to its end, or is closed."""
 
-    def __init__(self, session: HttpSession, line: socket.socket) -> None:
-        self._session, self._line, self._received = session, line, _Received()
-        self._holds_line = True
-        size = 0
-        while not self._received.status:
-            if size > _MAX_HEAD_BYTES:
-                raise ConnectionError("its headers do not end")
-            size += self._receive(_FIRST_PIECE_BYTES)
-        self.status, self.headers = self._received.status, self._received.headers
+    def __init__(self, session: HttpSession, transfers: Transfers, silence_seconds: float | None) -> None:
+        self._session = session
+        self._transfers = transfers
+        self._silence_seconds = silence_seconds
+        self._is_closed = False
+        self.status = 0
+        self.headers: dict[bytes, bytes] = {}  # by their names in lower case
+        self._wait_for_head()
 
-    def _receive(self, most: int) -> int:
-        received = self._received
-        if data := self._line.recv(most):
-            received.parser.feed_data(data)
-        elif received.status and not received.is_framed:
-            received.is_complete = True
-        else:
-            raise ConnectionError("the connection was closed")
-        return len(data)
+    def _wait_for_head(self) -> None:
+        transfers = self._transfers
+        while not self._read_head():
+            if not transfers.is_running:
+                raise self._failure()
+            transfers.advance(self._silence_seconds)
+        if 300 <= self.status < 400:
+            redirect = redirect_in_words(self.status, self.headers.get(b"location"))
+            remedy = "jsim follows no redirect, so give it the server's own address"
+            raise RedirectedError(f"The server at {self._session.address.url} {redirect}; {remedy}")
+
+    def _read_head(self) -> bool:
+        """Whether all of the final head has come. Notices, and a proxy's answer to CONNECT, come before it."""
+        headers: dict[bytes, bytes] = {}
+        is_whole = False
+        for line in self._transfers.head:
+            if line.startswith(b"HTTP/"):
+                headers = {}
+                is_whole = False
+            elif line.isspace():
+                is_whole = True
+            else:
+                name, _, value = line.partition(b":")
+                headers[name.lower()] = value.strip()
+        if not is_whole:
+            return False
+        self.status = int(self._transfers.handle.getinfo(pycurl.RESPONSE_CODE))
+        self.headers = headers
+        return self.status >= 200
+
+    @property
+    def endpoints(self) -> Endpoints:
+        """Of the connection that it came over."""
+        assert self._transfers.gate.endpoints
+        return self._transfers.gate.endpoints
+
+    def _failure(self) -> UnreachableError:
+        transfers = self._transfers
+        code, words = transfers.failure or Failure(pycurl.E_GOT_NOTHING, "the connection was closed")
+        if code == pycurl.E_ABORTED_BY_CALLBACK and not transfers.gate.has_sent:
+            return self._session.unreachable(f"did not answer: {words}", _HeldBackError)
+        if code != pycurl.E_PEER_FAILED_VERIFICATION:
+            return self._session.unreachable(f"did not answer: {words}")
+        problem = "is not trusted"
+        if transfers.handle.getinfo(pycurl.SSL_VERIFYRESULT) in _UNKNOWN_ISSUER:
+            problem += "; name its certificate or authority with `jsim login --ca-file`, JSIM_CA_FILE or ca_file"
+        return CertificateError(f"The server at {self._session.address.url} {problem}: {words}", reason=words)
 
     def pieces(self) -> Iterator[bytes]:
         """The body as it arrives. Raises UnreachableError if it falls short of its framing."""
-        received = self._received
-        try:
-            while received.pieces or not received.is_complete:
-                if received.pieces:
-                    piece = b"".join(received.pieces)
-                    received.pieces.clear()
+        transfers = self._transfers
+        with closing(self):
+            while transfers.body or transfers.is_running:
+                if transfers.body:
+                    piece = b"".join(transfers.body)
+                    transfers.body.clear()
                     yield piece
                 else:
-                    with self._session._reaching():
-                        self._receive(_PIECE_BYTES)
-        finally:
-            self.close()
+                    transfers.advance(self._silence_seconds)
+            if transfers.failure:
+                raise self._failure()
 
     def read(self) -> bytes:
+        """The whole body."""
         return b"".join(self.pieces())
 
     def complaint(self) -> str:
+        """The beginning of the body, as the words of a refusal."""
         return self.read().decode(errors="replace").strip()[:500]
 
     def accepted(self) -> "Response":
@@ -232,23 +286,24 @@ class Response:
         url = self._session.address.url
         if self.status >= 500:
             raise UnreachableError(f"The server at {url} did not answer: {self.complaint()} (HTTP {self.status})")
-        if self.status >= 300:
+        if self.status >= 400:
             raise _REFUSALS.get(self.status, RefusedError)(self.complaint())
-        if not self._received.is_framed:
+        if not self.headers.keys() & {b"content-length", b"transfer-encoding"}:
             self.close()
             raise UnreachableError(f"The answer from {url} does not say where it ends; a proxy must use chunks")
         return self
 
     def hang_up(self) -> None:
-        """Wakes the thread that reads."""
-        with suppress(OSError):
-            socket.socket.shutdown(self._line, socket.SHUT_RDWR)  # beneath TLS, which that thread is using
+        """From any thread. The one that reads gets UnreachableError within a second."""
+        self._transfers.is_abandoned = True
 
     def close(self) -> None:
-        if self._holds_line:
-            self._holds_line = False
-            del self._received.parser  # they refer to each other
-            if self._received.is_complete and self._received.keeps_alive:
-                self._session._keep(self._line)
-            else:
-                self._line.close()
+        """Give the connection back to the session, or hang up if the body has not all come."""
+        if self._is_closed:
+            return
+        self._is_closed = True
+        transfers = self._transfers
+        if transfers.is_running or transfers.failure or transfers.is_abandoned:
+            transfers.close()
+        else:
+            self._session.keep(transfers)

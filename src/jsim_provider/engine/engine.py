@@ -144,7 +144,7 @@ class Engine:
         stack.push_async_callback(self.maintenance.close)
         stack.push_async_callback(self._storage.close)
         stack.push_async_callback(self.files.forwarded.close)
-        stack.callback(self.outbox.stop)
+        stack.push_async_callback(self.outbox.stop)
 
 
 @asynccontextmanager

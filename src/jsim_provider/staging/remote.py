@@ -11,10 +11,10 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
-import pycurl  # type: ignore[import-untyped]
+import pycurl
 
 from jsim_provider.batch.network import Rules, permits_tcp
 from jsim_provider.batch.transfers import Credential, scheme_of, shown_uri
@@ -217,7 +217,7 @@ class Remote:
                     curl.setopt(option, value)
                 curl.perform()
             except pycurl.error as error:
-                code, words = error.args[:2]
+                code, words = cast(tuple[int, str], error.args)
                 status = curl.getinfo(pycurl.RESPONSE_CODE)
                 # The status acknowledges an upload, however roughly the server then hangs up.
                 is_web_upload = self._scheme.startswith("http") and pycurl.UPLOAD in options

@@ -312,7 +312,7 @@ def secure(tmp_path):
 
 
 def test_forwarding_to_a_server_that_is_not_trusted_is_refused(start_server, secure):
-    with pytest.raises(RefusedError, match=r"other: Its certificate is not trusted \(self.signed.*ca_file"):
+    with pytest.raises(RefusedError, match=r"other: Its certificate is not trusted \(.*self.signed.*ca_file"):
         forwarding(start_server, secure)
 
 

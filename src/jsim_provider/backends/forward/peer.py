@@ -3,7 +3,6 @@
 import base64
 import os
 import shutil
-import ssl
 import tarfile
 import tempfile
 import time
@@ -25,7 +24,7 @@ from jsim_provider.client.files import archive_of
 from jsim_provider.client.jobs import SERVICE, UNFINISHED
 from jsim_provider.client.records import Job, JobOptions, Queue
 from jsim_provider.client.translation import records
-from jsim_provider.client.transport import UnreachableError
+from jsim_provider.client.transport import CertificateError, RedirectedError, UnreachableError
 from jsim_provider.config.hosts import OtherServer
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError
 from jsim_provider.languages.jsdl.writer import write_jsdl
@@ -68,12 +67,12 @@ class Ending(NamedTuple):
 def _reaching() -> Iterator[None]:
     try:
         yield
+    except CertificateError as error:
+        problem = f"Its certificate is not trusted ({error.reason}); check the settings url and ca_file"
+        raise UntrustedError(problem) from error
     except (JsimError, ParseError) as error:
-        if isinstance(cause := error.__cause__, ssl.SSLCertVerificationError):
-            problem = f"Its certificate is not trusted ({cause.verify_message}); check the settings url and ca_file"
-            raise UntrustedError(problem) from error
         # What is not one of our refusals may come from a proxy in between.
-        if type(error) in (UnreachableError, JsimError, ParseError):
+        if type(error) in (UnreachableError, RedirectedError, JsimError, ParseError):
             raise OutOfReachError(str(error)) from error
         raise
 

@@ -193,7 +193,6 @@ class Channel:
             try:
                 courier.check_reply(await poster.send(post))
             except DeliveryError as error:
-                poster.close()
                 if self.last_error is None:
                     logger.warning("Can't deliver to %s, and will try again: %r", self.record.url, str(error))
                 self.last_error = str(error)

@@ -3,17 +3,16 @@
 import logging
 import math
 import secrets
-import ssl
-from functools import cache
 from typing import get_args
 
 from jsim_provider.engine.access import Caller, Permit, Role
 from jsim_provider.engine.accounts import Accounts
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.delivery.channel import Channel, ChannelRecord, Courier
-from jsim_provider.engine.delivery.posting import Poster, check_url
+from jsim_provider.engine.delivery.posting import Poster, check_url, connection_pool
 from jsim_provider.engine.updates import Update
 from jsim_provider.errors import DeniedError, InvalidError, RefusedError
+from jsim_provider.wire.curl import check_ca_file
 
 logger = logging.getLogger(__name__)
 
@@ -28,12 +27,12 @@ class Outbox:
         self._core = core
         self._accounts = accounts
         self._config = config
-        self._trust = cache(lambda: ssl.create_default_context(cafile=config.ca_file))
         if config.ca_file is not None:
             try:
-                self._trust()
-            except OSError as error:
-                raise InvalidError(f"indications.ca_file: {config.ca_file} can't be used: {error.strerror}") from None
+                check_ca_file(config.ca_file)
+            except InvalidError as error:
+                raise InvalidError(f"indications.ca_file: {error}") from None
+        self._pool = connection_pool()
         self._couriers: dict[str, Courier] = {}
         self.channels = {each.id: Channel(core, each) for each in core.store.documents("channel", ChannelRecord)}
         # Each owner's role, as of the last review. None calls for another.
@@ -79,15 +78,17 @@ class Outbox:
             self.channels.pop(channel.record.id).discard()
             self._reviewed = None
 
-    def stop(self) -> None:
+    async def stop(self) -> None:
         """As the server stops. What is undelivered stays for the next one."""
         for channel in self.channels.values():
             channel.stop()
+        await self._pool.aclose()
 
     def _start(self, channel: Channel) -> None:
         record = channel.record
         self._reviewed = None
-        channel.start(self._couriers[record.kind], Poster(record.url, self._trust, self._config.timeout))
+        poster = Poster(self._pool, record.url, self._config.ca_file, self._config.timeout)
+        channel.start(self._couriers[record.kind], poster)
 
     def _review_owners(self, now: float) -> float:
         """Before every commit, so also in the one that removes an account or changes its role."""

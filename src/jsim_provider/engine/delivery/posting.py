@@ -1,18 +1,21 @@
-"""HTTP POSTs to one URL, over a connection that is kept if the listener allows. No redirect, no proxy."""
+"""HTTP POSTs from the event loop, over connections that are kept if the listener allows."""
 
-import asyncio
+import math
 import re
-import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-import httptools
+import pycurl
 
 from jsim_provider.errors import InvalidError
+from jsim_provider.wire.curl import failure_in_words, handle_for, header_lines, redirect_in_words
 
 MAX_URL_LENGTH = 2048
 MAX_REPLY_BYTES = 64 * 1024
+_REJECTIONS = (400, 413, 422)
+_IDLE_CONNECTIONS = 64
+_LONGEST_TIMEOUT_SECONDS = 2_000_000  # that libcurl takes
 
 
 class DeliveryError(Exception):
@@ -24,11 +27,14 @@ class RejectedError(DeliveryError):
 
 
 class Post(NamedTuple):
+    """One message, as its courier has wrapped it."""
+
     headers: Mapping[str, str]
     body: bytes
 
 
 def check_url(url: str) -> None:
+    """Raises InvalidError unless messages can be posted there."""
     try:
         parts = urlsplit(url)
         is_sound = parts.scheme in ("http", "https") and (parts.hostname or "").encode("idna") and parts.port != 0
@@ -43,79 +49,54 @@ def check_url(url: str) -> None:
         raise InvalidError("A destination's URL can't hold a user name or a password")
 
 
-class _Reply:
-    """Filled in by httptools."""
-
-    def __init__(self) -> None:
-        self.parser = httptools.HttpResponseParser(self)
-        self.status = 0
-        self.body = b""
-        self.has_length = self.is_complete = self.keeps_alive = False
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self.has_length |= name.lower() in (b"content-length", b"transfer-encoding")
-
-    def on_headers_complete(self) -> None:
-        self.status = self.parser.get_status_code()
-
-    def on_body(self, data: bytes) -> None:
-        self.body += data
-
-    def on_message_complete(self) -> None:
-        self.is_complete, self.keeps_alive = self.status >= 200, self.parser.should_keep_alive()
-
-
 class Poster:
-    def __init__(self, url: str, trust: Callable[[], ssl.SSLContext], timeout: float) -> None:
-        self._url = urlsplit(url)
-        self._trust = trust
+    """Posts to one URL, one message at a time."""
+
+    def __init__(self, pool: pycurl.AsyncCurlMulti, url: str, ca_file: str | None, timeout: float) -> None:
+        self._pool = pool
         self._timeout = timeout
-        target = (self._url.path or "/") + (self._url.query and f"?{self._url.query}")
-        self._head = f"POST {target} HTTP/1.1\r\nHost: {self._url.netloc}\r\n"
-        self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
+        self._reply: list[bytes] = []
+        self._handle = handle_for(url, ca_file)
+        self._handle.setopt(pycurl.TIMEOUT_MS, math.ceil(min(timeout, _LONGEST_TIMEOUT_SECONDS) * 1000))
+        self._handle.setopt(pycurl.MAXFILESIZE, MAX_REPLY_BYTES)
+        self._handle.setopt(pycurl.WRITEFUNCTION, self._reply.append)
 
     async def send(self, post: Post) -> bytes:
-        """The body of a 2xx reply."""
+        """The body of a 2xx reply. Raises DeliveryError or RejectedError."""
+        handle = self._handle
+        handle.setopt(pycurl.HTTPHEADER, header_lines(post.headers))
+        handle.setopt(pycurl.POSTFIELDS, post.body)
+        self._reply.clear()
         try:
-            async with asyncio.timeout(self._timeout):
-                reply = await self._exchange(post)
-        except TimeoutError:
-            raise DeliveryError(f"No answer within {self._timeout:g} s") from None
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-            raise DeliveryError("The answer is not HTTP") from None
-        except OSError as error:
-            raise DeliveryError(str(error) or type(error).__name__) from None
-        if not reply.keeps_alive:
-            self.close()
-        if reply.status >= 300:
-            raise (RejectedError if reply.status in (400, 413, 422) else DeliveryError)(f"HTTP status {reply.status}")
-        return reply.body
+            await self._pool.perform(handle)
+        except pycurl.error as error:
+            raise DeliveryError(self._failure(*error.args)) from None
+        status = handle.getinfo(pycurl.RESPONSE_CODE)
+        if status in _REJECTIONS:
+            raise RejectedError(f"HTTP status {status}")
+        if status >= 400:
+            raise DeliveryError(f"HTTP status {status}")
+        if status >= 300:
+            redirect = redirect_in_words(status, handle.getinfo_raw(pycurl.REDIRECT_URL))
+            raise DeliveryError(f"The listener {redirect}, and no redirect is followed")
+        return b"".join(self._reply)
 
-    async def _exchange(self, post: Post) -> _Reply:
-        reader, writer = await self._connected()
-        headers = "".join(f"{name}: {value}\r\n" for name, value in post.headers.items())
-        writer.write(f"{self._head}{headers}Content-Length: {len(post.body)}\r\n\r\n".encode() + post.body)
-        reply, size = _Reply(), 0
-        while not reply.is_complete:
-            data = await reader.read(MAX_REPLY_BYTES)
-            if not data and reply.status >= 200 and not reply.has_length:
-                break
-            if not data:
-                raise DeliveryError("The listener closed the connection without an answer")
-            if (size := size + len(data)) > MAX_REPLY_BYTES:
-                raise DeliveryError(f"The answer has more than {MAX_REPLY_BYTES} bytes")
-            reply.parser.feed_data(data)
-        return reply
-
-    async def _connected(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        if self._streams is None or self._streams[0].at_eof() or self._streams[1].is_closing():
-            self.close()
-            tls = self._trust() if self._url.scheme == "https" else None
-            port = self._url.port or (443 if tls else 80)
-            self._streams = await asyncio.open_connection(self._url.hostname, port, ssl=tls)
-        return self._streams
+    def _failure(self, code: int, message: str) -> str:
+        if code == pycurl.E_OPERATION_TIMEDOUT:
+            return f"No answer within {self._timeout:g} s"
+        if code == pycurl.E_FILESIZE_EXCEEDED:
+            return f"The answer has more than {MAX_REPLY_BYTES} bytes"
+        if code == pycurl.E_UNSUPPORTED_PROTOCOL:
+            return "The answer is not HTTP"
+        return failure_in_words(self._handle, code, message)
 
     def close(self) -> None:
-        if self._streams:
-            self._streams[1].transport.abort()
-            self._streams = None
+        """Call it once no `send` is under way."""
+        self._handle.close()
+
+
+def connection_pool() -> pycurl.AsyncCurlMulti:
+    """The connections that all posters share. Close it with `aclose`."""
+    pool = pycurl.AsyncCurlMulti()
+    pool.setopt(pycurl.M_MAXCONNECTS, _IDLE_CONNECTIONS)
+    return pool
