@@ -176,19 +176,6 @@ def cim_name(field: str, record: type | None = None) -> str:
     return _NAMES_IN.get(record, {}).get(field) or _NAMES.get(field) or field.title().replace("_", "")
 
 
-@cache
-def keywords_by_cim_name(options_type: type) -> dict[str, str]:
-    """For a TypedDict of options: what to call the field that a server's refusal blames."""
-    keywords = {cim_name(keyword): keyword for keyword in options_type.__annotations__}
-    return keywords | {
-        "Name": "name",
-        "ElementName": "name",
-        "Executable": "command",
-        "Arguments": "command",
-        "Inputs": "inputs",
-    }
-
-
 def require_known(what: str, names: Iterable[str], known: Collection[str]) -> None:
     """Refuse the first name that is not known, with the likeliest one that is."""
     for name in names:

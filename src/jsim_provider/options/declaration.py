@@ -112,6 +112,8 @@ class Option(NamedTuple):
     range: Range | None = None
     choices: Choices | None = None
     zero_is_unlimited: bool = False  # so that 0 needs no feature
+    # The local runner gets its value, as `launch["options"][keyword]`, for a job that gives it.
+    is_for_runner: bool = False
     flag: Flag | None = None
     form: FormField | None = None
     # Its label in `jsim show` and on the job's page in the console. With one, it is an output of GetConfinement.

@@ -19,6 +19,7 @@ OPTIONS = _by_keyword(JobOptions)
 RUN_OPTIONS = _by_keyword(RunOptions)
 SINGLE_JOB_OPTIONS = {keyword: option for keyword, option in OPTIONS.items() if keyword not in RUN_OPTIONS}
 DETAILS = {keyword: option for keyword, option in OPTIONS.items() if option.detail}
+RUNNER_OPTIONS = {keyword: option for keyword, option in OPTIONS.items() if option.is_for_runner}
 
 # All that a JobSpec keeps, the command included.
 SPEC_OPTIONS = (EXECUTABLE, ARGUMENTS, *(option for option in OPTIONS.values() if option.field))

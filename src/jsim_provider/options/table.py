@@ -37,7 +37,8 @@ class HasID(Protocol):
     """A record of the client's that stands for a job or an array."""
 
     @property
-    def id(self) -> str: ...
+    def id(self) -> str:
+        """Such as "12" or "A12"."""
 
 
 Text = str | bytes | os.PathLike[str]
@@ -374,6 +375,7 @@ class RunOptions(TypedDict, total=False):
             audience=Audience.OWNER,
             feature=Feature("inout", (Backends.LOCAL,)),
             choices=Choices("InOut", ("raw", "tty")),
+            is_for_runner=True,
             detail="Terminal",
         ),
     ]
@@ -385,6 +387,7 @@ class RunOptions(TypedDict, total=False):
             kind=Kind.SWITCH,
             audience=Audience.OWNER,
             feature=Feature("x11", (Backends.LOCAL,)),
+            is_for_runner=True,
             flag=Flag("--x11", "Forward its windows to your display."),
             detail="X11",
         ),

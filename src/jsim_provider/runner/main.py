@@ -149,7 +149,7 @@ class Runner:
     def _launch(self, launch: Launch) -> None:
         self._record_at = launch["slot"] * RECORD_SIZE
         # Code is loaded before the job has a record, so a runner that finds jsim uninstalled costs it no attempt.
-        if launch.get("interaction"):
+        if launch["daemon_socket"]:
             importlib.import_module("jsim_provider.runner.interactive.daemon")
         if "confinement" in launch:
             from jsim_provider.runner.confinement.supervision import ConfinedSupervision

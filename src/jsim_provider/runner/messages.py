@@ -31,15 +31,6 @@ def plain_cause(code: Code, *public: str, private: str | None = None) -> PlainCa
     return code.value, public, private
 
 
-class Interaction(TypedDict):
-    """The ways in which users may connect to the running job."""
-
-    socket: str  # where the job's daemon listens
-    inout: str | None
-    open_session: bool
-    x11: bool
-
-
 class Firewall(TypedDict):
     """The commands and settings that connect a job's network namespace to what its rules allow."""
 
@@ -97,7 +88,8 @@ class Launch(TypedDict):
     warning: tuple[int, float] | None  # a signal, and the wall seconds at which to send it
     grace: float
     linger: float  # the seconds that what the program leaves running has to finish by itself
-    interaction: NotRequired[Interaction | None]
+    options: dict[str, Any]  # those that the job gives and the table marks `is_for_runner`, by keyword
+    daemon_socket: str | None  # where the daemon is to listen, if users may connect to the running job
     confinement: NotRequired[Confinement | None]  # these two come together, or not at all
     checkpoints: NotRequired[CheckpointPlan | None]
 

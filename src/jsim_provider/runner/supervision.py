@@ -26,7 +26,13 @@ _SLEEPER_SLACK_SECONDS = 0.25  # so that a job that sleeps just below its CPU li
 _KILL_AGAIN_SECONDS = 0.05
 _WRITE_AGAIN_SECONDS = 1.0
 
-_PREPARATIONS = ("identity", "limits", "job_limits", "redirections", "interaction", "confinement", "checkpoints")
+# What a launch may ask for and still start by vfork. Anything else, a new key too, gets `_prepare_child`.
+_PLAIN_TERMS = frozenset(
+    (
+        *("key", "slot", "argv", "environment", "directory", "soft_limits", "niceness", "umask", "output"),
+        *("wall", "cpu", "memory", "max_output", "disk_reserve", "warning", "grace", "linger"),
+    )
+)
 _CORES = os.cpu_count() or 1
 
 
@@ -66,7 +72,7 @@ class Supervision:
     def __init__(self, launch: Launch, save: Callable[[Record], None]) -> None:
         self._launch = launch
         self._save = save
-        needs_preparing = any(map(launch.get, _PREPARATIONS))
+        needs_preparing = any(map(launch.get, launch.keys() - _PLAIN_TERMS))
         self._is_plain = not needs_preparing and inheritance.pass_on_directly(launch["niceness"], launch["soft_limits"])
         marker = MARKER_VARIABLE + b"=" + launch["environment"][MARKER_VARIABLE]
         self.record = Record(key=launch["key"], marker=marker, started_at=time.time(), reaped_cpu=0, peak_memory=None)
@@ -108,7 +114,7 @@ class Supervision:
     def _spawn(self) -> int | None:
         launch = self._launch
         try:
-            if launch.get("interaction"):
+            if launch["daemon_socket"]:
                 # Loaded here, while we are privileged, and by no runner that has only plain jobs.
                 from jsim_provider.runner.interactive import daemon
 

@@ -16,14 +16,16 @@ from jsim_provider.backends.local.script_copies import ScriptCopies
 from jsim_provider.backends.protocol import STREAMS, BackendContext, Order
 from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.features import has_sandbox
+from jsim_provider.batch.option_values import default_of, value_of
 from jsim_provider.batch.process_settings import umask_of
 from jsim_provider.batch.scripts import launcher_of
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError
 from jsim_provider.host.login_limits import login_limits, login_of
 from jsim_provider.host.unix_users import UnixUser
+from jsim_provider.options.lookup import RUNNER_OPTIONS
 from jsim_provider.runner.interactive.address import socket_path
-from jsim_provider.runner.messages import MARKER_VARIABLE, Interaction, Launch
+from jsim_provider.runner.messages import MARKER_VARIABLE, Launch
 
 
 def search_path(spec: JobSpec, user: UnixUser) -> list[bytes]:
@@ -64,7 +66,8 @@ def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> La
         "warning": limits.warning,
         "grace": float(context.config.jobs.grace),
         "linger": float(context.config.jobs.linger),
-        "interaction": _interaction(order, context),
+        "options": _runner_options(spec),
+        "daemon_socket": _daemon_socket(order, context),
     }
 
 
@@ -93,13 +96,20 @@ def _environment(order: Order, user: UnixUser, context: BackendContext) -> dict[
     return environment
 
 
-def _interaction(order: Order, context: BackendContext) -> Interaction | None:
-    job = order.job
+def _runner_options(spec: JobSpec) -> dict[str, Any]:
+    options = {}
+    for keyword, option in RUNNER_OPTIONS.items():
+        value = value_of(spec, option)
+        if value is not None and value != default_of(option):
+            options[keyword] = value
+    return options
+
+
+def _daemon_socket(order: Order, context: BackendContext) -> str | None:
     spec = order.spec
     if not (spec.inout or spec.open_session or spec.x11):
         return None
-    path = socket_path(context.folder.runners, job.id, job.attempt)
-    return Interaction(socket=path, inout=spec.inout, open_session=spec.open_session, x11=spec.x11)
+    return socket_path(context.folder.runners, order.job.id, order.job.attempt)
 
 
 def _hard_limit(owner: str, kind: int) -> int:

@@ -34,10 +34,11 @@ class Daemon:
     """Made in the runner, which can reach the state folder, and run in the runner's child."""
 
     def __init__(self, launch: Launch) -> None:
-        interaction = launch["interaction"]
-        assert interaction
+        daemon_socket = launch["daemon_socket"]
+        assert daemon_socket
         self._launch = launch
-        self._interaction = interaction
+        self._inout = launch["options"].get("inout")
+        self._has_x11 = "x11" in launch["options"]
         self._environment = dict(launch["environment"])
         self._display: Display | None = None
         self._attached: Peer | None = None
@@ -45,7 +46,7 @@ class Daemon:
         self._tasks: set[asyncio.Task[None]] = set()
         self._listener = socket.socket(socket.AF_UNIX)
         try:
-            with shortened(interaction["socket"]) as path:
+            with shortened(daemon_socket) as path:
                 with suppress(FileNotFoundError):
                     os.unlink(path)
                 self._listener.bind(path)
@@ -64,7 +65,7 @@ class Daemon:
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # Popen has restored it, for the program that it expects here
         kept = [self._listener.fileno()]
-        if self._interaction["x11"]:
+        if self._has_x11:
             self._display = Display()
             self._environment |= self._display.variables
             kept.append(self._display.listener.fileno())
@@ -83,7 +84,7 @@ class Daemon:
 
     async def _serve(self) -> int:
         loop = asyncio.get_running_loop()
-        self._program = _program_for(cast(Wiring, self._interaction["inout"]))
+        self._program = _program_for(cast(Wiring, self._inout))
         self._may_start = asyncio.Event()
         self._is_terminated = False
         loop.add_signal_handler(signal.SIGCHLD, self._reap)
@@ -94,7 +95,7 @@ class Daemon:
         servers = [await asyncio.start_unix_server(self._welcome, sock=self._listener)]
         if self._display:
             servers.append(await asyncio.start_unix_server(self._display.serve, sock=self._display.listener))
-        if self._interaction["inout"] == "tty":
+        if self._inout == "tty":
             self._environment.setdefault(b"TERM", b"xterm")
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._may_start.wait(), _FIRST_TERMINAL_SECONDS)
@@ -152,7 +153,7 @@ class Daemon:
             self._attached.post(Frame(Kind.DISPLACED))
             self._attached.close()
         self._attached = peer
-        if self._interaction["inout"] == "tty" and not self._may_start.is_set():
+        if self._inout == "tty" and not self._may_start.is_set():
             self._environment |= _terminal_type(greeting)
         self._may_start.set()
         await self._obey(peer, greeting, self._program)
