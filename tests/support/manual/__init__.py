@@ -4,6 +4,7 @@ A comment on the line before a block says what it is, where its language does no
 
     <!-- saved as PATH -->      a file that the page's commands or its setting then use
     <!-- from PATH -->          an excerpt of a file of the repository
+    <!-- added to PATH -->      lines that a developer would add to a file of the repository
     <!-- output -->             lines that the block before it prints, with … for any text
     <!-- installs -->           followed in a fresh clone by test_installed.py
     <!-- not run: REASON -->
@@ -18,7 +19,7 @@ from markdown_it import MarkdownIt
 from support import ROOT
 
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
-_MARK = re.compile(r"<!-- (saved as|from|output|installs|not run):? ?(.*?) ?-->")
+_MARK = re.compile(r"<!-- (saved as|from|added to|output|installs|not run):? ?(.*?) ?-->")
 
 
 class Block(NamedTuple):
