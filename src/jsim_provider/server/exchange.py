@@ -58,6 +58,9 @@ class ClientConnection(Protocol):
     def occupancy(self) -> RequestCounter:
         """The server's count of requests."""
 
+    def join_next_writes(self) -> None:
+        """Send the next response's head only with its body, which must follow at once."""
+
 
 def date_header() -> tuple[bytes, bytes]:
     """The Date of a response that is sent now."""
@@ -205,6 +208,8 @@ class Exchange:
     async def respond(self, status: int, headers: Headers, body: bytes) -> None:
         """Send a whole response. The answer to HEAD goes without its body."""
         length = (b"content-length", b"%d" % len(body))
+        if self.method != "HEAD":
+            self._connection.join_next_writes()
         await self.send({"type": "http.response.start", "status": status, "headers": (*headers, length)})
         await self.send({"type": "http.response.body", "body": body})
 

@@ -9,6 +9,7 @@
 | Lose the body of a request that offers HTTP/2, as Java's do | The offer is passed over |
 | Send HTTP/1.0 clients chunks and `100 Continue` | They get neither (RFC 9112, 6.1; RFC 9110, 10.1.1) |
 | Answer 400 in place of a whole request that nonsense follows | That request gets its answer first |
+| Send a short response in two packets | It goes in one |
 | Read on after refusing a request that awaits `100 Continue` | The connection is closed |
 """
 
@@ -66,6 +67,28 @@ class _Flow(FlowControl):
             super().resume_reading()
 
 
+class _Outlet:
+    """What uvicorn writes responses to, in place of the transport. It can send a head together with its body."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._held: bytes | None = None
+        self.holds_next = False
+        self.close = transport.close
+        self.is_closing = transport.is_closing
+        self.get_extra_info = transport.get_extra_info
+
+    def write(self, data: bytes) -> None:
+        if self.holds_next:
+            self.holds_next = False
+            self._held = data
+        elif self._held is None:
+            self._transport.write(data)
+        else:
+            self._transport.write(self._held + data)
+            self._held = None
+
+
 class HttpProtocol(HttpToolsProtocol):
     """Calls the ASGI application for each request of one connection, in turn. It keeps no time: a subclass must."""
 
@@ -84,6 +107,10 @@ class HttpProtocol(HttpToolsProtocol):
         """End the connection at once, with whatever is unsent."""
         self._abandon_running()
         self.transport.abort()
+
+    def join_next_writes(self) -> None:
+        """Send the next response's head only with its body, which must follow at once. That spares a packet."""
+        self._outlet.holds_next = True
 
     def refuse(self, status: int, reason: str) -> None:
         """Take no more requests, and close. Whole ones are still answered, or the refusal would be taken for theirs."""
@@ -106,9 +133,10 @@ class HttpProtocol(HttpToolsProtocol):
     # From the transport
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        """Set up as uvicorn does, with our own rule for when to read."""
+        """Set up as uvicorn does, with our own rules for when to read and write."""
         super().connection_made(transport)
         self.flow = _Flow(transport, self.pipeline)
+        self._outlet = _Outlet(transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
         """Tell the request that is being answered too. uvicorn tells only the latest."""
@@ -208,6 +236,7 @@ class HttpProtocol(HttpToolsProtocol):
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._running = cycle
+        cycle.transport = self._outlet  # type: ignore[assignment]
         if cycle.scope["http_version"] != "1.1":
             app = partial(_with_send, app, partial(_send_unchunked, cycle))
         elif cycle.waiting_for_100_continue:
