@@ -275,6 +275,14 @@ OPERATIONS = {
             for do in _CONTROLS
         ],
     ),
+    "Run a job again, or change its terms": operation(
+        cim=[
+            lambda c, t: c.InvokeMethod("RerunJobs", "JSIM_BatchService", JobID=t.held()),
+            lambda c, t: c.InvokeMethod("ModifyJobs", "JSIM_BatchService", JobID=t.held(), Retries=Uint32(1)),
+        ],
+        client=[lambda a, t: a.client.rerun(t.held()), lambda a, t: a.client.modify(t.held(), retries=1)],
+        cli=[lambda a, t: a.cli("rerun", t.held()), lambda a, t: a.cli("modify", t.held(), "--retries", "1")],
+    ),
     "Attach to a job, or run a command in it": operation(
         terminal=[lambda a, t: a.enter(t.running, "attach"), lambda a, t: a.enter(t.running, "exec", "true")],
         cli=[lambda a, t: a.command("exec", t.running, "--", "true")],

@@ -13,7 +13,7 @@ from jsim_provider.cli.submitting import submit
 from jsim_provider.client.translation import to_cim
 from jsim_provider.config import Config
 from jsim_provider.options.declaration import Audience, Kind
-from jsim_provider.options.lookup import DETAILS, OPTIONS, RUN_OPTIONS, RUNNER_OPTIONS
+from jsim_provider.options.lookup import CHANGEABLE_OPTIONS, DETAILS, OPTIONS, RUN_OPTIONS, RUNNER_OPTIONS
 from jsim_provider.options.table import JobOptions
 from jsim_provider.providers.assembly import configured_schema
 from jsim_provider.providers.specs import spec_from
@@ -157,3 +157,11 @@ def test_some_code_enforces_each_option():
         if keyword not in RUNNER_OPTIONS and option.field.rpartition(".")[2] not in attributes:
             unread.append(keyword)
     assert unread == []
+
+
+@pytest.mark.parametrize("method", ["modifyjobs", "rerunjobs"])
+def test_the_mof_lets_the_changeable_options_be_changed_and_no_other(classes, method):
+    inputs = classes["jsim_batchservice"].methods[method].inputs
+    assert faults(CHANGEABLE_OPTIONS.values(), inputs) == {}
+    assert {keyword for keyword, option in KEPT.items() if option.cim_name.lower() in inputs} == set(CHANGEABLE_OPTIONS)
+    assert {option.audience for option in CHANGEABLE_OPTIONS.values()} == {Audience.EVERYONE}

@@ -145,6 +145,7 @@ guard() {
 
 # Sets `broken` to the arguments for `halt`. Where no limit needs it, the processes are looked at ever less often.
 enforce() {
+    [ ! -s wall ] || read -r wall <wall # a new limit
     [ $((wall && elapsed >= wall)) = 0 ] || broken="wall $grace"
     ! has_flooded || broken="output 0"
     [ $((cpu || memory || elapsed >= due)) = 1 ] && has_proc || return 0

@@ -12,7 +12,7 @@ from jsim_provider.batch.placement import Busy
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
-from jsim_provider.errors import InvalidError
+from jsim_provider.errors import InvalidError, UnsupportedError
 from jsim_provider.state_folder import StateFolder
 
 STREAMS = ("stdout", "stderr")
@@ -122,6 +122,15 @@ class Backend(ABC):
 
     def reprioritize(self, job: Job, queue: Queue) -> None:
         """For a system that has a queue of its own."""
+
+    def check_wall_change(self, order: Order) -> None:
+        """Refuse to give this started job another wall limit. A backend that can overrides this and the next."""
+        raise UnsupportedError(
+            f"The backend {self.context.name!r} can't change the wall time of a job that it has", field="wall_seconds"
+        )
+
+    def set_wall_limit(self, order: Order) -> None:
+        """Hold a started job to the wall limit that it has now."""
 
     @abstractmethod
     def forget(self, job: Job) -> None:

@@ -48,13 +48,23 @@ class Backlog:
 
     def admit(self, submission: Submission) -> None:
         """Count a new submission's jobs, or refuse them all."""
-        owner, count = submission.owner, submission.count
+        description_bytes = _description_bytes(submission.spec)
+        self._require_room(submission.owner, submission.count, description_bytes)
+        self._enter(submission, submission.count, description_bytes)
+
+    def require_room(self, submission: Submission, count: int) -> None:
+        """Refuse so many jobs of a submission that are to wait again, as if they were new."""
+        description_bytes = 0
+        if submission.id not in self._entries:
+            description_bytes = _description_bytes(submission.spec)
+        self._require_room(submission.owner, count, description_bytes)
+
+    def _require_room(self, owner: str, count: int, description_bytes: int) -> None:
         if self._jobs[owner] + count > self.max_jobs_a_user:
             raise RefusedError(
                 f"{owner} has {self._jobs[owner]:,} unfinished jobs and may have {self.max_jobs_a_user:,} "
                 f"(limits.max_waiting_jobs), so there is no room for {count:,} more"
             )
-        description_bytes = _description_bytes(submission.spec)
         needed = description_bytes + count * _JOB_BYTES
         own = self._bytes[owner] + needed
         free = self.max_bytes - self._bytes.total() - needed
@@ -63,7 +73,6 @@ class Backlog:
                 f"The unfinished jobs of {owner} would take {format_size(own)} of the server's memory, which is "
                 f"too much of the {format_size(int(self.max_bytes))} for all users' jobs (limits.backlog_memory)"
             )
-        self._enter(submission, count, description_bytes)
 
     def restore(self, submission: Submission, count: int) -> None:
         """Count so many stored jobs of a submission."""

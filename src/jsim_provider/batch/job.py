@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.expansion import job_spec
@@ -96,6 +97,20 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
             raise TypeError(f"An outcome's cause is a Cause, not {self.cause!r}")
 
 
+class Revision(Struct, frozen=True, array_like=True, gc=False):
+    """What has been changed about one job since its submission. Stored by position."""
+
+    fields: tuple[str, ...] = ()  # of JobSpec
+    values: JobSpec = JobSpec(executable=b"")  # only those fields count
+    uncounted_attempts: int = 0  # made before it was last run again; they use up no retry
+
+    def applied_to(self, spec: JobSpec) -> JobSpec:
+        """The spec with these changes."""
+        if not self.fields:
+            return spec
+        return replace(spec, **{field: getattr(self.values, field) for field in self.fields})
+
+
 class Job(Struct, frozen=True, array_like=True, gc=False):
     """A snapshot; every change makes a new one. Stored by position: add fields at the end, with defaults.
 
@@ -109,6 +124,7 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
     phase: Phase
     changed_at: float  # when it entered its state
     outcomes: tuple[Outcome, ...] = ()  # one for each attempt that has ended
+    revision: Revision | None = None
 
     @property
     def state(self) -> State:
@@ -117,11 +133,13 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def spec(self) -> JobSpec:
-        """This job's own: those of a sweep differ."""
+        """This job's own: those of a sweep differ, and so does one that has been given new terms."""
         spec = self.submission.spec
-        if spec.sweep is None:
+        if spec.sweep is not None:
+            spec = _swept(self.submission, self.array_index or 0)
+        if self.revision is None:
             return spec
-        return _swept(self.submission, self.array_index or 0)
+        return self.revision.applied_to(spec)
 
     @property
     def held(self) -> bool:
@@ -241,6 +259,19 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
         if isinstance(self.phase, Started):
             return len(self.outcomes) + 1
         return len(self.outcomes)
+
+    @property
+    def counted_attempts(self) -> int:
+        """How many of the attempts that have ended count against its retries: those since it was last run again."""
+        if self.revision is None:
+            return len(self.outcomes)
+        return len(self.outcomes) - self.revision.uncounted_attempts
+
+    @property
+    def last_allowed_attempt(self) -> int:
+        """The number of the attempt after which there is no retry."""
+        uncounted = len(self.outcomes) - self.counted_attempts
+        return uncounted + self.spec.retries + 1
 
 
 @lru_cache(maxsize=256)

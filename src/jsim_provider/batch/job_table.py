@@ -25,11 +25,18 @@ BLOCK = 128
 _UNDER_WAY = STARTED | {State.PENDING}
 
 
+def _check_move(before: Job, after: Job) -> None:
+    if after.state is not before.state and after.state not in MOVES[before.state]:
+        raise AssertionError(f"job {after.id} can't go from {before.state.name} to {after.state.name}")
+
+
 class ArrayTally:
     """The counts of an array that has unfinished jobs."""
 
-    def __init__(self, cap: int | None) -> None:
-        self.cap = cap
+    def __init__(self, submission: Submission) -> None:
+        assert submission.spec.array
+        self.submission = submission
+        self.cap = submission.spec.array.max_running
         self.unfinished = 0  # those that are yet to be made too
         self.under_way = 0  # ready or started; only these count against the cap
         self.throttled: SortedList[int] = SortedList()
@@ -70,8 +77,7 @@ class JobTable:
         """Add a job or replace it. A move that MOVES forbids is a bug, and raises. A finished job leaves the table."""
         previous = self.jobs.get(job.id)
         if previous is not None:
-            if job.state is not previous.state and job.state not in MOVES[previous.state]:
-                raise AssertionError(f"job {job.id} can't go from {previous.state.name} to {job.state.name}")
+            _check_move(previous, job)
             self._unindex(previous)
         self.changes.append((previous, job))
         if job.state in FINISHED:
@@ -79,6 +85,13 @@ class JobTable:
             self.backlog.remove(job.submission)
         else:
             self.index(job)
+
+    def revive(self, finished: Job, waiting: Job) -> None:
+        """Take a finished job back into the table."""
+        _check_move(finished, waiting)
+        self.changes.append((finished, waiting))
+        self.backlog.restore(waiting.submission, 1)
+        self.index(waiting)
 
     def amend(self, finished: Job, amended: Job) -> None:
         """Change what a finished job says of itself. Its state stays, for other jobs have acted on that."""
@@ -122,8 +135,7 @@ class JobTable:
         """Made if the array has none yet."""
         tally = self.arrays.get(submission.id)
         if tally is None:
-            assert submission.spec.array
-            tally = ArrayTally(submission.spec.array.max_running)
+            tally = ArrayTally(submission)
             self.arrays[submission.id] = tally
         return tally
 

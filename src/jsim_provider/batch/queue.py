@@ -79,6 +79,12 @@ class Queue(Struct, frozen=True, kw_only=True):
         """The nearest priority that is on the scale."""
         return min(max(priority, min(self.priority_scale)), max(self.priority_scale))
 
+    def priority_after_move(self, priority: int, source: "Queue") -> int:
+        """A job that comes from another queue keeps its priority only if that has the same scale."""
+        if source.priority_scale == self.priority_scale:
+            return priority
+        return self.default_priority
+
     def check_priority(self, priority: int, *, field: str = "priority") -> None:
         """Refuse a priority that is off the scale."""
         if self.clamp(priority) == priority:

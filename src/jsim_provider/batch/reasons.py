@@ -141,7 +141,7 @@ def _explain_running(job: Job, remote: RemoteStatus) -> Cause:
     if remote.host:
         facts.append(f" on {remote.host}")
     if job.outcomes:
-        facts.append(f", attempt {job.attempt} of {job.spec.retries + 1}")
+        facts.append(f", attempt {job.attempt} of {job.last_allowed_attempt}")
     return Cause(Code.RUNNING, tuple(facts))
 
 
@@ -179,7 +179,7 @@ def _explain_time(job: Job, system: BatchSystem) -> Cause:
             return Cause(Code.NO_WINDOW)
         return Cause(Code.WINDOW, (opening,))
     when = format_time(job.not_before, system.zone_of(job.spec))
-    if job.outcomes:
+    if job.counted_attempts:
         return Cause(Code.RETRY_DELAY, (when, str(job.attempt)), earlier=ending_of_attempt(job.outcomes[-1]))
     return Cause(Code.START_TIME, (when,))
 

@@ -188,7 +188,7 @@ class HeldThere(_InAnotherSystem, frozen=True, tag=State.HELD_THERE.value):
 
 
 class Finished(_Stored, frozen=True):
-    """Nothing more happens to the job."""
+    """Nothing more happens to the job, unless someone has it run again."""
 
     state: ClassVar[State]
     wake_at: ClassVar[None] = None
@@ -240,7 +240,8 @@ MOVES: dict[State, frozenset[State]] = {
     State.HELD_THERE: FINISHED | {State.HELD, State.PARKED, State.SUSPENDED, State.HANDED_OVER, State.UNKNOWN},
     # It has no CPUs to keep, so it must go on before it can be suspended.
     State.PARKED: FINISHED | _AGAIN | {State.HELD} | _UNPAUSED,
-    State.SUCCEEDED: frozenset(),
-    State.FAILED: frozenset(),
-    State.CANCELLED: frozenset(),
+    # Only when someone has it run again.
+    State.SUCCEEDED: WAITING - {State.HELD},
+    State.FAILED: WAITING - {State.HELD},
+    State.CANCELLED: WAITING - {State.HELD},
 }

@@ -65,6 +65,7 @@ class Action(Enum):
     RESUME = auto()
     STOP = auto()
     REPRIORITIZE = auto()
+    SET_WALL_LIMIT = auto()
 
 
 class BatchSystem:
@@ -148,19 +149,23 @@ class BatchSystem:
 
     def admit(self, spec: JobSpec, now: float) -> Queue:
         """The queue that will take this job; or the reason why it is refused."""
-        check_spec(spec)
         if spec.queue is None:
             queue = self.queue(DEFAULT_QUEUE)
         else:
             queue = self.queue(spec.queue)
         if spec.priority is not None:
             queue.check_priority(spec.priority)
+        self.admit_to(queue, spec, now)
+        return queue
+
+    def admit_to(self, queue: Queue, spec: JobSpec, now: float) -> None:
+        """Refuse a job that is unsound, or that could never run in this queue."""
+        check_spec(spec)
         self._require_fit(spec, queue, "The job can never run")
         if spec.deadline is not None and spec.deadline <= now:
             raise InvalidError("The deadline has already passed", field="deadline")
         if spec.warning_signal is not None and not queue.wall_limit(spec):
             raise InvalidError("A warning signal needs a wall time limit to warn of", field="warning_signal")
-        return queue
 
     def _require_fit(self, spec: JobSpec, queue: Queue, refusal: str) -> None:
         reason = self.resources.never_fits(spec)
@@ -354,10 +359,35 @@ class BatchSystem:
             raise RefusedError(f"Job {job.id} has started, so it can't move to another queue")
         target.check_entry(job.spec, 1, self.unfinished_in(target.name))
         self._require_fit(job.spec, target, "The job can never run on this host")
-        priority = target.default_priority
-        if self.queue(job.queue).priority_scale == target.priority_scale:
-            priority = job.priority
+        priority = target.priority_after_move(job.priority, self.queue(job.queue))
         self._review(replace(job, queue=target.name, priority=priority), now)
+
+    def revise(self, revised: Job, now: float) -> None:
+        """Give an unfinished job the terms, the queue and the priority of this copy of it, which have been checked."""
+        job = self.jobs[revised.id]
+        if job.state in STARTED:
+            self.job_table.put(revised)
+            if revised.spec.wall_seconds != job.spec.wall_seconds:
+                self.instructions.append((Action.SET_WALL_LIMIT, revised))
+            if revised.priority != job.priority and job.where:
+                self.instructions.append((Action.REPRIORITIZE, revised))
+            return
+        if revised.spec.start_at != job.spec.start_at:
+            revised = replace(revised, phase=replace(revised.phase, not_before=revised.spec.start_at))
+        self._review(revised, now)
+
+    def revive(
+        self, finished: Job, revised: Job, unmet: Iterable[Dependency], now: float, *, not_before: float | None
+    ) -> None:
+        """Have a finished job wait again, as this copy of it, which has been checked."""
+        self.dependencies.add(revised.submission, unmet)
+        phase = self._waiting_phase(revised, now, is_held=False, not_before=not_before)
+        self.job_table.revive(finished, replace(revised, phase=phase, changed_at=now))
+
+    @property
+    def verdicts_under_way(self) -> list[str]:
+        """The keys of the chores that are telling jobs how those have ended that they follow."""
+        return list(self._followers)
 
     def stop(self, job_id: int, stop: Stop, now: float) -> None:
         """End a waiting job at once, or have a started one ended by its backend."""
@@ -416,7 +446,7 @@ class BatchSystem:
             self._finish(job, Succeeded(), now)
         elif job.stop:
             self._finish(job, _stopped(outcome.cause, job.stop), now)
-        elif len(job.outcomes) > job.spec.retries:
+        elif job.counted_attempts > job.spec.retries:
             self._finish(job, Failed(outcome.cause), now)
         else:
             self._wait(job, now, is_held=job.held, not_before=now + _retry_delay(job))
@@ -450,7 +480,7 @@ class BatchSystem:
 
     def _review_afresh(self, job: Job, now: float) -> None:
         """A start time is a time of day, but a retry's delay is a duration, which no clock makes longer."""
-        if job.outcomes and job.not_before is not None:
+        if job.counted_attempts and job.not_before is not None:
             not_before = min(job.not_before, now + _retry_delay(job))
             job = replace(job, phase=replace(job.phase, not_before=not_before))
         self._review(job, now)
@@ -712,7 +742,8 @@ class BatchSystem:
             self.chores.changed_memos[arrival.key] = arrival
         stop = Stop(cause)
         for job_id in self._ids_made(submission):
-            if job_id in self.jobs:
+            # One that has started did so before the job that it follows was run again.
+            if job_id in self.jobs and self.jobs[job_id].state not in STARTED:
                 self.stop(job_id, stop, self._now)
             yield
 
@@ -735,7 +766,7 @@ def _is_timed_ahead(job: Job, now: float) -> bool:
 
 def _retry_delay(job: Job) -> float:
     first_delay = job.spec.retry_seconds
-    return min(first_delay * 2.0 ** min(len(job.outcomes) - 1, 64), max(first_delay, MAX_RETRY_SECONDS))
+    return min(first_delay * 2.0 ** min(job.counted_attempts - 1, 64), max(first_delay, MAX_RETRY_SECONDS))
 
 
 def _stopped(cause: Cause | None, stop: Stop) -> FinishedPhase:

@@ -11,7 +11,7 @@ from jsim_provider.cli.parameters import DURATION, SIGNAL, SIZE, TIME, WORDS
 from jsim_provider.errors import InvalidError
 from jsim_provider.formats.variables import sort_variables
 from jsim_provider.options.declaration import Kind, Option
-from jsim_provider.options.lookup import RUN_OPTIONS, SINGLE_JOB_OPTIONS
+from jsim_provider.options.lookup import CHANGEABLE_OPTIONS, RUN_OPTIONS, SINGLE_JOB_OPTIONS
 
 Decorator = Callable[[Any], Any]
 
@@ -56,15 +56,17 @@ def _inout_flag(kind: str, help_text: str) -> Decorator:
     return click.option(f"--{kind}", "inout", flag_value=kind, multiple=True, callback=only_one, help=help_text)
 
 
+_GPUS_FLAG = click.option("--gpus", type=int, help="GPUs, handed out through CUDA_VISIBLE_DEVICES.")
 # For a job and a recurring job alike. Those written out here are short ways to give another option.
 run_flags = options(
     _flags_of(RUN_OPTIONS),
     click.option("--clean-env", is_flag=True, help="Don't pass on your environment."),
-    click.option("--gpus", type=int, help="GPUs, handed out through CUDA_VISIBLE_DEVICES."),
+    _GPUS_FLAG,
     _inout_flag("tty", "Give it a terminal to attach to."),
     _inout_flag("raw", "Give it input and output to attach to, with no terminal."),
 )
 single_job_flags = _flags_of(SINGLE_JOB_OPTIONS)
+changeable_flags = options(_flags_of(CHANGEABLE_OPTIONS), _GPUS_FLAG)
 
 
 def job_settings(typed: dict[str, Any], is_new: bool = True) -> Any:
@@ -81,8 +83,10 @@ def job_settings(typed: dict[str, Any], is_new: bool = True) -> Any:
         settings["working_directory"] = os.path.abspath(settings["working_directory"])
     if is_directory_given and "PWD" in settings.get("environment", ()):
         settings["environment"]["PWD"] = settings["working_directory"]
-    gpus = settings.pop("gpus", 0)
-    if gpus:
+    gpus = settings.pop("gpus", None)
+    if gpus == 0 and not is_new:
+        settings.setdefault("resources", [])
+    elif gpus:
         settings["resources"] = [*settings.get("resources", ()), f"gpu={gpus}"]
     if "after" in settings:
         # An empty ID is for the server to refuse: `--after "$ID"` must not come to mean "at once".

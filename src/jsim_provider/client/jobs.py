@@ -41,6 +41,7 @@ from jsim_provider.client.translation import (
 )
 from jsim_provider.client.waiting import Wait
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError
+from jsim_provider.options.lookup import CHANGEABLE_OPTIONS
 from jsim_provider.wire.rewrites import Reading
 from jsim_provider.wire.status import error_for
 from jsim_provider.wire.values import ObjectPath
@@ -73,6 +74,17 @@ def _submitted(job_ids: list[str], outputs: dict[str, Any]) -> Submitted:
 
 def _batches(ids: Sequence[str], size: int) -> Iterator[Sequence[str]]:
     return (ids[start : start + size] for start in range(0, len(ids), size))
+
+
+def _changeable(terms: JobOptions) -> dict[str, Any]:
+    require_known("term that can be changed, named", terms, CHANGEABLE_OPTIONS)
+    return to_cim(terms, JobOptions)
+
+
+def _unless_refused(done: Controlled) -> int:
+    for refusal in done.refusals:
+        raise refusal
+    return done.affected
 
 
 def command_terms(command: Sequence[Text]) -> dict[str, Any]:
@@ -343,16 +355,34 @@ class JobCalls:
         self, action: str, ids: JobIDs, *, queue: str | None = None, priority: int | None = None
     ) -> Controlled:
         """As `control`, and says how many jobs it acted on."""
-        affected, total = 0, 0
+        return self._act_on_many("ControlJobs", ids, Action=action, QueueName=queue, Priority=priority)
+
+    def _act_on_many(self, method: str, ids: JobIDs, **arguments: Any) -> Controlled:
+        affected, total, revived = 0, 0, 0
         refusals: list[JsimError] = []
         for some in _batches(ids_of(ids), _IDS_A_CONTROL):
-            outputs = self.connection.invoke(
-                SERVICE, "ControlJobs", JobIDs=list(some), Action=action, QueueName=queue, Priority=priority
-            )
+            outputs = self.connection.invoke(SERVICE, method, JobIDs=list(some), **arguments)
             affected += outputs["Affected"]
             total += outputs["Total"]
+            revived += outputs.get("Revived", 0)
             refusals += map(error_for, outputs["RefusalCodes"], outputs["Refusals"])
-        return Controlled(affected, total, refusals)
+        return Controlled(affected, total, refusals, revived)
+
+    def modify(self, job_id: JobID, **terms: Unpack[JobOptions]) -> int:
+        """Give a waiting job, or an array's, new terms; a started one, a new wall time. Gives how many it changed."""
+        return _unless_refused(self.modify_many(job_id, **terms))
+
+    def modify_many(self, ids: JobIDs, **terms: Unpack[JobOptions]) -> Controlled:
+        """As `modify`, but one refusal does not stop the others."""
+        return self._act_on_many("ModifyJobs", ids, **_changeable(terms))
+
+    def rerun(self, job_id: JobID, *, failed: bool = False, **terms: Unpack[JobOptions]) -> int:
+        """Run a finished job, or an array's, again: all, or those that failed or were cancelled. Gives how many."""
+        return _unless_refused(self.rerun_many(job_id, failed=failed, **terms))
+
+    def rerun_many(self, ids: JobIDs, *, failed: bool = False, **terms: Unpack[JobOptions]) -> Controlled:
+        """As `rerun`, but one refusal does not stop the others."""
+        return self._act_on_many("RerunJobs", ids, FailedOnly=failed, **_changeable(terms))
 
     def hold(self, job_id: JobID) -> int:
         """Keep a job, or an array's waiting jobs, from starting. This and the next four give how many they took."""

@@ -210,6 +210,7 @@ class Controlled(NamedTuple):
     affected: int  # jobs that were acted on
     total: int  # jobs that were named and not refused
     refusals: list[JsimError]
+    revived: int = 0  # by a rerun: jobs that had failed only because they followed those
 
 
 class RecurringOptions(RunOptions, total=False):

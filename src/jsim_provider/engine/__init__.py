@@ -15,6 +15,7 @@ from jsim_provider.engine.jobs import Block, JobFilter, JobPage, SortKey
 from jsim_provider.engine.output import MAX_READ_BYTES
 from jsim_provider.engine.pace import rest
 from jsim_provider.engine.queues import QueueView
+from jsim_provider.engine.rerunning import Rerun
 from jsim_provider.engine.scripts import Described, without_script
 from jsim_provider.engine.terminals import Line
 from jsim_provider.engine.trends import DURATION_BOUNDS, SPANS, STEPS, Histogram, Load
@@ -44,6 +45,7 @@ __all__ = [
     "Post",
     "QueueView",
     "RejectedError",
+    "Rerun",
     "SortKey",
     "Update",
     "Withheld",

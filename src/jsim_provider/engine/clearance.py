@@ -36,6 +36,8 @@ class Cleared(Struct):
 def _is_simple(job: Job) -> bool:
     """Whether its ID is all that a new server needs to take it up."""
     spec = job.submission.spec
+    if job.revision:
+        return False
     return not (job.outcomes or spec.resources or spec.fault_tolerance or is_staged(spec))
 
 

@@ -7,11 +7,13 @@ from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.chores import arrival_key
 from jsim_provider.batch.job import STARTED, WAITING, Job, Stop, Submission
 from jsim_provider.batch.notation import Target
+from jsim_provider.batch.revisions import Terms
 from jsim_provider.engine.access import Caller, Permit
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.erasing import Eraser
 from jsim_provider.engine.jobs import Jobs
 from jsim_provider.engine.pace import SHARE, Turn, rest
+from jsim_provider.engine.terms import TermsCheck
 from jsim_provider.engine.updates import Update
 from jsim_provider.engine.waiting import Waiting
 from jsim_provider.errors import InvalidError, RefusedError
@@ -126,6 +128,30 @@ class Control:
 
         return await self._apply(caller, target, f"move to {queue!r}", _NOT_STARTED, action, check=check)
 
+    @once_known
+    async def modify(self, caller: Caller, target: Target, terms: Terms) -> Affected:
+        """Give waiting jobs new terms. Started ones can have a new wall time and priority, and nothing else."""
+        if not terms:
+            raise InvalidError("Give at least one term to change")
+        terms_check = TermsCheck(self._core, terms)
+
+        async def check(ids: list[int]) -> None:
+            first = next(filter(None, map(self._system.jobs.get, ids)), None)
+            if first is None:
+                return
+            revised = terms_check.revised(first)
+            arriving = await self._find(ids, lambda job: terms.get("queue") not in (None, job.queue))
+            if arriving:
+                queue = self._system.queue(revised.queue)
+                queue.check_entry(revised.spec, len(arriving), self._system.unfinished_in(queue.name))
+
+        def action(job_id: int, now: float) -> None:
+            self._system.revise(terms_check.revised(self._system.jobs[job_id]), now)
+
+        scope = _Scope(terms_check.suit, "has started, so only its wall time and its priority can be changed")
+        verb = f"set {', '.join(f'{field}={value!r}' for field, value in terms.items())} of"
+        return await self._apply(caller, target, verb, scope, action, check=check)
+
     async def _apply(
         self,
         caller: Caller,
@@ -138,7 +164,7 @@ class Control:
         last_first: bool = False,
     ) -> Affected:
         """`last_first` is for taking jobs out of the running: the other way round, later ones would start instead."""
-        permit, ids = await self._controlled_ids(caller, target)
+        permit, ids = await self.controlled_ids(caller, target)
         chosen = await self._find(ids, scope.includes)
         if not chosen:
             await self._refuse_unless_done(target, ids, scope)
@@ -184,7 +210,8 @@ class Control:
                 count += 1
         return count
 
-    async def _controlled_ids(self, caller: Caller, target: Target) -> tuple[Permit, range]:
+    async def controlled_ids(self, caller: Caller, target: Target) -> tuple[Permit, range]:
+        """The IDs of the target's jobs, once all have been made, for a caller who may control them."""
         submission, ids = self._resolve(target)
         permit = caller.require_control(submission, target)
         if target.whole_array:
@@ -207,7 +234,7 @@ class Control:
 
     async def delete(self, caller: Caller, target: Target) -> Affected:
         """Forget jobs, their output and their sandboxes. Waiting ones are cancelled first."""
-        permit, ids = await self._controlled_ids(caller, target)
+        permit, ids = await self.controlled_ids(caller, target)
         unfinished = await self._find(ids, _UNFINISHED.includes)
         started = await self._find(unfinished, lambda job: job.state in STARTED)
         if started:

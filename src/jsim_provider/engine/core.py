@@ -12,7 +12,7 @@ from jsim_provider.backends.protocol import Backend
 from jsim_provider.batch.calendar import time_zone
 from jsim_provider.batch.causes import failure
 from jsim_provider.batch.chores import Arrival
-from jsim_provider.batch.job import PAUSED, STARTED, Job, Outcome, RemoteStatus, array_name
+from jsim_provider.batch.job import FINISHED, PAUSED, STARTED, Job, Outcome, RemoteStatus, array_name
 from jsim_provider.batch.job_table import Change
 from jsim_provider.batch.resources import Resources
 from jsim_provider.batch.system import Action, BatchSystem
@@ -120,6 +120,7 @@ class Core:
         self.journal.is_held = False
         # The crash may have come between saving an instruction and carrying it out.
         self.system.instructions[:0] = map(_standing_instruction, started)
+        self.system.instructions[:0] = [(Action.SET_WALL_LIMIT, job) for job in started if job.revision]
         self._running = True
         self.journal.schedule()
         await self.caught_up()
@@ -167,6 +168,15 @@ class Core:
         if self.journal.is_behind and not self.journal.failure:
             with suppress(StoreError):
                 await self.saved()
+
+    def finished_among(self, ids: list[int]) -> list[Job]:
+        """Those of these jobs that are finished at this moment, whether or not that is saved yet."""
+        self.record_changes()
+        jobs = {job.id: job for job in self.store.jobs_by_id(ids)}
+        for transaction in reversed(self.journal.unsaved()):
+            jobs |= {job_id: transaction.jobs[job_id] for job_id in ids if job_id in transaction.jobs}
+            jobs = {job_id: job for job_id, job in jobs.items() if job_id not in transaction.deleted}
+        return [job for job in jobs.values() if job.state in FINISHED]
 
     async def keep_pace(self) -> None:
         """For long work: let others run, and the store write what is done, without getting ahead of it."""
@@ -323,6 +333,8 @@ class Core:
                 self._launch(job)
             elif action is Action.REPRIORITIZE:
                 backend.reprioritize(job, self.system.queue(job.queue))
+            elif action is Action.SET_WALL_LIMIT:
+                backend.set_wall_limit(self.backends.order(job, self.system.queue(job.queue)))
             elif action is Action.PAUSE:
                 backend.pause(job)
             elif action is Action.RESUME:

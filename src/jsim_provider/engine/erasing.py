@@ -8,7 +8,7 @@ from itertools import islice
 from os import unlink
 
 from jsim_provider.backends.protocol import STREAMS
-from jsim_provider.batch.job import FINISHED, Job
+from jsim_provider.batch.job import Job
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.files import JobFiles
 from jsim_provider.engine.pace import SHARE
@@ -72,7 +72,7 @@ class Eraser:
     async def _erase_share(self, ids: list[int]) -> None:
         core = self._core
         core.journal.require_writable()  # or the store may still have jobs that are already deleted
-        jobs = [job for job in core.store.jobs_by_id(ids) if job.state in FINISHED]
+        jobs = core.finished_among(ids)
         core.system.job_table.forget(jobs)
         try:
             await core.saved()

@@ -49,7 +49,7 @@ class Output:
         job = self._jobs.require(job_id)
         caller.require_control_of(job)
         attempt = attempt or max(job.attempt, 1)
-        if attempt > job.spec.retries + 1:
+        if attempt > max(job.last_allowed_attempt, job.attempt):
             raise NotFoundError(f"Job {job_id} has no attempt {attempt}")
         while True:
             if job.state in STARTED:

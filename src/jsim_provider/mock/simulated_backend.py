@@ -120,6 +120,19 @@ class SimulatedBackend(Backend):
         else:
             attempt.timer = self._clock.wake_by(due, end)
 
+    def check_wall_change(self, order: Order) -> None:
+        """Any will do."""
+
+    def set_wall_limit(self, order: Order) -> None:
+        """Its end is worked out afresh."""
+        attempt = self._attempts.get(order.job.id)
+        if attempt is None:
+            return
+        attempt.ending = _ending_of(order, attempt.behaviour)
+        if attempt.running_since is not None:
+            self.pause(order.job)
+            self.resume(order.job)
+
     def stop(self, job: Job) -> None:
         """It dies of the first signal."""
         attempt = self._attempts.get(job.id)

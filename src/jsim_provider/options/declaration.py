@@ -119,6 +119,8 @@ class Option(NamedTuple):
     # Its label in `jsim show` and on the job's page in the console. With one, it is an output of GetConfinement.
     detail: str | None = None
     is_job_property: bool = False  # of JSIM_BatchJob, so that it is in every listing and queries can use it
+    # By `jsim modify` and `jsim rerun`, and so a parameter of ModifyJobs and RerunJobs. Only for what everyone sees.
+    is_changeable: bool = False
 
     @property
     def spec_field(self) -> str:

@@ -18,6 +18,7 @@ def _by_keyword(table: type) -> dict[str, Option]:
 OPTIONS = _by_keyword(JobOptions)
 RUN_OPTIONS = _by_keyword(RunOptions)
 SINGLE_JOB_OPTIONS = {keyword: option for keyword, option in OPTIONS.items() if keyword not in RUN_OPTIONS}
+CHANGEABLE_OPTIONS = {keyword: option for keyword, option in OPTIONS.items() if option.is_changeable}
 DETAILS = {keyword: option for keyword, option in OPTIONS.items() if option.detail}
 RUNNER_OPTIONS = {keyword: option for keyword, option in OPTIONS.items() if option.is_for_runner}
 

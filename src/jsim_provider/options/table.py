@@ -65,6 +65,7 @@ class RunOptions(TypedDict, total=False):
             flag=Flag("-q --queue", "Default: default.", metavar="NAME"),
             form=FormField(Section.MAIN, "Queue"),
             is_job_property=True,
+            is_changeable=True,
         ),
     ]
     priority: Annotated[
@@ -78,6 +79,7 @@ class RunOptions(TypedDict, total=False):
             flag=Flag("-p --priority", "On the queue's scale; by default 1 is highest and 100 lowest."),
             form=FormField(Section.MAIN, "Priority", "On the queue's scale"),
             is_job_property=True,
+            is_changeable=True,
         ),
     ]
     cpus: Annotated[
@@ -92,6 +94,7 @@ class RunOptions(TypedDict, total=False):
             flag=Flag("-c --cpus", "How many slots it takes. Default: 1."),
             form=FormField(Section.LIMITS, "CPUs"),
             is_job_property=True,
+            is_changeable=True,
         ),
     ]
     memory: Annotated[
@@ -107,6 +110,7 @@ class RunOptions(TypedDict, total=False):
             flag=Flag("-m --memory", "Memory to set aside and to limit it to, such as 4G."),
             form=FormField(Section.LIMITS, "Memory"),
             is_job_property=True,
+            is_changeable=True,
         ),
     ]
     wall_time: Annotated[
@@ -122,6 +126,7 @@ class RunOptions(TypedDict, total=False):
             flag=Flag("-t --wall-time", "Limit on running time, such as 90s or 2h."),
             form=FormField(Section.LIMITS, "Wall time"),
             is_job_property=True,
+            is_changeable=True,
         ),
     ]
     cpu_time: Annotated[
@@ -137,6 +142,7 @@ class RunOptions(TypedDict, total=False):
             flag=Flag("--cpu-time", "Limit on the CPU time of all its processes."),
             form=FormField(Section.LIMITS, "CPU time"),
             is_job_property=True,
+            is_changeable=True,
         ),
     ]
     warning_signal: Annotated[
@@ -175,6 +181,7 @@ class RunOptions(TypedDict, total=False):
                 "exclusive", (Backends.LOCAL, Backends.SSH, Backends.SLURM, Backends.FORWARD, Backends.SIMULATED)
             ),
             flag=Flag("--exclusive", "Take every slot."),
+            is_changeable=True,
         ),
     ]
     resources: Annotated[
@@ -187,6 +194,7 @@ class RunOptions(TypedDict, total=False):
             feature=Feature("resources", (Backends.LOCAL, Backends.CLUSTERS, Backends.FORWARD, Backends.SIMULATED)),
             flag=Flag("--resource", "A countable resource.", metavar="NAME=N", repeats=True),
             form=FormField(Section.MORE, "Resources", "Such as gpu=1"),
+            is_changeable=True,
         ),
     ]
     windows: Annotated[
@@ -199,6 +207,7 @@ class RunOptions(TypedDict, total=False):
             feature=Feature("windows", (Backends.LOCAL, Backends.SSH, Backends.FORWARD, Backends.SIMULATED)),
             range=Range("The number of windows", 0, MAX_WINDOWS),
             flag=Flag("--window", "Such as 'mon-fri 20:00-06:00'.", metavar="WINDOW", repeats=True),
+            is_changeable=True,
         ),
     ]
     time_zone: Annotated[
@@ -225,6 +234,7 @@ class RunOptions(TypedDict, total=False):
             range=Range("The number of retries", 0, MAX_RETRIES),
             flag=Flag("--retries", "How often to run it again after a failure."),
             form=FormField(Section.MORE, "Retries"),
+            is_changeable=True,
         ),
     ]
     retry_delay: Annotated[
@@ -237,6 +247,7 @@ class RunOptions(TypedDict, total=False):
             feature=None,
             range=Range("The retry delay in seconds", 0, UINT32_MAX),
             flag=Flag("--retry-delay", "Before the first retry; it doubles. Default: 10s."),
+            is_changeable=True,
         ),
     ]
     array: Annotated[
@@ -539,6 +550,7 @@ class JobOptions(RunOptions, total=False):
             flag=Flag("--at", "Don't start before: 18:00, +2h or 2030-01-31T18:00."),
             form=FormField(Section.MORE, "Not before"),
             is_job_property=True,
+            is_changeable=True,
         ),
     ]
     deadline: Annotated[
@@ -553,6 +565,7 @@ class JobOptions(RunOptions, total=False):
             flag=Flag("--deadline", "Fail if not finished by then."),
             form=FormField(Section.MORE, "Deadline"),
             is_job_property=True,
+            is_changeable=True,
         ),
     ]
     request_id: Annotated[

@@ -1,8 +1,7 @@
 """The batch service and its access point."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, cast
 
 from jsim_provider import __version__
@@ -14,20 +13,19 @@ from jsim_provider.batch.notation import Target, format_resource
 from jsim_provider.batch.spans import format_span, parse_span
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.cim.provider import Method, Request, Values
-from jsim_provider.engine import Affected, Caller, rest
-from jsim_provider.errors import InvalidError, JsimError
+from jsim_provider.engine import rest
+from jsim_provider.errors import InvalidError
 from jsim_provider.host.unix_users import own_name
 from jsim_provider.options.lookup import DETAILS
 from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider, Operating
+from jsim_provider.providers.controlling import ControlMethods
 from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, wait_seconds
 from jsim_provider.providers.specs import amended, choices_from, spec_from, with_inputs
 from jsim_provider.providers.terms import TERMS
-from jsim_provider.wire.status import status_of
 from jsim_provider.wire.values import to_bytes
 
 _ENABLED, _DEFERRED = 2, 8
 _OTHER_PROTOCOL = 1
-_MAX_CONTROLLED = 1000
 _IDS_A_TURN = 50_000
 
 
@@ -95,7 +93,7 @@ class ServiceProvider(EngineProvider[str]):
             "StageOut": self._stage_out,
             "CheckpointJob": self._checkpoint,
             "GetConfinement": self._confinement,
-            "ControlJobs": self._control,
+            **ControlMethods(self.engine).methods(),
             "WaitForJobs": self._wait,
             "ListUnreported": self._list_unreported,
             "MarkReported": self._mark_reported,
@@ -188,56 +186,6 @@ class ServiceProvider(EngineProvider[str]):
             "CheckpointInitiators": initiators_of(wanted) or None,
             "CheckpointModes": modes_of(wanted) or None,
         }
-
-    async def _control(self, request: Request, row: str, arguments: Values) -> Values:
-        act, ids = self._action(arguments), arguments.get("JobIDs")
-        if (ids is None) != ("JobID" in arguments) or len(ids or ()) > _MAX_CONTROLLED:
-            raise InvalidError(f"Give either JobID or up to {_MAX_CONTROLLED:,} JobIDs")
-        if ids is None:
-            affected = await act(request.caller, Target.parse(arguments["JobID"]))
-            return {"Affected": affected.acted_on, "Total": affected.total}
-
-        async def attempt(job_id: str) -> Affected | JsimError:
-            try:
-                return await act(request.caller, Target.parse(job_id))
-            except JsimError as error:
-                return error
-
-        # Side by side, so that they share a commit.
-        results = await asyncio.gather(*map(attempt, ids))
-        refusals = [each for each in results if isinstance(each, JsimError)]
-        done = [each for each in results if isinstance(each, Affected)]
-        return {
-            "Refusals": list(map(str, refusals)),
-            "RefusalCodes": list(map(status_of, refusals)),
-            "Affected": sum(each.acted_on for each in done),
-            "Total": sum(each.total for each in done),
-        }
-
-    def _action(self, arguments: Values) -> Callable[[Caller, Target], Awaitable[Affected]]:
-        control = self.engine.control
-        match arguments["Action"].lower(), arguments:
-            case "hold", _:
-                return control.hold
-            case "release", _:
-                return control.release
-            case "suspend", _:
-                return control.suspend
-            case "resume", _:
-                return control.resume
-            case "cancel" | "kill" as action, _:
-                return partial(control.cancel, kill=action == "kill")
-            case "delete", _:
-                return control.delete
-            case "move", {"QueueName": queue}:
-                return partial(control.move, queue=queue)
-            case "reprioritize", {"Priority": priority}:
-                return partial(control.reprioritize, priority=priority)
-            case _:
-                raise InvalidError(
-                    "Action must be hold, release, suspend, resume, cancel, kill, delete, "
-                    "move (with QueueName) or reprioritize (with Priority)"
-                )
 
     async def _wait(self, request: Request, row: str, arguments: Values) -> Values:
         if ("JobIDs" in arguments) == ("Ranges" in arguments):

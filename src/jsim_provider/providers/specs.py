@@ -1,5 +1,7 @@
 """A whole JobSpec from CIM values: SubmitJob's parameters, or the properties of a new instance."""
 
+from typing import Any
+
 from msgspec.structs import replace
 
 from jsim_provider.batch.option_values import BLANK, with_values
@@ -14,12 +16,17 @@ from jsim_provider.wire.values import readable, to_bytes
 
 def spec_from(values: Values, base: JobSpec | None = None) -> JobSpec:
     """The spec that these terms describe, or make of `base`. NULL gives a default; other names are passed over."""
+    return with_values(base or BLANK, terms_from(values))
+
+
+def terms_from(values: Values) -> dict[str, Any]:
+    """What a spec is to hold for each of these that is a job's option, by field."""
     fields = {}
     for name, value in values.items():
         term = TERMS.get(name)
         if term:
             fields[term.field] = term.from_cim(value)
-    return with_values(base or BLANK, fields)
+    return fields
 
 
 def _fields_given(values: Values) -> set[str]:

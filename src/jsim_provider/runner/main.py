@@ -14,7 +14,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from jsim_provider.runner.messages import RECORD_SIZE, Launch, Record, pack, unpack
+from jsim_provider.runner.messages import JOB_VERBS, RECORD_SIZE, Launch, Record, pack, unpack
 from jsim_provider.runner.supervision import Supervision
 
 _LOOK_AT_CLOCK_SECONDS = 5  # for it may jump
@@ -119,7 +119,7 @@ class Runner:
     def _accept(self) -> None:
         self._server, _ = self._listener.accept()
         self._inbox.clear()
-        self._send("hello", os.getpid())
+        self._send("hello", os.getpid(), *JOB_VERBS)
 
     def _send(self, *message: Any) -> None:
         if self._server:
@@ -143,7 +143,7 @@ class Runner:
             elif self._job and verb == "watch":
                 stream, offset = arguments
                 self._watches[stream] = min(offset, self._watches.get(stream, offset))
-            elif self._job and verb in ("pause", "resume", "stop", "park", "checkpoint", "set_reserve"):
+            elif self._job and verb in JOB_VERBS:
                 getattr(self._job, verb)(*arguments)
 
     def _launch(self, launch: Launch) -> None:

@@ -219,6 +219,12 @@ class Supervision:
         self._stop_cause = self._stop_cause or cause
         self._end_processes(kill)
 
+    def set_wall_limit(self, wall: tuple[float, PlainCause] | None, warning: tuple[int, float] | None) -> None:
+        """A warning that has been given is given again only if the new limit calls for a later one."""
+        self._launch["wall"] = wall
+        if self._warning or (warning and warning[1] > self._wall_seconds()):
+            self._warning = warning
+
     def set_reserve(self, reserve: int) -> None:
         """A new server may keep another amount of the disk free."""
         for capture in self.captures:

@@ -135,6 +135,15 @@ class StagedBackend:
         else:
             self.inner.reprioritize(job, queue)
 
+    def set_wall_limit(self, order: Order) -> None:
+        """A job that is being staged in reaches the backend with its new limit."""
+        attempt = self._staging_now(order.job)
+        if attempt:
+            spec = replace(attempt.order.spec, wall_seconds=order.spec.wall_seconds)
+            attempt.order = attempt.order._replace(spec=spec)
+        else:
+            self.inner.set_wall_limit(order)
+
     def forget(self, job: Job) -> None:
         """Only now may the backend drop the result, for stage-out is over."""
         self._attempts.pop(job.id, None)
@@ -239,7 +248,7 @@ class StagedBackend:
         began = time.time()
         code_of_failure = Code.STAGE_IN_FAILED
         try:
-            if job.outcomes and job.outcomes[-1].exit_code == 0 and is_undelivered(job.outcomes[-1]):
+            if job.counted_attempts and job.outcomes[-1].exit_code == 0 and is_undelivered(job.outcomes[-1]):
                 # The program did its work, so a retry only delivers it.
                 await asyncio.to_thread(self._carry_output_over, job)
                 await self._finish(attempt, replace(job.outcomes[-1], cause=None))
@@ -276,7 +285,7 @@ class StagedBackend:
         ran = outcome.exit_code is not None or outcome.signal is not None
         has_targets = any(file.targets for file in spec.transfers)
         try:
-            if not attempt.stop and (succeeded or (ran and job.attempt > spec.retries)):
+            if not attempt.stop and (succeeded or (ran and job.attempt >= job.last_allowed_attempt)):
                 await self._transfer(attempt, "Staging out", self._staging.stage_out)
             else:
                 await _once_workers_start(attempt, "Tidying up", partial(self._staging.tidy, attempt.order))

@@ -122,8 +122,9 @@ class Store:
         if jobs:
             self._write_rows("put_jobs", iter(jobs))
             self._write_swept_names(jobs)
-            for failed in {job.submission.id for job in jobs if job.submission.failed}:
-                execute(SQL["mark_failed"], (failed,))
+            # A rerun may have taken the last failure of an array away.
+            for submission in {job.submission for job in jobs if job.submission.failed or job.revision}:
+                execute(SQL["set_failed"], (submission.failed, submission.id))
         deleted = transaction.deleted
         if deleted:
             execute(SQL["delete_jobs"], (json_list(deleted),))

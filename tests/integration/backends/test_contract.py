@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from jsim_provider.errors import UnsupportedError
 from support import eventually, is_alive, until_exists
 from support.backends import NAMES, OwnersServer, group
 
@@ -237,3 +238,29 @@ def test_an_outage_makes_jobs_unknown_and_they_recover(server, system, tmp_path)
     assert server.finished(job).exit_code == 5
     assert server.finished(meanwhile).state == "succeeded"
     assert (tmp_path / "ran").read_text().split() == ["first", "second"]
+
+
+@everywhere
+def test_a_running_jobs_wall_time_is_changed_or_the_change_is_refused(server, name):
+    longer, _ = start(server, f"sleep {WALL_SECONDS + 2}", wall_time=WALL_SECONDS)
+    if name not in ("local", "ssh"):
+        with pytest.raises(UnsupportedError, match="can't change the wall time"):
+            server.client.modify(longer, wall_time=600)
+        assert server.client.job(longer).wall_time == WALL_SECONDS
+        server.client.cancel(longer, kill=True)
+        server.finished(longer)
+        return
+    server.client.modify(longer, wall_time=600)
+    shorter, _ = start(server, "sleep 600")
+    server.client.modify(shorter, wall_time=1)
+    assert server.finished(shorter).status == "Exceeded its wall time limit of 1s"
+    assert server.finished(longer).state == "succeeded"
+
+
+@everywhere
+def test_a_finished_job_runs_again(server):
+    job = server.shell("echo $JSIM_ATTEMPT; [ $JSIM_ATTEMPT = 2 ]", queue=QUEUE)
+    assert server.finished(job).state == "failed"
+    server.client.rerun(job)
+    assert server.finished(job).state == "succeeded"
+    assert [server.client.output(job, attempt=number) for number in (1, 2)] == [b"1\n", b"2\n"]

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from typing_extensions import override
 
-from jsim_provider.backends.attempt import disk_reserve
+from jsim_provider.backends.attempt import disk_reserve, limits_of
 from jsim_provider.backends.local.command import check_command, describe_launch, job_limits
 from jsim_provider.backends.local.confinement import Planner, has_checkpoint, image_folder, is_confined
 from jsim_provider.backends.local.facts import Facts
@@ -185,6 +185,17 @@ class LocalBackend(Backend):
     def resume(self, job: Job) -> None:
         self._send(job, "resume")
         self._tell_window(job)
+
+    @override
+    def check_wall_change(self, order: Order) -> None:
+        runner = self._pool.runner_of(order.job)
+        if runner and "set_wall_limit" not in runner.verbs:
+            raise RefusedError(f"Job {order.job.id} was started by an older jsim, so its wall time can't be changed")
+
+    @override
+    def set_wall_limit(self, order: Order) -> None:
+        limits = limits_of(order)
+        self._send(order.job, "set_wall_limit", msgspec.to_builtins(limits.wall), limits.warning)
 
     def _tell_window(self, job: Job) -> None:
         if job.spec.windows and job.wake_at:

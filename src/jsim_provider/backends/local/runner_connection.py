@@ -2,14 +2,14 @@
 
 import asyncio
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, cast
 
 from typing_extensions import override
 
 from jsim_provider.batch.job import Job
-from jsim_provider.runner.messages import Record, pack, read_record, unpack
+from jsim_provider.runner.messages import JOB_VERBS, Record, pack, read_record, unpack
 
 
 class RunnerConnection(asyncio.Protocol):
@@ -26,6 +26,7 @@ class RunnerConnection(asyncio.Protocol):
         self._inbox = bytearray()
         self._outbox: list[bytes] = []
         self._attaching: asyncio.Task[Any] | None = None
+        self.verbs: Sequence[str] = JOB_VERBS  # those that it knows, once it has said
         self.settled = asyncio.Event()  # it has greeted us, or is gone
         self.alive = True
         self.is_adopted = False
@@ -57,7 +58,7 @@ class RunnerConnection(asyncio.Protocol):
         self._inbox += data
         for verb, *arguments in unpack(self._inbox):
             if verb == "hello":
-                self.pid = arguments[0]
+                self.pid, *self.verbs = arguments
                 self.settled.set()
             else:
                 self._on_message(self, verb, *arguments)

@@ -125,6 +125,9 @@ resume() (
     [ ! -e paused ] || { survey; kill -s CONT $members; rm paused; }
 ) 2>/dev/null
 
+# limit NAME HUNDREDTHS
+limit() { echo "$2" >"$1/wall"; } 2>/dev/null
+
 # stop NAME TENTHS
 stop() (
     name=$1

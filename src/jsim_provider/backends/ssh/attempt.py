@@ -31,10 +31,12 @@ class SshAttempt(RemoteAttempt):
         super().__init__(order, session.host.context, is_new)
         self._session = session
         self._settings = settings_of(order, self.context.config)
+        self._wall_there: int | None = None  # while it is not known
         self._stop_sent: Stop | None = None
         self._paused_there: bool | None = None  # None while it is not known
         if is_new:
             self._paused_there = False
+            self._wall_there = self._settings.wall
         self._streams: list[str] | None = None  # those that have output, once it has ended
         self._drained_at = math.inf
         session.attempts[self.name] = self.nudge.set
@@ -42,6 +44,12 @@ class SshAttempt(RemoteAttempt):
     @property
     def _folder(self) -> bytes:
         return b"%s/%s" % (self._session.folder, self.name.encode())
+
+    def set_wall_limit(self, order: Order) -> None:
+        """The host hears of it at the next look."""
+        self.order = self.order._replace(spec=replace(self.order.spec, wall_seconds=order.spec.wall_seconds))
+        self._settings = settings_of(self.order, self.context.config)
+        self.nudge.set()
 
     @override
     async def advance(self) -> Outcome | None:
@@ -92,6 +100,10 @@ class SshAttempt(RemoteAttempt):
         stop = self.stop
         paused = self.paused
         with suppress(RefusedError):  # its folder has gone, as the next look will find
+            wall = self._settings.wall
+            if wall != self._wall_there:
+                await agent.call("limit", self.name, wall)
+                self._wall_there = wall
             if stop and stop != self._stop_sent:
                 grace = self._settings.grace
                 if stop.kill:

@@ -139,6 +139,17 @@ class SshBackend(RemoteBackend):
         self._greet()
 
     @override
+    def check_wall_change(self, order: Order) -> None:
+        if order.spec.warning_signal:
+            raise RefusedError(f"The time of job {order.job.id}'s warning signal is set, so its wall time can't change")
+
+    @override
+    def set_wall_limit(self, order: Order) -> None:
+        attempt = self.attempts.get(order.job.id)
+        if isinstance(attempt, SshAttempt):
+            attempt.set_wall_limit(order)
+
+    @override
     def follow(self, order: Order, is_new: bool) -> RemoteAttempt:
         job = order.job
         if job.where is None or job.where.host is None:

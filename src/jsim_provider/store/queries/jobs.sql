@@ -23,14 +23,19 @@ SELECT id, count FROM submissions WHERE id IN (
     UNION SELECT submission FROM dependencies WHERE target = ? AND whole_array = 1
 ) ORDER BY id;
 
+-- name: followers
+-- Of the jobs between two IDs, and of one array.
+SELECT submission, target, whole_array FROM dependencies WHERE target BETWEEN ?1 AND ?2 AND NOT whole_array
+UNION ALL SELECT submission, target, whole_array FROM dependencies WHERE target = ?3 AND whole_array;
+
 -- name: next_dependent
 SELECT (SELECT min(jobs.id) FROM jobs WHERE jobs.id BETWEEN max(submissions.id, ?1) AND submissions.id + count - 1) AS job
 FROM dependencies JOIN submissions ON submissions.id = submission
 WHERE submission >= coalesce((SELECT max(id) FROM submissions WHERE id <= ?1), 0) AND job IS NOT NULL
 ORDER BY submission LIMIT 1;
 
--- name: mark_failed
-UPDATE submissions SET failed = 1 WHERE id = ?;
+-- name: set_failed
+UPDATE submissions SET failed = ?1 WHERE id = ?2 AND failed <> ?1;
 
 -- name: delete_empty_submissions
 DELETE FROM submissions

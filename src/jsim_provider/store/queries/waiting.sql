@@ -45,3 +45,16 @@ SELECT ?1, min(first), max(last) FROM (SELECT id AS first, ?3 AS last FROM lowes
 WITH merged AS (SELECT first, last FROM reported WHERE owner = ?1 AND last >= ?2 ORDER BY first, last DESC LIMIT 1)
 DELETE FROM reported
 WHERE owner = ?1 AND last >= (SELECT first FROM merged) AND last < (SELECT last FROM merged);
+
+-- name: keep_reported_before
+-- This and the next two cut a span out of those that are reported.
+INSERT OR IGNORE INTO reported (owner, first, last)
+SELECT owner, first, ?2 - 1 FROM (SELECT * FROM reported WHERE owner = ?1 AND last >= ?2 ORDER BY last LIMIT 1)
+WHERE first < ?2;
+
+-- name: delete_reported_within
+DELETE FROM reported WHERE owner = ?1 AND last BETWEEN ?2 AND ?3;
+
+-- name: keep_reported_after
+UPDATE reported SET first = max(first, ?2 + 1)
+WHERE owner = ?1 AND last = (SELECT min(last) FROM reported WHERE owner = ?1 AND last > ?2);

@@ -1,0 +1,46 @@
+"""`jsim rerun` and `jsim modify`."""
+
+from typing import Any
+
+import click
+
+from jsim_provider.cli.common import command, connect, exit_if_any, ids_argument
+from jsim_provider.cli.job_options import changeable_flags, job_settings
+from jsim_provider.cli.printing import counted_jobs
+
+
+@command()
+@ids_argument
+@click.option("--failed", is_flag=True, help="Only those that failed or were cancelled.")
+@changeable_flags
+def rerun(ids: tuple[str, ...], failed: bool, **typed: Any) -> None:
+    """Run finished jobs again, as new attempts.
+
+    They keep their IDs and their earlier output. Terms that you give replace theirs; the others stay.
+    Jobs that failed only because they waited for them wait again.
+    """
+    done = connect().rerun_many(ids, failed=failed, **job_settings(typed, is_new=False))
+    if done.total:
+        summary = f"Running {done.affected} of {counted_jobs(done.total + len(done.refusals))} again"
+        if done.revived:
+            summary += f", and {counted_jobs(done.revived)} that had waited in vain"
+        click.echo(summary, err=True)
+    exit_if_any(done.refusals)
+
+
+@command()
+@ids_argument
+@changeable_flags
+def modify(ids: tuple[str, ...], **typed: Any) -> None:
+    """Change the terms of waiting jobs, or the wall time of running ones.
+
+    A term that you don't give stays as it is, and a limit of 0 is none.
+    """
+    terms = job_settings(typed, is_new=False)
+    if not terms:
+        raise click.UsageError("Give at least one term to change, such as --wall-time 2h.")
+    done = connect().modify_many(ids, **terms)
+    named = done.total + len(done.refusals)
+    if done.total and (done.affected, named) != (1, 1):
+        click.echo(f"Changed {done.affected} of {counted_jobs(named)}", err=True)
+    exit_if_any(done.refusals)
