@@ -1,15 +1,19 @@
 """Short jobs end to end on 2 slots."""
 
+import os
 import random
 import statistics
+import subprocess
 from collections import Counter, defaultdict
 
 import stores
-from harness import expect, scratch_folder, scratch_server, seconds
+from harness import JSIM, expect, process_cpu_seconds, scratch_folder, scratch_server, seconds, timed
 from spoolers import COMMAND, LIMITS, PEERS, SLOTS, Speed, seconds_when_idle
 from table import Peer, Row, Target, ratio_at_least, ratio_under
 
-JOBS, ROUNDS = 1000, 3
+JOBS = 3000
+ROUNDS = 3
+_YARDSTICK = "task-spooler"
 
 
 def run_array(client, count, **options):
@@ -32,15 +36,38 @@ def _finish(client, count, ids):
     expect("Jobs in all, unfinished and unsuccessful", tuple(client.wait(*ids)), (count, 0, 0))
 
 
+def run_from_the_shell(server, count):
+    """Jobs a second, from the start of `jsim submit` to the end of `jsim wait`."""
+    script = f'"$0" submit --array 1-{count} -- {COMMAND} && "$0" wait'
+    environment = os.environ | {"JSIM_STATE_DIR": str(server.folder.path)}
+    taken, done = timed(subprocess.run, ["sh", "-c", script, JSIM], env=environment, capture_output=True, check=True)
+    _finish(server.client, count, done.stdout.decode().split())
+    return count / taken
+
+
 def _ours():
     with scratch_server(SLOTS) as server:
         client = server.client
         run_array(client, 10)
         latency = seconds_when_idle(lambda: run_one(client))
+        server.jsim("wait")  # which reports the jobs so far
         return {
-            "array": Speed(run_array(client, JOBS), latency),
+            "shell": Speed(run_from_the_shell(server, JOBS), latency),
             "single": Speed(run_one_by_one(client, JOBS), latency),
         }
+
+
+def _server_cpu_for_a_one_second_job(slots=200, waves=4):
+    """In seconds, of the server's process alone, which is what can't be spread over more cores."""
+    with scratch_server(slots) as server:
+
+        def run(count):
+            _finish(server.client, count, [server.client.submit(["sleep", "1"], array=f"1-{count}").id])
+
+        run(slots)  # which starts the runners
+        before = process_cpu_seconds(server.process.pid)
+        run(slots * waves)
+        return (process_cpu_seconds(server.process.pid) - before) / (slots * waves)
 
 
 def _faults_after_kill(count=100):
@@ -57,11 +84,6 @@ def _faults_after_kill(count=100):
     return sum(ended.get(job) != code or runs[code] != 1 for job, code in codes.items())
 
 
-def _best(choose, figures):
-    name = choose(figures, key=figures.get, default=None)
-    return Peer(f"fastest: {name}", figures[name]) if name else Peer("fastest", "none is installed")
-
-
 def rows(options):
     taken = defaultdict(list)
     for _ in range(ROUNDS):
@@ -70,17 +92,24 @@ def rows(options):
             taken[name].append(speed)
     rates = {name: statistics.median(each.rate for each in speeds) for name, speeds in taken.items()}
     waits = {name: statistics.median(each.latency for each in speeds) * 1000 for name, speeds in taken.items()}
-    installed = [name for name in PEERS if name in taken]
-    fastest = _best(max, {name: rates[name] for name in installed})
-    quickest = _best(min, {name: waits[name] for name in installed})
-    as_array, when_idle = "Short jobs, as an array", "Submit to finish, when idle"
-    yield Row(as_array, rates["array"], "jobs/s", ratio_at_least(2), fastest)
-    yield Row("Short jobs, one by one over CIM-XML", rates["single"], "jobs/s", ratio_at_least(1), fastest)
-    yield Row(when_idle, waits["array"], "ms", ratio_under(1), quickest)
-    for name in PEERS | LIMITS:
-        yield Row(as_array, rates["array"], "jobs/s", peer=Peer(name, rates.get(name, "not installed")))
-    for name in (*PEERS, "spawning alone"):
-        yield Row(when_idle, waits["array"], "ms", peer=Peer(name, waits.get(name, "not installed")))
+
+    def peer(name, figures):
+        return Peer(name, figures.get(name, "not installed"))
+
+    from_shell = f"{JOBS:,} short jobs from the shell, `jsim submit --array` to `jsim wait`"
+    one_by_one = f"{JOBS:,} short jobs, one by one over CIM-XML"
+    when_idle = "Submit to finish, when idle"
+    yield Row(from_shell, rates["shell"], "jobs/s", ratio_at_least(2), peer(_YARDSTICK, rates))
+    yield Row(one_by_one, rates["single"], "jobs/s", ratio_at_least(1), peer(_YARDSTICK, rates))
+    yield Row(when_idle, waits["shell"], "ms", ratio_under(1), peer(_YARDSTICK, waits))
+    others = [name for name in PEERS if name != _YARDSTICK]
+    for name in (*others, *LIMITS):
+        yield Row(from_shell, rates["shell"], "jobs/s", peer=peer(name, rates))
+    for name in (*others, "spawning alone"):
+        yield Row(when_idle, waits["shell"], "ms", peer=peer(name, waits))
+    cpu_seconds = _server_cpu_for_a_one_second_job()
+    yield Row("The server's CPU time for a one-second job, on 200 slots", cpu_seconds * 1000, "ms")
+    yield Row("So the slots of such jobs that one core of the server feeds", 1 / cpu_seconds, "slots")
     faults = _faults_after_kill()
     yield Row("After kill -9: lost, run twice or with a wrong code", faults, "jobs", Target("at most", 0))
     expect("Jobs harmed by the kill", faults, 0)

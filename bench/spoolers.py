@@ -64,6 +64,22 @@ def task_spooler(count):
     return Speed(count / taken, latency)
 
 
+def gnu_parallel(count):
+    """It has no queue that outlives it, so this is one command from start to end."""
+    with scratch_folder() as folder:
+        run = _runner(folder, PARALLEL_HOME=folder, TMPDIR=folder)
+
+        def run_jobs(jobs):
+            arguments = [f"--input=sample-{number}.dat" for number in range(jobs)]
+            run("parallel", "--jobs", str(SLOTS), "--joblog", "log", COMMAND, ":::", *arguments)
+
+        latency = seconds_when_idle(lambda: run_jobs(1))
+        taken = seconds(run_jobs, count)
+        exit_codes = [line.split("\t")[6] for line in (folder / "log").read_text().splitlines()[1:]]
+    expect("GNU parallel's successful jobs", exit_codes.count("0"), count)
+    return Speed(count / taken, latency)
+
+
 def _has_succeeded(client, job):
     """HyperQueue's own wait looks once a second. Failing in its progress callback makes one look of it."""
 
@@ -162,6 +178,7 @@ def _on_each_slot(work, count):
 
 PEERS = {
     "task-spooler": task_spooler if shutil.which("tsp") else None,
+    "GNU parallel": gnu_parallel if shutil.which("parallel") else None,
     "HyperQueue": hyperqueue if importlib.util.find_spec("hyperqueue") else None,
     "pueue": pueue if shutil.which("pueued") else None,
 }

@@ -1,10 +1,11 @@
 """Tables, fields and JSON on standard output. Long listings are worked on a column of a batch at a time."""
 
+import codecs
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from datetime import datetime
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -124,20 +125,37 @@ def print_json_list(items: Iterable[Any]) -> None:
 
 
 def _as_object(value: Any) -> Any:
-    if hasattr(value, "_asdict"):
-        return value._asdict()
+    if isinstance(value, tuple):
+        return _struct_like(type(value))(*value)
     return value
+
+
+@cache
+def _struct_like(record: Any) -> Any:
+    """msgspec writes a named tuple as an array, and a Struct as an object."""
+    import msgspec
+
+    return msgspec.defstruct(record.__name__, record._fields)
 
 
 def _json(value: Any) -> bytes:
     """In ASCII, so that no terminal obeys users' text, and bytes that are not UTF-8 survive as escapes."""
     import msgspec
 
-    with suppress(UnicodeEncodeError):
-        encoded = msgspec.json.encode(value)
-        if encoded.isascii():
-            return msgspec.json.format(encoded, indent=0)
-    return json.dumps(msgspec.to_builtins(value)).encode()  # msgspec writes no such escapes
+    try:
+        encoded = msgspec.json.format(msgspec.json.encode(value), indent=0)
+    except UnicodeEncodeError:  # msgspec refuses the surrogates that stand for such bytes
+        return json.dumps(msgspec.to_builtins(value)).encode()
+    return encoded.decode().encode("ascii", errors="jsim-json")
+
+
+def _json_escapes(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    quoted = json.dumps(error.object[error.start : error.end])
+    return quoted[1:-1], error.end
+
+
+codecs.register_error("jsim-json", _json_escapes)
 
 
 def print_when_whole(pieces: Iterable[bytes]) -> None:

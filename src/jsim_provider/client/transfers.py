@@ -9,7 +9,8 @@ import pycurl
 from jsim_provider.wire.curl import failure_in_words, handle_for
 
 _CONNECT_SECONDS = 10
-_BUFFER_BYTES = 1 << 18
+_RECEIVE_BYTES = 1 << 16  # libcurl fills it up to ten times before it returns
+_SEND_BYTES = 1 << 19
 _LONGEST_POLL_MILLISECONDS = 1000  # after which `is_abandoned` is looked at
 _EVENTS = {
     pycurl.POLL_IN: select.POLLIN,
@@ -91,8 +92,8 @@ class Transfers:
         self._multi.setopt(pycurl.M_MAXCONNECTS, 1)
         self.handle = handle_for(url, ca_file)
         self.handle.setopt(pycurl.CONNECTTIMEOUT, _CONNECT_SECONDS)
-        self.handle.setopt(pycurl.BUFFERSIZE, _BUFFER_BYTES)
-        self.handle.setopt(pycurl.UPLOAD_BUFFERSIZE, _BUFFER_BYTES)
+        self.handle.setopt(pycurl.BUFFERSIZE, _RECEIVE_BYTES)
+        self.handle.setopt(pycurl.UPLOAD_BUFFERSIZE, _SEND_BYTES)
         self.handle.setopt(pycurl.SOCKOPTFUNCTION, self.gate.on_new_socket)
         self.handle.setopt(pycurl.PREREQFUNCTION, self.gate.on_request)
         self.handle.setopt(pycurl.HEADERFUNCTION, self.head.append)
