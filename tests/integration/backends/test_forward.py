@@ -5,11 +5,13 @@ import os
 import shutil
 import socket
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 import pywbem
 
+from jsim_provider.backends.forward.peer import Peer
+from jsim_provider.config import load_config
 from jsim_provider.errors import DeniedError, InvalidError, NotFoundError, RefusedError
 from support import eventually, is_alive, until_exists
 from support.accounts import unix_account
@@ -170,6 +172,30 @@ def test_jobs_wait_here_while_the_queue_there_is_closed(start_server, other):
     other.client.modify_queue("closed", accepting=True)
     assert server.client.wait(array, timeout=60) == (12, 0, 1)
     assert len(other.client.jobs(queue="closed")) == 11
+
+
+def test_a_queue_there_is_closed_by_either_gate_or_by_being_full(other, tmp_path):
+    (tmp_path / "jsim.toml").write_text(other.config)
+    settings = load_config(tmp_path / "jsim.toml").hosts.servers["other"]
+    other.client.create_queue("shut", accepting=False)
+    other.client.create_queue("shut-to-service")
+    other.client.accept_from_service("shut-to-service", False)
+    other.client.create_queue("full", max_jobs=1)
+    other.client.submit(["true"], queue="full", hold=True)
+    other.client.create_queue("paused", enabled=False)
+    with closing(Peer(settings, USER)) as peer:
+        names = ["default", "shut", "shut-to-service", "full", "paused", "absent"]
+        assert [name for name in names if peer.is_closed(name)] == ["shut", "shut-to-service", "full"]
+
+
+def test_a_draining_server_takes_jobs_and_runs_them_later(start_server, other, request):
+    server = forwarding(start_server, other)
+    other.client.drain()
+    request.addfinalizer(lambda: other.client.drain(False))
+    job = server.shell("true", queue="out")
+    eventually(lambda: "the server is draining" in server.client.job(job).status)
+    other.client.drain(False)
+    assert server.finished(job).state == "succeeded"
 
 
 class LosingProxy:

@@ -5,8 +5,10 @@ import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from msgspec.structs import replace
+from typing_extensions import override
 
 from jsim_provider.backends.archives import PORTABLE_TOP, pack, unpack
 from jsim_provider.backends.attempt import variables_of
@@ -26,8 +28,13 @@ from jsim_provider.host.disk import sync
 
 _CLOSED_RETRY_SECONDS = 2
 _REFUSALS_TO_BELIEVE = 3
-_PAUSING_A_WAIT: tuple[Instruction, Instruction] = ("hold", "release")
-_PAUSING_A_RUN: tuple[Instruction, Instruction] = ("suspend", "resume")
+# By whether the job is to be paused, and whether its program has begun.
+_PAUSING: dict[tuple[bool, bool], Instruction] = {
+    (True, False): "hold",
+    (False, False): "release",
+    (True, True): "suspend",
+    (False, True): "resume",
+}
 
 
 def _environment(order: Order) -> tuple[bytes, ...]:
@@ -40,26 +47,39 @@ def _environment(order: Order) -> tuple[bytes, ...]:
 
 def _forwarded(order: Order, identity: str) -> JobSpec:
     """One plain job. Whatever decides when it starts, and whether again, has been settled here."""
-    spec, queue, directory = order.spec, order.queue, order.spec.working_directory
+    spec = order.spec
+    queue = order.queue
+    directory = spec.working_directory
+    if directory and order.sandbox:
+        directory = os.path.relpath(directory, order.sandbox)
     return replace(
         spec,
         name=order.job.name[:1024],
         queue=target_of(queue).queue,
         environment=_environment(order),
         earlier_attempts=spec.earlier_attempts + order.job.attempt - 1,
-        working_directory=os.path.relpath(directory, order.sandbox) if directory and order.sandbox else directory,
+        working_directory=directory,
         wall_seconds=queue.wall_limit(spec),
         cpu_milliseconds=queue.cpu_limit(spec),
         annotations=(*spec.annotations, VIA + identity),
-        **dict.fromkeys(
-            ["priority", "start_at", "deadline", "array", "sweep", "application", "user_name", "group_name"]
-        ),
-        **dict.fromkeys(["windows", "after", "file_systems"], ()),
+        priority=None,
+        start_at=None,
+        deadline=None,
+        array=None,
+        sweep=None,
+        application=None,
+        user_name=None,
+        group_name=None,
+        windows=(),
+        after=(),
+        file_systems=(),
         retries=0,
     )
 
 
 class ForwardAttempt(RemoteAttempt):
+    """Hands a job over, follows it there, and brings its output and sandbox back."""
+
     def __init__(
         self, order: Order, context: BackendContext, is_new: bool, session: PeerSession, on_sent: Callable[[], None]
     ) -> None:
@@ -73,13 +93,15 @@ class ForwardAttempt(RemoteAttempt):
         self._has_output = True
         self._refusals_while_open = 0
         # Exists once stage-in is over. Without it, a crash there would have us send half of the files.
-        is_staged = order.sandbox or self.job.spec.transfers or self.job.spec.substitutions
-        self._staged_file = context.folder.path / f"forwarded-{self.name}" if is_staged else None
+        self._staged_file: Path | None = None
+        if order.sandbox or self.job.spec.transfers or self.job.spec.substitutions:
+            self._staged_file = context.folder.path / f"forwarded-{self.name}"
 
     @property
     def _id_there(self) -> str:
         return (self.where.foreign_id or "").partition("@")[0]
 
+    @override
     async def advance(self) -> Outcome | None:
         if not self._id_there:
             refusal = await self._hand_over()
@@ -87,17 +109,21 @@ class ForwardAttempt(RemoteAttempt):
                 return refusal
         self._session.watchers[self._on_poll] = self._id_there
         self._session.keep_polling()
-        if problem := self._session.problem or self._session.denial:
+        problem = self._session.problem or self._session.denial
+        if problem:
             raise OutOfReachError(problem)
         try:
             seen = await self._session.call(self._look)
-            return await (self._finish(seen) if isinstance(seen, Ending) else self._control(seen))
+            if isinstance(seen, Ending):
+                return await self._finish(seen)
+            return await self._control(seen)
         except NotFoundError:
             self._has_output = False
             return self.without_result(Cause(Code.RESULT_UNKNOWN, (f"{self._session.name} no longer has the job",)))
 
     async def _hand_over(self) -> Outcome | None:
-        was_unsure, session = self.may_be_there, self._session
+        was_unsure = self.may_be_there
+        session = self._session
         if self._staged_file and not self._staged_file.exists():
             if was_unsure:
                 raise NeverSentError
@@ -111,7 +137,8 @@ class ForwardAttempt(RemoteAttempt):
                 identity = await session.call(lambda peer: peer.check_route(None, via))
                 if self.stop and not was_unsure:
                     raise NeverSentError
-                self.may_be_there, held = True, bool(self.stop or self.paused)
+                self.may_be_there = True
+                held = bool(self.stop or self.paused)
                 job_id = await session.call(lambda peer: self._submit(peer, held))
         except OutOfReachError:
             raise
@@ -126,19 +153,24 @@ class ForwardAttempt(RemoteAttempt):
             return self.without_result(failure(Code.START_FAILED, f"{session.name}: {error}"))
         remain = Remain(server=session.name, identity=identity, owner=self.job.owner, job_id=job_id)
         note_remain(self.context.folder, self.job, remain)
-        self.poll_seconds, self._held_there = None, None if was_unsure else held
+        self.poll_seconds = None
+        if not was_unsure:  # otherwise an earlier hand-over may have made the job, held or not
+            self._held_there = held
         self.report(state=State.HANDED_OVER, foreign_id=f"{job_id}@{identity}", detail=None)
         self._on_sent()
         return None
 
     async def _may_pass(self, session: PeerSession) -> bool:
         """Whether a refusal is worth waiting out. A queue that is open now may have opened only since."""
-        is_closed = await session.call(lambda peer: peer.is_closed(self._spec.queue or ""))
-        self._refusals_while_open = 0 if is_closed else self._refusals_while_open + 1
+        if await session.call(lambda peer: peer.is_closed(self._spec.queue or "")):
+            self._refusals_while_open = 0
+        else:
+            self._refusals_while_open += 1
         return self._refusals_while_open < _REFUSALS_TO_BELIEVE
 
     def _submit(self, peer: Peer, held: bool) -> str:
-        spec, scratch = replace(self._spec, hold=held), self.context.folder.path
+        spec = replace(self._spec, hold=held)
+        scratch = self.context.folder.path
         request_id = f"forwarded {self.name} {self.job.submission.submitted_at}"
         if not self.order.sandbox:
             return peer.submit(spec, request_id, None, scratch)
@@ -155,36 +187,45 @@ class ForwardAttempt(RemoteAttempt):
     def _on_poll(self, seen: Sighting | None) -> None:
         if seen:
             self.usage = Usage(seen.cpu_milliseconds, seen.peak_memory)
-        if seen is None or self._seen is None or (seen.state, seen.status) != (self._seen.state, self._seen.status):
+        if seen is None or self._seen is None or seen.state != self._seen.state or seen.status != self._seen.status:
             self.nudge.set()
 
     async def _control(self, seen: Sighting) -> Outcome | None:
-        self._seen, stop, paused, is_held = seen, self.stop, self.paused, seen.state in ("held", "suspended")
-        if seen.state == "running" or (seen.state == "suspended" and paused):
-            state, detail = State.RUNNING, None
-        else:
-            status = seen.status
-            if seen.status_code in (Code.REQUIREMENTS, Code.STORAGE):  # every viewer sees this, so not its private part
-                status = str(Cause(Code(seen.status_code)))
-            state, detail = (
-                State.UNKNOWN if seen.state == "unknown" else State.HANDED_OVER,
-                f"{self._session.name}: {status}",
-            )
-        self.report(state=state, detail=detail, host=seen.host, running_since=seen.running_since)
+        self._seen = seen
+        stop = self.stop
+        paused = self.paused
+        self._report_sighting(seen)
         if stop and stop != self._stop_sent:
-            await self._instruct("kill" if stop.kill else "cancel")
+            if stop.kill:
+                await self._instruct("kill")
+            else:
+                await self._instruct("cancel")
             self._stop_sent = stop
         elif not stop and paused != self._held_there:
             self._held_there = None
+            is_held = seen.state in ("held", "suspended")
             if paused == is_held or await self._set_paused(paused, has_run=seen.running_since is not None):
                 self._held_there = paused
         return None
 
+    def _report_sighting(self, seen: Sighting) -> None:
+        status = seen.status
+        if seen.status_code in (Code.REQUIREMENTS, Code.STORAGE):  # every viewer sees this, so not its private part
+            status = str(Cause(Code(seen.status_code)))
+        detail: str | None = f"{self._session.name}: {status}"
+        if seen.state == "running" or (seen.state == "suspended" and self.paused):
+            state = State.RUNNING
+            detail = None
+        elif seen.state == "unknown":
+            state = State.UNKNOWN
+        else:
+            state = State.HANDED_OVER
+        self.report(state=state, detail=detail, host=seen.host, running_since=seen.running_since)
+
     async def _set_paused(self, paused: bool, has_run: bool) -> bool:
         """False if the job has started or ended there since it was seen, so that it takes another look."""
-        pause, go_on = _PAUSING_A_RUN if has_run else _PAUSING_A_WAIT
         try:
-            await self._session.call(lambda peer: peer.control(self._id_there, pause if paused else go_on))
+            await self._session.call(lambda peer: peer.control(self._id_there, _PAUSING[paused, has_run]))
         except RefusedError:
             now = await self._session.call(self._look)
             if isinstance(now, Sighting) and has_run == (now.running_since is not None):
@@ -208,7 +249,7 @@ class ForwardAttempt(RemoteAttempt):
             outcome = replace(
                 outcome, cause=Cause(Code.CANCELLED_IN_BACKEND, (self._session.name,), earlier=outcome.cause)
             )
-        if self.order.sandbox and (outcome.exit_code, outcome.signal) != (None, None):
+        if self.order.sandbox and (outcome.exit_code is not None or outcome.signal is not None):
             try:
                 await self._session.call(self._fetch)
             except RefusedError as error:
@@ -221,12 +262,14 @@ class ForwardAttempt(RemoteAttempt):
             peer.fetch(self._id_there, archive)
             unpack(self.job.owner, self.order.sandbox, archive, packed_at=PORTABLE_TOP)
 
+    @override
     async def read(self, stream: str, offset: int) -> bytes:
         if self._id_there and self._has_output:
             with suppress(NotFoundError):
                 return await self._session.call(lambda peer: peer.read(self._id_there, stream, offset))
         return b""
 
+    @override
     def release(self) -> None:
         self._session.watchers.pop(self._on_poll, None)
         if self._staged_file:

@@ -3,6 +3,7 @@
 import base64
 import os
 import shutil
+import stat
 import tarfile
 import tempfile
 import time
@@ -22,7 +23,7 @@ from jsim_provider.client.client import Client
 from jsim_provider.client.connection import any_of
 from jsim_provider.client.files import archive_of
 from jsim_provider.client.jobs import SERVICE, UNFINISHED
-from jsim_provider.client.records import Job, JobOptions, Queue
+from jsim_provider.client.records import Job, JobOptions
 from jsim_provider.client.translation import records
 from jsim_provider.client.transport import CertificateError, RedirectedError, UnreachableError
 from jsim_provider.config.hosts import OtherServer
@@ -32,6 +33,8 @@ from jsim_provider.state_folder import Address
 from jsim_provider.wire.values import ObjectPath
 
 _SILENCE_SECONDS = 20  # no call here is a long poll, so silence means that the server is lost
+_CLOSED_STATES = (3, 9)  # Disabled and Quiesce: a queue's EnabledState while either of its gates is shut
+_QUEUE_FULL = 3  # a QueueStatus
 _SIGHTED = ("id", "state", "status", "status_code", "execution_host", "started_at", "cpu_time_used", "peak_memory")
 
 
@@ -58,7 +61,14 @@ class _Ended(NamedTuple):
     ending_record: str | None
 
 
+class _Gates(NamedTuple):
+    enabled_state: int
+    queue_status: int
+
+
 class Ending(NamedTuple):
+    """A finished job."""
+
     outcome: Outcome
     was_cancelled: bool
 
@@ -78,21 +88,26 @@ def _reaching() -> Iterator[None]:
 
 
 def _sighting(job: Job) -> Sighting:
-    since = job.started_at.timestamp() if job.started_at else None
+    running_since = None
+    if job.started_at:
+        running_since = job.started_at.timestamp()
     return Sighting(
-        job.state,
-        job.status,
-        job.status_code,
-        job.execution_host,
-        since,
-        round(job.cpu_time_used * 1000),
-        job.peak_memory,
+        state=job.state,
+        status=job.status,
+        status_code=job.status_code,
+        host=job.execution_host,
+        running_since=running_since,
+        cpu_milliseconds=round(job.cpu_time_used * 1000),
+        peak_memory=job.peak_memory,
     )
 
 
-def _is_closed(queue: Queue) -> bool:
-    is_full = queue.max_jobs and queue.running + queue.waiting >= queue.max_jobs
-    return bool(is_full) or not queue.accepting
+def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, copy: Path) -> None:
+    content = archive.extractfile(member)
+    assert content
+    with copy.open("wb") as file:
+        shutil.copyfileobj(content, file)
+    copy.chmod(0o600 | (member.mode & stat.S_IXUSR))
 
 
 class Peer:
@@ -111,6 +126,7 @@ class Peer:
         self._client.connection.silence_seconds = _SILENCE_SECONDS
 
     def close(self) -> None:
+        """Hang up. The jobs there go on."""
         self._client.close()
 
     @_reaching()
@@ -133,30 +149,36 @@ class Peer:
         with tempfile.TemporaryDirectory(dir=scratch) as folder, tarfile.open(fileobj=files) as archive:
             inputs = {}
             for number, member in enumerate(archive):
-                if (member.isfile() or member.islnk()) and (content := archive.extractfile(member)):
-                    inputs[os.path.normpath(member.name)] = copy = Path(folder, str(number))
-                    with copy.open("wb") as file:
-                        shutil.copyfileobj(content, file)
-                    copy.chmod(0o600 | member.mode & 0o100)
+                if member.isfile() or member.islnk():
+                    copy = Path(folder, str(number))
+                    _extract(archive, member, copy)
+                    inputs[os.path.normpath(member.name)] = copy
             return self._client.submit_document(write_jsdl(spec), inputs=inputs, **options).id
 
     @_reaching()
     def is_closed(self, queue: str) -> bool:
-        """Whether a queue refuses every job for now."""
-        return any(each.name == queue and _is_closed(each) for each in self._client.queues())
+        """Whether a queue refuses every job for now. A server that is draining still takes them."""
+        query = f"SELECT EnabledState, QueueStatus FROM JSIM_BatchQueue WHERE {any_of('Name', [queue])}"
+        for gates in records(_Gates, self._client.connection.query(query, "JSIM_BatchQueue")):
+            return gates.enabled_state in _CLOSED_STATES or gates.queue_status == _QUEUE_FULL
+        return False
 
     @_reaching()
     def unfinished(self) -> dict[str, Sighting]:
+        """All of the account's unfinished jobs, by their IDs there."""
         jobs = self._client.jobs(owner=self._client.address.user, states=UNFINISHED, fields=_SIGHTED)
         return {job.id: _sighting(job) for job in jobs}
 
     @_reaching()
     def look(self, job_id: str) -> Sighting | Ending:
+        """One job as it is now. Raises NotFoundError if the server has none with that ID."""
         job = self._client.job(job_id)
         seen = _sighting(job)
         if job.state in UNFINISHED:
             return seen
-        finished = job.finished_at.timestamp() if job.finished_at else time.time()
+        finished = time.time()
+        if job.finished_at:
+            finished = job.finished_at.timestamp()
         record = self._ending_record(job_id)
         outcome = Outcome(
             started_at=seen.running_since or finished,
@@ -181,10 +203,12 @@ class Peer:
 
     @_reaching()
     def control(self, job_id: str, action: Instruction) -> None:
+        """Raises RefusedError if the job is in no state for that."""
         self._client.connection.invoke(SERVICE, "ControlJobs", JobID=job_id, Action=action)
 
     @_reaching()
     def read(self, job_id: str, stream: str, offset: int) -> bytes:
+        """At most CHUNK_BYTES of a job's output."""
         outputs = self._client.connection.invoke(
             SERVICE, "ReadOutput", JobID=job_id, Stream=stream, Offset=offset, MaxBytes=CHUNK_BYTES, Base64=True
         )
