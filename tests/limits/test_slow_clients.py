@@ -221,3 +221,16 @@ def test_clients_that_left_while_waiting_lock_nobody_out(start_server, clients):
         (waiter,) = clients(server, request, 1)
         assert server.client.service().slots
         waiter.close()
+
+
+def test_stalled_clients_do_not_keep_the_server_from_stopping_cleanly(start_server, clients):
+    server = start_server()
+    server.finished(server.shell(f"head -c {LARGE} /dev/zero"))
+    (reader,) = clients(server, whole(server, large_reply(server, "download")) + HEALTH, 1)
+    assert reader.recv(12) == b"HTTP/1.1 200"
+    for name in ("CIM-XML", "sign-in"):
+        (sender,) = clients(server, BODIES[name].with_headers(Expect="100-continue").head(server), 1)
+        assert sender.recv(100).startswith(b"HTTP/1.1 100")
+    server.process.terminate()
+    assert server.process.wait(30) == 0
+    assert "ERROR" not in server.log.read_text()

@@ -10,7 +10,8 @@ def test_a_load_lasts_until_the_next_change_and_a_short_peak_is_kept():
     run_queue = SimpleNamespace(running=[], unfinished=0)
     system = SimpleNamespace(job_table=SimpleNamespace(run_queues={"default": run_queue}))
     clock = SimpleNamespace()
-    history = trends.Trends(SimpleNamespace(system=system, clock=clock, on_saved=[]))
+    events = SimpleNamespace(on_saved=[])
+    history = trends.Trends(SimpleNamespace(system=system, clock=clock, events=events))
     start = 3600 * 500_000
     for second, running, unfinished in ((0, 0, 0), (11, 2, 9), (12, 1, 1), (31, 0, 0)):
         clock.now = lambda second=second: start + second
