@@ -1,4 +1,4 @@
-"""Encoded answers, in bounded memory that an idle server gives back."""
+"""The server's one cache, for CIM and SOAP, in bounded memory that an idle server gives back."""
 
 import asyncio
 from collections import OrderedDict
@@ -19,6 +19,7 @@ class Cache:
         self._seen = bytearray()
         self._seen_count = 0
         self._was_used = False
+        self._idle_check: asyncio.TimerHandle | None = None
 
     def get(self, key: Hashable) -> Any:
         """What was put under this key, or None. The caller judges whether it is still true."""
@@ -32,12 +33,10 @@ class Cache:
 
     def is_repeat(self, key: Hashable) -> bool:
         """Whether this was asked before. A wrong answer costs only time or space."""
-        if not self._seen:
-            asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._empty_if_idle)
+        self._note_use()
         if not self._seen or self._seen_count > _SEEN_SLOTS // 8:
             self._seen = bytearray(_SEEN_SLOTS)
             self._seen_count = 0
-        self._was_used = True
         slot = hash(key) % _SEEN_SLOTS
         if self._seen[slot]:
             return True
@@ -47,6 +46,7 @@ class Cache:
 
     def put(self, key: Hashable, value: object, size: int) -> None:
         """Keep a value that takes `size` bytes, in place of any under that key, and drop old ones to make room."""
+        self._note_use()
         _, replaced_size = self._entries.pop(key, (None, 0))
         self._entries[key] = value, size
         self._size += size - replaced_size
@@ -54,10 +54,16 @@ class Cache:
             _, (_, dropped_size) = self._entries.popitem(last=False)
             self._size -= dropped_size
 
+    def _note_use(self) -> None:
+        self._was_used = True
+        if self._idle_check is None:
+            self._idle_check = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._empty_if_idle)
+
     def _empty_if_idle(self) -> None:
+        self._idle_check = None
         if self._was_used:
+            self._note_use()
             self._was_used = False
-            asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._empty_if_idle)
         else:
             self._entries = OrderedDict()
             self._size = 0

@@ -40,6 +40,7 @@ class Call(NamedTuple):
     namespace: str
     target: ObjectPath | None  # of an extrinsic method
     parameters: list[Element]
+    values: dict[str, Any] | None = None  # in place of those, if they have been read
 
 
 def not_valid(detail: object) -> ProtocolError:

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
 from jsim_provider.cim.provider import Page, Scan, Shortcut, SlowPageError
@@ -14,7 +15,7 @@ _ROWS_A_PIECE = 256
 _PIECE_BYTES = 1 << 20
 _LARGEST_KEPT_PAGE = 8 << 20  # each job of an array may show a command of megabytes
 _ROW_OVERHEAD = 100
-_PAGE_OVERHEAD = 20_000  # covers a key that holds the longest query
+_PAGE_OVERHEAD = 40_000  # covers a key that holds the longest query, and a version
 
 T = TypeVar("T")
 
@@ -57,22 +58,31 @@ def _by_shortcut(page: Page, shortcut: Shortcut, shape: Shape, start: int, stop:
     def row_xml(position: Any) -> bytes:
         if position in others:
             return encode(others[position]).encode()
-        return ready.get(position, b"")  # empty if it has just been deleted
+        return b""  # it has just been deleted
 
-    return map(row_xml, positions)
+    return (ready.get(position) or row_xml(position) for position in positions)
 
 
 def _encoded(page: Page, shape: Shape) -> _Encoded | None:
     """None if it is too large to hold."""
     positions, rows = _rows_of(page, shape)
-    pieces = []
-    offsets = [0]
-    for xml in rows(0, len(positions)):
-        pieces.append(xml)
-        offsets.append(offsets[-1] + len(xml))
-        if offsets[-1] > _LARGEST_KEPT_PAGE:
-            return None
-    return _Encoded(page.version, positions, b"".join(pieces), offsets)
+    xml = rows(0, len(positions))
+    if not isinstance(xml, list):
+        xml = _within(_LARGEST_KEPT_PAGE, xml)
+    if len(xml) < len(positions):
+        return None
+    return _Encoded(page.version, positions, b"".join(xml), list(accumulate(map(len, xml), initial=0)))
+
+
+def _within(room: int, rows: Iterable[bytes]) -> list[bytes]:
+    """The first rows, as many as have that many bytes in all."""
+    taken = []
+    for xml in rows:
+        room -= len(xml)
+        if room < 0:
+            break
+        taken.append(xml)
+    return taken
 
 
 def _in_pieces(rows: Iterable[bytes]) -> Iterator[bytes]:

@@ -37,7 +37,7 @@ class Responder:
     async def respond(self, request: Request, host: str, call: Call) -> bytes | Generator[bytes, None, None]:
         """A generator may raise: see `failure`."""
         try:
-            raw = read_named(call.parameters)
+            raw = call.values or read_named(call.parameters)
             namespace = self._broker.namespace(call.namespace)
             if call.target is None:
                 called = find_operation(call.name)

@@ -10,12 +10,12 @@ from jsim_provider.providers.assembly import assemble
 from jsim_provider.providers.base import Services
 from jsim_provider.repository.repository import Repository
 from jsim_provider.server.authentication import Authenticator
+from jsim_provider.server.cimom import Cimom
 from jsim_provider.server.exchange import Exchange, HttpError, Route
 from jsim_provider.server.parts import Parts
 
-# By a path's first segment. Each is imported, off the event loop, and made from the Parts when first asked for.
+# The other routes, by a path's first segment. Each is imported, off the event loop, and made from the Parts when first asked for.
 _ROUTES = {
-    "cimom": "jsim_provider.server.cimom:Cimom",
     "files": "jsim_provider.server.files:Files",
     "terminal": "jsim_provider.server.terminal:Terminal",
     "ldif": "jsim_provider.server.ldif:Ldif",
@@ -37,7 +37,7 @@ class Application:
         broker = assemble(services, schema)
         broker.editor = Repository(broker, services)
         self.parts = Parts(services, broker, authenticator, Cache())
-        self._routes: dict[str, Route] = {}
+        self._routes: dict[str, Route] = {"cimom": Cimom(self.parts)}  # every client but a browser begins with it
         if engine.config.ldap.url:
             from jsim_provider.ldap.mirror import Mirror
 

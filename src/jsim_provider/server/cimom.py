@@ -7,9 +7,10 @@ from functools import lru_cache
 from urllib.parse import quote
 
 from jsim_provider.cim.provider import Request
-from jsim_provider.cimxml.call import Call, ProtocolError, parse_call
+from jsim_provider.cimxml.call import Call, ProtocolError
 from jsim_provider.cimxml.invocation import counted_name
 from jsim_provider.cimxml.responder import PROVIDER_FAULTS, Responder, failure
+from jsim_provider.cimxml.templates import read_call
 from jsim_provider.engine import Caller
 from jsim_provider.server.compression import send_pieces, send_whole
 from jsim_provider.server.exchange import ClientGoneError, Exchange, Headers, HttpError
@@ -78,6 +79,7 @@ class Cimom:
     def __init__(self, parts: Parts) -> None:
         self._engine = parts.services.engine
         self._responder = Responder(parts.broker, parts.cache)
+        self._cache = parts.cache
         self._statistics = parts.broker.statistics
         self._authenticator = parts.authenticator
 
@@ -91,7 +93,7 @@ class Cimom:
         body = await exchange.body(MAX_REQUEST_BYTES)
         received_at = time.perf_counter()
         try:
-            call = parse_call(exchange.headers, body)
+            call = read_call(self._cache, exchange.headers, body)
             parsed_at = time.perf_counter()
             try:
                 await self._answer(exchange, caller, prefix=prefix, call=call)

@@ -14,6 +14,8 @@ from jsim_provider.state_folder import Address, StateFolder
 
 logger = logging.getLogger(__name__)
 
+_LARGE_BLOCK_BYTES = 2 << 20
+
 
 def serve_in_foreground(folder: StateFolder, config: Config) -> None:
     """Serve until SIGINT, SIGTERM or a client's request to stop. Prints the address once requests are answered."""
@@ -31,5 +33,8 @@ def serve_in_foreground(folder: StateFolder, config: Config) -> None:
         print(f"jsim is serving at {address.url}, with its state in {folder.path}", flush=True)
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    # Once it has freed a block so large, glibc keeps smaller ones for reuse. Otherwise each piece of a long reply
+    # would be mapped afresh, and the page faults would take as long as all the rest.
+    bytes(_LARGE_BLOCK_BYTES)
     gc.disable()  # or it would go through the restored jobs again and again as they pile up
     uvloop.run(serve(folder, config, on_ready))
