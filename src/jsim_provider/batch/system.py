@@ -27,6 +27,7 @@ from jsim_provider.batch.job_table import Change, JobTable
 from jsim_provider.batch.placement import Busy, Hosts
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
 from jsim_provider.batch.resources import Resources
+from jsim_provider.batch.revisions import with_fresh_retries
 from jsim_provider.batch.run_queue import ID_MASK, RunQueue
 from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.batch.states import (
@@ -396,6 +397,8 @@ class BatchSystem:
             self._finish(job, _stopped(stop.cause, stop), now)
             return
         earlier = job.phase.attempt.stop
+        if _is_requeue(earlier):  # any other demand overrules it
+            earlier = None
         if earlier and (earlier.kill or not stop.kill):
             return
         if earlier:
@@ -442,7 +445,9 @@ class BatchSystem:
         if job.where and outcome.host is None:
             outcome = replace(outcome, host=job.where.host or "")
         job = replace(job, outcomes=(*job.outcomes, outcome))
-        if outcome.exit_code == 0 and outcome.cause is None:
+        if _is_requeue(job.stop):
+            self._wait(with_fresh_retries(job), now, is_held=False, not_before=None)
+        elif outcome.exit_code == 0 and outcome.cause is None:
             self._finish(job, Succeeded(), now)
         elif job.stop:
             self._finish(job, _stopped(outcome.cause, job.stop), now)
@@ -455,7 +460,7 @@ class BatchSystem:
         """A recorded launch did not take place, so the job waits again."""
         job = self.jobs[job_id]
         self.resuming.pop(job_id, None)
-        if job.stop:
+        if job.stop and not _is_requeue(job.stop):
             self._finish(job, _stopped(job.stop.cause, job.stop), now)
         else:
             self._wait(job, now, is_held=job.held, not_before=None)
@@ -769,8 +774,15 @@ def _retry_delay(job: Job) -> float:
     return min(first_delay * 2.0 ** min(job.counted_attempts - 1, 64), max(first_delay, MAX_RETRY_SECONDS))
 
 
+def _is_requeue(stop: Stop | None) -> bool:
+    """Whether the job is to wait again once its attempt has been stopped."""
+    return stop is not None and stop.cause.code is Code.REQUEUED
+
+
 def _stopped(cause: Cause | None, stop: Stop) -> FinishedPhase:
     """How a job that was told to stop has finished. It may have failed by itself before the demand reached it."""
+    if cause and cause.code is Code.REQUEUED:  # the backend gives the first demand, which this one has overruled
+        cause = stop.cause
     if cause and cause.code in CANCELLATIONS:
         return Cancelled(cause, was_killed=stop.kill)
     return Failed(cause)

@@ -12,6 +12,7 @@ from jsim_provider.client.records import (
     Service,
     Submitted,
 )
+from jsim_provider.client.steps import Step
 from jsim_provider.client.transport import UnreachableError
 from jsim_provider.state_folder import Address
 
@@ -26,6 +27,7 @@ __all__ = [
     "Queue",
     "RecurringJob",
     "Service",
+    "Step",
     "Submitted",
     "UnreachableError",
 ]

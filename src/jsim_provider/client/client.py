@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, Unpack
 
 from jsim_provider.client.connection import Connection, find_address
-from jsim_provider.client.jobs import SERVICE, JobCalls, command_terms
+from jsim_provider.client.jobs import SERVICE, command_terms
 from jsim_provider.client.records import (
     Account,
     AuditEntry,
@@ -18,6 +18,7 @@ from jsim_provider.client.records import (
     Service,
     Text,
 )
+from jsim_provider.client.steps import StepCalls
 from jsim_provider.client.surroundings import with_surroundings
 from jsim_provider.client.translation import text_of, time_of, to_cim
 from jsim_provider.errors import NotFoundError, RefusedError
@@ -32,7 +33,7 @@ _NO_QUEUE = "There is no queue named {!r}"
 _NO_RECURRING = "You have no recurring job named {!r}"
 
 
-class Client(JobCalls):
+class Client(StepCalls):
     """For one thread at a time. Refusals are raised as the classes of `jsim_provider.errors`."""
 
     def __init__(self, address: Address | None = None, *, state_dir: str | os.PathLike[str] | None = None) -> None:

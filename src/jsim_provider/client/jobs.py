@@ -5,6 +5,7 @@ import os
 import posixpath
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
@@ -44,7 +45,7 @@ from jsim_provider.errors import InvalidError, JsimError, NotFoundError
 from jsim_provider.options.lookup import CHANGEABLE_OPTIONS
 from jsim_provider.wire.rewrites import Reading
 from jsim_provider.wire.status import error_for
-from jsim_provider.wire.values import ObjectPath
+from jsim_provider.wire.values import ObjectPath, format_datetime
 
 if TYPE_CHECKING:
     from jsim_provider.formats.kept_files import KeptFile
@@ -207,12 +208,16 @@ class JobCalls:
         queue: str | None = None,
         owner: str | None = None,
         states: Sequence[str] = (),
+        since: datetime | None = None,
         fields: Sequence[str] = Job._fields,
     ) -> list[Job]:
-        """In order of ID. Fields that are not asked for are None, which makes a long list quicker."""
+        """In order of ID. Fields that are not asked for are None, which makes a long list quicker.
+
+        `since` leaves out the jobs that had finished before then.
+        """
         named = [ids_of(each) for each in ids]  # an iterator would be empty at a second try
         return self.repeatable(
-            lambda: list(self.iter_jobs(*named, queue=queue, owner=owner, states=states, fields=fields))
+            lambda: list(self.iter_jobs(*named, queue=queue, owner=owner, states=states, since=since, fields=fields))
         )
 
     def iter_jobs(
@@ -221,6 +226,7 @@ class JobCalls:
         queue: str | None = None,
         owner: str | None = None,
         states: Sequence[str] = (),
+        since: datetime | None = None,
         fields: Sequence[str] = Job._fields,
     ) -> Iterator[Job]:
         """As `jobs`, but as they arrive, so that memory does not grow with their number.
@@ -238,6 +244,8 @@ class JobCalls:
             conditions.append(any_of("Owner", [owner]))
         if states:
             conditions.append(any_of("State", states))
+        if since:
+            conditions.append(f"(TimeCompleted IS NULL OR TimeCompleted >= '{format_datetime(since.timestamp())}')")
         if not ids:
             yield from self._select(fields, conditions)
         for is_array, named in groupby(map(str.upper, ids_of(*ids)), lambda each: each[:1] == "A"):
@@ -348,7 +356,7 @@ class JobCalls:
     def control(
         self, action: str, ids: JobIDs, *, queue: str | None = None, priority: int | None = None
     ) -> list[JsimError]:
-        """hold, release, suspend, resume, cancel, kill, delete, move or reprioritize many jobs. Gives the refusals."""
+        """hold, release, suspend, resume, cancel, kill, requeue, delete, move or reprioritize. Gives the refusals."""
         return self.control_and_count(action, ids, queue=queue, priority=priority).refusals
 
     def control_and_count(

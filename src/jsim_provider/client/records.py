@@ -131,6 +131,7 @@ class Service(NamedTuple):
     resources: list[str]
     time_zone: str
     drain_reason: str | None = None
+    system_name: str = ""  # of its host
 
 
 class Confinement(NamedTuple):

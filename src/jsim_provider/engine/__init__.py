@@ -17,6 +17,7 @@ from jsim_provider.engine.pace import rest
 from jsim_provider.engine.queues import QueueView
 from jsim_provider.engine.rerunning import Rerun
 from jsim_provider.engine.scripts import Described, without_script
+from jsim_provider.engine.steps import STEPS_A_PAGE
 from jsim_provider.engine.terminals import Line
 from jsim_provider.engine.trends import DURATION_BOUNDS, SPANS, STEPS, Histogram, Load
 from jsim_provider.engine.updates import Update
@@ -26,6 +27,7 @@ __all__ = [
     "MAX_READ_BYTES",
     "SPANS",
     "STEPS",
+    "STEPS_A_PAGE",
     "TOKEN_PREFIX",
     "Accounts",
     "Affected",

@@ -21,6 +21,7 @@ from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.findings import once_known
 
 _KILL_SECONDS = 60
+_MAX_REQUEUED_ATTEMPTS = 1000  # each stays in the record of its job
 _SEARCHED_A_TURN = 20_000
 
 Action = Callable[[int, float], None]  # takes a job's ID and the time
@@ -51,6 +52,10 @@ _UNFINISHED = _Scope(lambda job: True)
 _NOT_STARTED = _Scope(lambda job: job.state in WAITING, "has started, or been handed to its backend")
 _NOT_RUNNING = _Scope(lambda job: not _has_run(job), "is running, so it can't be held; suspend it instead")
 _RUNNING = _Scope(_has_run, "is not running, so it can't be suspended; hold it instead")
+_REQUEUEABLE = _Scope(
+    lambda job: _has_run(job) and not job.stop and job.attempt < _MAX_REQUEUED_ATTEMPTS,
+    f"is not running, is being stopped, or has had {_MAX_REQUEUED_ATTEMPTS:,} attempts, so it can't be requeued",
+)
 _HELD = _Scope(lambda job: job.held and not _has_run(job), "is suspended, not held; resume it", lambda job: job.held)
 _SUSPENDED = _Scope(lambda job: job.held and _has_run(job), "is held, not suspended; release it", lambda job: job.held)
 
@@ -97,6 +102,11 @@ class Control:
             verb = "kill"
             stop = Stop(Cause(Code.KILLED, (caller.name,)), kill=True)
         return await self._apply(caller, target, verb, _UNFINISHED, self._stopping(stop), last_first=True)
+
+    async def requeue(self, caller: Caller, target: Target) -> Affected:
+        """End the attempts of running jobs as `cancel` does, and have the jobs wait again."""
+        stop = Stop(Cause(Code.REQUEUED, (caller.name,)))
+        return await self._apply(caller, target, "requeue", _REQUEUEABLE, self._stopping(stop))
 
     def _stopping(self, stop: Stop) -> Action:
         return lambda job_id, now: self._system.stop(job_id, stop, now)

@@ -32,6 +32,7 @@ from jsim_provider.engine.recurring import Recurring
 from jsim_provider.engine.replays import Replays
 from jsim_provider.engine.reports import Reports
 from jsim_provider.engine.rerunning import Rerunner
+from jsim_provider.engine.steps import Steps
 from jsim_provider.engine.storage import Storage
 from jsim_provider.engine.submitting import Submitter
 from jsim_provider.engine.tenancy import Tenancy
@@ -83,6 +84,7 @@ class Engine:
         self.control = Control(core, self.jobs, self.waiting, eraser)
         self.rerunner = Rerunner(core, self.jobs, self.control)
         self.checkpoints = Checkpoints(core, self.jobs, self.output)
+        self.steps = Steps(core, self.jobs)
         self.terminals = Terminals(core, self.jobs)
         self.reports = Reports(core)
         self.recurring = Recurring(

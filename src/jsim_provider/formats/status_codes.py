@@ -49,6 +49,7 @@ class Code(StrEnum):
     CANCELLED = "cancelled"
     KILLED = "killed"
     DELETED = "deleted"
+    REQUEUED = "requeued"  # ends an attempt, and never the job
     NOT_SAVED = "not_saved"
     WALL_TIME_LIMIT = "wall_time_limit"
     CPU_TIME_LIMIT = "cpu_time_limit"

@@ -95,6 +95,8 @@ class ControlMethods:
                 return control.resume
             case "cancel" | "kill" as action, _:
                 return partial(control.cancel, kill=action == "kill")
+            case "requeue", _:
+                return control.requeue
             case "delete", _:
                 return control.delete
             case "move", {"QueueName": queue}:
@@ -103,6 +105,6 @@ class ControlMethods:
                 return partial(control.reprioritize, priority=priority)
             case _:
                 raise InvalidError(
-                    "Action must be hold, release, suspend, resume, cancel, kill, delete, "
+                    "Action must be hold, release, suspend, resume, cancel, kill, requeue, delete, "
                     "move (with QueueName) or reprioritize (with Priority)"
                 )

@@ -21,6 +21,7 @@ from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider
 from jsim_provider.providers.controlling import ControlMethods
 from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, wait_seconds
 from jsim_provider.providers.specs import amended, choices_from, spec_from, with_inputs
+from jsim_provider.providers.steps import StepMethods
 from jsim_provider.providers.terms import TERMS
 from jsim_provider.wire.values import to_bytes
 
@@ -103,6 +104,7 @@ class ServiceProvider(EngineProvider[str]):
             "Backup": self._back_up,
             "StartService": self._start,
             "StopService": self._stop,
+            **StepMethods(self.engine).methods(),
         }
 
     @cached_property

@@ -66,6 +66,14 @@ def name_of(pid: int) -> bytes:
     return _read(f"/proc/{pid}/comm").removesuffix(b"\n")
 
 
+def is_in_step(pid: int, step: int | None) -> bool:
+    """Whether srun started it or an ancestor of it, in this step or in any."""
+    entry = b"\0SLURM_STEP_ID="
+    if step is not None:
+        entry += b"%d\0" % step
+    return entry in b"\0" + _read(f"/proc/{pid}/environ")
+
+
 def measure(pids: Iterable[int]) -> tuple[float, int]:
     """CPU seconds and resident bytes. Reading parents first never counts an ending child twice."""
     stats = [each for each in map(stat, pids) if each]

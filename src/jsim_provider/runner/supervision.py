@@ -225,6 +225,15 @@ class Supervision:
         if self._warning or (warning and warning[1] > self._wall_seconds()):
             self._warning = warning
 
+    def signal(self, number: int, recipients: str, step: int | None) -> None:
+        """Send a signal to the job's program, to the processes of its steps or of one, or to all of them."""
+        pids = process_tree.descendants(os.getpid())
+        if recipients == "program":
+            pids = [pid for pid in pids if pid == self._leader]
+        elif recipients == "steps":
+            pids = [pid for pid in pids if process_tree.is_in_step(pid, step)]
+        process_tree.send(pids, number)
+
     def set_reserve(self, reserve: int) -> None:
         """A new server may keep another amount of the disk free."""
         for capture in self.captures:

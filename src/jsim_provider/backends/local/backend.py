@@ -206,6 +206,10 @@ class LocalBackend(Backend):
         assert job.stop
         self._send(job, "stop", msgspec.to_builtins(job.stop.cause), job.stop.kill)
 
+    def signal(self, job: Job, number: int, recipients: str, step: int | None) -> None:
+        """The recipients are its program, its steps, or all its processes."""
+        self._send(job, "signal", number, recipients, step)
+
     async def checkpoint(self, job: Job) -> int:
         """Gives its number once it is on disk. Requests that overlap get the same one."""
         if not self._pool.runner_of(job):

@@ -85,3 +85,20 @@ END;
 CREATE TRIGGER stored_deleted AFTER DELETE ON stored_by_job BEGIN
     UPDATE stored_by_owner SET bytes = bytes - old.bytes WHERE owner = old.owner;
 END;
+
+-- What srun has started in the latest attempt of each job that uses it.
+CREATE TABLE steps (
+    job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    attempt INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    tasks INTEGER NOT NULL,
+    cpus INTEGER NOT NULL,
+    started_at REAL NOT NULL,
+    finished_at REAL,
+    exit_code INTEGER NOT NULL DEFAULT 0,
+    signal INTEGER NOT NULL DEFAULT 0,
+    cpu_milliseconds INTEGER NOT NULL DEFAULT 0,
+    peak_memory INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (job, attempt, number)
+) WITHOUT ROWID;
