@@ -14,7 +14,8 @@ from jsim_provider.server.cimom import Cimom
 from jsim_provider.server.exchange import Exchange, HttpError, Route
 from jsim_provider.server.parts import Parts
 
-# The other routes, by a path's first segment. Each is imported, off the event loop, and made from the Parts when first asked for.
+# The other routes, by a path's first segment.
+# Each is imported, off the event loop, and made from the Parts when first asked for.
 _ROUTES = {
     "files": "jsim_provider.server.files:Files",
     "terminal": "jsim_provider.server.terminal:Terminal",
