@@ -14,10 +14,10 @@ from jsim_provider.batch.spec import Array, JobSpec, Window
 from jsim_provider.batch.transfers import APPENDING_SCHEMES, StagedFile, check_inputs, scheme_of
 from jsim_provider.batch.values import LARGEST_INTEGER, PARSERS
 from jsim_provider.errors import InvalidError, UnsupportedError, concerning
+from jsim_provider.options.limits import MAX_ARRAY_JOBS as MAX_ARRAY_JOBS
 from jsim_provider.options.limits import UINT32_MAX
 from jsim_provider.options.lookup import SPEC_OPTIONS
 
-MAX_ARRAY_JOBS = 1_000_000
 MAX_ARRAY_STRETCHES = 10_000
 MAX_NETWORK_COMBINATIONS = 1000
 MAX_STAGED_FILES = 10_000

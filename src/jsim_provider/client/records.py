@@ -58,6 +58,7 @@ class Job(NamedTuple):
     stderr_file: str | None
     leftovers: str | None  # the sentence of its status that says which processes had to be ended
     status_code: str  # what `status` says, for programs
+    resources: list[str] | None  # such as gpu=2
 
     @property
     def is_finished(self) -> bool:

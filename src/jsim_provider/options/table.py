@@ -194,6 +194,7 @@ class RunOptions(TypedDict, total=False):
             feature=Feature("resources", (Backends.LOCAL, Backends.CLUSTERS, Backends.FORWARD, Backends.SIMULATED)),
             flag=Flag("--resource", "A countable resource.", metavar="NAME=N", repeats=True),
             form=FormField(Section.MORE, "Resources", "Such as gpu=1"),
+            is_job_property=True,
             is_changeable=True,
         ),
     ]
