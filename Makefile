@@ -7,7 +7,7 @@ QUICK := tests/unit tests/migration tests/integration/mock tests/integration/wbe
 	tests/integration/test_client.py tests/integration/test_providers.py tests/integration/test_workflows.py
 PYTEST := $(BIN)/pytest -n 3 --dist loadgroup
 
-.PHONY: demo test test-slow lint bench docs
+.PHONY: demo test test-slow slurm-tools lint bench docs
 
 demo: $(VENV)/.all
 	$(BIN)/python examples/demo.py
@@ -16,9 +16,18 @@ test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q src
 	$(PYTEST) $(QUICK)
 
-test-slow: $(VENV)/.dev
+test-slow: $(VENV)/.dev slurm-tools
 	$(BIN)/python -m compileall -q src
 	$(PYTEST) tests $(addprefix --ignore=,$(QUICK))
+
+# The tools that drive Slurm's commands in the slow tier.
+slurm-tools: $(VENV)/slurm-tools/.installed
+
+$(VENV)/slurm-tools/.installed: tests/integration/slurm/tools/requirements.txt constraints.txt | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	grep -v -e ^packaging= -e ^psutil= constraints.txt > $(@D)/constraints.txt
+	$(@D)/bin/pip install --quiet --constraint $(@D)/constraints.txt --requirement $<
+	touch $@
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from typing_extensions import override
 
+from msgspec.structs import replace
+
 from jsim_provider.backends.cluster.adapter import Adapter, ClusterState, Control, Sighting, Submission
 from jsim_provider.backends.cluster.backend import CLUSTER_FEATURES, ClusterBackend
 from jsim_provider.backends.cluster.supervisor import supervisor
@@ -19,6 +21,7 @@ from jsim_provider.batch.queue import MAX_NAME_LENGTH, Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
 from jsim_provider.errors import UnsupportedError
+from jsim_provider.formats.slurm_commands import without_our_commands
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.options.declaration import Backends
 from jsim_provider.options.lookup import features_offered_by
@@ -68,7 +71,7 @@ class SlurmAdapter(Adapter):
             command.append("--exclusive")
         command.append("--propagate=NONE")  # sbatch has the server's limits, and the script sets the submitter's
         command += [f"--{name}={value}" for name, value in values.items() if value]
-        script = job_script(order, b".", "SLURMD_NODENAME")
+        script = job_script(_with_real_commands(order), b".", "SLURMD_NODENAME")
         return Submission(command, supervisor(order, self._config, folder, self.job_variable), {"script": script})
 
     @override
@@ -94,6 +97,16 @@ class SlurmAdapter(Adapter):
     @override
     def rerank(self, rank: int, ids: Sequence[str]) -> list[list[str]]:
         return [["scontrol", "update", f"JobId={','.join(ids)}", f"Nice={min(rank, _MAX_NICE)}"]]
+
+
+def _with_real_commands(order: Order) -> Order:
+    """The job has the cluster's SLURM_JOB_ID, so its srun and squeue must be the cluster's too."""
+    environment = []
+    for entry in order.spec.environment:
+        if entry.startswith(b"PATH="):
+            entry = os.fsencode("PATH=" + without_our_commands(os.fsdecode(entry.removeprefix(b"PATH="))))
+        environment.append(entry)
+    return order._replace(spec=replace(order.spec, environment=tuple(environment)))
 
 
 def _sighting(job_id: str, owner: str, folder: str, state: str, reason: str, host: str, start: str) -> Sighting:
