@@ -27,7 +27,7 @@ MIN_MEMORY_BYTES = 2**20
 MAX_STRING_BYTES = 128 * 1024 - 1
 MAX_COMMAND_BYTES = 2 * 1024 * 1024
 
-_RANGES = [(option, option.range) for option in SPEC_OPTIONS if option.range]
+_RANGES = [(option.spec_field, option, option.range) for option in SPEC_OPTIONS if option.range]
 
 
 def check_spec(spec: JobSpec) -> None:
@@ -52,7 +52,9 @@ def check_spec(spec: JobSpec) -> None:
 
 
 def _check_option_ranges(spec: JobSpec) -> None:
-    for option, allowed in _RANGES:
+    for field, option, allowed in _RANGES:
+        if getattr(spec, field) is None:  # as most are
+            continue
         value = value_of(spec, option)
         if isinstance(value, tuple):
             value = len(value)

@@ -8,7 +8,11 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.transfers import scheme_of
 from jsim_provider.options.lookup import SPEC_OPTIONS
 
-_WITH_FEATURES = [(option.spec_field, option.feature.name, option) for option in SPEC_OPTIONS if option.feature]
+_WITH_FEATURES = [
+    (option.spec_field, getattr(BLANK, option.spec_field), option.feature.name, option)
+    for option in SPEC_OPTIONS
+    if option.feature
+]
 
 
 def needed_features(spec: JobSpec) -> list[str]:
@@ -19,9 +23,9 @@ def needed_features(spec: JobSpec) -> list[str]:
 
 def _features_of_options(spec: JobSpec) -> list[str]:
     names = []
-    for field, name, option in _WITH_FEATURES:
+    for field, default, name, option in _WITH_FEATURES:
         value = getattr(spec, field)
-        if value == getattr(BLANK, field) or (option.zero_is_unlimited and value == 0):
+        if value == default or (option.zero_is_unlimited and value == 0):
             continue
         if name not in names:
             names.append(name)

@@ -3,7 +3,6 @@
 import os
 import resource
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from jsim_provider.formats.variables import GPU_VARIABLES, sort_variables
@@ -13,6 +12,7 @@ LIMIT_NAMES = (
     *("CPU", "FSIZE", "DATA", "STACK", "CORE", "RSS", "NPROC", "NOFILE", "MEMLOCK", "AS"),
     *("SIGPENDING", "MSGQUEUE", "NICE", "RTPRIO", "RTTIME"),
 )
+_LIMIT_KINDS = {name: getattr(resource, f"RLIMIT_{name}") for name in LIMIT_NAMES}
 
 
 def with_surroundings(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -27,12 +27,13 @@ def with_surroundings(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _umask() -> int:
     """os.umask can only read it by changing it, which other threads would notice."""
-    status = Path("/proc/self/status").read_bytes()
+    with open("/proc/self/status", "rb", buffering=0) as file:
+        status = file.read(512)  # it is on the second line
     return int(status.partition(b"\nUmask:")[2].split(maxsplit=1)[0], 8)
 
 
 def _soft_limits() -> dict[str, int]:
-    return {name: resource.getrlimit(getattr(resource, f"RLIMIT_{name}"))[0] for name in LIMIT_NAMES}
+    return {name: resource.getrlimit(kind)[0] for name, kind in _LIMIT_KINDS.items()}
 
 
 def _sorted_environment(environment: Mapping[str, str]) -> dict[str, Any]:

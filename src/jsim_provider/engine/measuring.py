@@ -28,8 +28,10 @@ class Measurer:
         total = 0
         for attempt in attempts:
             for stream in STREAMS:
-                with suppress(OSError):
-                    total += os.stat(self._folder.output_file(job.id, attempt, stream)).st_size
+                path = self._folder.output_file(job.id, attempt, stream)
+                if os.access(path, os.F_OK):  # a silent stream has no file, and an exception is slow
+                    with suppress(OSError):
+                        total += os.stat(path).st_size
         return total
 
     def of_started(self, jobs: Sequence[Job]) -> dict[int, int]:
