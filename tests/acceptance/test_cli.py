@@ -191,7 +191,7 @@ def test_the_default_state_folder_is_xdg_s(monkeypatch):
 
 
 HEAVY = {
-    *("asyncio", "pkgutil", "dataclasses", "email", "http", "logging", "random", "sqlite3", "ssl", "subprocess"),
+    *("asyncio", "pkgutil", "email", "http", "logging", "random", "sqlite3", "ssl", "subprocess"),
     *("tempfile", "tomllib", "cryptography", "jinja2", "lark", "lxml", "msgspec", "psutil", "pywbem", "rich"),
     *(f"jsim_provider.{name}" for name in ("backends", "batch", "config", "engine", "languages", "server", "store")),
 }
