@@ -15,6 +15,7 @@ from jsim_provider.runner import inheritance, process_tree
 from jsim_provider.runner.capture import Capture, drain
 from jsim_provider.runner.leftovers import COPIER_NAME, describe_leftovers
 from jsim_provider.runner.messages import MARKER_VARIABLE, THROUGH_SHELL, Launch, PlainCause, Record, plain_cause
+from jsim_provider.runner.starting import open_stream, why_it_did_not_start
 
 if TYPE_CHECKING:
     from jsim_provider.runner.interactive.daemon import Daemon
@@ -34,36 +35,6 @@ _PLAIN_TERMS = frozenset(
     )
 )
 _CORES = os.cpu_count() or 1
-
-
-def _open_stream(path: bytes, number: int, *, continues: bool, shares: bool) -> int:
-    """Without waiting for the other end of a pipe, which would hold up the runner.
-
-    A file that it `shares` is written at its end, so that nothing that another writer adds is overwritten.
-    """
-    flags = os.O_RDONLY
-    if number:
-        flags = os.O_WRONLY | os.O_CREAT
-        if not continues:
-            flags |= os.O_TRUNC
-        if shares:
-            flags |= os.O_APPEND
-    descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
-    os.set_blocking(descriptor, True)
-    if number and continues and os.path.isfile(path):
-        os.lseek(descriptor, 0, os.SEEK_END)
-    return descriptor
-
-
-def _why_it_did_not_start(launch: Launch, error: OSError) -> str:
-    directory = launch["directory"]
-    if error.filename == directory:
-        return f"working directory {directory.decode(errors='replace')}: {error.strerror}"
-    program = launch["argv"][0]
-    problem = f"{program.decode(errors='replace')}: {error.strerror}"
-    if error.errno == errno.ENOENT and b"/" in program and os.path.isfile(os.path.join(directory, program)):
-        problem += ". The file is there, so its interpreter is missing, or its #! line ends in CRLF"
-    return problem
 
 
 class Supervision:
@@ -126,7 +97,7 @@ class Supervision:
                     raise
                 return self._execute([*THROUGH_SHELL, *launch["argv"]])
         except OSError as error:
-            problem = _why_it_did_not_start(launch, error)
+            problem = why_it_did_not_start(launch, error)
         except subprocess.SubprocessError:
             problem = os.read(self.captures[1].pipe, 4096).decode(errors="replace")
         finally:
@@ -178,7 +149,7 @@ class Supervision:
             shares = not launch.get("checkpoints")  # a restart cuts back only the files that are the job's alone
             for number, path in launch["redirections"].items():
                 step = path.decode(errors="replace")
-                opened[number] = _open_stream(path, number, continues=continues, shares=shares)
+                opened[number] = open_stream(path, number, continues=continues, shares=shares)
             if 1 in opened and 2 in opened and os.path.sameopenfile(opened[1], opened[2]):
                 opened[2] = opened[1]
             for number, descriptor in opened.items():

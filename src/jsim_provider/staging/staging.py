@@ -71,10 +71,16 @@ class Staging:
         config = self._config
         spec = order.spec
         ca_files = list(filter(None, [ssl.get_default_verify_paths().cafile, config.ca_file]))
-        timeout = float(config.timeout)
-        delay = float(config.retry_delay)
-        network = staging_rules(spec.network, order.queue)
-        return Transfers(spec, places, timeout, config.retries, delay, ca_files, config.known_hosts, network)
+        return Transfers(
+            spec=spec,
+            folders=places,
+            timeout=float(config.timeout),
+            retries=config.retries,
+            retry_delay=float(config.retry_delay),
+            ca_files=ca_files,
+            known_hosts=config.known_hosts,
+            network=staging_rules(spec.network, order.queue),
+        )
 
 
 def upload_key(spec: JobSpec) -> str | None:

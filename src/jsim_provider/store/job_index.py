@@ -106,7 +106,8 @@ class JobIndex:
         statement = _statement("block")
         number = self._next_block(wanted, ids, after + 1)
         while number is not None:
-            first, end = number * BLOCK, (number + 1) * BLOCK
+            first = number * BLOCK
+            end = first + BLOCK
             parameters["first"] = first
             parameters["last"] = end - 1
             if parameters["ids"]:  # SQLite would parse the whole list for each block
@@ -183,7 +184,9 @@ class JobIndex:
         return sorted(((SortKey(label, position), job_id) for label, position, job_id in rows), reverse=descending)
 
     def _search(self, order: str, descending: bool, is_few: bool, parameters: dict[str, Any]) -> list[list[Any]]:
-        named = lowest = highest = None
+        named = None
+        lowest = None
+        highest = None
         if parameters["text"]:
             ((named, lowest, highest),) = self._connection.execute(_statement("named_extent"), parameters)
         parameters |= {"lowest": lowest, "highest": highest}

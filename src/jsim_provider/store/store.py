@@ -274,7 +274,7 @@ class Store:
         spec = _spec_decoder.decode(packed)
         if digest:
             force_setattr(spec, "environment", self._environment(digest))
-        return Submission(number, owner, submitted_at, spec, origin, recurrence, bool(failed))
+        return Submission(number, owner, submitted_at, spec, origin=origin, recurrence=recurrence, failed=bool(failed))
 
     def _read_environment(self, digest: bytes) -> tuple[bytes, ...]:
         entries: bytes = self.value("environment", digest) or b""

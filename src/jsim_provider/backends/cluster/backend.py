@@ -4,32 +4,29 @@ import asyncio
 import logging
 import re
 import time
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 from typing_extensions import override
 
-from jsim_provider.backends.attempt import disk_reserve, output_limit, without_last_output
 from jsim_provider.backends.cluster import spool
-from jsim_provider.backends.cluster.adapter import Adapter, ClusterState, Control, Sighting, Submission
+from jsim_provider.backends.cluster.adapter import Adapter, ClusterState, Sighting, Submission
 from jsim_provider.backends.cluster.handover import Handover
-from jsim_provider.backends.cluster.tools import TIMEOUT_SECONDS, NoAnswerError, ToolError
-from jsim_provider.backends.guard import CAUSE, LEFTOVERS, USAGE, Measured, cause_of, parse_leftovers
-from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
+from jsim_provider.backends.cluster.results import collect_outcome, copy_output, measure
+from jsim_provider.backends.cluster.steering import steer
+from jsim_provider.backends.cluster.tools import TIMEOUT_SECONDS, NoAnswerError
+from jsim_provider.backends.protocol import Backend, BackendContext, Order, Usage
 from jsim_provider.backends.script import RECORD, SCRIPT_FEATURES
 from jsim_provider.backends.tasks import fault_in_words, start_task
-from jsim_provider.batch.causes import Cause, failure
+from jsim_provider.batch.causes import failure
 from jsim_provider.batch.job import PAUSED, Job, Outcome, RemoteStatus, State
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.formats.variables import GPU_VARIABLES
-from jsim_provider.host.disk import NO_ROOM
 from jsim_provider.host.unix_users import unix_user
 from jsim_provider.options.declaration import Backends
 from jsim_provider.options.lookup import features_offered_by
@@ -38,7 +35,6 @@ logger = logging.getLogger(__name__)
 
 CLUSTER_FEATURES = SCRIPT_FEATURES | features_offered_by(Backends.CLUSTERS)
 _SUBMISSIONS_AT_ONCE = 3
-_IDS_IN_ONE_COMMAND = 500
 _FOLLOW_SECONDS = 0.25
 _NUDGE_SECONDS = 0.05  # lets instructions for many jobs share a listing
 
@@ -196,20 +192,7 @@ class ClusterBackend(Backend):
         attempt = self._attempts.get(job.id)
         if attempt:
             with suppress(OSError):  # what was copied can still be read, and the job's end tries again
-                await self._copy_output(attempt)
-
-    async def _copy_output(self, attempt: Handover, sync: bool = False) -> dict[str, int]:
-        job = attempt.order.job
-        target = partial(self.context.folder.output_file, job.id, job.attempt)
-        # The guard runs as the owner, so the disk here can't rely on it.
-        most = output_limit(self.context.config)[0] + 1
-
-        def copy() -> dict[str, int]:
-            copy_stream = partial(spool.copy_new_bytes, most=most, reserve=disk_reserve(self.context.config), sync=sync)
-            return {name: copy_stream(attempt.folder / name, target(name)) for name in STREAMS}
-
-        async with attempt.copying:
-            return await asyncio.to_thread(copy)
+                await copy_output(attempt, self.context)
 
     @override
     def watch_output(self, job: Job, stream: str, offset: int) -> None:
@@ -226,7 +209,7 @@ class ClusterBackend(Backend):
             if self._attempts.get(attempt.order.job.id) is not attempt:
                 break
             with suppress(OSError):
-                sizes = await self._copy_output(attempt)
+                sizes = await copy_output(attempt, self.context)
                 if any(sizes[stream] > offset for stream, offset in attempt.watched.items()):
                     break
         attempt.watched.clear()
@@ -360,51 +343,13 @@ class ClusterBackend(Backend):
                 present.append(attempt)
             else:
                 gone.append(attempt)
-        await self._steer(present)
-        await asyncio.to_thread(_measure, [each for each in present if each.where.running_since] + gone)
+        await steer(self._adapter, present)
+        await asyncio.to_thread(measure, [each for each in present if each.where.running_since] + gone)
         for attempt in gone:
             try:
                 await self._conclude(attempt, now)
             except OSError as error:
                 self._report(attempt, state=State.UNKNOWN, detail=f"Its results can't be fetched: {error}")
-
-    async def _steer(self, attempts: Sequence[Handover]) -> None:
-        """What fails is still wanted at the next listing."""
-        batches: defaultdict[tuple[str, Control | int], list[Handover]] = defaultdict(list)
-        for attempt in attempts:
-            control = attempt.next_control()
-            if control:
-                batches[attempt.order.job.owner, control].append(attempt)
-            if attempt.owes_rank and attempt.where.running_since is None:
-                batches[attempt.order.job.owner, attempt.rank].append(attempt)
-        for (owner, wish), batch in batches.items():
-            for start in range(0, len(batch), _IDS_IN_ONE_COMMAND):
-                try:
-                    await self._send(owner, wish, batch[start : start + _IDS_IN_ONE_COMMAND])
-                except (JsimError, OSError) as error:
-                    logger.info("%s did not carry out %s for %s: %s", self._adapter.title, wish, owner, error)
-
-    async def _send(self, owner: str, wish: Control | int, attempts: Sequence[Handover]) -> None:
-        ids = [attempt.seen.id for attempt in attempts if attempt.seen]
-        adapter = self._adapter
-        if isinstance(wish, Control):
-            *preparing, deciding = adapter.control(wish, ids)
-        else:
-            *preparing, deciding = adapter.rerank(wish, ids)
-        if wish in (Control.CANCEL, Control.KILL):
-            for attempt in attempts:
-                attempt.disturbed = True
-        marks = [spool.pause_mark(attempt.folder) for attempt in attempts]
-        if wish in (Control.HOLD, Control.SUSPEND):
-            await asyncio.to_thread(spool.create, *marks)
-        for command in preparing:
-            with suppress(ToolError):
-                await adapter.tools.run(command, owner)
-        await adapter.tools.run(deciding, owner)
-        for attempt in attempts:
-            attempt.sent(wish)
-        if wish in (Control.RELEASE, Control.CONTINUE):
-            await asyncio.to_thread(spool.remove, *marks)
 
     async def _conclude(self, attempt: Handover, now: float) -> None:
         """Of an attempt that the system has ended, has forgotten, or never had."""
@@ -415,34 +360,10 @@ class ClusterBackend(Backend):
         attempt.gone_since = attempt.gone_since or now
         if record is None and attempt.expects_record and now < attempt.gone_since + self._config.file_delay:
             return
-        config = self.context.config
-        halted_by = await asyncio.to_thread(spool.read_short, attempt.folder / CAUSE) or b""
-        broken_limit = cause_of(halted_by.decode(errors="replace").strip(), attempt.order, config)
-        stop_cause = attempt.cause or broken_limit
-        sizes: dict[str, int] = {}
-        try:
-            sizes = await self._copy_output(attempt, sync=True)
-        except OSError as error:
-            if error.errno not in NO_ROOM or stop_cause is None:
-                raise
-        most, flood_cause = output_limit(config)
-        if sum(sizes.values()) > most:
-            broken_limit = flood_cause
-        vanished = f"It left {self._adapter.title} without a result in the spool folder, which the nodes must share"
-        unexplained = Cause(Code.ENDED_BY_BACKEND, (vanished,))
-        outcome = attempt.outcome(record, broken_limit, now, unexplained)
-        if stop_cause and not sizes:
-            outcome = without_last_output(outcome, stop_cause)
-        leftovers = await asyncio.to_thread(spool.read_short, attempt.folder / LEFTOVERS) or b""
-        self._end(attempt, replace(outcome, leftovers=parse_leftovers(leftovers)))
+        outcome = await collect_outcome(attempt, self.context, record, now=now, title=self._adapter.title)
+        self._end(attempt, outcome)
 
 
 def _below_spool(folder: str) -> str:
     """The server's part and the attempt's name, which stay the same when the spool is moved."""
     return "/".join(folder.split("/")[-2:])
-
-
-def _measure(attempts: Sequence[Handover]) -> None:
-    for attempt in attempts:
-        with suppress(OSError):
-            attempt.measured = Measured.parse(spool.read_short(attempt.folder / USAGE) or b"")

@@ -1,0 +1,66 @@
+"""Taking an attempt's output, usage and outcome from its folder in the spool."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from jsim_provider.backends.attempt import disk_reserve, output_limit, without_last_output
+from jsim_provider.backends.cluster import spool
+from jsim_provider.backends.cluster.handover import Handover
+from jsim_provider.backends.guard import CAUSE, LEFTOVERS, USAGE, Measured, cause_of, parse_leftovers
+from jsim_provider.backends.protocol import STREAMS, BackendContext
+from jsim_provider.batch.causes import Cause
+from jsim_provider.batch.job import Outcome
+from jsim_provider.formats.status_codes import Code
+from jsim_provider.host.disk import NO_ROOM
+
+
+async def copy_output(attempt: Handover, context: BackendContext, *, sync: bool = False) -> dict[str, int]:
+    """Bring the server's copies up to date, and give each stream's size. Raises OSError if the disk has no room."""
+    job = attempt.order.job
+    target = partial(context.folder.output_file, job.id, job.attempt)
+    # The guard runs as the owner, so the disk here can't rely on it.
+    most = output_limit(context.config)[0] + 1
+
+    def copy() -> dict[str, int]:
+        copy_stream = partial(spool.copy_new_bytes, most=most, reserve=disk_reserve(context.config), sync=sync)
+        return {name: copy_stream(attempt.folder / name, target(name)) for name in STREAMS}
+
+    async with attempt.copying:
+        return await asyncio.to_thread(copy)
+
+
+def measure(attempts: Sequence[Handover]) -> None:
+    """Read what each guard last noted of its attempt's usage. It waits for the disk."""
+    for attempt in attempts:
+        with suppress(OSError):
+            attempt.measured = Measured.parse(spool.read_short(attempt.folder / USAGE) or b"")
+
+
+async def collect_outcome(
+    attempt: Handover, context: BackendContext, record: bytes | None, *, now: float, title: str
+) -> Outcome:
+    """How an attempt ended, once its output is on the server's disk. After an OSError it may be repeated."""
+    config = context.config
+    halted_by = await asyncio.to_thread(spool.read_short, attempt.folder / CAUSE) or b""
+    broken_limit = cause_of(halted_by.decode(errors="replace").strip(), attempt.order, config)
+    stop_cause = attempt.cause or broken_limit
+    sizes: dict[str, int] = {}
+    try:
+        sizes = await copy_output(attempt, context, sync=True)
+    except OSError as error:
+        if error.errno not in NO_ROOM or stop_cause is None:
+            raise
+    most, flood_cause = output_limit(config)
+    if sum(sizes.values()) > most:
+        broken_limit = flood_cause
+    vanished = f"It left {title} without a result in the spool folder, which the nodes must share"
+    unexplained = Cause(Code.ENDED_BY_BACKEND, (vanished,))
+    outcome = attempt.outcome(record, broken_limit, now, unexplained)
+    if stop_cause and not sizes:
+        outcome = without_last_output(outcome, stop_cause)
+    leftovers = await asyncio.to_thread(spool.read_short, attempt.folder / LEFTOVERS) or b""
+    return replace(outcome, leftovers=parse_leftovers(leftovers))
