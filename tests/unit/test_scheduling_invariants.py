@@ -12,7 +12,7 @@ from jsim_provider.batch.calendar import window_state
 from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import FINISHED, STARTED, WAITING, Outcome, State, Stop, Submission
 from jsim_provider.batch.queue import Queue
-from jsim_provider.batch.reasons import circumstances, explain
+from jsim_provider.batch.reasons import circumstances, explain, reason_key
 from jsim_provider.batch.resources import Resources
 from jsim_provider.batch.spec import Array, Dependency, JobSpec, Window
 from jsim_provider.batch.system import Action, BatchSystem
@@ -193,6 +193,14 @@ class Scheduling(RuleBasedStateMachine):
             assert running == sorted(running, reverse=True)
             if ready := [job for job in jobs if job.state is State.PENDING]:
                 assert ready[0].id == self.system.job_table.run_queues[name].head()
+
+    @invariant()
+    def jobs_with_one_reason_key_wait_for_one_reason(self):
+        causes = {}
+        for job in self.system.jobs.values():
+            key = reason_key(job, self.system)
+            if key is not None and job.id != self.system.job_table.dispatcher.reserved_for:
+                assert causes.setdefault(key, explain(job, self.system)) == explain(job, self.system)
 
     @invariant()
     def the_same_circumstances_give_the_same_explanation(self):

@@ -13,8 +13,6 @@ from jsim_provider.batch.states import Finished, RemoteStatus, Started, State, U
 from jsim_provider.batch.system import BatchSystem
 from jsim_provider.formats.status_codes import Code
 
-CIRCUMSTANTIAL = frozenset({State.PENDING, State.DEPENDENT})  # other waiting jobs explain themselves
-
 _SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
 _VERBS = {"success": "succeed", "failure": "fail", "any": "end"}
 _DEPENDENCIES_NAMED = 3

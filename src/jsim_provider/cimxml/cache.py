@@ -1,4 +1,4 @@
-"""The server's one cache, for CIM and SOAP, in bounded memory that an idle server gives back."""
+"""The server's one cache, in bounded memory that an idle server gives back."""
 
 import asyncio
 from collections import OrderedDict

@@ -1,7 +1,7 @@
 """Finding and listing jobs, as a given caller may see them."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from jsim_provider.backends.protocol import Usage
@@ -9,7 +9,7 @@ from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import STARTED, Job, State, Submission, array_name
 from jsim_provider.batch.job_table import Change
 from jsim_provider.batch.notation import Target
-from jsim_provider.batch.reasons import CIRCUMSTANTIAL, circumstances, explain, reason_key, status_in_words
+from jsim_provider.batch.reasons import circumstances, explain, reason_key, status_in_words
 from jsim_provider.engine.access import Caller, Withheld, as_seen_by
 from jsim_provider.engine.core import Core
 from jsim_provider.errors import NotFoundError
@@ -174,20 +174,6 @@ class Jobs:
             return []
         rows = self._store.rows("actions_on", str(Target(job.id)), str(Target(job.submission.id, whole_array=True)))
         return [Action(*row) for row in reversed(rows)]
-
-    def watch(self, job_id: int) -> Callable[[], bool] | None:
-        """A test of whether all that is shown of the job is as it is now. None for a started job, whose usage grows."""
-        system = self._system
-        job = system.jobs.get(job_id)
-        if job is None:
-            record = self._store.value("job_record", job_id)
-            return lambda: job_id not in system.jobs and self._store.value("job_record", job_id) == record
-        if job.state in STARTED:
-            return None
-        if job.state in CIRCUMSTANTIAL:
-            then = circumstances(system)
-            return lambda: system.jobs.get(job_id) is job and circumstances(system) == then
-        return lambda: system.jobs.get(job_id) is job
 
     # Many jobs
 

@@ -5,7 +5,6 @@ import pkgutil
 from collections.abc import Awaitable
 
 from jsim_provider.cim.schema import Schema
-from jsim_provider.cimxml.cache import Cache
 from jsim_provider.providers.assembly import assemble
 from jsim_provider.providers.base import Services
 from jsim_provider.repository.repository import Repository
@@ -37,7 +36,7 @@ class Application:
         authenticator = Authenticator(engine.accounts, engine.config.users)
         broker = assemble(services, schema)
         broker.editor = Repository(broker, services)
-        self.parts = Parts(services, broker, authenticator, Cache())
+        self.parts = Parts(services, broker, authenticator)
         self._routes: dict[str, Route] = {"cimom": Cimom(self.parts)}  # every client but a browser begins with it
         if engine.config.ldap.url:
             from jsim_provider.ldap.mirror import Mirror

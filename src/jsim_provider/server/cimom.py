@@ -7,6 +7,7 @@ from functools import lru_cache
 from urllib.parse import quote
 
 from jsim_provider.cim.provider import Request
+from jsim_provider.cimxml.cache import Cache
 from jsim_provider.cimxml.call import Call, ProtocolError
 from jsim_provider.cimxml.invocation import counted_name
 from jsim_provider.cimxml.responder import PROVIDER_FAULTS, Responder, failure
@@ -78,8 +79,8 @@ class Cimom:
 
     def __init__(self, parts: Parts) -> None:
         self._engine = parts.services.engine
-        self._responder = Responder(parts.broker, parts.cache)
-        self._cache = parts.cache
+        self._cache = Cache()
+        self._responder = Responder(parts.broker, self._cache)
         self._statistics = parts.broker.statistics
         self._authenticator = parts.authenticator
 

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from jsim_provider.cim.broker import Broker
-from jsim_provider.cimxml.cache import Cache
 from jsim_provider.providers.base import Services
 from jsim_provider.server.authentication import Authenticator
 
@@ -14,4 +13,3 @@ class Parts(NamedTuple):
     services: Services
     broker: Broker
     authenticator: Authenticator
-    cache: Cache

@@ -10,7 +10,6 @@ from jsim_provider.providers.job_columns import job_columns
 from jsim_provider.soap.access_point import SoapAccessPoint
 from jsim_provider.soap.messages import Call, is_true, text_in
 from jsim_provider.soap.mime import INCLUDE_DATA, Attached
-from jsim_provider.soap.polls import Lasting
 from jsim_provider.soap.states import STATE_FIELDS, describe_states
 from jsim_provider.soap.writing import date_time, fields
 from jsim_provider.wire.xml_text import from_wire
@@ -32,7 +31,7 @@ class Monitoring:
     def _target(self, call: Call) -> Target:
         return self._uris.target(call.text("jobURI"))
 
-    async def get_job_status(self, call: Call) -> str | Lasting:
+    async def get_job_status(self, call: Call) -> str:
         """The job's state, its outcome, and when it entered each state so far, as this caller may see them."""
         job = as_seen_by(call.caller, self._engine.jobs.require(self._job_id(call)))
         shown = self._shown
@@ -42,7 +41,6 @@ class Monitoring:
             exitSignal=shown["ExitSignal"](job),
             attempts=job.attempt,
         )
-        is_current = self._engine.jobs.watch(job.id)
         steps = await self._history.of(job)
         ended_at = shown["TimeCompleted"](job)
         if ended_at is not None:
@@ -56,10 +54,7 @@ class Monitoring:
         identity = fields(
             jobURI=self._uris.of(job.id), jobID=str(job.id), name=job.name, owner=job.owner, queue=job.queue
         )
-        xml = f"{identity}{STATE_FIELDS[job.state]}{status}{''.join(history)}"
-        if is_current:
-            return Lasting(xml, is_current)
-        return xml
+        return f"{identity}{STATE_FIELDS[job.state]}{status}{''.join(history)}"
 
     async def cancel_job(self, call: Call) -> str:
         """End a job or an array; with `kill`, without the grace period."""

@@ -19,7 +19,6 @@ from jsim_provider.soap.memory_budget import MemoryBudget
 from jsim_provider.soap.messages import Call, call_in, receive
 from jsim_provider.soap.mime import Attached, send_package
 from jsim_provider.soap.monitoring import Monitoring
-from jsim_provider.soap.polls import Lasting, Poll
 from jsim_provider.soap.security import Security
 from jsim_provider.soap.submission import Submission
 from jsim_provider.soap.writing import CONTENT_TYPE, envelope, envelope_in_pieces, ours
@@ -36,7 +35,7 @@ class SoapRoute:
     def __init__(self, parts: Parts) -> None:
         point = cast(SoapAccessPoint, parts.broker.provider_of("root/cimv2", "JSIM_SoapSAP"))
         ports = {"JobSubmission": Submission(point), "JobMonitoring": Monitoring(point)}
-        self._operations: dict[str, Callable[[Call], Awaitable[str | Lasting | Attached]]] = {}
+        self._operations: dict[str, Callable[[Call], Awaitable[str | Attached]]] = {}
         for port, names in PORTS.items():
             for name in names:
                 self._operations[name] = getattr(ports[port], _snake_case(name))
@@ -47,7 +46,6 @@ class SoapRoute:
         self._authenticator = parts.authenticator
         self._security = Security(parts)
         self._memory_budget = MemoryBudget()
-        self._cache = parts.cache
 
     async def __call__(self, exchange: Exchange) -> None:
         if exchange.method != "POST":
@@ -80,13 +78,9 @@ class SoapRoute:
         await send_whole(exchange, _XML, document)
 
     async def _answer(self, exchange: Exchange) -> bytes | Iterator[bytes] | tuple[bytes, Attached]:
-        poll = Poll(self._cache, exchange)
-        earlier = await poll.earlier_response()
-        if earlier:
-            return earlier
-        with self._memory_budget.metering(poll.pieces()) as pieces:
+        with self._memory_budget.metering(exchange.pieces()) as pieces:
             message = await receive(exchange.headers.get(b"content-type", b""), pieces)
-            caller, body, package, logs_in = await self._security.authenticate(exchange, message)
+            caller, body, package = await self._security.authenticate(exchange, message)
         exchange.count_against(caller.name)
         call = call_in(body, caller, f"WS-JDML from {exchange.client[0]}", package)
         name = local_name(call.element)
@@ -97,12 +91,7 @@ class SoapRoute:
             return envelope_in_pieces(f"{name}Response", answer)
         if isinstance(answer, str):
             return envelope(ours(f"{name}Response", answer))
-        response = envelope(ours(f"{name}Response", answer.xml))
-        if isinstance(answer, Attached):
-            return response, answer
-        if logs_in:
-            poll.keep(response, logs_in, answer.is_current)
-        return response
+        return envelope(ours(f"{name}Response", answer.xml)), answer
 
 
 def _snake_case(name: str) -> str:

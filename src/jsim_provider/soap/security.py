@@ -4,7 +4,6 @@ import asyncio
 import base64
 import logging
 import time
-from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -36,8 +35,6 @@ class Authenticated(NamedTuple):
     caller: Caller
     body: Element
     package: Package | None
-    # Whether the same message would log in as the same caller now. None where only a whole check can tell.
-    logs_in: Callable[[], bool] | None = None
 
 
 def _children(parent: Element | None) -> dict[object, Element]:
@@ -101,17 +98,7 @@ class Security:
             raise FaultError("wsse:InvalidSecurity", "The message needs a WS-Security UsernameToken or signature")
         if TIMESTAMP in header:
             _fresh_until(_children(header[TIMESTAMP]))
-        token = _children(header[_USERNAME_TOKEN])
-        caller = await self._by_password(exchange, token)
-        password = token[_PASSWORD].text or ""
-
-        def logs_in() -> bool:
-            return self._engine.accounts.authenticate(caller.name, password) == caller
-
-        # A Unix password fails this test, so it is never kept.
-        is_timeless = TIMESTAMP not in header and token.keys().isdisjoint((_NONCE, _CREATED))
-        if is_timeless and logs_in():
-            return Authenticated(caller, message.body, message.package, logs_in=logs_in)
+        caller = await self._by_password(exchange, _children(header[_USERNAME_TOKEN]))
         return Authenticated(caller, message.body, message.package)
 
     async def _by_password(self, exchange: Exchange, token: dict[object, Element]) -> Caller:

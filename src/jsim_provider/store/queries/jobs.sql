@@ -66,9 +66,6 @@ SELECT value FROM json_each(?) WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.i
 -- name: last_job_id
 SELECT seq FROM sqlite_sequence WHERE name = 'jobs';
 
--- name: job_record
-SELECT record FROM jobs WHERE id = ?;
-
 -- name: jobs_by_id
 SELECT submission, record FROM jobs WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id;
 
