@@ -28,6 +28,7 @@ def _bare_python():
 
 
 def rows(options):
+    """From the start of each process to its end, against a server that holds 10,000 jobs."""
     with scratch_server(store=stores.mixed(JOBS)) as server:
         run, name = partial(_milliseconds, server), server.client.job("4000").name.encode()
         listings = {

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 
 import stores
 from harness import JSIM, expect, process_cpu_seconds, scratch_folder, scratch_server, seconds, timed
-from spoolers import COMMAND, LIMITS, PEERS, SLOTS, Speed, seconds_when_idle
+from spoolers import COMMAND, LIMITS, PEERS, SLOTS, Speed, is_installed, seconds_when_idle
 from table import Peer, Row, Target, ratio_at_least, ratio_under
 
 JOBS = 3000
@@ -22,6 +22,7 @@ def run_array(client, count, **options):
 
 
 def run_one_by_one(client, count, **options):
+    """Jobs a second. Each has its own name and arguments, and is acknowledged before the next is sent."""
     chance = random.Random(1)
     jobs = [(stores.varied_arguments(chance, number), stores.varied_name(chance, number)) for number in range(count)]
     ids = (client.submit([COMMAND, *arguments], name=name, **options).id for arguments, name in jobs)
@@ -29,6 +30,7 @@ def run_one_by_one(client, count, **options):
 
 
 def run_one(client, **options):
+    """Submit a job, and wait until it has succeeded."""
     _finish(client, 1, [client.submit([COMMAND], **options).id])
 
 
@@ -85,9 +87,11 @@ def _faults_after_kill(count=100):
 
 
 def rows(options):
+    """Ours and each peer take turns, and a figure is the median of the rounds."""
     taken = defaultdict(list)
+    installed = {name: measure for name, measure in PEERS.items() if is_installed(name)}
     for _ in range(ROUNDS):
-        others = {name: measure(JOBS) for name, measure in (PEERS | LIMITS).items() if measure}
+        others = {name: measure(JOBS) for name, measure in (installed | LIMITS).items()}
         for name, speed in (others | _ours()).items():
             taken[name].append(speed)
     rates = {name: statistics.median(each.rate for each in speeds) for name, speeds in taken.items()}

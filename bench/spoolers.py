@@ -23,6 +23,8 @@ _JOBS_A_COMMIT = 32
 
 
 class Speed(NamedTuple):
+    """Jobs a second when there are many, and the seconds that one alone takes."""
+
     rate: float
     latency: float
 
@@ -51,6 +53,7 @@ def _shell_loop(submit, count, wait):
 
 
 def task_spooler(count):
+    """Fed from a shell loop, since it has no arrays."""
     with scratch_folder() as folder:
         run = _runner(folder, TS_SOCKET=folder / "socket", TMPDIR=folder, TS_SLOTS=SLOTS, TS_MAXFINISHED=count)
         run("tsp", "-S", str(SLOTS))
@@ -108,8 +111,11 @@ def _embedded_hyperqueue(count):
             for number in range(tasks):
                 job.program([COMMAND, f"--input=sample-{number}.dat"])
             submitted = client.submit(job)
+            pause = 0.01
+            if tasks == 1:
+                pause = 0.0005
             while not _has_succeeded(client, submitted):
-                time.sleep(0.0005 if tasks == 1 else 0.01)
+                time.sleep(pause)
 
         run(10)
         latency = seconds_when_idle(lambda: run(1))
@@ -124,6 +130,7 @@ def hyperqueue(count):
 
 
 def pueue(count):
+    """Fed from a shell loop, with only a few jobs."""
     count = min(count, _PUEUE_JOBS)
     with scratch_folder() as folder:
         config = folder / "pueue.yml"
@@ -176,12 +183,17 @@ def _on_each_slot(work, count):
     return Speed(count / taken, latency)
 
 
-PEERS = {
-    "task-spooler": task_spooler if shutil.which("tsp") else None,
-    "GNU parallel": gnu_parallel if shutil.which("parallel") else None,
-    "HyperQueue": hyperqueue if importlib.util.find_spec("hyperqueue") else None,
-    "pueue": pueue if shutil.which("pueued") else None,
-}
+PEERS = {"task-spooler": task_spooler, "GNU parallel": gnu_parallel, "HyperQueue": hyperqueue, "pueue": pueue}
+_PROGRAMS = {"task-spooler": "tsp", "GNU parallel": "parallel", "pueue": "pueued"}
+
+
+def is_installed(peer):
+    """Whether one of PEERS can be measured here."""
+    if peer == "HyperQueue":
+        return importlib.util.find_spec("hyperqueue") is not None
+    return shutil.which(_PROGRAMS[peer]) is not None
+
+
 LIMITS = {
     "spawning alone": lambda count: _on_each_slot(_spawn_bare, count),
     "spawning, files, fsync": lambda count: _on_each_slot(_spawn_and_save, count),
