@@ -42,7 +42,7 @@ def test_few_blocks_are_not_run():
     assert all(reason for _, reason in excused)
     assert {name for name, block in BLOCKS if block.mark == "installs"} == {"README"}
     drawings = [name for name, block in BLOCKS if not (block.language or block.mark)]
-    assert set(drawings) <= {"architecture", "ldap"}, "a block of commands needs its language"
+    assert set(drawings) <= {"architecture", "job-states", "ldap"}, "a block of commands needs its language"
 
 
 def test_excerpts_are_in_their_files():

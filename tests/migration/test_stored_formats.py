@@ -35,3 +35,4 @@ def test_a_stored_format_opens_whole(dump, tmp_path, start_server):
     assert [(each.cron, each.time_zone) for each in client.recurring_jobs()] == [("@yearly", "Europe/Paris")]
     assert ("wallboard", "viewer") in client.accounts()
     assert int(client.submit(["true"], hold=True).id) > int(others[-1].id)
+    assert {each.key: each.attempts for each in client.usage("name")}["done"] == 1

@@ -21,7 +21,7 @@ MONDAY_NOON = datetime(2027, 1, 4, 12, tzinfo=UTC).timestamp()
 class Host:
     def __init__(self, cpus, **resources):
         self.now, self.next_id = MONDAY_NOON, 1
-        self.system = BatchSystem(Resources(cpus, 1000, **resources), UTC, hosts=None)
+        self.system = BatchSystem(Resources(cpus, 1000 << 20, **resources), UTC, hosts=None)
         for name in ("default", "other"):
             self.system.put_queue(Queue(name=name), self.now)
 
@@ -31,6 +31,9 @@ class Host:
         self.next_id += submission.count
         self.wait(0)
         return submission.id
+
+    def set(self, **settings):
+        self.system.put_queue(self.system.queue("default").changed(settings), self.now)
 
     def wait(self, seconds):
         self.now += seconds
@@ -101,8 +104,9 @@ def test_queues_take_turns():
     assert host.running == {other}
 
 
-def test_whoever_holds_least_goes_next_but_priority_comes_first():
+def test_whoever_holds_least_goes_next_but_a_shared_priority_comes_first():
     host = Host(3)
+    host.set(shared_priority=1)
     host.submit("a", array=Array(1, 10))
     late, urgent = host.submit("b", array=Array(1, 10)), host.submit("a", priority=1)
     host.end(1)
@@ -149,3 +153,110 @@ def test_a_failure_runs_down_a_long_chain():
     host.end(first, 1)
     assert host.system.jobs == {}
     assert host.why(last) == f"Its dependency can never be met: job {last - 1} did not succeed"
+
+
+GPU = (("gpu", 1),)
+
+
+def test_a_high_priority_orders_only_its_owners_jobs():
+    host = Host(1)
+    first = host.submit("a")
+    plain, urgent, others = host.submit("a"), host.submit("a", priority=1), host.submit("b")
+    humble = host.submit("c", priority=60)
+    order = [first, others, urgent, plain, humble]
+    assert sorted(order, key=host.system.job_table.position) == order
+    for job in order:
+        assert host.running == {job}
+        host.end(job)
+
+
+@pytest.mark.parametrize("gpus", [["0"], ["0", "1"], ["0", "1", "2", "3"]], ids=len)
+@pytest.mark.parametrize("head_start", [0, 86400])
+def test_a_user_who_holds_cpus_and_no_gpu_is_next_for_a_gpu(gpus, head_start):
+    host = Host(12, gpus=gpus)
+    host.submit("a", cpus=4)
+    host.wait(head_start)
+    hoard = host.submit("b", resources=GPU, array=Array(1, 10))
+    wanted = host.submit("a", resources=GPU)
+    host.wait(5)
+    host.end(hoard)
+    assert wanted in host.running
+
+
+def test_memory_counts_as_a_share():
+    host = Host(4)
+    host.submit("a", memory_bytes=900 << 20)
+    host.submit("b", cpus=2)
+    blocker = host.submit("c")
+    host.submit("a")
+    lighter = host.submit("b")
+    host.end(blocker)
+    assert lighter in host.running
+
+
+@pytest.mark.parametrize(("pause", "winner"), [(60, "b"), (10 * 3600, "a")])
+def test_recent_use_counts_and_fades(pause, winner):
+    host = Host(4)
+    heavy = host.submit("a", cpus=4)
+    host.wait(7200)
+    host.end(heavy)
+    host.wait(pause)
+    light = host.submit("b", cpus=4)
+    host.wait(600)
+    host.end(light)
+    blocker = host.submit("c", cpus=4)
+    jobs = {owner: host.submit(owner, cpus=4) for owner in "ab"}
+    host.end(blocker)
+    assert host.running == {jobs[winner]}
+
+
+def test_two_users_with_many_small_jobs_do_not_starve_a_large_one():
+    host = Host(4)
+    host.submit("a", array=Array(1, 50))
+    host.submit("b", array=Array(1, 50))
+    large = host.submit("c", exclusive=True)
+    for _ in range(8):
+        host.wait(10)
+        host.end(min(host.running))
+        if large in host.running:
+            return
+    pytest.fail("the large job never started")
+
+
+@pytest.mark.parametrize(
+    ("limit", "spec", "words"),
+    [
+        ({"user_max_running": 2}, {}, "2 jobs"),
+        ({"user_max_cpus": 5}, {"cpus": 2}, "5 CPUs"),
+        ({"user_max_gpus": 2}, {"resources": GPU}, "2 GPUs"),
+        ({"user_max_memory": 4 << 20}, {"memory_bytes": 2 << 20}, "4M of memory"),
+    ],
+)
+def test_a_user_at_a_limit_waits_and_keeps_nobody_else_waiting(limit, spec, words):
+    host = Host(16, gpus=["0", "1", "2", "3"])
+    first = host.submit("a", **spec)
+    host.set(**limit)
+    second, third, others = host.submit("a", **spec), host.submit("a", **spec), host.submit("b", **spec)
+    assert host.running == {first, second, others}
+    assert host.why(third) == f"Waiting: queue 'default' gives a user at most {words} at once"
+    host.end(first)
+    assert host.running == {second, third, others}
+
+
+def test_behind_a_job_at_its_owners_limit_only_jobs_go_on_that_need_something_else():
+    host = Host(8, gpus=["0", "1", "2", "3"])
+    host.set(user_max_gpus=2)
+    first, large, small = host.submit(resources=GPU), host.submit(resources=(("gpu", 2),)), host.submit(resources=GPU)
+    plain = host.submit()
+    assert host.running == {first, plain}
+    assert "at most 2 GPUs" in host.why(small)
+    host.end(first)
+    assert host.running == {large, plain}
+
+
+@pytest.mark.parametrize("spec", [{"cpus": 3}, {"exclusive": True}])
+def test_a_job_that_is_above_a_users_limit_by_itself_is_refused(spec):
+    host = Host(4)
+    host.set(user_max_cpus=2)
+    with pytest.raises(RefusedError, match="gives a user at most 2 CPUs"):
+        host.submit(**spec)

@@ -68,6 +68,7 @@ _SENTENCES = {
     Code.RESERVED: "Waiting: what is free is kept for job {}, which is ahead and needs more",
     Code.KEPT_FOR_SUSPENDED: "Waiting: free slots are kept for a suspended job that is to go on",
     Code.QUEUE_LIMIT: "Waiting: queue '{}' runs at most {} at once (MaxRunningJobs)",
+    Code.USER_LIMIT: "Waiting: queue '{}' gives a user at most {} at once",
     Code.OPEN_FILES_LIMIT: "Waiting: the server's limit on open files allows no more jobs at once",
     Code.QUEUE_DISABLED: "Waiting: queue '{}' is disabled",
     Code.REORDERING: "Waiting: the jobs of queue '{}' are being put in their new order",

@@ -1,15 +1,23 @@
 """Which ready job starts next: turns among queues, and backfill around a job that must wait."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
 from jsim_provider.batch.job import Job, State
+from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.resources import Amounts, Resources, fits, minus, plus
-from jsim_provider.batch.run_queue import ID_MASK, RunQueue, Shares
+from jsim_provider.batch.run_queue import ID_MASK, SHAPES_SEARCHED, RunQueue
+from jsim_provider.batch.shares import Turns
 
-# How far backfill looks in each queue, so that its cost does not grow with the backlog.
-BACKFILL_SHAPES = 200
+
+def _overtakes(rival: Job, job: Job, queue: Queue) -> bool:
+    """Whether the rival's priority puts it first."""
+    rival_rank = queue.rank(rival.priority)
+    if rival.owner != job.owner:
+        rival_rank = max(rival_rank, queue.highest_shared_rank)
+    return rival_rank < queue.rank(job.priority)
 
 
 class Dispatcher:
@@ -19,7 +27,8 @@ class Dispatcher:
         self._jobs = jobs
         self._run_queues = run_queues
         self._resources = resources
-        self.queue_shares = Shares()
+        self.cpus_by_queue: Counter[str] = Counter()
+        self.queue_turns = Turns()
         # Each started job's holdings, with the time by which its wall limit frees them.
         self.holdings: dict[int, tuple[float, Amounts]] = {}
         self.reserved_for: int | None = None
@@ -45,7 +54,7 @@ class Dispatcher:
             self.reserved_for = None
             return None
         if len(run_queues) > 1:
-            run_queues.sort(key=lambda run_queue: (self.queue_shares.claim(run_queue.queue.name), run_queue.head()))
+            run_queues.sort(key=self._claim)
         head = self._head(run_queues)
         demand = self._resources.demand(head.spec)
         if fits(demand, free):
@@ -53,6 +62,11 @@ class Dispatcher:
             return head
         self.reserved_for = head.id
         return self._backfill(run_queues, *self._reservation(demand), now)
+
+    def _claim(self, run_queue: RunQueue) -> tuple[int, int, int]:
+        """The lower, the sooner: the CPUs that the queue holds, then whose turn it is, then the order of submission."""
+        name = run_queue.queue.name
+        return self.cpus_by_queue[name], self.queue_turns.last[name], run_queue.head()
 
     def upcoming(self, count: int) -> Iterator[Job]:
         """About so many local jobs that are likely to be the next."""
@@ -64,15 +78,23 @@ class Dispatcher:
             yield from (self._jobs[key & ID_MASK] for key in line[: math.ceil(count / len(lines))])
 
     def _head(self, run_queues: list[RunQueue]) -> Job:
-        """A job that has begun to collect resources keeps its turn, unless a higher priority arrives."""
+        """A job that has begun to collect resources keeps its turn against smaller jobs of no higher priority."""
         reserved = self._jobs.get(self.reserved_for or 0)
         if not (reserved and reserved.state is State.PENDING and self._run_queues[reserved.queue] in run_queues):
             return self._jobs[run_queues[0].head()]
         run_queue = self._run_queues[reserved.queue]
         rival = self._jobs[run_queue.head()]
-        if run_queue.queue.rank(rival.priority) < run_queue.queue.rank(reserved.priority):
+        if run_queue.user_limit_in_the_way(reserved) or _overtakes(rival, reserved, run_queue.queue):
+            return rival
+        if rival.owner != reserved.owner and self._is_as_large(rival, reserved):
             return rival
         return reserved
+
+    def _is_as_large(self, rival: Job, job: Job) -> bool:
+        """In the resource of which the job needs the largest part."""
+        demand = self._resources.demand(job.spec)
+        dominant = max(range(len(demand)), key=lambda index: demand[index] / self._resources.total[index])
+        return self._resources.demand(rival.spec)[dominant] >= demand[dominant]
 
     def _reservation(self, demand: Amounts) -> tuple[float, Amounts]:
         """By when the demand is sure to be met, and what will be spare then."""
@@ -88,13 +110,15 @@ class Dispatcher:
         """The most urgent job that fits now and either ends in time or uses only what is spare."""
         for run_queue in run_queues:
             candidates = []
-            for (demand, _), line in islice(run_queue.ready_by_shape.items(), BACKFILL_SHAPES):
+            for (_, demand, _, _), line in islice(run_queue.ready_by_shape.items(), SHAPES_SEARCHED):
                 if not fits(demand, self._resources.free):
                     continue
                 job = self._jobs[line[0] & ID_MASK]
+                if run_queue.user_limit_in_the_way(job):
+                    continue
                 limit = run_queue.queue.wall_limit(job.spec)
                 if fits(demand, spare) or (limit is not None and now + limit <= ready_at):
-                    candidates.append(run_queue.urgency(job.owner, line[0]))
+                    candidates.append((run_queue.urgency(job.owner, line[0])[:-1], line[0]))
             if candidates:
-                return self._jobs[min(candidates)[2] & ID_MASK]
+                return self._jobs[min(candidates)[1] & ID_MASK]
         return None

@@ -12,7 +12,8 @@ from jsim_provider.batch.dispatch import Dispatcher
 from jsim_provider.batch.job import FINISHED, STARTED, Job, State, Submission
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.resources import Amounts, Resources
-from jsim_provider.batch.run_queue import RunQueue, Shares, add_run
+from jsim_provider.batch.run_queue import RunQueue, add_run
+from jsim_provider.batch.shares import UserShares
 from jsim_provider.batch.states import MOVES
 from jsim_provider.batch.timers import Timers
 
@@ -59,7 +60,7 @@ class JobTable:
         self.timers = Timers()
         self.backlog = Backlog()
         self.started_in_block: Counter[int] = Counter()
-        self.user_shares = Shares()
+        self.user_shares = UserShares(resources)
         self.dispatcher = Dispatcher(self.jobs, self.run_queues, resources)
         self.changes: list[Change] = []
 
@@ -71,14 +72,15 @@ class JobTable:
 
     def add_queue(self, queue: Queue) -> None:
         """A new queue, with no jobs."""
-        self.run_queues[queue.name] = RunQueue(queue, self.user_shares, lambda job: self.resources.demand(job.spec))
+        self.run_queues[queue.name] = RunQueue(queue, self.user_shares, self.resources, self.jobs)
 
     def put(self, job: Job) -> None:
         """Add a job or replace it. A move that MOVES forbids is a bug, and raises. A finished job leaves the table."""
         previous = self.jobs.get(job.id)
         if previous is not None:
             _check_move(previous, job)
-            self._unindex(previous)
+            self.user_shares.now = max(self.user_shares.now, job.changed_at)
+            self._unindex(previous, has_ended=job.state not in STARTED)
         self.changes.append((previous, job))
         if job.state in FINISHED:
             del self.jobs[job.id]
@@ -139,7 +141,7 @@ class JobTable:
             self.arrays[submission.id] = tally
         return tally
 
-    def _unindex(self, job: Job) -> None:
+    def _unindex(self, job: Job, *, has_ended: bool) -> None:
         self.run_queues[job.queue].remove(job)
         if job.wake_at is not None:
             self.timers.remove(job)
@@ -156,7 +158,8 @@ class JobTable:
             _, amounts = self.dispatcher.holdings.pop(job.id)
             self.started_in_block[job.id // BLOCK] -= 1
             self.resources.give_back(amounts, job.devices)
-            self._count_cpus(job, -amounts[0])
+            self.user_shares.give_back(job.owner, amounts, has_ended=has_ended)
+            self.dispatcher.cpus_by_queue[job.queue] -= amounts[0]
 
     def _hold_resources(self, job: Job) -> None:
         amounts = self.demand(job)
@@ -169,11 +172,8 @@ class JobTable:
         self.dispatcher.holdings[job.id] = (ends_by, amounts)
         self.started_in_block[job.id // BLOCK] += 1
         self.resources.take(amounts, job.devices)
-        self._count_cpus(job, amounts[0])
-
-    def _count_cpus(self, job: Job, cpus: int) -> None:
-        self.user_shares.cpus[job.owner] += cpus
-        self.dispatcher.queue_shares.cpus[job.queue] += cpus
+        self.user_shares.take(job.owner, amounts)
+        self.dispatcher.cpus_by_queue[job.queue] += amounts[0]
 
     def position(self, job_id: int) -> int:
         """0 once the job has finished."""

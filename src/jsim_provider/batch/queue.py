@@ -31,6 +31,18 @@ class Queue(Struct, frozen=True, kw_only=True):
     max_running_jobs: int | None = None
     max_wall_seconds: int | None = None
     max_cpu_milliseconds: int | None = None
+    # The most urgent priority that puts a job ahead of other users'. None is the default priority.
+    shared_priority: int | None = None
+    # For the started jobs of each user
+    user_max_running: int | None = None
+    user_max_cpus: int | None = None
+    user_max_gpus: int | None = None
+    user_max_memory: int | None = None
+    # For a job that states none
+    default_wall_seconds: int | None = None
+    default_cpu_milliseconds: int | None = None
+    default_memory_bytes: int | None = None
+    allowed_users: tuple[str, ...] = ()  # names, and groups as @name; everyone if there are none
 
     def changed(self, settings: dict[str, Any]) -> "Queue":
         """This queue with other settings, checked. A new range of priorities must hold the default priority."""
@@ -46,7 +58,19 @@ class Queue(Struct, frozen=True, kw_only=True):
                 f"{queue.priority_high} (highest) to {queue.priority_low} (lowest); give a new default with the range",
                 field="default_priority",
             )
+        if queue.shared_priority is not None:
+            queue.check_priority(queue.shared_priority, field="shared_priority")
+        queue._check_defaults()
         return queue
+
+    def _check_defaults(self) -> None:
+        for field, what, default, limit in (
+            ("default_wall_seconds", "wall time", self.default_wall_seconds, self.max_wall_seconds),
+            ("default_cpu_milliseconds", "CPU time", self.default_cpu_milliseconds, self.max_cpu_milliseconds),
+            ("default_memory_bytes", "memory", self.default_memory_bytes, self.user_max_memory),
+        ):
+            if default and limit and default > limit:
+                raise InvalidError(f"The default {what} of queue {self.name!r} would be above its limit", field=field)
 
     @classmethod
     def new(cls, name: str, settings: dict[str, Any]) -> "Queue":
@@ -74,6 +98,34 @@ class Queue(Struct, frozen=True, kw_only=True):
     def rank(self, priority: int) -> int:
         """0 for the most urgent priority, whichever way the scale runs."""
         return abs(priority - self.priority_high)
+
+    @property
+    def highest_shared_rank(self) -> int:
+        """A priority that ranks higher orders only its owner's own jobs."""
+        if self.shared_priority is None:
+            return self.rank(self.default_priority)
+        return self.rank(self.shared_priority)
+
+    @property
+    def user_limits(self) -> tuple[int | None, ...]:
+        """In the order of the fields of `user_limits.Holding`."""
+        return self.user_max_running, self.user_max_cpus, self.user_max_gpus, self.user_max_memory
+
+    @property
+    def has_user_limits(self) -> bool:
+        """Whether it limits what one user's started jobs may take."""
+        return any(self.user_limits)
+
+    def with_defaults(self, spec: JobSpec) -> JobSpec:
+        """The job with the queue's default for each limit that it does not state. A limit of 0 is stated."""
+        for field, default in (
+            ("wall_seconds", self.default_wall_seconds),
+            ("cpu_milliseconds", self.default_cpu_milliseconds),
+            ("memory_bytes", self.default_memory_bytes),
+        ):
+            if default and getattr(spec, field) is None:
+                spec = replace(spec, **{field: default})
+        return spec
 
     def clamp(self, priority: int) -> int:
         """The nearest priority that is on the scale."""

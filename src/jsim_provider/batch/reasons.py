@@ -11,6 +11,7 @@ from jsim_provider.batch.job import Job, Outcome
 from jsim_provider.batch.run_queue import RunQueue
 from jsim_provider.batch.states import Finished, RemoteStatus, Started, State, Unfit
 from jsim_provider.batch.system import BatchSystem
+from jsim_provider.batch.user_limits import describe_limit
 from jsim_provider.formats.status_codes import Code
 
 _SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
@@ -95,7 +96,8 @@ def _gates(run_queue: RunQueue) -> Hashable:
     limit_reached = None
     if run_queue.at_running_limit:
         limit_reached = queue.max_running_jobs
-    return queue.name, queue.enabled, queue.backend, run_queue.busy, bool(run_queue.earlier_scales), limit_reached
+    limits = limit_reached, run_queue.user_limit_circumstances
+    return queue.name, queue.enabled, queue.backend, run_queue.busy, bool(run_queue.earlier_scales), limits
 
 
 def _room(system: BatchSystem) -> Hashable:
@@ -206,6 +208,9 @@ def _explain_pending(job: Job, system: BatchSystem) -> Cause:
         return Cause(Code.DRAINING)
     if run_queue.at_running_limit:
         return Cause(Code.QUEUE_LIMIT, (queue.name, str(queue.max_running_jobs)))
+    user_limit = run_queue.user_limit_in_the_way(job)
+    if user_limit:
+        return Cause(Code.USER_LIMIT, (queue.name, describe_limit(queue, user_limit)))
     if queue.is_local:
         return _explain_lack_of_room(job, system)
     if run_queue.busy is None:

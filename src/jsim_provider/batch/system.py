@@ -46,6 +46,7 @@ from jsim_provider.batch.states import (
     Unfit,
     WaitingPhase,
 )
+from jsim_provider.batch.user_limits import check_alone
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError, RefusedError
 from jsim_provider.formats.status_codes import CANCELLATIONS, Code
 
@@ -116,7 +117,7 @@ class BatchSystem:
         has_new_backend = (old.backend, old.backend_options) != (queue.backend, queue.backend_options)
         if has_new_backend and (run_queue.running or run_queue.paused):
             raise RefusedError(f"Queue {queue.name!r} has started jobs, so its backend can't change")
-        run_queue.queue = queue
+        run_queue.set_queue(queue)
         if (old.priority_scale, old.backend) != (queue.priority_scale, queue.backend):
             run_queue.earlier_scales.append(old)
             self._begin_reordering(run_queue)
@@ -172,6 +173,7 @@ class BatchSystem:
         reason = self.resources.never_fits(spec)
         if reason and queue.is_local:
             raise RefusedError(f"{refusal}: {reason}", field=self.resources.excessive_field(spec))
+        check_alone(spec, queue, self.resources)
 
     def check_swept(self, spec: JobSpec, queue: Queue, index: int, now: float) -> None:
         """Refuse one job of a sweep, where `varies_admission` says that the first can't speak for it."""
@@ -285,6 +287,9 @@ class BatchSystem:
 
         `arriving` has the submission of each arrival among the memos.
         """
+        shares = self.job_table.user_shares
+        # Started jobs have held their resources since recent use was saved.
+        shares.now = max((recent.at for recent in shares.recent.values()), default=now)
         submissions = dict(arriving or {})
         for submission, its_jobs in groupby(jobs, attrgetter("submission")):
             submissions[submission.id] = submission
@@ -501,6 +506,7 @@ class BatchSystem:
         Chores go on for as long as `has_time` says.
         """
         self._now = now
+        self.job_table.user_shares.now = now
         self._dispatch_steps = 1
         if has_time():
             self._dispatch_steps = _DISPATCH_STEPS
@@ -512,6 +518,7 @@ class BatchSystem:
         if not self.draining:
             self._dispatch_here(now)
             self._dispatch_elsewhere(now)
+        self.job_table.user_shares.end_round()
 
     def _resume_parked(self, now: float) -> None:
         for job in [self.jobs[job_id] for job_id in self.resuming]:
@@ -583,12 +590,12 @@ class BatchSystem:
         if job.id in self.jobs and self.jobs[job.id].state is State.PENDING:
             return False
         self._dispatch_steps -= 1
-        self.job_table.user_shares.served(job.owner)  # or a million such jobs would keep the turn
+        self.job_table.user_shares.turns.served(job.owner)  # or a million such jobs would keep the turn
         return True
 
     def _launch(self, job: Job, attempt: Attempt) -> None:
-        self.job_table.user_shares.served(job.owner)
-        self.job_table.dispatcher.queue_shares.served(job.queue)
+        self.job_table.user_shares.turns.served(job.owner)
+        self.job_table.dispatcher.queue_turns.served(job.queue)
         started = replace(job, phase=attempts.unpaused(attempt, job.wake_at), changed_at=attempt.started_at)
         self._change(started, Action.LAUNCH)
 

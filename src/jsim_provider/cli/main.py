@@ -17,6 +17,7 @@ _MODULES = {
     "transfers": "fetch stage-out",
     "watching": "jobs show why logs",
     "wait": "wait",
+    "usage": "usage",
     "revising": "rerun modify",
     "controlling": "cancel hold release suspend resume move priority rm",
     "interactive": "attach exec",

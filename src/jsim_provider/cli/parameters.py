@@ -64,6 +64,25 @@ def _parse_time_in_chosen_zone(text: str) -> datetime:
     return parse_time(text, time_zone(name))
 
 
+def parse_past_time(text: str) -> datetime:
+    """As `parse_time`, but a duration goes back from now, and a time of day is the latest that has passed."""
+    words = text.strip().lower().removesuffix(" ago")
+    now = datetime.now().astimezone()
+    if words == "today":
+        return datetime.combine(now, time()).astimezone()
+    if words == "yesterday":
+        return datetime.combine(now - timedelta(days=1), time()).astimezone()
+    try:
+        if re.fullmatch(r"-?[\d.]+ *[a-z]+( *[\d.]+ *[a-z]+)*", words):
+            return now - timedelta(seconds=parse_duration(words.removeprefix("-")))
+        moment = _read_time(text.strip(), None).astimezone()
+    except (ValueError, OverflowError):
+        raise InvalidError(f"{text!r} is not a time; write it like 7d, yesterday, 18:00 or 2030-01-31T18:00") from None
+    if re.fullmatch(r"[\d:]+", words) and ":" in words:  # that was the next such time
+        return moment - timedelta(days=1)
+    return moment
+
+
 def or_none(kind: click.ParamType) -> Parsed:
     """The same type, and the word `none`, which clears a setting."""
 
@@ -78,5 +97,6 @@ def or_none(kind: click.ParamType) -> Parsed:
 DURATION = Parsed("duration", parse_duration)
 SIZE = Parsed("size", parse_size)
 TIME = Parsed("time", _parse_time_in_chosen_zone)
+PAST_TIME = Parsed("time", parse_past_time)
 SIGNAL = Parsed("signal", parse_signal)
 WORDS = Parsed("list", lambda text: text.replace(",", " ").split())

@@ -5,9 +5,9 @@ from typing import Any
 import click
 
 from jsim_provider.cli.common import command, connect, given, json_option, options
-from jsim_provider.cli.parameters import DURATION, or_none
+from jsim_provider.cli.parameters import DURATION, SIZE, WORDS, or_none
 from jsim_provider.cli.printing import print_fields, print_json, print_json_list, print_table
-from jsim_provider.formats.units import format_duration
+from jsim_provider.formats.units import format_duration, format_size
 
 _LIMIT = or_none(click.INT)
 _settings = options(
@@ -25,6 +25,17 @@ _settings = options(
     click.option("--priority-high", type=int, help="The most urgent priority. Default: 1."),
     click.option("--priority-low", type=int, help="The least urgent. Default: 100."),
     click.option("--default-priority", type=int, help="A new queue's is 50, or the middle of a range without 50."),
+    click.option("--shared-priority", type=_LIMIT, help="The most urgent that overtakes others. Default: the default."),
+    click.option("--user-max-running", type=_LIMIT, help="Limit on each user's jobs at once."),
+    click.option("--user-max-cpus", type=_LIMIT, help="Limit on the CPUs that they take."),
+    click.option("--user-max-gpus", type=_LIMIT, help="Limit on the GPUs that they take."),
+    click.option("--user-max-memory", type=or_none(SIZE), help="Limit on the memory that they ask for."),
+    click.option("--default-wall-time", type=or_none(DURATION), help="For a job that states none."),
+    click.option("--default-cpu-time", type=or_none(DURATION), help="For a job that states none."),
+    click.option("--default-memory", type=or_none(SIZE), help="For a job that states none."),
+    click.option(
+        "--allowed-users", type=or_none(WORDS), help="Whose jobs it takes, such as ada,@lab. `none`: no list."
+    ),
 )
 
 
@@ -62,6 +73,8 @@ def show(name: str, as_json: bool) -> None:
     for field, value in found._asdict().items():
         if value and field.endswith("_time"):
             value = format_duration(value)
+        if value and field.endswith("_memory"):
+            value = format_size(value)
         fields[field.replace("_", " ").capitalize()] = value
     return print_fields(fields)
 

@@ -10,6 +10,7 @@ import click
 
 from jsim_provider.cli.common import command, connect, ids_argument, json_option, shell_words, state_folder
 from jsim_provider.cli.printing import print_fields, print_json, print_json_list, print_table
+from jsim_provider.cli.usage import print_contenders
 from jsim_provider.client import Client, Job
 from jsim_provider.client.jobs import FINISHED, UNFINISHED
 from jsim_provider.client.translation import details_from
@@ -177,13 +178,17 @@ def show(ids: tuple[str, ...], as_json: bool) -> None:
 @command()
 @click.argument("job_id", metavar="ID")
 def why(job_id: str) -> None:
-    """Say why a job waits, or how it ended."""
-    found = _named_jobs(connect(), [job_id], ("id", "array_id", "status"))
+    """Say why a job waits and which user goes next, or how it ended."""
+    client = connect()
+    found = _named_jobs(client, [job_id], ("id", "array_id", "state", "status"))
     for status, count in Counter(job.status for job in found).most_common():
         if found[0].id == job_id:
             click.echo(printable(status))
         else:
             click.echo(printable(f"{count} of {len(found)}: {status}"))
+    pending = next((job for job in found if job.state == "pending"), None)
+    if pending:
+        print_contenders(client.contenders(pending))
 
 
 def _name_output_files(job: Job, streams: Sequence[str]) -> None:

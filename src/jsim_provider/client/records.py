@@ -96,6 +96,15 @@ class Queue(NamedTuple):
     max_running: int | None
     max_wall_time: float | None
     max_cpu_time: float | None
+    shared_priority: int | None
+    user_max_running: int | None
+    user_max_cpus: int | None
+    user_max_gpus: int | None
+    user_max_memory: int | None
+    default_wall_time: float | None
+    default_cpu_time: float | None
+    default_memory: int | None
+    allowed_users: list[str]
 
 
 class RecurringJob(NamedTuple):
@@ -243,3 +252,12 @@ class QueueOptions(TypedDict, total=False):
     max_running: int | None
     max_wall_time: float | None
     max_cpu_time: float | None
+    shared_priority: int | None
+    user_max_running: int | None
+    user_max_cpus: int | None
+    user_max_gpus: int | None
+    user_max_memory: int | None
+    default_wall_time: float | None
+    default_cpu_time: float | None
+    default_memory: int | None
+    allowed_users: Sequence[str] | None

@@ -114,11 +114,13 @@ _BY_KIND = {
 # By keyword or field. Those of jobs' options come from their table, here and below.
 _UNITS = {
     **{keyword: _BY_KIND[option.kind] for keyword, option in OPTIONS.items() if option.kind in _BY_KIND},
-    **dict.fromkeys(("cpu_time_used", "max_cpu_time"), _MILLISECONDS),
+    **dict.fromkeys(("cpu_time_used", "max_cpu_time", "default_cpu_time"), _MILLISECONDS),
     **dict.fromkeys(("submitted_at", "started_at", "finished_at", "until", "first_at"), _TIME),
     **dict.fromkeys(("elapsed", "every"), _INTERVAL),
     "max_wall_time": _SECONDS,
+    "default_wall_time": _SECONDS,
     "backend_options": _LIST,
+    "allowed_users": _LIST,
 }
 
 # Fields whose CIM name is not simply theirs in CamelCase.
@@ -146,6 +148,9 @@ _NAMES = {
     "max_running": "MaxRunningJobs",
     "max_wall_time": "MaxJobWallTime",
     "max_cpu_time": "MaxJobCPUTime",
+    "user_max_cpus": "UserMaxCPUs",
+    "user_max_gpus": "UserMaxGPUs",
+    "default_cpu_time": "DefaultCPUTime",
     "cron": "CronExpression",
     "every": "Interval",
     "first_at": "FirstRunTime",

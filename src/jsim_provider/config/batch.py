@@ -7,6 +7,7 @@ from msgspec import Meta, field
 
 from jsim_provider.batch.calendar import time_zone
 from jsim_provider.batch.resources import GPU
+from jsim_provider.batch.shares import DEFAULT_HALF_LIFE
 from jsim_provider.config.section import Duration, Positive, Section, Size
 from jsim_provider.errors import InvalidError
 
@@ -34,10 +35,13 @@ class JobsConfig(Section, frozen=True):
     max_output: Size = Size(4 << 30)
     disk_reserve: Size | None = None  # None: it depends on the disk's size
     time_zone: str | None = None
+    use_half_life: Duration = Duration(DEFAULT_HALF_LIFE)
 
     def __post_init__(self) -> None:
         if self.max_output < 1:
             raise ValueError("jobs.max_output must be above 0")
+        if self.use_half_life <= 0:
+            raise ValueError("jobs.use_half_life must be above 0")
         try:
             time_zone(self.time_zone or "UTC")
         except InvalidError as error:
@@ -51,6 +55,7 @@ class RetentionConfig(Section, frozen=True):
     max_count: Annotated[int, Meta(ge=0)] | None = None  # of each user
     audit_max_age: Duration | None = None
     request_max_age: Duration | None = None
+    usage_max_age: Duration | None = None
 
     @property
     def audit_seconds(self) -> float | None:

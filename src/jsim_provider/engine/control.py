@@ -13,6 +13,7 @@ from jsim_provider.engine.core import Core
 from jsim_provider.engine.erasing import Eraser
 from jsim_provider.engine.jobs import Jobs
 from jsim_provider.engine.pace import SHARE, Turn, rest
+from jsim_provider.engine.sharing import require_allowed
 from jsim_provider.engine.terms import TermsCheck
 from jsim_provider.engine.updates import Update
 from jsim_provider.engine.waiting import Waiting
@@ -127,6 +128,7 @@ class Control:
             arriving = await self._find(ids, lambda job: job.queue != queue)
             first = next(filter(None, map(self._system.jobs.get, arriving)), None)
             if first:
+                require_allowed(first.owner, destination)
                 destination.check_entry(first.spec, len(arriving), self._system.unfinished_in(queue))
                 self._core.backends.check(first.submission.spec, first.owner, destination)
                 self._core.backends.check_variables(first.spec, destination)

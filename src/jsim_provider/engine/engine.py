@@ -32,6 +32,7 @@ from jsim_provider.engine.recurring import Recurring
 from jsim_provider.engine.replays import Replays
 from jsim_provider.engine.reports import Reports
 from jsim_provider.engine.rerunning import Rerunner
+from jsim_provider.engine.sharing import Sharing
 from jsim_provider.engine.steps import Steps
 from jsim_provider.engine.storage import Storage
 from jsim_provider.engine.submitting import Submitter
@@ -39,6 +40,7 @@ from jsim_provider.engine.tenancy import Tenancy
 from jsim_provider.engine.terminals import Terminals
 from jsim_provider.engine.trends import Trends
 from jsim_provider.engine.updates import Update
+from jsim_provider.engine.usage import Accounting
 from jsim_provider.engine.waiting import Waiting
 from jsim_provider.host.clock import HOST_CLOCK, Clock
 from jsim_provider.host.disk import disk_size
@@ -71,6 +73,8 @@ class Engine:
         self.output = Output(core, self.jobs)
         self.waiting = Waiting(core, self.jobs)
         self.history = History(core)
+        self.sharing = Sharing(core)
+        self.accounting = Accounting(core)
         self.trends = Trends(core)
         self.host_names = HostNames(core)
 
@@ -145,6 +149,7 @@ class Engine:
 
     def _close_with(self, stack: AsyncExitStack) -> None:
         stack.callback(self.jobs.close)
+        stack.callback(self.sharing.save)
         stack.push_async_callback(self.maintenance.close)
         stack.push_async_callback(self._storage.close)
         stack.push_async_callback(self.files.forwarded.close)

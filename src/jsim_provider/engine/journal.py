@@ -37,6 +37,7 @@ class _Batch:
         self.transaction.submissions.update(later.transaction.submissions)
         self.transaction.jobs.update(later.transaction.jobs)
         self.transaction.deleted.update(later.transaction.deleted)
+        self.transaction.usage += later.transaction.usage
         self.transaction.statements += later.transaction.statements
         self.effects += later.effects
         self.waiters += later.waiters

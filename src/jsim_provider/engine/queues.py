@@ -11,10 +11,12 @@ from jsim_provider.batch.network import Rules, default_rules
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
 from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.batch.run_queue import ID_MASK, RunQueue
+from jsim_provider.batch.spec import JobSpec
 from jsim_provider.engine.access import Caller, Permit
 from jsim_provider.engine.core import Core
+from jsim_provider.engine.sharing import check_allowed_users
 from jsim_provider.engine.updates import Update
-from jsim_provider.errors import AlreadyExistsError, RefusedError, concerning
+from jsim_provider.errors import AlreadyExistsError, InvalidError, JsimError, RefusedError, concerning
 
 MAX_QUEUES = 1000
 
@@ -139,6 +141,10 @@ class Queues:
         subject = " ".join([f"queue {queue.name!r}", *(f"{name}={value!r}" for name, value in settings.items())])
         async with Update(self._core, permit, verb, subject):
             self._check_backend_of(queue)
+            if "allowed_users" in settings:
+                check_allowed_users(queue)
+            if settings.get("default_memory_bytes"):
+                self._check_default_memory(queue)
             self._put(queue)
         await self._core.chore_done(Reordering(queue.name).key)
 
@@ -149,6 +155,13 @@ class Queues:
         backend = self._core.backends.require(queue.backend)
         with concerning("backend_options"):
             backend.check_queue(queue)
+
+    def _check_default_memory(self, queue: Queue) -> None:
+        plain_job = JobSpec(executable=b"true", memory_bytes=queue.default_memory_bytes)
+        try:
+            self._core.system.admit_to(queue, plain_job, self._core.clock.now())
+        except JsimError as error:
+            raise InvalidError(f"The default memory won't do. {error}", field="default_memory_bytes") from None
 
     def _put(self, queue: Queue) -> None:
         before = self.get(queue.name)

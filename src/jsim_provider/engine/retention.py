@@ -1,4 +1,4 @@
-"""Deleting what the retention settings no longer keep: finished jobs, audit entries and request IDs."""
+"""Deleting what the retention settings no longer keep: finished jobs, audit entries, request IDs and use."""
 
 import asyncio
 import logging
@@ -7,6 +7,8 @@ import sqlite3
 import time
 from contextlib import closing
 from typing import Any, NamedTuple
+
+import msgspec
 
 from jsim_provider.batch.job import FINISHED, State
 from jsim_provider.batch.job_table import Change
@@ -29,6 +31,7 @@ class _Expired(NamedTuple):
     jobs: list[int]
     audit_entries: list[int]
     requests: list[int]  # each by its first job
+    usage: list[msgspec.Raw]  # each by its key
 
 
 class Retention:
@@ -42,6 +45,7 @@ class Retention:
         self._rest_until = 0.0
         self._sweeping: asyncio.Task[None] | None = None
         ages = [self._settings.max_age, self._settings.audit_seconds, self._settings.request_seconds]
+        ages.append(self._settings.usage_max_age)
         periods = [min(max(age / 2, 1), _SWEEP_SECONDS) for age in ages if age is not None]
         self._period = min(periods, default=math.inf)
         if periods:
@@ -80,13 +84,14 @@ class Retention:
                 await self._eraser.erase(expired.jobs)
             await self._delete("delete_audit_entries", expired.audit_entries)
             await self._delete("delete_requests", expired.requests)
+            await self._delete("delete_usage", expired.usage)
         except JsimError as error:
             logger.warning("Old jobs could not be deleted: %s", error)
         finally:
             self._sweeping = None
             self._core.journal.schedule()
 
-    async def _delete(self, statement: str, keys: list[int]) -> None:
+    async def _delete(self, statement: str, keys: list[Any]) -> None:
         journal = self._core.journal
         for start in range(0, len(keys), SHARE):
             async with Update(self._core, Permit("jsim")):  # if it is refused, the next sweep tries again
@@ -96,7 +101,7 @@ class Retention:
     def _find_expired(self, now: float) -> _Expired:
         settings = self._settings
         jobs: set[int] = set()
-        audit_entries, requests = [], []
+        audit_entries, requests, usage = [], [], []
         with closing(connect(self._core.folder.database)) as database:
             if settings.max_age is not None:
                 jobs.update(_column(database, "finished_before", State.SUCCEEDED, now - settings.max_age))
@@ -106,9 +111,11 @@ class Retention:
                 audit_entries = _column(database, "audit_entries_before", now - settings.audit_seconds)
             if settings.request_seconds is not None:
                 requests = _column(database, "spent_requests_before", now - settings.request_seconds)
+            if settings.usage_max_age is not None:
+                usage = [msgspec.Raw(key) for key in _column(database, "usage_before", now - settings.usage_max_age)]
             # An array goes as a whole, once all its jobs have expired, so that it never looks smaller than it was.
             whole = _column(database, "of_whole_submissions", json_list(jobs))
-        return _Expired(whole, audit_entries, requests)
+        return _Expired(whole, audit_entries, requests, usage)
 
 
 def _column(database: sqlite3.Connection, query: str, *parameters: object) -> list[Any]:

@@ -13,7 +13,7 @@ from jsim_provider.batch.chores import Arrival, arrival_key
 from jsim_provider.batch.dependencies import describe_target, why_never_met
 from jsim_provider.batch.expansion import client_files
 from jsim_provider.batch.job import STARTED, State, Stop, Submission, array_name
-from jsim_provider.batch.queue import Queue
+from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
 from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.batch.system import varies_admission
 from jsim_provider.batch.transfers import StagedFile
@@ -22,6 +22,7 @@ from jsim_provider.engine.core import Core
 from jsim_provider.engine.delegation import as_child
 from jsim_provider.engine.jobs import Jobs
 from jsim_provider.engine.pace import Turn, rest
+from jsim_provider.engine.sharing import require_allowed
 from jsim_provider.engine.updates import Update
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError, RefusedError
 from jsim_provider.formats.status_codes import Code
@@ -129,6 +130,7 @@ class Submitter:
     def check(self, owner: str, spec: JobSpec) -> Queue:
         """Refuse what could never run, whatever the state of its queue."""
         queue = self._core.system.admit(spec, self._core.clock.now())
+        require_allowed(owner, queue)
         self._core.backends.check(spec, owner, queue)
         return queue
 
@@ -140,6 +142,7 @@ class Submitter:
             subject = f"array {array_name(self._next_id)}"
         with Update(core, permit, "submit", subject):
             self._require_room(permit.name)
+            spec = core.system.queue(spec.queue or DEFAULT_QUEUE).with_defaults(spec)
             queue = self._queue_for(permit.name, spec, is_recurring=recurrence is not None)
             failures = [self._why_never_met(each) for each in spec.after if not core.system.is_unfinished(each)]
             self._draw_file_tag()

@@ -3,6 +3,7 @@
 from jsim_provider.batch.job import STARTED, Job
 from jsim_provider.batch.revisions import Terms, with_terms
 from jsim_provider.engine.core import Core
+from jsim_provider.engine.sharing import require_allowed
 from jsim_provider.errors import RefusedError
 
 _OPEN_TO_STARTED_JOBS = frozenset({"wall_seconds", "priority"})
@@ -27,6 +28,7 @@ class TermsCheck:
             return revised
         likeness = revised.submission, revised.revision, destination
         if likeness != self._passed or job.submission.spec.sweep:  # most jobs of an array are alike
+            require_allowed(job.owner, destination)
             system.admit_to(destination, revised.spec, self._core.clock.now())
             destination.check_limits(revised.spec)
             self._core.backends.check(revised.spec, job.owner, destination)

@@ -21,6 +21,7 @@ class Code(StrEnum):
     RESERVED = "reserved"
     KEPT_FOR_SUSPENDED = "kept_for_suspended"
     QUEUE_LIMIT = "queue_limit"
+    USER_LIMIT = "user_limit"
     OPEN_FILES_LIMIT = "open_files_limit"
     QUEUE_DISABLED = "queue_disabled"
     REORDERING = "reordering"

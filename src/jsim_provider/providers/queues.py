@@ -36,6 +36,15 @@ _SETTINGS = {
     "MaxJobCPUTime": "max_cpu_milliseconds",
     "MaxTotalJobs": "max_total_jobs",
     "MaxRunningJobs": "max_running_jobs",
+    "SharedPriority": "shared_priority",
+    "UserMaxRunning": "user_max_running",
+    "UserMaxCPUs": "user_max_cpus",
+    "UserMaxGPUs": "user_max_gpus",
+    "UserMaxMemory": "user_max_memory",
+    "DefaultWallTime": "default_wall_seconds",
+    "DefaultCPUTime": "default_cpu_milliseconds",
+    "DefaultMemory": "default_memory_bytes",
+    "AllowedUsers": "allowed_users",
 }
 _DEFAULTS = Queue(name="")
 # EnabledState by (enabled, accepting): Enabled, Disabled, Deferred, Quiesce.

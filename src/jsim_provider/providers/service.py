@@ -17,6 +17,7 @@ from jsim_provider.engine import rest
 from jsim_provider.errors import InvalidError
 from jsim_provider.host.unix_users import own_name
 from jsim_provider.options.lookup import DETAILS
+from jsim_provider.providers.accounting import AccountingMethods
 from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider, Operating
 from jsim_provider.providers.controlling import ControlMethods
 from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, wait_seconds
@@ -95,6 +96,7 @@ class ServiceProvider(EngineProvider[str]):
             "CheckpointJob": self._checkpoint,
             "GetConfinement": self._confinement,
             **ControlMethods(self.engine).methods(),
+            **AccountingMethods(self.engine).methods(),
             "WaitForJobs": self._wait,
             "ListUnreported": self._list_unreported,
             "MarkReported": self._mark_reported,

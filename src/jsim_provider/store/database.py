@@ -13,6 +13,7 @@ from jsim_provider.errors import RefusedError
 from jsim_provider.host.mounts import mount_of
 from jsim_provider.store.format4 import upgraded_burst, upgraded_job, upgraded_recurrence
 from jsim_provider.store.names import name_rows_as_json
+from jsim_provider.store.usage import usage_rows_as_json
 
 Reading = Callable[[sqlite3.Connection], None]
 
@@ -113,6 +114,7 @@ def _migrate(connection: sqlite3.Connection, version: int, migrations: list[Path
     connection.execute("PRAGMA journal_size_limit = 67108864")
     if version < len(migrations):
         connection.create_function("name_rows", 2, name_rows_as_json)
+        connection.create_function("usage_rows", 3, usage_rows_as_json)
         for function in (upgraded_job, upgraded_burst, upgraded_recurrence):
             connection.create_function(function.__name__, 1, function)
         steps = "\n".join(migration.read_text() for migration in migrations[version:])

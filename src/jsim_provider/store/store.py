@@ -19,6 +19,7 @@ from jsim_provider.store.ballast import Ballast
 from jsim_provider.store.database import SQL, StoreError, connect, open_database, unreadable
 from jsim_provider.store.footprint import Footprint, may_lack_space
 from jsim_provider.store.names import name_rows
+from jsim_provider.store.usage import UsageRow
 
 T = TypeVar("T")
 Statement = tuple[str, Sequence[Any]]  # a name in queries/, and its parameters
@@ -50,6 +51,7 @@ class Transaction:
     submissions: dict[int, Submission] = field(default_factory=dict)
     jobs: dict[int, Job] = field(default_factory=dict)
     deleted: dict[int, Job] = field(default_factory=dict)
+    usage: list[UsageRow] = field(default_factory=list)  # of attempts of those jobs
     statements: list[Statement] = field(default_factory=list)
     frees_space: bool = False  # by its statements
 
@@ -122,6 +124,7 @@ class Store:
         if jobs:
             self._write_rows("put_jobs", iter(jobs))
             self._write_swept_names(jobs)
+            self._write_rows("put_usage", iter(transaction.usage))
             # A rerun may have taken the last failure of an array away.
             for submission in {job.submission for job in jobs if job.submission.failed or job.revision}:
                 execute(SQL["set_failed"], (submission.failed, submission.id))

@@ -102,3 +102,29 @@ CREATE TABLE steps (
     peak_memory INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (job, attempt, number)
 ) WITHOUT ROWID;
+
+-- What each attempt used. A row outlives its job. Figures of memory are in byte-seconds.
+CREATE TABLE usage (
+    owner TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    name TEXT NOT NULL, -- without an array index
+    ended_at REAL NOT NULL,
+    job INTEGER NOT NULL,
+    attempt INTEGER NOT NULL,
+    wall_seconds REAL NOT NULL,
+    cpu_seconds REAL NOT NULL,
+    cpu_seconds_asked REAL NOT NULL, -- its CPUs, for as long as it ran
+    gpu_seconds REAL NOT NULL,
+    memory_seconds REAL NOT NULL, -- its peak, for as long as it ran
+    memory_seconds_asked REAL NOT NULL,
+    memory_seconds_of_asked REAL NOT NULL, -- memory_seconds if it asked for memory, and otherwise 0
+    PRIMARY KEY (owner, queue, name, job, attempt)
+) WITHOUT ROWID;
+INSERT INTO usage
+SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'),
+       json_extract(value, '$[3]'), json_extract(value, '$[4]'), json_extract(value, '$[5]'),
+       json_extract(value, '$[6]'), json_extract(value, '$[7]'), json_extract(value, '$[8]'),
+       json_extract(value, '$[9]'), json_extract(value, '$[10]'), json_extract(value, '$[11]'),
+       json_extract(value, '$[12]')
+FROM jobs JOIN submissions ON submissions.id = submission, json_each(usage_rows(record, jobs.owner, spec))
+WHERE json_array_length(record, '$[6]') > 0;
