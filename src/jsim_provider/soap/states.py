@@ -39,6 +39,8 @@ def describe_states(queue: Queue) -> Iterator[str]:
         members = sorted(state for state in possible if _NAMES[state] == name)
         uri = URIS[members[0]]
         following = {URIS[after] for state in members for after in MOVES[state] & possible} - {uri}
+        if FINISHED.issuperset(members):
+            following = set()  # a rerun begins the job's life anew
         head = fields(uri=uri, meaning=meaning, initial=not WAITING.isdisjoint(members), final=not following)
         details = (fields(detail=word) for word in dict.fromkeys(SHOWN[state].state for state in members))
         yield f"<state>{head}{''.join(details)}{''.join(fields(next=each) for each in sorted(following))}</state>"
