@@ -1,6 +1,7 @@
 """A Slurm script is stored as it was submitted, and its lines hold on every route."""
 
 import os
+import socket
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -15,11 +16,12 @@ from support.soap import Soap
 DOCUMENT = """<JobDefinition xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl"><JobDescription><Application>
 <POSIXApplication xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl-posix"><Executable>{}</Executable></POSIXApplication>
 </Application></JobDescription></JobDefinition>"""
+CONFIG = '[resources]\ngpus = ["7"]\n[site.attributes]\na100 = true'
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    server = Server(tmp_path_factory.mktemp("scripts") / "state", config='[resources]\ngpus = ["7"]').start()
+    server = Server(tmp_path_factory.mktemp("scripts") / "state", config=CONFIG).start()
     yield server
     server.close()
 
@@ -98,9 +100,65 @@ def test_a_dependency_on_an_array_s_number_waits_for_all_of_it(server, write):
     assert "can never be met" in server.finished(job).status
 
 
+def test_a_dependency_on_one_index_waits_only_for_that(server, write):
+    array = server.client.submit(["true"], array="3,7", hold=True)
+    job = server.client.submit([write(f"-d afterok:{array.job_ids[0]}_7")]).id
+    assert server.client.job(job).state == "blocked"
+    server.client.release(array.job_ids[1])
+    assert server.finished(job).state == "succeeded"
+    with pytest.raises(InvalidError, match=r"line 2: #SBATCH --dependency: there is no job \d+_4"):
+        server.client.submit([write(f"-d afterok:{array.job_ids[0]}_4")])
+    server.client.cancel(array.job_ids[0])
+
+
+def test_a_singleton_waits_for_the_earlier_jobs_of_its_name(server, write):
+    earlier = server.client.submit(["false"], name="one", array="1-2", hold=True)
+    other = server.client.submit(["true"], name="two", hold=True)
+    job = server.client.submit([write("-J one -d singleton")]).id
+    assert server.client.job(job).state == "blocked"
+    server.client.release(earlier)
+    assert server.finished(job).state == "succeeded"
+    server.client.cancel(other)
+
+
+def test_a_type_of_gpu_and_a_constraint_are_attributes_of_the_host(server, write):
+    path = write("--gres=gpu:a100:1 -C 'a100|h100' -x other", body="echo $SLURM_JOB_GPUS $SLURM_GPUS_ON_NODE")
+    assert output(server, server.client.submit([path]).id) == "7 1\n"
+    for line, option in (
+        ("-G v100:1", "gpus"),
+        ("-C h100", "constraint"),
+        ("-w other", "nodelist"),
+        ("--tmp=9000T", "tmp"),
+    ):
+        with pytest.raises(InvalidError, match=f"line 2: #SBATCH --{option}: The job can never run"):
+            server.client.submit([write(line)])
+
+
+def test_a_job_shows_its_options_and_its_files(server, write, tmp_path):
+    path = write("-n2 --comment='a b' --export=ALL,PASSWORD=x -o %N.out", body='echo "$SLURM_NTASKS $SLURM_NODELIST"')
+    job = server.finished(submit(server, path, cwd=tmp_path, env={"SBATCH_ACCOUNT": "lab"}))
+    host = socket.gethostname().partition(".")[0]
+    assert job.slurm_options == ["ntasks=2", "comment=a b", "output=%N.out", "account=lab"]
+    assert job.stdout_file == f"{tmp_path}/{host}.out"
+    assert (tmp_path / f"{host}.out").read_text() == f"2 {host}\n"
+
+
+def test_only_a_slurm_job_gets_slurm_s_variables(server, write):
+    body = 'echo "$SLURM_CPUS_ON_NODE-$SLURM_CPUS_PER_TASK-$JSIM_STEP_WARNING"'
+    assert output(server, submit(server, "-f", write(body=body))) == "--\n"
+    assert output(server, submit(server, "-c2", write("-c1 -t2 --signal=USR2@90", body=body))) == "2-2-12@30\n"
+    assert output(server, server.client.submit(["sh", "-c", body], sbatch_options=["--exclusive"]).id) == "2--\n"
+
+
+@pytest.mark.parametrize(("line", "attempts"), [("--requeue", 2), ("--no-requeue", 1)])
+def test_a_job_that_is_lost_with_its_runner_is_requeued_if_it_asks(server, write, line, attempts):
+    job = server.finished(submit(server, write(line, body='[ "$SLURM_RESTART_COUNT" = 1 ] || kill -9 $PPID')))
+    assert (job.attempts, job.state == "succeeded") == (attempts, attempts == 2)
+
+
 def test_the_partition_is_the_queue_unless_one_is_given(server, write):
-    path = write("-p long --nice=7")
-    with pytest.raises(InvalidError, match=r"line 2: #SBATCH --partition: .*'long'"):
+    path = write("-p short,long --nice=7")
+    with pytest.raises(InvalidError, match=r"line 2: #SBATCH --partition: .*'short,long'"):
         server.client.submit([path])
     assert server.client.job(server.client.submit([path], queue="default").id).queue == "default"
     server.client.create_queue("long")
@@ -129,7 +187,7 @@ def test_begin_is_in_the_submitter_s_zone(server, write):
 
 @pytest.mark.parametrize("words", [["submit", "-f"], ["submit"], ["recur", "add", "r", "--every", "1h"], ["validate"]])
 def test_what_cannot_be_applied_is_refused_by_name(server, write, words):
-    assert "line 3: #SBATCH --nodelist" in server.jsim(*words, write("-t 5", "--nodelist=n1"), code=2).stderr
+    assert "line 3: #SBATCH --container" in server.jsim(*words, write("-t 5", "--container=c"), code=2).stderr
 
 
 def test_a_recurring_job_keeps_its_script_until_it_is_given_one_again(server, write):

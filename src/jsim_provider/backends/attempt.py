@@ -33,10 +33,7 @@ def limits_of(order: Order) -> Limits:
     memory = spec.memory_bytes
     warning = None
     if wall and spec.warning_signal:
-        warn_at: float = wall - spec.warning_seconds
-        if warn_at <= 0:  # with too short a limit for the notice, the job still gets time to set its handler
-            warn_at = wall / 2
-        warning = (spec.warning_signal, warn_at)
+        warning = (spec.warning_signal, warning_time(wall, spec.warning_seconds))
     limits = Limits(wall=None, cpu=None, memory=None, warning=warning)
     if wall:
         limits = limits._replace(wall=(wall, Cause(Code.WALL_TIME_LIMIT, (format_duration(wall),))))
@@ -45,6 +42,13 @@ def limits_of(order: Order) -> Limits:
     if memory:
         limits = limits._replace(memory=(memory, Cause(Code.MEMORY_LIMIT, (format_size(memory),))))
     return limits
+
+
+def warning_time(wall: float, notice: float) -> float:
+    """The run time at which a job is warned. With too short a limit for the notice, it gets time to set its handler."""
+    if notice < wall:
+        return wall - notice
+    return wall / 2
 
 
 def output_limit(config: Config) -> tuple[int, Cause]:

@@ -8,8 +8,15 @@ from collections.abc import Iterator
 from jsim_provider.backends.attempt import inherited_variables, limits_of, variables_of
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script_settings import ULIMITS, niceness_lines, prlimit_lines, soft_limit_lines
+from jsim_provider.backends.slurm_variables import (
+    DEFAULT_TMPDIR,
+    HOST_VARIABLES,
+    variables_in_a_cluster,
+    variables_off_a_cluster,
+)
 from jsim_provider.batch.causes import failure
 from jsim_provider.batch.job import Outcome
+from jsim_provider.batch.output_names import HOST_PLACEHOLDER
 from jsim_provider.batch.process_settings import umask_of
 from jsim_provider.batch.scripts import launcher_of
 from jsim_provider.batch.spec import JobSpec
@@ -25,6 +32,7 @@ MAX_RECORD_BYTES = 8192
 ALREADY_CLAIMED = 99  # the script's exit status when it runs nothing
 
 _COPY = b'"$jsim_copy"'  # of the job's stored script
+_FIND_HOST = b'jsim_host=$(command -p uname -n); jsim_host="${jsim_host%%.*}"'
 _NAME = re.compile(rb"[A-Za-z_]\w*")
 # Some shell acts on each of these, or keeps it for itself.
 _SHELLS_OWN = re.compile(
@@ -76,13 +84,13 @@ _WARNER = b"""\
 """
 
 
-def job_script(order: Order, folder: bytes, host_variable: str | None = None) -> bytes:
+def job_script(order: Order, folder: bytes, *, is_in_slurm: bool = False, slots: int | None = None) -> bytes:
     """The script, which holds no directive and no user text at the start of a line.
 
     `folder` is an absolute path, or `.` for the script's first directory, which may then be moved. It must exist where
     the script runs, and be the owner's alone and this attempt's alone. The command inherits the script's standard
-    streams and environment. The variable `host_variable` names the host for the record. The script outlasts the usual
-    signals in order to write the record, so send them to every process of the job.
+    streams and environment. The script outlasts the usual signals in order to write the record, so send them to every
+    process of the job. `slots` are the host's, which an exclusive job has.
     """
     warning = limits_of(order).warning
     signals = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
@@ -96,15 +104,16 @@ def job_script(order: Order, folder: bytes, host_variable: str | None = None) ->
         before = _WARNER % (math.ceil(warn_at), warning_signal)
         after = b"kill $!"
     host = b""
-    if host_variable:
-        host = b"$" + host_variable.encode()
+    if is_in_slurm:
+        host = b"$SLURMD_NODENAME"
+    slurm_lines = _slurm_lines(order, is_in_slurm, slots)
     return b"#!/bin/sh\n" + _FRAME % {
         b"folder": quoted(folder),
         b"absolute_folder": absolute_folder,
         b"claimed": ALREADY_CLAIMED,
         b"signals": " ".join(each.name.removeprefix("SIG") for each in sorted(signals)).encode(),
         b"before": before,
-        b"command": b"\n".join(_command(order, wants_pid=warning is not None)),
+        b"command": b"\n".join(_command(order, slurm_lines, wants_pid=warning is not None)),
         b"after": after,
         b"host": host,
     }
@@ -119,7 +128,7 @@ def _or_fail(command: bytes, problem: bytes) -> bytes:
     return command + b" || jsim_fail " + quoted(problem)
 
 
-def _command(order: Order, wants_pid: bool) -> Iterator[bytes]:
+def _command(order: Order, slurm_lines: Iterator[bytes], wants_pid: bool) -> Iterator[bytes]:
     spec = order.spec
     variables = variables_of(order)
     # Arguments show in `ps`, so env gets only the variables that `export` would not pass on unchanged.
@@ -153,6 +162,7 @@ def _command(order: Order, wants_pid: bool) -> Iterator[bytes]:
     yield from _redirections(spec)
     yield from _inherited(spec)
     yield b"export " + b" ".join(entry for name, entry in entries.items() if name in exported)
+    yield from slurm_lines
     program = quoted(executable)
     test = b"[ -f %s ] && [ -x %s ]" % (program, program)
     if b"/" not in executable:
@@ -163,13 +173,32 @@ def _command(order: Order, wants_pid: bool) -> Iterator[bytes]:
     yield b'exec "$@"'
 
 
+def _slurm_lines(order: Order, is_in_slurm: bool, slots: int | None) -> Iterator[bytes]:
+    """The variables of a Slurm job, some of which only its host knows."""
+    if order.spec.slurm is None:
+        return
+    if is_in_slurm:
+        variables = variables_in_a_cluster(order)
+        yield b"unset SLURM_OPEN_MODE"  # which is that of the script's own streams
+    else:
+        variables = variables_off_a_cluster(order, slots)
+        yield _FIND_HOST
+        yield b"export " + b" ".join(name + b'="$jsim_host"' for name in HOST_VARIABLES)
+        yield b'export SLURM_JOB_USER="$(command -p id -un)" SLURM_JOB_UID="$(command -p id -u)"'
+        yield b'export SLURM_JOB_GID="$(command -p id -g)" TMPDIR="${TMPDIR-%s}"' % DEFAULT_TMPDIR
+    yield b"export " + b" ".join(quoted(name + b"=" + value) for name, value in variables.items())
+
+
 def _redirections(spec: JobSpec) -> Iterator[bytes]:
     yield b"exec 2>&3 3>&-"
     for operator, path in ((b"<", spec.stdin), (b">", spec.stdout), (b"2>", spec.stderr)):
         if operator == b"2>" and path is not None and path == spec.stdout:
             yield b"exec 2>&1"
         elif path is not None:
-            opening = _opening(operator, quoted(path), spec.append_output)
+            if HOST_PLACEHOLDER in path:
+                yield _FIND_HOST
+            word = b'"$jsim_host"'.join(map(quoted, path.split(HOST_PLACEHOLDER)))
+            opening = _opening(operator, word, spec.append_output)
             yield _or_fail(b"command exec " + opening, b"%s: it can't be opened" % path)
 
 

@@ -6,16 +6,17 @@ from functools import lru_cache
 from jsim_provider.batch.calendar import DAY, time_zone
 from jsim_provider.batch.checkpoints import check_tolerance
 from jsim_provider.batch.features import has_sandbox
+from jsim_provider.batch.mail import check_mail
 from jsim_provider.batch.network import Rules, check_delegation, check_rule
 from jsim_provider.batch.option_values import value_of
 from jsim_provider.batch.process_settings import LARGEST_LIMIT, UNLIMITED, SoftLimits
-from jsim_provider.batch.scripts import check_script_size
+from jsim_provider.batch.slurm_terms import SlurmTerms
 from jsim_provider.batch.spec import Array, JobSpec, Window
 from jsim_provider.batch.transfers import APPENDING_SCHEMES, StagedFile, check_inputs, scheme_of
 from jsim_provider.batch.values import LARGEST_INTEGER, PARSERS
 from jsim_provider.errors import InvalidError, UnsupportedError, concerning
 from jsim_provider.options.limits import MAX_ARRAY_JOBS as MAX_ARRAY_JOBS
-from jsim_provider.options.limits import UINT32_MAX
+from jsim_provider.options.limits import UINT32_MAX, check_script_size
 from jsim_provider.options.lookup import SPEC_OPTIONS
 
 MAX_ARRAY_STRETCHES = 10_000
@@ -49,6 +50,18 @@ def check_spec(spec: JobSpec) -> None:
         _check_transfers(spec.transfers)
     if spec.network:
         _check_network(spec.network)
+    if spec.mail_to or spec.mail_events:
+        check_mail(spec)
+    if spec.slurm:
+        _check_slurm_terms(spec.slurm)
+
+
+def _check_slurm_terms(terms: SlurmTerms) -> None:
+    """They become variables, and a job document can hold any."""
+    texts = "".join(name + text for name, text in (*terms.options, *terms.first_identity))
+    joined = texts.encode(errors="replace") + (terms.submit_directory or b"") + (terms.submit_host or b"")
+    if b"\0" in joined or len(joined) > MAX_STRING_BYTES:
+        raise InvalidError(f"A job's Slurm options may have at most {MAX_STRING_BYTES} bytes, and no NUL")
 
 
 def _check_option_ranges(spec: JobSpec) -> None:

@@ -112,6 +112,7 @@ _SENTENCES = {
     Code.CRASHED: "Killed by signal {}",
     Code.RESTORE_FAILED: "It crashed, and checkpoint {} could not be restored",
     Code.ENDED_BY_BACKEND: "{}",
+    Code.LOST_ITS_NODE: "{}",
     Code.CANCELLED_IN_BACKEND: "{earlier} on {}",
     Code.ABANDONED: "{earlier} while {}, so it may still be running",
     Code.RESULT_UNKNOWN: "Its result is unknown, because {}",

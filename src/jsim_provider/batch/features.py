@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from jsim_provider.batch.expansion import representative_texts, tokens_of
 from jsim_provider.batch.option_values import BLANK
+from jsim_provider.batch.slurm_terms import NEEDS_CLUSTER
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.transfers import scheme_of
 from jsim_provider.options.lookup import SPEC_OPTIONS
@@ -46,6 +47,7 @@ def _features_of_documents(spec: JobSpec) -> list[str]:
         "SPMD": spec.parallel,
         "multiple hosts": spec.host_count > 1,
         "requirements": wanted and wanted.rules_out_hosts,
+        NEEDS_CLUSTER: spec.slurm and spec.slurm.needs_cluster,
         "staging": spec.transfers,
         "FileSweep": templated,
     }

@@ -113,6 +113,8 @@ def _rank(wanted: Requirements, host: HostFacts, now: float) -> float:
 def _verdicts(wanted: Requirements, host: HostFacts, now: float) -> Iterator[Verdict]:
     if wanted.candidate_hosts and not _any_match(wanted.candidate_hosts, host.name, *host.aliases):
         yield Verdict(Fit.NEVER, f"{host.name} is not among CandidateHosts {', '.join(wanted.candidate_hosts)}")
+    if wanted.excluded_hosts and not _names_of(host).isdisjoint(map(str.lower, wanted.excluded_hosts)):
+        yield Verdict(Fit.NEVER, f"{host.name} is among the hosts that the job excludes")
     version = wanted.operating_system_version
     architecture = wanted.architecture
     family = _ARCHITECTURES.get(architecture or "", ())
@@ -127,6 +129,11 @@ def _verdicts(wanted: Requirements, host: HostFacts, now: float) -> Iterator[Ver
         yield _judge_demand(demand, host, wanted.host_count)
     if wanted.condition is not None:
         yield from _judge_condition(wanted.condition, host, now)
+
+
+def _names_of(host: HostFacts) -> set[str]:
+    names = {name.lower() for name in (host.name, *host.aliases)}
+    return names | {name.partition(".")[0] for name in names}
 
 
 def _any_match(patterns: Iterable[str], *names: str) -> bool:

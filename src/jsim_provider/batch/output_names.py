@@ -7,7 +7,16 @@ from msgspec.structs import replace
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.spec import JobSpec
 
-_PLACEHOLDER = re.compile(rb"\$\{JSIM_(JOB_ID|FIRST_JOB_ID|ARRAY_INDEX|JOB_NAME|OWNER)(?::([0-9]{1,2}))?\}")
+# Only where the job runs is its host known for sure, so this one is left for the backend.
+HOST_PLACEHOLDER = b"${JSIM_HOST}"
+_PLACEHOLDER = re.compile(
+    rb"\$\{JSIM_(JOB_ID|FIRST_JOB_ID|ARRAY_INDEX|ARRAY_INDEX_DIGIT|EARLIER_ATTEMPTS|JOB_NAME|OWNER)(?::([0-9]{1,2}))?\}"
+)
+
+
+def short_host_name(name: str) -> bytes:
+    """Without its domain, as Slurm has it in a file's name and in variables."""
+    return name.partition(".")[0].encode()
 
 
 def with_output_names(spec: JobSpec, job: Job) -> JobSpec:
@@ -18,6 +27,8 @@ def with_output_names(spec: JobSpec, job: Job) -> JobSpec:
         b"JOB_ID": job.id,
         b"FIRST_JOB_ID": job.submission.id,
         b"ARRAY_INDEX": job.array_index or 0,
+        b"ARRAY_INDEX_DIGIT": (job.array_index or 0) % 10,
+        b"EARLIER_ATTEMPTS": max(job.attempt - 1, 0),
         b"JOB_NAME": job.name.removesuffix(f"[{job.array_index}]"),
         b"OWNER": job.owner,
     }

@@ -57,6 +57,7 @@ class Requirements(Struct, frozen=True, omit_defaults=True):
     """All that a job says about its host. What is left at its default asks for nothing."""
 
     candidate_hosts: tuple[str, ...] = ()  # names, with * and ? as wildcards
+    excluded_hosts: tuple[str, ...] = ()  # names, with their domain or without
     operating_system: str | None = None
     operating_system_version: str | None = None
     architecture: str | None = None
@@ -73,4 +74,4 @@ class Requirements(Struct, frozen=True, omit_defaults=True):
     def rules_out_hosts(self) -> bool:
         """Whether some host could fail these. Preferences and the count of hosts are left aside."""
         platform = self.operating_system or self.operating_system_version or self.architecture
-        return bool(platform or self.candidate_hosts or self.demands or self.condition)
+        return bool(platform or self.candidate_hosts or self.excluded_hosts or self.demands or self.condition)

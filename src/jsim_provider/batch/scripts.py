@@ -3,16 +3,8 @@
 import re
 
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.errors import InvalidError
 
-MAX_SCRIPT_BYTES = 4 << 20  # as Slurm's max_script_size
 _INTERPRETER_LINE = re.compile(rb"\s*+#!([^\n]*)")
-
-
-def check_script_size(script: bytes) -> None:
-    """Refuse a script that is too large to store with its job."""
-    if len(script) > MAX_SCRIPT_BYTES:
-        raise InvalidError(f"A job's script may have at most {MAX_SCRIPT_BYTES >> 20} MiB")
 
 
 def launcher_of(spec: JobSpec) -> list[bytes]:

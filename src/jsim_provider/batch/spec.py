@@ -13,6 +13,7 @@ from jsim_provider.batch.confinement import FaultTolerance, NetworkRule, Rlimit
 from jsim_provider.batch.indexes import Indexes
 from jsim_provider.batch.process_settings import SoftLimits
 from jsim_provider.batch.requirements import Requirements
+from jsim_provider.batch.slurm_terms import SlurmTerms
 from jsim_provider.batch.sweep import Sweep
 from jsim_provider.batch.transfers import StagedFile, Substitution
 
@@ -94,10 +95,15 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     after: tuple[Dependency, ...] = ()
     retries: int = 0
+    requeue: bool = False  # whether it runs again, whatever its retries, if its host fails under it
     earlier_attempts: int = 0  # made through the server that forwarded it
     retry_seconds: float = 10.0  # before the first retry; it doubles each time
     array: Array | None = None
     sweep: Sweep | None = None  # how the jobs of the array differ; the other fields are the first job's
+
+    mail_to: tuple[str, ...] = ()
+    mail_events: tuple[str, ...] = ()  # see batch.mail
+    slurm: SlurmTerms | None = None
 
     description: str | None = None
     annotations: tuple[str, ...] = ()

@@ -49,6 +49,7 @@ from jsim_provider.batch.states import (
 from jsim_provider.batch.user_limits import check_alone
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError, RefusedError
 from jsim_provider.formats.status_codes import CANCELLATIONS, Code
+from jsim_provider.options.limits import MAX_REQUEUES
 
 MAX_RETRY_SECONDS = 3600
 RECHECK_SECONDS = 2  # of unmet requirements; longer for each job of a large array
@@ -456,6 +457,8 @@ class BatchSystem:
             self._finish(job, Succeeded(), now)
         elif job.stop:
             self._finish(job, _stopped(outcome.cause, job.stop), now)
+        elif _is_to_be_requeued(job):
+            self._wait(job, now, is_held=job.held, not_before=None)
         elif job.counted_attempts > job.spec.retries:
             self._finish(job, Failed(outcome.cause), now)
         else:
@@ -774,6 +777,13 @@ def varies_admission(spec: JobSpec) -> bool:
 def _is_timed_ahead(job: Job, now: float) -> bool:
     """Timers that are due are left to a chore, but a started job is not left running outside its window."""
     return job.wake_at is not None and (job.wake_at > now or job.state in STARTED)
+
+
+def _is_to_be_requeued(job: Job) -> bool:
+    """Whether its latest attempt was lost with its host, and it asked to run again then."""
+    cause = job.outcomes[-1].cause
+    was_lost = cause is not None and cause.code in (Code.RESULT_UNKNOWN, Code.LOST_ITS_NODE)
+    return job.spec.requeue and was_lost and job.counted_attempts <= job.spec.retries + MAX_REQUEUES
 
 
 def _retry_delay(job: Job) -> float:

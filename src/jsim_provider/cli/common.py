@@ -1,7 +1,5 @@
 """What the subcommands share: options, the state folder and the client."""
 
-import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -108,9 +106,3 @@ def shell_words(executable: str | None, arguments: Sequence[str] | None) -> str 
     import shlex
 
     return executable and shlex.join([executable, *(arguments or ())])
-
-
-def submitter_environment() -> dict[str, str]:
-    """Without the credentials that reach this server, and without what describes a job that we may be running in."""
-    withheld = re.compile(r"(JSIM|PYWBEMCLI)_(PASSWORD|USER|URL|SERVER)|JSIM_(ARRAY_ID|ARRAY_INDEX|SSH_MARK)")
-    return {name: value for name, value in os.environ.items() if name and not withheld.fullmatch(name)}

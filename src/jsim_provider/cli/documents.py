@@ -52,7 +52,7 @@ def _parse_either(path: str, content: bytes) -> "Document":
         return parse_file(path, content)
     named = JobSpec(executable=os.fsencode(path), script=content, working_directory=os.getcwdb())
     try:
-        directives = read_directives(content)
+        directives = read_directives(content, os.environ)
         spec = with_directives(named, directives, Choices(implicit_directory=True), datetime.now())
     except InvalidError as error:
         raise InvalidError(f"{path}: {error}") from None

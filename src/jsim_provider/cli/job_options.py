@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
-from jsim_provider.cli.common import given, options, submitter_environment
+from jsim_provider.cli.common import given, options
 from jsim_provider.cli.parameters import DURATION, SIGNAL, SIZE, TIME, WORDS
+from jsim_provider.client.surroundings import submitter_environment
 from jsim_provider.errors import InvalidError
 from jsim_provider.formats.variables import sort_variables
 from jsim_provider.options.declaration import Kind, Option

@@ -9,7 +9,6 @@ from urllib.parse import unquote
 import click
 
 from jsim_provider.batch.expansion import client_files
-from jsim_provider.batch.scripts import check_script_size
 from jsim_provider.cli.documents import parse_file, read_file
 from jsim_provider.cli.job_options import job_settings
 from jsim_provider.cli.transfers import transfer_bar
@@ -17,6 +16,7 @@ from jsim_provider.client import Client, Submitted
 from jsim_provider.errors import InvalidError
 from jsim_provider.host.files import names_below
 from jsim_provider.languages.sbatch.directives import is_script
+from jsim_provider.options.limits import check_script_size
 
 
 def request_with_files(

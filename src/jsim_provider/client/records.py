@@ -59,6 +59,7 @@ class Job(NamedTuple):
     leftovers: str | None  # the sentence of its status that says which processes had to be ended
     status_code: str  # what `status` says, for programs
     resources: list[str] | None  # such as gpu=2
+    slurm_options: list[str] | None = None  # of a Slurm job of your own: each as NAME=text, by sbatch's long name
 
     @property
     def is_finished(self) -> bool:

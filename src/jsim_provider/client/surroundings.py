@@ -1,6 +1,7 @@
 """What a new job takes from the process that submits it."""
 
 import os
+import re
 import resource
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +14,12 @@ LIMIT_NAMES = (
     *("SIGPENDING", "MSGQUEUE", "NICE", "RTPRIO", "RTTIME"),
 )
 _LIMIT_KINDS = {name: getattr(resource, f"RLIMIT_{name}") for name in LIMIT_NAMES}
+
+
+def submitter_environment() -> dict[str, str]:
+    """Without the credentials that reach this server, and without what describes a job that we may be running in."""
+    withheld = re.compile(r"(JSIM|PYWBEMCLI)_(PASSWORD|USER|URL|SERVER)|JSIM_(ARRAY_ID|ARRAY_INDEX|SSH_MARK)")
+    return {name: value for name, value in os.environ.items() if name and not withheld.fullmatch(name)}
 
 
 def with_surroundings(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from msgspec import Meta, field
 from jsim_provider.batch.calendar import time_zone
 from jsim_provider.batch.resources import GPU
 from jsim_provider.batch.shares import DEFAULT_HALF_LIFE
-from jsim_provider.config.section import Duration, Positive, Section, Size
+from jsim_provider.config.section import Duration, Positive, Program, Section, Size
 from jsim_provider.errors import InvalidError
 
 _RECORDS_SECONDS = 90 * 24 * 3600
@@ -28,7 +28,7 @@ class ResourcesConfig(Section, frozen=True):
 
 
 class JobsConfig(Section, frozen=True):
-    """`[jobs]`: how jobs are ended, how much they may write, and the zone that their times are in."""
+    """`[jobs]`: how jobs are ended, how much they may write, the zone of their times, and what sends their mail."""
 
     grace: Duration = Duration(10)
     linger: Duration = Duration(5)  # for what a job leaves running to finish by itself
@@ -36,6 +36,7 @@ class JobsConfig(Section, frozen=True):
     disk_reserve: Size | None = None  # None: it depends on the disk's size
     time_zone: str | None = None
     use_half_life: Duration = Duration(DEFAULT_HALF_LIFE)
+    sendmail: Program = "/usr/sbin/sendmail"  # empty for no mail
 
     def __post_init__(self) -> None:
         if self.max_output < 1:

@@ -25,6 +25,7 @@ from jsim_provider.engine.files import JobFiles
 from jsim_provider.engine.history import History
 from jsim_provider.engine.host_names import HostNames
 from jsim_provider.engine.jobs import Jobs
+from jsim_provider.engine.mail import Mail
 from jsim_provider.engine.maintenance import Maintenance
 from jsim_provider.engine.output import Output
 from jsim_provider.engine.queues import Queues
@@ -96,6 +97,7 @@ class Engine:
         )
         self.maintenance = Maintenance(core, eraser)
         self._storage = Storage(core)
+        self._mail = Mail(core)
 
         # What interfaces need to have kept with the jobs
         self.outbox = Outbox(core, self.accounts)
@@ -138,6 +140,7 @@ class Engine:
             jobs = self._core.store.unfinished_jobs()
         except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
             raise unreadable(self.folder.database, error) from error
+        self._mail.start(jobs)
         await self._core.start(jobs)
         self._storage.start()
         self.files.forwarded.start()
@@ -154,6 +157,7 @@ class Engine:
         stack.push_async_callback(self._storage.close)
         stack.push_async_callback(self.files.forwarded.close)
         stack.push_async_callback(self.outbox.stop)
+        stack.callback(self._mail.stop)
 
 
 @asynccontextmanager

@@ -2,12 +2,14 @@
 
 import os
 import posixpath
+import socket
 import time
 from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
 from jsim_provider.backends.protocol import STREAMS
 from jsim_provider.batch.job import FINISHED, STARTED, Job
+from jsim_provider.batch.output_names import HOST_PLACEHOLDER, short_host_name
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.jobs import Jobs
@@ -81,7 +83,8 @@ class Output:
         if job.spec.stdout is None and job.spec.stderr is None:
             return None, None
         spec = self._core.backends.order(job, self._core.system.queue(job.queue)).spec
-        return _shown_path(spec.working_directory, spec.stdout), _shown_path(spec.working_directory, spec.stderr)
+        stdout, stderr = (_with_host(name, job) for name in (spec.stdout, spec.stderr))
+        return _shown_path(spec.working_directory, stdout), _shown_path(spec.working_directory, stderr)
 
     def _read(self, job: Job, stream: str, attempt: int, offset: int, limit: int) -> Chunk:
         is_over = job.state in FINISHED or attempt <= len(job.outcomes)
@@ -98,6 +101,18 @@ class Output:
             at_end=is_over and offset + len(data) >= size,
             is_last_attempt=job.state in FINISHED and attempt >= job.attempt,
         )
+
+
+def _with_host(name: bytes | None, job: Job) -> bytes | None:
+    """The placeholder stays until the job has a host."""
+    if name is None or not job.attempt:
+        return name
+    host = job.where and job.where.host
+    if job.state not in STARTED:
+        host = job.outcomes[-1].host
+    if job.where and not host:
+        return name
+    return name.replace(HOST_PLACEHOLDER, short_host_name(host or socket.gethostname()))
 
 
 def _shown_path(folder: bytes | None, name: bytes | None) -> str | None:

@@ -11,25 +11,25 @@ from jsim_provider.backends.forward.route import servers_passed
 from jsim_provider.backends.local.command import search_path
 from jsim_provider.batch.calendar import time_zone
 from jsim_provider.batch.features import has_sandbox
-from jsim_provider.batch.queue import DEFAULT_QUEUE
-from jsim_provider.batch.scripts import MAX_SCRIPT_BYTES
-from jsim_provider.batch.spec import Dependency, JobSpec
+from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.transfers import StagedFile
 from jsim_provider.config.host_zone import zone_name_in
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.jobs import Jobs
-from jsim_provider.errors import InvalidError, JsimError, NotFoundError
+from jsim_provider.engine.script_terms import ScriptTerms
+from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.host.files import open_regular
 from jsim_provider.host.unix_users import UnixUser, unix_user
 from jsim_provider.languages.sbatch.directives import (
-    Directives,
+    check_form,
     is_script,
     is_slurm_script,
     late_directive_warnings,
     read_directives,
 )
-from jsim_provider.languages.sbatch.job import Choices, for_queue, with_directives, without_directives
+from jsim_provider.languages.sbatch.job import Choices, submitters_variables, with_directives, without_directives
+from jsim_provider.options.limits import MAX_SCRIPT_BYTES
 
 _FIRST_LOOK_BYTES = 512
 _NO_CHOICES = Choices()
@@ -52,13 +52,19 @@ class Scripts:
     def from_text(self, caller: Caller, spec: JobSpec, script: bytes, choices: Choices = _NO_CHOICES) -> Described:
         """The job that runs this text. Its executable only names it."""
         caller.as_submitter().require_submitter()
-        return self._applied(caller, replace(spec, script=script), script, choices)
+        spec = replace(spec, script=script)
+        if is_slurm_script(script) or choices.sbatch_options is not None:
+            return self._applied(caller, spec, script, choices)
+        check_form(script)
+        return Described(spec, late_directive_warnings(script))
 
     async def from_command(
         self, caller: Caller, spec: JobSpec, choices: Choices = _NO_CHOICES, upload: str | None = None
     ) -> Described:
         """The job as it is, unless its executable is a Slurm script that the caller can read."""
         if spec.script is not None or spec.parallel or not spec.executable:
+            if choices.sbatch_options is not None:
+                raise InvalidError("SbatchOptions can't be given with this document; give a script to SubmitJob")
             return Described(spec, [])
         if servers_passed(spec):  # the first has settled its terms
             return Described(spec, [])
@@ -71,7 +77,9 @@ class Scripts:
             else:
                 text = await self._text_on_host(spec, submitter.name)
         except (JsimError, OSError, ValueError):
-            return Described(spec, [])  # admission or the launch will say what is wrong with it
+            text = b""  # admission or the launch will say what is wrong with it
+        if not is_slurm_script(text) and choices.sbatch_options is not None:
+            return self._applied(caller, spec, b"", choices)
         if not is_slurm_script(text):
             return Described(spec, late_directive_warnings(text))
         _refuse_varying_script(spec)
@@ -111,27 +119,15 @@ class Scripts:
             return _script_in(file)
 
     def _applied(self, caller: Caller, spec: JobSpec, script: bytes, choices: Choices) -> Described:
-        directives = read_directives(script)
+        owner = caller.as_submitter().name
+        directives = read_directives(script, submitters_variables(spec), choices.sbatch_options)
         now = datetime.fromtimestamp(self._core.clock.now(), self._submitters_zone(spec))
         job = with_directives(spec, directives, choices, now)
-        if job.after != spec.after:
-            job = replace(job, after=tuple(map(self._as_slurm_means, job.after)))
         is_relative = has_sandbox(job) and job.working_directory is not None
         if is_relative and not has_sandbox(spec):  # it has a --chdir, and would have run at home
-            home = unix_user(caller.as_submitter().name).home
-            job = replace(job, working_directory=os.path.join(home, job.working_directory or b""))
-        return Described(
-            self._in_its_queue(job, directives, is_named_by_script=job.queue != spec.queue), directives.warnings
-        )
-
-    def _in_its_queue(self, spec: JobSpec, directives: Directives, is_named_by_script: bool) -> JobSpec:
-        try:
-            queue = self._core.system.queue(spec.queue or DEFAULT_QUEUE)
-        except NotFoundError as error:
-            if is_named_by_script:
-                raise directives.error("partition", f"{error}; create it, or submit to another") from None
-            raise
-        return for_queue(spec, directives, queue)
+            job = replace(job, working_directory=os.path.join(unix_user(owner).home, job.working_directory or b""))
+        job = ScriptTerms(self._core, self._jobs, owner, directives).settled(job, choices)
+        return Described(job, directives.warnings)
 
     def _submitters_zone(self, spec: JobSpec) -> ZoneInfo:
         setting = dict(entry.partition(b"=")[::2] for entry in spec.environment).get(b"TZ")
@@ -139,18 +135,14 @@ class Scripts:
             return self._core.system.zone_of(spec)
         return time_zone(zone_name_in(os.fsdecode(setting)))
 
-    def _as_slurm_means(self, dependency: Dependency) -> Dependency:
-        """To Slurm, the ID of an array's first job is that of the whole array."""
-        if self._jobs.array(dependency.target):
-            return replace(dependency, whole_array=True)
-        return dependency
-
 
 def without_script(spec: JobSpec) -> JobSpec:
     """A recurring job's description, less its script and what that asked for, so that it can take another command."""
     if spec.script is None:
         return spec
-    return replace(without_directives(spec, read_directives(spec.script)), script=None)
+    if spec.slurm or is_slurm_script(spec.script):
+        spec = without_directives(spec, read_directives(spec.script, submitters_variables(spec)))
+    return replace(spec, script=None)
 
 
 def _staged_executable(spec: JobSpec) -> StagedFile | None:

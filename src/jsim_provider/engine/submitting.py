@@ -28,6 +28,8 @@ from jsim_provider.errors import InvalidError, JsimError, NotFoundError, Refused
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.disk import reserve_for_output, spare_bytes
 from jsim_provider.host.findings import NotYetKnownError, once_known
+from jsim_provider.host.sendmail import check_sendmail
+from jsim_provider.languages.sbatch.shape import options_in_force
 from jsim_provider.store.database import StoreError
 
 MAX_REQUEST_ID_LENGTH = 256
@@ -132,6 +134,8 @@ class Submitter:
         queue = self._core.system.admit(spec, self._core.clock.now())
         require_allowed(owner, queue)
         self._core.backends.check(spec, owner, queue)
+        if spec.slurm:
+            options_in_force(spec)  # a job document can hold any
         return queue
 
     def enter(self, permit: Permit, spec: JobSpec, origin: str, recurrence: int | None = None) -> Submission:
@@ -156,6 +160,8 @@ class Submitter:
         if not is_recurring:
             queue = self.check(owner, spec)
             self._core.backends.check_variables(spec, queue)
+            if spec.mail_to:
+                check_sendmail(self._core.config.jobs.sendmail)
             return queue
         try:
             return self.check(owner, spec)

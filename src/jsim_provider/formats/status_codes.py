@@ -69,6 +69,7 @@ class Code(StrEnum):
     CRASHED = "crashed"
     RESTORE_FAILED = "restore_failed"
     ENDED_BY_BACKEND = "ended_by_backend"
+    LOST_ITS_NODE = "lost_its_node"
     CANCELLED_IN_BACKEND = "cancelled_in_backend"
     ABANDONED = "abandoned"
     RESULT_UNKNOWN = "result_unknown"

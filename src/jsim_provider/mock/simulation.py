@@ -95,12 +95,12 @@ def _timestamp(moment: datetime) -> float:
 def simulate(config: Config | None = None, *, start: datetime = _START, **options: Any) -> Iterator[Simulation]:
     """A simulation, on a temporary state folder. `options` go to FakedWBEMConnection.
 
-    Without `config` it has 4 slots and 16 GiB. Its time zone is UTC unless `config` names one.
+    Without `config` it has 4 slots and 16 GiB. Its time zone is UTC unless `config` names one. It sends no mail.
     """
     from jsim_provider.server.serving import Embedding  # the whole server, which a mock of a running one never needs
 
     config = config or Config(resources=_RESOURCES)
-    config = replace(config, jobs=replace(config.jobs, time_zone=config.jobs.time_zone or "UTC"))
+    config = replace(config, jobs=replace(config.jobs, time_zone=config.jobs.time_zone or "UTC", sendmail=""))
     clock = SimulatedClock(_timestamp(start))
     simulation = Simulation(FakedWBEMConnection(**options), clock)
     with attach_scratch(simulation.connection, config, Embedding(clock=clock, prepare=simulation._take_over)):

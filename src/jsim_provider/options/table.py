@@ -27,6 +27,7 @@ from jsim_provider.options.limits import (
     LATEST_TIME,
     LOWEST_NICENESS,
     MAX_DEPENDENCIES,
+    MAX_MAIL_ADDRESSES,
     MAX_RETRIES,
     MAX_WINDOWS,
     UINT32_MAX,
@@ -46,6 +47,10 @@ JobIDs = str | int | HasID | Iterable[str | int | HasID]
 
 _EVERY_BACKEND = tuple(Backends)
 _FAULT_TOLERANCE = Feature("JobFaultTolerance", (Backends.LOCAL,))
+_MAIL_EVENTS = (
+    *("begin", "end", "fail", "requeue", "invalid_depend", "array_tasks"),
+    *("time_limit", "time_limit_50", "time_limit_80", "time_limit_90"),
+)
 # A queue's own limits need these too.
 WALL_TIME_LIMIT = Feature("wall time limit", _EVERY_BACKEND)
 CPU_TIME_LIMIT = Feature("CPU time limit", _EVERY_BACKEND)
@@ -249,6 +254,42 @@ class RunOptions(TypedDict, total=False):
             range=Range("The retry delay in seconds", 0, UINT32_MAX),
             flag=Flag("--retry-delay", "Before the first retry; it doubles. Default: 10s."),
             is_changeable=True,
+        ),
+    ]
+    requeue: Annotated[
+        bool | None,
+        Option(
+            field="requeue",
+            cim_name="Requeue",
+            kind=Kind.SWITCH,
+            audience=Audience.EVERYONE,
+            feature=None,
+            flag=Flag("--requeue", "Run it again if its host fails under it."),
+        ),
+    ]
+    mail: Annotated[
+        Sequence[str] | None,
+        Option(
+            field="mail_to",
+            cim_name="MailTo",
+            kind=Kind.TEXTS,
+            audience=Audience.OWNER,
+            feature=None,
+            range=Range("The number of mail addresses", 0, MAX_MAIL_ADDRESSES),
+            flag=Flag("--mail", "Send word when it, or the whole array, has ended.", metavar="ADDRESS", repeats=True),
+            form=FormField(Section.MORE, "Mail to", "An address that gets word of its end"),
+        ),
+    ]
+    mail_on: Annotated[
+        Sequence[str] | None,
+        Option(
+            field="mail_events",
+            cim_name="MailEvents",
+            kind=Kind.WORDS,
+            audience=Audience.OWNER,
+            feature=None,
+            choices=Choices("An event for mail", _MAIL_EVENTS),
+            flag=Flag("--mail-on", "When to, such as begin,fail. Default: end.", metavar="EVENTS"),
         ),
     ]
     array: Annotated[
@@ -578,6 +619,17 @@ class JobOptions(RunOptions, total=False):
             audience=Audience.OWNER,
             feature=None,
             flag=Flag("--request-id", "Repeating a request with the same one submits nothing new.", metavar="TEXT"),
+        ),
+    ]
+    # The words of sbatch's command line, such as ["-n4", "--mem=1G"]. They win over a script's lines.
+    sbatch_options: Annotated[
+        Sequence[Text] | None,
+        Option(
+            field=None,
+            cim_name="SbatchOptions",
+            kind=Kind.OS_TEXTS,
+            audience=Audience.OWNER,
+            feature=None,
         ),
     ]
     will_attach: Annotated[

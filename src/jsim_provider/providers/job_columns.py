@@ -16,6 +16,7 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.states import Cancelled
 from jsim_provider.engine import Engine, HostNames, Withheld
 from jsim_provider.host.clock import Clock
+from jsim_provider.languages.sbatch.shape import options_in_force
 from jsim_provider.options.declaration import Audience
 from jsim_provider.options.limits import UINT32_MAX
 from jsim_provider.providers.base import BAD_HEALTH, GOOD_HEALTH, ON_THIS_SYSTEM, UNKNOWN_HEALTH, Operating
@@ -187,6 +188,13 @@ def _error_description(job: Job) -> str | None:
     return None
 
 
+def _slurm_options(job: Job) -> list[str] | None:
+    if job.spec.slurm is None:
+        return None
+    texts = options_in_force(job.spec).texts
+    return [f"{name}={text}" for name, text in texts.items() if name != "export"]  # which can hold passwords
+
+
 def _leftovers(job: Job) -> str | None:
     if job.state in FINISHED and job.outcomes and job.outcomes[-1].leftovers:
         return str(job.outcomes[-1].leftovers)
@@ -265,6 +273,7 @@ def job_columns(engine: Engine) -> Mapping[str, Any]:
         "BackendJobID": lambda job: job.where and job.where.foreign_id,
         "StdoutFile": lambda job: engine.output.named_files(job)[0],
         "StderrFile": lambda job: engine.output.named_files(job)[1],
+        "SlurmOptions": _slurm_options,
         "Leftovers": _leftovers,
         "Attempts": attrgetter("attempt"),
         "ArrayID": _array_id,

@@ -1,5 +1,6 @@
 """A whole JobSpec from CIM values: SubmitJob's parameters, or the properties of a new instance."""
 
+import os
 from typing import Any
 
 from msgspec.structs import replace
@@ -69,4 +70,7 @@ def choices_from(values: Values) -> Choices:
     explicit = values.get("ExplicitVariables")
     if explicit is not None:
         explicit = set(map(to_bytes, explicit))
-    return Choices(_fields_given(values), bool(values.get("ImplicitDirectory")), explicit)
+    words = values.get("SbatchOptions")
+    if words is not None:
+        words = [os.fsdecode(to_bytes(word)) for word in words]
+    return Choices(_fields_given(values), bool(values.get("ImplicitDirectory")), explicit, words)

@@ -290,7 +290,32 @@ def test_a_slurm_script_keeps_its_settings(serve, tmp_path):
     script.chmod(0o755)
     server = serve()
     server.client.wait(*server.jsim("submit", "-q", "open", "--", "./job.sh", cwd=tmp_path).stdout.split(), timeout=60)
-    assert [(tmp_path / f"fit-{index}.out").read_text() for index in (1, 2)] == ["2 fit[1]\n", "2 fit[2]\n"]
+    assert [(tmp_path / f"fit-{index}.out").read_text() for index in (1, 2)] == ["2 fit\n", "2 fit\n"]
+
+
+@slurm
+def test_a_script_has_the_cluster_s_nodes_and_its_srun_though_ours_came_first(serve, tmp_path):
+    server = serve()
+    server.jsim("slurm", "env", env={"JSIM_STATE_DIR": str(tmp_path)})
+    script = "#!/bin/sh\n#SBATCH -N2 -A lab\nsrun printenv SLURMD_NODENAME SLURM_JOB_ACCOUNT | sort"
+    path = f"{tmp_path}/jsim-slurm:{os.defpath}"
+    job = server.client.submit(["job"], script=script, queue="open", environment={"PATH": path}).id
+    assert server.finished(job).state == "succeeded"
+    assert server.client.output(job).split() == [b"lab", b"lab", b"n1", b"n2"]
+
+
+@slurm
+def test_a_script_s_choice_of_node_is_the_cluster_s_to_make(serve):
+    client = serve().client
+    client.create_queue("billed", backend="slurm", backend_options=["account=lab"])
+    with pytest.raises(RefusedError, match="--account can't be 'other'"):
+        client.submit(["job"], script="#SBATCH -A other", queue="billed")
+    job = client.submit(["job"], script="#SBATCH -x n1 --hold", queue="billed")
+    with pytest.raises(UnsupportedError, match="Slurm's own options"):
+        client.move(job, "default")
+    client.release(job)
+    client.wait(job, timeout=60)
+    assert client.job(job).execution_host == "n2"
 
 
 @htcondor

@@ -5,6 +5,7 @@ that no submitter here has, so a job that got those would differ.
 """
 
 import os
+import re
 import shlex
 import stat
 import subprocess
@@ -15,6 +16,7 @@ from typing import NamedTuple
 
 import pytest
 
+from jsim_provider.state_folder import StateFolder
 from support import BIN, program
 from support.backends import NAMES, OwnersServer, group
 
@@ -28,6 +30,7 @@ class Case(NamedTuple):
     script: str  # for bash
     before: str = ":"  # what the submitter's shell has done
     arguments: tuple[str, ...] = ()
+    options: str = ""  # of sbatch
 
 
 SCRIPTS = {
@@ -61,6 +64,38 @@ SLURM_SCRIPTS = {
     "changed limits": Case("#SBATCH -o r.out\nulimit -Sn; ulimit -Ss", before="ulimit -S -n 300 -s 4096"),
 }
 
+# Without those that name the job, its node or its account, or that only Slurm's own programs read.
+VARIABLES = (
+    "env | grep -E '^(SLURM_|ENVIRONMENT=)' | grep -vE '^SLURM_(CONF|JOB_?ID|ARRAY_JOB_ID|(JOB_)?NODELIST|SUBMIT_DIR"
+    "|JOB_(USER|UID|GID|PARTITION)|TASK_PID|TOPOLOGY_ADDR|NODE_ALIASES|WORKING_CLUSTER|GET_USER_ENV|PRIO_PROCESS)='"
+    " | sort"
+)
+# Real Slurm's own ID for the job, which it keeps on a Slurm queue, is not the one in the names of the files.
+IDENTITY = """[ "$SLURM_JOB_ID" = "$SLURM_JOBID" -a "$SLURM_JOB_ID" -gt 0 -a -n "$SLURM_JOB_PARTITION" ]; echo $?
+[ "$SLURM_NODELIST $SLURM_JOB_NODELIST" = "$SLURMD_NODENAME $HOSTNAME" -a -n "$SLURM_NODELIST" ]; echo $?
+[ "$SLURM_JOB_USER $SLURM_JOB_UID $SLURM_JOB_GID" = "$(id -un) $(id -u) $(id -g)" -a -d "$TMPDIR" ]; echo $?
+echo "${SLURM_SUBMIT_DIR##*/} ${PWD##*/}\""""
+SBATCH_LINES = {
+    "no lines at all": Case(f"{VARIABLES}; echo error >&2; exit 4"),
+    "who and where it is": Case(f"#SBATCH -D below -o id%j\n{IDENTITY}", before="mkdir -m 777 below"),
+    "tasks": Case(f"#SBATCH -N1 --ntasks-per-node=2 --mem-per-cpu=50 -A lab --comment 'a b' -J fit\n{VARIABLES}"),
+    "three sources": Case(
+        f"#SBATCH -J script -c 1 --mem=1G -e error\n{VARIABLES}; echo error >&2",
+        before="export SBATCH_JOB_NAME=shell SBATCH_MEM_PER_NODE=200",
+        options="--mem 100 -c2",
+    ),
+    "a listed array": Case(f"#SBATCH --array=7,1-2%2\n{VARIABLES}; exit $SLURM_ARRAY_TASK_ID"),
+    "patterns": Case("echo a", options="-o id%J_%s_%t_%n_%N_%a_%3t_%q_%5x_%%_% -e 'a\\%j' --open-mode=append"),
+    "few variables": Case(
+        '#SBATCH --export=KEPT,SET=a -i in\necho "$KEPT-$DROPPED-$SET-$SLURM_EXPORT_ENV"; cat',
+        before="export KEPT=1 DROPPED=2; echo input >in",
+    ),
+    "standard input": Case(
+        '#SBATCH -J piped\necho "$SLURM_JOB_NAME $#"', before="exec <$SCRIPT; SCRIPT=", options="-n1"
+    ),
+    "a wrapped command": Case("", before="SCRIPT=", options="--wrap 'echo $SLURM_JOB_NAME; exit 3'"),
+}
+
 
 class Result(NamedTuple):
     code: int
@@ -86,9 +121,9 @@ def outcome(case, command, folder, environment):
     script.write_text(f"#!/bin/bash\n{case.script}\n")
     for path, mode in ((folder, 0o755), (script, 0o755), (work, 0o777)):
         path.chmod(mode)
-    line = shlex.join(map(str, [*command, script, *case.arguments]))
+    line = f"{shlex.join(map(str, command))} {case.options} $SCRIPT {shlex.join(case.arguments)}"
     done = subprocess.run(
-        ["bash", "-c", f"{case.before}\nexec {line}"],
+        ["bash", "-c", f"SCRIPT={script}\n{case.before}\nexec {line}"],
         cwd=work,
         env=environment,
         stdin=subprocess.DEVNULL,
@@ -108,10 +143,13 @@ def outcomes(table, command, environment):
     return futures
 
 
-def through_jsim(table, server):
+def shell_for(server):
     url, user, password, _ = server.client.address
-    environment = SHELL | {"JSIM_URL": url, "JSIM_USER": user, "JSIM_PASSWORD": password}
-    return outcomes(table, [BIN / "jsim", "run", "--queue", QUEUE, "--"], environment)
+    return SHELL | {"JSIM_URL": url, "JSIM_USER": user, "JSIM_PASSWORD": password}
+
+
+def through_jsim(table, server):
+    return outcomes(table, [BIN / "jsim", "run", "--queue", QUEUE, "--"], shell_for(server))
 
 
 @pytest.fixture(scope="module", params=[pytest.param(name, marks=group(name)) for name in NAMES])
@@ -159,3 +197,31 @@ def test_a_slurm_script_does_what_it_does_with_sbatch(title, with_sbatch, as_slu
     expected = with_sbatch[title].result()
     assert expected.files
     assert as_slurm_jobs[title].result() == expected
+
+
+def without_id(result):
+    """Of `sbatch --parsable`, which prints the ID that the names of files have after `slurm-` or `id`."""
+    job_id = int(result.stdout)
+    files = {re.sub(rf"(slurm-|id){job_id}(?!\d)", r"\1ID", name): file for name, file in result.files.items()}
+    return result._replace(stdout=b"ID", files=files)
+
+
+@pytest.fixture(scope="module")
+def with_slurm_s_command(systems):
+    environment = SHELL | {"SLURM_CONF": str(systems("slurm").file)}
+    return outcomes(SBATCH_LINES, [program("sbatch"), "--parsable", "--wait"], environment)
+
+
+@pytest.fixture(scope="module")
+def with_our_command(server, tmp_path_factory):
+    folder = StateFolder(tmp_path_factory.mktemp("commands"))
+    subprocess.run([BIN / "jsim", "slurm", "env"], env={"JSIM_STATE_DIR": str(folder.path)}, check=True)
+    command = [folder.slurm_commands / "sbatch", "--parsable", "--wait", "-p", QUEUE]
+    return outcomes(SBATCH_LINES, command, shell_for(server))
+
+
+@pytest.mark.parametrize("title", SBATCH_LINES)
+def test_our_sbatch_does_what_slurm_s_does(title, with_slurm_s_command, with_our_command):
+    expected = without_id(with_slurm_s_command[title].result())
+    assert any(content for _, content in expected.files.values())
+    assert without_id(with_our_command[title].result()) == expected

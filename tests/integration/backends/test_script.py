@@ -29,14 +29,14 @@ class Script:
     def write(self, executable, *arguments, **fields):
         spec = JobSpec(executable=executable, arguments=arguments, **{"working_directory": bytes(self.folder)} | fields)
         job = Job(7, Submission(7, "ann", 0, spec), "far", 50, HandedOver(Attempt(0, remote=RemoteStatus())), 0)
-        text = job_script(Order(job, spec, Queue(name="far")), bytes(self.folder), "NODE")
+        text = job_script(Order(job, spec, Queue(name="far")), bytes(self.folder), is_in_slurm=True)
         (self.folder / "script").write_bytes(text)
         return text
 
     def start(self):
         return subprocess.Popen(
             [*self.shell, self.folder / "script"],
-            env={"PATH": os.environ["PATH"], "NODE": "n1"},
+            env={"PATH": os.environ["PATH"], "SLURMD_NODENAME": "n1"},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,
@@ -69,7 +69,7 @@ def test_every_byte_of_the_environment_arrives(script, executable):
     (script.folder / executable).symlink_to(sys.executable)
     show = b"import os; os.write(1, open('/proc/self/environ', 'rb').read())"
     script.run(b"./" + executable.encode(), b"-c", show, environment=tuple(entries))
-    assert set(script.stdout.split(b"\0")) >= {*entries, b"JSIM_JOB_ID=7", b"NODE=n1"}
+    assert set(script.stdout.split(b"\0")) >= {*entries, b"JSIM_JOB_ID=7", b"SLURMD_NODENAME=n1"}
 
 
 def test_no_text_becomes_a_directive(script):

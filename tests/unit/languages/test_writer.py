@@ -10,6 +10,7 @@ from jsim_provider.batch.confinement import FaultTolerance, NetworkRule, Rlimit,
 from jsim_provider.batch.expressions import Attribute, Call, Constant
 from jsim_provider.batch.process_settings import SoftLimits
 from jsim_provider.batch.requirements import Bound, Demand, Quantity, Requirements, Span, Volume
+from jsim_provider.batch.slurm_terms import SlurmTerms
 from jsim_provider.batch.spec import Array, Dependency, JobSpec, Window
 from jsim_provider.batch.transfers import Credential, StagedFile, Substitution, TemplateFile
 from jsim_provider.languages.jsdl.writer import write_jsdl
@@ -47,6 +48,10 @@ expressions = st.recursive(
 quantities = st.from_type(Quantity)
 ports = st.tuples(st.integers(1, 80), st.integers(80, 65535))
 FIELDS = {
+    "requeue": flags,
+    "mail_to": st.tuples(names),
+    "mail_events": st.tuples(names),
+    "slurm": st.builds(SlurmTerms, st.tuples(st.tuples(names, texts)), maybe(raw), maybe(raw), flags),
     **dict.fromkeys(["arguments", "environment", "inherited_environment"], some(raw)),
     **dict.fromkeys(["script", "working_directory", "stdin", "stdout", "stderr"], raw),
     **dict.fromkeys(["name", "queue", "time_zone", "description", "user_name", "group_name"], texts),

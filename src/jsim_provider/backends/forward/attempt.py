@@ -18,6 +18,7 @@ from jsim_provider.backends.forward.route import VIA, servers_passed, target_of
 from jsim_provider.backends.forward.session import PeerSession
 from jsim_provider.backends.protocol import BackendContext, Order, Usage
 from jsim_provider.backends.remote import NeverSentError, OutOfReachError, RemoteAttempt, server_identity
+from jsim_provider.backends.slurm_variables import identity_of
 from jsim_provider.batch.causes import Cause, failure
 from jsim_provider.batch.job import Outcome, State, Stop
 from jsim_provider.batch.spec import JobSpec
@@ -74,6 +75,10 @@ def _forwarded(order: Order, identity: str) -> JobSpec:
         after=(),
         file_systems=(),
         retries=0,
+        requeue=False,
+        mail_to=(),
+        mail_events=(),
+        slurm=spec.slurm and replace(spec.slurm, first_identity=tuple(identity_of(order).items())),
     )
 
 

@@ -3,6 +3,7 @@
 import os
 import resource
 import secrets
+import socket
 import stat
 from pathlib import PurePosixPath
 from typing import Any
@@ -14,9 +15,11 @@ from jsim_provider.backends.attempt import disk_reserve, inherited_variables, li
 from jsim_provider.backends.local.process_limits import niceness_for, soft_limits_for
 from jsim_provider.backends.local.script_copies import ScriptCopies
 from jsim_provider.backends.protocol import STREAMS, BackendContext, Order
+from jsim_provider.backends.slurm_variables import DEFAULT_TMPDIR, HOST_VARIABLES, variables_off_a_cluster
 from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.option_values import default_of, value_of
+from jsim_provider.batch.output_names import HOST_PLACEHOLDER, short_host_name
 from jsim_provider.batch.process_settings import umask_of
 from jsim_provider.batch.scripts import launcher_of
 from jsim_provider.batch.spec import JobSpec
@@ -40,7 +43,6 @@ def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> La
     spec = order.spec
     limits = limits_of(order)
     login = login_of(job.owner)
-    redirections = (spec.stdin, spec.stdout, spec.stderr)
     identity = None
     if not user.is_self:
         identity = (user.uid, user.gid, list(user.groups))
@@ -55,7 +57,7 @@ def describe_launch(order: Order, user: UnixUser, context: BackendContext) -> La
         "niceness": niceness_for(spec.niceness, user, login),
         "umask": umask_of(spec.umask),
         "job_limits": job_limits(spec, job.owner),
-        "redirections": {number: path for number, path in enumerate(redirections) if path},
+        "redirections": _redirections(spec),
         "appends": spec.append_output,
         "output": [context.folder.relative_output_file(job.id, job.attempt, stream) for stream in STREAMS],
         "wall": _for_runner(limits.wall),
@@ -90,6 +92,11 @@ def _environment(order: Order, user: UnixUser, context: BackendContext) -> dict[
     if not hands_out_gpus:
         environment |= gpus
     environment |= variables_of(order)
+    if order.spec.slurm:
+        environment.setdefault(b"TMPDIR", DEFAULT_TMPDIR)
+        environment |= variables_off_a_cluster(order, context.config.resources.slots) | _of_host_and_account(
+            user, order
+        )
     if hands_out_gpus:
         environment[b"CUDA_VISIBLE_DEVICES"] = ",".join(order.job.devices).encode()
     environment[MARKER_VARIABLE] = secrets.token_hex(12).encode()
@@ -103,6 +110,23 @@ def _runner_options(spec: JobSpec) -> dict[str, Any]:
         if value is not None and value != default_of(option):
             options[keyword] = value
     return options
+
+
+def _of_host_and_account(user: UnixUser, order: Order) -> dict[bytes, bytes]:
+    return dict.fromkeys(HOST_VARIABLES, _host()) | {
+        b"SLURM_JOB_USER": os.fsencode(order.job.owner),
+        b"SLURM_JOB_UID": b"%d" % user.uid,
+        b"SLURM_JOB_GID": b"%d" % user.gid,
+    }
+
+
+def _host() -> bytes:
+    return short_host_name(socket.gethostname())
+
+
+def _redirections(spec: JobSpec) -> dict[int, bytes]:
+    paths = enumerate((spec.stdin, spec.stdout, spec.stderr))
+    return {number: path.replace(HOST_PLACEHOLDER, _host()) for number, path in paths if path}
 
 
 def _daemon_socket(order: Order, context: BackendContext) -> str | None:

@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
+from itertools import starmap
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,8 +16,10 @@ from jsim_provider.backends.cluster.supervisor import supervisor
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script import job_script
 from jsim_provider.backends.slurm.listing import cluster_state_of, slurm_tools, squeue, time_of
+from jsim_provider.backends.slurm.options import allocation_options, check_against_queue
 from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.queue import MAX_NAME_LENGTH, Queue
+from jsim_provider.batch.slurm_terms import NEEDS_CLUSTER
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
 from jsim_provider.errors import UnsupportedError
@@ -27,6 +30,7 @@ from jsim_provider.options.lookup import features_offered_by
 
 _FIELDS = ("JobID", "UserName", "WorkDir", "State", "Reason", "BatchHost", "StartTime")
 _EXCEEDED = {"TIMEOUT": "wall", "OUT_OF_MEMORY": "memory"}
+_NODE_LOSSES = ("NODE_FAIL", "BOOT_FAIL", "PREEMPTED")
 _MAX_NICE = 2**31 - 4
 _HOLDS = {Control.HOLD: "uhold", Control.RELEASE: "release"}
 # Only administrators may use `scontrol suspend`.
@@ -51,26 +55,22 @@ class SlurmAdapter(Adapter):
         spec = order.spec
         wall = order.queue.wall_limit(spec)
         values = {
+            **allocation_options(spec),
             **options,
             "job-name": order.job.name[:MAX_NAME_LENGTH],
-            "chdir": folder,
+            "chdir": str(folder),
             "output": "stdout",
             "error": "stderr",
             "open-mode": "append",
-            "nodes": spec.host_count,
-            "ntasks": spec.host_count,
-            "cpus-per-task": math.ceil(spec.cpus / spec.host_count),
-            "nice": min(rank, _MAX_NICE),
-            "time": wall and math.ceil(wall / 60),
-            "mem": spec.memory_bytes and f"{math.ceil(spec.memory_bytes / spec.host_count / 2**20)}M",
-            "gres": ",".join(f"{name}:{count}" for name, count in spec.resources),
+            "nice": str(min(rank, _MAX_NICE)),
+            "propagate": "NONE",  # sbatch has the server's limits, and the script sets the submitter's
         }
-        command = ["sbatch", "--parsable", "--no-requeue"]
+        if wall:
+            values["time"] = str(math.ceil(wall / 60))
         if spec.exclusive:
-            command.append("--exclusive")
-        command.append("--propagate=NONE")  # sbatch has the server's limits, and the script sets the submitter's
-        command += [f"--{name}={value}" for name, value in values.items() if value]
-        script = job_script(_with_real_commands(order), b".", "SLURMD_NODENAME")
+            values["exclusive"] = ""
+        command = ["sbatch", "--parsable", "--no-requeue", *starmap(_word, values.items())]
+        script = job_script(_with_real_commands(order), b".", is_in_slurm=True)
         return Submission(command, supervisor(order, self._config, folder, self.job_variable), {"script": script})
 
     @override
@@ -108,6 +108,12 @@ def _with_real_commands(order: Order) -> Order:
     return order._replace(spec=replace(order.spec, environment=tuple(environment)))
 
 
+def _word(option: str, text: str) -> str:
+    if not text:
+        return f"--{option}"
+    return f"--{option}={text}"
+
+
 def _sighting(job_id: str, owner: str, folder: str, state: str, reason: str, host: str, start: str) -> Sighting:
     seen = Sighting(job_id, owner, folder, cluster_state_of(state, reason))
     if seen.state in (ClusterState.WAITING, ClusterState.HELD):
@@ -128,6 +134,8 @@ def _cause_of_end(state: str, reason: str) -> Cause | None:
     words = f"Slurm ended it as {state}"
     if reason != "None":
         words += f" ({reason})"
+    if state in _NODE_LOSSES:
+        return Cause(Code.LOST_ITS_NODE, (words,))
     return Cause(Code.ENDED_BY_BACKEND, (words,))
 
 
@@ -135,11 +143,12 @@ class SlurmBackend(ClusterBackend):
     """Submits each attempt with sbatch, as its owner."""
 
     description = "A Slurm cluster"
-    features = CLUSTER_FEATURES | features_offered_by(Backends.SLURM) | {"multiple hosts"}
+    features = CLUSTER_FEATURES | features_offered_by(Backends.SLURM) | {"multiple hosts", NEEDS_CLUSTER}
     adapter_class = SlurmAdapter
 
     @override
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
         super().check(spec, owner, queue)
+        check_against_queue(spec, self._options(queue), queue.name)
         if spec.host_count > 1 and queue.cpu_limit(spec):
             raise UnsupportedError("On Slurm, a CPU time limit can't be held over multiple hosts")

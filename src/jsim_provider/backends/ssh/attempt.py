@@ -89,7 +89,8 @@ class SshAttempt(RemoteAttempt):
             if self.stop:
                 raise NeverSentError
             self.may_be_there = True
-            await agent.call("launch", self.name, *self._settings, job_script(order._replace(spec=spec), self._folder))
+            script = job_script(order._replace(spec=spec), self._folder, slots=self._session.host.settings.slots)
+            await agent.call("launch", self.name, *self._settings, script)
         except RefusedError as error:
             return self.without_result(failure(Code.START_FAILED, error))
         return await self._control(agent)

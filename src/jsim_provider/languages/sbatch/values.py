@@ -1,18 +1,26 @@
 """Slurm's ways of writing values. Each function takes an option's text, and raises InvalidError for a bad one."""
 
+import math
 import os
 import re
 import signal
+from itertools import product
 from typing import NamedTuple
 
-from jsim_provider.batch.notation import Target, parse_array
-from jsim_provider.batch.spec import Array, Condition, Dependency
 from jsim_provider.errors import InvalidError
 
-# `batch.output_names.with_output_names` fills these in, for each job's Order.
-_PLACEHOLDERS = {"j": "JOB_ID", "A": "FIRST_JOB_ID", "a": "ARRAY_INDEX", "x": "JOB_NAME", "u": "OWNER"}
-_MAX_PADDING = 10
-_CONDITIONS: dict[str, Condition] = {"afterok": "success", "afternotok": "failure", "afterany": "any"}
+CLUSTER_NAME = "jsim"
+MAX_HOST_NAMES = 10_000
+MEBIBYTE = 1 << 20
+_UNITS = "KMGTP"
+_COUNT = r"([0-9]{1,9})(?:([KMGTP])(?:I?B)?)?"
+_NAME = r"[\w.@+-]{1,80}"
+_MAIL_TYPES = {
+    "ALL": ("begin", "end", "fail", "requeue", "invalid_depend"),
+    "STAGE_OUT": (),  # of burst buffers, which no job here has
+    **{word.upper(): (word,) for word in ("begin", "end", "fail", "requeue", "invalid_depend", "array_tasks")},
+    **{word.upper(): (word,) for word in ("time_limit", "time_limit_50", "time_limit_80", "time_limit_90")},
+}
 
 
 class Export(NamedTuple):
@@ -23,9 +31,30 @@ class Export(NamedTuple):
     assignments: tuple[bytes, ...]
 
 
+class Resource(NamedTuple):
+    """So many of a generic resource or a licence. The type narrows it down, as a100 does gpu."""
+
+    name: str
+    type: str | None
+    amount: int
+
+
+class TimeSignal(NamedTuple):
+    """A signal that is due so many seconds before the time limit."""
+
+    number: int
+    notice: int
+    is_for_script: bool  # and not for the steps
+
+
 def name(text: str) -> str:
     """Text that is shown to people, so bytes that are not UTF-8 are replaced."""
     return os.fsencode(text).decode(errors="replace")
+
+
+def names(text: str) -> list[str]:
+    """A list with commas between."""
+    return [name(each) for each in text.split(",") if each]
 
 
 def seconds(text: str) -> int:
@@ -56,107 +85,70 @@ def niceness(text: str) -> int:
     return int(text or 100)
 
 
-def one_node(text: str) -> int:
-    """A number of nodes, or a range of them, that one host satisfies."""
-    if text.partition("-")[0] != "1":
-        raise InvalidError("a job runs on one host")
-    return 1
-
-
-def one_partition(text: str) -> str:
-    """The name of a queue."""
-    if "," in text:
-        raise InvalidError("a job waits in one queue")
-    return name(text)
+def fewest_nodes(text: str) -> int:
+    """The least of a number of nodes, or of a range or a list of numbers."""
+    match = re.fullmatch(r"([0-9]{1,9})(?:[-,:][0-9]{1,9})*", text)
+    if not match:
+        raise InvalidError(f"{text[:80]!r} is not a number of nodes, such as 1 or 1-4")
+    return count(match[1])
 
 
 def size(text: str) -> int:
-    """In bytes. A bare number is megabytes."""
-    match = re.fullmatch(r"([0-9]{1,12})(?:([KMGT])B?)?", text.upper())
+    """In bytes, rounded up to whole megabytes. A bare number is megabytes."""
+    match = re.fullmatch(r"([0-9]{1,12})(?:([KMGT])(?:I?B)?)?", text.upper())
     if not match:
         raise InvalidError(f"{text[:80]!r} is not a size, such as 500 (megabytes) or 4G")
-    power = "KMGT".index(match[2] or "M") + 1
-    return int(match[1]) << (10 * power)
+    exact = _scaled(match[1], match[2] or "M")
+    return exact + -exact % MEBIBYTE
 
 
-def array(text: str) -> Array:
-    """Slurm writes an array as jsim does."""
-    return parse_array(text)
-
-
-def file_name(text: str) -> bytes:
-    """With jsim's placeholders for Slurm's."""
-
-    def placeholder(found: re.Match[str]) -> str:
-        digits, letter = found.groups()
-        if letter == "%":
-            return "%"
-        if letter not in _PLACEHOLDERS:
-            raise InvalidError(f"{found[0]!r} is none of {', '.join(f'%{each}' for each in _PLACEHOLDERS)}")
-        width = ""
-        if digits and letter in "jAa":
-            width = f":{min(int(digits), _MAX_PADDING)}"
-        return f"${{JSIM_{_PLACEHOLDERS[letter]}{width}}}"
-
-    return os.fsencode(re.sub(r"%([0-9]{0,4})(.)", placeholder, text))
+def _scaled(digits: str, unit: str | None) -> int:
+    if unit is None:
+        return int(digits)
+    return int(digits) << 10 * (_UNITS.index(unit.upper()) + 1)
 
 
 def appends(text: str) -> bool:
     """Of `--open-mode`."""
-    if text.lower() not in ("append", "truncate"):
+    if not text or not ("append".startswith(text.lower()) or "truncate".startswith(text.lower())):
         raise InvalidError(f"{text[:80]!r} is neither append nor truncate")
-    return text.lower() == "append"
+    return text.lower().startswith("a")
 
 
-def gpu_count(text: str) -> int:
-    """A number from 0 up, with no type of GPU."""
-    if not re.fullmatch(r"[0-9]{1,9}", text):
-        raise InvalidError(f"{text[:80]!r} is not a number; jsim can't choose GPUs by their type")
-    return int(text)
+def resources(text: str) -> list[Resource]:
+    """From a list such as `gpu:a100:2,scratch:10G,matlab`."""
+    if text.lower() in ("", "none"):
+        return []
+    return [_resource(entry) for entry in text.split(",")]
 
 
-def resources(text: str) -> dict[str, int]:
-    """Counts by name, from a list such as `gpu:2,scratch`."""
-    counts: dict[str, int] = {}
-    if text.lower() == "none":
-        return counts
-    for entry in text.split(","):
-        match = re.fullmatch(r"(?:gres[:/])?([\w.-]{1,80})(?::([0-9]{1,9}))?", entry)
-        if not match:
-            raise InvalidError(f"{entry[:80]!r} is not NAME or NAME:COUNT; jsim can't choose a resource by its type")
-        counts[match[1]] = counts.get(match[1], 0) + int(match[2] or 1)
-    return counts
+def _resource(entry: str) -> Resource:
+    # The type is tried last, so that the 2 of gpu:2 is its count.
+    pattern = rf"(?:gres[:/])?({_NAME})(?::({_NAME}))??(?:[:=]{_COUNT})?"
+    match = re.fullmatch(pattern, entry, re.IGNORECASE)
+    if not match:
+        raise InvalidError(f"{entry[:80]!r} is not NAME[:TYPE][:COUNT], such as gpu:2 or gpu:a100:2")
+    return Resource(match[1], match[2], _scaled(match[3] or "1", match[4]))
 
 
-def dependencies(text: str) -> tuple[Dependency, ...]:
-    """Jobs that must all have ended, each in the way that is named before it."""
-    if "?" in text:
-        raise InvalidError("a job waits for all of its dependencies, so '?' can't be followed")
-    found = []
-    for clause in text.split(","):
-        if clause.isdecimal():
-            clause = f"afterany:{clause}"
-        kind, _, targets = clause.partition(":")
-        if kind.lower() not in _CONDITIONS:
-            raise InvalidError(f"{kind[:80]!r} is none of {', '.join(_CONDITIONS)}")
-        for target in map(Target.parse, targets.split(":")):
-            found.append(Dependency(target.id, target.whole_array, _CONDITIONS[kind.lower()]))
-    return tuple(found)
+def gpus(text: str) -> list[Resource]:
+    """From a list such as `2` or `a100:1,v100:1`."""
+    if not re.fullmatch(rf"{_NAME}(?:[:,]{_NAME})*", text):
+        raise InvalidError(f"{text[:80]!r} is not [TYPE:]COUNT, such as 2 or a100:2")
+    return [_resource(f"gpu:{entry}") for entry in text.split(",")]
 
 
-def warning(text: str) -> tuple[int, int]:
-    """A signal for the script, and how many seconds before the time limit it is due."""
+def warning(text: str) -> TimeSignal:
+    """Of `--signal`."""
     match = re.fullmatch(r"(?:([BR]{1,2}):)?(?:SIG)?([A-Z0-9]{1,10})(?:@([0-9]{1,5}))?", text.upper())
     if not match:
         raise InvalidError(f"{text[:80]!r} is not a signal and a time, such as B:USR1@60")
     receivers, which, notice = match.groups("")
-    if "B" not in receivers:
-        raise InvalidError("without B: the signal is for job steps, which jsim lacks; B: sends it to the script")
-    return _signal_number(which), int(notice or 60)
+    return TimeSignal(_signal_number(which), int(notice or 60), is_for_script="B" in receivers)
 
 
 def _signal_number(text: str) -> int:
-    if text.isdecimal():
+    if text.isdecimal() and 0 < int(text) < signal.NSIG:
         return int(text)
     if f"SIG{text}" not in signal.Signals.__members__:
         raise InvalidError(f"{text!r} is not a signal, such as USR1")
@@ -164,20 +156,11 @@ def _signal_number(text: str) -> int:
 
 
 def export(text: str) -> Export:
-    """ALL, NONE, or a list of names and assignments that may begin with ALL."""
-    entries = [entry for entry in os.fsencode(text).split(b",") if entry]
+    """ALL, NONE, or a list of names and assignments that may begin with ALL. Quotes protect a value's commas."""
+    entries = re.findall(rb"""(?:"[^"]*"|'[^']*'|[^,])+""", os.fsencode(text))
     words = {entry.upper() for entry in entries}
-    if words & {b"NONE", b"NIL"} and len(entries) > 1:
-        raise InvalidError("NONE can't be given with variables")
-    names = frozenset(entry for entry in entries if b"=" not in entry)
-    return Export(b"ALL" in words, names, tuple(entry for entry in entries if b"=" in entry))
-
-
-def whole_host(text: str) -> bool:
-    """Of `--exclusive`, which may name those with whom the host is shared all the same."""
-    if text:
-        raise InvalidError(f"jsim can't share a host by {text[:80]!r}; without a value, the job takes every slot")
-    return True
+    passed = frozenset(entry for entry in entries if b"=" not in entry)
+    return Export(b"ALL" in words or not entries, passed, tuple(entry for entry in entries if b"=" in entry))
 
 
 def fails_if_never_met(text: str) -> bool:
@@ -185,3 +168,52 @@ def fails_if_never_met(text: str) -> bool:
     if text.lower() != "yes":
         raise InvalidError("a job whose dependency can never be met always fails")
     return True
+
+
+def mail_events(text: str) -> tuple[str, ...]:
+    """Of `--mail-type`, in the words of jsim's `--mail-on`. Like Slurm, it passes over a word among known ones."""
+    words = text.upper().split(",")
+    if "NONE" in words:
+        return ()
+    known = [word for word in words if word in _MAIL_TYPES]
+    if not known:
+        raise InvalidError(f"{text[:80]!r} is none of NONE, {', '.join(_MAIL_TYPES)}")
+    return tuple(dict.fromkeys(event for word in known for event in _MAIL_TYPES[word]))
+
+
+def this_cluster(text: str) -> str:
+    """Of `--clusters`, a list that must include this one."""
+    if text and not {CLUSTER_NAME, "all"} & set(text.split(",")):
+        raise InvalidError(f"the only cluster here is {CLUSTER_NAME}; queues stand for the places where jobs run")
+    return CLUSTER_NAME
+
+
+def host_names(text: str) -> list[str]:
+    """Every name of a list such as `n[01-03,7],login`, in its order."""
+    if not re.fullmatch(r"(?:[\w.,\s-]|\[[0-9,-]+\])*+", text):
+        raise InvalidError(f"{text[:80]!r} is not a list of hosts, such as n[1-3],login")
+    found: list[str] = []
+    for entry in re.findall(r"(?:[\w.-]|\[[^]]*\])+", text):
+        parts = [_alternatives(part) for part in re.split(r"(\[[^]]*\])", entry)]
+        _check_host_count(len(found) + math.prod(map(len, parts)))
+        found += map("".join, product(*parts))
+    return found
+
+
+def _alternatives(part: str) -> list[str]:
+    if not part.startswith("["):
+        return [part]
+    numbers: list[str] = []
+    for stretch in part[1:-1].split(","):
+        match = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", stretch)
+        if not match or int(match[2] or match[1]) < int(match[1]):
+            raise InvalidError(f"{part[:80]!r} is not a list of numbers and rising ranges")
+        covered = range(int(match[1]), int(match[2] or match[1]) + 1)
+        _check_host_count(len(numbers) + len(covered))
+        numbers += (str(number).zfill(len(match[1])) for number in covered)
+    return numbers
+
+
+def _check_host_count(total: int) -> None:
+    if total > MAX_HOST_NAMES:
+        raise InvalidError(f"a list may name at most {MAX_HOST_NAMES:,} hosts")
