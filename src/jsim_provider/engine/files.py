@@ -18,7 +18,7 @@ from jsim_provider.backends.local.confinement import image_folder
 from jsim_provider.backends.local.script_copies import ScriptCopies
 from jsim_provider.backends.protocol import Order
 from jsim_provider.batch.causes import Cause, failure
-from jsim_provider.batch.features import is_staged
+from jsim_provider.batch.features import has_sandbox, is_staged
 from jsim_provider.batch.job import FINISHED, Job
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.states import Failed
@@ -106,6 +106,22 @@ class JobFiles:
         if not job.attempt:
             raise NotFoundError(f"Job {job_id} has not started, so it has no files")
         return job, spec
+
+    async def working_directory(self, caller: Caller, job_id: int) -> str | None:
+        """The full path, to show to people. None for a sandbox that is yet to be made, or where another host decides."""
+        job = self._jobs.require(job_id)
+        caller.require_control_of(job)
+        queue = self._core.system.queue(job.queue)
+        spec = self._core.backends.order(job, queue).spec
+        if spec.working_directory and not has_sandbox(spec):
+            return os.fsdecode(spec.working_directory)
+        if not queue.is_local:
+            return None
+        if not has_sandbox(spec):
+            return os.fsdecode(unix_user(job.owner).home)
+        if not job.attempt:
+            return None
+        return (await self._staging.places(job, spec)).folder
 
     async def list_files(self, caller: Caller, job_id: int, within: Sequence[str] = ()) -> list[KeptFile]:
         """The files in the job's sandbox; or only those under the names in `within`."""

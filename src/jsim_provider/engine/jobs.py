@@ -182,6 +182,16 @@ class Jobs:
         self._group_sizes = +self._group_sizes  # drops the empty ones
         return Counter({group: size for group, size in self._group_sizes.items() if wanted.admits_group(*group)})
 
+    async def counts_by_state(self, array: Submission, wanted: JobFilter = EVERY_JOB) -> Counter[State]:
+        """How many of an array's jobs are in each state, of those whose state, queue and owner the filter admits."""
+        groups = [
+            (state, queue, owner) for state, queue, owner in self._groups_to_search(wanted) if owner == array.owner
+        ]
+        counts: Counter[State] = Counter()
+        for (state, _, _), size in (await self._index.counts_among(array.job_ids, groups)).items():
+            counts[state] += size
+        return +counts
+
     def perhaps_named(self, names: Iterable[str]) -> frozenset[int] | None:
         """For a filter: the IDs of all jobs with one of these names, and maybe of others. None if they are many."""
         return self._index.perhaps_named(names)

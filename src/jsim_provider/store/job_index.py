@@ -93,6 +93,16 @@ class JobIndex:
             return None
         return frozenset(job_id for first, last in spans for job_id in range(first, last + 1))
 
+    async def counts_among(self, ids: range, groups: list[Group]) -> dict[Group, int]:
+        """How many of the saved jobs with these IDs are in each group. They are counted in a thread."""
+        parameters = {"groups": json.dumps(groups), "first": ids[0], "last": ids[-1]}
+        counts = await asyncio.get_running_loop().run_in_executor(self._thread, self._count, parameters)
+        return dict(zip(groups, counts, strict=True))
+
+    def _count(self, parameters: dict[str, Any]) -> list[int]:
+        ((found,),) = self._connection.execute(_statement("counts_between"), parameters)
+        return msgspec.json.decode(found, type=list[int])
+
     # In order of ID
 
     def blocks(self, wanted: JobFilter, after: int) -> Iterator[Block]:

@@ -119,5 +119,12 @@ SELECT json_group_array(json_array(folded, id, id)) FROM (
     ORDER BY folded {direction}, first {direction}, id {direction} LIMIT :limit
 );
 
+-- name: counts_between
+-- For each group, in order: how many of its jobs have IDs from :first to :last. It reads only the index.
+SELECT json_group_array((
+    SELECT count(*) FROM jobs INDEXED BY jobs_by_group
+    WHERE state = job.state AND queue = job.queue AND owner = job.owner AND id BETWEEN :first AND :last
+)) FROM ({groups}) AS job;
+
 -- name: actions_on
 SELECT time, user, action FROM audit WHERE target IN (?, ?) AND action <> 'submit' ORDER BY id DESC LIMIT 50;
