@@ -14,7 +14,7 @@ from raw_http import RawConnection
 from table import Row, render
 
 # Each is a module with `rows(options)`.
-CORE = ("reads", "jobs", "commands", "footprint", "scale")
+CORE = ("reads", "jobs", "commands", "slurm_commands", "footprint", "scale")
 FEATURES = (
     *("backlog", "queries", "indications", "documents", "staging", "slurm"),
     *("ssh", "soap", "confinement", "interactive", "console", "ldif", "fixtures"),

@@ -1,11 +1,13 @@
 """Steps and signals, as any client can use them."""
 
 import signal
+from datetime import timedelta
 
 import pytest
 
 from jsim_provider.engine import STEPS_A_PAGE
 from jsim_provider.errors import DeniedError, InvalidError, NotFoundError, RefusedError
+from jsim_provider.providers.recent_jobs import MAX_RECENT_JOBS
 from support import eventually
 from support.accounts import unix_account
 
@@ -127,3 +129,17 @@ def test_a_cancellation_overrules_a_requeue(server, tmp_path, actions):
     (tmp_path / "done").touch()
     finished = server.finished(job)
     assert (finished.state, finished.status_code, finished.attempts) == ("cancelled", "cancelled", 1)
+
+
+@pytest.mark.parametrize("count", [3, 250, MAX_RECENT_JOBS + 1])
+def test_the_jobs_that_have_lately_finished_are_listed_unless_they_are_many(server, count):
+    server.shell("true", hold=True)
+    array = server.client.submit(["true"], array=f"1-{count}", hold=True)
+    server.client.cancel(array)
+    ended = server.client.job(array.job_ids[0]).finished_at
+    assert server.client.lately_finished(ended + timedelta(hours=1)) == []
+    listed = server.client.lately_finished(ended - timedelta(hours=1))
+    if count > MAX_RECENT_JOBS:
+        assert listed is None
+    else:
+        assert sorted(listed, key=int) == array.job_ids

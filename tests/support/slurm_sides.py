@@ -68,10 +68,11 @@ _PRELUDE = """
 exec 2>&1
 await() { for _ in $(seq 300); do eval "$1" >/dev/null 2>&1 && return; sleep 0.2; done; echo "never: $1"; }
 reaches() { await "[ \\"\\$(squeue -h -t all -j $1 -o %T | sort -u)\\" = $2 ]"; }
-ended() { await "sacct -nP -j $1 -o End | grep -q . && ! sacct -nP -j $1 -o End | grep -q Unknown"; }
+is_accounted() { rows=$(sacct -nP -j $1 -o End,JobName) && [[ $rows && $rows != *Unknown* && $rows != *allocation* ]]; }
+ended() { await "is_accounted $1"; }
 job() { sbatch --parsable "$@"; }
 try() { "$@"; echo "exit $?"; }
-quietly() { "$@" 2>complaint; echo "exit $? with $(test -s complaint && echo a || echo no) complaint"; }
+quietly() { "$@" >/dev/null 2>complaint; echo "exit $? with $(test -s complaint && echo a || echo no) complaint"; }
 """
 
 
@@ -97,6 +98,8 @@ class Side:
 
 def masked(printed):
     """Masks keep their width, and an ID gets the same letter wherever it stands."""
+    # Slurm may not yet have heard that the step before has ended.
+    printed = re.sub(r"srun: (Job \d+ step creation|Step created) .*\n", "", printed)
     printed = re.sub(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d", "YYYY-MM-DDThh:mm:ss", printed)
     printed = re.sub(r"\w{3} \w{3} \d\d \d\d:\d\d:\d\d \d{4}", "DATE", printed)
     printed = re.sub(r"\b00:00:[0-5]\d\b", "00:00:ss", printed)

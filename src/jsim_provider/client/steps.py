@@ -72,6 +72,13 @@ class StepCalls(JobCalls):
         """Send a signal to a job that runs on the server's host. With `step`, only to that one of its steps."""
         self.connection.invoke(SERVICE, "SignalJob", JobID=id_of(job_id), Signal=int(number), Recipients=to, Step=step)
 
+    def lately_finished(self, since: datetime) -> list[str] | None:
+        """The IDs of the jobs that have finished since about then, or None if they are too many to list so."""
+        outputs = self.connection.invoke(SERVICE, "ListFinished", Since=since.timestamp())
+        if not outputs["IsComplete"]:
+            return None
+        return list(outputs["JobIDs"])
+
     def cancellers(self, ids: JobIDs) -> dict[str, str]:
         """For each of these jobs that a user cancelled, who it was."""
         wanted = ids_of(ids)

@@ -1,7 +1,7 @@
 """The batch service and its access point."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 from jsim_provider import __version__
@@ -21,6 +21,7 @@ from jsim_provider.providers.accounting import AccountingMethods
 from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider, Operating
 from jsim_provider.providers.controlling import ControlMethods
 from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, wait_seconds
+from jsim_provider.providers.recent_jobs import list_finished
 from jsim_provider.providers.specs import amended, choices_from, spec_from, with_inputs
 from jsim_provider.providers.steps import StepMethods
 from jsim_provider.providers.terms import TERMS
@@ -98,6 +99,7 @@ class ServiceProvider(EngineProvider[str]):
             **ControlMethods(self.engine).methods(),
             **AccountingMethods(self.engine).methods(),
             "WaitForJobs": self._wait,
+            "ListFinished": partial(list_finished, self.engine),
             "ListUnreported": self._list_unreported,
             "MarkReported": self._mark_reported,
             "ReadOutput": self._read_output,
