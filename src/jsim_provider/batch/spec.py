@@ -103,6 +103,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     mail_to: tuple[str, ...] = ()
     mail_events: tuple[str, ...] = ()  # see batch.mail
+    on_end: bytes | None = None  # a shell command, for when the job or its whole array has finished
     slurm: SlurmTerms | None = None
 
     description: str | None = None

@@ -36,6 +36,7 @@ class JobsConfig(Section, frozen=True):
     disk_reserve: Size | None = None  # None: it depends on the disk's size
     time_zone: str | None = None
     use_half_life: Duration = Duration(DEFAULT_HALF_LIFE)
+    on_end_time: Duration = Duration(600)  # for a job's `--on-end` command; 0 refuses them
     sendmail: Program = "/usr/sbin/sendmail"  # empty for no mail
 
     def __post_init__(self) -> None:

@@ -20,13 +20,14 @@ from jsim_provider.backends.reserved_variables import check_variables
 from jsim_provider.backends.tasks import fault_in_words
 from jsim_provider.batch.admission import check_files, check_spec
 from jsim_provider.batch.job import Job
+from jsim_provider.batch.network import job_rules
 from jsim_provider.batch.output_names import with_output_names
 from jsim_provider.batch.placement import Busy
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.site import Site, is_plain, resolve
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
-from jsim_provider.errors import DeniedError, JsimError, UnsupportedError
+from jsim_provider.errors import DeniedError, InvalidError, JsimError, RefusedError, UnsupportedError
 from jsim_provider.host.unix_users import unix_user
 from jsim_provider.staging.backend import StagedBackend
 from jsim_provider.staging.staging import Staging
@@ -162,7 +163,17 @@ class Backends(BackendCatalog):
             check_spec(spec)
         self._check_features(spec, queue)
         check_files(spec)
+        if spec.on_end is not None:
+            self._check_end_command(spec, queue)
         return spec
+
+    def _check_end_command(self, spec: JobSpec, queue: Queue) -> None:
+        if not self._config.jobs.on_end_time:
+            raise UnsupportedError("This server runs no commands at the end of jobs (jobs.on_end_time)", field="on_end")
+        if not spec.on_end or b"\0" in spec.on_end:
+            raise InvalidError("The command for the job's end is empty, or holds a NUL", field="on_end")
+        if job_rules(spec.network, queue) is not None:
+            raise RefusedError("The command for a job's end would run outside the job's firewall", field="on_end")
 
     def _check_features(self, spec: JobSpec, queue: Queue) -> None:
         if spec is self._last_checked[0] and queue is self._last_checked[1]:

@@ -20,6 +20,7 @@ from jsim_provider.engine.control import Control
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.delivery.outbox import Outbox
 from jsim_provider.engine.descriptions import Descriptions
+from jsim_provider.engine.end_commands import EndCommands
 from jsim_provider.engine.erasing import Eraser
 from jsim_provider.engine.files import JobFiles
 from jsim_provider.engine.history import History
@@ -98,6 +99,7 @@ class Engine:
         self.maintenance = Maintenance(core, eraser)
         self._storage = Storage(core)
         self._mail = Mail(core)
+        self._end_commands = EndCommands(core, self.jobs)
 
         # What interfaces need to have kept with the jobs
         self.outbox = Outbox(core, self.accounts)
@@ -141,6 +143,7 @@ class Engine:
         except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
             raise unreadable(self.folder.database, error) from error
         self._mail.start(jobs)
+        self._end_commands.start()
         await self._core.start(jobs)
         self._storage.start()
         self.files.forwarded.start()
@@ -158,6 +161,7 @@ class Engine:
         stack.push_async_callback(self.files.forwarded.close)
         stack.push_async_callback(self.outbox.stop)
         stack.callback(self._mail.stop)
+        stack.callback(self._end_commands.stop)
 
 
 @asynccontextmanager

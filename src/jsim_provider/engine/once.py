@@ -57,6 +57,7 @@ class Deeds(Generic[D]):
         self._receipts = core.folder.path / "receipts" / kind
         self._undone = sorted(core.store.documents(kind, shape), key=lambda deed: deed.since)
         self._has_news = asyncio.Event()
+        self._is_wanted_now = asyncio.Event()
         self._worker: asyncio.Task[None] | None = None
 
     def start(self) -> None:
@@ -77,6 +78,10 @@ class Deeds(Generic[D]):
         self._core.journal.put_document(self._kind, deed.key, deed)
         self._core.journal.after_commit(partial(self._take_up, deed))
 
+    def try_now(self) -> None:
+        """Cut short the pause before the deeds that are left are tried again."""
+        self._is_wanted_now.set()
+
     def _take_up(self, deed: D) -> None:
         self._undone.append(deed)
         self._has_news.set()
@@ -85,6 +90,7 @@ class Deeds(Generic[D]):
         pause = _FIRST_PAUSE_SECONDS
         while True:
             self._has_news.clear()
+            self._is_wanted_now.clear()
             deeds, self._undone = self._undone, []
             kept = [deed for deed in deeds if not await self._is_done(deed)]
             self._undone[:0] = kept
@@ -92,8 +98,10 @@ class Deeds(Generic[D]):
                 pause = _FIRST_PAUSE_SECONDS
                 await self._has_news.wait()
                 continue
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            try:
+                await asyncio.wait_for(self._is_wanted_now.wait(), pause)
+            except TimeoutError:
+                pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
     async def _is_done(self, deed: D) -> bool:
         receipt = self._receipts / deed.key

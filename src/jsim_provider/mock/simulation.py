@@ -13,7 +13,7 @@ from pywbem_mock import FakedWBEMConnection
 
 from jsim_provider.config import Config
 from jsim_provider.config.batch import ResourcesConfig
-from jsim_provider.config.section import Size
+from jsim_provider.config.section import Duration, Size
 from jsim_provider.errors import InvalidError
 from jsim_provider.mock.behaviour import Behaviour, Script, Span, seconds_in
 from jsim_provider.mock.connection import attach_scratch
@@ -95,12 +95,14 @@ def _timestamp(moment: datetime) -> float:
 def simulate(config: Config | None = None, *, start: datetime = _START, **options: Any) -> Iterator[Simulation]:
     """A simulation, on a temporary state folder. `options` go to FakedWBEMConnection.
 
-    Without `config` it has 4 slots and 16 GiB. Its time zone is UTC unless `config` names one. It sends no mail.
+    Without `config` it has 4 slots and 16 GiB. Its time zone is UTC unless `config` names one.
+    It refuses jobs that ask for mail, or for a command at their end.
     """
     from jsim_provider.server.serving import Embedding  # the whole server, which a mock of a running one never needs
 
     config = config or Config(resources=_RESOURCES)
-    config = replace(config, jobs=replace(config.jobs, time_zone=config.jobs.time_zone or "UTC", sendmail=""))
+    jobs = replace(config.jobs, time_zone=config.jobs.time_zone or "UTC", sendmail="", on_end_time=Duration(0))
+    config = replace(config, jobs=jobs)
     clock = SimulatedClock(_timestamp(start))
     simulation = Simulation(FakedWBEMConnection(**options), clock)
     with attach_scratch(simulation.connection, config, Embedding(clock=clock, prepare=simulation._take_over)):

@@ -280,6 +280,19 @@ class RunOptions(TypedDict, total=False):
             form=FormField(Section.MORE, "Mail to", "An address that gets word of its end"),
         ),
     ]
+    on_end: Annotated[
+        Text | None,
+        Option(
+            field="on_end",
+            cim_name="OnEnd",
+            kind=Kind.OS_TEXT,
+            audience=Audience.OWNER,
+            feature=None,
+            flag=Flag("--on-end", "A shell command to run when it, or the whole array, has ended.", metavar="COMMAND"),
+            form=FormField(Section.MORE, "Command at its end", "For the shell, in the job's directory"),
+            detail="At its end",
+        ),
+    ]
     mail_on: Annotated[
         Sequence[str] | None,
         Option(

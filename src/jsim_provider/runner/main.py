@@ -51,6 +51,16 @@ class Runner:
             self._step()
         os.fsync(self._record_file)  # no server may see the result before the power fails
 
+    def run_alone(self, launch: Launch) -> None:
+        """Supervise this one launch, with no server. Its record is then on disk."""
+        self._launch(launch)
+        while self._job:
+            if not self._job.has_processes:  # as when it could not start, which no signal tells
+                self._report(self._job)
+            if self._job:
+                self._step()
+        os.fsync(self._record_file)
+
     def _step(self) -> None:
         """Do what is due, wait for something to happen, and act on it."""
         poller = select.poll()

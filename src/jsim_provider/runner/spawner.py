@@ -11,11 +11,12 @@ from jsim_provider.runner import inheritance
 from jsim_provider.runner.main import Runner
 
 _PR_SET_CHILD_SUBREAPER = 36
+_prctl = ctypes.CDLL(None).prctl
 # Two can't be changed. Python ignores the other two for its own sake, and Popen restores them for a job.
 _LEFT_ALONE = {signal.SIGKILL, signal.SIGSTOP, signal.SIGPIPE, signal.SIGXFSZ}
 
 
-def _shed_inheritance() -> None:
+def shed_inheritance() -> None:
     """Jobs must not inherit what nohup, nice, ulimit or a shell's `&` did to the server."""
     for number in signal.valid_signals() - _LEFT_ALONE:
         signal.signal(number, signal.SIG_DFL)
@@ -24,13 +25,18 @@ def _shed_inheritance() -> None:
     inheritance.make_room_for_runner()
 
 
+def become_subreaper() -> None:
+    """So that every descendant of a job stays below its runner."""
+    if _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
+        sys.exit("A runner can't become a subreaper")
+
+
 def main() -> None:
     """Fork a runner for each listening socket and record file that arrive on standard input."""
     requests = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDWR), 0)
-    _shed_inheritance()
+    shed_inheritance()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    prctl = ctypes.CDLL(None).prctl
     gc.freeze()
     while True:
         _, descriptors, _, _ = socket.recv_fds(requests, bufsize=1, maxfds=2)
@@ -38,8 +44,7 @@ def main() -> None:
             return
         if os.fork() == 0:
             requests.close()
-            if prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
-                sys.exit("A runner can't become a subreaper")
+            become_subreaper()
             listener, record_file = descriptors
             Runner(socket.socket(fileno=listener), record_file).run()
             os._exit(0)

@@ -78,6 +78,7 @@ def _forwarded(order: Order, identity: str) -> JobSpec:
         requeue=False,
         mail_to=(),
         mail_events=(),
+        on_end=None,
         slurm=spec.slurm and replace(spec.slurm, first_identity=tuple(identity_of(order).items())),
     )
 

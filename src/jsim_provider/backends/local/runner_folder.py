@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jsim_provider
 from jsim_provider.backends.local.runner_connection import RunnerConnection
@@ -21,7 +22,19 @@ logger = logging.getLogger(__name__)
 
 _FIRST_GREETING_TIMEOUT_SECONDS = 1
 _LONGEST_GREETING_TIMEOUT_SECONDS = 60
-_SPAWNER = "import sys; sys.path.append(sys.argv[1]); from jsim_provider.runner.spawner import main; main()"
+
+
+def start_runner_process(module: str, **options: Any) -> subprocess.Popen[bytes]:
+    """Run a module of `jsim_provider.runner` in a session of its own, with nothing else of the server's."""
+    program = f"import sys; sys.path.append(sys.argv[1]); from jsim_provider.runner.{module} import main; main()"
+    command = [sys.executable, "-I", "-S", "-c", program, str(Path(jsim_provider.__file__).parents[1])]
+    environment = {}
+    if "LD_LIBRARY_PATH" in os.environ:
+        environment["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
+    process = subprocess.Popen(command, env=environment, start_new_session=True, **options)
+    if os.geteuid() == 0:
+        lift_hard_limits(process.pid)
+    return process
 
 
 def recorded_attempts(path: Path) -> dict[tuple[int, int], bool]:
@@ -48,21 +61,12 @@ class RunnerFolder:
 
     def _start_spawner(self) -> None:
         self._requests, theirs = socket.socketpair()
-        environment = {}
-        if "LD_LIBRARY_PATH" in os.environ:
-            environment["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
         with theirs, self._log.open("ab") as log:
-            self._spawner = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _SPAWNER, str(Path(jsim_provider.__file__).parents[1])],
-                stdin=theirs.fileno(),
-                stdout=log,
-                stderr=log,
-                cwd=self.path.parent,  # so that runners find the output folder after the state folder is moved
-                env=environment,
-                start_new_session=True,
+            # From this directory runners find the output folder after the state folder is moved.
+            directory = self.path.parent
+            self._spawner = start_runner_process(
+                "spawner", stdin=theirs.fileno(), stdout=log, stderr=log, cwd=directory
             )
-        if os.geteuid() == 0:
-            lift_hard_limits(self._spawner.pid)
 
     def _socket_path(self, name: str) -> str:
         # A socket's path may have only 107 bytes.
