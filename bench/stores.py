@@ -98,6 +98,11 @@ def _build(numbers, waiting, queues=QUEUES, largest_array=1, base=None):
     return path
 
 
+def empty():
+    """With the queues, and no jobs."""
+    return _build(range(1, 1), ())
+
+
 @cache
 def mixed(count, queues=QUEUES):
     """Every third job waits and the rest have finished. Each was submitted alone."""
