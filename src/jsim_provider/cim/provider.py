@@ -132,6 +132,8 @@ class Provider(Generic[Row]):
     writable: ClassVar[frozenset[str]] = frozenset()
     # Whether a method may be invoked on the class, meaning its one instance.
     is_singleton: ClassVar[bool] = False
+    # The properties, in lower case, for which `scans` gives no row without one of the required values.
+    exactly_indexed: ClassVar[frozenset[str]] = frozenset()
 
     def __init__(self, context: Context) -> None:
         self.context = context

@@ -1,18 +1,19 @@
 """Queries and filters over providers' rows."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from jsim_provider.cim import query
 from jsim_provider.cim.broker import Broker
-from jsim_provider.cim.provider import Page, Provider, Request, Scan, SlowPageError
+from jsim_provider.cim.provider import Page, Provider, Request, Scan, Shortcut, SlowPageError
 from jsim_provider.cim.schema import CimClass, Schema
 from jsim_provider.wire.status import CimError, Status
 
 _TURN_SECONDS = 0.02
+_FEWEST_BY_SHORTCUT = 8  # fewer rows, once loaded, are sooner encoded
 
 
 class ClassScope:
@@ -144,10 +145,37 @@ def _compile_for(schema: Schema, providers: Collection[Provider[Any]], compile_:
 def _matching(request: Request, selections: Selections, identity: tuple[str, str]) -> list[Scan]:
     scans: list[Scan] = []
     for provider, selection in selections.items():
-        if provider and selection.can_match:
-            for scan in provider.scans(request, selection.required_values):
-                scans.append(partial(_filtered_pages, scan, selections, identity))
+        if not (provider and selection.can_match):
+            continue
+        candidates = provider.scans(request, selection.required_values)
+        if selection.asks_more or not provider.exactly_indexed.issuperset(selection.required_values):
+            candidates = [partial(_filtered_pages, scan, selections, identity) for scan in candidates]
+        scans += candidates
     return scans
+
+
+class _ShortcutToMatches:
+    """A page's shortcut, for the rows that pass a filter. All its rows are loaded and tested first."""
+
+    def __init__(self, unfiltered: Shortcut, load_matches: Callable[[], dict[Any, Any]]) -> None:
+        self._unfiltered = unfiltered
+        self._load_matches = load_matches
+
+    @cached_property
+    def _matches(self) -> dict[Any, Any]:
+        return self._load_matches()
+
+    @cached_property
+    def positions(self) -> list[Any]:
+        return list(self._matches)
+
+    def xml(self, shape: Any, positions: Sequence[Any]) -> Mapping[Any, bytes]:
+        if len(positions) < _FEWEST_BY_SHORTCUT:
+            return {}
+        return self._unfiltered.xml(shape, positions)
+
+    def load(self, positions: Sequence[Any]) -> Mapping[Any, Any]:
+        return {position: self._matches[position] for position in positions}
 
 
 def _filtered_pages(scan: Scan, selections: Selections, identity: tuple[str, str], after: Any) -> Iterator[Page]:
@@ -181,10 +209,10 @@ def _filtered_pages(scan: Scan, selections: Selections, identity: tuple[str, str
         return found
 
     for page in scan(after):
-        if page.provider in selections:
-            yield Page(
-                provider=page.provider,
-                load=partial(load, page),
-                key=(page.key, identity),
-                version=page.version,
-            )
+        if page.provider not in selections:
+            continue
+        load_matches = partial(load, page)
+        shortcut = None
+        if page.shortcut:
+            shortcut = _ShortcutToMatches(page.shortcut, load_matches)
+        yield Page(page.provider, load_matches, (page.key, identity), page.version, shortcut)

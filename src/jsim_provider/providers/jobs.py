@@ -36,6 +36,17 @@ def job_number(text: str) -> int | None:
     return None
 
 
+def _possible_states(required: Required) -> frozenset[State] | None:
+    states = frozenset(State)
+    if "state" in required:
+        states &= {state for state in State if SHOWN[state].state in required["state"]}
+    if "batchjobstatus" in required:
+        states &= {state for state in State if SHOWN[state].batch_job_status in required["batchjobstatus"]}
+    if len(states) == len(State):
+        return None
+    return states
+
+
 def _possible_names(required: Required, key: str) -> frozenset[str] | None:
     if key not in required:
         return None
@@ -46,6 +57,7 @@ class JobProvider(EngineProvider[Job]):
     """JSIM_BatchJob. A row is a Job as the caller may see it."""
 
     writable = frozenset({"Priority"})
+    exactly_indexed = frozenset({"queuename", "owner", "state", "batchjobstatus"})
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -90,10 +102,7 @@ class JobProvider(EngineProvider[Job]):
         """The part of a query that the indexes can answer."""
         queues = _possible_names(required, "queuename")
         owners = _possible_names(required, "owner")
-        states = None
-        for key, field in (("batchjobstatus", "batch_job_status"), ("state", "state")):
-            if key in required:
-                states = frozenset(state for state in State if getattr(SHOWN[state], field) in required[key])
+        states = _possible_states(required)
         ids = self._possible_ids(required)
         return JobFilter(states=states, queues=queues, owners=owners, ids=ids)
 

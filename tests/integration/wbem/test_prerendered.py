@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import socket
+from xml.sax.saxutils import escape
 
 import pytest
 
@@ -17,21 +18,31 @@ SECRET = "s3cret %b <&> é \x01"
 ELAPSED = re.compile(rb'("ElapsedTime"|"CPUTimeUsed"|"PeakMemory")[^>]*><VALUE>[^<]*')
 
 
-def instances(server, request, login):
+def answer(server, login, operation, **parameters):
+    request = intrinsic(operation, **parameters)
     if login:
         request = request.with_headers(Authorization=basic(*login))
-    body = ask(server, request).body
+    return ask(server, request).body
+
+
+def instances(body):
     found = re.findall(rb"<INSTANCE .*?</INSTANCE>", body, re.DOTALL)
     # What a running job has used grows between any two requests.
     return [ELAPSED.sub(b"", each) if b"<VALUE>running<" in each else each for each in found]
 
 
 def listed(server, login=None):
-    """Checked against a query with a condition, which loads and encodes each job."""
-    query = value("SELECT * FROM JSIM_BatchJob WHERE Attempts &lt; 99")
-    listing = instances(server, intrinsic("EnumerateInstances", ClassName=JOBS), login)
-    assert listing == instances(server, intrinsic("ExecQuery", QueryLanguage=value("WQL"), Query=query), login)
-    return listing
+    """Checked against GetInstance, which loads and encodes its job."""
+    listing = answer(server, login, "EnumerateInstances", ClassName=JOBS)
+    paths = re.findall(r"<INSTANCENAME .*?</INSTANCENAME>", listing.decode())
+    singly = b"".join(answer(server, login, "GetInstance", InstanceName=path) for path in paths)
+    assert instances(listing) == instances(singly)
+    return instances(listing)
+
+
+def selected(server, condition, login=None):
+    query = value(escape(f"SELECT * FROM JSIM_BatchJob WHERE {condition}"))
+    return instances(answer(server, login, "ExecQuery", QueryLanguage=value("WQL"), Query=query))
 
 
 def restart(server):
@@ -76,6 +87,34 @@ def test_every_kind_of_job_reads_the_same_for_its_owner_and_masked_for_a_viewer(
     assert not any(b"s3cret" in each or b"/out-" in each for each in masked)
     assert kept(server) == before
     assert {path.stat().st_mode & 0o777 for path in server.folder.renderings.iterdir()} == {0o600}
+
+
+def test_a_query_that_the_indexes_settle_finds_what_testing_each_job_does(server, tmp_path):
+    fill(server, tmp_path)
+    viewer = "eve", server.client.add_account("eve")
+    counts = {
+        "QueueName = 'shut'": 40,
+        "QueueName = 'SHUT'": 0,
+        "State = 'failed' OR State = 'running'": 2,
+        "State = 'failed' OR QueueName = 'shut'": 41,
+        "(State = 'failed' AND QueueName = 'shut') OR (State = 'pending' AND QueueName = 'default')": 0,
+        "State = 'held' AND BatchJobStatus = 3": 0,
+        "State = 'blocked' AND BatchJobStatus = 4": 7,
+        "State = 'held' AND State = 'failed'": 0,
+        f"Owner = '{server.address.user}' AND 6 = BatchJobStatus": 2,
+        "Owner = 'absent'": 0,
+        "JobID = '007'": 0,
+        "QueueName = 'shut' AND ArrayIndex > 30": 10,
+    }
+    for login in (None, viewer):
+        everything = listed(server, login)
+        assert selected(server, "Attempts < 99", login) == everything
+        for condition, count in counts.items():
+            found = selected(server, condition, login)
+            assert found == selected(server, f"NOT (NOT ({condition}))", login), condition
+            assert len(found) == count, condition
+            assert set(found) <= set(everything)
+    assert not selected(server, "Executable = 'echo' AND Arguments[0] LIKE 's3cret%'", viewer)
 
 
 @pytest.mark.skipif(os.geteuid(), reason="only root can take another user's jobs")

@@ -21,6 +21,19 @@ def required_values(condition: Condition) -> RequiredValues:
     return {}
 
 
+def says_only_required_values(condition: Condition) -> bool:
+    """Whether every row that has the `required_values` matches, so that an exact index leaves nothing to test."""
+    match condition:
+        case Comparison(Path([segment]), "=", Literal()) | Comparison(Literal(), "=", Path([segment])):
+            return segment.only_in is None and bool(required_values(condition))
+        case And(operands):
+            return all(map(says_only_required_values, operands))
+        case Or(operands):
+            names = {name for operand in operands for name in required_values(operand)}
+            return len(names) == 1 and all(map(says_only_required_values, operands))
+    return condition is True
+
+
 def _required_by_all(operands: tuple[Condition, ...]) -> RequiredValues:
     required: RequiredValues = {}
     for operand in operands:

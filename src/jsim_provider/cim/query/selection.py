@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from jsim_provider.cim.query.conditions import compile_condition, specialize
-from jsim_provider.cim.query.indexing import RequiredValues, required_values
+from jsim_provider.cim.query.indexing import RequiredValues, required_values, says_only_required_values
 from jsim_provider.cim.query.operands import Kind, resolve
 from jsim_provider.cim.query.scope import Scope
 from jsim_provider.cim.query.syntax import Condition, Path, Query
@@ -21,6 +21,8 @@ class Selection:
     required_values: RequiredValues
     # The lower-case names of the properties to return; None is all of them.
     properties: frozenset[str] | None = None
+    # False when every row that has the required values matches.
+    asks_more: bool = True
 
 
 def compile_query(query: Query, scope: Scope) -> Selection:
@@ -38,8 +40,14 @@ def compile_filter(condition: Condition, scope: Scope) -> Selection:
     """Check a condition against a class, or raise BadQueryError. The selection has every property."""
     condition = specialize(condition, scope)
     test = compile_condition(condition, scope)
-    required = {name: values for name, values in required_values(condition).items() if _is_exact(name, scope)}
-    return Selection(matches=lambda row: test(row) is True, can_match=condition is not False, required_values=required)
+    compared = required_values(condition)
+    required = {name: values for name, values in compared.items() if _is_exact(name, scope)}
+    return Selection(
+        matches=lambda row: test(row) is True,
+        can_match=condition is not False,
+        required_values=required,
+        asks_more=required != compared or not says_only_required_values(condition),
+    )
 
 
 def _is_exact(name: str, scope: Scope) -> bool:

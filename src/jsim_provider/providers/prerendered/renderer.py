@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 _ROUND_SECONDS = 1
 _MANY_CHANGES = 8  # a block with fewer waits for more, since all of it is rendered again
+_BURST_CHANGES = 300  # in a round: the jobs need the processor, and are likely to change again
 _LONGEST_WAIT_ROUNDS = 10
 _TURN_SECONDS = 0.003
 _PAUSE_SECONDS = 0.002
@@ -40,6 +41,7 @@ class Renderer:
         circumstances = (types, SYSTEM_NAME, engine.zone.key)
         self.files = RenderingFiles(engine.folder.renderings, engine.config.jobs.disk_reserve or 0, circumstances)
         self._changes: Counter[int] = Counter()  # by block, since it was last rendered
+        self._changes_in_round = 0
         self._has_changes = asyncio.Event()
         self._writer = ThreadPoolExecutor(1, "jsim-renderings")
         self._task = asyncio.create_task(self._run())
@@ -58,18 +60,26 @@ class Renderer:
             job = after or before
             if job:
                 self._changes[job.id // BLOCK] += 1
+        self._changes_in_round += len(changes)
         self._has_changes.set()
 
     async def _run(self) -> None:
-        await asyncio.sleep(_ROUND_SECONDS)
+        for _ in range(_LONGEST_WAIT_ROUNDS):
+            if await self._is_calm_for_a_round():
+                break
         await _in_spare_time(self._check_every_block())
         while True:
             await self._has_changes.wait()
             for _ in range(_LONGEST_WAIT_ROUNDS):
-                await asyncio.sleep(_ROUND_SECONDS)
-                await _in_spare_time(self._refresh_changed(_MANY_CHANGES))
+                if await self._is_calm_for_a_round():
+                    await _in_spare_time(self._refresh_changed(_MANY_CHANGES))
             self._has_changes.clear()
             await _in_spare_time(self._refresh_changed(1))
+
+    async def _is_calm_for_a_round(self) -> bool:
+        self._changes_in_round = 0
+        await asyncio.sleep(_ROUND_SECONDS)
+        return self._changes_in_round < _BURST_CHANGES
 
     def _check_every_block(self) -> Iterator[None]:
         """The last server may have been killed, or have been of another version."""
