@@ -111,6 +111,22 @@ def test_a_dependency_on_one_index_waits_only_for_that(server, write):
     server.client.cancel(array.job_ids[0])
 
 
+def test_a_job_can_follow_another_s_start(server, write):
+    first, never = (server.shell("sleep 60", hold=True) for _ in range(2))
+    early, of_cancelled = (server.client.submit([write(f"-d after:{job}")]).id for job in (first, never))
+    assert "to start" in server.client.job(early).status
+    server.kill()
+    server.start().client.release(first)
+    assert server.finished(early).state == "succeeded"
+    assert server.finished(server.shell("true", after=f"{first}:start")).state == "succeeded"
+    assert [server.client.job(job).state for job in (first, of_cancelled)] == ["running", "blocked"]
+    server.client.control("kill", [first, never])
+    assert server.finished(of_cancelled).state == "succeeded"
+    array = server.client.submit(["true"], array="1-2")
+    with pytest.raises(InvalidError, match="not of a whole array"):
+        server.client.submit([write(f"-d after:{array.job_ids[0]}")])
+
+
 def test_a_singleton_waits_for_the_earlier_jobs_of_its_name(server, write):
     earlier = server.client.submit(["false"], name="one", array="1-2", hold=True)
     other = server.client.submit(["true"], name="two", hold=True)

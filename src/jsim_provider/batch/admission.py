@@ -92,6 +92,8 @@ def _check_timing(spec: JobSpec) -> None:
         raise InvalidError("The deadline must come after the start time", field="deadline")
     for dependency in spec.after:
         _check_range("The ID of a job to depend on", dependency.target, 0, LARGEST_INTEGER, field="after")
+        if dependency.whole_array and dependency.condition == "start":
+            raise InvalidError("A job can wait for the start of one job, not of a whole array", field="after")
     for window in spec.windows:
         _check_window(window)
     if spec.time_zone is not None:

@@ -9,7 +9,7 @@ from jsim_provider.batch.job import Submission, array_name
 from jsim_provider.batch.spec import Condition, Dependency
 from jsim_provider.formats.status_codes import Code
 
-_CONDITIONS: tuple[Condition, ...] = ("success", "failure", "any")
+_CONDITIONS: tuple[Condition, ...] = ("success", "failure", "any", "start")
 
 
 def describe_target(dependency: Dependency) -> str:
@@ -21,7 +21,7 @@ def describe_target(dependency: Dependency) -> str:
 
 def why_never_met(dependency: Dependency, succeeded: bool) -> Cause | None:
     """Given how its target ended."""
-    if dependency.condition == "any" or succeeded == (dependency.condition == "success"):
+    if dependency.condition in ("any", "start") or succeeded == (dependency.condition == "success"):
         return None
     ending = "did not succeed"
     if succeeded:

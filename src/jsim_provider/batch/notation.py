@@ -51,7 +51,7 @@ def _match(pattern: str, text: str, what: str) -> re.Match[str]:
 
 def parse_dependency(text: str) -> Dependency:
     """Read `12`, `12:failure` or `A12:any`; the default condition is success. Raises InvalidError."""
-    match = _match(r"([^:]*)(?::(success|failure|any))?", text, "a dependency, such as 12, 12:failure or A12:any")
+    match = _match(r"([^:]*)(?::(success|failure|any|start))?", text, "a dependency, such as 12, 12:failure or A12:any")
     return Dependency(*Target.parse(match[1]), cast(Condition, match[2] or "success"))
 
 

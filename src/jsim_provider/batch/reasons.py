@@ -15,7 +15,7 @@ from jsim_provider.batch.user_limits import describe_limit
 from jsim_provider.formats.status_codes import Code
 
 _SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
-_VERBS = {"success": "succeed", "failure": "fail", "any": "end"}
+_VERBS = {"success": "succeed", "failure": "fail", "any": "end", "start": "start"}
 _DEPENDENCIES_NAMED = 3
 _COMPLETED = Cause(Code.COMPLETED)
 _QUEUED = Cause(Code.QUEUED)

@@ -17,7 +17,7 @@ from jsim_provider.batch.slurm_terms import SlurmTerms
 from jsim_provider.batch.sweep import Sweep
 from jsim_provider.batch.transfers import StagedFile, Substitution
 
-Condition = Literal["success", "failure", "any"]
+Condition = Literal["success", "failure", "any", "start"]  # the last is also met by an end
 
 
 class Dependency(Struct, frozen=True):

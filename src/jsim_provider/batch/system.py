@@ -311,6 +311,7 @@ class BatchSystem:
     def presume_started(self, job_id: int, since: float) -> None:
         """A pending job may have been launched here with no record of it. Its backend is to say what became of it."""
         self.job_table.put(replace(self.jobs[job_id], phase=Running(Attempt(since)), changed_at=since))
+        self._note_start(self.jobs[job_id])
 
     def _restore_chores(self, memos: list[Memo], submissions: Mapping[int, Submission]) -> None:
         for memo in memos:
@@ -329,9 +330,11 @@ class BatchSystem:
         self._pass_on(verdicts.values())
 
     def is_unfinished(self, dependency: Dependency) -> bool:
-        """Whether the dependency's target, a job or an array, has yet to end."""
+        """Whether the dependency's target, a job or an array, has yet to end; or to start, if that is all it asks."""
         if dependency.whole_array:
             return dependency.target in self.job_table.arrays
+        if dependency.condition == "start" and dependency.target in self.jobs:
+            return not _has_begun(self.jobs[dependency.target])
         return dependency.target in self.jobs
 
     def _note_dependencies(self, submission: Submission) -> None:
@@ -441,6 +444,7 @@ class BatchSystem:
         is_parked = job.state is State.PARKED
         informed = attempts.reviewed(informed, now, is_held=job.held, is_parked=is_parked, wake_at=job.wake_at)
         self.job_table.put(informed)
+        self._note_start(informed)
         if informed.suspended_at != job.suspended_at:
             self._review(informed, now)  # it began to run before the hold reached it
 
@@ -451,6 +455,7 @@ class BatchSystem:
         if job.where and outcome.host is None:
             outcome = replace(outcome, host=job.where.host or "")
         job = replace(job, outcomes=(*job.outcomes, outcome))
+        self._note_start(job)  # another system may not have told of it
         if _is_requeue(job.stop):
             self._wait(with_fresh_retries(job), now, is_held=False, not_before=None)
         elif outcome.exit_code == 0 and outcome.cause is None:
@@ -601,6 +606,12 @@ class BatchSystem:
         self.job_table.dispatcher.queue_turns.served(job.queue)
         started = replace(job, phase=attempts.unpaused(attempt, job.wake_at), changed_at=attempt.started_at)
         self._change(started, Action.LAUNCH)
+        self._note_start(started)
+
+    def _note_start(self, job: Job) -> None:
+        """Free the jobs that waited for this one to begin, if it has."""
+        if self.dependencies.unmet and _has_begun(job):
+            self._pass_on(self.dependencies.verdicts(job.id, False, True, ["start"]))
 
     # The rules behind them
 
@@ -777,6 +788,10 @@ def varies_admission(spec: JobSpec) -> bool:
 def _is_timed_ahead(job: Job, now: float) -> bool:
     """Timers that are due are left to a chore, but a started job is not left running outside its window."""
     return job.wake_at is not None and (job.wake_at > now or job.state in STARTED)
+
+
+def _has_begun(job: Job) -> bool:
+    return job.running_since is not None or bool(job.outcomes)
 
 
 def _is_to_be_requeued(job: Job) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jsim_provider.batch.spec import Condition
 from jsim_provider.errors import InvalidError
 
-_CONDITIONS: dict[str, Condition] = {"afterok": "success", "afternotok": "failure", "afterany": "any"}
+_CONDITIONS: dict[str, Condition] = {"afterok": "success", "afternotok": "failure", "afterany": "any", "after": "start"}
 _TARGET = re.compile(r"A?([0-9]{1,14})(?:_([0-9]{1,10}|\*))?")
 
 
@@ -44,6 +44,8 @@ def _of_clause(clause: str) -> list[Awaited]:
 
 
 def _awaited(target: str, condition: Condition) -> Awaited:
+    if "+" in target:
+        raise InvalidError("a job can't wait for a time after another's start")
     match = _TARGET.fullmatch(target)
     if not match:
         raise InvalidError(f"{target[:80]!r} is not a job's ID, such as 12 or 12_3")
