@@ -90,7 +90,7 @@ def test_each_event_that_is_asked_for_is_told_once(post, script, options, news):
 
 
 def test_a_script_s_mail_goes_to_its_owner_unless_it_names_someone(post):
-    for line in ("--mail-type=END", "--mail-type=NONE --mail-user=no", "--mail-type=fail,end --mail-user=a@b.example"):
+    for line in ("--mail-type=END", "--mail-type=NONE --mail-user=no", "--mail-type=end --mail-user=<a@b.example>"):
         post.server.finished(post.server.client.submit(["job"], script=f"#SBATCH {line}").id)
     assert [each["To"] for each in post.letters()] == [post.server.address.user, "a@b.example"]
 

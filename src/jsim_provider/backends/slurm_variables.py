@@ -36,7 +36,7 @@ _ECHOED = {
     **{
         option: f"SLURM_{option.upper().replace('-', '_')}"
         for option in (
-            *("cpus-per-task", "cpus-per-gpu", "gpus", "gpus-per-node", "gpus-per-task", "gpu-bind"),
+            *("cpus-per-task", "cpus-per-gpu", "gpus", "gpus-per-node", "gpus-per-task", "gpu-bind", "gpu-freq"),
             *("ntasks-per-node", "ntasks-per-core", "ntasks-per-socket", "ntasks-per-gpu", "threads-per-core"),
             *("hint", "distribution", "profile", "acctg-freq"),
         )

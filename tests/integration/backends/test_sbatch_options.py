@@ -26,7 +26,7 @@ OF_NO_EFFECT = {
     *("hint", "distribution", "mem-bind", "gpu-bind", "gres-flags", "extra-node-info", "threads-per-core"),
     *("ntasks-per-core", "ntasks-per-socket", "sockets-per-node", "cores-per-socket"),
     *("ignore-pbs", "no-kill", "no-requeue", "oversubscribe", "time-min", "get-user-env"),
-    *("parsable", "quiet", "verbose"),
+    *("cpu-freq", "gpu-freq", "parsable", "quiet", "verbose"),
 }
 # These take a server, or more options, to show: tests/integration/test_scripts.py and test_mail.py have them.
 TRIED_ELSEWHERE = {"partition", "dependency", "mail-type", "mail-user", "overcommit", "propagate"}

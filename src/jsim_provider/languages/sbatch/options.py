@@ -82,13 +82,13 @@ _APPLIED = (
     Option("open-mode", read=values.appends),
     # Who hears of it
     Option("mail-type", read=values.mail_events),
-    Option("mail-user", read=values.names),
+    Option("mail-user", read=values.addresses),
 )
 # A Slurm cluster applies these. Elsewhere they can't change a result: nobody is charged, and no task is bound to cores.
 KEPT_OPTIONS = (
     *_with_values("account/A qos/q comment wckey extra mcs-label profile acctg-freq"),
     *_with_values("prefer switches wait-all-nodes segment delay-boot"),
-    *_with_values("hint distribution/m mem-bind gpu-bind tres-bind gres-flags extra-node-info/B"),
+    *_with_values("hint distribution/m mem-bind gpu-bind tres-bind gres-flags extra-node-info/B cpu-freq gpu-freq"),
     *_with_values("ntasks-per-core ntasks-per-socket sockets-per-node cores-per-socket threads-per-core"),
     Option("no-kill", "k", takes=Takes.OPTIONAL_VALUE),
     _flag("oversubscribe", "s"),
@@ -96,7 +96,7 @@ KEPT_OPTIONS = (
 )
 # Only a Slurm cluster can apply these, so other queues refuse them.
 CLUSTER_OPTIONS = (
-    *_with_values("reservation batch network core-spec/S thread-spec cpu-freq gpu-freq power gpus-per-socket"),
+    *_with_values("reservation batch network core-spec/S thread-spec power gpus-per-socket"),
     _flag("reboot"),
 )
 _OF_NO_EFFECT = (

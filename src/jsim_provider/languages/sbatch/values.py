@@ -57,6 +57,11 @@ def names(text: str) -> list[str]:
     return [name(each) for each in text.split(",") if each]
 
 
+def addresses(text: str) -> list[str]:
+    """A list of mail addresses, each of which may stand in angle brackets."""
+    return [re.sub(r"^<([^<>]*)>$", r"\1", each.strip()) for each in names(text)]
+
+
 def seconds(text: str) -> int:
     """A time limit, of which 0 is none."""
     if text.upper() in ("INFINITE", "UNLIMITED", "-1"):
