@@ -49,6 +49,7 @@ quantities = st.from_type(Quantity)
 ports = st.tuples(st.integers(1, 80), st.integers(80, 65535))
 FIELDS = {
     "requeue": flags,
+    "on_end": maybe(raw),
     "mail_to": st.tuples(names),
     "mail_events": st.tuples(names),
     "slurm": st.builds(SlurmTerms, st.tuples(st.tuples(names, texts)), maybe(raw), maybe(raw), flags),
