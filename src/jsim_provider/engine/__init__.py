@@ -19,12 +19,16 @@ from jsim_provider.engine.rerunning import Rerun
 from jsim_provider.engine.scripts import Described, without_script
 from jsim_provider.engine.steps import STEPS_A_PAGE
 from jsim_provider.engine.terminals import Line
+from jsim_provider.engine.terms import OPEN_TO_STARTED_JOBS
 from jsim_provider.engine.trends import DURATION_BOUNDS, SPANS, STEPS, Histogram, Load
 from jsim_provider.engine.updates import Update
+from jsim_provider.engine.usage import GROUPINGS, UsageSum
 
 __all__ = [
     "DURATION_BOUNDS",
+    "GROUPINGS",
     "MAX_READ_BYTES",
+    "OPEN_TO_STARTED_JOBS",
     "SPANS",
     "STEPS",
     "STEPS_A_PAGE",
@@ -50,6 +54,7 @@ __all__ = [
     "Rerun",
     "SortKey",
     "Update",
+    "UsageSum",
     "Withheld",
     "as_seen_by",
     "open_engine",

@@ -156,6 +156,7 @@ class Engine:
     def _close_with(self, stack: AsyncExitStack) -> None:
         stack.callback(self.jobs.close)
         stack.callback(self.sharing.save)
+        stack.callback(self.trends.save)
         stack.push_async_callback(self.maintenance.close)
         stack.push_async_callback(self._storage.close)
         stack.push_async_callback(self.files.forwarded.close)

@@ -6,7 +6,7 @@ from jsim_provider.engine.core import Core
 from jsim_provider.engine.sharing import require_allowed
 from jsim_provider.errors import RefusedError
 
-_OPEN_TO_STARTED_JOBS = frozenset({"wall_seconds", "priority"})
+OPEN_TO_STARTED_JOBS = frozenset({"wall_seconds", "priority"})
 
 
 class TermsCheck:
@@ -39,7 +39,7 @@ class TermsCheck:
 
     def suit(self, job: Job) -> bool:
         """Whether a job in this state can be given these terms at all."""
-        return job.state not in STARTED or self.terms.keys() <= _OPEN_TO_STARTED_JOBS
+        return job.state not in STARTED or self.terms.keys() <= OPEN_TO_STARTED_JOBS
 
     def _check_started(self, job: Job) -> None:
         if not self.suit(job):

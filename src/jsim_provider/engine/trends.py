@@ -1,4 +1,4 @@
-"""What has happened since the server started. It is noted as changes are saved, so an idle server does nothing."""
+"""Counts since the server started, and the load over time. Both are noted as changes are saved, never while idle."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
@@ -11,6 +11,8 @@ from jsim_provider.engine.core import Core
 DURATION_BOUNDS = (0.01, 0.1, 1, 10, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 86400, 7 * 86400)
 SPANS = (600, 3600, 6 * 3600, 86400, 7 * 86400)  # seconds of history, each kept in STEPS steps
 STEPS = 120
+_KIND = "load history"
+_SAVE_SECONDS = 60
 
 
 class Histogram:
@@ -40,11 +42,11 @@ class Load(NamedTuple):
 class _Interval(NamedTuple):
     number: int
     peak: Load
-    last: Load  # which lasts until the next step that is noted
+    last: Load | None  # which lasts until the next step that is noted; None once the server has stopped
 
 
 class Trends:
-    """Counts for the metrics, and the load over time for the console."""
+    """Counts for the metrics, and the load over time for the console, which outlasts a restart."""
 
     def __init__(self, core: Core) -> None:
         self._clock = core.clock
@@ -54,7 +56,33 @@ class Trends:
         self.runs: defaultdict[str, Histogram] = defaultdict(Histogram)
         self._steps: dict[int, deque[_Interval]] = {span: deque(maxlen=STEPS + 1) for span in SPANS}
         self._pending: _Interval | None = None  # of the shortest span; every other span's steps are made of whole ones
+        self._journal = core.journal
+        self._saved_at = core.clock.monotonic()
+        for stored in core.store.documents(_KIND, dict[int, list[_Interval]]):
+            self._restore(stored)
         core.events.on_saved.append(self._note)
+        core.events.on_change.append(self._save_if_due)
+
+    def _restore(self, stored: dict[int, list[_Interval]]) -> None:
+        for span, steps in self._steps.items():
+            newest = int(self._clock.now() * STEPS / span)  # the clock may have been set back
+            steps.extend(step for step in stored.get(span, ()) if step.number <= newest)
+
+    def _save_if_due(self, changes: list[Change]) -> None:
+        if self._clock.monotonic() >= self._saved_at + _SAVE_SECONDS:
+            self.save()
+
+    def save(self) -> None:
+        """Put the load's history into the open transaction, as if the server stopped now."""
+        if self._pending is None:  # the engine never started
+            return
+        self._saved_at = self._clock.monotonic()
+        self.sample()
+        self._spread()
+        stored = {span: list(steps) for span, steps in self._steps.items()}
+        for steps in stored.values():
+            steps[-1] = steps[-1]._replace(last=None)
+        self._journal.put_document(_KIND, "", stored)
 
     def _note(self, changes: list[Change]) -> None:
         for before, after in changes:
@@ -84,7 +112,7 @@ class Trends:
         else:
             self._spread()
             peak = load
-            if pending:
+            if pending and pending.last:
                 peak = pending.last.peak(load)
             self._pending = _Interval(number, peak, load)
 
@@ -98,7 +126,7 @@ class Trends:
             steps.append(step)
 
     def history(self, span: int, now: float) -> list[tuple[float, Load | None]]:
-        """When each step began, and its highest load; None from before the server started."""
+        """When each step began, and its highest load; None for one in which no server ran."""
         self._spread()
         steps, newest = deque(self._steps[span]), int(now * STEPS / span)
         points, lasting = [], None

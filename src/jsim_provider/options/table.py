@@ -186,6 +186,7 @@ class RunOptions(TypedDict, total=False):
                 "exclusive", (Backends.LOCAL, Backends.SSH, Backends.SLURM, Backends.FORWARD, Backends.SIMULATED)
             ),
             flag=Flag("--exclusive", "Take every slot."),
+            form=FormField(Section.MORE, "Take every slot"),
             is_changeable=True,
         ),
     ]
@@ -213,6 +214,7 @@ class RunOptions(TypedDict, total=False):
             feature=Feature("windows", (Backends.LOCAL, Backends.SSH, Backends.FORWARD, Backends.SIMULATED)),
             range=Range("The number of windows", 0, MAX_WINDOWS),
             flag=Flag("--window", "Such as 'mon-fri 20:00-06:00'.", metavar="WINDOW", repeats=True),
+            form=FormField(Section.MORE, "Windows", "One a line, such as mon-fri 20:00-06:00"),
             is_changeable=True,
         ),
     ]
@@ -253,6 +255,7 @@ class RunOptions(TypedDict, total=False):
             feature=None,
             range=Range("The retry delay in seconds", 0, UINT32_MAX),
             flag=Flag("--retry-delay", "Before the first retry; it doubles. Default: 10s."),
+            form=FormField(Section.MORE, "Retry delay", "Before the first retry; it doubles"),
             is_changeable=True,
         ),
     ]

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from jsim_provider.errors import DeniedError, InvalidError, JsimError
-from jsim_provider.formats.units import format_duration, parse_duration
+from jsim_provider.formats.units import format_duration, format_size, parse_duration, parse_size
 from jsim_provider.options.limits import UINT32_MAX
 
 
@@ -99,6 +99,11 @@ def time_limit(name: str, label: str, *, per_second: int = 1) -> Field:
         return format_duration(limit / per_second)
 
     return Field(name, label, parse=parse, show=show, hint="Such as 90s or 2h")
+
+
+def size(name: str, label: str) -> Field:
+    """An amount of bytes."""
+    return Field(name, label, parse=parse_size, show=format_size, hint="Such as 512M or 4G")
 
 
 def moment(name: str, label: str, *, zone: ZoneInfo) -> Field:

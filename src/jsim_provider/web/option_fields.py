@@ -8,11 +8,11 @@ from zoneinfo import ZoneInfo
 from jsim_provider.batch.option_values import default_of, value_of
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError
-from jsim_provider.formats.units import format_size, parse_signal, parse_size
+from jsim_provider.formats.units import parse_signal
 from jsim_provider.options.declaration import Kind, Option
 from jsim_provider.providers.terms import TERMS
 from jsim_provider.web import lines
-from jsim_provider.web.forms import Field, checkbox, list_of, moment, time_limit, whole_number
+from jsim_provider.web.forms import Field, checkbox, list_of, moment, size, time_limit, whole_number
 from jsim_provider.wire.values import readable, to_bytes, to_text
 
 
@@ -45,13 +45,15 @@ def _cim_field(option: Option, name: str, zone: ZoneInfo) -> Field:
         case Kind.MILLISECONDS:
             return time_limit(name, "", per_second=1000)
         case Kind.BYTES:
-            return Field(name, "", parse=parse_size, show=format_size, hint="Such as 512M or 4G")
+            return size(name, "")
         case Kind.TIME:
             return moment(name, "", zone=zone)
         case Kind.TEXT if option.choices:
             return text._replace(kind="select", choices=("", *option.choices.words))
         case Kind.TEXT | Kind.OS_TEXT | Kind.SOFT_LIMITS:
             return text
+        case Kind.TEXTS if option.field == "windows":  # a window has spaces and commas in it
+            return list_of(text._replace(kind="lines"))
         case Kind.TEXTS | Kind.WORDS | Kind.JOB_IDS:
             return list_of(text)
         case Kind.OS_TEXTS:

@@ -6,7 +6,19 @@ from starlette.convertors import IntegerConvertor, register_url_convertor
 from starlette.responses import Response
 
 from jsim_provider.errors import NotFoundError
-from jsim_provider.web.pages import job, job_control, jobs, model, output, overview, queues, recurring, submitting
+from jsim_provider.web.pages import (
+    job,
+    job_control,
+    jobs,
+    model,
+    output,
+    overview,
+    queues,
+    recurring,
+    submitting,
+    terms,
+    usage,
+)
 from jsim_provider.web.visit import Visit
 
 # It is given the Visit, and then the path's parameters in order.
@@ -31,7 +43,13 @@ HANDLERS: list[tuple[str, str, Handler]] = [
     ("POST", "/drain", overview.drain),
     ("GET", "/jobs", jobs.show),
     ("POST", "/jobs", job_control.control),
+    ("GET", "/jobs/matching", jobs.matching),
+    ("GET", "/jobs/terms", terms.show_change),
+    ("POST", "/jobs/terms", terms.change),
+    ("GET", "/jobs/rerun", terms.show_rerun),
+    ("POST", "/jobs/rerun", terms.rerun),
     ("GET", "/jobs/{job_id:serial}", job.show),
+    ("GET", "/jobs/{job_id:serial}/files", job.download_files),
     ("GET", "/jobs/{job_id:serial}/file", job.download_file),
     ("GET", "/jobs/{job_id:serial}/jsdl", job.download_description),
     ("GET", "/jobs/{job_id:serial}/output", output.more),
@@ -56,6 +74,7 @@ HANDLERS: list[tuple[str, str, Handler]] = [
     ("POST", "/recurring/{recurring_id:serial}", recurring.modify),
     ("POST", "/recurring/{recurring_id:serial}/state", recurring.set_state),
     ("POST", "/recurring/{recurring_id:serial}/delete", recurring.delete),
+    ("GET", "/usage", usage.show),
     ("GET", "/model", model.show_classes),
     ("GET", "/model/class", model.show_instances),
     ("GET", "/model/instance", model.show_instance),

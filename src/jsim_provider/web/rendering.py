@@ -15,6 +15,7 @@ from starlette.responses import HTMLResponse, Response
 from jsim_provider import __version__
 from jsim_provider.batch import notation
 from jsim_provider.batch.job import FINISHED, STARTED, WAITING, Job, array_name
+from jsim_provider.batch.names import base_name
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.formats.units import format_duration, format_size
 from jsim_provider.providers.job_columns import SHOWN
@@ -28,6 +29,13 @@ def url(path: str, /, **query: object) -> str:
     if not given:
         return path
     return f"{path}?{urlencode(given, errors='surrogateescape')}"
+
+
+def page_of(target: notation.Target) -> str:
+    """The path of a job's page, or of the list of an array's jobs."""
+    if target.whole_array:
+        return url("/console/jobs", search=array_name(target.id), rising=1)
+    return f"/console/jobs/{target.id}"
 
 
 def as_text(data: bytes) -> str:
@@ -61,6 +69,16 @@ def _short_time(second: int, zone: ZoneInfo, present_second: int) -> str:
     return f"{then:%Y-%m-%d %H:%M}"
 
 
+def _zoned_time(moment: float, zone: ZoneInfo) -> str:
+    return f"{short_time(moment, zone)} {datetime.fromtimestamp(moment, zone):%Z}"
+
+
+def _name_parts(job: Job) -> tuple[str, str]:
+    """What may be cut short, and what tells the job from the others of its array."""
+    stem = base_name(job.spec)
+    return stem, job.name.removeprefix(stem)
+
+
 def _run_time(job: Job) -> float | None:
     seconds = job.run_seconds(time.time())
     if seconds is not None and job.running_since is not None:
@@ -85,13 +103,22 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.globals.update(
-    url=url, Target=notation.Target, version=__version__, FINISHED=FINISHED, STARTED=STARTED, WAITING=WAITING
+    url=url,
+    page_of=page_of,
+    Target=notation.Target,
+    version=__version__,
+    FINISHED=FINISHED,
+    STARTED=STARTED,
+    WAITING=WAITING,
 )
 _templates.filters.update(
     number="{:,}".format,
     duration=format_duration,
     size=format_size,
     short_time=short_time,
+    zoned_time=_zoned_time,
+    name_parts=_name_parts,
+    percent="{:.0%}".format,
     run_time=_run_time,
     state=_state_name,
     command=command_line,

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import AsyncIterator
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
@@ -57,6 +58,11 @@ def _as_attachment(name: str) -> dict[str, str]:
 def attachment(name: str, content: bytes) -> Response:
     """Bytes that the browser saves as a file of this name."""
     return Response(content, headers=_as_attachment(name))
+
+
+def streamed_attachment(name: str, pieces: AsyncIterator[bytes]) -> Response:
+    """As `attachment`, for bytes that are made as they are sent."""
+    return StreamingResponse(pieces, headers=_as_attachment(name))
 
 
 class Download(StreamingResponse):

@@ -140,7 +140,7 @@ def test_queues_and_recurring_jobs_are_managed(page, shared_server):
     press(row, "Pause")
     expect(row).to_contain_text("paused")
     row.get_by_role("link", name="Settings").click()
-    expect(page.get_by_label("Command")).to_have_value("echo tick")
+    expect(page.get_by_label("Command", exact=True)).to_have_value("echo tick")
     page.get_by_label("When").fill("@daily")
     press(page, "Save")
     expect(row).to_contain_text("@daily")

@@ -167,7 +167,7 @@ def test_the_four_verbs_take_their_own_jobs_and_count_them(page, shared_server):
     expect_notice(page, f"Suspended job {started}")
     page.goto("/console/jobs?queue=single")
     page.get_by_role("link", name="Suspended").click()
-    expect(page.locator("tbody .state")).to_have_text(["suspended"])
+    expect(page.locator("tbody .why")).to_have_text(["1 suspended"])
     page.wait_for_load_state()
     tick(page, started)
     press(page, "Resume")

@@ -167,4 +167,4 @@ def test_the_names_of_a_sweep_in_a_store_of_format_4_are_found(tmp_path, start_s
         database.commit()
     visitor = Visitor(start_server())
     for text, found in (("f", ["f[6]"]), ("b[2]", ["b[2]"]), ("a[2]", []), ("done", ["done"])):
-        assert visitor.page("/console/jobs", search=text).xpath("//tbody//bdi/text()") == found
+        assert visitor.page("/console/jobs", search=text).xpath("//tbody//bdi/@title") == found

@@ -111,7 +111,7 @@ def test_long_output_is_cut_to_its_end_and_downloads_whole(shared_server, visito
     [
         (r"\033]0;me@host: ~\007$ ls\r\n\033[?2004l\ra\r\n", "$ ls\na\n"),  # bash at an xterm
         (r"\033[1mbold\033(B\033[m \033[38:5:1m\033]8;;file:///a\033\\link\033]8;;\033\\", "bold link"),
-        (r"1 of 2\r2 of 2\r\r\n\r\nend", "1 of 2\n2 of 2\n\nend"),
+        (r"1 of 2\r2 of 2\r\r\n\r\nend", "2 of 2\n\nend"),
     ],
 )
 def test_terminal_codes_leave_nothing_in_the_output(shared_server, visitor, written, shown):

@@ -1,5 +1,6 @@
 """One job's page."""
 
+from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 from urllib.parse import parse_qsl
@@ -7,6 +8,7 @@ from urllib.parse import parse_qsl
 from starlette.responses import Response
 
 from jsim_provider.batch.checkpoints import checkpointer_of
+from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.job import FINISHED, Job
 from jsim_provider.batch.network import Rules, format_rules
 from jsim_provider.batch.notation import Target
@@ -21,8 +23,9 @@ from jsim_provider.providers.jobs import JOB_CLASS
 from jsim_provider.web.job_fields import field_for
 from jsim_provider.web.option_fields import details_of
 from jsim_provider.web.pages import model, output
-from jsim_provider.web.replies import Download, attachment
+from jsim_provider.web.replies import Download, attachment, streamed_attachment
 from jsim_provider.web.visit import Visit
+from jsim_provider.web.zipping import zipped
 
 _MAX_RELATIVES = 20
 _NAMESPACE = "root/cimv2"
@@ -43,7 +46,7 @@ class Event(NamedTuple):
 def _timeline(visit: Visit, job: Job) -> list[Event]:
     def start(number: int, moment: float, host: str | None) -> Event:
         what = "Started"
-        if job.spec.retries:
+        if job.spec.retries or job.attempt > 1:
             what = f"Attempt {number} started"
         return Event(moment, what, detail=host or "", tone="running")
 
@@ -85,6 +88,19 @@ async def _files(visit: Visit, job: Job) -> list[KeptFile] | str:
         return str(error)
 
 
+async def _directory(visit: Visit, job: Job) -> str:
+    """The working directory's path, or words for it where that is not known."""
+    try:
+        path = await visit.engine.files.working_directory(visit.caller, job.id)
+    except JsimError as error:
+        return str(error)
+    if path:
+        return path
+    if has_sandbox(job.spec):
+        return "A sandbox of its own"
+    return "Its owner's home folder, on the host that runs it"
+
+
 async def show(visit: Visit, job_id: int) -> Response:
     """The job's page. Its output, its files and its queue's firewall are only for those who may manage it."""
     engine, caller = visit.engine, visit.caller
@@ -93,10 +109,12 @@ async def show(visit: Visit, job_id: int) -> Response:
     inherited = None
     output_view = None
     files = None
+    directory = None
     if may_manage:
         inherited = engine.queues.firewall_of(job)
         output_view = await output.view(visit, job)
         files = await _files(visit, job)
+        directory = await _directory(visit, job)
     dependents = engine.jobs.dependents(job)
     followers = (engine.jobs.get(caller, each) for each in islice(chain(*dependents), _MAX_RELATIVES))
     return visit.page(
@@ -121,6 +139,8 @@ async def show(visit: Visit, job_id: int) -> Response:
         output=output_view,
         output_files=engine.output.named_files(job),
         files=files,
+        directory=directory,
+        contenders=engine.sharing.contenders(job),
     )
 
 
@@ -129,6 +149,14 @@ async def download_file(visit: Visit, job_id: int) -> Download:
     # Starlette would replace the bytes of a name that is not UTF-8.
     name = dict(parse_qsl(visit.exchange.query.decode("latin-1"), errors="surrogateescape")).get("name", "")
     return Download(name, await visit.engine.files.open(visit.caller, job_id, name))
+
+
+async def download_files(visit: Visit, job_id: int) -> Response:
+    """All the files that the job kept, as a ZIP archive."""
+    files = visit.engine.files
+    names = dict.fromkeys(file.name for file in await files.list_files(visit.caller, job_id))
+    top = f"job-{job_id}"
+    return streamed_attachment(f"{top}.zip", zipped(top, names, partial(files.open, visit.caller, job_id)))
 
 
 async def download_description(visit: Visit, job_id: int) -> Response:

@@ -1,14 +1,17 @@
 """The buttons that act on a job, on an array, or on the jobs that are ticked in the list."""
 
+import asyncio
+
 from starlette.responses import Response
 
+from jsim_provider.batch.job import array_name
 from jsim_provider.batch.notation import Target
-from jsim_provider.engine import Affected
+from jsim_provider.engine import Affected, Rerun
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.web.forms import blaming, read_fields
 from jsim_provider.web.job_fields import field_for
-from jsim_provider.web.pages.jobs import PAGE_SIZE
 from jsim_provider.web.replies import data, done
+from jsim_provider.web.selection import chosen_targets
 from jsim_provider.web.visit import Visit
 
 _PAST_TENSE = {
@@ -19,33 +22,39 @@ _PAST_TENSE = {
     "cancel": "Cancelled",
     "kill": "Killed",
     "delete": "Deleted",
+    "rerun": "Reran",
+    "rerun-failed": "Reran",
     "move": "Moved",
     "reprioritize": "Changed the priority of",
 }
+_LAST_FIRST = ("hold", "cancel", "kill", "delete")  # or later jobs would start in place of those that are taken out
+_SIDE_BY_SIDE = 100  # requests, which share a commit
+
+Result = Affected | Rerun
 
 
 async def control(visit: Visit) -> Response:
     """Do the form's action to the jobs that it names, and say to how many it was done."""
     form = await visit.form()
-    targets = [Target.parse(each) for each in form.get("job", "").split(maxsplit=PAGE_SIZE)]
-    if not targets:
-        raise InvalidError("Choose at least one job")
     if form.get("action") not in _PAST_TENSE:
         raise InvalidError("There is no such action")
+    targets = await chosen_targets(visit, form)
     if len(targets) == 1:
         return await _control_one(visit, targets[0], form)
     return await _control_several(visit, targets, form)
 
 
-async def _control_one(visit: Visit, target: Target, form: dict[str, str]) -> Response:
-    affected = await _act(visit, target, form)
-    verb = _PAST_TENSE[form["action"]]
+def notice_for(verb: str, target: Target, result: Result) -> str:
+    """What a request did to one job or array. `verb` is in the past tense."""
     if target.whole_array:
-        notice = f"{verb} {_how_many(affected)} of {target}"
-    elif affected.acted_on:
-        notice = f"{verb} {target}"
-    else:
-        notice = f"There was nothing to do for {target}"
+        return f"{verb} {_how_many([result])} of {target}{_revived([result])}"
+    if result.acted_on:
+        return f"{verb} {target}{_revived([result])}"
+    return f"There was nothing to do for {target}"
+
+
+async def _control_one(visit: Visit, target: Target, form: dict[str, str]) -> Response:
+    notice = notice_for(_PAST_TENSE[form["action"]], target, await _act(visit, target, form))
     if form["action"] == "delete" and "leave" in form:  # it came from the job's own page, which is gone
         return done(notice, then="/console/jobs")
     return done(notice)
@@ -53,35 +62,62 @@ async def _control_one(visit: Visit, target: Target, form: dict[str, str]) -> Re
 
 async def _control_several(visit: Visit, targets: list[Target], form: dict[str, str]) -> Response:
     """One job's refusal does not stop the others. The answer names the refused, so that they stay ticked."""
-    acted_on = total = 0
     refusals: dict[Target, JsimError] = {}
-    for target in targets:
+
+    async def attempt(target: Target) -> Result:
         try:
-            affected = await _act(visit, target, form)
+            return await _act(visit, target, form)
         except JsimError as error:
             refusals[target] = error
-            affected = Affected(acted_on=0, total=1)
-        acted_on += affected.acted_on
-        total += affected.total
-    notice = f"{_PAST_TENSE[form['action']]} {_how_many(Affected(acted_on, total))}"
+            return Affected(acted_on=0, total=_size(visit, target))
+
+    if form["action"] in _LAST_FIRST:
+        targets = targets[::-1]
+    results: list[Result] = []
+    for start in range(0, len(targets), _SIDE_BY_SIDE):
+        results += await asyncio.gather(*map(attempt, targets[start : start + _SIDE_BY_SIDE]))
+    notice = f"{_PAST_TENSE[form['action']]} {_how_many(results)}{_revived(results)}"
     if not refusals:
         return done(notice)
-    first_refusal = next(iter(refusals.values()))
-    refused_ids = [str(target.id) for target in refusals]
-    return data({"errors": {"": f"{notice}. {first_refusal}"}, "refused": refused_ids}, status=409)
+    refused = sorted(refusals)
+    answer = {"errors": {"": f"{notice}. {refusals[refused[0]]}"}, "refused": _tick_values(refused)}
+    return data(answer, status=409)
 
 
-def _how_many(affected: Affected) -> str:
-    if affected.acted_on < affected.total:
-        count = f"{affected.acted_on:,} of {affected.total:,}"
-    else:
-        count = f"{affected.total:,}"
-    if affected.total == 1:
-        return f"{count} job"
-    return f"{count} jobs"
+def _size(visit: Visit, target: Target) -> int:
+    array = visit.engine.jobs.array(target.id)
+    if target.whole_array and array:
+        return array.count
+    return 1
 
 
-async def _act(visit: Visit, target: Target, form: dict[str, str]) -> Affected:
+def _tick_values(targets: list[Target]) -> list[str]:
+    arrays = [array_name(target.id) for target in targets if target.whole_array]
+    return arrays + [str(target.id) for target in targets if not target.whole_array]
+
+
+def _how_many(results: list[Result]) -> str:
+    acted_on = sum(each.acted_on for each in results)
+    total = sum(each.total for each in results)
+    if acted_on < total:
+        return f"{acted_on:,} of {_jobs(total)}"
+    return _jobs(total)
+
+
+def _jobs(count: int) -> str:
+    if count == 1:
+        return "1 job"
+    return f"{count:,} jobs"
+
+
+def _revived(results: list[Result]) -> str:
+    count = sum(each.revived for each in results if isinstance(each, Rerun))
+    if not count:
+        return ""
+    return f", and revived {_jobs(count)} that followed"
+
+
+async def _act(visit: Visit, target: Target, form: dict[str, str]) -> Result:
     engine_control, caller = visit.engine.control, visit.caller
     match form["action"]:
         case "hold":
@@ -98,6 +134,10 @@ async def _act(visit: Visit, target: Target, form: dict[str, str]) -> Affected:
             return await engine_control.cancel(caller, target, kill=True)
         case "delete":
             return await engine_control.delete(caller, target)
+        case "rerun":
+            return await visit.engine.rerunner.rerun(caller, target, {})
+        case "rerun-failed":
+            return await visit.engine.rerunner.rerun(caller, target, {}, failed_only=True)
         case "move":
             with blaming([], otherwise="queue"):
                 return await engine_control.move(caller, target, form.get("queue", ""))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from starlette.responses import Response
 
 from jsim_provider.backends.protocol import STREAMS
-from jsim_provider.batch.job import Job
+from jsim_provider.batch.job import Job, State
 from jsim_provider.web.replies import Download, attachment, data
 from jsim_provider.web.visit import Visit
 
@@ -21,17 +21,20 @@ _TERMINAL_CODES = re.compile(
       | [\x00-\x08\x0b\x0c\x0e-\x1f]""",
     re.VERBOSE,
 )
-_LINE_END = re.compile(r"\r*\n\r*|\r+")  # a return beside a line feed starts no further line
 
 
 class Piece(NamedTuple):
-    """A stretch of one stream, as text without terminal codes."""
+    """A stretch of one stream, as text without terminal codes. Of a line that was redrawn, it has the last drawing."""
 
     text: str
+    redraws_line: bool  # its first line replaces the unfinished one before it
+    ends_in_return: bool  # so the next piece's first line, unless it is empty, replaces its last
     skipped: int  # bytes before it that were passed over
     offset: int  # where to go on
     at_end: bool
     is_last_attempt: bool
+    attempts_made: int
+    telling_stream: str  # the one that a page would open on now
 
 
 class View(NamedTuple):
@@ -55,30 +58,46 @@ async def _attempt(visit: Visit, job_id: int, stream: str) -> int:
     return (await visit.engine.output.read(visit.caller, job_id, stream, visit.number("attempt"), 0, 0, 0)).attempt
 
 
+def _last_drawing(line: str) -> str:
+    """A progress bar goes back to the start of its line with a return."""
+    return line.rstrip("\r").rpartition("\r")[2]
+
+
+def _telling_stream(visit: Visit, job: Job, attempt: int) -> str:
+    """Standard error, if it has anything and either the job failed or standard output is empty."""
+    if not _size(visit, job.id, attempt, "stderr"):
+        return "stdout"
+    if job.state is State.FAILED or not _size(visit, job.id, attempt, "stdout"):
+        return "stderr"
+    return "stdout"
+
+
 async def _piece(visit: Visit, job_id: int, stream: str, attempt: int, offset: int, timeout: float) -> Piece:
     """A reader who has fallen far behind is taken to the end."""
     start = max(offset, _size(visit, job_id, attempt, stream) - TAIL_BYTES)
     chunk = await visit.engine.output.read(visit.caller, job_id, stream, attempt, start, TAIL_BYTES, timeout)
     text, used = codecs.utf_8_decode(chunk.data, "replace", chunk.at_end)  # half a character waits for its rest
-    text = _LINE_END.sub("\n", _TERMINAL_CODES.sub("", text))
+    lines = _TERMINAL_CODES.sub("", text).split("\n")
+    job = visit.engine.jobs.require(job_id)
     return Piece(
-        text=text,
+        text="\n".join(map(_last_drawing, lines)),
+        redraws_line="\r" in lines[0].rstrip("\r"),
+        ends_in_return=lines[-1].endswith("\r"),
         skipped=start - offset,
         offset=start + used,
         at_end=chunk.at_end,
         is_last_attempt=chunk.is_last_attempt,
+        attempts_made=job.attempt,
+        telling_stream=_telling_stream(visit, job, attempt),
     )
 
 
 async def view(visit: Visit, job: Job) -> View:
-    """The end of the stream that was asked for. By default that is stdout, unless only stderr has anything."""
+    """The end of the stream that was asked for, or else of the one that has something to say."""
     stream = visit.query.get("stream")
     attempt = await _attempt(visit, job.id, stream or "stdout")
     sizes = {each: _size(visit, job.id, attempt, each) for each in STREAMS}
-    if not stream:
-        stream = "stdout"
-        if sizes["stderr"] and not sizes["stdout"]:
-            stream = "stderr"
+    stream = stream or _telling_stream(visit, job, attempt)
     piece = None
     if not visit.is_refresh:
         piece = await _piece(visit, job.id, stream=stream, attempt=attempt, offset=0, timeout=0)

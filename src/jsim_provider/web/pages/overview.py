@@ -18,7 +18,7 @@ _DAY = 86400
 
 
 def _series(history: list[tuple[float, Load | None]]) -> tuple[list[int | None], list[int | None]]:
-    """The running and the waiting jobs of each step. None is for a step before the server started."""
+    """The running and the waiting jobs of each step. None is for a step in which no server ran."""
     running: list[int | None] = []
     waiting: list[int | None] = []
     for _, load in history:

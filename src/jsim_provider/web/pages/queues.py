@@ -13,6 +13,7 @@ from jsim_provider.web.forms import (
     fields_of,
     list_of,
     read_fields,
+    size,
     time_limit,
     whole_number,
 )
@@ -49,16 +50,36 @@ def _sections(visit: Visit) -> Sections:
             checkbox("accepting_from_service", "Accept them from this service"),
             checkbox("enabled", "Start waiting jobs"),
         ),
+        "Who may use it": (
+            list_of(Field("allowed_users", "Allowed users", hint="Names, and groups as @name. Blank is everyone.")),
+        ),
         "Limits": (
             Field("max_running_jobs", "Running jobs", parse=whole_number, hint="Blank is no limit"),
             Field("max_total_jobs", "Unfinished jobs", parse=whole_number, hint="Blank is no limit"),
             time_limit("max_wall_seconds", "Wall time of a job"),
             time_limit("max_cpu_milliseconds", "CPU time of a job", per_second=1000),
         ),
+        "Limits for each user's started jobs": (
+            Field("user_max_running", "Jobs of a user", parse=whole_number, hint="Blank is no limit"),
+            Field("user_max_cpus", "CPUs of a user", parse=whole_number, hint="Blank is no limit"),
+            Field("user_max_gpus", "GPUs of a user", parse=whole_number, hint="Blank is no limit"),
+            size("user_max_memory", "Memory of a user"),
+        ),
+        "For a job that states none": (
+            time_limit("default_wall_seconds", "Default wall time"),
+            time_limit("default_cpu_milliseconds", "Default CPU time", per_second=1000),
+            size("default_memory_bytes", "Default memory"),
+        ),
         "Priorities": (
             Field("priority_high", "Highest", parse=whole_number, blank=_DEFAULTS.priority_high),
             Field("priority_low", "Lowest", parse=whole_number, blank=_DEFAULTS.priority_low),
             Field("default_priority", "Default", parse=whole_number, blank=_DEFAULTS.default_priority),
+            Field(
+                "shared_priority",
+                "Highest between users",
+                parse=whole_number,
+                hint="One above it orders only a user's own jobs. Blank is the default.",
+            ),
         ),
         "Where its jobs run": (
             Field(

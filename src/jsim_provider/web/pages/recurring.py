@@ -6,6 +6,7 @@ from typing import Any
 from starlette.responses import Response
 
 from jsim_provider.batch.calendar import format_time, time_zone
+from jsim_provider.batch.queue import DEFAULT_QUEUE
 from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.batch.schedule import Cron, Interval, Schedule
 from jsim_provider.batch.spec import JobSpec
@@ -130,8 +131,8 @@ async def show(visit: Visit) -> Response:
         last_job = None
         if recurrence.last_submission:
             last_job = visit.engine.jobs.get(visit.caller, recurrence.last_submission)
-        rows.append((recurrence, _schedule_text(recurrence.schedule), last_job))
-    return visit.page("recurring", rows=rows)
+        rows.append((recurrence, _schedule_text(recurrence.schedule), time_zone(recurrence.time_zone), last_job))
+    return visit.page("recurring", rows=rows, default_queue=DEFAULT_QUEUE)
 
 
 async def show_new(visit: Visit) -> Response:
@@ -153,7 +154,14 @@ async def show_settings(visit: Visit, number: int) -> Response:
         texts["command"] = command_line(recurrence.spec or _NO_JOB)
     zone = time_zone(recurrence.time_zone)
     next_times = [format_time(each, zone) for each in visit.engine.recurring.next_times(recurrence, _NEXT_TIMES)]
-    return visit.page("recurrence", recurrence=recurrence, sections=sections, texts=texts, next_times=next_times)
+    return visit.page(
+        "recurrence",
+        recurrence=recurrence,
+        sections=sections,
+        texts=texts,
+        next_times=next_times,
+        default_queue=DEFAULT_QUEUE,
+    )
 
 
 async def create(visit: Visit) -> Response:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from starlette.responses import Response
 
 from jsim_provider.batch.expansion import client_files
-from jsim_provider.batch.job import array_name
+from jsim_provider.batch.notation import Target
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.options.declaration import Section
 from jsim_provider.options.lookup import RUN_OPTIONS, SINGLE_JOB_OPTIONS
@@ -14,7 +14,7 @@ from jsim_provider.providers.specs import amended, with_inputs
 from jsim_provider.providers.terms import TERMS
 from jsim_provider.web import job_fields
 from jsim_provider.web.forms import Field, Sections, blaming, fields_of, read_fields
-from jsim_provider.web.rendering import url
+from jsim_provider.web.rendering import page_of
 from jsim_provider.web.replies import done
 from jsim_provider.web.visit import Visit
 
@@ -92,13 +92,8 @@ async def _submit(visit: Visit, spec: JobSpec, form: dict[str, str], *, warnings
         request_id=form.get("request"),
         upload=form.get("upload"),
     )
-    if spec.array:
-        subject = f"array {array_name(ids[0])}"
-        its_page = url("/console/jobs", search=array_name(ids[0]), rising=1)
-    else:
-        subject = f"job {ids[0]}"
-        its_page = f"/console/jobs/{ids[0]}"
-    return done("\n".join([f"Submitted {subject}", *warnings, *of_script]), then=its_page)
+    target = Target(ids[0], whole_array=bool(spec.array))
+    return done("\n".join([f"Submitted {target}", *warnings, *of_script]), then=page_of(target))
 
 
 async def upload(visit: Visit) -> Response:
@@ -111,6 +106,7 @@ async def upload(visit: Visit) -> Response:
             name=name,
             pieces=visit.request.stream(),
             size=visit.exchange.announced_bytes,
+            executable=bool(visit.query.get("executable")),
         )
     return done(f"Uploaded {name}")
 

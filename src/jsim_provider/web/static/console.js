@@ -4,6 +4,7 @@ import { startChoosing } from "./choosing.js";
 import { startForms } from "./forms.js";
 import { follow } from "./live.js";
 import { tell, tellWhatLastPageLeft } from "./notice.js";
+import { followOutput } from "./output.js";
 
 // A sign-in link hands over the session's key in the fragment, which browsers never send.
 if (location.hash.startsWith("#key=")) {
@@ -22,3 +23,4 @@ startChoosing();
 startChartReadout();
 tellWhatLastPageLeft();
 follow();
+followOutput();

@@ -7,6 +7,7 @@
 import { askAboutChosen, choose } from "./choosing.js";
 import { refresh, userHeader } from "./live.js";
 import { leaveForNextPage, tell } from "./notice.js";
+import { chosenFiles, looksExecutable } from "./uploading.js";
 
 const NO_ANSWER = "The server did not answer, so this may or may not have been done. It is safe to try again.";
 
@@ -53,8 +54,7 @@ function valuesOf(form, submitter) {
   if ("settings" in form.dataset) return settingsOf(form);
   const values = new URLSearchParams();
   for (const [name, value] of new FormData(form, submitter)) {
-    if (value instanceof File) values.append(name, value.name);
-    else values.append(name, value);
+    if (!(value instanceof File)) values.append(name, value);
   }
   return values;
 }
@@ -63,17 +63,20 @@ function valuesOf(form, submitter) {
 async function submitJob(form, values) {
   form.dataset.submission ||= crypto.randomUUID();
   values.set("request", form.dataset.submission);
-  const files = form.querySelector("[name=inputs]").files;
+  const files = chosenFiles(form);
+  values.set("inputs", [...files.keys()].join("\n"));
   const upload = crypto.randomUUID();
   try {
-    for (const file of files) {
-      tell(`Uploading ${file.name}`);
-      await post(`/console/uploads?${new URLSearchParams({ upload, name: file.name })}`, file);
+    for (const [name, file] of files) {
+      tell(`Uploading ${name}`);
+      const query = new URLSearchParams({ upload, name });
+      if (await looksExecutable(file)) query.set("executable", "on");
+      await post(`/console/uploads?${query}`, file);
       values.set("upload", upload);
     }
     return await post(form.getAttribute("action"), values);
   } finally {
-    if (files.length) await post(`/console/uploads/discard?upload=${upload}`);
+    if (files.size) await post(`/console/uploads/discard?upload=${upload}`);
   }
 }
 

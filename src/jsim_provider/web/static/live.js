@@ -1,9 +1,8 @@
-// Keeps the parts marked data-live current, and a job's output. A hidden tab asks for nothing.
+// Keeps the parts marked data-live current. A hidden tab asks for nothing.
 import { isChoosing } from "./choosing.js";
 
-const REFRESH_MILLISECONDS = 2000;
+export const REFRESH_MILLISECONDS = 2000;
 const DOUBLE_CLICK_MILLISECONDS = 500;
-const MAX_OUTPUT_CHARACTERS = 1_000_000;
 const SET_BY_SCRIPTS = ["aria-invalid", "aria-busy", "aria-disabled"];
 const stale = document.getElementById("stale");
 const output = document.getElementById("output");
@@ -13,10 +12,10 @@ let latestRefresh = 0;
 // Tabs share a session. This names the user for whom the page was drawn, so that the server can refuse another's.
 export const userHeader = { "X-Console-User": document.querySelector("[data-user]")?.dataset.user ?? "" };
 
-const sleep = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
+export const sleep = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
 const idOf = (node) => node.getAttribute?.("id") ?? null;
 
-async function visible() {
+export async function visible() {
   while (document.hidden) {
     await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
   }
@@ -111,44 +110,7 @@ export async function refresh({ whileChoosing = false } = {}) {
   }
 }
 
-function append(...nodes) {
-  const isAtEnd = output.scrollHeight - output.scrollTop - output.clientHeight < 30;
-  output.append(...nodes);
-  while (output.textContent.length > MAX_OUTPUT_CHARACTERS) output.firstChild.remove();
-  if (isAtEnd) output.scrollTop = output.scrollHeight;
-}
-
-const remark = (textContent) => Object.assign(document.createElement("i"), { textContent });
-
-async function followOutput() {
-  let { source, stream, attempt, offset } = output.dataset;
-  const isOneAttempt = new URL(location).searchParams.has("attempt");
-  output.scrollTop = output.scrollHeight;
-  for (;;) {
-    await visible();
-    let piece;
-    try {
-      const response = await fetch(`${source}?${new URLSearchParams({ stream, attempt, offset })}`);
-      piece = await response.json();
-    } catch {
-      await sleep(REFRESH_MILLISECONDS); // the banner says why
-      continue;
-    }
-    if (piece.skipped) append(remark(`${piece.skipped.toLocaleString("en")} bytes are left out. The download has them.`));
-    if (piece.text) append(piece.text);
-    offset = piece.offset;
-    if (piece.at_end && (piece.is_last_attempt || isOneAttempt)) return refresh();
-    if (piece.at_end) {
-      attempt = Number(attempt) + 1;
-      offset = 0;
-      append(remark(`Attempt ${attempt}`));
-    }
-    await sleep(250);
-  }
-}
-
 export async function follow() {
-  if (output) followOutput();
   while (isLive) {
     await sleep(REFRESH_MILLISECONDS);
     await visible();
