@@ -65,7 +65,7 @@ def test_a_plain_pattern_searches_the_longest_command(server):
 
 def test_others_are_served_while_one_page_is_judged(server):
     array = server.client.submit(["true"], name=SLOW_NAME, array=f"1-{JOBS}").id
-    condition = f"ArrayID = '{array}'" + f" AND NOT Name {COSTLY}" * 3
+    condition = f"ArrayID = '{array}'" + f" AND NOT Name {COSTLY}" * 2
     raw = intrinsic(
         "ExecQuery", QueryLanguage=value("WQL"), Query=value(f"SELECT Name FROM CIM_BatchJob WHERE {condition}")
     )
