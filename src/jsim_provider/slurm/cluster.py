@@ -9,8 +9,11 @@ from jsim_provider.client import Client, Job, Queue, Service
 from jsim_provider.client.records import FINISHED, UNFINISHED
 from jsim_provider.slurm.job_ids import JobID, job_ids
 from jsim_provider.slurm.jobs import SlurmJob, short_host_name
+from jsim_provider.slurm.states import WAITING
 
 MIN_JOB_AGE = 300  # the seconds for which squeue and scontrol list a job that has finished
+# Jobs are first listed in outline, so that an array of many costs little.
+_OUTLINE = ("id", "array_id", "array_index", "queue", "state", "attempts")
 _UNUSED_FIELDS = ("status", "arguments", "scheduling", "leftovers", "backend_job_id", "cpu_time")
 _FIELDS = [field for field in Job._fields if field not in _UNUSED_FIELDS]
 
@@ -47,9 +50,13 @@ class Filters(NamedTuple):
 class Cluster:
     """For the time of one command: it asks for nothing twice."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, *, folds: bool = True) -> None:
+        """If it `folds`, an array's jobs that have yet to start are one entry, unless only some are held or moved."""
         self.client = client
+        self._folds = folds
         self._by_number: dict[str, list[Job]] = {}
+        self._named_by_index: set[str] = set()
+        self._details: dict[str, Job | None] = {}  # None for a job that has just been deleted
 
     @cached_property
     def queues(self) -> dict[str, Queue]:
@@ -68,56 +75,83 @@ class Cluster:
 
     def unfinished(self, filters: Filters) -> list[SlurmJob]:
         """In order of ID."""
-        return self._selected(filters, states=UNFINISHED)
+        return filters.pass_through(self._detailed(self._outlines(filters, states=UNFINISHED)))
 
     def since(self, moment: datetime, filters: Filters) -> list[SlurmJob]:
         """Those that had not finished by then, in order of ID."""
-        unfinished = self.unfinished(filters)  # first, so that no job slips between the two requests
+        unfinished = self._outlines(filters, states=UNFINISHED)  # first, so that no job slips between the requests
         ids = self.client.lately_finished(moment)
         if ids is None:
-            finished = self._selected(filters, states=FINISHED, since=moment)
+            finished = self._outlines(filters, states=FINISHED, since=moment)
         else:
-            jobs = self.client.jobs(ids, since=moment, fields=_FIELDS)
-            finished = filters.pass_through(map(self._as_slurm_job, jobs))
-        return _each_once([*unfinished, *finished])
+            finished = self.client.jobs(ids, since=moment, fields=_OUTLINE)
+        return filters.pass_through(self._detailed([*unfinished, *finished]))
 
     def recent(self, filters: Filters) -> list[SlurmJob]:
         """Those that Slurm's controller would still remember."""
         return self.since(datetime.now(UTC) - timedelta(seconds=MIN_JOB_AGE), filters)
 
-    def _selected(self, filters: Filters, states: Sequence[str] = (), since: datetime | None = None) -> list[SlurmJob]:
+    def _outlines(self, filters: Filters, states: Sequence[str], since: datetime | None = None) -> list[Job]:
         owner, queue = _only(filters.users), _only(filters.partitions)
-        jobs = self.client.jobs(owner=owner, queue=queue, states=states, since=since, fields=_FIELDS)
-        return filters.pass_through(map(self._as_slurm_job, jobs))
+        return self.client.jobs(owner=owner, queue=queue, states=states, since=since, fields=_OUTLINE)
 
     def named(self, ids: Sequence[JobID]) -> dict[JobID, list[SlurmJob]]:
         """The jobs that each ID stands for, which may be none."""
-        self._fetch([each.number for each in ids if each.number not in self._by_number])
-        found = {}
-        for each in ids:
-            jobs = self._by_number[each.number]
-            if each.indexes is not None:
-                jobs = [job for job in jobs if job.array_id == f"A{each.number}" and each.has_index(job.array_index)]
-            found[each] = list(map(self._as_slurm_job, jobs))
-        return found
+        outlines = self._outlines_named(ids)
+        self._fetch_details(group[-1] for jobs in outlines.values() for group in self._groups(jobs))
+        return {each: self._detailed(jobs) for each, jobs in outlines.items()}
 
     def all_named(self, ids: Sequence[JobID]) -> list[SlurmJob]:
         """Each job once, in order of ID."""
-        return _each_once(each for some in self.named(ids).values() for each in some)
+        return self._detailed([job for jobs in self._outlines_named(ids).values() for job in jobs])
 
-    def _fetch(self, numbers: list[str]) -> None:
-        if not numbers:
-            return
-        jobs = {job.id: job for job in self.client.jobs(numbers, fields=_FIELDS)}
-        for number in set(numbers):
-            job = jobs.get(number)
-            if job and job.array_id != f"A{number}":
-                self._by_number[number] = [job]
+    def _outlines_named(self, ids: Sequence[JobID]) -> dict[JobID, list[Job]]:
+        numbers = {each.number for each in ids} - self._by_number.keys()
+        jobs = {job.id: job for job in self.client.jobs(numbers, fields=_OUTLINE)}
+        for number in numbers:
+            if number in jobs and jobs[number].array_id != f"A{number}":
+                self._by_number[number] = [jobs[number]]
             else:  # an array outlives its first job
-                self._by_number[number] = self.client.jobs(f"A{number}", fields=_FIELDS)
+                self._by_number[number] = self.client.jobs(f"A{number}", fields=_OUTLINE)
+        named = {each: [job for job in self._by_number[each.number] if each.includes(job)] for each in ids}
+        self._named_by_index.update(job.id for each in ids if each.indexes for job in named[each])
+        return named
 
-    def _as_slurm_job(self, job: Job) -> SlurmJob:
-        return SlurmJob(job, self.queues.get(job.queue))
+    def _groups(self, outlines: list[Job]) -> list[list[Job]]:
+        """The jobs of each entry, in order of ID. Of two outlines of one job, the later counts."""
+        by_id = {int(job.id): job for job in outlines}
+        groups: dict[object, list[Job]] = {}
+        for number in sorted(by_id):
+            job = by_id[number]
+            key: object = number
+            if self._is_folded(job):
+                key = job.array_id, job.queue, job.state == "held"
+            groups.setdefault(key, []).append(job)
+        return list(groups.values())
+
+    def _is_folded(self, job: Job) -> bool:
+        return self._folds and job.array_id is not None and job.state in WAITING and not job.attempts
+
+    def _fetch_details(self, outlines: Iterable[Job]) -> None:
+        ids = [job.id for job in outlines if job.id not in self._details]
+        self._details |= dict.fromkeys(ids)
+        self._details |= {job.id: job for job in self.client.jobs(ids, fields=_FIELDS)}
+
+    def _detailed(self, outlines: list[Job]) -> list[SlurmJob]:
+        """The last of an array's waiting jobs stands for them all, since it is the least likely to start meanwhile."""
+        groups = self._groups(outlines)
+        self._fetch_details(group[-1] for group in groups)
+        entries = []
+        for group in groups:
+            last = self._details[group[-1].id]
+            stands_alone = len(group) == 1 and group[0].id in self._named_by_index
+            if last and self._is_folded(last) and not stands_alone:
+                entries.append(SlurmJob(last, self.queues.get(last.queue), folded=group))
+                continue
+            self._fetch_details(group)
+            jobs = filter(None, (self._details[job.id] for job in group))
+            entries += [SlurmJob(job, self.queues.get(job.queue)) for job in jobs]
+        return entries
 
     def unmet_dependencies(self, job: SlurmJob) -> str | None:
         """Such as afterok:12(unfulfilled)."""
@@ -136,12 +170,6 @@ class Cluster:
                     whole_array = "_*" * (target.indexes is None and jobs[0].job.array_id == f"A{target.number}")
                     unmet.append(f"{kind}:{target.text}{whole_array}(unfulfilled)")
         return ",".join(unmet) or None
-
-
-def _each_once(jobs: Iterable[SlurmJob]) -> list[SlurmJob]:
-    """In order of ID. Of two views of one job, the later counts."""
-    by_id = {int(each.job.id): each for each in jobs}
-    return [by_id[number] for number in sorted(by_id)]
 
 
 def _only(names: Sequence[str]) -> str | None:

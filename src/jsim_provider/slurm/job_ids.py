@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from jsim_provider.client import Job
 from jsim_provider.errors import InvalidError
 
 _INDEXES = r"[0-9]{1,10}(?:-[0-9]{1,10}(?::[1-9][0-9]{0,9})?)?"
@@ -21,11 +22,11 @@ class JobID(NamedTuple):
     indexes: tuple[range, ...] | None = None  # None is all
     step: str | None = None
 
-    def has_index(self, index: int | None) -> bool:
+    def includes(self, job: Job) -> bool:
         """Whether a job that its number leads to is among those that it names."""
         if self.indexes is None:
             return True
-        return index is not None and any(index in each for each in self.indexes)
+        return job.array_id == f"A{self.number}" and any(job.array_index in each for each in self.indexes)
 
 
 def job_id(text: str) -> JobID:

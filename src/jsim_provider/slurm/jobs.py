@@ -3,7 +3,7 @@
 import grp
 import os
 import pwd
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -41,14 +41,15 @@ def short_host_name(name: str) -> str:
 
 
 class SlurmJob:
-    """One job; or, after `folded`, the jobs of an array that still wait, of which `job` is the first."""
+    """One job; or the jobs of an array that still wait, of which `job` is the last."""
 
-    def __init__(self, job: Job, queue: Queue | None) -> None:
-        """A finished job's queue may be gone."""
+    def __init__(self, job: Job, queue: Queue | None, folded: Sequence[Job] = ()) -> None:
+        """A finished job's queue may be gone. Of the `folded` jobs, only the IDs and indexes are used."""
         self.job = job
         self.queue = queue
         self.state = state_of(job)
-        self.folded_indexes: list[int] = []
+        self.folded_indexes = [each.array_index or 0 for each in folded]
+        self.job_ids = [each.id for each in folded or [job]]
 
     @property
     def reason(self) -> str:
@@ -64,6 +65,13 @@ class SlurmJob:
     def array_job_id(self) -> str:
         """Its own ID, outside an array."""
         return (self.job.array_id or self.job.id).removeprefix("A")
+
+    @property
+    def raw_id(self) -> str:
+        """A plain number. As in Slurm, folded jobs have their array's."""
+        if self.folded_indexes:
+            return self.array_job_id
+        return self.job.id
 
     @property
     def throttle(self) -> str:
@@ -217,22 +225,6 @@ class SlurmJob:
         return resources
 
 
-def folded(jobs: Iterable[SlurmJob]) -> list[SlurmJob]:
-    """With one entry for the jobs of an array that have yet to start, unless only some are held or have moved."""
-    entries = []
-    firsts: dict[tuple[str, str, bool], SlurmJob] = {}
-    for each in jobs:
-        job = each.job
-        if job.array_id is None or job.array_index is None or each.state != "PENDING" or job.attempts:
-            entries.append(each)
-            continue
-        first = firsts.setdefault((job.array_id, job.queue, job.state == "held"), each)
-        if first is each:
-            entries.append(each)
-        first.folded_indexes.append(job.array_index)
-    return entries
-
-
 def whole_arrays(jobs: Iterable[SlurmJob], ids: Iterable[JobID]) -> list[str]:
     """The jobs' IDs for the server, with one for each array that `ids` names whole."""
     whole = {f"A{each.number}" for each in ids if each.indexes is None and each.step is None}
@@ -241,5 +233,5 @@ def whole_arrays(jobs: Iterable[SlurmJob], ids: Iterable[JobID]) -> list[str]:
         if each.job.array_id and each.job.array_id in whole:
             targets.append(each.job.array_id)
         else:
-            targets.append(each.job.id)
+            targets += each.job_ids
     return list(dict.fromkeys(targets))

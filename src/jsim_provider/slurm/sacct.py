@@ -10,10 +10,11 @@ from jsim_provider.formats.printable import printable
 from jsim_provider.languages.sbatch.moments import moment
 from jsim_provider.languages.sbatch.syntax import Option
 from jsim_provider.languages.sbatch.values import host_names
+from jsim_provider.options.limits import LATEST_TIME
 from jsim_provider.slurm.cluster import Cluster, Filters
 from jsim_provider.slurm.command_line import CLUSTERS, CommandLine, Values, flag, listing, user_name
 from jsim_provider.slurm.job_ids import job_ids
-from jsim_provider.slurm.jobs import SlurmJob, folded
+from jsim_provider.slurm.jobs import SlurmJob
 from jsim_provider.slurm.sacct_fields import Account, Field, accounted_state, fields
 from jsim_provider.slurm.states import state_named
 from jsim_provider.slurm.steps import steps_of, wanted_steps
@@ -30,14 +31,15 @@ def _past_moment(text: str) -> datetime:
     """A time that lacks its day is today's, and one that lacks its year is this year's."""
     now = datetime.now().astimezone()
     if text.lower().startswith("now-"):
-        return now - timedelta(seconds=moment(text.replace("-", "+", 1), now) - now.timestamp())
+        ago = moment(text.replace("-", "+", 1), now) - now.timestamp()
+        return datetime.fromtimestamp(max(now.timestamp() - ago, 0), UTC)
     reference = now
     if re.match(r"[0-9]{1,2}:|midnight|elevenses|noon|fika|teatime", text.lower()):
         text = f"today {text}"
     elif re.match(r"[0-9]{2}[/.]?[0-9]{2}($|-[0-9]+:)", text):
         reference = now.replace(month=1, day=1, hour=0, minute=0, second=0, microsecond=0) - timedelta(microseconds=1)
     # Without a zone, so that a day in another season is read with that season's offset.
-    return datetime.fromtimestamp(moment(text, reference.replace(tzinfo=None)), UTC)
+    return datetime.fromtimestamp(min(max(moment(text, reference.replace(tzinfo=None)), 0), LATEST_TIME), UTC)
 
 
 def _unit(text: str) -> str:
@@ -97,7 +99,7 @@ def main(words: list[str], folder: StateFolder) -> int:
         return 0
     columns = [_column(text, known) for text in _chosen_fields(options)]
     with Client(state_dir=folder.path) as client:
-        cluster = Cluster(client)
+        cluster = Cluster(client, folds="array" not in options)
         rows = list(_rows(cluster, _selected(cluster, options), columns, options))
     if "noheader" not in options:
         _print_heading(columns, options)
@@ -146,9 +148,7 @@ def _selected(cluster: Cluster, options: Values) -> list[SlurmJob]:
         jobs = [each for each in jobs if any(_was_in(state, each, start, end) for state in options["state"])]
     else:
         jobs = [each for each in jobs if _overlaps(each.job.submitted_at, each.job.finished_at, start, end)]
-    if "array" in options:
-        return jobs
-    return folded(jobs)
+    return jobs
 
 
 def _window(options: Values) -> tuple[datetime, datetime | None]:

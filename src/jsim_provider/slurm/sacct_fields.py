@@ -149,7 +149,7 @@ def fields(unit: str | None, converts: bool) -> list[Field]:
         Field("GID", 6, job(lambda each: identity_of(each.job.owner).gid)),
         Field("Group", 9, job(lambda each: identity_of(each.job.owner).group)),
         Field("JobID", -12, job(lambda each: each.id), lambda step: step.id),
-        Field("JobIDRaw", -12, job(lambda each: each.job.id), lambda step: f"{step.of.job.id}.{step.label}"),
+        Field("JobIDRaw", -12, job(lambda each: each.raw_id), lambda step: f"{step.of.job.id}.{step.label}"),
         Field("JobName", 10, job(lambda each: each.name), lambda step: step.name),
         Field("MaxRSS", 10, None, lambda step: size(step.peak_memory, "K")),
         Field("MaxRSSNode", 10, None, lambda step: step.peak_memory and step.of.node),

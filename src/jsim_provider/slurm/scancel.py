@@ -138,9 +138,9 @@ def _not_found(named: JobID, options: Values) -> Iterator[str]:
 
 def _cancel(cluster: Cluster, jobs: list[SlurmJob], ids: list[JobID], options: Values) -> Iterator[str]:
     # The last first, or cancelling one job would only let the next start in its place.
-    targets = [each.job.id for each in reversed(jobs)]
+    targets = [job_id for each in jobs for job_id in each.job_ids][::-1]
     if not _has_filters(options):
-        targets = whole_arrays(reversed(jobs), ids)
+        targets = whole_arrays(jobs, ids)[::-1]
     if "verbose" in options:
         for target in targets:
             say(f"scancel: Terminating job {target.removeprefix('A')}")

@@ -147,7 +147,7 @@ def _control(client: Client, action: str, named: JobID, jobs: list[SlurmJob]) ->
     chosen = [each for each in unfinished if each.state in states]
     if not chosen and unfinished[0].state in refusals:
         yield f"{refusals[unfinished[0].state]} for job {named.text}"
-    targets = [each.job.id for each in chosen]
+    targets = [job_id for each in chosen for job_id in each.job_ids]
     if action != "requeue":  # which must not take in the jobs that were just run again
         targets = whole_arrays(chosen, [named])
     for refusal in client.control(action, targets):

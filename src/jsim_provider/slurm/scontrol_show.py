@@ -12,7 +12,7 @@ from jsim_provider.options.limits import MAX_ARRAY_JOBS
 from jsim_provider.slurm import notation
 from jsim_provider.slurm.cluster import MIN_JOB_AGE, Cluster, Filters
 from jsim_provider.slurm.job_ids import job_id
-from jsim_provider.slurm.jobs import SlurmJob, folded, identity_of
+from jsim_provider.slurm.jobs import SlurmJob, identity_of
 from jsim_provider.slurm.nodes import DEFAULT_PARTITION, NO_NODE, availability, node_of, own_node
 from jsim_provider.slurm.reporting import SLURM_VERSION, BareError
 
@@ -55,7 +55,7 @@ def jobs(cluster: Cluster, name: str | None) -> list[Record]:
         found = cluster.all_named([job_id(name)])
         if not found:
             raise BareError("slurm_load_jobs error: Invalid job id specified")
-    return [_job(cluster, each) for each in folded(found)]
+    return [_job(cluster, each) for each in found]
 
 
 def _job(cluster: Cluster, each: SlurmJob) -> Record:
@@ -67,7 +67,7 @@ def _job(cluster: Cluster, each: SlurmJob) -> Record:
             ArrayJobId=each.array_job_id, ArrayTaskId=each.array_task_id, ArrayTaskThrottle=each.throttle
         )
     return [
-        {"JobId": job.id, **in_array, "JobName": each.name},
+        {"JobId": each.raw_id, **in_array, "JobName": each.name},
         {"UserId": f"{job.owner}({user.uid})", "GroupId": f"{user.group}({user.gid})", "MCS_label": "N/A"},
         {
             "Priority": each.priority,

@@ -9,7 +9,7 @@ from jsim_provider.languages.sbatch.values import CLUSTER_NAME, count, host_name
 from jsim_provider.slurm.cluster import Cluster, Filters
 from jsim_provider.slurm.command_line import CLUSTERS, CommandLine, Values, flag, listing, user_name
 from jsim_provider.slurm.job_ids import JobID, job_ids
-from jsim_provider.slurm.jobs import SlurmJob, folded
+from jsim_provider.slurm.jobs import SlurmJob
 from jsim_provider.slurm.reporting import BareError
 from jsim_provider.slurm.squeue_fields import STEP_FIELDS, job_fields
 from jsim_provider.slurm.states import ABBREVIATIONS, ACTIVE, state_named
@@ -77,11 +77,11 @@ def main(words: list[str], folder: StateFolder) -> int:
     options, operands = _COMMAND_LINE.read(words)
     _take_ids(options, operands)
     with Client(state_dir=folder.path) as client:
-        _show(Cluster(client), options)
+        _show(client, options)
         while "iterate" in options:
             print(flush=True)
             time.sleep(options["iterate"])
-            _show(Cluster(client), options)
+            _show(client, options)
     return 0
 
 
@@ -94,7 +94,8 @@ def _take_ids(options: Values, operands: list[str]) -> None:
         raise InvalidError(f"Unrecognized option: {operands[0][:80]}")
 
 
-def _show(cluster: Cluster, options: Values) -> None:
+def _show(client: Client, options: Values) -> None:
+    cluster = Cluster(client, folds="array" not in options)
     jobs = _selected(cluster, options)
     has_heading = "noheader" not in options
     if has_heading and options.keys() & {"long", "iterate"}:
@@ -109,8 +110,6 @@ def _show(cluster: Cluster, options: Values) -> None:
         default, order = _START, "S"
     elif "long" in options:
         default = _LONG
-    if "array" not in options:
-        jobs = folded(jobs)
     fields = job_fields(cluster)
     fields.sort(jobs, options.get("sort", order))
     fields.chosen(options, default).print(jobs, has_heading)

@@ -63,7 +63,7 @@ def job_fields(cluster: Cluster) -> Fields[SlurmJob]:
     """Those that we have the data for."""
     fields: list[Field[SlurmJob]] = [
         Field("jobarrayid", "i", "JOBID", lambda each: each.id, _id_order),
-        Field("jobid", "A", "JOBID", lambda each: each.job.id, _id_order),
+        Field("jobid", "A", "JOBID", lambda each: each.raw_id, _id_order),
         Field("arrayjobid", "F", "ARRAY_JOB_ID", lambda each: int(each.array_job_id)),
         Field("arraytaskid", "K", "ARRAY_TASK_ID", lambda each: each.array_task_id or _NONE, _id_order),
         Field("name", "j", "NAME", lambda each: each.name),

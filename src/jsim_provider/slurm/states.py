@@ -33,8 +33,10 @@ ABBREVIATIONS = {
 }
 ACTIVE = frozenset({"PENDING", "RUNNING", "SUSPENDED", "COMPLETING"})
 
+WAITING = ("pending", "held", "scheduled", "blocked")  # in jsim's words
+
 _STATES = {
-    **dict.fromkeys(("pending", "held", "scheduled", "blocked"), "PENDING"),
+    **dict.fromkeys(WAITING, "PENDING"),
     # Slurm has no state for a job that is out of reach, and some tools take one that they don't know for success.
     **dict.fromkeys(("running", "unknown"), "RUNNING"),
     "suspended": "SUSPENDED",

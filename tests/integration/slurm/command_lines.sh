@@ -48,6 +48,7 @@ sacct -j $id.1 -n -o jobid,jobname,exitcode; sacct -j $id -o 'el,jobid%-15,alloc
 ## arrays
 id=$(job -A root -a 1-4,9 -H --wrap 'exit $((SLURM_ARRAY_TASK_ID == 3))')
 await "sacct -n -j $id | grep PENDING"; sacct -nP -j $id -o jobid,state,nodelist,start,end
+squeue -h -j ${id}_4 -o '%i %K'; squeue -h -j ${id}_3,${id}_4 -o %i
 scontrol release ${id}_[2-3]; ended ${id}_2; ended ${id}_3
 squeue -h -j $id -o '%i %t %r'; squeue -h -t all -j ${id}_3 -o '%i %t %K %F'
 sacct -nP -j ${id}_3 -o jobid,jobname,state,exitcode
@@ -130,6 +131,7 @@ try srun echo 'two  words'; printf 'a\nb\n' | srun tr ab xy; srun sh -c 'echo ou
 try srun -n2 -l sh -c 'exit 3'; srun -n3 -l sh -c 'echo $SLURM_PROCID of $SLURM_NTASKS' | sort
 srun -c2 -J named -p short sh -c 'echo $SLURM_CPUS_PER_TASK $SLURM_JOB_NAME $SLURM_JOB_PARTITION $SLURM_STEP_ID $PWD'
 mkdir below; srun -D below pwd; A=1 B=2 srun --export=A,C=3 /bin/sh -c 'echo $A,$B,$C'
+(unset LANG; srun sh -c 'echo ${LC_CTYPE-none}')
 quietly srun no-such-program; quietly srun sh -c 'kill $$'
 id=$(srun -A root printenv SLURM_JOB_ID); ended $id; sacct -j $id
 

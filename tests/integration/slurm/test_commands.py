@@ -189,3 +189,13 @@ def test_the_commands_import_nothing_heavy(server, shell, line):
     timings = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {each.rpartition("|")[2].strip() for each in timings.splitlines()}
     assert not imported & {"click", "msgspec", "lxml", "asyncio", "jsim_provider.batch"}
+
+
+def test_a_closed_input_is_an_empty_one(shell):
+    assert shell.run("try srun cat <&-") == "exit 0\n"
+
+
+def test_a_filter_takes_all_the_waiting_jobs_of_an_array(server, shell):
+    shell.run("for name in doomed other; do sbatch -H -J $name -a 1-5 --wrap true; done")
+    shell.run("scancel -n doomed; scancel 6_[2-3]")
+    assert [job.id for job in server.client.jobs(states="held")] == ["6", "9", "10"]
