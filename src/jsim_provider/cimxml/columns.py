@@ -1,6 +1,6 @@
 """The values of many rows, rendered ahead and held by column, from which any shape is written in a few steps."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import repeat
 from operator import itemgetter
 from typing import Any
@@ -13,6 +13,8 @@ from jsim_provider.cimxml.instances import Form, Shape, Slot, layout
 MAX_ROWS = 256  # so that a byte can number a row, or a column's distinct values
 ALL_ROWS = bytes(range(MAX_ROWS))
 _SEPARATOR = b"\0"  # XML never holds it
+
+Chooser = Callable[[list[bytes]], Iterable[bytes]]
 
 
 class Column(Struct, frozen=True, array_like=True, gc=False):
@@ -53,6 +55,7 @@ def render(slot: Slot, values: list[Any]) -> Column:
 def write_rows(parts: Iterable[bytes | Slot], columns: Mapping[str, Column], rows: bytes) -> Iterable[bytes]:
     """The XML of the rows with these numbers, in a layout. Python runs once for each column, and not for each row."""
     pieces: list[Iterable[bytes]] = []
+    choosers: dict[bytes, Chooser] = {}  # many columns have the same choices, such as all that follow from the state
     fixed = b""  # what all rows have in common, since the last column in which they differ
     for part in parts:
         if isinstance(part, bytes):
@@ -67,14 +70,15 @@ def write_rows(parts: Iterable[bytes | Slot], columns: Mapping[str, Column], row
             values = [fixed + value for value in values]
         else:
             pieces.append(repeat(fixed))
-        pieces.append(_chosen(values, rows.translate(column.choices.ljust(MAX_ROWS))))
+        if column.choices not in choosers:
+            choosers[column.choices] = _chooser(rows.translate(column.choices.ljust(MAX_ROWS)))
+        pieces.append(choosers[column.choices](values))
         fixed = b""
     return map(b"".join, zip(*pieces, repeat(fixed, len(rows)), strict=False))
 
 
-def _chosen(values: list[bytes], choices: bytes) -> Iterable[bytes]:
+def _chooser(choices: bytes) -> Chooser:
+    """What picks each row's value from a column's. It may give more, and `zip` stops before those."""
     if ALL_ROWS.startswith(choices):  # the first value, the second, and so on
-        return values
-    # Three times as quick as a loop. The extra one makes sure of a tuple, and `zip` stops before it.
-    chosen: tuple[bytes, ...] = itemgetter(*choices, 0)(values)
-    return chosen
+        return iter
+    return itemgetter(*choices, 0)  # the extra one makes sure of a tuple
