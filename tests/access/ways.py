@@ -236,7 +236,10 @@ OPERATIONS = {
             lambda a, t: a.soap.monitoring.listOutput(t.job),
             lambda a, t: a.soap.monitoring.getOutput(t.job, f"{SECRET}.txt").data,
         ],
-        console=[lambda a, t: a.page(f"jobs/{t.job}/file", name=f"{SECRET}.txt")],
+        console=[
+            lambda a, t: a.page(f"jobs/{t.job}/file", name=f"{SECRET}.txt"),
+            lambda a, t: a.page(f"jobs/{t.job}/files"),
+        ],
     ),
     "Submit jobs and upload their input": operation(
         is_owned=False,
@@ -282,6 +285,12 @@ OPERATIONS = {
         ],
         client=[lambda a, t: a.client.rerun(t.held()), lambda a, t: a.client.modify(t.held(), retries=1)],
         cli=[lambda a, t: a.cli("rerun", t.held()), lambda a, t: a.cli("modify", t.held(), "--retries", "1")],
+        console=[
+            lambda a, t: a.form("jobs", job=t.held(), action="rerun"),
+            lambda a, t: a.form(f"jobs/rerun?job={t.held()}"),
+            lambda a, t: a.form(f"jobs/terms?job={t.held()}", retries="1"),
+            lambda a, t: a.page("jobs/terms", job=t.held()),
+        ],
     ),
     "Attach to a job, or run a command in it": operation(
         terminal=[lambda a, t: a.enter(t.running, "attach"), lambda a, t: a.enter(t.running, "exec", "true")],

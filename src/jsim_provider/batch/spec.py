@@ -109,6 +109,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     description: str | None = None
     annotations: tuple[str, ...] = ()
     projects: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # what its submitter was told of its document or script; only this server keeps them
     expected_seconds: int | None = None  # an estimate, which wall_seconds overrules
 
     # Names that site.resolve looks up. With no executable and no application, the job only stages files.

@@ -108,7 +108,7 @@ class JobFiles:
         return job, spec
 
     async def working_directory(self, caller: Caller, job_id: int) -> str | None:
-        """The full path, to show to people. None for a sandbox that is not made yet, or where another host decides."""
+        """The full path, to show to people. None for a sandbox that is not made yet, or if another host decides."""
         job = self._jobs.require(job_id)
         caller.require_control_of(job)
         queue = self._core.system.queue(job.queue)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, cast
 
+from msgspec.structs import replace
+
 from jsim_provider import __version__
 from jsim_provider.batch.admission import check_one_terminal
 from jsim_provider.batch.checkpoints import checkpointer_of, initiators_of, modes_of, substitution_warnings
@@ -147,14 +149,14 @@ class ServiceProvider(EngineProvider[str]):
     ) -> tuple[range, Values]:
         if arguments.get("WillAttach"):
             check_one_terminal(spec)
+        warnings = [*warnings, *substitution_warnings(spec.fault_tolerance)]
         ids = await self.engine.submitter.submit(
             request.caller,
-            spec,
+            replace(spec, warnings=tuple(warnings)),
             request.origin,
             arguments.get("RequestID"),
             arguments.get("Upload"),
         )
-        warnings = [*warnings, *substitution_warnings(spec.fault_tolerance)]
         outputs: Values = {}
         if warnings:
             outputs["Warnings"] = warnings

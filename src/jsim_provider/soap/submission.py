@@ -37,6 +37,7 @@ class Submission:
     async def submit_job(self, call: Call) -> str | Iterator[str]:
         """Submit a JDML or JSDL document with its input files. Gives the URIs of the jobs, and any warnings."""
         spec, warnings = await self._engine.descriptions.read(call.caller, _document(call))
+        spec = replace(spec, warnings=warnings)
         queue = call.text("queue")
         if queue is not None:
             spec = replace(spec, queue=queue)
@@ -64,7 +65,7 @@ class Submission:
         submitter = self._engine.submitter
         try:
             described = await self._engine.descriptions.scripts.from_command(call.caller, spec, upload=upload)
-            spec = described.spec
+            spec = replace(described.spec, warnings=(*spec.warnings, *described.warnings))
             return await submitter.submit(call.caller, spec, call.origin, call.text("requestID"), upload), described
         except (NotFoundError, UnsupportedError) as error:
             term = self._term_at_fault(spec)

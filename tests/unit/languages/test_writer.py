@@ -128,7 +128,7 @@ quick = settings(
 
 
 def test_the_generated_specs_have_every_field():
-    assert {*FIELDS, "executable", "sweep"} == set(JobSpec.__struct_fields__)  # test_sweep covers the last
+    assert {*FIELDS, "executable", "warnings", "sweep"} == set(JobSpec.__struct_fields__)  # test_sweep covers the last
 
 
 @quick

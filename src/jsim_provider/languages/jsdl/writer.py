@@ -5,6 +5,7 @@ from datetime import UTC
 from typing import Any
 
 from lxml import etree
+from msgspec.structs import replace
 
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.sweep import Path
@@ -19,10 +20,11 @@ from jsim_provider.languages.reading import Element, Reading
 
 
 def write_jsdl(spec: JobSpec) -> bytes:
-    """A document that reads back as this spec, passwords included.
+    """A document that reads back as this spec, passwords included, but for the warnings about its own document.
 
     Raises DocumentError for a spec that no job could have.
     """
+    spec = replace(spec, warnings=())
     builder = Builder()
     description = builder.section(builder.root, "jsdl:JobDescription")
     _identification(builder, description, spec)

@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import Sequence
 
+from msgspec.structs import replace
 from starlette.responses import Response
 
+from jsim_provider.batch.checkpoints import substitution_warnings
 from jsim_provider.batch.expansion import client_files
 from jsim_provider.batch.notation import Target
 from jsim_provider.batch.spec import JobSpec
@@ -85,6 +87,7 @@ async def submit_document(visit: Visit) -> Response:
 
 async def _submit(visit: Visit, spec: JobSpec, form: dict[str, str], *, warnings: Sequence[str] = ()) -> Response:
     spec, of_script = await job_fields.with_script(visit, spec, form.get("upload"))
+    spec = replace(spec, warnings=(*warnings, *of_script, *substitution_warnings(spec.fault_tolerance)))
     ids = await visit.engine.submitter.submit(
         visit.caller,
         spec,
@@ -93,7 +96,7 @@ async def _submit(visit: Visit, spec: JobSpec, form: dict[str, str], *, warnings
         upload=form.get("upload"),
     )
     target = Target(ids[0], whole_array=bool(spec.array))
-    return done("\n".join([f"Submitted {target}", *warnings, *of_script]), then=page_of(target))
+    return done("\n".join([f"Submitted {target}", *spec.warnings]), then=page_of(target))
 
 
 async def upload(visit: Visit) -> Response:
