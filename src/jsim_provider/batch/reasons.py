@@ -178,7 +178,7 @@ def _explain_time(job: Job, system: BatchSystem) -> Cause:
         if opening is None:
             return Cause(Code.NO_WINDOW)
         return Cause(Code.WINDOW, (opening,))
-    when = format_time(job.not_before, system.zone_of(job.spec))
+    when = format_time(job.not_before, system.obstacles.zone_of(job.spec))
     if job.counted_attempts:
         return Cause(Code.RETRY_DELAY, (when, str(job.attempt)), earlier=ending_of_attempt(job.outcomes[-1]))
     return Cause(Code.START_TIME, (when,))
@@ -188,7 +188,7 @@ def _next_opening(job: Job, system: BatchSystem) -> str | None:
     """When its next window opens, if that is before its deadline."""
     if job.wake_at is None or job.wake_at == job.spec.deadline:
         return None
-    return format_time(job.wake_at, system.zone_of(job.spec))
+    return format_time(job.wake_at, system.obstacles.zone_of(job.spec))
 
 
 def _explain_pending(job: Job, system: BatchSystem) -> Cause:

@@ -17,13 +17,14 @@ from msgspec.structs import replace
 
 from jsim_provider.batch import attempts
 from jsim_provider.batch.admission import check_spec
-from jsim_provider.batch.calendar import time_zone, window_state
 from jsim_provider.batch.causes import Cause, failure
 from jsim_provider.batch.chores import Arrival, Chores, Memo, Reordering, Steps, Verdict
 from jsim_provider.batch.dependencies import Dependencies, why_never_met
+from jsim_provider.batch.endings import is_requeue, is_to_be_requeued, retry_delay, stopped_phase
 from jsim_provider.batch.expansion import job_spec
 from jsim_provider.batch.job import PAUSED, STARTED, Job, Outcome, RemoteStatus, State, Stop, Submission
 from jsim_provider.batch.job_table import Change, JobTable
+from jsim_provider.batch.obstacles import Obstacles, timer_for
 from jsim_provider.batch.placement import Busy, Hosts
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
 from jsim_provider.batch.resources import Resources
@@ -32,27 +33,18 @@ from jsim_provider.batch.run_queue import ID_MASK, RunQueue
 from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.batch.states import (
     Attempt,
-    Cancelled,
-    Dependent,
     Failed,
     FinishedPhase,
     Held,
-    Pending,
     Running,
     Started,
     Succeeded,
     Throttled,
-    Timed,
-    Unfit,
-    WaitingPhase,
 )
 from jsim_provider.batch.user_limits import check_alone
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError, RefusedError
-from jsim_provider.formats.status_codes import CANCELLATIONS, Code
-from jsim_provider.options.limits import MAX_REQUEUES
+from jsim_provider.formats.status_codes import Code
 
-MAX_RETRY_SECONDS = 3600
-RECHECK_SECONDS = 2  # of unmet requirements; longer for each job of a large array
 _ADMITTED_FIELDS = ("cpus", "memory_bytes", "wall_seconds", "cpu_milliseconds")  # that a sweep may vary
 _REVIEWED_AT_START = frozenset({State.UNFIT, State.PARKED, State.SUSPENDED})
 _JOBS_MADE_A_STEP = 32
@@ -82,7 +74,7 @@ class BatchSystem:
         self.zone = zone
         self.dependencies = Dependencies()
         self.draining = False
-        self.owner_obstacles: dict[str, str] = {}
+        self.obstacles = Obstacles(self.job_table, self.dependencies, hosts, zone)
         self.drain_reason: str | None = None  # completes "because …", for a drain that nobody asked for
         self.missing_backends: dict[str, str] = {}  # by name, with words that complete "Waiting: …"
         self.instructions: list[tuple[Action, Job]] = []
@@ -235,7 +227,9 @@ class BatchSystem:
             phase=Held(),
             changed_at=submission.submitted_at,
         )
-        model = replace(unplaced, phase=self._waiting_phase(unplaced, now, is_held=spec.hold, not_before=spec.start_at))
+        model = replace(
+            unplaced, phase=self.obstacles.waiting_phase(unplaced, now, is_held=spec.hold, not_before=spec.start_at)
+        )
         room = count
         if spec.array:
             tally = self.job_table.tally_of(submission)
@@ -305,7 +299,7 @@ class BatchSystem:
         self.job_table.arrays_with_room.update(self.job_table.arrays)
         for job in list(self.jobs.values()):
             # The host may have grown or shrunk, and the clock may have been set back.
-            if job.state in _REVIEWED_AT_START or _is_timed_ahead(job, now) or self.too_large(job):
+            if job.state in _REVIEWED_AT_START or _is_timed_ahead(job, now) or self.obstacles.too_large(job):
                 self._review_afresh(job, now)
 
     def presume_started(self, job_id: int, since: float) -> None:
@@ -391,7 +385,7 @@ class BatchSystem:
     ) -> None:
         """Have a finished job wait again, as this copy of it, which has been checked."""
         self.dependencies.add(revised.submission, unmet)
-        phase = self._waiting_phase(revised, now, is_held=False, not_before=not_before)
+        phase = self.obstacles.waiting_phase(revised, now, is_held=False, not_before=not_before)
         self.job_table.revive(finished, replace(revised, phase=phase, changed_at=now))
 
     @property
@@ -403,10 +397,10 @@ class BatchSystem:
         """End a waiting job at once, or have a started one ended by its backend."""
         job = self.jobs[job_id]
         if not isinstance(job.phase, Started):
-            self._finish(job, _stopped(stop.cause, stop), now)
+            self._finish(job, stopped_phase(stop.cause, stop), now)
             return
         earlier = job.phase.attempt.stop
-        if _is_requeue(earlier):  # any other demand overrules it
+        if is_requeue(earlier):  # any other demand overrules it
             earlier = None
         if earlier and (earlier.kill or not stop.kill):
             return
@@ -420,8 +414,8 @@ class BatchSystem:
     def set_owner_obstacle(self, owner: str, obstacle: str | None) -> None:
         """Why none of this user's jobs may start, or None once they may again."""
         if obstacle:
-            self.owner_obstacles[owner] = obstacle
-        elif self.owner_obstacles.pop(owner, None):
+            self.obstacles.of_owners[owner] = obstacle
+        elif self.obstacles.of_owners.pop(owner, None):
             self.chores.add(f"unfit {owner}", self._review_unfit(owner))
 
     def _review_unfit(self, owner: str) -> Steps:
@@ -456,25 +450,25 @@ class BatchSystem:
             outcome = replace(outcome, host=job.where.host or "")
         job = replace(job, outcomes=(*job.outcomes, outcome))
         self._note_start(job)  # another system may not have told of it
-        if _is_requeue(job.stop):
+        if is_requeue(job.stop):
             self._wait(with_fresh_retries(job), now, is_held=False, not_before=None)
         elif outcome.exit_code == 0 and outcome.cause is None:
             self._finish(job, Succeeded(), now)
         elif job.stop:
-            self._finish(job, _stopped(outcome.cause, job.stop), now)
-        elif _is_to_be_requeued(job):
+            self._finish(job, stopped_phase(outcome.cause, job.stop), now)
+        elif is_to_be_requeued(job):
             self._wait(job, now, is_held=job.held, not_before=None)
         elif job.counted_attempts > job.spec.retries:
             self._finish(job, Failed(outcome.cause), now)
         else:
-            self._wait(job, now, is_held=job.held, not_before=now + _retry_delay(job))
+            self._wait(job, now, is_held=job.held, not_before=now + retry_delay(job))
 
     def never_started(self, job_id: int, now: float) -> None:
         """A recorded launch did not take place, so the job waits again."""
         job = self.jobs[job_id]
         self.resuming.pop(job_id, None)
-        if job.stop and not _is_requeue(job.stop):
-            self._finish(job, _stopped(job.stop.cause, job.stop), now)
+        if job.stop and not is_requeue(job.stop):
+            self._finish(job, stopped_phase(job.stop.cause, job.stop), now)
         else:
             self._wait(job, now, is_held=job.held, not_before=None)
 
@@ -499,7 +493,7 @@ class BatchSystem:
     def _review_afresh(self, job: Job, now: float) -> None:
         """A start time is a time of day, but a retry's delay is a duration, which no clock makes longer."""
         if job.counted_attempts and job.not_before is not None:
-            not_before = min(job.not_before, now + _retry_delay(job))
+            not_before = min(job.not_before, now + retry_delay(job))
             job = replace(job, phase=replace(job.phase, not_before=not_before))
         self._review(job, now)
 
@@ -591,7 +585,7 @@ class BatchSystem:
     def _set_aside(self, job: Job, now: float) -> bool:
         """Whether a ready job turns out not to be: its requirements may no longer be met, or its timer may be late."""
         is_late = job.wake_at is not None and job.wake_at <= now
-        may_be_unfit = job.spec.requirements or job.owner in self.owner_obstacles
+        may_be_unfit = job.spec.requirements or job.owner in self.obstacles.of_owners
         if not (is_late or may_be_unfit or job.submission.id in self.dependencies.unmet):
             return False
         self._review(job, now)
@@ -635,7 +629,7 @@ class BatchSystem:
     def _review_started(self, job: Job, now: float, is_held: bool) -> None:
         self.resuming.pop(job.id, None)
         queue = self.queue(job.queue)
-        is_open, wake_at = self._window(job, now)
+        is_open, wake_at = self.obstacles.window(job, now)
         suspension_ends_at = math.inf
         if is_held:
             suspension_ends_at = attempts.suspension_ends_at(job, queue, now)
@@ -649,7 +643,7 @@ class BatchSystem:
         is_parked = must_step_aside or not is_open or job.state is State.PARKED
         if is_parked and is_open and not is_held:
             self.resuming[job.id] = None
-        reviewed = attempts.reviewed(job, now, is_held=is_held, is_parked=is_parked, wake_at=_timer(wake_at))
+        reviewed = attempts.reviewed(job, now, is_held=is_held, is_parked=is_parked, wake_at=timer_for(wake_at))
         if reviewed.state in PAUSED and job.state not in PAUSED:
             self._change(reviewed, Action.PAUSE)
         elif job.state in PAUSED and reviewed.state not in PAUSED:
@@ -658,68 +652,13 @@ class BatchSystem:
             self.job_table.put(reviewed)
 
     def _wait(self, job: Job, now: float, *, is_held: bool, not_before: float | None) -> None:
-        phase = self._waiting_phase(job, now, is_held=is_held, not_before=not_before)
+        phase = self.obstacles.waiting_phase(job, now, is_held=is_held, not_before=not_before)
         if phase.state is not job.state:
             self.job_table.put(replace(job, phase=phase, changed_at=now))
             return
         waiting = replace(job, phase=phase)
         if waiting != self.jobs[job.id]:
             self.job_table.put(waiting)
-
-    def _waiting_phase(self, job: Job, now: float, *, is_held: bool, not_before: float | None) -> WaitingPhase:
-        """The waiting state that names the job's first obstacle."""
-        is_open, changes_at = self._window(job, now)
-        wake_at = _timer(changes_at)
-        if is_held:
-            return Held(wake_at, not_before)
-        if job.submission.id in self.dependencies.unmet:
-            return Dependent(wake_at, not_before)
-        if not_before is not None and not_before > now:
-            return Timed(min(not_before, job.spec.deadline or math.inf), not_before)
-        if not is_open:
-            return Timed(wake_at, not_before)
-        too_large = self.too_large(job)
-        if too_large:
-            return Unfit(wake_at, not_before, obstacle=Cause(Code.REQUIREMENTS, private=too_large))
-        if job.owner in self.owner_obstacles:
-            return Unfit(wake_at, not_before, obstacle=Cause(Code.STORAGE, private=self.owner_obstacles[job.owner]))
-        if self._lacks_room_in_array(job):
-            return Throttled(wake_at, not_before)
-        unmet = job.spec.requirements and self._hosts.obstacle(job, self.queue(job.queue))
-        if unmet:
-            recheck_at = min(changes_at, now + RECHECK_SECONDS + job.submission.count / 200)
-            return Unfit(recheck_at, not_before, obstacle=Cause(Code.REQUIREMENTS, private=unmet))
-        return Pending(wake_at, not_before)
-
-    def _lacks_room_in_array(self, job: Job) -> bool:
-        tally = self.job_table.arrays.get(job.submission.id)
-        if tally is None or tally.has_room:
-            return False
-        has_its_room = job.state is State.PENDING or job.state in STARTED
-        return not has_its_room
-
-    def too_large(self, job: Job) -> str | None:
-        """Why the job can't run on this host, after a restart with fewer resources."""
-        if not self.queue(job.queue).is_local:
-            return None
-        return self.resources.never_fits(job.spec)
-
-    def _window(self, job: Job, now: float) -> tuple[bool, float]:
-        """Whether the job may run at this hour, and when that or its deadline next matters."""
-        spec = job.spec
-        is_open = True
-        changes_at = math.inf
-        if spec.windows:
-            is_open, changes_at = window_state(spec.windows, self.zone_of(spec), now)
-        if spec.deadline is not None:
-            changes_at = min(changes_at, spec.deadline)
-        return is_open, changes_at
-
-    def zone_of(self, spec: JobSpec) -> ZoneInfo:
-        """The time zone of a job's windows."""
-        if spec.time_zone:
-            return time_zone(spec.time_zone)
-        return self.zone
 
     def _finish(self, job: Job, phase: FinishedPhase, now: float) -> None:
         self.job_table.put(replace(job, phase=phase, changed_at=now))
@@ -792,35 +731,3 @@ def _is_timed_ahead(job: Job, now: float) -> bool:
 
 def _has_begun(job: Job) -> bool:
     return job.running_since is not None or bool(job.outcomes)
-
-
-def _is_to_be_requeued(job: Job) -> bool:
-    """Whether its latest attempt was lost with its host, and it asked to run again then."""
-    cause = job.outcomes[-1].cause
-    was_lost = cause is not None and cause.code in (Code.RESULT_UNKNOWN, Code.LOST_ITS_NODE)
-    return job.spec.requeue and was_lost and job.counted_attempts <= job.spec.retries + MAX_REQUEUES
-
-
-def _retry_delay(job: Job) -> float:
-    first_delay = job.spec.retry_seconds
-    return min(first_delay * 2.0 ** min(job.counted_attempts - 1, 64), max(first_delay, MAX_RETRY_SECONDS))
-
-
-def _is_requeue(stop: Stop | None) -> bool:
-    """Whether the job is to wait again once its attempt has been stopped."""
-    return stop is not None and stop.cause.code is Code.REQUEUED
-
-
-def _stopped(cause: Cause | None, stop: Stop) -> FinishedPhase:
-    """How a job that was told to stop has finished. It may have failed by itself before the demand reached it."""
-    if cause and cause.code is Code.REQUEUED:  # the backend gives the first demand, which this one has overruled
-        cause = stop.cause
-    if cause and cause.code in CANCELLATIONS:
-        return Cancelled(cause, was_killed=stop.kill)
-    return Failed(cause)
-
-
-def _timer(moment: float) -> float | None:
-    if moment == math.inf:
-        return None
-    return moment

@@ -88,8 +88,8 @@ class JobFiles:
         """Add a file to the caller's upload of this name, for a submission to take. It is on disk on return."""
         caller = caller.as_submitter()
         caller.require_submitter()
-        if caller.name in self._core.system.owner_obstacles:
-            raise RefusedError(self._core.system.owner_obstacles[caller.name])
+        if caller.name in self._core.system.obstacles.of_owners:
+            raise RefusedError(self._core.system.obstacles.of_owners[caller.name])
         self._sweep_by(self._core.clock.now() + UNCLAIMED_SECONDS)
         await self._staging.uploads.add(caller.name, upload, name, pieces, size, executable)
 

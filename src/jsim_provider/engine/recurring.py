@@ -107,7 +107,7 @@ class Recurring:
         caller.require_control_of(job)
         spec = replace(job.submission.spec, hold=False, after=(), start_at=None, deadline=None)
         if spec.windows:  # they keep their meaning, whatever the zone of the schedule
-            spec = replace(spec, time_zone=self._core.system.zone_of(spec).key)
+            spec = replace(spec, time_zone=self._core.system.obstacles.zone_of(spec).key)
         await self.modify(caller, number, {"spec": spec, "template": job.id})
 
     async def delete(self, caller: Caller, number: int) -> None:

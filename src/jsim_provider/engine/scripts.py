@@ -132,7 +132,7 @@ class Scripts:
     def _submitters_zone(self, spec: JobSpec) -> ZoneInfo:
         setting = dict(entry.partition(b"=")[::2] for entry in spec.environment).get(b"TZ")
         if spec.time_zone or setting is None or b"/" in setting[:2]:  # a path is of the submitter's host
-            return self._core.system.zone_of(spec)
+            return self._core.system.obstacles.zone_of(spec)
         return time_zone(zone_name_in(os.fsdecode(setting)))
 
 

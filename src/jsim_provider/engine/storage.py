@@ -79,7 +79,7 @@ class Storage:
         obstacle = None
         if self._is_at_bound(owner):
             obstacle = f"{owner} has reached {self._describe_bound()}, and must delete jobs with `jsim rm`"
-        if obstacle != self._core.system.owner_obstacles.get(owner):
+        if obstacle != self._core.system.obstacles.of_owners.get(owner):
             self._core.system.set_owner_obstacle(owner, obstacle)
             self._core.journal.schedule()
 
@@ -187,7 +187,7 @@ class Storage:
         earlier = self._sizes_at_bound
         self._sizes_at_bound = {}
         for job in jobs:
-            if job.owner in system.owner_obstacles:
+            if job.owner in system.obstacles.of_owners:
                 # One that has filled the disk between two looks can't grow any further.
                 self._sizes_at_bound[job.id] = earlier.get(job.id, min(sizes[job.id], self._bound))
                 if sizes[job.id] - self._sizes_at_bound[job.id] > _GRACE_BYTES:

@@ -173,8 +173,8 @@ class Submitter:
         core = self._core
         if spare_bytes(core.folder.path, reserve_for_output(disk_reserve(core.config), written=0)) <= 0:
             raise StoreError("The server's disk is full. The job was not accepted.")
-        if owner in core.system.owner_obstacles:
-            raise RefusedError(core.system.owner_obstacles[owner])
+        if owner in core.system.obstacles.of_owners:
+            raise RefusedError(core.system.obstacles.of_owners[owner])
 
     def _draw_file_tag(self) -> None:
         """Once in each run of the server, in the transaction of its first job."""

@@ -1,0 +1,40 @@
+"""What follows the end of an attempt: another one, or a final state."""
+
+from jsim_provider.batch.causes import Cause
+from jsim_provider.batch.job import Job, Stop
+from jsim_provider.batch.states import (
+    Cancelled,
+    Failed,
+    FinishedPhase,
+)
+from jsim_provider.formats.status_codes import CANCELLATIONS, Code
+from jsim_provider.options.limits import MAX_REQUEUES
+
+MAX_RETRY_SECONDS = 3600
+
+
+def is_to_be_requeued(job: Job) -> bool:
+    """Whether its latest attempt was lost with its host, and it asked to run again then."""
+    cause = job.outcomes[-1].cause
+    was_lost = cause is not None and cause.code in (Code.RESULT_UNKNOWN, Code.LOST_ITS_NODE)
+    return job.spec.requeue and was_lost and job.counted_attempts <= job.spec.retries + MAX_REQUEUES
+
+
+def retry_delay(job: Job) -> float:
+    """It doubles with each attempt that has failed."""
+    first_delay = job.spec.retry_seconds
+    return min(first_delay * 2.0 ** min(job.counted_attempts - 1, 64), max(first_delay, MAX_RETRY_SECONDS))
+
+
+def is_requeue(stop: Stop | None) -> bool:
+    """Whether the job is to wait again once its attempt has been stopped."""
+    return stop is not None and stop.cause.code is Code.REQUEUED
+
+
+def stopped_phase(cause: Cause | None, stop: Stop) -> FinishedPhase:
+    """How a job that was told to stop has finished. It may have failed by itself before the demand reached it."""
+    if cause and cause.code is Code.REQUEUED:  # the backend gives the first demand, which this one has overruled
+        cause = stop.cause
+    if cause and cause.code in CANCELLATIONS:
+        return Cancelled(cause, was_killed=stop.kill)
+    return Failed(cause)
