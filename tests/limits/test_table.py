@@ -38,7 +38,10 @@ CONSTANTS = {
         "cim.query.matchers:MAX_MATCH_STEPS",
     ],
     "Jobs": [
-        "batch.admission:MAX_ARRAY_JOBS MAX_ARRAY_STRETCHES MAX_STRING_BYTES MAX_COMMAND_BYTES MAX_JOB_NAME_LENGTH",
+        "batch.admission:MAX_ARRAY_JOBS MAX_ARRAY_STRETCHES",
+        "options.limits:MAX_LINES MAX_LINE_BYTES",
+        "batch.each_line:MAX_ARGUMENTS MAX_PLACEHOLDERS",
+        "batch.admission:MAX_STRING_BYTES MAX_COMMAND_BYTES MAX_JOB_NAME_LENGTH",
         "engine.submitting:MAX_REQUEST_ID_LENGTH",
         "formats.units:MAX_CPU_MILLISECONDS",
         "batch.admission:MIN_MEMORY_BYTES",

@@ -5,6 +5,8 @@ from functools import lru_cache
 
 from jsim_provider.batch.calendar import DAY, time_zone
 from jsim_provider.batch.checkpoints import check_tolerance
+from jsim_provider.batch.each_line import check_lines
+from jsim_provider.batch.expansion import with_line
 from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.mail import check_mail
 from jsim_provider.batch.network import Rules, check_delegation, check_rule
@@ -46,6 +48,9 @@ def check_spec(spec: JobSpec) -> None:
         _check_resources(spec.resources)
     if spec.array:
         _check_array(spec.array)
+    if spec.lines:
+        check_lines(spec)
+        _check_command(with_line(spec, max(spec.lines.all(), key=len), spec.lines.first))
     if spec.transfers:
         _check_transfers(spec.transfers)
     if spec.network:

@@ -1,4 +1,4 @@
-"""From a sweep to its jobs, one at a time."""
+"""From a sweep, or a command and its lines, to its jobs, one at a time."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from jsim_provider.batch.lines import filled
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.sweep import Assignment, Level, Loop, Path, Splice, Sweep, SweptValue, Token
 from jsim_provider.batch.transfers import Substitution
@@ -23,7 +24,9 @@ _INTERVAL_TYPES = frozenset({"whole number", "count", "amount", "CPU time"})
 
 
 def job_spec(spec: JobSpec, index: int) -> JobSpec:
-    """The spec of the job with this array index. Without a sweep, all jobs have the same one."""
+    """The spec of the job with this array index. Without a sweep or lines, all jobs have the same one."""
+    if spec.lines is not None:
+        return with_line(spec, spec.lines.at(index), index)
     if spec.sweep is None or spec.array is None:
         return spec
     offset = spec.array.indexes.offset_of(index)
@@ -34,6 +37,20 @@ def job_spec(spec: JobSpec, index: int) -> JobSpec:
     for place, text in zip(spec.sweep.places, _texts(spec.sweep, chosen), strict=True):
         job = _with_value(job, place.path, PARSERS[place.type](text))
     return job
+
+
+def with_line(spec: JobSpec, line: bytes, number: int) -> JobSpec:
+    """The spec of the job for one line."""
+    return replace(
+        spec,
+        lines=None,
+        input_line=line,
+        executable=filled(spec.executable, line, number),
+        arguments=tuple(filled(argument, line, number) for argument in spec.arguments),
+        stdin=spec.stdin and filled(spec.stdin, line, number),
+        stdout=spec.stdout and filled(spec.stdout, line, number),
+        stderr=spec.stderr and filled(spec.stderr, line, number),
+    )
 
 
 def client_files(spec: JobSpec) -> dict[str, bool]:

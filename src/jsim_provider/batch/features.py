@@ -8,6 +8,7 @@ from jsim_provider.batch.slurm_terms import NEEDS_CLUSTER
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.transfers import scheme_of
 from jsim_provider.options.lookup import SPEC_OPTIONS
+from jsim_provider.options.table import REDIRECTION
 
 _WITH_FEATURES = [
     (option.spec_field, getattr(BLANK, option.spec_field), option.feature.name, option)
@@ -40,7 +41,7 @@ def _features_of_documents(spec: JobSpec) -> list[str]:
     in_cgroup = spec.fault_tolerance and spec.fault_tolerance.container == "cgroup"
     needs = {
         "script": spec.script is not None,
-        "redirection": (spec.stdin, spec.stdout, spec.stderr) != (None, None, None),
+        REDIRECTION.name: spec.stdin is not None and spec.stdout is None and spec.stderr is None,  # those are options
         "rlimits": spec.rlimits,
         "PipeSizeLimit": any(limit.name == "PIPE" for limit in spec.rlimits),
         "ThreadCountLimit": any(limit.name == "THREADS" for limit in spec.rlimits) and not in_cgroup,

@@ -133,9 +133,9 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def spec(self) -> JobSpec:
-        """This job's own: those of a sweep differ, and so does one that has been given new terms."""
+        """This job's own: those of a sweep or of lines differ, and so does one that has been given new terms."""
         spec = self.submission.spec
-        if spec.sweep is not None:
+        if spec.sweep is not None or spec.lines is not None:
             spec = _swept(self.submission, self.array_index or 0)
         if self.revision is None:
             return spec
@@ -247,11 +247,19 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def name(self) -> str:
-        """As listings show it: in an array, with its index."""
+        """As everyone may know it: in an array, with its index."""
         spec = self.spec
         if spec.array:
             return f"{base_name(spec)}[{self.array_index}]"
         return base_name(spec)
+
+    @property
+    def label(self) -> str:
+        """Its name, with its input in place of the index if it has one. That is private, as its arguments are."""
+        spec = self.spec
+        if spec.input_line is None:
+            return self.name
+        return f"{base_name(spec)}: {spec.input_line.decode(errors='replace')}"
 
     @property
     def attempt(self) -> int:

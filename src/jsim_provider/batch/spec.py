@@ -11,6 +11,7 @@ from msgspec import Struct
 from jsim_provider.batch.application import Anchor, Application, FileSystem, Parallel
 from jsim_provider.batch.confinement import FaultTolerance, NetworkRule, Rlimit
 from jsim_provider.batch.indexes import Indexes
+from jsim_provider.batch.lines import Lines
 from jsim_provider.batch.process_settings import SoftLimits
 from jsim_provider.batch.requirements import Requirements
 from jsim_provider.batch.slurm_terms import SlurmTerms
@@ -100,6 +101,8 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     retry_seconds: float = 10.0  # before the first retry; it doubles each time
     array: Array | None = None
     sweep: Sweep | None = None  # how the jobs of the array differ; the other fields are the first job's
+    lines: Lines | None = None  # one for each job of the array, to fill the placeholders of its command and files
+    input_line: bytes | None = None  # in the spec of one such job, its own
 
     mail_to: tuple[str, ...] = ()
     mail_events: tuple[str, ...] = ()  # see batch.mail

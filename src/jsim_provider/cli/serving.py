@@ -9,6 +9,7 @@ import click
 from jsim_provider.cli.common import command, connect, given, json_option, state_folder
 from jsim_provider.cli.printing import print_fields, print_json, print_json_list, print_table
 from jsim_provider.client import NoServerError
+from jsim_provider.client.records import Service
 from jsim_provider.errors import InvalidError
 from jsim_provider.formats.printable import printable
 from jsim_provider.formats.units import format_size
@@ -50,6 +51,15 @@ def stop() -> None:
         folder.wait_until_unlocked()
 
 
+def _gpu_lines(service: Service) -> dict[str, str]:
+    lines = {}
+    for gpu, job_id, owner in zip(service.gpus or (), service.gpu_jobs or (), service.gpu_owners or (), strict=True):
+        lines[f"GPU {gpu}"] = "free"
+        if job_id:
+            lines[f"GPU {gpu}"] = f"{owner}, job {job_id}"
+    return lines
+
+
 @command()
 @json_option
 def status(as_json: bool) -> None:
@@ -64,6 +74,7 @@ def status(as_json: bool) -> None:
             "Slots": f"{service.free_slots} of {service.slots} free",
             "Memory": format_size(service.total_memory),
             "Resources": ", ".join(service.resources) or None,
+            **_gpu_lines(service),
             "Started jobs": service.started_jobs,
             "Draining": service.draining,
             "Drained because": service.drain_reason,

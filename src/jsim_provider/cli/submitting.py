@@ -27,6 +27,12 @@ _job_options = options(
         metavar="PATH",
         help="Upload a file or folder to a sandbox, where the job runs.",
     ),
+    click.option(
+        "--each-line",
+        metavar="FILE",
+        help="A job for each line of FILE, or of standard input for -. In the command, --output and --error, {} is the "
+        "line, {.} lacks its extension, {/} its folder, and {/.} both. With no command, each line is a shell command.",
+    ),
     click.option("-f", "--file", metavar="FILE", help="A JSDL or JDML file, or a Slurm script. Options win over it."),
     click.argument("words", metavar="-- CMD [ARG]...", nargs=-1),
 )
@@ -36,13 +42,24 @@ def _request(
     words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], typed: dict[str, Any]
 ) -> Callable[..., Submitted]:
     """All that can be found wrong without a server is found here."""
-    if not (words or file):
+    if typed["each_line"] is not None:
+        from jsim_provider.cli.line_files import read_lines
+
+        if typed["each_line"] == file == "-":
+            raise click.UsageError("Only one of --each-line and --file can read standard input")
+        typed["each_line"] = read_lines(typed["each_line"])
+    elif not (words or file):
         raise click.UsageError("Give a command after --, or a file with -f")
     if file or inputs:
         from jsim_provider.cli.uploading import request_with_files
 
         return request_with_files(words, file, inputs, typed)
     return partial(Client.submit, command=words, **job_settings(typed))
+
+
+def _source(words: tuple[str, ...], file: str | None) -> str:
+    """What a warning is about."""
+    return file or next(iter(words), "--each-line")
 
 
 def _submit(client: Client, request: Callable[[Client], Submitted], source: str) -> Submitted:
@@ -56,7 +73,7 @@ def _submit(client: Client, request: Callable[[Client], Submitted], source: str)
 def submit(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typed: Any) -> None:
     """Submit a command or a job file, and print each job's ID."""
     request = _request(words, file, inputs, typed)
-    submitted = _submit(connect(), request, file or words[0])
+    submitted = _submit(connect(), request, _source(words, file))
     click.echo("\n".join(submitted.job_ids))
     if submitted.id != submitted.job_ids[0]:
         click.echo(f"The whole array is {submitted.id}", err=True)
@@ -80,5 +97,5 @@ def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typ
         start_server(state_folder())
         client = connect()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    submitted = _submit(client, partial(request, will_attach=True), file or words[0])
+    submitted = _submit(client, partial(request, will_attach=True), _source(words, file))
     sys.exit(stay_with(client, state_folder(), submitted))

@@ -122,7 +122,10 @@ class JobCalls:
         """The job is on disk when this returns. `inputs` maps names in its sandbox to files here.
 
         `script` is a script's text, to store and run; the command's first word then only names it.
+        With `each_line` and an empty command, each line is a command for the shell.
         """
+        if not command and options.get("each_line") is not None:
+            command = [""]
         terms = command_terms(command) | to_cim(with_surroundings(options), JobOptions)
         if script is not None:
             terms["Script"] = text_of(script)
@@ -303,9 +306,12 @@ class JobCalls:
         attempt: int | None = None,
         follow: bool = False,
         warn: Callable[[str], None] = warnings.warn,
+        *,
+        tail: int | None = None,
     ) -> Iterator[bytes]:
         """With `follow`, output as it is written, through any retries, until the job has finished.
 
+        With `tail`, it begins so many lines before the present end.
         If a restart from a checkpoint rewrites what was given, it calls `warn` and goes back to the line that differs.
         """
         job_id = id_of(job_id)
@@ -321,6 +327,10 @@ class JobCalls:
         if follow:
             timeout = _POLL_SECONDS * 1000
         reading = Reading()
+        if tail is not None:
+            start = read(Attempt=attempt, LastLines=tail, MaxBytes=0)
+            attempt = start["Attempt"]
+            reading.offset = start["NextOffset"]
         went_back = is_in_mid_line = False
         while True:
             outputs = read(Attempt=attempt, Offset=reading.offset, Timeout=timeout)

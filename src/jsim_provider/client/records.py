@@ -59,6 +59,8 @@ class Job(NamedTuple):
     leftovers: str | None  # the sentence of its status that says which processes had to be ended
     status_code: str  # what `status` says, for programs
     resources: list[str] | None  # such as gpu=2
+    input: str | None  # its line, if its array has a job for each
+    gpus: list[str] | None  # those that it holds now
     slurm_options: list[str] | None = None  # of a Slurm job of your own: each as NAME=text, by sbatch's long name
 
     @property
@@ -143,6 +145,9 @@ class Service(NamedTuple):
     time_zone: str
     drain_reason: str | None = None
     system_name: str = ""  # of its host
+    gpus: Sequence[str] = ()
+    gpu_jobs: Sequence[str] = ()  # for each of those, the job that holds it; empty if it is free
+    gpu_owners: Sequence[str] = ()  # and that job's owner
 
 
 class Confinement(NamedTuple):

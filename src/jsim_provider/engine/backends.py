@@ -19,6 +19,7 @@ from jsim_provider.backends.protocol import Backend, BackendContext, Listener, O
 from jsim_provider.backends.reserved_variables import check_variables
 from jsim_provider.backends.tasks import fault_in_words
 from jsim_provider.batch.admission import check_files, check_spec
+from jsim_provider.batch.expansion import job_spec
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.network import job_rules
 from jsim_provider.batch.output_names import with_output_names
@@ -134,6 +135,8 @@ class Backends(BackendCatalog):
 
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
         """Refuse a job that the queue's backend could never run. May raise NotYetKnownError."""
+        if spec.lines and spec.array:  # as for a sweep, the first job speaks for all
+            spec = job_spec(spec, spec.array.first)
         backend = self.require(queue.backend)
         spec = self._checked(spec, owner, queue)
         if spec.executable:
@@ -197,7 +200,7 @@ class Backends(BackendCatalog):
     def launch(self, job: Job, queue: Queue) -> str | None:
         """Why it could not start, if that is known at once. The queue may have changed since the job was checked."""
         try:
-            if job.submission.spec.sweep:  # admission saw only the first job
+            if job.submission.spec.sweep or job.submission.spec.lines:  # admission saw only one job
                 check_spec(job.spec)
             spec = with_output_names(self._checked(job.spec, job.owner, queue), job)
             if spec.delegation:

@@ -26,6 +26,14 @@ class AuditEntry(NamedTuple):
     target: str
 
 
+class GpuUse(NamedTuple):
+    """One of this host's GPUs, and the job that holds it, if any. Everyone may see this."""
+
+    gpu: str  # as CUDA_VISIBLE_DEVICES names it
+    job_id: int | None = None
+    owner: str | None = None
+
+
 class Maintenance:
     """The state of the server as a whole, and what administrators do to it."""
 
@@ -57,6 +65,15 @@ class Maintenance:
     def resources(self) -> Resources:
         """What this host has for jobs, and how much of it is free. Only read it."""
         return self._core.system.resources
+
+    def gpus(self) -> list[GpuUse]:
+        """In the order of the configuration."""
+        system = self._core.system
+        uses = {gpu: GpuUse(gpu) for gpu in system.resources.gpus}
+        for job_id in system.job_table.dispatcher.holdings:
+            job = system.jobs[job_id]
+            uses |= {gpu: GpuUse(gpu, job.id, job.owner) for gpu in job.devices}
+        return list(uses.values())
 
     @property
     def started_jobs(self) -> int:

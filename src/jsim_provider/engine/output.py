@@ -1,5 +1,6 @@
 """Reading a job's output, and waiting for more."""
 
+import asyncio
 import os
 import posixpath
 import socket
@@ -16,6 +17,7 @@ from jsim_provider.engine.jobs import Jobs
 from jsim_provider.errors import InvalidError, NotFoundError
 
 MAX_READ_BYTES = 1024 * 1024
+_TAIL_STEP_BYTES = 64 * 1024
 
 
 class Chunk(NamedTuple):
@@ -75,6 +77,11 @@ class Output:
         except FileNotFoundError:
             return open(os.devnull, "rb", buffering=0)
 
+    async def tail_offset(self, caller: Caller, job_id: int, stream: str, attempt: int | None, lines: int) -> int:
+        """Where the last so many lines of the output begin, as tail(1) counts them."""
+        with await self.open(caller, job_id, stream, attempt) as file:
+            return await asyncio.to_thread(_tail_offset, file, lines)
+
     def named_files(self, job: Job) -> tuple[str | None, str | None]:
         """The files for standard output and error, to show to people; None for a stream that jsim keeps itself.
 
@@ -113,6 +120,22 @@ def _with_host(name: bytes | None, job: Job) -> bytes | None:
     if job.where and not host:
         return name
     return name.replace(HOST_PLACEHOLDER, short_host_name(host or socket.gethostname()))
+
+
+def _tail_offset(file: BinaryIO, lines: int) -> int:
+    size = os.fstat(file.fileno()).st_size
+    if not lines:
+        return size
+    end = size - 1  # a newline at the very end begins no line
+    while end > 0:
+        start = max(end - _TAIL_STEP_BYTES, 0)
+        piece = os.pread(file.fileno(), end - start, start)
+        newlines = piece.count(b"\n")
+        if newlines >= lines:
+            return start + len(piece.rsplit(b"\n", lines)[0]) + 1
+        lines -= newlines
+        end = start
+    return 0
 
 
 def _shown_path(folder: bytes | None, name: bytes | None) -> str | None:

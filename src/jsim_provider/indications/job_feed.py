@@ -42,10 +42,15 @@ class _StoredBurst(NamedTuple):
     changes: bytes
 
 
-def _lean(spec: JobSpec) -> JobSpec:
-    """No property shows the environment, but a sweep may refer to it."""
+def _lean(submission: Submission, changes: list[Change]) -> JobSpec:
+    """No property shows the environment, but a sweep may refer to it. Nor does any show another job's line."""
+    spec = submission.spec
     if spec.sweep:
         return spec
+    if spec.lines:
+        jobs = (job for change in changes for job in change if job and job.submission.id == submission.id)
+        indexes = [job.array_index or 0 for job in jobs]
+        spec = replace(spec, lines=spec.lines.excerpt(min(indexes), max(indexes)))
     return replace(spec, environment=())
 
 
@@ -53,7 +58,7 @@ def _pack(burst: Burst) -> bytes:
     used: dict[int, Submission] = {}
     changes = msgspec.msgpack.encode(burst.changes, enc_hook=lambda each: used.setdefault(each.id, each).id)
     submissions = [
-        (each.id, each.owner, each.submitted_at, _lean(each.spec), each.origin, each.recurrence)
+        (each.id, each.owner, each.submitted_at, _lean(each, burst.changes), each.origin, each.recurrence)
         for each in used.values()
     ]
     return msgspec.msgpack.encode(_StoredBurst(burst.number, burst.time, submissions, changes))

@@ -9,6 +9,8 @@ LATEST_TIME = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 LOWEST_NICENESS = -20
 HIGHEST_NICENESS = 19
 MAX_ARRAY_JOBS = 1_000_000
+MAX_LINES = 250_000  # these two keep a submission within one request
+MAX_LINE_BYTES = 12 << 20
 MAX_RETRIES = 100
 MAX_DEPENDENCIES = 10_000
 MAX_WINDOWS = 100

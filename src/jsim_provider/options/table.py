@@ -51,6 +51,7 @@ _MAIL_EVENTS = (
     *("begin", "end", "fail", "requeue", "invalid_depend", "array_tasks"),
     *("time_limit", "time_limit_50", "time_limit_80", "time_limit_90"),
 )
+REDIRECTION = Feature("redirection", _EVERY_BACKEND)
 # A queue's own limits need these too.
 WALL_TIME_LIMIT = Feature("wall time limit", _EVERY_BACKEND)
 CPU_TIME_LIMIT = Feature("CPU time limit", _EVERY_BACKEND)
@@ -474,6 +475,30 @@ class RunOptions(TypedDict, total=False):
             is_job_property=True,
         ),
     ]
+    stdout_file: Annotated[
+        Text | None,
+        Option(
+            field="stdout",
+            cim_name="StdoutFile",
+            kind=Kind.OS_TEXT,
+            audience=Audience.OWNER,
+            feature=REDIRECTION,
+            flag=Flag("--output", "Write its standard output here, not to its logs.", metavar="FILE"),
+            is_job_property=True,
+        ),
+    ]
+    stderr_file: Annotated[
+        Text | None,
+        Option(
+            field="stderr",
+            cim_name="StderrFile",
+            kind=Kind.OS_TEXT,
+            audience=Audience.OWNER,
+            feature=REDIRECTION,
+            flag=Flag("--error", "The same for its standard error.", metavar="FILE"),
+            is_job_property=True,
+        ),
+    ]
     environment: Annotated[
         Mapping[str, str] | None,
         Option(
@@ -569,6 +594,17 @@ class JobOptions(RunOptions, total=False):
             flag=Flag("-n --name", "Default: the program's name."),
             form=FormField(Section.MAIN, "Name"),
             is_job_property=True,
+        ),
+    ]
+    # The command line reads them from a file.
+    each_line: Annotated[
+        Iterable[Text] | None,
+        Option(
+            field="lines",
+            cim_name="EachLine",
+            kind=Kind.OS_TEXTS,
+            audience=Audience.OWNER,
+            feature=None,
         ),
     ]
     hold: Annotated[

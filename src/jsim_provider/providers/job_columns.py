@@ -22,6 +22,7 @@ from jsim_provider.options.limits import UINT32_MAX
 from jsim_provider.providers.base import BAD_HEALTH, GOOD_HEALTH, ON_THIS_SYSTEM, UNKNOWN_HEALTH, Operating
 from jsim_provider.providers.queues import QUEUE_CLASS
 from jsim_provider.providers.terms import TERMS, Term, unchanged
+from jsim_provider.wire.values import to_text
 
 
 class Shown(NamedTuple):
@@ -147,10 +148,17 @@ def _scheduling_information(job: Job) -> str:
 def _name(job: Job) -> str:
     spec = job.spec
     if spec.executable or spec.name:
-        return job.name
+        return job.label
     if spec.application:
-        return spec.application.name + job.name
-    return "job" + job.name
+        return spec.application.name + job.label
+    return "job" + job.label
+
+
+def _input(job: Job) -> str | None:
+    line = job.spec.input_line
+    if line is None:
+        return None
+    return to_text(line)
 
 
 def _option_column(term: Term) -> Callable[[Job], Any]:
@@ -278,4 +286,6 @@ def job_columns(engine: Engine) -> Mapping[str, Any]:
         "Attempts": attrgetter("attempt"),
         "ArrayID": _array_id,
         "ArrayIndex": attrgetter("array_index"),
+        "Input": _input,
+        "GPUs": lambda job: job.devices or None,
     }

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from jsim_provider.batch.job import STARTED, Job, State
+from jsim_provider.batch.job import STARTED, Job, State, Submission
 from jsim_provider.batch.notation import Target
 from jsim_provider.cim.provider import Context, Method, Page, Reference, Request, Required, Scan, Values
 from jsim_provider.cim.writing import refuse_unused
@@ -51,6 +51,15 @@ def _possible_names(required: Required, key: str) -> frozenset[str] | None:
     if key not in required:
         return None
     return frozenset(name for name in required[key] if name.isprintable())
+
+
+def _members(array: Submission, indexes: frozenset[Any] | None) -> frozenset[int] | range:
+    """The IDs of an array's jobs: all, or at least those with these indexes."""
+    assert array.spec.array
+    if indexes is None or not all(isinstance(index, int) for index in indexes):
+        return array.job_ids
+    offsets = map(array.spec.array.indexes.offset_of, indexes)
+    return frozenset(array.id + offset for offset in offsets if offset is not None)
 
 
 class JobProvider(EngineProvider[Job]):
@@ -114,7 +123,7 @@ class JobProvider(EngineProvider[Job]):
             array = self.engine.jobs.array(job_number(name[1:]) or 0)
             if array is None:
                 return range(0)
-            return array.job_ids
+            return _members(array, required.get("arrayindex"))
         names = required.get("name") or required.get("elementname")
         if names:
             return self.engine.jobs.perhaps_named(names)
@@ -180,11 +189,17 @@ class JobProvider(EngineProvider[Job]):
             raise NotFoundError(f"There is no job {arguments['JobID'][:80]}")
         offset = arguments.get("Offset", 0)
         stream = arguments.get("Stream", "stdout")
+        attempt = arguments.get("Attempt")
+        if "LastLines" in arguments:
+            attempt = attempt or max(row.attempt, 1)
+            offset = await self.engine.output.tail_offset(
+                request.caller, row.id, stream, attempt, arguments["LastLines"]
+            )
         chunk = await self.engine.output.read(
             request.caller,
             row.id,
             stream,
-            arguments.get("Attempt"),
+            attempt,
             offset,
             arguments.get("MaxBytes", MAX_READ_BYTES),
             wait_seconds(arguments),

@@ -76,6 +76,9 @@ class ServiceProvider(EngineProvider[str]):
             "FreeSlots": lambda _: max(resources.free[0], 0),
             "Memory": resources.total[1],
             "Resources": [format_resource(each) for each in resources.named.items()],
+            "GPUs": lambda _: [use.gpu for use in maintenance.gpus()],
+            "GPUJobIDs": lambda _: [str(use.job_id or "") for use in maintenance.gpus()],
+            "GPUOwners": lambda _: [use.owner or "" for use in maintenance.gpus()],
             "TimeZone": self.engine.zone.key,
         }
 

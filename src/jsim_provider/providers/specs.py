@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from jsim_provider.batch.each_line import for_each_line
 from jsim_provider.batch.option_values import BLANK, with_values
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.transfers import StagedFile
@@ -17,7 +18,10 @@ from jsim_provider.wire.values import readable, to_bytes
 
 def spec_from(values: Values, base: JobSpec | None = None) -> JobSpec:
     """The spec that these terms describe, or make of `base`. NULL gives a default; other names are passed over."""
-    return with_values(base or BLANK, terms_from(values))
+    spec = with_values(base or BLANK, terms_from(values))
+    if spec.lines and "EachLine" in values:
+        return for_each_line(spec)
+    return spec
 
 
 def terms_from(values: Values) -> dict[str, Any]:

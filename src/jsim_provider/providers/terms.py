@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from jsim_provider.batch import notation
 from jsim_provider.batch.checkpoints import chosen_checkpointer, chosen_period
+from jsim_provider.batch.lines import Lines
 from jsim_provider.batch.network import format_rules, parse_rules
 from jsim_provider.batch.option_values import default_of, value_of
 from jsim_provider.batch.process_settings import format_soft_limits, parse_soft_limits
@@ -43,6 +44,10 @@ def _absolute_path(path: str) -> bytes | None:
     return to_bytes(path) or None
 
 
+def _file_name(name: str) -> bytes | None:
+    return to_bytes(name) or None
+
+
 def _queue_name(name: str) -> str | None:
     return readable(name) or None
 
@@ -71,6 +76,9 @@ _BY_KIND = {
 # Options that have a notation of their own, by field.
 NOTATIONS = {
     "working_directory": Conversion(_absolute_path, to_text),
+    "stdout": Conversion(_file_name, to_text),
+    "stderr": Conversion(_file_name, to_text),
+    "lines": Conversion(lambda lines: Lines.of(map(to_bytes, lines))),
     "queue": Conversion(_queue_name),
     "resources": Conversion(notation.parse_resource, notation.format_resource).of_each(),
     "windows": Conversion(notation.parse_window, notation.format_window).of_each(),

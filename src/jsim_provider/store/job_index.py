@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from jsim_provider.batch.admission import MAX_JOB_NAME_LENGTH
 from jsim_provider.batch.job import FINISHED, State
 from jsim_provider.batch.job_table import BLOCK
 from jsim_provider.errors import InvalidError
@@ -83,11 +85,12 @@ class JobIndex:
 
     def perhaps_named(self, names: Iterable[str]) -> frozenset[int] | None:
         """The IDs of all saved jobs with one of these names, and maybe of others. None if they are many."""
-        # An array's name is saved without the index, and a job that is named for its application has none.
+        # An array's name is saved without the index or input, and a job that is named for its application has none.
         saved = {""}
         for name in names:
             saved.add(fold(name))
             saved.add(fold(name.rpartition("[")[0]))
+            saved.update(fold(name[: colon.start()]) for colon in re.finditer(": ", name[: MAX_JOB_NAME_LENGTH + 2]))
         spans = self._store.rows("named", json_list(saved), _FEW + 1)
         if sum(last - first + 1 for first, last in spans) > _FEW:
             return None

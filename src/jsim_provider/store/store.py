@@ -14,6 +14,7 @@ from msgspec.structs import force_setattr, replace
 
 from jsim_provider.batch.job import Job, State, Submission
 from jsim_provider.batch.names import sweep_varies_name
+from jsim_provider.batch.option_values import BLANK
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.store.ballast import Ballast
 from jsim_provider.store.database import SQL, StoreError, connect, open_database, unreadable
@@ -25,6 +26,7 @@ T = TypeVar("T")
 Statement = tuple[str, Sequence[Any]]  # a name in queries/, and its parameters
 
 _JOBS_A_STATEMENT = 20_000  # SQLite parses a whole JSON list into several times its size
+_LARGE_SPEC_BYTES = 32 << 10
 _job_encoder = msgspec.json.Encoder(enc_hook=lambda submission: submission.id)
 _spec_decoder = msgspec.msgpack.Decoder(JobSpec)
 
@@ -70,6 +72,8 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._environment = lru_cache(maxsize=256)(self._read_environment)
+        # The latest large spec that was read, and its submission: the jobs of a long list of lines are read in turn.
+        self._large: tuple[int, JobSpec] = (0, BLANK)
         self._submissions: dict[int, Submission] = {}  # of the rows being decoded
         self._job_decoder = msgspec.json.Decoder(list[Job], dec_hook=lambda _, number: self._submissions[number])
         self._unfinished: list[Job] | None = None  # read ahead, and good until the first commit
@@ -245,9 +249,10 @@ class Store:
 
     def job(self, job_id: int) -> Job | None:
         """In one statement, which needs no transaction round it."""
-        for record, *submission in self.rows("job", job_id):
+        known_id, known_spec = self._large
+        for record, *submission in self.rows("job", job_id, known_id):
             try:
-                self._submissions = {submission[0]: self._submission(*submission)}
+                self._submissions = {submission[0]: self._submission(known_spec, *submission)}
                 return self._job_decoder.decode(f"[{record}]")[0]
             except msgspec.DecodeError as error:
                 raise unreadable(self.path, error) from error
@@ -257,14 +262,16 @@ class Store:
 
     def submissions(self, ids: Iterable[int]) -> dict[int, Submission]:
         """Each is decoded as it is read, or a new server would need memory for every description twice."""
+        known_id, known_spec = self._large
         try:
-            rows = self._reader.execute(SQL["submissions"], (json_list(ids),))
-            return {row[0]: self._submission(*row) for row in rows}
+            rows = self._reader.execute(SQL["submissions"], (json_list(ids), known_id))
+            return {row[0]: self._submission(known_spec, *row) for row in rows}
         except sqlite3.DatabaseError as error:
             raise unreadable(self.path, error) from error
 
     def _submission(
         self,
+        known_spec: JobSpec,
         number: int,
         owner: str,
         submitted_at: float,
@@ -272,11 +279,15 @@ class Store:
         recurrence: int | None,
         failed: int,
         digest: bytes | None,
-        packed: bytes,
+        packed: bytes | None,
     ) -> Submission:
-        spec = _spec_decoder.decode(packed)
-        if digest:
-            force_setattr(spec, "environment", self._environment(digest))
+        spec = known_spec
+        if packed is not None:
+            spec = _spec_decoder.decode(packed)
+            if digest:
+                force_setattr(spec, "environment", self._environment(digest))
+            if len(packed) > _LARGE_SPEC_BYTES:
+                self._large = number, spec
         return Submission(number, owner, submitted_at, spec, origin=origin, recurrence=recurrence, failed=bool(failed))
 
     def _read_environment(self, digest: bytes) -> tuple[bytes, ...]:

@@ -53,6 +53,13 @@ class Metrics(Collector):
         yield from self._of_queues()
         yield from self._since_start()
         yield from self._of_server()
+        yield self._of_gpus()
+
+    def _of_gpus(self) -> Metric:
+        held = GaugeMetricFamily("jsim_gpu_held", "Whether a job holds the GPU.", labels=["gpu", "owner", "job_id"])
+        for use in self._engine.maintenance.gpus():
+            held.add_metric([use.gpu, use.owner or "", str(use.job_id or "")], int(use.job_id is not None))
+        return held
 
     def _of_queues(self) -> Iterator[Metric]:
         queues = {view.settings.name: view for view in self._engine.queues.all()}

@@ -53,12 +53,14 @@ DELETE FROM environments WHERE digest = ?1 AND NOT EXISTS (SELECT 1 FROM submiss
 SELECT entries FROM environments WHERE digest = ?;
 
 -- name: submissions
-SELECT id, owner, submitted_at, origin, recurrence, failed, environment, spec
-FROM submissions WHERE id IN (SELECT value FROM json_each(?));
+-- Here and in the next, the second parameter is the submission whose spec is at hand already.
+SELECT id, owner, submitted_at, origin, recurrence, failed, environment, iif(id = ?2, NULL, spec)
+FROM submissions WHERE id IN (SELECT value FROM json_each(?1));
 
 -- name: job
-SELECT record, submission, submissions.owner, submitted_at, origin, recurrence, failed, environment, spec
-FROM jobs JOIN submissions ON submissions.id = submission WHERE jobs.id = ?;
+SELECT record, submission, submissions.owner, submitted_at, origin, recurrence, failed, environment,
+       iif(submission = ?2, NULL, spec)
+FROM jobs JOIN submissions ON submissions.id = submission WHERE jobs.id = ?1;
 
 -- name: absent_jobs
 SELECT value FROM json_each(?) WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.id = value);
