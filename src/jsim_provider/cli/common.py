@@ -28,7 +28,7 @@ def state_dir_option(function: F) -> F:
     """Add --state-dir, whose value `state_folder` finds."""
     help_text = "The state folder. Default: $JSIM_STATE_DIR, or your own."
     option = click.option(
-        "--state-dir", metavar="DIR", expose_value=False, callback=_remember_state_dir, help=help_text
+        "--state-dir", metavar="DIR", expose_value=False, is_eager=True, callback=_remember_state_dir, help=help_text
     )
     return option(function)
 
@@ -52,7 +52,6 @@ def options(*decorators: Callable[[F], F]) -> Callable[[F], F]:
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 
 
 def state_folder() -> StateFolder:

@@ -50,7 +50,7 @@ def _completer(parameter: click.Parameter, command: str | None, group: str | Non
         return _from_server(_job_ids, _queues)
     if parameter.name in ("ids", "job_id", "after"):
         return _from_server(_job_ids)
-    if parameter.name == "queue" or (group == "queue" and names_existing):
+    if parameter.name in ("queue", "in_queue") or (group == "queue" and names_existing):
         return _from_server(_queues)
     if group == "recur" and names_existing:
         return _from_server(_recurring_jobs)

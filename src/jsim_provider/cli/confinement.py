@@ -2,8 +2,9 @@
 
 import click
 
-from jsim_provider.cli.common import command, connect, for_each, ids_argument, json_option, state_folder
+from jsim_provider.cli.common import command, connect, for_each, json_option, state_folder
 from jsim_provider.cli.printing import print_json_list, print_table
+from jsim_provider.cli.selecting import Selection, selects_jobs
 from jsim_provider.client import NoServerError
 
 
@@ -29,8 +30,9 @@ def doctor(as_json: bool) -> None:
 
 
 @command()
-@ids_argument
-def checkpoint(ids: tuple[str, ...]) -> None:
+@selects_jobs(asks=True)
+def checkpoint(selection: Selection) -> None:
     """Save the state of running jobs. They go on, and return to it after a crash."""
     client = connect()
+    ids = selection.chosen_ids(client, "Take a checkpoint of", ["running"])
     for_each(ids, lambda each: click.echo(f"Job {each}: checkpoint {client.checkpoint(each)} is on disk"))

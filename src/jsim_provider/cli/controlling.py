@@ -1,96 +1,106 @@
-"""The verbs that act on jobs. Each takes job IDs and array IDs."""
+"""The verbs that act on jobs. Each takes IDs, ranges and filters."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import click
 
-from jsim_provider.cli.common import command, connect, exit_if_any, ids_argument
+from jsim_provider.cli.common import command, connect, exit_if_any
 from jsim_provider.cli.printing import counted_jobs
-from jsim_provider.client.jobs import FINISHED
+from jsim_provider.cli.selecting import Selection, selects_jobs
+from jsim_provider.client.jobs import FINISHED, UNFINISHED
 
-_DONE = {
-    "hold": "Held",
-    "release": "Released",
-    "suspend": "Suspended",
-    "resume": "Resumed",
-    "cancel": "Cancelled",
-    "kill": "Killed",
-    "move": "Moved",
-    "reprioritize": "Changed the priority of",
+_WAITING = ("pending", "scheduled", "blocked")
+
+
+class _Action(NamedTuple):
+    question: str
+    report: str
+    concerned: Sequence[str]  # the states of the jobs that it takes from a range or a filter
+
+
+_ACTIONS = {
+    "hold": _Action("Hold", "Held", _WAITING),
+    "release": _Action("Release", "Released", ["held"]),
+    "suspend": _Action("Suspend", "Suspended", ["running"]),
+    "resume": _Action("Resume", "Resumed", ["suspended"]),
+    "cancel": _Action("Cancel", "Cancelled", UNFINISHED),
+    "kill": _Action("Kill", "Killed", UNFINISHED),
+    "move": _Action("Move", "Moved", [*_WAITING, "held"]),
+    "reprioritize": _Action("Change the priority of", "Changed the priority of", UNFINISHED),
 }
 
 
-def _control(action: str, ids: tuple[str, ...], **arguments: Any) -> None:
+def _control(name: str, selection: Selection, **arguments: Any) -> None:
     """Silent only where one job was named, and it was acted on."""
-    done = connect().control_and_count(action, ids, **arguments)
+    client, action = connect(), _ACTIONS[name]
+    ids = selection.chosen_ids(client, action.question, action.concerned)
+    done = client.control_and_count(name, ids, **arguments)
     named = done.total + len(done.refusals)
     if done.total and (done.affected, named) != (1, 1):
-        click.echo(f"{_DONE[action]} {done.affected} of {counted_jobs(named)}", err=True)
+        click.echo(f"{action.report} {done.affected} of {counted_jobs(named)}", err=True)
     exit_if_any(done.refusals)
 
 
 @command()
-@ids_argument
+@selects_jobs(asks=True)
 @click.option("--kill", is_flag=True, help="Send KILL at once.")
-def cancel(ids: tuple[str, ...], kill: bool) -> None:
+def cancel(selection: Selection, kill: bool) -> None:
     """End jobs: TERM, then KILL after the grace period."""
     if kill:
-        _control("kill", ids)
+        _control("kill", selection)
     else:
-        _control("cancel", ids)
+        _control("cancel", selection)
 
 
 @command()
-@ids_argument
-def hold(ids: tuple[str, ...]) -> None:
+@selects_jobs(asks=True)
+def hold(selection: Selection) -> None:
     """Keep waiting jobs from starting. Running ones go on."""
-    _control("hold", ids)
+    _control("hold", selection)
 
 
 @command()
-@ids_argument
-def release(ids: tuple[str, ...]) -> None:
+@selects_jobs(asks=True)
+def release(selection: Selection) -> None:
     """Let held jobs start."""
-    _control("release", ids)
+    _control("release", selection)
 
 
 @command()
-@ids_argument
-def suspend(ids: tuple[str, ...]) -> None:
+@selects_jobs(asks=True)
+def suspend(selection: Selection) -> None:
     """Pause running jobs. They keep their slots."""
-    _control("suspend", ids)
+    _control("suspend", selection)
 
 
 @command()
-@ids_argument
-def resume(ids: tuple[str, ...]) -> None:
+@selects_jobs(asks=True)
+def resume(selection: Selection) -> None:
     """Let suspended jobs go on."""
-    _control("resume", ids)
+    _control("resume", selection)
 
 
 @command()
-@ids_argument
+@selects_jobs(asks=True, sets_queue=True)
 @click.argument("queue")
-def move(ids: tuple[str, ...], queue: str) -> None:
+def move(selection: Selection, queue: str) -> None:
     """Move waiting jobs to another queue."""
-    _control("move", ids, queue=queue)
+    _control("move", selection, queue=queue)
 
 
 @command()
-@ids_argument
+@selects_jobs(asks=True)
 @click.argument("value", metavar="PRIORITY", type=int)
-def priority(ids: tuple[str, ...], value: int) -> None:
+def priority(selection: Selection, value: int) -> None:
     """Change the priority of jobs."""
-    _control("reprioritize", ids, priority=value)
+    _control("reprioritize", selection, priority=value)
 
 
 @command()
-@click.argument("ids", metavar="[ID]...", nargs=-1)
-@click.option("--finished", is_flag=True, help="All your finished jobs.")
-def rm(ids: tuple[str, ...], finished: bool) -> None:
+@selects_jobs(asks=True)
+def rm(selection: Selection) -> None:
     """Delete jobs that are not running, and their output."""
-    if bool(ids) == finished:
-        raise click.UsageError("Give either IDs or --finished.")
     client = connect()
-    chosen = ids or [job.id for job in client.iter_jobs(owner=client.address.user, states=FINISHED, fields=["id"])]
-    exit_if_any(client.control("delete", chosen))
+    ids = selection.chosen_ids(client, "Delete", [*FINISHED, *_WAITING, "held"])
+    exit_if_any(client.control("delete", ids))

@@ -9,6 +9,7 @@ import click
 
 from jsim_provider.cli.common import command, connect, json_option
 from jsim_provider.cli.printing import counted_jobs, print_json, warn
+from jsim_provider.cli.selecting import job_id_argument
 from jsim_provider.errors import InvalidError, UnsupportedError
 from jsim_provider.formats.printable import printable
 
@@ -99,7 +100,7 @@ def _text(word: bytes) -> str:
 
 
 @command()
-@click.argument("job_id", metavar="ID")
+@job_id_argument
 def jsdl(job_id: str) -> None:
     """Print a job or a whole array as JSDL, with its environment and any passwords."""
     click.echo(connect().export_jsdl(job_id).encode(), nl=False)

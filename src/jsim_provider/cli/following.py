@@ -81,7 +81,7 @@ def _follow_each(client: ReconnectingClient, job_ids: list[str]) -> Iterator[int
             finished = {job.id: job for job in client.jobs(*some, states=FINISHED)}
         for job_id in some:
             if job_id in finished:
-                copy_output(client, job_id, STREAMS, None)
+                copy_output(client, job_id, STREAMS)
             else:
-                follow_output(client.reconnector, job_id, STREAMS, None)
+                follow_output(client.reconnector, job_id, STREAMS)
             yield exit_code_of(finished.get(job_id) or client.job(job_id))

@@ -9,6 +9,7 @@ from jsim_provider.cli.common import command, connect, state_folder
 from jsim_provider.cli.exit_codes import exit_code_of
 from jsim_provider.cli.output import interject
 from jsim_provider.cli.reconnecting import ReconnectingClient, reconnecting, return_hint_for
+from jsim_provider.cli.selecting import job_id_argument
 from jsim_provider.client import Client, Job
 from jsim_provider.errors import RefusedError
 from jsim_provider.formats.printable import printable
@@ -38,7 +39,7 @@ def _unfinished(client: Client, job_id: str) -> Job:
 
 
 @command()
-@click.argument("job_id", metavar="ID")
+@job_id_argument
 def attach(job_id: str) -> None:
     """Join a job that was submitted with --tty, --raw or --x11, and exit with its code.
 
@@ -59,7 +60,7 @@ def attach(job_id: str) -> None:
 
 @command()
 @click.option("-t/-T", "--tty/--no-tty", default=None, help="Give it a terminal. Default: if you are at one.")
-@click.argument("job_id", metavar="ID")
+@job_id_argument
 @click.argument("words", metavar="-- CMD [ARG]...", nargs=-1, required=True)
 def exec(job_id: str, words: tuple[str, ...], tty: bool | None) -> None:
     """Run a command inside a job that was submitted with --open-session, and exit with its code."""

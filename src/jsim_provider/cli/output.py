@@ -1,16 +1,28 @@
 """Copying a job's output to ours."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from queue import SimpleQueue
 from threading import Thread
+from typing import NamedTuple
 
 from jsim_provider.cli.reconnecting import ReconnectingClient, Reconnector
 from jsim_provider.client import Client
 from jsim_provider.formats.printable import printable
 
 STREAMS = ("stdout", "stderr")
+
+
+class Excerpt(NamedTuple):
+    """Which of a job's output to copy, and how."""
+
+    attempt: int | None = None  # None is the latest
+    tail: int | None = None  # only so many last lines
+    label: bytes = b""  # to begin each line with
+
+
+_WHOLE = Excerpt()
 
 
 def write_all(descriptor: int, data: bytes) -> None:
@@ -34,25 +46,40 @@ def interject(words: str) -> None:
         write_all(2, line.encode())
 
 
-def _copy(client: Client, job_id: str, stream: str, attempt: int | None, descriptor: int, follow: bool) -> None:
-    for data in client.read_output(job_id, stream, attempt, follow, notify):
+def _labelled(pieces: Iterable[bytes], label: bytes) -> Iterator[bytes]:
+    """An unfinished last line is ended, or the next job's label would stand in it."""
+    is_at_line_start = True
+    for piece in pieces:
+        if is_at_line_start:
+            yield label
+        is_at_line_start = piece.endswith(b"\n")
+        yield piece[:-1].replace(b"\n", b"\n" + label) + piece[-1:]
+    if not is_at_line_start:
+        yield b"\n"
+
+
+def _copy(client: Client, job_id: str, stream: str, excerpt: Excerpt, descriptor: int, follow: bool) -> None:
+    pieces = client.read_output(job_id, stream, excerpt.attempt, follow, notify, tail=excerpt.tail)
+    if excerpt.label:
+        pieces = _labelled(pieces, excerpt.label)
+    for data in pieces:
         write_all(descriptor, data)
 
 
-def copy_output(client: Client, job_id: str, streams: Sequence[str], attempt: int | None) -> None:
+def copy_output(client: Client, job_id: str, streams: Sequence[str], excerpt: Excerpt = _WHOLE) -> None:
     """Each of the job's streams to ours of the same name, or a lone one to standard output."""
     for descriptor, stream in enumerate(streams, 1):
-        _copy(client, job_id, stream, attempt, descriptor, follow=False)
+        _copy(client, job_id, stream, excerpt, descriptor, follow=False)
 
 
-def follow_output(reconnector: Reconnector, job_id: str, streams: Sequence[str], attempt: int | None) -> None:
+def follow_output(reconnector: Reconnector, job_id: str, streams: Sequence[str], excerpt: Excerpt = _WHOLE) -> None:
     """The same as they are written, until the job has finished."""
     results: SimpleQueue[Exception | None] = SimpleQueue()
 
     def follow(stream: str, descriptor: int) -> None:
         try:
             with ReconnectingClient(reconnector) as reader:
-                _copy(reader, job_id, stream, attempt, descriptor, follow=True)
+                _copy(reader, job_id, stream, excerpt, descriptor, follow=True)
             results.put(None)
         except Exception as error:
             results.put(error)

@@ -6,13 +6,15 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import click
 
+from jsim_provider.client.records import FINISHED, UNFINISHED
 from jsim_provider.errors import InvalidError, JsimError, described
 from jsim_provider.formats.printable import printable
+from jsim_provider.formats.units import format_duration, format_size
 
 _ROWS_A_BATCH = 1000
 _SPOOLED_FROM_BYTES = 16 << 20
@@ -64,6 +66,25 @@ def cell(value: object) -> str:
     return str(value)
 
 
+def duration_cell(seconds: float | None) -> str | None:
+    """Such as 1h30m."""
+    if seconds is None:
+        return None
+    return format_duration(seconds)
+
+
+def size_cell(size: int | None) -> str | None:
+    """Such as 4 GiB."""
+    if size is None:
+        return None
+    return format_size(size)
+
+
+def counted_states(counts: Mapping[str, int]) -> str:
+    """Such as "90 pending, 2 running, 8 failed"."""
+    return ", ".join(f"{counts[state]:,} {state}" for state in (*UNFINISHED, *FINISHED) if state in counts)
+
+
 def counted_jobs(count: int) -> str:
     """Such as "1 job" or "2,000 jobs"."""
     if count == 1:
@@ -96,6 +117,34 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     for joined in kept:
         columns = [column.split("\n") for column in joined]
         click.echo("\n".join([layout % row for row in zip(*columns, strict=True)]))
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if isinstance(value, list):
+        import shlex
+
+        value = shlex.join(value)
+    if not isinstance(value, str):
+        return value
+    if value.startswith(("=", "+", "-", "@")):  # a spreadsheet would run it as a formula
+        value = f"'{value}"
+    return printable(value)
+
+
+def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Numbers stay numbers, times are RFC 3339, and a list is written as a shell's words."""
+    import csv
+    import io
+
+    def pieces() -> Iterator[bytes]:
+        for batch in _batches(chain([headings], rows)):
+            text = io.StringIO()
+            csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in batch)
+            yield text.getvalue().encode()
+
+    print_when_whole(pieces())
 
 
 def print_fields(fields: Mapping[str, object]) -> None:

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import click
 
-from jsim_provider.cli.common import command, connect, for_each, ids_argument, json_option
+from jsim_provider.cli.common import command, connect, for_each, json_option
 from jsim_provider.cli.printing import print_json_list, print_table
+from jsim_provider.cli.selecting import Selection, job_id_argument, selects_jobs
 from jsim_provider.client import Client, Job
+from jsim_provider.client.jobs import FINISHED
 from jsim_provider.errors import DeniedError, NotFoundError, RefusedError
 from jsim_provider.formats.printable import printable
 from jsim_provider.formats.units import format_size
@@ -29,7 +31,7 @@ def transfer_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
 
 
 @command()
-@click.argument("job_id", metavar="ID")
+@job_id_argument
 @click.argument("names", metavar="[NAME]...", nargs=-1)
 @click.option(
     "-o",
@@ -100,15 +102,15 @@ def _fetch_job(client: Client, job_id: str, names: tuple[str, ...], folder: str)
 
 
 @command("stage-out")
-@ids_argument
-@click.option("--file", "name", metavar="NAME", help="Send only this file, also while the job runs.")
+@selects_jobs(asks=True)
+@click.option("--file", metavar="NAME", help="Send only this file, also while the job runs.")
 @click.option("--to", "target", metavar="URI", help="Where to send that file. Default: its own targets.")
-def stage_out(ids: tuple[str, ...], name: str | None, target: str | None) -> None:
+def stage_out(selection: Selection, file: str | None, target: str | None) -> None:
     """Try again to deliver the files that finished jobs could not."""
     client = connect()
 
     def deliver(job_id: str) -> None:
-        client.stage_out(job_id, name, target)
-        click.echo(printable(f"Delivered {name or 'the files'} of job {job_id}"))
+        client.stage_out(job_id, file, target)
+        click.echo(printable(f"Delivered {file or 'the files'} of job {job_id}"))
 
-    for_each(ids, deliver)
+    for_each(selection.chosen_ids(client, "Deliver the files of", ["running", *FINISHED]), deliver)

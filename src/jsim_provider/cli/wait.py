@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 
 import click
@@ -12,7 +11,9 @@ from jsim_provider.cli.output import notify
 from jsim_provider.cli.parameters import DURATION
 from jsim_provider.cli.printing import ServerLostError, complain
 from jsim_provider.cli.reconnecting import ReconnectingClient, reconnecting, return_hint_for
+from jsim_provider.cli.selecting import Selection, selects_jobs
 from jsim_provider.client import Client, Progress
+from jsim_provider.client.choosing import span_of
 from jsim_provider.client.waiting import Wait, deadline_after
 from jsim_provider.errors import JsimError
 from jsim_provider.formats.printable import printable
@@ -22,19 +23,22 @@ _BAR_SECONDS = 0.25
 
 
 @command()
-@click.argument("ids", metavar="[ID]...", nargs=-1)
+@selects_jobs()
 @click.option("--timeout", type=DURATION, help="Give up after this long, with exit code 124.")
-def wait(ids: Sequence[str], timeout: float | None) -> None:
-    """Wait for jobs or arrays; without an ID, for all of yours that no `wait` or `run` has reported.
+def wait(selection: Selection, timeout: float | None) -> None:
+    """Wait for jobs or arrays; without an ID or a filter, for all of yours that no `wait` or `run` has reported.
 
     Exits with 0 if all succeeded. Otherwise it names those that did not, and exits with 1.
     """
     until = deadline_after(timeout)
     client = connect()
     client.wait(timeout=0)  # a server that is not there to begin with is not waited for
-    client = reconnecting(client, state_folder(), _return_hint(ids), notify)
+    ids = None
+    if selection.ids or selection.has_filter:
+        ids = selection.chosen_ids(client)
+    client = reconnecting(client, state_folder(), _return_hint(selection), notify)
     client.reconnector.deadline = until
-    waiting = client.start_wait(ids or None)
+    waiting = client.start_wait(ids)
     try:
         if sys.stderr.isatty():
             progress = _wait_with_bar(waiting, until)
@@ -63,8 +67,11 @@ def mark_reported(client: ReconnectingClient, waiting: Wait) -> None:
         waiting.mark_reported()
 
 
-def _return_hint(ids: Sequence[str]) -> str:
-    if len(ids) == 1:
+def _return_hint(selection: Selection) -> str:
+    ids = selection.ids
+    if selection.has_filter:
+        return "The jobs go on; the same command returns to them"
+    if len(ids) == 1 and not span_of(ids[0]):
         return return_hint_for(ids[0], "wait")
     return f"The jobs go on; `{' '.join(['jsim wait', *ids])}` returns to them"
 

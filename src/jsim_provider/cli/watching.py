@@ -1,18 +1,17 @@
-"""`jsim jobs`, `show`, `why` and `logs`."""
+"""`jsim show`, `why` and `logs`."""
 
-import gc
+import sys
 from collections import Counter, namedtuple
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from typing import Any
 
 import click
 
-from jsim_provider.cli.common import command, connect, ids_argument, json_option, shell_words, state_folder
-from jsim_provider.cli.printing import print_fields, print_json, print_json_list, print_table
+from jsim_provider.cli.common import command, connect, json_option, shell_words, state_folder
+from jsim_provider.cli.printing import duration_cell, print_fields, print_json, print_json_list, size_cell
+from jsim_provider.cli.selecting import Selection, selects_jobs
 from jsim_provider.cli.usage import print_contenders
 from jsim_provider.client import Client, Job
-from jsim_provider.client.jobs import FINISHED, UNFINISHED
 from jsim_provider.client.translation import details_from
 from jsim_provider.errors import NotFoundError
 from jsim_provider.formats.printable import printable
@@ -20,19 +19,7 @@ from jsim_provider.formats.units import format_duration, format_size
 from jsim_provider.options.declaration import Kind
 from jsim_provider.options.lookup import DETAILS
 
-_LISTED = ("id", "name", "queue", "owner", "state", "elapsed", "status")
-
-
-def _duration(seconds: float | None) -> str | None:
-    if seconds is None:
-        return None
-    return format_duration(seconds)
-
-
-def _size(size: int | None) -> str | None:
-    if size is None:
-        return None
-    return format_size(size)
+_FOR_LOGS = ("id", "array_id", "array_index", "input", "attempts", "finished_at", "stdout_file", "stderr_file")
 
 
 def _cpu_time_used(job: Job) -> float | None:
@@ -43,7 +30,7 @@ def _cpu_time_used(job: Job) -> float | None:
 
 def _named_jobs(client: Client, ids: Sequence[str], fields: Sequence[str] = Job._fields) -> list[Job]:
     """`fields` must hold id and array_id."""
-    found = client.jobs(*ids, fields=fields)
+    found = client.jobs(ids, fields=fields)
     known = {job.id for job in found} | {job.array_id for job in found}
     for each in ids:
         if each.upper() not in known:
@@ -51,41 +38,12 @@ def _named_jobs(client: Client, ids: Sequence[str], fields: Sequence[str] = Job.
     return found
 
 
-@command()
-@click.argument("ids", metavar="[ID]...", nargs=-1)
-@click.option("-q", "--queue", help="Only this queue's.")
-@click.option("-u", "--owner", help="Only this user's.")
-@click.option(
-    "-s", "--state", "states", multiple=True, type=click.Choice([*UNFINISHED, *FINISHED], case_sensitive=False)
-)
-@click.option("--unfinished", is_flag=True, help="Only those that wait or run.")
-@json_option
-def jobs(
-    ids: tuple[str, ...],
-    queue: str | None,
-    owner: str | None,
-    states: tuple[str, ...],
-    unfinished: bool,
-    as_json: bool,
-) -> None:
-    """List jobs."""
-    gc.disable()  # rows have no cycles, and looking for some slows a long list
-    fields: Sequence[str] = _LISTED
-    if as_json:
-        fields = Job._fields
-    if unfinished:
-        states += UNFINISHED
-    client = connect()
-    found = client.iter_jobs(*ids, queue=queue, owner=owner, states=states, fields=fields)
-    first = next(found, None)
-    if first:
-        found = chain([first], found)
-    elif queue:
-        client.queue(queue)  # one that does not exist is an error
-    if as_json:
-        return print_json_list(found)
-    rows = ((job.id, job.name, job.queue, job.owner, job.state, _duration(job.elapsed), job.status) for job in found)
-    return print_table([field.upper() for field in _LISTED], rows)
+def _is_one_job(selection: Selection) -> bool:
+    """Whether what was typed can only ever name one, so that a script knows what it will get."""
+    if len(selection.ids) != 1 or selection.has_filter:
+        return False
+    (text,) = selection.ids
+    return text.isdigit() or ("_" in text and "-" not in text)
 
 
 def _details_of_each(client: Client, found: list[Job]) -> Iterator[dict[str, Any]]:
@@ -122,17 +80,17 @@ def _shown(kind: Kind, value: Any) -> Any:
 
 
 @command()
-@ids_argument
+@selects_jobs()
 @json_option
-def show(ids: tuple[str, ...], as_json: bool) -> None:
+def show(selection: Selection, as_json: bool) -> None:
     """Show all about jobs."""
     client = connect()
-    found = _named_jobs(client, ids)
+    found = _named_jobs(client, selection.chosen_ids(client))
     described = zip(found, _details_of_each(client, found), strict=True)
     if as_json:
         whole = namedtuple("whole", [*Job._fields, *details_from({})])  # type: ignore[misc]
         records = [whole._make((*job, *details.values())) for job, details in described]
-        if ids == (found[0].id,):
+        if _is_one_job(selection):
             return print_json(records[0])
         return print_json_list(records)
     for job, details in described:
@@ -161,30 +119,30 @@ def show(ids: tuple[str, ...], as_json: bool) -> None:
                 "Scheduling": job.scheduling,
                 "Not before": job.start_at,
                 "Deadline": job.deadline,
-                "Wall limit": _duration(job.wall_time or None),
-                "CPU limit": _duration(job.cpu_time or None),
-                "Memory limit": _size(job.memory or None),
+                "Wall limit": duration_cell(job.wall_time or None),
+                "CPU limit": duration_cell(job.cpu_time or None),
+                "Memory limit": size_cell(job.memory or None),
                 **_labelled(details),
                 "Submitted": job.submitted_at,
                 "Started": job.started_at,
                 "Finished": job.finished_at,
                 "Attempts": job.attempts,
-                "Elapsed": _duration(job.elapsed),
-                "CPU time": _duration(_cpu_time_used(job)),
-                "Peak memory": _size(job.peak_memory),
+                "Elapsed": duration_cell(job.elapsed),
+                "CPU time": duration_cell(_cpu_time_used(job)),
+                "Peak memory": size_cell(job.peak_memory),
             }
         )
     return None
 
 
 @command()
-@click.argument("job_id", metavar="ID")
-def why(job_id: str) -> None:
+@selects_jobs()
+def why(selection: Selection) -> None:
     """Say why a job waits and which user goes next, or how it ended."""
     client = connect()
-    found = _named_jobs(client, [job_id], ("id", "array_id", "state", "status"))
+    found = _named_jobs(client, selection.chosen_ids(client), ("id", "array_id", "state", "status"))
     for status, count in Counter(job.status for job in found).most_common():
-        if found[0].id == job_id:
+        if _is_one_job(selection):
             click.echo(printable(status))
         else:
             click.echo(printable(f"{count} of {len(found)}: {status}"))
@@ -202,28 +160,61 @@ def _name_output_files(job: Job, streams: Sequence[str]) -> None:
             click.echo(f"jsim: job {job.id} sends {sent} to {printable(path)}", err=True)
 
 
+def _label(job: Job) -> bytes:
+    """What tells a job's lines from those of the others."""
+    label = job.id
+    if job.input is not None:
+        label = job.input
+    elif job.array_id:
+        label = f"{job.array_id}_{job.array_index}"
+    return f"{printable(label)}\t".encode()
+
+
 @command()
-@click.argument("job_id", metavar="ID")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the job has finished.")
 @click.option("--stdout", "stream", flag_value="stdout", help="Only its standard output.")
 @click.option("--stderr", "stream", flag_value="stderr", help="Only its standard error.")
 @click.option("--attempt", type=click.IntRange(1), help="Default: the latest.")
-def logs(job_id: str, follow: bool, stream: str | None, attempt: int | None) -> None:
-    """Print a job's output: standard output to ours, and standard error to ours. An array's jobs come in turn."""
-    from jsim_provider.cli.output import STREAMS, copy_output, follow_output, notify
+@click.option("--tail", type=click.IntRange(0, 2**32 - 1), metavar="N", help="Only the last N lines of each stream.")
+@click.option(
+    "--label/--no-label",
+    "has_labels",
+    default=None,
+    help="Begin each line with its job's input or ID. Default: for several jobs on a terminal.",
+)
+@selects_jobs()
+def logs(
+    selection: Selection,
+    follow: bool,
+    stream: str | None,
+    attempt: int | None,
+    tail: int | None,
+    has_labels: bool | None,
+) -> None:
+    """Print a job's output: standard output to ours, and standard error to ours. Several jobs come in turn."""
+    from jsim_provider.cli.output import STREAMS, Excerpt, copy_output, follow_output, notify
     from jsim_provider.cli.reconnecting import reconnecting, return_hint_for
 
     client = connect()
     streams: Sequence[str] = STREAMS
     if stream:
         streams = [stream]
-    found = _named_jobs(client, [job_id], ("id", "array_id", "attempts", "finished_at", "stdout_file", "stderr_file"))
-    follower = reconnecting(client, state_folder(), return_hint_for(job_id, "logs -f"), notify)
+    ids = selection.chosen_ids(client)
+    found = _named_jobs(client, ids, _FOR_LOGS)
+    if has_labels is None:
+        has_labels = sys.stdout.isatty() and not _is_one_job(selection)
+    hint = "The jobs go on; the same command returns to them"
+    if len(ids) == 1:
+        hint = return_hint_for(ids[0], "logs -f")
+    follower = reconnecting(client, state_folder(), hint, notify)
     if follow:
         client = follower
     for job in found:
         _name_output_files(job, streams)
+        excerpt = Excerpt(attempt, tail)
+        if has_labels:
+            excerpt = Excerpt(attempt, tail, _label(job))
         if follow and not job.is_finished:
-            follow_output(follower.reconnector, job.id, streams, attempt)
-        elif job.attempts or attempt or job.id == job_id:
-            copy_output(client, job.id, streams, attempt)
+            follow_output(follower.reconnector, job.id, streams, excerpt)
+        elif job.attempts or attempt or _is_one_job(selection):
+            copy_output(client, job.id, streams, excerpt)

@@ -9,6 +9,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
+from jsim_provider.client.choosing import Span, name_test, span_of
 from jsim_provider.client.connection import Connection, any_of
 from jsim_provider.client.records import FINISHED as FINISHED
 from jsim_provider.client.records import UNFINISHED as UNFINISHED
@@ -55,6 +56,7 @@ T = TypeVar("T")
 SERVICE = ObjectPath("JSIM_BatchService")
 _POLL_SECONDS = 60  # the server answers at once when there is news
 _IDS_A_QUERY = 100
+_LONGEST_RANGE_BY_ID = 5000  # a longer one is picked from a listing of all
 _IDS_A_CONTROL = 1000
 _NONE: Files = {}
 
@@ -211,16 +213,21 @@ class JobCalls:
         queue: str | None = None,
         owner: str | None = None,
         states: Sequence[str] = (),
+        name: str | None = None,
         since: datetime | None = None,
         fields: Sequence[str] = Job._fields,
     ) -> list[Job]:
         """In order of ID. Fields that are not asked for are None, which makes a long list quicker.
 
+        An ID may also be a range, `"3-7"`, or name jobs of an array by index: `"A2_3"`, `"A2_3-7"`.
+        `name` is part of the name or input, in any case, or a pattern with `*` and `?`.
         `since` leaves out the jobs that had finished before then.
         """
         named = [ids_of(each) for each in ids]  # an iterator would be empty at a second try
         return self.repeatable(
-            lambda: list(self.iter_jobs(*named, queue=queue, owner=owner, states=states, since=since, fields=fields))
+            lambda: list(
+                self.iter_jobs(*named, queue=queue, owner=owner, states=states, name=name, since=since, fields=fields)
+            )
         )
 
     def iter_jobs(
@@ -229,6 +236,7 @@ class JobCalls:
         queue: str | None = None,
         owner: str | None = None,
         states: Sequence[str] = (),
+        name: str | None = None,
         since: datetime | None = None,
         fields: Sequence[str] = Job._fields,
     ) -> Iterator[Job]:
@@ -249,19 +257,50 @@ class JobCalls:
             conditions.append(any_of("State", states))
         if since:
             conditions.append(f"(TimeCompleted IS NULL OR TimeCompleted >= '{format_datetime(since.timestamp())}')")
-        if not ids:
-            yield from self._select(fields, conditions)
-        for is_array, named in groupby(map(str.upper, ids_of(*ids)), lambda each: each[:1] == "A"):
-            if is_array:
-                for each in named:
-                    yield from self._select(fields, [*conditions, any_of("ArrayID", [each])])
+        fetched = list(fields)
+        if ids:
+            fetched.append("id")
+        if name:
+            fetched.append("name")
+        if ids:
+            found = self._select_named(ids_of(*ids), fetched, conditions)
+        else:
+            found = self._select(fetched, conditions)
+        if name:
+            is_wanted = name_test(name)
+            found = (job for job in found if is_wanted(job.name))
+        unasked: dict[str, Any] = dict.fromkeys(set(fetched).difference(fields))
+        if unasked:
+            found = (job._replace(**unasked) for job in found)
+        yield from found
+
+    def _select_named(self, ids: list[str], fields: Sequence[str], conditions: list[str]) -> Iterator[Job]:
+        for is_plain, named in groupby(map(str.upper, ids), str.isdigit):
+            if is_plain:
+                yield from self._select_by_id(list(named), fields, conditions)
                 continue
-            for some in _batches(list(named), _IDS_A_QUERY):
-                found = {job.id: job for job in self._select([*fields, "id"], [*conditions, any_of("JobID", some)])}
-                for job in filter(None, map(found.get, some)):
-                    if "id" not in fields:
-                        job = job._replace(id=None)  # type: ignore[arg-type]
-                    yield job
+            for each in named:
+                span = span_of(each)
+                if span:
+                    yield from self._select_span(span, fields, conditions)
+                elif each.startswith("A"):
+                    yield from self._select(fields, [*conditions, any_of("ArrayID", [each])])
+
+    def _select_by_id(self, ids: list[str], fields: Sequence[str], conditions: list[str]) -> Iterator[Job]:
+        for some in _batches(ids, _IDS_A_QUERY):
+            found = {job.id: job for job in self._select(fields, [*conditions, any_of("JobID", some)])}
+            yield from filter(None, map(found.get, some))
+
+    def _select_span(self, span: Span, fields: Sequence[str], conditions: list[str]) -> Iterator[Job]:
+        numbers = span.numbers
+        if span.array_id:
+            indexes = f"ArrayIndex >= {numbers[0]} AND ArrayIndex <= {numbers[-1]}"
+            if len(numbers) == 1:  # which the server looks up
+                indexes = f"ArrayIndex = {numbers[0]}"
+            return self._select(fields, [*conditions, any_of("ArrayID", [span.array_id]), indexes])
+        if len(numbers) <= _LONGEST_RANGE_BY_ID:
+            return self._select_by_id(list(map(str, numbers)), fields, conditions)
+        return (job for job in self._select(fields, conditions) if int(job.id) in numbers)
 
     def _select(self, fields: Sequence[str], conditions: list[str]) -> Iterator[Job]:
         names = ", ".join(cim_name(field, Job) for field in dict.fromkeys(fields))
@@ -276,7 +315,8 @@ class JobCalls:
     def job(self, job_id: JobID) -> Job:
         """One job, with every field. Raises NotFoundError, for an array's ID too."""
         job_id = id_of(job_id)
-        if job_id.isdigit():
+        span = span_of(job_id)
+        if job_id.isdigit() or (span and span.array_id and len(span.numbers) == 1):
             for found in self.jobs(job_id):
                 return found
         raise NotFoundError(f"There is no job {job_id}")
