@@ -1,6 +1,7 @@
 """`scontrol`: show jobs, partitions and the node, and act on jobs."""
 
 import os
+import signal
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -61,6 +62,9 @@ def main(words: list[str], folder: StateFolder) -> int:
     if keyword == "show":
         _show(arguments, folder, "oneliner" in options)
         return 0
+    if keyword == "requeue" and "JSIM_JOB_ID" in os.environ:
+        # A job that requeues itself is sent TERM before we have the answer, and its program awaits our exit code.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
     with Client(state_dir=folder.path) as client:
         problems = list(_act(Cluster(client), keyword, arguments))
     for problem in problems:

@@ -199,3 +199,10 @@ def test_a_filter_takes_all_the_waiting_jobs_of_an_array(server, shell):
     shell.run("for name in doomed other; do sbatch -H -J $name -a 1-5 --wrap true; done")
     shell.run("scancel -n doomed; scancel 6_[2-3]")
     assert [job.id for job in server.client.jobs(states="held")] == ["6", "9", "10"]
+
+
+def test_a_job_that_requeues_itself_hears_that_it_has(shell):
+    script = """
+trap : TERM
+[ "${SLURM_RESTART_COUNT:-0}" -lt 5 ] && { scontrol requeue $SLURM_JOB_ID; echo $?; }"""
+    assert shell.run(in_job(script, "--open-mode=append")).split() == ["0"] * 5
