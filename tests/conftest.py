@@ -7,6 +7,8 @@ from hypothesis import settings
 from support.disks import small_disk_for
 from support.servers import Server
 
+os.environ["JSIM_SHARED_DIR"] = ""  # no test may offer this machine a shared server, or use one that it has
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -43,7 +43,7 @@ class Server:
         self.process = None
         self._clients = []
         inherited = {key: value for key, value in os.environ.items() if not key.startswith(("JSIM_", "PYWBEMCLI_"))}
-        self.environment = inherited | {"JSIM_STATE_DIR": str(state)}
+        self.environment = inherited | {"JSIM_STATE_DIR": str(state), "JSIM_SHARED_DIR": ""}
         if config:
             self.folder.create()
             self.folder.config.write_text(config)

@@ -84,7 +84,7 @@ def submit(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **
 def run(words: tuple[str, ...], file: str | None, inputs: tuple[str, ...], **typed: Any) -> None:
     """Submit a command, stream its output, and exit with its code.
 
-    Starts your local server if none runs. Ctrl-C cancels the job.
+    Starts a server of your own if none runs and the host has no shared one. Ctrl-C cancels the job.
     """
     from jsim_provider.cli.following import stay_with
 

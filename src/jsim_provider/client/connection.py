@@ -44,16 +44,25 @@ class NoServerError(UnreachableError):
 
 
 def find_address(folder: StateFolder) -> Address:
-    """From the environment, the folder's own server, or a saved login, in that order."""
+    """From the environment, the folder's own server, a saved login, or the host's shared server, in that order."""
     url = os.environ.get("JSIM_URL")
     if url:
         if not {"JSIM_USER", "JSIM_PASSWORD"} <= os.environ.keys():
             raise InvalidError("JSIM_URL needs JSIM_USER and JSIM_PASSWORD")
         return Address(url, os.environ["JSIM_USER"], os.environ["JSIM_PASSWORD"], os.environ.get("JSIM_CA_FILE"))
     address = folder.address() or folder.saved_login()
+    if not (address or _means_own_server(folder)):
+        from jsim_provider.client.shared_server import shared_address
+
+        address = shared_address()
     if address:
         return address
     raise NoServerError(f"No server is running for the state folder {folder.path}; start one with `jsim serve`")
+
+
+def _means_own_server(folder: StateFolder) -> bool:
+    """Then no other will do: `jsim stop --state-dir DIR` must not stop the shared one because DIR's is down."""
+    return folder.is_named and (os.geteuid() == 0 or folder.database.exists())
 
 
 @lru_cache(maxsize=32)

@@ -14,6 +14,7 @@ class ServerConfig(Section, frozen=True):
 
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 5988
+    shared: bool | None = None  # with the host's users; None: if root runs it, on a port that was not left to chance
     tls: bool = False
     certificate: FilePath | None = None
     key: FilePath | None = None

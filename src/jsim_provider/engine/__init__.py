@@ -5,7 +5,7 @@ and the other names are what its methods take and give.
 """
 
 from jsim_provider.engine.access import Caller, Permit, Withheld, as_seen_by
-from jsim_provider.engine.accounts import TOKEN_PREFIX, Accounts
+from jsim_provider.engine.accounts import LOCAL_TOKEN_PREFIX, TOKEN_PREFIX, Accounts
 from jsim_provider.engine.control import Affected
 from jsim_provider.engine.delivery.channel import Channel
 from jsim_provider.engine.delivery.posting import DeliveryError, Post, RejectedError
@@ -27,6 +27,7 @@ from jsim_provider.engine.usage import GROUPINGS, UsageSum
 __all__ = [
     "DURATION_BOUNDS",
     "GROUPINGS",
+    "LOCAL_TOKEN_PREFIX",
     "MAX_READ_BYTES",
     "OPEN_TO_STARTED_JOBS",
     "SPANS",

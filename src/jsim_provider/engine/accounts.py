@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import os
+import pwd
 import secrets
 from typing import get_args
 
@@ -14,12 +15,14 @@ from jsim_provider.engine.access import Caller, Permit, Role
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.delegation import JobCredentials
 from jsim_provider.engine.updates import Update
-from jsim_provider.errors import AlreadyExistsError, InvalidError, NotFoundError, RefusedError
-from jsim_provider.host.unix_users import has_expired, is_unix_account, may_log_in, own_name, unix_user
+from jsim_provider.errors import AlreadyExistsError, DeniedError, InvalidError, NotFoundError, RefusedError
+from jsim_provider.host.unix_users import has_expired, is_unix_account, may_log_in, own_name, password_stamp, unix_user
 from jsim_provider.state_folder import write_private
 from jsim_provider.store.present_accounts import ACCOUNT, REMOVED_ACCOUNT
+from jsim_provider.wire.proof import boot_id
 
 TOKEN_PREFIX = "jsim_"
+LOCAL_TOKEN_PREFIX = f"{TOKEN_PREFIX}local_"
 _NO_TOKEN = b""  # no token has this digest
 
 
@@ -83,6 +86,7 @@ class Accounts:
         self._accounts = {account.name: account for account in core.store.documents(ACCOUNT, Account)}
         self._accounts[own_name()] = Account(own_name(), "administrator", _digest(self.owner_token))
         self._removed = set(core.store.documents(REMOVED_ACCOUNT, str))
+        self.takes_local_tokens = False  # until the server has been shared with its host
         self.job_credentials = JobCredentials(core, self.owner_token)
         core.backends.credential_of = self.job_credentials.variables
 
@@ -91,7 +95,32 @@ class Accounts:
         account = self._accounts.get(name)
         if account and hmac.compare_digest(account.token_digest, _digest(token.strip())):  # as pasted
             return self.caller_named(name)
+        if self._is_local_token(name, token):
+            return self.caller_named(name)
         return None
+
+    def _is_local_token(self, name: str, token: str) -> bool:
+        if not (self.takes_local_tokens and token.startswith(LOCAL_TOKEN_PREFIX) and is_unix_account(name)):
+            return False
+        return hmac.compare_digest(_digest(self._local_token(name)), _digest(token))
+
+    def local_login(self, uid: int) -> tuple[str, str]:
+        """A name and a token for a user of this host, for whom the kernel vouches. Raises DeniedError."""
+        try:
+            name = pwd.getpwuid(uid).pw_name
+        except KeyError:
+            raise DeniedError(f"The user ID {uid} has no account on this host") from None
+        if self.role_of(name) is None:
+            raise DeniedError(f"This host's shared server does not admit {name}; ask its administrator")
+        return name, self._local_token(name)
+
+    def _local_token(self, name: str) -> str:
+        """Nothing is stored. It lasts until the host restarts, or the user's password or issued token changes."""
+        issued = _NO_TOKEN
+        if name in self._accounts:
+            issued = self._accounts[name].token_digest
+        facts = repr(("local token", name, pwd.getpwnam(name).pw_uid, boot_id(), password_stamp(name), issued))
+        return LOCAL_TOKEN_PREFIX + hmac.digest(self.owner_token.encode(), facts.encode(), "sha256").hex()
 
     def authenticate_job(self, name: str, token: str) -> Caller | None:
         """A job's credential is worth nothing once its owner may no longer submit."""

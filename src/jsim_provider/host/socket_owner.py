@@ -1,4 +1,4 @@
-"""Which account is at the other end of a TCP connection within this host."""
+"""Which account is at the other end of a connection within this host."""
 
 import ipaddress
 import socket
@@ -15,12 +15,21 @@ _ESTABLISHED = 1
 _QUESTION = struct.Struct("=IHH8x BB2xI 2s2s16s16s4xq")
 _ANSWER = struct.Struct("=4xH10x xB62xI")
 _ANY_COOKIE = -1
+_CREDENTIALS = struct.Struct("=iII")
 
 
 def plain_address(text: str) -> IpAddress:
     """The address without its zone, and as IPv4 if a socket for both versions has mapped it."""
     address = ipaddress.ip_address(text.strip().partition("%")[0])
     return getattr(address, "ipv4_mapped", None) or address
+
+
+def peer_user(connection: socket.socket) -> int:
+    """The user ID that the process at the other end of a Unix socket had when it connected or listened."""
+    _pid, uid, _gid = _CREDENTIALS.unpack(
+        connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    )
+    return int(uid)
 
 
 def local_user(peer: Endpoint, own: Endpoint) -> int | None:

@@ -12,10 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from jsim_provider.config.batch import UsersConfig
-from jsim_provider.engine import TOKEN_PREFIX, Accounts, Caller
-from jsim_provider.host.socket_owner import Endpoint
+from jsim_provider.engine import LOCAL_TOKEN_PREFIX, TOKEN_PREFIX, Accounts, Caller
+from jsim_provider.host.socket_owner import Endpoint, plain_address
 from jsim_provider.host.unix_users import password_stamp
 from jsim_provider.server.exchange import Exchange, HttpError
+from jsim_provider.server.peers import is_this_host
 from jsim_provider.server.throttle import Throttle
 
 logger = logging.getLogger(__name__)
@@ -70,6 +71,8 @@ class Authenticator:
         self, name: str, password: str, client: Endpoint, server: Endpoint, admits_jobs: bool = False
     ) -> Caller:
         """Check a token, a job's credential or a Unix password. Raises HttpError with 401, 403 or 429."""
+        if password.startswith(LOCAL_TOKEN_PREFIX) and not is_this_host(plain_address(client[0])):
+            raise HttpError(401, "This token is good only on the server's own host", _CHALLENGE)
         # A token can't be guessed, so the right one never waits.
         caller = self._accounts.authenticate(name, password)
         if caller:

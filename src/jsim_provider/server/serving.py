@@ -22,6 +22,7 @@ from jsim_provider.server.exchange import Route
 from jsim_provider.server.http_server import HttpServer
 from jsim_provider.server.listening import Listening, listen
 from jsim_provider.server.proxies import BehindProxies
+from jsim_provider.server.sharing import shared_with_host
 from jsim_provider.state_folder import Address, StateFolder
 
 
@@ -79,9 +80,10 @@ async def serve(
             http = HttpServer(application, config.server, connections_a_user=config.limits.max_connections)
             try:
                 await http.start(listening.sockets, listening.tls)
-                folder.publish_address(address)
-                on_ready(engine, address)
-                await engine.maintenance.stop_requested.wait()
+                async with shared_with_host(config.server, engine.accounts, address):
+                    folder.publish_address(address)
+                    on_ready(engine, address)
+                    await engine.maintenance.stop_requested.wait()
             finally:
                 folder.withdraw_address()
                 engine.stop_waiting()

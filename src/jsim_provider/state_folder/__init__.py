@@ -47,7 +47,9 @@ class StateFolder:
     """The paths of one server's files: in `path`, or JSIM_STATE_DIR, or the user's default. It reads nothing yet."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self.path = Path(path or os.environ.get("JSIM_STATE_DIR") or _default_path()).resolve()
+        named = path or os.environ.get("JSIM_STATE_DIR")
+        self.is_named = bool(named)  # and not simply the user's default
+        self.path = Path(named or _default_path()).resolve()
         self.database = self.path / "jsim.db"
         self.credential = self.path / "credential"
         self.identity = self.path / "identity"

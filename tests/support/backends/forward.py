@@ -19,7 +19,8 @@ class System(BaseSystem):
     def __init__(self, folder):
         super().__init__(folder)
         self.state = StateFolder(folder / "state")
-        self.daemons = Daemons(folder, {name: value for name, value in os.environ.items() if "JSIM_" not in name})
+        inherited = {name: value for name, value in os.environ.items() if "JSIM_" not in name}
+        self.daemons = Daemons(folder, inherited | {"JSIM_SHARED_DIR": ""})
         (self.port,) = free_ports(1)
         self.config = self.section("other")
 
