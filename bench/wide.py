@@ -159,7 +159,7 @@ def main():
     parser.add_argument("--only", default="", metavar="REGEX", help="the operations whose names match")
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 10_000, 100_000])
     parser.add_argument("--worst", type=int, default=20, help="rows in each list")
-    parser.add_argument("--patience", type=float, default=20, help="leave out a run that would take more seconds")
+    parser.add_argument("--longest", type=float, default=20, help="leave out a run that would take more seconds")
     parser.add_argument("--events", type=int, nargs="?", const=1_000_000, metavar="JOBS", help="the size of the array")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped
@@ -169,7 +169,7 @@ def main():
 
     def is_wanted(name):
         if len(known := results.get(name, {})) > 1 and _is_listing(known):
-            return known[max(known)].repeated * size / max(known) < options.patience
+            return known[max(known)].repeated * size / max(known) < options.longest
         return re.search(options.only, name)
 
     for size in sizes:

@@ -233,7 +233,7 @@ def _of_result(field: str) -> Callable[[Job], Any]:
 REASONS = frozenset({"JobStatus", "StatusCode"})
 # Those that are the same for jobs that have one submission and one spec.
 SUBMITTED = frozenset(
-    {*TERMS, "Owner", "JobOrigination", "SchedulingInformation", "TimeSubmitted", "ArrayID"}
+    {*TERMS, "Owner", "JobOrigination", "SchedulingInformation", "TimeSubmitted", "ArrayID", "SlurmOptions"}
     - {"QueueName", "Priority", "Name", "StdoutFile", "StderrFile"}
 )
 
