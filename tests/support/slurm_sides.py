@@ -21,7 +21,7 @@ CPUS, MEGABYTES = 128, 64_000
 FIRST_ID = 5001
 _DEFAULT_PARTITION = "regular"  # Slurm reserves "default", which is as long
 
-_SHARED_SETTINGS = """
+SHARED_SETTINGS = """
 SlurmUser={user}
 AuthInfo=socket={folder}/munge.socket
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
@@ -29,7 +29,7 @@ CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 _SLURMDBD = """
 DbdHost={host}
 DbdAddr=127.0.0.1
-DbdPort={ports[2]}
+DbdPort={port}
 PidFile={folder}/slurmdbd.pid
 StorageType=accounting_storage/mysql
 StorageHost=localhost
@@ -135,13 +135,11 @@ def real_slurm():
             daemons.kill()
 
 
-def _start_slurm(folder, daemons):
-    settings = {"folder": folder, "host": HOST, "user": USER, "ports": free_ports(3), "first_id": FIRST_ID}
-    settings |= {"cpus": CPUS, "megabytes": MEGABYTES, "partition": _DEFAULT_PARTITION}
-    for name, text in (("slurm.conf", _SLURM), ("slurmdbd.conf", _SLURMDBD)):
-        (folder / name).write_text((_SHARED_SETTINGS + text).format(**settings))
-        (folder / name).chmod(0o600)
-
+def start_accounting(folder, daemons, port):
+    """MUNGE, a database and slurmdbd. The daemons' SLURM_CONF must be written, and lie in the folder."""
+    settings = folder / "slurmdbd.conf"
+    settings.write_text((SHARED_SETTINGS + _SLURMDBD).format(folder=folder, host=HOST, user=USER, port=port))
+    settings.chmod(0o600)
     daemons.run(program("mungekey"), f"--keyfile={folder}/munge.key")
     files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
     daemons.start("munged", program("munged"), "--foreground", f"--socket={folder}/munge.socket", *files)
@@ -153,6 +151,13 @@ def _start_slurm(folder, daemons):
 
     daemons.start("slurmdbd", program("slurmdbd"), "-D")
     eventually(lambda: "Cluster" in daemons.run("sacctmgr", "list", "cluster", check=False), 60)
+
+
+def _start_slurm(folder, daemons):
+    settings = {"folder": folder, "host": HOST, "user": USER, "ports": free_ports(3), "first_id": FIRST_ID}
+    settings |= {"cpus": CPUS, "megabytes": MEGABYTES, "partition": _DEFAULT_PARTITION}
+    (folder / "slurm.conf").write_text((SHARED_SETTINGS + _SLURM).format(**settings))
+    start_accounting(folder, daemons, settings["ports"][2])
     daemons.start("slurmctld", program("slurmctld"), "-D")
     daemons.start("slurmd", program("slurmd"), "-D")
     eventually(lambda: daemons.run("sinfo", "-h", "-o", "%T", check=False) == "idle\n", 60)

@@ -46,8 +46,10 @@ async def stream_packed(owner: str, folder: bytes) -> AsyncGenerator[bytes, None
 def unpack(owner: str, folder: bytes, archive: IO[bytes], *, packed_at: bytes) -> None:
     """In place of what the folder holds, so that no link that is already there leads out of it. It waits for the disk.
 
-    Symbolic links into `packed_at` are made to lead into the folder.
+    Symbolic links into `packed_at` are made to lead into the folder. A damaged archive leaves the folder as it is.
     """
+    archive.seek(0)
+    _run(_as_owner(owner, "tar -tf - >/dev/null", folder), stdin=archive)
     archive.seek(0)
     empty = "chmod -R u+rwX . && find . -mindepth 1 -delete"
     # Files keep the modes that the job gave them, all but the set-ID bits.

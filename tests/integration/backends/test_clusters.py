@@ -81,7 +81,7 @@ def is_listed(name, system, foreign_id):
 @slurm
 def test_slurm_gets_settings_and_controls_of_a_waiting_job(serve, system):
     server = serve()
-    job = server.shell("true", queue="closed", name="a b", cpus=2, memory=300 << 20, wall_time=61, priority=11)
+    job = server.shell("true", queue="closed", name="a b", cpus=2, memory=300 << 20, wall_time=61, priority=60)
     foreign_id = handed_over(server, job)
 
     def shown(fields):
@@ -91,7 +91,7 @@ def test_slurm_gets_settings_and_controls_of_a_waiting_job(serve, system):
     eventually(lambda: "PartitionDown" in server.client.job(job).status)
     server.client.reprioritize(job, 3)
     server.client.hold(job)
-    eventually(lambda: shown("%y %r") == "2 JobHeldUser")
+    eventually(lambda: shown("%y %r") == "0 JobHeldUser")
     assert [each.id for each in server.client.jobs(states=["held"])] == [job]
     server.client.release(job)
     eventually(lambda: shown("%r") != "JobHeldUser")
@@ -103,7 +103,7 @@ def test_slurm_gets_settings_and_controls_of_a_waiting_job(serve, system):
 @htcondor
 def test_htcondor_gets_settings_and_controls_of_a_waiting_job(name, serve, system):
     server = serve()
-    options = {"cpus": 2, "memory": 300 << 20, "resources": ["gpu=1"], "priority": 11}
+    options = {"cpus": 2, "memory": 300 << 20, "resources": ["gpu=1"], "priority": 60}
     job = server.shell("true", queue="closed", name="a b", **options)
     foreign_id = handed_over(server, job)
 
@@ -114,7 +114,7 @@ def test_htcondor_gets_settings_and_controls_of_a_waiting_job(name, serve, syste
     eventually(lambda: "no slot has taken it" in server.client.job(job).status)
     server.client.reprioritize(job, 3)
     server.client.hold(job)
-    eventually(lambda: shown("JobPrio", "JobStatus") == "-2 5")
+    eventually(lambda: shown("JobPrio", "JobStatus") == "47 5")
     server.client.release(job)
     eventually(lambda: shown("JobStatus") == "1")
     server.client.cancel(job, kill=True)
@@ -334,3 +334,106 @@ def test_a_job_ignores_no_signal(serve):
     job = server.shell("grep SigIgn /proc/self/status", queue="open")
     server.finished(job)
     assert int(server.client.output(job).split()[1], 16) % 2**31 == 0  # those above 31 are the C library's own
+
+
+@htcondor
+def test_an_evicted_job_fails_though_it_exits_cleanly_while_the_server_is_down(name, serve, system):
+    server = serve()
+    job = server.shell("trap 'exit 0' TERM; echo up; while :; do sleep 0.1; done", queue="open")
+    server.first_output(job)
+    foreign_id = server.reaches(job, "running").backend_job_id
+    server.kill()
+    system.run("condor_vacate_job", foreign_id)
+    eventually(lambda: system.run("condor_q", "-all", foreign_id, "-af", "JobStatus") == "1\n")
+    finished = server.start().finished(job)
+    assert (finished.state, finished.status, server.client.output(job)[:3]) == (
+        "failed",
+        "HTCondor evicted it",
+        b"up\n",
+    )
+    assert not is_listed(name, system, foreign_id)
+
+
+@slurm
+def test_a_job_waits_while_its_partition_takes_none(serve, system):
+    server = serve()
+    system.run("scontrol", "update", "PartitionName=closed", "State=DRAIN")
+    try:
+        job = server.shell("true", queue="closed")
+        eventually(lambda: "Slurm has not taken it yet (Required partition not" in server.client.job(job).status)
+        assert server.finished(server.shell("true", queue="open")).state == "succeeded"
+    finally:
+        system.run("scontrol", "update", "PartitionName=closed", "State=DOWN")
+    handed_over(server, job)
+
+
+@slurm
+def test_a_job_that_gets_the_id_of_one_of_ours_is_left_alone(serve, system):
+    """As when IDs wrap round. Here a cluster of its own loses its state, and counts from 1 again."""
+    cluster = type(system)(system.folder / "reset")
+    cluster.folder.mkdir()
+    with ExitStack() as stack:
+        stack.callback(cluster.stop)
+        cluster.start()
+        server = serve(cluster.config)
+        job = server.shell("true", queue="closed")
+        foreign_id = handed_over(server, job)
+        server.kill()
+        cluster.interrupt()
+        shutil.rmtree(cluster.folder / "state")
+        cluster.restore()
+        assert cluster.run("sbatch", "--parsable", "-p", "closed", "--wrap", "true").strip() == foreign_id
+        server.start().client.cancel(job)
+        assert server.finished(job).state == "cancelled"
+        assert cluster.run("squeue", "-h", "-o", "%i %T") == f"{foreign_id} PENDING\n"
+
+
+@slurm
+def test_an_ordinary_job_is_not_nice(serve, system):
+    server = serve()
+    foreign_id = handed_over(server, server.shell("true", queue="closed"))
+    assert system.run("squeue", "-h", "-j", foreign_id, "-o", "%y") == "0\n"
+
+
+@slurm
+def test_the_tools_get_the_servers_credentials_only_for_its_own_user(serve, system, monkeypatch):
+    monkeypatch.setenv("KRB5CCNAME", "FILE:/tickets")
+    monkeypatch.setenv("SBATCH_ACCOUNT", "lab")
+    script = 'echo "$KRB5CCNAME,$SLURM_JOB_ACCOUNT"'
+    with unix_account() as account:
+        server = serve(account=account)
+        jobs = [
+            client.submit(["sh", "-c", script], queue="open").id for client in (server.administrator, server.client)
+        ]
+        server.administrator.wait(*jobs, timeout=60)
+        assert [server.administrator.output(job) for job in jobs] == [b"FILE:/tickets,lab\n", b",\n"]
+
+
+@htcondor
+def test_htcondor_takes_settings_from_the_servers_environment(serve, system, monkeypatch):
+    monkeypatch.setenv("_CONDOR_JOB_DEFAULT_REQUESTMEMORY", "77")
+    server = serve()
+    foreign_id = handed_over(server, server.shell("true", queue="closed"))
+    assert system.run("condor_q", "-all", foreign_id, "-af", "RequestMemory") == "77\n"
+
+
+@htcondor
+def test_jobs_wait_at_the_limit_on_submitted_jobs(serve, system, tmp_path):
+    def configure(text):
+        system.file.write_text(text)
+        system.run("condor_reconfig", "-schedd")
+        limit = system.run("condor_config_val", "MAX_JOBS_PER_OWNER")
+        eventually(lambda: system.run("condor_config_val", "-schedd", "MAX_JOBS_PER_OWNER") == limit)
+
+    usual = system.file.read_text()
+    server = serve()
+    try:
+        configure(f"{usual}MAX_JOBS_PER_OWNER = 1\n")
+        first = server.shell(until_exists(tmp_path / "end"), queue="open")
+        handed_over(server, first)
+        others = [server.shell("true", queue="open") for _ in range(2)]
+        eventually(lambda: all("MAX_JOBS_PER_OWNER" in server.client.job(job).status for job in others))
+    finally:
+        configure(usual)  # HTCondor takes minutes to count a user's jobs again
+    (tmp_path / "end").touch()
+    assert server.client.wait(first, *others, timeout=60) == (3, 0, 0)

@@ -24,7 +24,7 @@ FAULTS = [
     ("slurm", "jsim_provider.backends.slurm.backend.SlurmAdapter.submission", BUG, "ZeroDivisionError"),
     ("slurm", "jsim_provider.backends.slurm.backend.SlurmAdapter.listing", BUG, "ZeroDivisionError"),
     ("ssh", "jsim_provider.backends.ssh.facts.FactReader.read", BUG, "ZeroDivisionError"),
-    ("ssh", "jsim_provider.backends.ssh.host.Session._connect", "ModuleNotFoundError()", "ModuleNotFoundError"),
+    ("ssh", "jsim_provider.backends.ssh.host.Session.connect", "ModuleNotFoundError()", "ModuleNotFoundError"),
 ]
 
 

@@ -1,8 +1,7 @@
 """What is particular to one kind of cluster: its commands, and how to read their answers."""
 
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +20,7 @@ class ClusterState(Enum):
     RUNNING = auto()
     SUSPENDED = auto()
     STUCK = auto()  # the system has given up on it, and keeps it until it is cancelled
+    ELSEWHERE = auto()  # another cluster has it, and has not said how it stands
     ENDING = auto()
     ENDED = auto()
 
@@ -66,14 +66,24 @@ class Adapter(ABC):
     submit_tool: str
     job_variable: str  # has another value in each job, by which the guard tells their processes apart
     options: Mapping[str, str]  # of a queue, each with the pattern of its values
-    outage: re.Pattern[str]  # in a complaint of the submit tool that is not about the job
 
     @abstractmethod
     def __init__(self, config: Config) -> None: ...
 
     @abstractmethod
     def submission(self, order: Order, options: Mapping[str, str], folder: Path, rank: int) -> Submission:
-        """The job starts in `folder`, and appends to the files stdout and stderr there. Rank 0 is the most urgent."""
+        """The job starts in `folder`, and appends to the files stdout and stderr there.
+
+        The rank is 0 for the queue's default priority, and higher for a less urgent job.
+        """
+
+    @abstractmethod
+    def passing_error(self, complaint: str) -> str | None:
+        """What keeps the submit tool from taking jobs for now, in words for any viewer. None for a lasting refusal."""
+
+    def destination(self, order: Order) -> Hashable:
+        """What a job chooses, beyond its queue, that the cluster may close or limit by itself."""
+        return None
 
     @abstractmethod
     async def listing(self) -> list[Sighting]:

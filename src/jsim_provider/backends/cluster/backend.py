@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
 from msgspec.structs import replace
@@ -14,9 +15,10 @@ from typing_extensions import override
 from jsim_provider.backends.cluster import spool
 from jsim_provider.backends.cluster.adapter import Adapter, ClusterState, Sighting, Submission
 from jsim_provider.backends.cluster.handover import Handover
+from jsim_provider.backends.cluster.outbox import Outbox
 from jsim_provider.backends.cluster.results import collect_outcome, copy_output, measure
 from jsim_provider.backends.cluster.steering import steer
-from jsim_provider.backends.cluster.tools import TIMEOUT_SECONDS, NoAnswerError
+from jsim_provider.backends.cluster.tools import TIMEOUT_SECONDS, NoAnswerError, ToolError
 from jsim_provider.backends.protocol import Backend, BackendContext, Order, Usage
 from jsim_provider.backends.script import RECORD, SCRIPT_FEATURES
 from jsim_provider.backends.tasks import fault_in_words, start_task
@@ -50,7 +52,8 @@ class ClusterBackend(Backend):
         self._config = context.config.clusters
         self._spool = spool.Spool(context)
         self._attempts: dict[int, Handover] = {}
-        self._unsent: dict[int, Handover] = {}  # in order
+        self._outbox = Outbox(first_pause=self._config.poll)
+        self._turns = count()
         self._offering: set[Handover] = set()
         self._answers = True
         self._has_news = asyncio.Event()
@@ -108,7 +111,14 @@ class ClusterBackend(Backend):
 
     def _adopt(self, order: Order) -> Handover:
         job = order.job
-        attempt = Handover(order, self._spool.folder(job), job.where or RemoteStatus(), order.queue.rank(job.priority))
+        attempt = Handover(
+            order,
+            self._spool.folder(job),
+            job.where or RemoteStatus(),
+            rank=_rank(job, order.queue),
+            turn=next(self._turns),
+            lane=(job.owner, job.queue, self._adapter.destination(order)),
+        )
         self._attempts[job.id] = attempt
         return attempt
 
@@ -122,7 +132,9 @@ class ClusterBackend(Backend):
             self._let_go(attempt)
             self.listener.never_started(attempt.order.job)
         elif not attempt.paused:
-            self._unsent[attempt.order.job.id] = attempt
+            obstacle = self._outbox.add(attempt)
+            if obstacle:
+                self._report_put_off(attempt, obstacle)
             self._may_submit.set()
 
     def _follow_up(self, attempt: Handover) -> None:
@@ -130,8 +142,7 @@ class ClusterBackend(Backend):
         if attempt.offered:
             self._has_news.set()
         elif attempt not in self._offering:
-            if attempt.paused:
-                self._unsent.pop(attempt.order.job.id, None)
+            self._outbox.discard(attempt)
             self._line_up(attempt)
 
     @override
@@ -162,7 +173,7 @@ class ClusterBackend(Backend):
     def reprioritize(self, job: Job, queue: Queue) -> None:
         attempt = self._attempts.get(job.id)
         if attempt:
-            attempt.rank = queue.rank(job.priority)
+            attempt.rank = _rank(job, queue)
             attempt.owes_rank = True
             self._follow_up(attempt)
 
@@ -261,9 +272,10 @@ class ClusterBackend(Backend):
             await asyncio.sleep(rest)
 
     async def _submit_all(self) -> None:
-        while self._unsent and self._answers:
-            first_id = next(iter(self._unsent))
-            attempt = self._unsent.pop(first_id)
+        while self._answers:
+            attempt = self._outbox.take()
+            if attempt is None:
+                return
             self._offering.add(attempt)
             try:
                 await self._submit(attempt)
@@ -281,15 +293,32 @@ class ClusterBackend(Backend):
             command, stdin, _ = await asyncio.to_thread(self._prepare, attempt)
             printed = await self._adapter.tools.run(command, job.owner, stdin, keep_open=[self._spool.lock])
         except (JsimError, OSError) as error:
-            if isinstance(error, NoAnswerError) or self._adapter.outage.search(str(error)):
-                self._answers = False
-                self._report(attempt, state=State.UNKNOWN, detail=str(error))
-            else:
-                now = time.time()
-                self._end(attempt, Outcome(now, now, cause=failure(Code.START_FAILED, error)))
+            self._on_refusal(attempt, error)
         else:
+            self._outbox.reopen(attempt)
+            self._may_submit.set()
             number = re.search(r"^\d+", printed, re.MULTILINE)
             self._report(attempt, state=State.HANDED_OVER, foreign_id=number and number[0], detail=None)
+
+    def _on_refusal(self, attempt: Handover, error: Exception) -> None:
+        """After an error that passes, the next listing shows whether the job arrived all the same."""
+        obstacle = None
+        if isinstance(error, NoAnswerError):
+            obstacle = str(error)
+        elif isinstance(error, ToolError):
+            obstacle = self._adapter.passing_error(error.complaint)
+        if obstacle is None:
+            self._outbox.reopen(attempt)
+            now = time.time()
+            self._end(attempt, Outcome(now, now, cause=failure(Code.START_FAILED, error)))
+            return
+        for each in (attempt, *self._outbox.put_off(attempt, obstacle)):
+            self._report_put_off(each, obstacle)
+
+    def _report_put_off(self, attempt: Handover, obstacle: str) -> None:
+        if self._answers:
+            detail = f"{self._adapter.title} has not taken it yet ({obstacle})"
+            self._report(attempt, state=State.HANDED_OVER, detail=detail)
 
     def _prepare(self, attempt: Handover) -> Submission:
         order = attempt.order
@@ -304,7 +333,7 @@ class ClusterBackend(Backend):
 
     def _let_go(self, attempt: Handover) -> None:
         del self._attempts[attempt.order.job.id]
-        self._unsent.pop(attempt.order.job.id, None)
+        self._outbox.discard(attempt)
 
     def _end(self, attempt: Handover, outcome: Outcome) -> None:
         self._let_go(attempt)
@@ -323,6 +352,7 @@ class ClusterBackend(Backend):
             return
         if not self._answers:
             self._answers = True
+            self._outbox.hurry()
             self._may_submit.set()
         found: dict[tuple[str, str], Sighting] = {}
         for seen in listing:
@@ -362,6 +392,13 @@ class ClusterBackend(Backend):
             return
         outcome = await collect_outcome(attempt, self.context, record, now=now, title=self._adapter.title)
         self._end(attempt, outcome)
+        self._outbox.hurry(attempt.order.job.owner)  # who may have been at a limit on jobs
+        self._may_submit.set()
+
+
+def _rank(job: Job, queue: Queue) -> int:
+    """Beside the cluster's other jobs, an ordinary one of ours is to be neither ahead nor behind."""
+    return queue.rank(job.priority) - queue.rank(queue.default_priority)
 
 
 def _below_spool(folder: str) -> str:

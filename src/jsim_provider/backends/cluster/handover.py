@@ -1,6 +1,7 @@
 """One attempt in a cluster's hands: what was last seen of it, and what to ask of the cluster next."""
 
 import asyncio
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,6 +29,8 @@ class Handover:
     folder: Path
     where: RemoteStatus
     rank: int
+    turn: int  # attempts are submitted in this order
+    lane: Hashable  # what keeps the cluster from taking one attempt is likely to hold for all of its lane
     offered: bool = False  # the system may have it, so only a listing can tell what to do
     seen: Sighting | None = None
     gone_since: float | None = None
@@ -52,6 +55,8 @@ class Handover:
             return
         self.gone_since = None
         since = self.where.running_since or seen.running_since
+        if seen.state in (ClusterState.WAITING, ClusterState.HELD):  # a node took it, and failed to start it
+            since = None
         state = State.HANDED_OVER
         if since:
             state = State.RUNNING
@@ -73,6 +78,9 @@ class Handover:
         return None
 
     def _next_ending(self) -> Control | None:
+        assert self.seen
+        if self.seen.state is ClusterState.STUCK:  # a cancellation can be lost while the job is being requeued
+            return Control.CANCEL
         wanted = Control.CANCEL
         if self.kill and self.where.running_since:
             wanted = Control.KILL

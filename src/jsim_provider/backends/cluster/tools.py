@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -15,10 +16,14 @@ from jsim_provider.host.unix_users import UnixUser, own_name, unix_user
 TIMEOUT_SECONDS = 60
 _MAX_MESSAGE_LENGTH = 500
 _MAX_TOOLS_AT_ONCE = 8
+# The server's own credentials and choices, which the tools get only when they run for the server's user.
+_PERSONAL_VARIABLES = r"KRB5CCNAME|X509_USER_PROXY|BEARER_TOKEN_FILE|SLURM_JWT|SBATCH_(ACCOUNT|QOS|WCKEY)"
 
 
 class ToolError(RefusedError):
-    """A tool said no."""
+    """A tool said no. The message is the start of `complaint`, on one line."""
+
+    complaint = ""  # all that it printed about that
 
 
 class NoAnswerError(ToolError):
@@ -33,16 +38,22 @@ def _becoming(user: UnixUser) -> list[str]:
     return ["setpriv", f"--reuid={user.uid}", f"--regid={user.gid}", f"--groups={groups}", "--"]
 
 
+def _server_variables(pattern: str) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if re.fullmatch(pattern, name)}
+
+
 class Tools:
     """Runs one cluster's commands, a few at once and each with a time limit, off the event loop."""
 
-    def __init__(self, config: ToolsConfig, configuration_variable: str) -> None:
+    def __init__(self, config: ToolsConfig, configuration_variable: str, passed_on: str) -> None:
+        """The tools get that variable, and those of the server's whose names match `passed_on`."""
         self._folder = config.tools
         self._found: dict[str, str] = {}
         # Tools hang in an outage, and must not take up the threads that the rest of the server shares.
         self._threads = ThreadPoolExecutor(_MAX_TOOLS_AT_ONCE)
         configuration = config.configuration or os.environ.get(configuration_variable)
-        self._variables: dict[str, str] = {}
+        self._variables = _server_variables(passed_on)
+        self._personal_variables = _server_variables(_PERSONAL_VARIABLES)
         if configuration:
             self._variables[configuration_variable] = configuration
 
@@ -70,6 +81,8 @@ class Tools:
         def run() -> tuple[bytes, bytes]:
             user = unix_user(owner or own_name())
             added = {**self._variables, **(variables or {})}
+            if user.is_self:
+                added |= self._personal_variables
             with subprocess.Popen(
                 [*_becoming(user), self.find(command[0]), *command[1:]],
                 stdin=subprocess.PIPE,
@@ -96,8 +109,11 @@ class Tools:
         status = started[0].returncode
         if not status:
             return printed.decode(errors="replace")
-        message = " ".join((complaint or printed).decode(errors="replace").split())[:_MAX_MESSAGE_LENGTH]
+        words = (complaint or printed).decode(errors="replace")
+        message = " ".join(words.split())[:_MAX_MESSAGE_LENGTH]
         message = message or f"{command[0]} ended with status {status}"
         if status < 0:  # a signal ended it
             raise NoAnswerError(message)
-        raise ToolError(message)
+        refusal = ToolError(message)
+        refusal.complaint = words
+        raise refusal

@@ -35,7 +35,6 @@ _RESOURCE_NAMES = {"gpu": "gpus"}
 _HELD_ON_REQUEST = 1
 _EXCEEDED = {34: "memory"}  # by HoldReasonCode
 _TOOLS = {
-    Control.HOLD: [["condor_hold"]],
     Control.RELEASE: [["condor_release"]],
     Control.SUSPEND: [["condor_suspend"]],
     Control.CONTINUE: [["condor_continue"]],
@@ -44,6 +43,15 @@ _TOOLS = {
 }
 # Backs up the guard. Unlike allowed_execute_duration, it leaves out the time spent suspended.
 _OVERDUE = "JobStatus == 2 && time() - JobCurrentStartExecutingDate - CumulativeSuspensionTime > {} + 60"
+# HTCondor would start an evicted job again, perhaps between two listings. This leaves it idle, to be found.
+_ONLY_ONCE = "NumJobStarts == 0"
+# The lines with which condor_submit turns down any job, for now.
+_PASSING = re.compile(
+    r"^(?:ERROR: )?(Can't find address of (?:local )?schedd|Failed to connect to (?:local )?queue manager"
+    r"|Number of submitted jobs would exceed MAX_JOBS_(?:SUBMITTED|PER_OWNER)"
+    r"|Failed to (?:create cluster|commit job)(?=(?s:.*)timed out))",
+    re.MULTILINE,
+)
 # HTCondor sends TERM to the first process alone, and empties the output files when it restarts an evicted job.
 # It leaves PIPE ignored, as dash does INT and QUIT after `&`; only a recent GNU env can undo that.
 _LAUNCHER = b"""\
@@ -63,6 +71,7 @@ class _Ad(msgspec.Struct, rename="pascal"):
     remote_host: str = ""
     job_current_start_executing_date: float | None = None
     job_current_start_date: float | None = None
+    num_job_starts: int = 0
     hold_reason: str | None = None
     hold_reason_code: int = _HELD_ON_REQUEST
 
@@ -75,10 +84,11 @@ class HtcondorAdapter(Adapter):
     job_variable = "_CONDOR_SCRATCH_DIR"
     # A backslash at the end of a line would join it to the next.
     options = dict.fromkeys(("requirements", "rank", "accounting_group", "concurrency_limits"), r"[ -~]*[!-\[\]-~]")
-    outage = re.compile(r"Can't find address|Failed to connect|Failed to (create cluster|commit job).*timed out")
 
     def __init__(self, config: Config) -> None:
-        self.tools = Tools(config.clusters.htcondor, "CONDOR_CONFIG")
+        self.tools = Tools(
+            config.clusters.htcondor, "CONDOR_CONFIG", passed_on=r"_(CONDOR|condor)_(?!INHERIT|PRIVATE_).*"
+        )
         self._config = config
         self._grace = math.ceil(config.jobs.grace)
 
@@ -89,6 +99,7 @@ class HtcondorAdapter(Adapter):
         values = {
             **options,
             **{f"request_{_RESOURCE_NAMES.get(name, name)}": count for name, count in spec.resources},
+            "requirements": f"({options.get('requirements', 'true')}) && {_ONLY_ONCE}",
             "executable": folder / "launcher",
             "initialdir": folder,
             "should_transfer_files": "no",
@@ -111,6 +122,13 @@ class HtcondorAdapter(Adapter):
         return Submission(["condor_submit", "-terse", "-"], description.encode(), files)
 
     @override
+    def passing_error(self, complaint: str) -> str | None:
+        line = _PASSING.search(complaint)
+        if line is None:
+            return None
+        return line[1]
+
+    @override
     async def listing(self) -> list[Sighting]:
         wanted = ["-constraint", "JsimJobId =!= undefined", "-attributes", ",".join(_Ad.__struct_encode_fields__)]
         printed = await self.tools.run(["condor_q", "-allusers", "-json", *wanted])
@@ -122,6 +140,8 @@ class HtcondorAdapter(Adapter):
 
     @override
     def control(self, control: Control, ids: Sequence[str]) -> list[list[str]]:
+        if control is Control.HOLD:  # which would evict a job that has started since the listing
+            return [["condor_hold", "-constraint", f"JobStatus == 1 && member(ClusterId, {{{','.join(ids)}}})"]]
         return [[*command, *ids] for command in _TOOLS[control]]
 
     @override
@@ -139,6 +159,8 @@ def _sighting(text: msgspec.Raw) -> Sighting | None:
     if state is ClusterState.HELD and ad.hold_reason_code != _HELD_ON_REQUEST:
         cause = Cause(Code.ENDED_BY_BACKEND, ("HTCondor gave up on it",), ad.hold_reason)
         return seen._replace(state=ClusterState.STUCK, cause=cause, exceeded=_EXCEEDED.get(ad.hold_reason_code))
+    if state in (ClusterState.WAITING, ClusterState.HELD) and ad.num_job_starts:
+        return seen._replace(state=ClusterState.STUCK, cause=Cause(Code.LOST_ITS_NODE, ("HTCondor evicted it",)))
     if state in (ClusterState.RUNNING, ClusterState.SUSPENDED):
         since = ad.job_current_start_executing_date or ad.job_current_start_date
         return seen._replace(host=ad.remote_host.rpartition("@")[2] or None, running_since=since)

@@ -2,8 +2,7 @@
 
 import math
 import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import starmap
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from jsim_provider.backends.cluster.backend import CLUSTER_FEATURES, ClusterBack
 from jsim_provider.backends.cluster.supervisor import supervisor
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script import job_script
+from jsim_provider.backends.slurm.errors import passing_error
 from jsim_provider.backends.slurm.listing import cluster_state_of, slurm_tools, squeue, time_of
 from jsim_provider.backends.slurm.options import allocation_options, check_against_queue
 from jsim_provider.batch.causes import Cause
@@ -28,9 +28,10 @@ from jsim_provider.formats.status_codes import Code
 from jsim_provider.options.declaration import Backends
 from jsim_provider.options.lookup import features_offered_by
 
-_FIELDS = ("JobID", "UserName", "WorkDir", "State", "Reason", "BatchHost", "StartTime")
+_FIELDS = ("JobID", "UserName", "WorkDir", "State", "Reason", "BatchHost", "StartTime", "RestartCnt")
 _EXCEEDED = {"TIMEOUT": "wall", "OUT_OF_MEMORY": "memory"}
 _NODE_LOSSES = ("NODE_FAIL", "BOOT_FAIL", "PREEMPTED")
+_NO_ID = "4294967294"  # of a sibling's discarded copy of a job, until it is purged
 _MAX_NICE = 2**31 - 4
 _HOLDS = {Control.HOLD: "uhold", Control.RELEASE: "release"}
 # Only administrators may use `scontrol suspend`.
@@ -44,7 +45,6 @@ class SlurmAdapter(Adapter):
     submit_tool = "sbatch"
     job_variable = "SLURM_JOB_ID"
     options = dict.fromkeys(("partition", "account", "qos", "constraint", "reservation"), r"[!-~]+")
-    outage = re.compile(r"Unable to contact|timed out|Zero Bytes|onnection|temporarily|standby mode|Munge")
 
     def __init__(self, config: Config) -> None:
         self.tools = slurm_tools(config)
@@ -62,7 +62,7 @@ class SlurmAdapter(Adapter):
             "output": "stdout",
             "error": "stderr",
             "open-mode": "append",
-            "nice": str(min(rank, _MAX_NICE)),
+            "nice": _nice(rank),
             "propagate": "NONE",  # sbatch has the server's limits, and the script sets the submitter's
         }
         if wall:
@@ -74,12 +74,22 @@ class SlurmAdapter(Adapter):
         return Submission(command, supervisor(order, self._config, folder, self.job_variable), {"script": script})
 
     @override
+    def passing_error(self, complaint: str) -> str | None:
+        return passing_error(complaint)
+
+    @override
+    def destination(self, order: Order) -> Hashable:
+        if order.spec.slurm is None:
+            return None
+        return tuple(option for option in order.spec.slurm.options if option[0] in self.options)
+
+    @override
     async def listing(self) -> list[Sighting]:
-        options = []
+        options = ["--sibling"]  # in a federation, a row from each cluster that has the job
         if os.geteuid() != 0:  # only root submits for others
             options.append("--me")
         rows = await squeue(self.tools, _FIELDS, *options)
-        return [_sighting(*row) for row in rows]
+        return _one_for_each_job([_sighting(*row) for row in rows if row[0] != _NO_ID])
 
     @override
     def control(self, control: Control, ids: Sequence[str]) -> list[list[str]]:
@@ -95,7 +105,7 @@ class SlurmAdapter(Adapter):
 
     @override
     def rerank(self, rank: int, ids: Sequence[str]) -> list[list[str]]:
-        return [["scontrol", "update", f"JobId={','.join(ids)}", f"Nice={min(rank, _MAX_NICE)}"]]
+        return [["scontrol", "update", f"JobId={','.join(ids)}", f"Nice={_nice(rank)}"]]
 
 
 def _with_real_commands(order: Order) -> Order:
@@ -108,14 +118,37 @@ def _with_real_commands(order: Order) -> Order:
     return order._replace(spec=replace(order.spec, environment=tuple(environment)))
 
 
+def _nice(rank: int) -> str:
+    """Only Slurm's operators may go below 0."""
+    return str(min(max(rank, 0), _MAX_NICE))
+
+
 def _word(option: str, text: str) -> str:
     if not text:
         return f"--{option}"
     return f"--{option}={text}"
 
 
-def _sighting(job_id: str, owner: str, folder: str, state: str, reason: str, host: str, start: str) -> Sighting:
+def _one_for_each_job(sightings: Sequence[Sighting]) -> list[Sighting]:
+    """Of a federated job's rows, that of the cluster which has got furthest with it."""
+
+    def progress(seen: Sighting) -> tuple[bool, bool]:
+        return seen.state is not ClusterState.ELSEWHERE, seen.host is not None
+
+    return list({(seen.id, seen.folder): seen for seen in sorted(sightings, key=progress)}.values())
+
+
+def _sighting(
+    job_id: str, owner: str, folder: str, state: str, reason: str, host: str, start: str, restarts: str
+) -> Sighting:
     seen = Sighting(job_id, owner, folder, cluster_state_of(state, reason))
+    if seen.state is ClusterState.ELSEWHERE:
+        return seen._replace(detail="another cluster of the federation has it")
+    if restarts != "0":  # someone has lifted --no-requeue, but an attempt runs only once
+        seen = seen._replace(cause=Cause(Code.LOST_ITS_NODE, ("Slurm requeued it",)))
+        if seen.state in (ClusterState.ENDING, ClusterState.ENDED):
+            return seen
+        return seen._replace(state=ClusterState.STUCK)
     if seen.state in (ClusterState.WAITING, ClusterState.HELD):
         if reason == "None":
             return seen

@@ -14,13 +14,14 @@ _CLUSTER_STATES = {
     **dict.fromkeys(("SUSPENDED", "STOPPED"), ClusterState.SUSPENDED),
     **dict.fromkeys(("COMPLETING", "STAGE_OUT"), ClusterState.ENDING),
     **dict.fromkeys(("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL"), ClusterState.ENDED),
-    **dict.fromkeys(("BOOT_FAIL", "DEADLINE", "PREEMPTED", "REVOKED"), ClusterState.ENDED),
+    **dict.fromkeys(("BOOT_FAIL", "DEADLINE", "PREEMPTED"), ClusterState.ENDED),
+    "REVOKED": ClusterState.ELSEWHERE,  # in a federation, on the clusters that don't run it
 }
 
 
 def slurm_tools(config: Config) -> Tools:
     """Slurm's commands, from the folder and with the slurm.conf that the site has configured."""
-    return Tools(config.clusters.slurm, "SLURM_CONF")
+    return Tools(config.clusters.slurm, "SLURM_CONF", passed_on="SLURM_CONF_SERVER")
 
 
 async def squeue(tools: Tools, fields: Sequence[str], *options: str) -> list[list[str]]:

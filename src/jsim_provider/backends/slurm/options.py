@@ -41,7 +41,7 @@ def _of_plain_job(spec: JobSpec) -> dict[str, str]:
     if spec.memory_bytes:
         asked["mem"] = f"{math.ceil(spec.memory_bytes / hosts / MEBIBYTE)}M"
     if spec.resources:
-        asked["gres"] = ",".join(f"{name}:{count}" for name, count in spec.resources)
+        asked["gres"] = ",".join(f"{name}:{math.ceil(count / hosts)}" for name, count in spec.resources)
     return asked
 
 

@@ -27,7 +27,11 @@ JOB_FIELDS = (
     "exit_code",
 )
 PARTITION_FORMAT = "%R %a %l"
-_STATES = {ClusterState.HELD: State.HELD, ClusterState.SUSPENDED: State.SUSPENDED}
+_STATES = {
+    ClusterState.HELD: State.HELD,
+    ClusterState.SUSPENDED: State.SUSPENDED,
+    ClusterState.ELSEWHERE: State.UNKNOWN,
+}
 _ENDINGS = {"COMPLETED": State.SUCCEEDED, "CANCELLED": State.CANCELLED}
 _OBSTACLES = {
     "BeginTime": State.TIMED,

@@ -35,6 +35,7 @@ class Agent:
         self._boundary = secrets.token_hex(16).encode()
         self._waiting: deque[asyncio.Future[tuple[bytes, bytes]]] = deque()
         self._is_open = True
+        self._has_answered = False
         process.stdin.write(LIBRARY)
 
     def send(self, function: str, *arguments: bytes | str | int) -> asyncio.Future[tuple[bytes, bytes]]:
@@ -79,6 +80,8 @@ class Agent:
             for answer in self._waiting:
                 if not answer.done():
                     answer.set_result((b"", b""))
+        if not self._has_answered:
+            raise OutOfReachError("the login ended before the account's shell had started sh")
         raise OutOfReachError("the connection was lost")
 
     def _take_answers(self, received: bytearray, searched: int) -> None:
@@ -89,6 +92,7 @@ class Agent:
             status_end = status_start + _STATUS_DIGITS
             if output_end < 0 or status_end > len(received):
                 return
+            self._has_answered = True
             answer = self._waiting.popleft()
             if not answer.done():
                 answer.set_result((bytes(received[status_start:status_end]), bytes(received[:output_end])))

@@ -135,6 +135,9 @@ stop() (
     halt stop "$2" >/dev/null 2>&1 4>&- &
 )
 
+# keep NAME PLACE: moves the sandbox out of the reach of `discard`.
+keep() { [ ! -d "$1/sandbox" ] || mv "$1/sandbox" "$2"; }
+
 # Ends whatever is left of an attempt, and removes its folder.
 discard() (
     name=$1

@@ -1,6 +1,8 @@
 """One attempt on an SSH host. All that is known of it is in its folder there."""
 
+import logging
 import math
+import os
 import time
 from contextlib import suppress
 
@@ -9,7 +11,7 @@ from typing_extensions import override
 
 from jsim_provider.backends.guard import Measured, cause_of, parse_leftovers, settings_of
 from jsim_provider.backends.protocol import Order
-from jsim_provider.backends.remote import CHUNK_BYTES, NeverSentError, RemoteAttempt
+from jsim_provider.backends.remote import CHUNK_BYTES, NeverSentError, OutOfReachError, RemoteAttempt
 from jsim_provider.backends.script import job_script, parse_record
 from jsim_provider.backends.ssh import sandbox
 from jsim_provider.backends.ssh.agent import Agent
@@ -18,6 +20,8 @@ from jsim_provider.batch.causes import Cause, failure
 from jsim_provider.batch.job import Outcome, State, Stop
 from jsim_provider.errors import InvalidError, RefusedError
 from jsim_provider.formats.status_codes import Code
+
+logger = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 5  # for the last output, when a process that escaped holds the pipe open
 
@@ -75,8 +79,17 @@ class SshAttempt(RemoteAttempt):
             try:
                 await sandbox.fetch(self._session, self.job.owner, self.order.sandbox, self._folder + b"/sandbox")
             except RefusedError as error:
-                return replace(outcome, cause=outcome.cause or failure(Code.FILES_NOT_RETURNED, error))
+                cause = await self._keep_sandbox(agent, error)
+                return replace(outcome, cause=outcome.cause or cause)
         return outcome
+
+    async def _keep_sandbox(self, agent: Agent, error: RefusedError) -> Cause:
+        """The host has the only copy of the results, so it outlasts the attempt's folder."""
+        place = b"%s/.unreturned-%s" % (self._session.folder, self.name.encode())  # `settle` lists no hidden name
+        await agent.call("keep", self.name, place)
+        problem = f"{error}. What there is of them stays on {self._session.host.name}, in {os.fsdecode(place)}"
+        logger.warning("The files of job %d could not be brought back: %s", self.job.id, problem)
+        return failure(Code.FILES_NOT_RETURNED, problem)
 
     async def _launch(self, agent: Agent) -> Outcome | None:
         order = self.order
@@ -93,6 +106,9 @@ class SshAttempt(RemoteAttempt):
             await agent.call("launch", self.name, *self._settings, script)
         except RefusedError as error:
             return self.without_result(failure(Code.START_FAILED, error))
+        except OutOfReachError as error:
+            self.report(detail=str(error))  # or a job that is launched again and again would not say why
+            raise
         return await self._control(agent)
 
     async def _control(self, agent: Agent) -> Outcome | None:

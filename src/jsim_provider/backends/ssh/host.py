@@ -125,13 +125,14 @@ class Session:
         import asyncssh
 
         try:
-            async with await self._connect() as self.connection:
+            async with await self.connect() as self.connection:
                 await self._serve(self.connection)
         except (OSError, ValueError, asyncssh.Error, JsimError) as error:
             self.is_refused = isinstance(error, asyncssh.PermissionDenied | RefusedError)
             self.problem = str(error) or "no answer"
 
-    async def _connect(self) -> "SSHClientConnection":
+    async def connect(self) -> "SSHClientConnection":
+        """A new connection as the owner, for the caller to close."""
         import asyncssh
 
         settings = self.host.settings
