@@ -147,6 +147,7 @@ guard() {
 enforce() {
     [ ! -s wall ] || read -r wall <wall # a new limit
     [ $((wall && elapsed >= wall)) = 0 ] || broken="wall $grace"
+    [ ! -e "$PWD.stop" ] || broken="stop $grace" # from a server whose cluster can only KILL
     ! has_flooded || broken="output 0"
     [ $((cpu || memory || elapsed >= due)) = 1 ] && has_proc || return 0
     survey

@@ -1,4 +1,4 @@
-"""Slurm and HTCondor."""
+"""Slurm, HTCondor and Grid Engine."""
 
 from msgspec import field
 
@@ -9,7 +9,8 @@ class ToolsConfig(Section, frozen=True):
     """Where to find a batch system's commands and its own configuration."""
 
     tools: FilePath | None = None  # the folder of the system's commands, if they are not in PATH
-    configuration: FilePath | None = None  # the system's own file, if not where its commands look
+    configuration: FilePath | None = None  # the system's own file or folder, if not where its commands look
+    environment: dict[str, str] = field(default_factory=dict)  # for its commands
 
 
 class SlurmConfig(ToolsConfig, frozen=True):
@@ -27,6 +28,7 @@ class ClustersConfig(Section, frozen=True):
     file_delay: Duration = Duration(60)  # how long a file that a node wrote may take to show on this host
     slurm: SlurmConfig = field(default_factory=SlurmConfig)
     htcondor: ToolsConfig = field(default_factory=ToolsConfig)
+    gridengine: ToolsConfig = field(default_factory=ToolsConfig)
 
     def __post_init__(self) -> None:
         if min(self.poll, self.slurm.watch_poll) < 0.1:

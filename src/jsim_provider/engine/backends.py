@@ -41,6 +41,7 @@ _BUILT_IN = {
     "local": "jsim_provider.backends.local.backend:LocalBackend",
     "slurm": "jsim_provider.backends.slurm.backend:SlurmBackend",
     "htcondor": "jsim_provider.backends.htcondor.backend:HtcondorBackend",
+    "gridengine": "jsim_provider.backends.gridengine.backend:GridEngineBackend",
     "ssh": "jsim_provider.backends.ssh.backend:SshBackend",
     "forward": "jsim_provider.backends.forward.backend:ForwardBackend",
 }

@@ -35,6 +35,12 @@ _OF_AN_HTCONDOR_JOB = (
     r"_CONDOR_(SCRATCH_DIR|SLOT.*|JOB_.*|MACHINE_AD|ANCESTOR_.*|CHIRP_CONFIG|BIN|CREDS|WRAPPER_ERROR_FILE|Assigned.*)"
     r"|_CHIRP_.*|BATCH_SYSTEM"
 )
+_OF_A_GRID_ENGINE_JOB = (
+    r"SGE_(JOB_SPOOL_DIR|TASK_.*|O_.*|STD(IN|OUT|ERR)_PATH|CWD_PATH|ACCOUNT|BINDING|HGR_.*)"
+    r"|NSLOTS|NHOSTS|NQUEUES|PE_HOSTFILE"
+)
+# Outside a Grid Engine job, these are likely to be the user's own.
+_GRID_ENGINES_PLAIN_NAMES = ("JOB_ID", "JOB_NAME", "JOB_SCRIPT", "PE", "QUEUE", "REQNAME", "REQUEST", "RESTARTED")
 # HTCondor sets these to the job's number of CPUs.
 _THREAD_COUNTS = (
     r"(OMP|MKL|OPENBLAS|NUMEXPR|JULIA|TF)_NUM_THREADS|OMP_THREAD_LIMIT|GOMAXPROCS|CUBACORES|ROOT_MAX_THREADS"
@@ -42,7 +48,7 @@ _THREAD_COUNTS = (
 )
 _SCRATCH_VARIABLES = ("TMPDIR", "TMP", "TEMP")
 _SET_BY_SOME_BACKEND = "|".join(
-    [*GPU_VARIABLES, *CREDENTIAL_VARIABLES, _OF_A_SLURM_JOB, _OF_AN_HTCONDOR_JOB, _THREAD_COUNTS]
+    [*GPU_VARIABLES, *CREDENTIAL_VARIABLES, _OF_A_SLURM_JOB, _OF_AN_HTCONDOR_JOB, _OF_A_GRID_ENGINE_JOB, _THREAD_COUNTS]
 )
 
 
@@ -69,4 +75,7 @@ def _of_enclosing_jobs(held: Mapping[str, str]) -> set[str]:
     if scratch:  # it is deleted when that job ends
         names.update(filter(re.compile(_OF_AN_HTCONDOR_JOB).fullmatch, held))
         names.update(name for name in _SCRATCH_VARIABLES if held.get(name) == scratch)
+    if "SGE_JOB_SPOOL_DIR" in held:
+        names.update(filter(re.compile(_OF_A_GRID_ENGINE_JOB).fullmatch, held))
+        names.update(_GRID_ENGINES_PLAIN_NAMES, _SCRATCH_VARIABLES)
     return names

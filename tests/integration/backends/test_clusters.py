@@ -1,4 +1,4 @@
-"""What Slurm and HTCondor do beyond the contract, seen through their own tools."""
+"""What clusters do beyond the contract, seen through their own tools."""
 
 import os
 import shutil
@@ -13,11 +13,26 @@ from support import eventually, is_alive, until_exists
 from support.accounts import unix_account
 from support.backends import OwnersServer, group
 
-both = pytest.mark.parametrize("name", [pytest.param(name, marks=group(name)) for name in ("slurm", "htcondor")])
+SUBMIT_TOOLS = {"slurm": "sbatch", "htcondor": "condor_submit", "gridengine": "qsub"}
+each_cluster = pytest.mark.parametrize("name", [pytest.param(name, marks=group(name)) for name in SUBMIT_TOOLS])
 slurm = pytest.mark.parametrize("name", [pytest.param("slurm", marks=group("slurm"))])
 htcondor = pytest.mark.parametrize("name", [pytest.param("htcondor", marks=group("htcondor"))])
 
-NEVER_RUNS = {"slurm": "partition=closed", "htcondor": 'requirements=TARGET.Machine == "nowhere"'}
+NEVER_RUNS = {
+    "slurm": "partition=closed",
+    "htcondor": 'requirements=TARGET.Machine == "nowhere"',
+    "gridengine": "queue=closed",
+}
+LISTING_TOOLS = {
+    "slurm": ["squeue", "-h", "-t", "all", "-o", "%i"],
+    "htcondor": ["condor_q", "-all", "-af", "ClusterId"],
+    "gridengine": ["sh", "-c", "qstat -u '*' | awk '{ print $1 }'"],
+}
+REMOVAL = {
+    "slurm": ("scancel", "CANCELLED"),
+    "htcondor": ("condor_rm", "left HTCondor without a result"),
+    "gridengine": ("qdel", "left Grid Engine without a result"),
+}
 FILES = """
 <JobDefinition xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl"><JobDescription><Application>
 <POSIXApplication xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl-posix">
@@ -74,8 +89,7 @@ def submit_document(server, document):
 
 
 def is_listed(name, system, foreign_id):
-    command = ["squeue", "-h", "-t", "all", "-o", "%i"] if name == "slurm" else ["condor_q", "-all", "-af", "ClusterId"]
-    return foreign_id in system.run(*command).split()
+    return foreign_id in system.run(*LISTING_TOOLS[name]).split()
 
 
 @slurm
@@ -122,7 +136,7 @@ def test_htcondor_gets_settings_and_controls_of_a_waiting_job(name, serve, syste
     assert not is_listed(name, system, foreign_id)
 
 
-@both
+@each_cluster
 def test_cancel_sends_term_and_kill_does_not(serve):
     server = serve()
     script = "trap 'echo TERM; exit 1' TERM; echo $$; while :; do sleep 0.05; done"
@@ -136,7 +150,7 @@ def test_cancel_sends_term_and_kill_does_not(serve):
     eventually(lambda: not any(map(is_alive, pids)))
 
 
-@both
+@each_cluster
 def test_a_result_outlasts_the_clusters_memory(name, serve, system, tmp_path):
     server = serve()
     job = server.shell(f"{until_exists(tmp_path / 'end')}; echo kept; exit 9", queue="open")
@@ -150,10 +164,10 @@ def test_a_result_outlasts_the_clusters_memory(name, serve, system, tmp_path):
     eventually(lambda: not list(system.folder.glob(f"spool/{(server.state / f'{name}.spool').read_text()}/*")))
 
 
-@both
+@each_cluster
 def test_a_submission_under_way_at_a_crash_is_not_repeated(name, serve, system, tmp_path):
     """The real tool is held up until the next server has started."""
-    tool, tools = {"slurm": "sbatch", "htcondor": "condor_submit"}[name], tmp_path / "tools"
+    tool, tools = SUBMIT_TOOLS[name], tmp_path / "tools"
     real = shutil.which(tool, path=system.daemons.environment["PATH"])
     tools.mkdir()
     for each in os.scandir(os.path.dirname(real)):
@@ -173,17 +187,18 @@ def test_a_submission_under_way_at_a_crash_is_not_repeated(name, serve, system, 
     assert (tmp_path / "calls").read_text() == "call\n"
 
 
-@both
+@each_cluster
 def test_a_job_removed_with_the_clusters_own_tool_fails(name, serve, system):
     server = serve()
     job = server.shell("true", queue="closed")
-    system.run("scancel" if name == "slurm" else "condor_rm", handed_over(server, job))
+    tool, words = REMOVAL[name]
+    system.run(tool, handed_over(server, job))
     finished = server.finished(job)
     assert finished.state == "failed"
-    assert ("CANCELLED" if name == "slurm" else "left HTCondor without a result") in finished.status
+    assert words in finished.status
 
 
-@both
+@each_cluster
 def test_redirection_and_rlimits_apply(serve, tmp_path):
     server = serve()
     (tmp_path / "in").write_text("ulimit -n")
@@ -274,7 +289,7 @@ def test_a_spool_that_others_can_write_to_is_refused(serve, system, tmp_path):
         serve(system.config.replace(f"{system.folder}/spool", str(tmp_path)))
 
 
-@both
+@each_cluster
 def test_files_are_staged_in_and_out(serve, system, tmp_path):
     server = serve(f'{system.config}\n[staging]\nsandboxes = "{system.folder}/sandboxes-{tmp_path.name}"')
     (tmp_path / "source").write_text("quiet")
@@ -328,7 +343,7 @@ def test_a_job_that_htcondor_gives_up_on_fails_and_leaves_its_queue(name, serve,
     assert not is_listed(name, system, foreign_id)
 
 
-@both
+@each_cluster
 def test_a_job_ignores_no_signal(serve):
     server = serve()
     job = server.shell("grep SigIgn /proc/self/status", queue="open")

@@ -19,6 +19,9 @@ ENCLOSING_JOBS = {
     "SLURMD_NODENAME": "outer",
     "_CONDOR_SCRATCH_DIR": "/outer",
     "_CONDOR_SLOT": "outer",
+    "SGE_JOB_SPOOL_DIR": "/outer",
+    "JOB_ID": "outer",
+    "NSLOTS": "outer",
     "TMPDIR": "/outer",
 }
 

@@ -32,6 +32,7 @@ class Control(Enum):
     RELEASE = auto()
     SUSPEND = auto()
     CONTINUE = auto()
+    TERMINATE = auto()  # the guard is told to end it, and the cluster only has to let a suspended job run
     CANCEL = auto()
     KILL = auto()
 
@@ -66,6 +67,7 @@ class Adapter(ABC):
     submit_tool: str
     job_variable: str  # has another value in each job, by which the guard tells their processes apart
     options: Mapping[str, str]  # of a queue, each with the pattern of its values
+    cancels_with_term = True  # if its cancellation is a KILL, a running job first gets TERMINATE
 
     @abstractmethod
     def __init__(self, config: Config) -> None: ...

@@ -119,6 +119,8 @@ class ClusterBackend(Backend):
             turn=next(self._turns),
             lane=(job.owner, job.queue, self._adapter.destination(order)),
         )
+        if not self._adapter.cancels_with_term:
+            attempt.guards_seconds = self.context.config.jobs.grace + self._config.file_delay
         self._attempts[job.id] = attempt
         return attempt
 
@@ -180,7 +182,7 @@ class ClusterBackend(Backend):
     @override
     def forget(self, job: Job) -> None:
         folder = self._spool.folder(job)
-        self._spawn(asyncio.to_thread(spool.remove, folder, spool.pause_mark(folder)))
+        self._spawn(asyncio.to_thread(spool.remove, folder, spool.pause_mark(folder), spool.stop_mark(folder)))
 
     @override
     def usage(self, job: Job) -> Usage:

@@ -1,6 +1,8 @@
 """One attempt in a cluster's hands: what was last seen of it, and what to ask of the cluster next."""
 
 import asyncio
+import math
+import time
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +19,7 @@ from jsim_provider.batch.job import Outcome, RemoteStatus, State
 from jsim_provider.errors import InvalidError
 from jsim_provider.formats.status_codes import Code
 
+ENDINGS = (Control.TERMINATE, Control.CANCEL, Control.KILL)
 _PAUSING = {ClusterState.WAITING: Control.HOLD, ClusterState.RUNNING: Control.SUSPEND}
 _RESUMING = {ClusterState.HELD: Control.RELEASE, ClusterState.SUSPENDED: Control.CONTINUE}
 
@@ -31,6 +34,8 @@ class Handover:
     rank: int
     turn: int  # attempts are submitted in this order
     lane: Hashable  # what keeps the cluster from taking one attempt is likely to hold for all of its lane
+    guards_seconds: float = 0  # how long the guard gets to end the job, before the cluster is asked to
+    terminated_at: float = math.inf
     offered: bool = False  # the system may have it, so only a listing can tell what to do
     seen: Sighting | None = None
     gone_since: float | None = None
@@ -81,9 +86,12 @@ class Handover:
         assert self.seen
         if self.seen.state is ClusterState.STUCK:  # a cancellation can be lost while the job is being requeued
             return Control.CANCEL
+        is_guards_turn = self.guards_seconds and time.monotonic() < self.terminated_at + self.guards_seconds
         wanted = Control.CANCEL
         if self.kill and self.where.running_since:
             wanted = Control.KILL
+        elif is_guards_turn and self.where.running_since:
+            wanted = Control.TERMINATE
         if wanted is self.ending_sent:
             return None
         return wanted
@@ -92,8 +100,9 @@ class Handover:
         """The system has taken a control, or a new rank."""
         if isinstance(wish, int):
             self.owes_rank = wish != self.rank
-        elif wish in (Control.CANCEL, Control.KILL):
+        elif wish in ENDINGS:
             self.ending_sent = wish
+            self.terminated_at = min(self.terminated_at, time.monotonic())
         elif wish in _RESUMING.values():
             self.owes_resume = False
         else:

@@ -34,7 +34,7 @@ class Spool:
         configured = context.config.clusters.spool
         self._is_private = configured is None
         self._root = Path(configured or context.folder.path / "spool").resolve()
-        if not re.fullmatch(r"[\w/.@+ -]+", str(self._root)):  # both systems expand patterns in paths
+        if not re.fullmatch(r"[\w/.@+ -]+", str(self._root)):  # clusters expand patterns in paths
             raise InvalidError(f"Set clusters.spool to a path without special characters, unlike {str(self._root)!r}")
         # Servers may share a spool, so each has a part with a name of its own.
         name_file = context.folder.path / f"{context.name}.spool"
@@ -105,7 +105,7 @@ class Spool:
         draft.rename(folder)
 
     def sweep(self, wanted: Collection[Path]) -> set[Path]:
-        """Remove all but these folders and their marks. Gives what is left."""
+        """Remove all but these folders and their pause marks. Gives what is left."""
         found = set(self._part.glob("*"))
         kept = {*wanted, *map(pause_mark, wanted)}
         remove(*(found - kept))
@@ -132,6 +132,11 @@ def remove(*folders: Path) -> None:
 def pause_mark(folder: Path) -> Path:
     """A folder that exists while a pause may be ours, so that a restart lifts no other."""
     return Path(f"{folder}.paused")
+
+
+def stop_mark(folder: Path) -> Path:
+    """A folder that tells the attempt's guard to end the job."""
+    return Path(f"{folder}.stop")
 
 
 def was_claimed(folder: Path) -> bool:

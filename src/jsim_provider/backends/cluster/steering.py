@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from jsim_provider.backends.cluster import spool
 from jsim_provider.backends.cluster.adapter import Adapter, Control
-from jsim_provider.backends.cluster.handover import Handover
+from jsim_provider.backends.cluster.handover import ENDINGS, Handover
 from jsim_provider.backends.cluster.tools import ToolError
 from jsim_provider.errors import JsimError
 
@@ -40,9 +40,11 @@ async def _send(adapter: Adapter, owner: str, wish: Control | int, attempts: Seq
         *preparing, deciding = adapter.control(wish, ids)
     else:
         *preparing, deciding = adapter.rerank(wish, ids)
-    if wish in (Control.CANCEL, Control.KILL):
+    if wish in ENDINGS:
         for attempt in attempts:
             attempt.disturbed = True
+    if wish is Control.TERMINATE:
+        await asyncio.to_thread(spool.create, *(spool.stop_mark(attempt.folder) for attempt in attempts))
     marks = [spool.pause_mark(attempt.folder) for attempt in attempts]
     if wish in (Control.HOLD, Control.SUSPEND):
         await asyncio.to_thread(spool.create, *marks)

@@ -10,9 +10,11 @@ from jsim_provider.config import Config
 _SUPERVISOR = (resources.files(__package__) / "supervisor.sh").read_bytes()
 
 
-def supervisor(order: Order, config: Config, folder: Path, job_variable: str) -> bytes:
-    """The cluster gives `job_variable` another value for each job. Memory is for the cluster to enforce."""
-    settings = settings_of(order, config)._replace(memory=0)._asdict()
+def supervisor(order: Order, config: Config, folder: Path, job_variable: str, *, guards_memory: bool = False) -> bytes:
+    """The cluster gives `job_variable` another value for each job. Most clusters enforce memory themselves."""
+    settings = settings_of(order, config)._asdict()
+    if not guards_memory:
+        settings["memory"] = 0
     settings |= {"name": f"{folder.parent.name}.{folder.name}", "own": f'"{job_variable}=${job_variable}"'}
     assignments = " ".join(f"{name}={value}" for name, value in settings.items())
     return b"#!/bin/sh\n%s\n%s\n%s" % (assignments.encode(), GUARD, _SUPERVISOR)

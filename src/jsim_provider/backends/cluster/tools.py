@@ -52,7 +52,7 @@ class Tools:
         # Tools hang in an outage, and must not take up the threads that the rest of the server shares.
         self._threads = ThreadPoolExecutor(_MAX_TOOLS_AT_ONCE)
         configuration = config.configuration or os.environ.get(configuration_variable)
-        self._variables = _server_variables(passed_on)
+        self._variables = _server_variables(passed_on) | config.environment
         self._personal_variables = _server_variables(_PERSONAL_VARIABLES)
         if configuration:
             self._variables[configuration_variable] = configuration
