@@ -7,6 +7,7 @@ import pytest
 
 from jsim_provider.errors import InvalidError, UnsupportedError
 from support import eventually
+from support.console import Visitor
 from support.servers import Server
 
 # It fails with the status in `status`, once, and waits while there is a `gate`.
@@ -89,6 +90,14 @@ def test_each_event_that_is_asked_for_is_told_once(post, script, options, news):
     assert post.news() == news
 
 
+def test_the_console_and_a_recurring_job_can_ask_for_mail(post):
+    Visitor(post.server).post("/console/submit", command="true", queue="default", mail_to="typed@example.org")
+    post.server.finished(post.server.client.jobs()[-1].id)
+    post.server.client.create_recurring("once", ["true"], every=1, max_runs=1, mail=["recurring"])
+    post.server.finished(eventually(lambda: post.server.client.recurring_job("once").last_job))
+    assert [each["To"] for each in post.letters()] == ["typed@example.org", "recurring"]
+
+
 def test_a_script_s_mail_goes_to_its_owner_unless_it_names_someone(post):
     for line in ("--mail-type=END", "--mail-type=NONE --mail-user=no", "--mail-type=end --mail-user=<a@b.example>"):
         post.server.finished(post.server.client.submit(["job"], script=f"#SBATCH {line}").id)
@@ -106,6 +115,8 @@ def test_without_sendmail_a_request_is_refused_and_a_script_is_warned(post):
     try:
         with pytest.raises(UnsupportedError, match=r"jobs\.sendmail"):
             post.server.shell("true", mail=["ann"])
+        with pytest.raises(UnsupportedError, match=r"jobs\.sendmail"):
+            post.server.client.create_recurring("told", ["true"], every=60, mail=["ann"])
         (warning,) = post.server.client.submit(["job"], script="#SBATCH --mail-type=ALL").warnings
     finally:
         (post.folder / "sendmail").chmod(0o755)

@@ -30,6 +30,7 @@ from jsim_provider.errors import (
 )
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.findings import once_known
+from jsim_provider.host.sendmail import check_sendmail
 from jsim_provider.options.limits import LATEST_TIME
 
 MAX_RECURRENCES_A_USER = 1000
@@ -142,6 +143,8 @@ class Recurring:
                 raise InvalidError("A recurring job can't have a dependency, a start time or a deadline")
             queue = self._submitter.check(recurrence.owner, spec)
             self._core.backends.check_variables(self._with_new_variables(recurrence.id, spec), queue)
+            if spec.mail_to:
+                check_sendmail(self._core.config.jobs.sendmail)
         if not changed & _TIMING:
             return recurrence
         now = self._core.clock.now()

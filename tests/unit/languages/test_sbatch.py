@@ -57,6 +57,7 @@ def read(*lines):
         ("--gres=gpu,tmp:2K", {"resources": (("gpu", 1), ("tmp", 2048))}),
         ("-G4 --gpus-per-task=2", {"resources": (("gpu", 4),), "cpus": 2}),
         ("--gres=gpu:2 --ntasks-per-gpu=3", {"resources": (("gpu", 2),), "cpus": 6}),
+        ("-n 6 --ntasks-per-gpu=3", {"resources": (("gpu", 2),), "cpus": 6}),
         ("-n 8 -c 2 --overcommit", {"cpus": 2}),
         ("--tasks-per-node=3 -N 1-4", {"cpus": 3}),
         ("-N 2 -n 1 --mem=1500K", {"memory_bytes": 2 << 20}),

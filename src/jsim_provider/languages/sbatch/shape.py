@@ -68,6 +68,8 @@ def resources(values: Values) -> dict[str, int]:
     for each in (*values.get("licenses", ()), *values.get("gres", ())):
         counts[each.name] += each.amount
     for_tasks = _total(values.get("gpus-per-task", ())) * tasks(values)
+    if "ntasks" in values and "ntasks-per-gpu" in values:
+        for_tasks = max(for_tasks, math.ceil(values["ntasks"] / values["ntasks-per-gpu"]))
     counts[GPU] = math.ceil(max(_gpus_of_job(values), for_tasks) / nodes(values))
     return dict(+counts)
 
