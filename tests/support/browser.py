@@ -4,13 +4,23 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
+from support import program
+
+OFFLINE = ("gpu", "quic", "background-networking", "component-update", "sync")
+
 expect.set_options(timeout=30_000)
+
+
+def launch(chromium, *flags):
+    """The system's Chromium."""
+    quiet = ["--no-first-run", *(f"--disable-{each}" for each in OFFLINE)]
+    return chromium.launch(executable_path=program("chromium"), args=[*quiet, *flags])
 
 
 def sign_in(page, name, password):
     """By a link, as `jsim console` gives one."""
-    link = page.request.post("/console/link", form={"name": name, "password": password})
-    page.goto(link.json()["path"])
+    answer = page.request.post("/console/link", form={"name": name, "password": password})
+    page.goto(answer.json()["path"])
     expect(page).to_have_url("/")
 
 
@@ -24,6 +34,25 @@ def press(scope, name):
 
 def field(page, label):
     return page.get_by_label(label, exact=True)
+
+
+def link(scope, name):
+    return scope.get_by_role("link", name=name, exact=True)
+
+
+def follow(page, name):
+    with page.expect_navigation():
+        link(page, name).click()
+
+
+def tick(page, *jobs):
+    for job in jobs:
+        field(page, f"Choose job {job}").check()
+
+
+def fact(page, label):
+    """The value beside this label in a list of details."""
+    return page.locator(f"dt:text-is('{label}') + dd")
 
 
 def expect_notice(page, text):

@@ -5,12 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from support import ROOT
-from support.browser import button, expect_notice, field, press
-
-
-def tick(page, *jobs):
-    for job in jobs:
-        field(page, f"Choose job {job}").check()
+from support.browser import button, expect_notice, field, press, tick
 
 
 def expect_ticked(page, *jobs):
