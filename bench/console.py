@@ -41,7 +41,9 @@ def pages(browser, count):
         "Jobs, from the middle": [f"/console/jobs?after={count // 2}", f"/console/jobs?sort=name&at=r&after={count}"],
         "Jobs, searched by name": searches,
         "A job": [f"/console/jobs/{number}" for number in (1, 3, count)],
-        "Queues, recurring jobs, forms": [f"/console/{each}" for each in ("queues", "recurring", "submit")],
+        "Queues, recurring jobs, forms": [
+            f"/console/{each}" for each in ("queues", "recurring", "submit", "submit/lines")
+        ],
         "Model, each class": classes,
         "Model, an instance of each class": list(itertools.chain(*firsts)),
     }

@@ -484,6 +484,7 @@ class RunOptions(TypedDict, total=False):
             audience=Audience.OWNER,
             feature=REDIRECTION,
             flag=Flag("--output", "Write its standard output here, not to its logs.", metavar="FILE"),
+            form=FormField(Section.MORE, "Output file", "In place of its logs"),
             is_job_property=True,
         ),
     ]
@@ -496,6 +497,7 @@ class RunOptions(TypedDict, total=False):
             audience=Audience.OWNER,
             feature=REDIRECTION,
             flag=Flag("--error", "The same for its standard error.", metavar="FILE"),
+            form=FormField(Section.MORE, "Error file", "In place of its logs"),
             is_job_property=True,
         ),
     ]

@@ -11,6 +11,7 @@ from jsim_provider.batch.option_values import with_values
 from jsim_provider.batch.queue import DEFAULT_QUEUE
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.engine import Described
+from jsim_provider.errors import InvalidError
 from jsim_provider.host.unix_users import unix_user
 from jsim_provider.options.declaration import Option, Section
 from jsim_provider.options.lookup import OPTIONS
@@ -23,6 +24,7 @@ from jsim_provider.wire.values import to_bytes, to_text
 _PROGRAM = re.compile(r"(?:[\w./~-]*/)?(?P<name>[\w.-]{1,80})(?:\s|$)")
 # Words in which a shell finds nothing to do but to remove the quotes.
 _PLAIN_WORDS = re.compile(r"""(?:~/)?(?:[\w./+,:=@% \t-]|'[^']*'|"[^"$`\\]*")++""")
+_WORDS_WITH_PLACEHOLDERS = re.compile(r"""(?:[\w./+,:=@% \t{}#-]|'[^']*'|"[^"$`\\]*")++""")
 
 COMMAND = Field(
     "command",
@@ -32,6 +34,28 @@ COMMAND = Field(
     kind="code",
     required=True,
 )
+
+
+def _words_for_each_line(command: str) -> tuple[bytes, ...]:
+    """A shell would take a line's quotes and semicolons for its own, so none comes between."""
+    if not _WORDS_WITH_PLACEHOLDERS.fullmatch(command):
+        raise InvalidError(
+            "This command runs with no shell, so it can have only words and quotes. "
+            """For pipes, redirections or variables, write: sh -c 'sort "$1" > "$2"' sh {} {.}.sorted"""
+        )
+    return tuple(map(to_bytes, shlex.split(command)))
+
+
+COMMAND_FOR_EACH_LINE = COMMAND._replace(
+    parse=_words_for_each_line,
+    hint="Runs with no shell. {} is the line, {.} has no extension, {/} no folder. Blank: each line is a shell command",
+    required=False,
+)
+
+
+def lines_field(visit: Visit) -> Field:
+    """The input for the lines of which each gets a job."""
+    return field_for(visit, "each_line")._replace(label="Lines", hint="Such as the names of files", required=True)
 
 
 def field_for(visit: Visit, keyword: str) -> Field:

@@ -56,6 +56,8 @@ HANDLERS: list[tuple[str, str, Handler]] = [
     ("GET", "/jobs/{job_id:serial}/output/download", output.download),
     ("GET", "/submit", submitting.show_command),
     ("POST", "/submit", submitting.submit_command),
+    ("GET", "/submit/lines", submitting.show_lines),
+    ("POST", "/submit/lines", submitting.submit_lines),
     ("GET", "/submit/file", submitting.show_document),
     ("POST", "/submit/file", submitting.submit_document),
     ("POST", "/uploads", submitting.upload),

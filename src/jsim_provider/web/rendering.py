@@ -76,7 +76,9 @@ def _zoned_time(moment: float, zone: ZoneInfo) -> str:
 def _name_parts(job: Job) -> tuple[str, str]:
     """What may be cut short, and what tells the job from the others of its array."""
     stem = base_name(job.spec)
-    return stem, job.name.removeprefix(stem)
+    if job.spec.input_line is None:
+        return stem, job.name.removeprefix(stem)
+    return f"{stem}:\N{NO-BREAK SPACE}", as_text(job.spec.input_line)
 
 
 def _run_time(job: Job) -> float | None:
@@ -118,6 +120,7 @@ _templates.filters.update(
     short_time=short_time,
     zoned_time=_zoned_time,
     name_parts=_name_parts,
+    base_name=base_name,
     percent="{:.0%}".format,
     run_time=_run_time,
     state=_state_name,

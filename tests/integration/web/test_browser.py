@@ -69,7 +69,7 @@ def test_output_goes_on_through_a_retry(page, shared_server, tmp_path):
 
 def test_the_list_is_live_filtered_sorted_and_paged(page, shared_server):
     page.goto("/console/jobs")
-    page.get_by_label("Name, ID or array").fill("ONERROR")
+    page.get_by_label("Name, input, ID or array").fill("ONERROR")
     press(page, "Filter")
     page.wait_for_url("**/*search=ONERROR*")
     first = shared_server.shell("true", name=HOSTILE, hold=True, array="1-60").removeprefix("A")
@@ -187,7 +187,7 @@ def test_an_open_page_says_when_it_is_signed_out(page, shared_server):
 def test_pages_fit_a_narrow_screen_and_follow_the_colour_scheme(page, shared_server):
     job = shared_server.shell(f"echo {'x' * 500}", name="n" * 300)
     page.set_viewport_size({"width": 320, "height": 640})
-    for path in ("", "jobs", f"jobs/{job}", "submit", "queues", "queues/new", "recurring/new", "model"):
+    for path in ("", "jobs", f"jobs/{job}", "submit", "submit/lines", "queues", "queues/new", "recurring/new", "model"):
         page.goto(f"/console/{path}")
         assert page.evaluate("document.documentElement.scrollWidth") <= 320, path
     light = page.evaluate("getComputedStyle(document.documentElement).backgroundColor")

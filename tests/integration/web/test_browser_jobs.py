@@ -130,12 +130,52 @@ def test_an_uploaded_script_runs_on_an_uploaded_folder_and_all_files_come_back(p
         assert archive.getinfo(f"{top}/join").external_attr >> 16 & 0o100
 
 
+def test_each_line_of_a_file_gets_a_job_that_is_listed_by_it(new_user, open_console, server, tmp_path):
+    lines = ["it's; $HOME.txt", f"{'deep/' * 40}größe.txt"]
+    (tmp_path / "lines").write_text("\r\n".join([*lines, ""]), encoding="utf-16")
+    page = open_console(server)
+    page.goto("/console/submit/lines")
+    field(page, "Take the lines from a file").set_input_files(tmp_path / "lines")
+    expect(field(page, "Lines")).to_have_value("\n".join([*lines, ""]))
+    field(page, "Command").fill("echo {} > {.}.out")
+    press(page, "Submit")
+    expect(page.locator("[data-error=command]")).to_contain_text("no shell")
+    field(page, "Command").fill("echo 'of {/.}'")
+    press(page, "Submit")
+    expect(page.locator("tbody bdi")).to_have_text([f"echo: {line}" for line in lines])
+    assert not server.client.wait("A1", timeout=60).unfinished
+    assert [server.client.output(job).decode() for job in "12"] == ["of it's; $HOME\n", "of größe\n"]
+    cell, text = (page.locator(f"#job-2 {part}").bounding_box() for part in (".called", "[dir=ltr]"))
+    assert text["x"] < cell["x"] < text["x"] + text["width"] <= cell["x"] + cell["width"]  # its end is what shows
+
+    stranger = open_console(server, new_user(server))
+    stranger.goto("/console/jobs?search=A1&rising=1")
+    expect(stranger.locator("tbody bdi")).to_have_text(["echo[1]", "echo[2]"])
+    assert "größe" not in stranger.content()
+
+    page.goto("/console/submit/lines")
+    field(page, "Lines").fill("echo a | tr a b")
+    press(page, "Submit")
+    expect_notice(page, "Submitted array A3")
+    assert server.first_output("3") == b"b\n"
+
+
 def test_a_plain_commands_directory_is_named(page):
     page.goto("/console/submit")
     field(page, "Command").fill("pwd")
     press(page, "Submit")
     expect_state(page, "succeeded")
     expect(page.locator("#output")).to_have_text(fact(page, "Directory").text_content())
+
+
+def test_output_goes_to_the_file_that_the_form_names(page, tmp_path):
+    page.goto("/console/submit")
+    field(page, "Command").fill("echo kept")
+    page.locator("summary").click()
+    field(page, "Output file").fill(str(tmp_path / "out"))
+    press(page, "Submit")
+    expect_state(page, "succeeded")
+    assert (tmp_path / "out").read_text() == "kept\n"
 
 
 def test_a_documents_warnings_stay_on_its_page_for_those_who_may_see_them(new_user, open_console, server, tmp_path):

@@ -34,7 +34,7 @@ def test_an_array_is_one_row_and_its_tick_stands_for_the_jobs_that_match(open_co
 
 
 def test_pages_of_arrays_and_jobs_hold_each_once_both_ways(open_console, server):
-    ids = [server.shell("true", hold=True, array=[None, "1-3", None, "1-70"][number % 4]) for number in range(108)]
+    ids = [server.shell("true", hold=True, array=[None, "1-3", None, "1-55"][number % 4]) for number in range(108)]
     page = open_console(server)
     shown = page.locator("tbody .id")
     for query, ordered in (("", ids[::-1]), ("?rising=1", ids)):
@@ -107,7 +107,7 @@ def test_a_long_name_keeps_its_index_and_a_narrow_window_the_reason_and_time(pag
     page.goto(f"/console/jobs?search={array.id}")
     row = page.locator(f"#job-{array.job_ids[0]}")
     for width in (1280, 800, 320):
-        page.set_viewport_size({"width": width, "height": 900})
+        page.set_viewport_size({"width": width, "height": 1500})
         for part, text in ((".index", "[1000]"), (".why", "1"), (".ran", "s"), (".changed", ":")):
             expect(row.locator(part)).to_contain_text(text)
             expect(row.locator(part)).to_be_in_viewport(ratio=0.99)

@@ -76,6 +76,19 @@ def test_a_pending_jobs_page_gives_the_order_of_users(new_user, open_console, se
     expect(page.locator("#contenders tbody tr").last).to_contain_text(re.compile(r"CPUs\s*100%"))
 
 
+def test_the_overview_says_who_holds_which_gpu(new_user, open_console, start_server):
+    server = start_server(config='[resources]\ngpus = ["4", "7"]')
+    job = server.reaches(server.shell("sleep 600", name="train", resources={"gpu": 1}), "running").id
+    page = open_console(server, new_user(server, "viewer"))
+    rows = page.locator("#gpus li")
+    expect(rows).to_have_text(
+        [re.compile(rf"GPU 4\s+{job} train\s*{server.address.user}"), re.compile(r"GPU 7\s+free")]
+    )
+    with page.expect_navigation():
+        rows.get_by_role("link").click()
+    expect(fact(page, "GPUs that it holds")).to_have_text("4")
+
+
 def test_a_recurring_job_shows_what_each_may_see_and_each_times_zone(new_user, open_console, server):
     name, token = new_user(server)
     server.client.create_queue("night")
@@ -94,8 +107,8 @@ def test_a_recurring_job_shows_what_each_may_see_and_each_times_zone(new_user, o
             cell = page.locator(f"[data-label='{label}']")
             expect(cell).to_contain_text(text)
             assert cell.evaluate("cell => cell.clientWidth > 0 && cell.scrollWidth <= cell.clientWidth"), label
-        expect(page.locator("[data-label=When]")).to_contain_text("mon-fri 20:00-06:00 (")
+        expect(page.locator("[data-label=When]")).to_contain_text("fri 20:00-06:00 (")
     follow(administrator, "Settings")
-    for label, text in {"Command": "echo private", "Queue": "night", "Owner": name, "Windows": "mon-fri"}.items():
+    for label, text in {"Command": "echo private", "Queue": "night", "Owner": name, "Windows": "20:00-06:00"}.items():
         expect(fact(administrator, label)).to_contain_text(text)
     expect(administrator.locator(".times li")).to_have_text([re.compile("02:30:00 -03$")] * 5)

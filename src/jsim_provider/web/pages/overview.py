@@ -6,7 +6,7 @@ from datetime import datetime
 
 from starlette.responses import Response
 
-from jsim_provider.batch.job import FINISHED, State
+from jsim_provider.batch.job import FINISHED, Job, State
 from jsim_provider.engine import SPANS, STEPS, JobFilter, Load
 from jsim_provider.errors import InvalidError
 from jsim_provider.web.chart import plot
@@ -31,6 +31,17 @@ def _series(history: list[tuple[float, Load | None]]) -> tuple[list[int | None],
     return running, waiting
 
 
+def _gpus(visit: Visit) -> list[tuple[str, Job | None]]:
+    """Each of the host's, with the job that holds it."""
+    gpus = []
+    for use in visit.engine.maintenance.gpus():
+        job = None
+        if use.job_id:
+            job = visit.engine.jobs.get(visit.caller, use.job_id)
+        gpus.append((use.gpu, job))
+    return gpus
+
+
 async def show(visit: Visit) -> Response:
     """The overview, with a chart over the span that the query names."""
     engine, span = visit.engine, visit.number("span") or SPANS[0]
@@ -53,6 +64,7 @@ async def show(visit: Visit) -> Response:
         queues=engine.queues.all(),
         counts=counts,
         resources=resources,
+        gpus=_gpus(visit),
         undelivered=engine.outbox.undelivered,
         running=running.jobs,
         finished=finished.jobs,

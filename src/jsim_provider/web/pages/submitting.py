@@ -1,4 +1,4 @@
-"""Submitting a command or a job file, each with files to stage in."""
+"""Submitting a command, a job for each line or a job file, each with files to stage in."""
 
 import asyncio
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from starlette.responses import Response
 
 from jsim_provider.batch.checkpoints import substitution_warnings
+from jsim_provider.batch.each_line import for_each_line
 from jsim_provider.batch.expansion import client_files
 from jsim_provider.batch.notation import Target
 from jsim_provider.batch.spec import JobSpec
@@ -34,6 +35,12 @@ def _command_sections(visit: Visit) -> Sections:
     }
 
 
+def _lines_sections(visit: Visit) -> Sections:
+    sections = _command_sections(visit)
+    _, *others = sections["main"]
+    return sections | {"main": (job_fields.lines_field(visit), job_fields.COMMAND_FOR_EACH_LINE, *others)}
+
+
 def _document_sections(visit: Visit) -> Sections:
     queue = job_fields.field_for(visit, "queue")
     optional_queue = queue._replace(choices=["", *queue.choices], hint="Blank: as the file says")
@@ -47,13 +54,19 @@ def _input_names(form: dict[str, str]) -> list[str]:
 async def show_command(visit: Visit) -> Response:
     """The form that submits a shell command."""
     visit.caller.require_submitter()
-    return visit.page("submit", is_document=False, fields=_command_sections(visit))
+    return visit.page("submit", kind="command", fields=_command_sections(visit))
+
+
+async def show_lines(visit: Visit) -> Response:
+    """The form that submits an array with a job for each line."""
+    visit.caller.require_submitter()
+    return visit.page("submit", kind="lines", fields=_lines_sections(visit))
 
 
 async def show_document(visit: Visit) -> Response:
     """The form that submits a job file."""
     visit.caller.require_submitter()
-    return visit.page("submit", is_document=True, fields=_document_sections(visit))
+    return visit.page("submit", kind="file", fields=_document_sections(visit))
 
 
 async def submit_command(visit: Visit) -> Response:
@@ -65,6 +78,18 @@ async def submit_command(visit: Visit) -> Response:
     spec = job_fields.with_settings(named, settings)
     with blaming([*fields, _INPUTS]):
         spec = with_inputs(spec, {"Inputs": _input_names(form)})
+        return await _submit(visit, spec, form)
+
+
+async def submit_lines(visit: Visit) -> Response:
+    """Submit a job for each of the form's lines."""
+    form = await visit.form()
+    fields = fields_of(_lines_sections(visit))
+    settings = await asyncio.to_thread(read_fields, fields, form)  # there may be a million lines
+    executable, *arguments = settings.pop("command", None) or [b""]
+    spec = job_fields.with_settings(JobSpec(executable=executable, arguments=tuple(arguments)), settings)
+    with blaming([*fields, _INPUTS]):
+        spec = with_inputs(for_each_line(spec), {"Inputs": _input_names(form)})
         return await _submit(visit, spec, form)
 
 

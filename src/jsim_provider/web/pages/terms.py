@@ -31,9 +31,16 @@ def _present_terms(visit: Visit, target: Target) -> JobSpec:
     if target.whole_array:
         array = visit.engine.jobs.require_array(target.id)
         visit.caller.require_control(array, target)
-        return array.spec
+        return replace(array.spec, queue=None)
     job = visit.engine.control.require_job(visit.caller, target)
     return replace(job.spec, queue=job.queue, priority=job.priority)
+
+
+def _with_blank_choice(field: Field) -> Field:
+    """An array's jobs may have been moved, so any queue must be a change."""
+    if field.name != "queue":
+        return field
+    return field._replace(choices=["", *field.choices], hint="Blank leaves each job where it is")
 
 
 def _form(visit: Visit, target: Target, fields: list[Field], *, is_rerun: bool) -> Response:
@@ -41,6 +48,7 @@ def _form(visit: Visit, target: Target, fields: list[Field], *, is_rerun: bool) 
     array = None
     if target.whole_array:
         array = array_name(target.id)
+        fields = [_with_blank_choice(field) for field in fields]
     texts = {field.name: field.text(spec) for field in fields}
     return visit.page("terms", target=target, array=array, fields=fields, texts=texts, is_rerun=is_rerun)
 

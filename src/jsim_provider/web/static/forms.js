@@ -157,8 +157,8 @@ async function onSubmit(event) {
   form.ariaBusy = null;
 }
 
-// XML says how it is encoded: by a byte order mark, or in its declaration.
-async function xmlText(file) {
+// A file is UTF-8 unless it says otherwise: by a byte order mark, or in an XML declaration.
+async function textOf(file) {
   const bytes = new Uint8Array(await file.arrayBuffer());
   const head = String.fromCharCode(...bytes.subarray(0, 200));
   const marked = { "\xff\xfe": "utf-16le", "\xfe\xff": "utf-16be" }[head.slice(0, 2)];
@@ -170,9 +170,9 @@ async function fillFromFile(picker) {
   const field = document.getElementById(picker.dataset.fills);
   field.value = ""; // or an earlier file's text would be submitted under this one's name
   try {
-    field.value = await xmlText(picker.files[0]);
+    field.value = await textOf(picker.files[0]);
   } catch {
-    showErrors(picker.form, { document: "This file is not text in the encoding that it declares." });
+    showErrors(picker.form, { [field.name]: "This file is not text in UTF-8, or in an encoding that it declares." });
   }
 }
 
