@@ -15,6 +15,8 @@ from jsim_provider.batch.values import LARGEST_INTEGER
 
 LONGEST_STRING = 1 << 16
 LONGEST_PATTERN = 255  # fnmatch takes the square of its length to compile one
+_REGEXP_BYTES = 1 << 17  # for RE2's program, which also bounds the time to compile it
+_REGEXP_STEPS = 200_000  # that program's size times the text's, for a match can't be interrupted
 
 
 class Special(Enum):
@@ -216,6 +218,24 @@ def _glob(pattern: str, text: str) -> Value:
     return fnmatchcase(text, pattern)
 
 
+def _regexp(pattern: str, text: str, letters: str = "") -> Value:
+    import re2  # it is slow to import, and few jobs need it
+
+    flags = set(letters.lower())
+    if len(pattern) > LONGEST_PATTERN or not flags <= set("ims"):
+        return ERROR
+    options = re2.Options()
+    options.log_errors = False
+    options.max_mem = _REGEXP_BYTES
+    try:
+        compiled = re2.compile("".join(f"(?{flag})" for flag in flags) + pattern, options)
+    except re2.error:
+        return ERROR
+    if compiled.programsize * len(text.encode()) > _REGEXP_STEPS:
+        return ERROR
+    return compiled.search(text) is not None
+
+
 def _time_part(part: Callable[[datetime], int]) -> Function:
     return Function(lambda seconds: part(datetime.fromtimestamp(seconds, UTC)), "number", ("number",))
 
@@ -262,6 +282,7 @@ FUNCTIONS: dict[str, Function] = {
     "stricmp": Function(lambda left, right: _order(left.lower(), right.lower()), "number", _STRINGS),
     "stringlistmember": Function(_is_listed, "boolean", _STRINGS),
     "glob": Function(_glob, "boolean", _STRINGS),
+    "regexp": Function(_regexp, "boolean", (*_STRINGS, "string"), optional=1),
     "abstime": Function(_moment, "number", ("string",)),
     "formattime": Function(_format_time, "string", ("number", "string"), optional=1),
     "getyear": _time_part(lambda moment: moment.year),
