@@ -11,6 +11,7 @@ import stat
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ import pytest
 from jsim_provider.state_folder import StateFolder
 from support import BIN, program
 from support.backends import NAMES, OwnersServer, group
+from support.servers import Server
 
 QUEUE = "differential"
 ODD_START = ["sh", "-c", 'umask 005; ulimit -Sn 777; ulimit -Ss 5000; trap "" HUP; exec "$@"', "sh"]
@@ -94,6 +96,17 @@ SBATCH_LINES = {
         '#SBATCH -J piped\necho "$SLURM_JOB_NAME $#"', before="exec <$SCRIPT; SCRIPT=", options="-n1"
     ),
     "a wrapped command": Case("", before="SCRIPT=", options="--wrap 'echo $SLURM_JOB_NAME; exit 3'"),
+}
+ALLOCATION = 'squeue -h -j $SLURM_JOB_ID -o "%D nodes, %C CPUs, memory %m, account %a, %P, nice %y"'
+# These need a cluster, so they run only on a Slurm queue.
+ON_A_CLUSTER = {
+    "four ranks": Case("#SBATCH --ntasks=4\nsrun printenv SLURM_PROCID | sort"),
+    "two nodes": Case(f"#SBATCH --nodes=2\nsrun printenv SLURMD_NODENAME | sort; {ALLOCATION}"),
+    "the submit folder": Case('#SBATCH -D /\ncd "$SLURM_SUBMIT_DIR"; echo "${PWD##*/}" >where', options="-o /dev/null"),
+    "all memory": Case(f"#SBATCH --mem=0\n{ALLOCATION}; {VARIABLES}"),
+    "an account and niceness": Case(f"#SBATCH --account=lab --nice=7\n{ALLOCATION}"),
+    "an account from the shell": Case(ALLOCATION, before="export SBATCH_ACCOUNT=lab"),
+    "an option that only Slurm has": Case(f"#SBATCH --nodelist=n2 --spread-job\n{ALLOCATION}; echo $SLURMD_NODENAME"),
 }
 
 
@@ -225,3 +238,26 @@ def test_our_sbatch_does_what_slurm_s_does(title, with_slurm_s_command, with_our
     expected = without_id(with_slurm_s_command[title].result())
     assert any(content for _, content in expected.files.values())
     assert without_id(with_our_command[title].result()) == expected
+
+
+@pytest.fixture(scope="module")
+def on_a_cluster(systems, tmp_path_factory):
+    """The outcomes under Slurm's own sbatch, and those under ours with a queue on that cluster."""
+    slurm = systems("slurm")
+    cluster = {"SLURM_CONF": str(slurm.file)}
+    with closing(Server(tmp_path_factory.mktemp("cluster") / "state", config=slurm.config).start()) as server:
+        slurm.create_queue(server, "debug", "partition=debug")
+        server.jsim("slurm", "env")
+        options = ["--parsable", "--wait", "--partition=debug"]
+        theirs = outcomes(ON_A_CLUSTER, [program("sbatch"), *options], SHELL | cluster)
+        ours = outcomes(ON_A_CLUSTER, [server.folder.slurm_commands / "sbatch", *options], shell_for(server) | cluster)
+    return theirs, ours
+
+
+@group("slurm")
+@pytest.mark.parametrize("title", ON_A_CLUSTER)
+def test_a_script_does_on_a_slurm_queue_what_it_does_under_sbatch(title, on_a_cluster):
+    theirs, ours = (without_id(each[title].result()) for each in on_a_cluster)
+    assert theirs.code == 0
+    assert any(content for _, content in theirs.files.values())
+    assert ours == theirs
