@@ -1,6 +1,10 @@
-"""A program for a network namespace: it carries connections from a socket that it inherits to the same port inside."""
+"""A program for a network namespace: it carries connections from a socket that it inherits to the same port inside.
+
+While a file `cut` is in its folder, it closes each at once.
+"""
 
 import asyncio
+import os
 import socket
 import subprocess
 import sys
@@ -17,6 +21,8 @@ async def pump(reader, writer):
 async def relay(listener):
     async def carry(outer_reader, outer_writer):
         with closing(outer_writer), suppress(OSError):
+            if os.path.exists("cut"):
+                return
             inner_reader, inner_writer = await asyncio.open_connection(*listener.getsockname())
             await asyncio.gather(pump(outer_reader, inner_writer), pump(inner_reader, outer_writer))
 

@@ -1,4 +1,4 @@
-"""Slurm, HTCondor and Grid Engine."""
+"""Slurm, HTCondor, Grid Engine and LSF."""
 
 from msgspec import field
 
@@ -29,6 +29,7 @@ class ClustersConfig(Section, frozen=True):
     slurm: SlurmConfig = field(default_factory=SlurmConfig)
     htcondor: ToolsConfig = field(default_factory=ToolsConfig)
     gridengine: ToolsConfig = field(default_factory=ToolsConfig)
+    lsf: ToolsConfig = field(default_factory=ToolsConfig)
 
     def __post_init__(self) -> None:
         if min(self.poll, self.slurm.watch_poll) < 0.1:

@@ -42,6 +42,7 @@ _BUILT_IN = {
     "slurm": "jsim_provider.backends.slurm.backend:SlurmBackend",
     "htcondor": "jsim_provider.backends.htcondor.backend:HtcondorBackend",
     "gridengine": "jsim_provider.backends.gridengine.backend:GridEngineBackend",
+    "lsf": "jsim_provider.backends.lsf.backend:LsfBackend",
     "ssh": "jsim_provider.backends.ssh.backend:SshBackend",
     "forward": "jsim_provider.backends.forward.backend:ForwardBackend",
 }

@@ -41,6 +41,11 @@ _OF_A_GRID_ENGINE_JOB = (
 )
 # Outside a Grid Engine job, these are likely to be the user's own.
 _GRID_ENGINES_PLAIN_NAMES = ("JOB_ID", "JOB_NAME", "JOB_SCRIPT", "PE", "QUEUE", "REQNAME", "REQUEST", "RESTARTED")
+# The rest of LSB_* are a user's settings for LSF's commands, such as LSB_DEFAULTQUEUE.
+_OF_AN_LSF_JOB = (
+    r"LSB_(JOB(ID|INDEX|NAME|FILENAME|EXIT_STAT).*|(MCPU_)?HOSTS|DJOB_.*|QUEUE|SUB_HOST|(OUTPUT|ERROR|ACCT_)FILE"
+    r"|CHKFILENAME)|LS_(SUBCWD|JOBPID|EXEC_T)"
+)
 # HTCondor sets these to the job's number of CPUs.
 _THREAD_COUNTS = (
     r"(OMP|MKL|OPENBLAS|NUMEXPR|JULIA|TF)_NUM_THREADS|OMP_THREAD_LIMIT|GOMAXPROCS|CUBACORES|ROOT_MAX_THREADS"
@@ -48,7 +53,15 @@ _THREAD_COUNTS = (
 )
 _SCRATCH_VARIABLES = ("TMPDIR", "TMP", "TEMP")
 _SET_BY_SOME_BACKEND = "|".join(
-    [*GPU_VARIABLES, *CREDENTIAL_VARIABLES, _OF_A_SLURM_JOB, _OF_AN_HTCONDOR_JOB, _OF_A_GRID_ENGINE_JOB, _THREAD_COUNTS]
+    [
+        *GPU_VARIABLES,
+        *CREDENTIAL_VARIABLES,
+        _OF_A_SLURM_JOB,
+        _OF_AN_HTCONDOR_JOB,
+        _OF_A_GRID_ENGINE_JOB,
+        _OF_AN_LSF_JOB,
+        _THREAD_COUNTS,
+    ]
 )
 
 
@@ -75,6 +88,8 @@ def _of_enclosing_jobs(held: Mapping[str, str]) -> set[str]:
     if scratch:  # it is deleted when that job ends
         names.update(filter(re.compile(_OF_AN_HTCONDOR_JOB).fullmatch, held))
         names.update(name for name in _SCRATCH_VARIABLES if held.get(name) == scratch)
+    if "LSB_JOBID" in held:
+        names.update(filter(re.compile(_OF_AN_LSF_JOB).fullmatch, held))
     if "SGE_JOB_SPOOL_DIR" in held:
         names.update(filter(re.compile(_OF_A_GRID_ENGINE_JOB).fullmatch, held))
         names.update(_GRID_ENGINES_PLAIN_NAMES, _SCRATCH_VARIABLES)

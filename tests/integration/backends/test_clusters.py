@@ -13,7 +13,7 @@ from support import eventually, is_alive, until_exists
 from support.accounts import unix_account
 from support.backends import OwnersServer, group
 
-SUBMIT_TOOLS = {"slurm": "sbatch", "htcondor": "condor_submit", "gridengine": "qsub"}
+SUBMIT_TOOLS = {"slurm": "sbatch", "htcondor": "condor_submit", "gridengine": "qsub", "lsf": "bsub"}
 each_cluster = pytest.mark.parametrize("name", [pytest.param(name, marks=group(name)) for name in SUBMIT_TOOLS])
 slurm = pytest.mark.parametrize("name", [pytest.param("slurm", marks=group("slurm"))])
 htcondor = pytest.mark.parametrize("name", [pytest.param("htcondor", marks=group("htcondor"))])
@@ -22,15 +22,18 @@ NEVER_RUNS = {
     "slurm": "partition=closed",
     "htcondor": 'requirements=TARGET.Machine == "nowhere"',
     "gridengine": "queue=closed",
+    "lsf": "queue=closed",
 }
 LISTING_TOOLS = {
     "slurm": ["squeue", "-h", "-t", "all", "-o", "%i"],
     "htcondor": ["condor_q", "-all", "-af", "ClusterId"],
+    "lsf": ["sh", "-c", "bjobs -u all | awk '{ print $1 }'"],
     "gridengine": ["sh", "-c", "qstat -u '*' | awk '{ print $1 }'"],
 }
 REMOVAL = {
     "slurm": ("scancel", "CANCELLED"),
     "htcondor": ("condor_rm", "left HTCondor without a result"),
+    "lsf": ("bkill", "LSF ended it as EXIT"),
     "gridengine": ("qdel", "left Grid Engine without a result"),
 }
 FILES = """

@@ -41,7 +41,7 @@ def test_the_model_shows_each_backend_with_its_features_and_queues(server):
     wbem = server.wbem()
     backends = {each["Name"]: each for each in wbem.EnumerateInstances("JSIM_Backend")}
     assert {name: each["OperationalStatus"] for name, each in backends.items()} == {
-        **{name: [2] for name in ("local", "slurm", "htcondor", "gridengine", "ssh", "forward", "rehearsal")},
+        **{name: [2] for name in ("local", "slurm", "htcondor", "gridengine", "lsf", "ssh", "forward", "rehearsal")},
         "broken": [6],
     }
     assert "can't be loaded" in backends["broken"]["Description"]

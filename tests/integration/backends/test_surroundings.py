@@ -22,6 +22,7 @@ ENCLOSING_JOBS = {
     "SGE_JOB_SPOOL_DIR": "/outer",
     "JOB_ID": "outer",
     "NSLOTS": "outer",
+    "LSB_JOBID": "outer",
     "TMPDIR": "/outer",
 }
 

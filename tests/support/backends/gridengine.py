@@ -72,7 +72,8 @@ class System(BaseSystem):
         self.account = self.cleanup.enter_context(unix_account())
         self._make_cell()
         self._make_namespace()
-        self.restore()
+        self.daemons.start("master", *self.inside, TOOLS / "sge_qmaster")
+        eventually(lambda: self.run("qconf", "-sm", check=False), 60)
         self.run("qconf", "-as", "localhost")
         self.configure("-Msconf", self.run("qconf", "-ssconf"), _SCHEDULER)
         self._add("-ap", "smp", {"slots": "99", "allocation_rule": "$pe_slots"})
@@ -103,7 +104,7 @@ class System(BaseSystem):
     def _make_namespace(self):
         descriptor = self.listener.fileno()
         command = [program("unshare"), "--net", sys.executable, "-P", relay.__file__, str(descriptor)]
-        holder = psutil.Popen(command, pass_fds=[descriptor], stdout=subprocess.PIPE)
+        holder = psutil.Popen(command, pass_fds=[descriptor], stdout=subprocess.PIPE, cwd=self.folder)
         self.daemons.running["relay"] = holder
         with holder.stdout:
             assert holder.stdout.readline()
@@ -130,10 +131,8 @@ class System(BaseSystem):
         server.client.create_queue(name, backend="gridengine", backend_options=list(options))
 
     def interrupt(self):
-        master = self.daemons.running.pop("master")
-        master.kill()
-        master.wait()
+        """Only the way to the master, since the host would take half a minute to find a new one."""
+        (self.folder / "cut").touch()
 
     def restore(self):
-        self.daemons.start("master", *self.inside, TOOLS / "sge_qmaster")
-        eventually(lambda: self.run("qconf", "-sm", check=False), 60)
+        (self.folder / "cut").unlink()

@@ -1,7 +1,8 @@
 """What is particular to one kind of cluster: its commands, and how to read their answers."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
@@ -54,7 +55,7 @@ class Sighting(NamedTuple):
 class Submission(NamedTuple):
     """All that it takes to submit one attempt."""
 
-    command: Sequence[str]  # it prints the job's ID first
+    command: Sequence[str]
     stdin: bytes
     files: Mapping[str, bytes]  # for the attempt's folder
 
@@ -65,6 +66,7 @@ class Adapter(ABC):
     title: str
     tools: Tools
     submit_tool: str
+    submitted_id = re.compile(r"^(\d+)", re.MULTILINE)  # in what that prints
     job_variable: str  # has another value in each job, by which the guard tells their processes apart
     options: Mapping[str, str]  # of a queue, each with the pattern of its values
     cancels_with_term = True  # if its cancellation is a KILL, a running job first gets TERMINATE
@@ -88,8 +90,8 @@ class Adapter(ABC):
         return None
 
     @abstractmethod
-    async def listing(self) -> list[Sighting]:
-        """At least every job of ours that the system remembers, from one call."""
+    async def listing(self, owners: Collection[str]) -> list[Sighting]:
+        """At least every job of ours that the system remembers of these owners, of whom there is one or more."""
 
     @abstractmethod
     def control(self, control: Control, ids: Sequence[str]) -> list[list[str]]:
@@ -97,4 +99,4 @@ class Adapter(ABC):
 
     @abstractmethod
     def rerank(self, rank: int, ids: Sequence[str]) -> list[list[str]]:
-        """Commands that give waiting jobs another rank, to run in turn."""
+        """Commands that give waiting jobs another rank, to run in turn. There may be none."""

@@ -29,7 +29,7 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.formats.variables import GPU_VARIABLES
-from jsim_provider.host.unix_users import unix_user
+from jsim_provider.host.unix_users import own_name, unix_user
 from jsim_provider.options.declaration import Backends
 from jsim_provider.options.lookup import features_offered_by
 
@@ -299,8 +299,8 @@ class ClusterBackend(Backend):
         else:
             self._outbox.reopen(attempt)
             self._may_submit.set()
-            number = re.search(r"^\d+", printed, re.MULTILINE)
-            self._report(attempt, state=State.HANDED_OVER, foreign_id=number and number[0], detail=None)
+            number = self._adapter.submitted_id.search(printed)
+            self._report(attempt, state=State.HANDED_OVER, foreign_id=number and number[1], detail=None)
 
     def _on_refusal(self, attempt: Handover, error: Exception) -> None:
         """After an error that passes, the next listing shows whether the job arrived all the same."""
@@ -346,8 +346,9 @@ class ClusterBackend(Backend):
         offered = [attempt for attempt in self._attempts.values() if attempt.offered]
         if not offered and self._answers:
             return
+        owners = {attempt.order.job.owner for attempt in offered}
         try:
-            listing = await self._adapter.listing()
+            listing = await self._adapter.listing(owners or {own_name()})
         except JsimError as error:
             self._answers = False
             self._report_outage(str(error))

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 
 from jsim_provider.backends.cluster import spool
 from jsim_provider.backends.cluster.adapter import Adapter, Control
@@ -37,9 +36,9 @@ async def steer(adapter: Adapter, attempts: Sequence[Handover]) -> None:
 async def _send(adapter: Adapter, owner: str, wish: Control | int, attempts: Sequence[Handover]) -> None:
     ids = [attempt.seen.id for attempt in attempts if attempt.seen]
     if isinstance(wish, Control):
-        *preparing, deciding = adapter.control(wish, ids)
+        commands = adapter.control(wish, ids)
     else:
-        *preparing, deciding = adapter.rerank(wish, ids)
+        commands = adapter.rerank(wish, ids)
     if wish in ENDINGS:
         for attempt in attempts:
             attempt.disturbed = True
@@ -48,10 +47,13 @@ async def _send(adapter: Adapter, owner: str, wish: Control | int, attempts: Seq
     marks = [spool.pause_mark(attempt.folder) for attempt in attempts]
     if wish in (Control.HOLD, Control.SUSPEND):
         await asyncio.to_thread(spool.create, *marks)
-    for command in preparing:
-        with suppress(ToolError):
+    for command in commands:
+        try:
             await adapter.tools.run(command, owner)
-    await adapter.tools.run(deciding, owner)
+        except ToolError:
+            # The others only prepare for the last one, or for the guard.
+            if command is commands[-1] and wish is not Control.TERMINATE:
+                raise
     for attempt in attempts:
         attempt.sent(wish)
     if wish in (Control.RELEASE, Control.CONTINUE):

@@ -1,5 +1,6 @@
 """The script that a cluster runs for an attempt: it starts the file `script` under the guard."""
 
+import math
 from importlib import resources
 from pathlib import Path
 
@@ -8,6 +9,15 @@ from jsim_provider.backends.protocol import Order
 from jsim_provider.config import Config
 
 _SUPERVISOR = (resources.files(__package__) / "supervisor.sh").read_bytes()
+_GUARDS_LEAD_SECONDS = 5
+
+
+def backstop_seconds(order: Order, config: Config) -> int | None:
+    """A wall limit for a cluster that gives no grace, late enough for the guard to have ended the job."""
+    wall = order.queue.wall_limit(order.spec)
+    if not wall:
+        return None
+    return math.ceil(wall + config.jobs.grace) + _GUARDS_LEAD_SECONDS
 
 
 def supervisor(order: Order, config: Config, folder: Path, job_variable: str, *, guards_memory: bool = False) -> bytes:

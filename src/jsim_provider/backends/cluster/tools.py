@@ -52,10 +52,10 @@ class Tools:
         # Tools hang in an outage, and must not take up the threads that the rest of the server shares.
         self._threads = ThreadPoolExecutor(_MAX_TOOLS_AT_ONCE)
         configuration = config.configuration or os.environ.get(configuration_variable)
-        self._variables = _server_variables(passed_on) | config.environment
+        self.variables = _server_variables(passed_on) | config.environment
         self._personal_variables = _server_variables(_PERSONAL_VARIABLES)
         if configuration:
-            self._variables[configuration_variable] = configuration
+            self.variables[configuration_variable] = configuration
 
     def find(self, name: str) -> str:
         """A tool's path, which is never that of our own stand-in. Raises UnsupportedError if it is not installed."""
@@ -80,7 +80,7 @@ class Tools:
 
         def run() -> tuple[bytes, bytes]:
             user = unix_user(owner or own_name())
-            added = {**self._variables, **(variables or {})}
+            added = {**self.variables, **(variables or {})}
             if user.is_self:
                 added |= self._personal_variables
             with subprocess.Popen(

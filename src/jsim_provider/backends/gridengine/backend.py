@@ -2,9 +2,8 @@
 
 import asyncio
 import math
-import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,19 +12,18 @@ from typing_extensions import override
 
 from jsim_provider.backends.cluster.adapter import Adapter, Control, Sighting, Submission
 from jsim_provider.backends.cluster.backend import CLUSTER_FEATURES, ClusterBackend
-from jsim_provider.backends.cluster.supervisor import supervisor
+from jsim_provider.backends.cluster.names import name_in_cluster
+from jsim_provider.backends.cluster.supervisor import backstop_seconds, supervisor
 from jsim_provider.backends.cluster.tools import ToolError, Tools
-from jsim_provider.backends.gridengine.listing import name_in_cluster, read_listing
+from jsim_provider.backends.gridengine.listing import read_listing
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script import job_script
 from jsim_provider.config import Config
 from jsim_provider.formats.status_codes import Code
-from jsim_provider.host.unix_users import own_name
 
 _FLAGS = {"queue": "-q", "project": "-P", "account": "-A", "resources": "-l"}
 _USUAL_PARALLEL_ENVIRONMENT = "smp"
 _LOWEST_PRIORITY = -1023
-_GUARDS_LEAD_SECONDS = 5  # Grid Engine's own limit comes as KILL, with no grace
 _TOOLS = {
     Control.HOLD: ["qhold"],
     Control.RELEASE: ["qrls"],
@@ -76,9 +74,9 @@ class GridEngineAdapter(Adapter):
 
     def _requests(self, order: Order) -> Iterator[str]:
         spec = order.spec
-        wall = order.queue.wall_limit(spec)
-        if wall:
-            yield f"h_rt={math.ceil(wall + self._config.jobs.grace) + _GUARDS_LEAD_SECONDS}"
+        backstop = backstop_seconds(order, self._config)
+        if backstop:
+            yield f"h_rt={backstop}"
         if spec.memory_bytes:  # for each slot; h_vmem would limit address space, not memory
             yield f"mem_free={math.ceil(spec.memory_bytes / spec.cpus / 2**20)}M"
         for name, count in spec.resources:
@@ -92,10 +90,8 @@ class GridEngineAdapter(Adapter):
         return line[1]
 
     @override
-    async def listing(self) -> list[Sighting]:
-        users = own_name()
-        if os.geteuid() == 0:  # only root submits for others
-            users = "*"
+    async def listing(self, owners: Collection[str]) -> list[Sighting]:
+        users = ",".join(owners)
         printed = await self.tools.run(["qstat", "-xml", "-s", "prs", "-u", users], variables={"TZ": "UTC"})
         return [await self._with_error_reason(seen) for seen in await asyncio.to_thread(read_listing, printed)]
 

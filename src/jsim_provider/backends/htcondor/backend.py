@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -129,7 +129,7 @@ class HtcondorAdapter(Adapter):
         return line[1]
 
     @override
-    async def listing(self) -> list[Sighting]:
+    async def listing(self, owners: Collection[str]) -> list[Sighting]:
         wanted = ["-constraint", "JsimJobId =!= undefined", "-attributes", ",".join(_Ad.__struct_encode_fields__)]
         printed = await self.tools.run(["condor_q", "-allusers", "-json", *wanted])
         try:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from itertools import starmap
 from pathlib import Path
 
@@ -84,7 +84,7 @@ class SlurmAdapter(Adapter):
         return tuple(option for option in order.spec.slurm.options if option[0] in self.options)
 
     @override
-    async def listing(self) -> list[Sighting]:
+    async def listing(self, owners: Collection[str]) -> list[Sighting]:
         options = ["--sibling"]  # in a federation, a row from each cluster that has the job
         if os.geteuid() != 0:  # only root submits for others
             options.append("--me")
