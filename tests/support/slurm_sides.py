@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from support import BIN, eventually, program
+from support.backends.slurm import SCHEDULING
 from support.daemons import USER, Daemons, free_ports
 from support.servers import Server
 
@@ -49,12 +50,7 @@ AccountingStorageHost=127.0.0.1
 AccountingStoragePort={ports[2]}
 AccountingStoragePass={folder}/munge.socket
 AccountingStoreFlags=job_comment
-ProctrackType=proctrack/linuxproc
-MailProg=/bin/true
-MpiDefault=none
-SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
+{scheduling}
 KillWait=2
 ReturnToService=2
 FirstJobId={first_id}
@@ -155,7 +151,7 @@ def start_accounting(folder, daemons, port):
 
 def _start_slurm(folder, daemons):
     settings = {"folder": folder, "host": HOST, "user": USER, "ports": free_ports(3), "first_id": FIRST_ID}
-    settings |= {"cpus": CPUS, "megabytes": MEGABYTES, "partition": _DEFAULT_PARTITION}
+    settings |= {"cpus": CPUS, "megabytes": MEGABYTES, "partition": _DEFAULT_PARTITION, "scheduling": SCHEDULING}
     (folder / "slurm.conf").write_text((SHARED_SETTINGS + _SLURM).format(**settings))
     start_accounting(folder, daemons, settings["ports"][2])
     daemons.start("slurmctld", program("slurmctld"), "-D")

@@ -7,6 +7,15 @@ from support import eventually, program
 from support.backends import BaseSystem
 from support.daemons import USER, Daemons, free_ports
 
+# It needs no cgroups, and starts each job at once.
+SCHEDULING = """
+ProctrackType=proctrack/linuxproc
+MailProg=/bin/true
+MpiDefault=none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
+"""
 _CONFIGURATION = """
 ClusterName=jsim
 SlurmctldHost={host}(127.0.0.1)
@@ -20,12 +29,7 @@ SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/%n.pid
 SlurmdSpoolDir={folder}/%n
 SlurmdParameters=config_overrides
-ProctrackType=proctrack/linuxproc
-MailProg=/bin/true
-MpiDefault=none
-SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
+{scheduling}
 MessageTimeout=3
 # `sbatch --wait` must see a job end before it is forgotten. Up to this age it looks every 2 s, and above it less often.
 MinJobAge=5
@@ -52,7 +56,9 @@ class System(BaseSystem):
 
     def start(self):
         folder, host = self.folder, socket.gethostname().partition(".")[0]
-        self.file.write_text(_CONFIGURATION.format(folder=folder, host=host, user=USER, ports=free_ports(3)))
+        self.file.write_text(
+            _CONFIGURATION.format(scheduling=SCHEDULING, folder=folder, host=host, user=USER, ports=free_ports(3))
+        )
         self.run(program("mungekey"), f"--keyfile={folder}/munge.key")
         files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
         self.daemons.start("munged", program("munged"), "--foreground", f"--socket={folder}/munge.socket", *files)
