@@ -48,7 +48,9 @@ def test_few_blocks_are_not_run():
 def test_excerpts_are_in_their_files():
     for name, block in BLOCKS:
         if block.mark == "from":
-            assert textwrap.dedent(block.text) in (ROOT / block.detail).read_text(), name
+            source = (ROOT / block.detail).read_text()
+            excerpt = textwrap.dedent(block.text)
+            assert any(textwrap.indent(excerpt, "    " * depth) in source for depth in range(3)), name
 
 
 def test_the_class_reference_is_up_to_date():

@@ -6,6 +6,7 @@ from jsim_provider.batch.states import (
     Cancelled,
     Failed,
     FinishedPhase,
+    Succeeded,
 )
 from jsim_provider.formats.status_codes import CANCELLATIONS, Code
 from jsim_provider.options.limits import MAX_REQUEUES
@@ -13,7 +14,26 @@ from jsim_provider.options.limits import MAX_REQUEUES
 MAX_RETRY_SECONDS = 3600
 
 
-def is_to_be_requeued(job: Job) -> bool:
+def final_phase(job: Job) -> FinishedPhase | None:
+    """How the job finishes with its latest outcome. None if it gets another attempt."""
+    outcome = job.outcomes[-1]
+    if outcome.exit_code == 0 and outcome.cause is None:
+        return Succeeded()
+    if job.stop:
+        return stopped_phase(outcome.cause, job.stop)
+    if _is_to_be_requeued(job) or job.counted_attempts <= job.spec.retries:
+        return None
+    return Failed(outcome.cause)
+
+
+def next_attempt_at(job: Job, now: float) -> float | None:
+    """For a job that gets another attempt. None is at once."""
+    if _is_to_be_requeued(job):
+        return None
+    return now + retry_delay(job)
+
+
+def _is_to_be_requeued(job: Job) -> bool:
     """Whether its latest attempt was lost with its host, and it asked to run again then."""
     cause = job.outcomes[-1].cause
     was_lost = cause is not None and cause.code in (Code.RESULT_UNKNOWN, Code.LOST_ITS_NODE)

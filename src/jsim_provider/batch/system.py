@@ -20,7 +20,7 @@ from jsim_provider.batch.admission import check_spec
 from jsim_provider.batch.causes import Cause, failure
 from jsim_provider.batch.chores import Arrival, Chores, Memo, Reordering, Steps, Verdict
 from jsim_provider.batch.dependencies import Dependencies, why_never_met
-from jsim_provider.batch.endings import is_requeue, is_to_be_requeued, retry_delay, stopped_phase
+from jsim_provider.batch.endings import final_phase, is_requeue, next_attempt_at, retry_delay, stopped_phase
 from jsim_provider.batch.expansion import job_spec
 from jsim_provider.batch.job import PAUSED, STARTED, Job, Outcome, RemoteStatus, State, Stop, Submission
 from jsim_provider.batch.job_table import Change, JobTable
@@ -33,7 +33,6 @@ from jsim_provider.batch.run_queue import ID_MASK, RunQueue
 from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.batch.states import (
     Attempt,
-    Failed,
     FinishedPhase,
     Held,
     Running,
@@ -452,16 +451,12 @@ class BatchSystem:
         self._note_start(job)  # another system may not have told of it
         if is_requeue(job.stop):
             self._wait(with_fresh_retries(job), now, is_held=False, not_before=None)
-        elif outcome.exit_code == 0 and outcome.cause is None:
-            self._finish(job, Succeeded(), now)
-        elif job.stop:
-            self._finish(job, stopped_phase(outcome.cause, job.stop), now)
-        elif is_to_be_requeued(job):
-            self._wait(job, now, is_held=job.held, not_before=None)
-        elif job.counted_attempts > job.spec.retries:
-            self._finish(job, Failed(outcome.cause), now)
+            return
+        phase = final_phase(job)
+        if phase:
+            self._finish(job, phase, now)
         else:
-            self._wait(job, now, is_held=job.held, not_before=now + retry_delay(job))
+            self._wait(job, now, is_held=job.held, not_before=next_attempt_at(job, now))
 
     def never_started(self, job_id: int, now: float) -> None:
         """A recorded launch did not take place, so the job waits again."""

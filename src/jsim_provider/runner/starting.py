@@ -1,12 +1,59 @@
-"""Opening the files of a job that is about to start, and saying why one did not."""
+"""All that is done in a job's process before its program starts, and saying why one did not."""
 
 import errno
 import os
+import resource
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from jsim_provider.runner import inheritance
 from jsim_provider.runner.messages import Launch
 
 
-def open_stream(path: bytes, number: int, *, continues: bool, shares: bool) -> int:
+@contextmanager
+def step(name: str) -> Iterator[None]:
+    """Name a failure on standard error, for Popen reports only that the preparation failed."""
+    try:
+        yield
+    except Exception as error:
+        os.write(2, f"{name}: {getattr(error, 'strerror', error)}".encode())
+        raise
+
+
+def prepare_process(launch: Launch, *, continues_files: bool) -> None:
+    """Limits while privileged, then the owner's identity, then all the rest with the owner's rights."""
+    with step("resource limits"):
+        for kind, soft, hard in launch["limits"]:
+            resource.setrlimit(kind, (soft, hard))
+        inheritance.set_niceness(launch["niceness"])
+    if launch["identity"]:
+        with step("the owner's identity"):
+            user, group, groups = launch["identity"]
+            os.setgroups(groups)
+            os.setgid(group)
+            os.setuid(user)
+    with step(f"working directory {launch['directory'].decode(errors='replace')}"):
+        os.chdir(launch["directory"])
+    _redirect_streams(launch, continues=continues_files or launch["appends"])
+    with step("resource limits"):
+        inheritance.set_soft_limits(launch["soft_limits"])
+        for kind, value in launch["job_limits"]:
+            resource.setrlimit(kind, (value, value))
+
+
+def _redirect_streams(launch: Launch, *, continues: bool) -> None:
+    opened = {}
+    shares = not launch.get("checkpoints")  # a restart cuts back only the files that are the job's alone
+    for number, path in launch["redirections"].items():
+        with step(path.decode(errors="replace")):
+            opened[number] = _open_stream(path, number, continues=continues, shares=shares)
+    if 1 in opened and 2 in opened and os.path.sameopenfile(opened[1], opened[2]):
+        opened[2] = opened[1]
+    for number, descriptor in opened.items():
+        os.dup2(descriptor, number)
+
+
+def _open_stream(path: bytes, number: int, *, continues: bool, shares: bool) -> int:
     """Without waiting for the other end of a pipe, which would hold up the runner.
 
     A file that it `shares` is written at its end, so that nothing that another writer adds is overwritten.

@@ -15,7 +15,7 @@ from jsim_provider.runner import inheritance, process_tree
 from jsim_provider.runner.capture import Capture, drain
 from jsim_provider.runner.leftovers import COPIER_NAME, describe_leftovers
 from jsim_provider.runner.messages import MARKER_VARIABLE, THROUGH_SHELL, Launch, PlainCause, Record, plain_cause
-from jsim_provider.runner.starting import open_stream, why_it_did_not_start
+from jsim_provider.runner.starting import prepare_process, step, why_it_did_not_start
 
 if TYPE_CHECKING:
     from jsim_provider.runner.interactive.daemon import Daemon
@@ -43,7 +43,8 @@ class Supervision:
     def __init__(self, launch: Launch, save: Callable[[Record], None]) -> None:
         self._launch = launch
         self._save = save
-        needs_preparing = any(map(launch.get, launch.keys() - _PLAIN_TERMS))
+        # A term that is None or empty asks for nothing. A job's options come together, as one term.
+        needs_preparing = any(value for term, value in launch.items() if term not in _PLAIN_TERMS)
         self._is_plain = not needs_preparing and inheritance.pass_on_directly(launch["niceness"], launch["soft_limits"])
         marker = MARKER_VARIABLE + b"=" + launch["environment"][MARKER_VARIABLE]
         self.record = Record(key=launch["key"], marker=marker, started_at=time.time(), reaped_cpu=0, peak_memory=None)
@@ -129,42 +130,10 @@ class Supervision:
         return self._process.pid
 
     def _prepare_child(self) -> None:
-        """Limits while privileged, then the owner's identity, then the directory and files with the owner's rights."""
-        launch = self._launch
-        step = "resource limits"
-        try:
-            for kind, soft, hard in launch["limits"]:
-                resource.setrlimit(kind, (soft, hard))
-            inheritance.set_niceness(launch["niceness"])
-            if launch["identity"]:
-                step = "the owner's identity"
-                user, group, groups = launch["identity"]
-                os.setgroups(groups)
-                os.setgid(group)
-                os.setuid(user)
-            step = f"working directory {launch['directory'].decode(errors='replace')}"
-            os.chdir(launch["directory"])
-            opened = {}
-            continues = self._continues_files or launch["appends"]
-            shares = not launch.get("checkpoints")  # a restart cuts back only the files that are the job's alone
-            for number, path in launch["redirections"].items():
-                step = path.decode(errors="replace")
-                opened[number] = open_stream(path, number, continues=continues, shares=shares)
-            if 1 in opened and 2 in opened and os.path.sameopenfile(opened[1], opened[2]):
-                opened[2] = opened[1]
-            for number, descriptor in opened.items():
-                os.dup2(descriptor, number)
-            step = "resource limits"
-            inheritance.set_soft_limits(launch["soft_limits"])
-            for kind, value in launch["job_limits"]:
-                resource.setrlimit(kind, (value, value))
-            if self._daemon:
-                step = "the job daemon"
+        prepare_process(self._launch, continues_files=self._continues_files)
+        if self._daemon:
+            with step("the job daemon"):
                 self._daemon.run()  # last, and in place of the exec: it starts the program and ends as that does
-        except Exception as error:
-            # Popen reports only that this function failed.
-            os.write(2, f"{step}: {getattr(error, 'strerror', error)}".encode())
-            raise
 
     def _wall_seconds(self) -> float:
         return (self._paused_at or time.monotonic()) - self._began
