@@ -3,7 +3,7 @@
 import os
 import signal
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from jsim_provider.client import Client, Queue
 from jsim_provider.errors import InvalidError
@@ -34,10 +34,26 @@ _ACTIONS: dict[str, tuple[tuple[str, ...], dict[str, str]]] = {
     "resume": (("SUSPENDED",), {"PENDING": _PENDING, "RUNNING": "Job is not suspended"}),
     "requeue": (("RUNNING", "SUSPENDED", "COMPLETING"), {"PENDING": _PENDING}),
 }
+
+
+class _TimeChange(NamedTuple):
+    """So much more than a job's present time limit, or less if negative."""
+
+    seconds: int
+
+
+def _time_limit(text: str) -> int | _TimeChange:
+    if text.startswith("+"):
+        return _TimeChange(values.time_limit(text[1:]))
+    if text.startswith("-"):
+        return _TimeChange(-values.time_limit(text[1:]))
+    return values.time_limit(text)
+
+
 # What `update` can change: Slurm's name for it, the client's, and the reader of its value.
 _CHANGEABLE: dict[str, tuple[str, Callable[[str], Any]]] = {
     "Partition": ("queue", str),
-    "TimeLimit": ("wall_time", values.seconds),
+    "TimeLimit": ("wall_time", _time_limit),
     "NumCPUs": ("cpus", values.count),
     "MinMemoryNode": ("memory", values.size),
     "Nice": ("priority", values.niceness),
@@ -158,11 +174,22 @@ def _control(client: Client, action: str, named: JobID, jobs: list[SlurmJob]) ->
         yield f"{refusal} for job {named.text}"
 
 
-def _update(cluster: Cluster, arguments: list[str]) -> Iterator[str]:
+def _assignments(arguments: list[str]) -> Iterator[tuple[str, str]]:
+    """Each key and its value. `job 12` is `job=12`, and `TimeLimit+=5` is `TimeLimit=+5`."""
+    words = iter(arguments)
+    for word in words:
+        key, equals, value = word.partition("=")
+        if not equals:
+            value = next(words, "")
+        if key.lower() in ("timelimit+", "timelimit-"):
+            key, value = key[:-1], key[-1] + value
+        yield key, value
+
+
+def _read_update(arguments: list[str]) -> tuple[list[JobID], dict[str, Any]]:
     ids: list[JobID] = []
     terms: dict[str, Any] = {}
-    for argument in arguments:
-        key, _, value = argument.partition("=")
+    for key, value in _assignments(arguments):
         if key.lower() in ("job", "jobid"):
             ids += job_ids(value)
         elif key.lower() in _CHANGES:
@@ -172,6 +199,11 @@ def _update(cluster: Cluster, arguments: list[str]) -> Iterator[str]:
             raise InvalidError(f"{key[:80]} can't be changed, but only a job's {', '.join(_CHANGEABLE)}")
     if not ids or not terms:
         raise InvalidError("Give JobId=ID and what to change")
+    return ids, terms
+
+
+def _update(cluster: Cluster, arguments: list[str]) -> Iterator[str]:
+    ids, terms = _read_update(arguments)
     for named, jobs in cluster.named(ids).items():
         chosen = [each for each in jobs if each.state == "PENDING"]
         if terms.keys() <= {"wall_time", "priority"}:
@@ -180,11 +212,24 @@ def _update(cluster: Cluster, arguments: list[str]) -> Iterator[str]:
             yield _obstacle(named, jobs) or f"Job is no longer pending execution for job {named.text}"
             continue
         changes = dict(terms)
+        if isinstance(terms.get("wall_time"), _TimeChange):
+            changes["wall_time"] = _changed_limit(chosen, terms["wall_time"])
         if "priority" in terms:
             queue = cluster.client.queue(terms.get("queue", chosen[0].job.queue))
             changes["priority"] = _priority(queue, terms["priority"])
         for refusal in cluster.client.modify_many(whole_arrays(chosen, [named]), **changes).refusals:
             yield f"{refusal} for job {named.text}"
+
+
+def _changed_limit(jobs: list[SlurmJob], change: _TimeChange) -> int:
+    limit, *others = {each.time_limit for each in jobs}
+    if others:
+        raise InvalidError("These jobs have different time limits; change them one by one")
+    if limit is None:
+        raise InvalidError("The job has no time limit to add to or take from")
+    if limit + change.seconds <= 0:
+        raise InvalidError("That would take away all of the job's time limit")
+    return limit + change.seconds
 
 
 def _priority(queue: Queue, nice: int) -> int:

@@ -95,6 +95,13 @@ try scontrol hold $id; try scontrol release $id; try scontrol resume $id; try sc
 try scontrol suspend $id; squeue -h -j $id -o '%t %T %R'; try scontrol resume $id; squeue -h -j $id -o %t
 scancel $id; reaches $id CANCELLED; try scontrol hold $id 2>&1 | grep -v slurm_suspend
 
+## time limits are whole minutes, and can be added to
+id=$(job -H -t 10:01 --wrap true); squeue -h -j $id -o %l
+for change in TimeLimit=0:30 TimeLimit=+1:30 timelimit+=10 TimeLimit=-1 TimeLimit-=2; do
+    try scontrol update job $id $change; squeue -h -j $id -o %l
+done
+quietly scontrol update job $id TimeLimit=-60; squeue -h -j $id -o %l; scancel $id
+
 ## scontrol: requeue
 id=$(job --open-mode=append -e /dev/null --wrap 'echo run ${SLURM_RESTART_COUNT:-0}; exec sleep 100')
 await "grep run slurm-$id.out"; try scontrol requeue $id

@@ -49,6 +49,7 @@ def test_help_and_version_need_no_server_and_the_rest_says_so(server, shell, nam
         ("scancel -u '' 1", "--user"),
         ("scancel -n '' -t pd", "--name"),
         ("scontrol update job=1 QOS=high", "QOS"),
+        ("scontrol update job=1 TimeLimit=+soon", "soon"),
         ("sinfo --reservation", "--reservation"),
         ("srun --multi-prog x", "--multi-prog"),
         ("srun --mpi=pmix true", "mpirun"),
@@ -87,6 +88,12 @@ def test_any_job_has_a_state_of_slurms(server, shell):
     ]
     server.client.drain()
     assert shell.run("sinfo -h -S P -o '%P %a %T %C'") == "closed down drained 0/0/2/2\ndefault* up drained 0/0/2/2\n"
+
+
+def test_a_login_shell_finds_the_commands_through_its_profile(server, shell):
+    profile = f"{BIN / 'jsim'} --state-dir {server.folder.path} slurm env >> .profile"
+    job = in_job("HOME=$PWD bash -l -c 'command -v srun'")
+    assert shell.run(f"{profile}; {job}").splitlines()[-1] == str(server.folder.slurm_commands / "srun")
 
 
 def test_a_name_can_not_drive_the_terminal(server, shell):

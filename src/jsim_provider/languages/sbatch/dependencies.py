@@ -38,6 +38,8 @@ def _of_clause(clause: str) -> list[Awaited]:
     if _TARGET.fullmatch(clause):
         clause = f"afterany:{clause}"
     kind, _, targets = clause.partition(":")
+    if kind.lower() == "aftercorr":
+        raise InvalidError("an array's jobs all wait for the same jobs, so aftercorr can't be followed; use afterok")
     if kind.lower() not in _CONDITIONS:
         raise InvalidError(f"{kind[:80]!r} is none of {', '.join(_CONDITIONS)}, singleton")
     return [_awaited(target, _CONDITIONS[kind.lower()]) for target in targets.split(":")]
@@ -45,7 +47,7 @@ def _of_clause(clause: str) -> list[Awaited]:
 
 def _awaited(target: str, condition: Condition) -> Awaited:
     if "+" in target:
-        raise InvalidError("a job can't wait for a time after another's start")
+        raise InvalidError("a job can't wait for a time after another's start; use --begin")
     match = _TARGET.fullmatch(target)
     if not match:
         raise InvalidError(f"{target[:80]!r} is not a job's ID, such as 12 or 12_3")

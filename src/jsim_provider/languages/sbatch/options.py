@@ -68,7 +68,7 @@ _APPLIED = (
     Option("deadline"),
     Option("dependency", "d"),
     Option("kill-on-invalid-dep", read=values.fails_if_never_met),
-    Option("time", "t", values.seconds),
+    Option("time", "t", values.time_limit),
     Option("signal", read=values.warning),
     _flag("requeue"),
     _flag("no-requeue"),

@@ -76,6 +76,11 @@ def seconds(text: str) -> int:
     return int(match[1] or 0) * 86400 + sum(part * unit for part, unit in zip(parts, units, strict=False))
 
 
+def time_limit(text: str) -> int:
+    """A job's time limit in seconds, which Slurm rounds up to whole minutes."""
+    return math.ceil(seconds(text) / 60) * 60
+
+
 def count(text: str) -> int:
     """A number from 1 up."""
     if not re.fullmatch(r"[0-9]{1,9}", text) or not int(text):
