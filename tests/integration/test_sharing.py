@@ -87,6 +87,17 @@ def test_a_users_limit_holds_across_a_restart(server, tmp_path):
     (tmp_path / "go").touch()
 
 
+def test_a_listing_tells_a_user_at_a_limit_from_one_who_waits_for_a_slot(start_server, ada, bob):
+    server = start_server(slots=1)
+    server.client.modify_queue("default", user_max_running=1)
+    adas, bobs = signed_in(server, ada), signed_in(server, bob)
+    server.reaches(adas.submit(["sleep", "600"]).id, "running")
+    for client in (adas, bobs):
+        client.submit(["true"], array="1-40")  # so many that the listing renders them ahead
+    codes = {(job.owner, job.status_code) for job in server.client.jobs(states=["pending"])}
+    assert codes == {(ada.name, "user_limit"), (bob.name, "resources")}
+
+
 def test_a_job_that_states_no_limit_gets_its_queues_default(server):
     server.jsim("queue", "set", "default", "--default-wall-time", "1s", "--default-memory", "1G")
     plain, own = server.shell("sleep 60"), server.shell("true", wall_time=0, memory=2 << 30)

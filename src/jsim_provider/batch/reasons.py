@@ -87,7 +87,7 @@ def reason_key(job: Job, system: BatchSystem) -> Hashable:
         return job.submission.id
     if job.state is State.PENDING:
         spec = job.spec
-        return job.queue, spec.exclusive, spec.resources, system.resources.demand(spec)
+        return job.queue, job.owner, spec.exclusive, spec.resources, system.resources.demand(spec)
     return None
 
 
