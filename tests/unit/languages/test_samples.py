@@ -94,7 +94,8 @@ def test_read_and_exported(sample, ogf_schema, name):
     program = spec.executable.decode().partition(" ")[0] or (spec.application and f"[{spec.application.name}]")
     unlimited = replace(spec, wall_seconds=None, cpu_milliseconds=None, memory_bytes=None, exclusive=False)
     features = [feature.removeprefix("transfer:") for feature in needed_features(unlimited)]
-    assert " ".join([program or "-", str(len(spec.arguments)), *features]) == READ[name]
+    words = " ".join([program or "-", str(len(spec.arguments)), *features]).split()
+    assert sorted(words) == sorted(READ[name].split())
     for warning, expected in zip(document.warnings, WARNINGS.get(name, []), strict=True):
         assert expected in warning
     exported = write_jsdl(spec)

@@ -8,6 +8,7 @@ from unit.languages.documents import EXAMPLES, spec_of
 from jsim_provider.batch.application import Anchor, Application, FileSystem, Parallel
 from jsim_provider.batch.confinement import FaultTolerance, NetworkRule, Rlimit, RlimitName
 from jsim_provider.batch.expressions import Attribute, Call, Constant
+from jsim_provider.batch.lines import Lines
 from jsim_provider.batch.process_settings import SoftLimits
 from jsim_provider.batch.requirements import Bound, Demand, Quantity, Requirements, Span, Volume
 from jsim_provider.batch.slurm_terms import SlurmTerms
@@ -54,7 +55,7 @@ FIELDS = {
     "mail_events": st.tuples(names),
     "slurm": st.builds(SlurmTerms, st.tuples(st.tuples(names, texts)), maybe(raw), maybe(raw), flags),
     **dict.fromkeys(["arguments", "environment", "inherited_environment"], some(raw)),
-    **dict.fromkeys(["script", "working_directory", "stdin", "stdout", "stderr"], raw),
+    **dict.fromkeys(["script", "working_directory", "stdin", "stdout", "stderr", "input_line"], raw),
     **dict.fromkeys(["name", "queue", "time_zone", "description", "user_name", "group_name"], texts),
     **dict.fromkeys(["annotations", "projects"], some(texts)),
     **dict.fromkeys(["hold", "exclusive", "delegation", "open_session", "x11"], flags),
@@ -128,7 +129,15 @@ quick = settings(
 
 
 def test_the_generated_specs_have_every_field():
-    assert {*FIELDS, "executable", "warnings", "sweep"} == set(JobSpec.__struct_fields__)  # test_sweep covers the last
+    elsewhere = {"sweep", "lines"}  # they must fit the array; see test_sweep.py and the next test
+    assert {*FIELDS, "executable", "warnings", *elsewhere} == set(JobSpec.__struct_fields__)
+
+
+@quick
+@given(some(raw.filter(lambda line: b"\0" not in line), least=1))
+def test_a_job_for_each_line_reads_back_equal(lines):
+    spec = JobSpec(executable=b"gzip", arguments=(b"{}",), array=Array(1, len(lines)), lines=Lines.of(lines))
+    assert spec_of(write_jsdl(spec)) == spec
 
 
 @quick
