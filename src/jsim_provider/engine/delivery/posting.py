@@ -56,10 +56,22 @@ class Poster:
         self._pool = pool
         self._timeout = timeout
         self._reply: list[bytes] = []
+        self._reply_size = 0
         self._handle = handle_for(url, ca_file)
         self._handle.setopt(pycurl.TIMEOUT_MS, math.ceil(min(timeout, _LONGEST_TIMEOUT_SECONDS) * 1000))
-        self._handle.setopt(pycurl.MAXFILESIZE, MAX_REPLY_BYTES)
-        self._handle.setopt(pycurl.WRITEFUNCTION, self._reply.append)
+        self._handle.setopt(pycurl.HEADERFUNCTION, self._count)
+        self._handle.setopt(pycurl.WRITEFUNCTION, self._keep)
+
+    def _count(self, piece: bytes) -> int:
+        """libcurl gives up unless it is told that the whole piece was taken. Its own limit leaves out the headers."""
+        self._reply_size += len(piece)
+        if self._reply_size > MAX_REPLY_BYTES:
+            return 0
+        return len(piece)
+
+    def _keep(self, piece: bytes) -> int:
+        self._reply.append(piece)
+        return self._count(piece)
 
     async def send(self, post: Post) -> bytes:
         """The body of a 2xx reply. Raises DeliveryError or RejectedError."""
@@ -67,6 +79,7 @@ class Poster:
         handle.setopt(pycurl.HTTPHEADER, header_lines(post.headers))
         handle.setopt(pycurl.POSTFIELDS, post.body)
         self._reply.clear()
+        self._reply_size = 0
         try:
             await self._pool.perform(handle)
         except pycurl.error as error:
@@ -84,7 +97,7 @@ class Poster:
     def _failure(self, code: int, message: str) -> str:
         if code == pycurl.E_OPERATION_TIMEDOUT:
             return f"No answer within {self._timeout:g} s"
-        if code == pycurl.E_FILESIZE_EXCEEDED:
+        if self._reply_size > MAX_REPLY_BYTES:
             return f"The answer has more than {MAX_REPLY_BYTES} bytes"
         if code == pycurl.E_UNSUPPORTED_PROTOCOL:
             return "The answer is not HTTP"
