@@ -1,6 +1,7 @@
 """`jsim jobs`."""
 
 import gc
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -26,6 +27,7 @@ _CELLS: dict[str, Callable[[Any], Any]] = {
 }
 _WIDEST_NAME = 60  # on a terminal
 _WATCH_SECONDS = 2
+_USUAL_LINES = 24
 
 
 class _View(NamedTuple):
@@ -157,11 +159,10 @@ def _watch(client: Client, selection: Selection, view: _View) -> None:
 
 def _on_one_screen(found: list[Job], is_sorted: bool) -> list[Job]:
     """The first in the user's order, or else the newest."""
-    import shutil
-
     if not sys.stdout.isatty():
         return found
-    room = max(shutil.get_terminal_size().lines - 3, 1)
+    lines = os.get_terminal_size().lines or _USUAL_LINES  # an inherited LINES may be another window's
+    room = max(lines - 3, 1)
     if is_sorted:
         return found[:room]
     return found[-room:]
