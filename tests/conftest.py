@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -9,15 +10,20 @@ from support.servers import Server
 
 os.environ["JSIM_SHARED_DIR"] = ""  # no test may offer this machine a shared server, or use one that it has
 
+# Under nohup or `&` these are ignored, and the programs that tests signal would inherit that.
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(number) is signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
-    """CI installs everything that tests need, so there a skip is a failure."""
+    """CI installs everything that tests need, so there a skip is a failure, unless no package has the program."""
     report = yield
-    if report.skipped and os.environ.get("CI"):
+    if report.skipped and os.environ.get("CI") and not report.longrepr[2].startswith("Skipped: no package has"):
         report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr[2]}"
     return report
 

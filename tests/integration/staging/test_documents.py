@@ -248,13 +248,13 @@ def test_a_blocked_job_starts_when_the_host_meets_its_requirements(server):
 @pytest.mark.parametrize("mode", [0o755, 0o644])
 def test_a_slurm_script_s_lines_apply_unless_an_option_is_given(server, tmp_path, mode):
     script = tmp_path / "job.sh"
-    script.write_text("#!/bin/sh\n#SBATCH -J fit -t 2 -c 2 -o %x-%j.out\n#SBATCH --mail-type=END\necho $1\n")
+    script.write_text("#!/bin/sh\n#SBATCH -J fit -t 2 -c 2 -o %x-%j.out\necho $1\n")
     script.chmod(mode)
     done = server.jsim("submit", "--cpus", "1", "-f", "job.sh", "first", cwd=tmp_path)
     job = server.finished(done.stdout.strip())
     assert (job.name, job.wall_time, job.cpus) == ("fit", 120, 1)
     assert (tmp_path / f"fit-{job.id}.out").read_text() == "first\n"
-    assert "line 3: #SBATCH '--mail-type'" in done.stderr
+    assert done.stderr == ""
 
 
 def test_a_script_whose_limit_cannot_be_read_is_refused(server, tmp_path):

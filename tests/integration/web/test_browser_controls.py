@@ -233,10 +233,10 @@ def test_a_search_finds_a_sweeps_member_by_its_own_name_alone(page, shared_serve
     page.goto("/console/jobs")
     found = {"red": ["red[3]", "red[2]", "red[1]"], "blue[5]": ["blue[5]"], "red[5]": []}
     for text, names in found.items():
-        field(page, "Name, ID or array").fill(text)
+        field(page, "Name, input, ID or array").fill(text)
         with page.expect_navigation():
             press(page, "Filter")
         expect(page.locator("tbody bdi")).to_have_text(names)
     page.go_back()
-    expect(field(page, "Name, ID or array")).to_have_value("blue[5]")
+    expect(field(page, "Name, input, ID or array")).to_have_value("blue[5]")
     expect(page.locator("tbody bdi")).to_have_text(["blue[5]"])
