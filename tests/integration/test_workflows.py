@@ -10,6 +10,7 @@ import pytest
 
 from jsim_provider.errors import InvalidError, NotFoundError, RefusedError
 from support import eventually, until_exists
+from support.jsdl import run
 
 
 def soon(seconds):
@@ -122,6 +123,15 @@ def test_a_job_is_suspended_between_its_windows(shared_server):
     eventually(lambda: process.status() == psutil.STATUS_STOPPED)
     server.reaches(job, "running")
     eventually(lambda: process.status() != psutil.STATUS_STOPPED)
+
+
+def test_a_documents_execution_time_lets_it_pass_a_larger_job(server):
+    first = server.jsim("submit", "--expected-time", "1h", "--", "sleep", "600").stdout.strip()
+    large, unknown = server.shell("true", cpus=2), server.shell("true")
+    lifetime = "<jsim:LifeTime><jsim:ExecutionTime>60</jsim:ExecutionTime></jsim:LifeTime>"
+    assert run(server, "true", lifetime).state == "succeeded"
+    assert [job.state for job in server.client.jobs(first, large, unknown)] == ["running", "pending", "pending"]
+    assert "Expected time" in server.jsim("show", first).stdout
 
 
 def test_gpus_and_countable_resources(start_server, tmp_path):

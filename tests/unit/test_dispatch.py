@@ -64,6 +64,50 @@ def test_only_jobs_that_end_in_time_fill_the_gap_before_a_large_one():
     assert host.running == {large}
 
 
+def test_estimates_guide_backfill_where_there_is_no_wall_limit():
+    host = Host(4)
+    first = host.submit(cpus=2, expected_seconds=100)
+    host.submit(cpus=4)
+    for too_long in ({}, {"expected_seconds": 0}, {"expected_seconds": 101}, {"wall_seconds": 101}):
+        host.submit(**too_long)
+    host.submit(expected_seconds=50, wall_seconds=200)
+    short = host.submit(expected_seconds=50)
+    assert host.running == {first, short}
+
+
+def test_a_queues_wall_limit_overrules_an_estimate():
+    host = Host(4)
+    host.set(max_wall_seconds=1000)
+    first = host.submit(cpus=2, wall_seconds=100)
+    host.submit(cpus=4)
+    host.submit(expected_seconds=50)
+    limited = host.submit(wall_seconds=50)
+    assert host.running == {first, limited}
+
+
+def test_a_job_that_outruns_its_estimate_goes_on_and_nothing_more_passes_the_large_job():
+    host = Host(4)
+    first, large = host.submit(cpus=2, expected_seconds=100), host.submit(cpus=4)
+    late = host.submit(expected_seconds=10)
+    host.wait(200)
+    host.end(first)
+    host.submit(expected_seconds=1)
+    assert host.running == {late}
+    host.end(late)
+    assert host.running == {large}
+
+
+def test_time_spent_suspended_does_not_count_towards_an_estimate():
+    host = Host(4)
+    first = host.submit(cpus=2, expected_seconds=100)
+    host.system.hold(first, host.now)
+    host.wait(1000)
+    host.system.release(first, host.now)
+    host.submit(cpus=4)
+    short = host.submit(expected_seconds=50)
+    assert host.running == {first, short}
+
+
 @pytest.mark.parametrize("limit", [None, 30])
 @pytest.mark.parametrize("small", [{}, {"owner": "b"}, {"queue": "other"}])
 def test_a_stream_of_small_jobs_does_not_starve_a_large_one(limit, small):

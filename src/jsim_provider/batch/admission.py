@@ -92,7 +92,6 @@ def _check_limits(spec: JobSpec) -> None:
 
 
 def _check_timing(spec: JobSpec) -> None:
-    _check_range("The expected time in seconds", spec.expected_seconds, 0, UINT32_MAX)
     if spec.start_at is not None and spec.deadline is not None and spec.deadline <= spec.start_at:
         raise InvalidError("The deadline must come after the start time", field="deadline")
     for dependency in spec.after:

@@ -29,7 +29,7 @@ class Dispatcher:
         self._resources = resources
         self.cpus_by_queue: Counter[str] = Counter()
         self.queue_turns = Turns()
-        # Each started job's holdings, with the time by which its wall limit frees them.
+        # Each started job's holdings, with the time by which its wall limit or its estimate frees them.
         self.holdings: dict[int, tuple[float, Amounts]] = {}
         self.reserved_for: int | None = None
         self.max_local_jobs = math.inf  # that the server can keep track of at once, however many slots there are
@@ -97,7 +97,10 @@ class Dispatcher:
         return self._resources.demand(rival.spec)[dominant] >= demand[dominant]
 
     def _reservation(self, demand: Amounts) -> tuple[float, Amounts]:
-        """By when the demand is sure to be met, and what will be spare then."""
+        """By when the demand is due to be met, and what will be spare then.
+
+        Behind a job that has outrun its estimate that time is past, so no further estimate can delay the demand.
+        """
         available, ready_at = self._resources.free, math.inf
         # The sort is stable, so among jobs without a limit the oldest count as ending first.
         for ready_at, amounts in sorted(self.holdings.values(), key=lambda holding: holding[0]):  # noqa: B007
@@ -110,14 +113,14 @@ class Dispatcher:
         """The most urgent job that fits now and either ends in time or uses only what is spare."""
         for run_queue in run_queues:
             candidates = []
-            for (_, demand, _, _), line in islice(run_queue.ready_by_shape.items(), SHAPES_SEARCHED):
+            for (_, demand, *_), line in islice(run_queue.ready_by_shape.items(), SHAPES_SEARCHED):
                 if not fits(demand, self._resources.free):
                     continue
                 job = self._jobs[line[0] & ID_MASK]
                 if run_queue.user_limit_in_the_way(job):
                     continue
-                limit = run_queue.queue.wall_limit(job.spec)
-                if fits(demand, spare) or (limit is not None and now + limit <= ready_at):
+                seconds = run_queue.queue.planned_seconds(job.spec)
+                if fits(demand, spare) or (seconds is not None and now + seconds <= ready_at):
                     candidates.append((run_queue.urgency(job.owner, line[0])[:-1], line[0]))
             if candidates:
                 return self._jobs[min(candidates)[1] & ID_MASK]

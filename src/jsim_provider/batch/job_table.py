@@ -165,10 +165,10 @@ class JobTable:
         amounts = self.demand(job)
         if job.state is State.PARKED:
             amounts = (0, *amounts[1:])
-        limit = self.run_queues[job.queue].queue.wall_limit(job.spec)
+        seconds = self.run_queues[job.queue].queue.planned_seconds(job.spec)
         ends_by = math.inf
-        if limit and job.state is State.RUNNING and job.started_at is not None:
-            ends_by = job.started_at + limit
+        if seconds and job.state is State.RUNNING and job.started_at is not None:
+            ends_by = job.started_at + job.paused_seconds_at(job.changed_at) + seconds
         self.dispatcher.holdings[job.id] = (ends_by, amounts)
         self.started_in_block[job.id // BLOCK] += 1
         self.resources.take(amounts, job.devices)

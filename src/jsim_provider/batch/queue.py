@@ -187,6 +187,10 @@ class Queue(Struct, frozen=True, kw_only=True):
         """In seconds: the tighter of the job's and the queue's, if either has one."""
         return _tighter(spec.wall_seconds, self.max_wall_seconds)
 
+    def planned_seconds(self, spec: JobSpec) -> int | None:
+        """How long the scheduler counts on the job to run: its wall limit, or else its own estimate, if any."""
+        return self.wall_limit(spec) or spec.expected_seconds or None
+
     def cpu_limit(self, spec: JobSpec) -> int | None:
         """In milliseconds: the tighter of the job's and the queue's, if either has one."""
         return _tighter(spec.cpu_milliseconds, self.max_cpu_milliseconds)

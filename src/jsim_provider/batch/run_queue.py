@@ -21,8 +21,8 @@ ID_MASK = (1 << _ID_BITS) - 1
 # How many shapes a search for a job that fits looks at, so that its cost does not grow with the backlog.
 SHAPES_SEARCHED = 200
 
-# What decides whether a job can go ahead of others: its owner, its demand, its named resources and its wall limit.
-Shape = tuple[str, Amounts, tuple[tuple[str, int], ...], int | None]
+# What decides whether a job can go ahead of others: its owner, demand, named resources, wall limit and estimate.
+Shape = tuple[str, Amounts, tuple[tuple[str, int], ...], int | None, int | None]
 K = TypeVar("K", bound=Hashable)
 _NO_HOLDING = Holding()
 
@@ -102,7 +102,7 @@ class RunQueue:
 
     def _shape(self, job: Job) -> Shape:
         spec = job.spec
-        return job.owner, self._resources.demand(spec), spec.resources, spec.wall_seconds
+        return job.owner, self._resources.demand(spec), spec.resources, spec.wall_seconds, spec.expected_seconds
 
     def _line_of(self, job: Job) -> "SortedList[int]":
         if job.state is State.PENDING:

@@ -135,6 +135,20 @@ class RunOptions(TypedDict, total=False):
             is_changeable=True,
         ),
     ]
+    expected_time: Annotated[
+        float | None,
+        Option(
+            field="expected_seconds",
+            cim_name="ExpectedTime",
+            kind=Kind.SECONDS,
+            audience=Audience.EVERYONE,
+            feature=None,
+            range=Range("The expected time in seconds", 0, UINT32_MAX),
+            flag=Flag("--expected-time", "An estimate that helps it start sooner, where it has no wall limit."),
+            form=FormField(Section.MORE, "Expected time"),
+            detail="Expected time",
+        ),
+    ]
     cpu_time: Annotated[
         float | None,
         Option(
