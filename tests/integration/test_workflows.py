@@ -125,6 +125,17 @@ def test_a_job_is_suspended_between_its_windows(shared_server):
     eventually(lambda: process.status() != psutil.STATUS_STOPPED)
 
 
+def test_a_job_starts_afresh_in_its_next_window(shared_server, tmp_path):
+    server = shared_server
+    clock = [soon(seconds).strftime("%H:%M:%S") for seconds in (-5, 4, 6, 600)]
+    script = f"cd {tmp_path}; echo $$ >> starts; test $(wc -l < starts) = 2 || exec sleep 600"
+    windows = ["-".join(clock[:2]), "-".join(clock[2:])]
+    job = server.shell(script, windows=windows, time_zone="UTC", restart_each_window=True)
+    assert server.finished(job).state == "succeeded"
+    first, _ = (tmp_path / "starts").read_text().split()
+    assert not psutil.pid_exists(int(first))
+
+
 def test_a_documents_execution_time_lets_it_pass_a_larger_job(server):
     first = server.jsim("submit", "--expected-time", "1h", "--", "sleep", "600").stdout.strip()
     large, unknown = server.shell("true", cpus=2), server.shell("true")

@@ -52,7 +52,7 @@ CONSTANTS = {
         "server.terminal:MAX_LINES_A_USER",
         "batch.steps:MAX_STEPS",
         "slurm.step_plan:MAX_TASKS",
-        "engine.control:_MAX_REQUEUED_ATTEMPTS",
+        "options.limits:MAX_RESTARTED_ATTEMPTS",
     ],
     "Queues": ["engine.queues:MAX_QUEUES", "batch.queue:MAX_NAME_LENGTH"],
     "Recurring": ["engine.recurring:MAX_RECURRENCES_A_USER", "batch.schedule:MAX_CRON_LENGTH"],

@@ -5,7 +5,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from jsim_provider.batch.job import STARTED, Outcome, State, Submission
+from jsim_provider.batch.causes import Cause
+from jsim_provider.batch.job import STARTED, Outcome, State, Stop, Submission
 from jsim_provider.batch.notation import parse_window
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.reasons import explain
@@ -13,6 +14,8 @@ from jsim_provider.batch.resources import Resources
 from jsim_provider.batch.spec import Array, Dependency, JobSpec
 from jsim_provider.batch.system import BatchSystem
 from jsim_provider.errors import RefusedError
+from jsim_provider.formats.status_codes import Code
+from jsim_provider.options.limits import MAX_RESTARTED_ATTEMPTS
 
 UTC = ZoneInfo("UTC")
 MONDAY_NOON = datetime(2027, 1, 4, 12, tzinfo=UTC).timestamp()
@@ -174,6 +177,74 @@ def test_outside_its_window_a_job_lends_out_its_cpus_and_gets_them_back_first():
     host.end(day)
     assert host.running == {night}
     assert host.why(later) == "Waiting for a free slot"
+
+
+HOUR = 3600
+AFRESH = {"windows": (parse_window("12:00-13:00"),), "restart_each_window": True}
+
+
+def end_as_told(host, job):
+    cause = host.system.jobs[job].stop.cause
+    host.system.ended(job, Outcome(host.now, host.now, signal=15, cause=cause), host.now)
+    host.wait(0)
+
+
+def test_a_job_that_starts_afresh_holds_nothing_between_windows_and_keeps_its_retries():
+    host = Host(1)
+    job = host.submit(memory_bytes=500 << 20, retries=1, **AFRESH)
+    for _ in range(3):
+        host.wait(HOUR)
+        assert host.why(job) == "Stopping: Its window closed"
+        end_as_told(host, job)
+        assert "next window opens" in host.why(job)
+        assert host.system.resources.free == host.system.resources.total
+        host.wait(23 * HOUR)
+    host.end(job, 1)
+    host.wait(10)
+    host.wait(HOUR - 10)
+    end_as_told(host, job)
+    host.wait(23 * HOUR)
+    host.end(job, 2)
+    assert host.why(job) == "Exited with code 2"
+
+
+@pytest.mark.parametrize(("code", "retries", "words"), [(0, 0, "Completed"), (3, 0, "Exited"), (3, 1, "Waiting to")])
+def test_a_job_that_ends_by_itself_as_its_window_closes_counts_as_it_ended(code, retries, words):
+    host = Host(1)
+    job = host.submit(retries=retries, **AFRESH)
+    host.wait(HOUR)
+    host.end(job, code)
+    assert host.why(job).startswith(words)
+
+
+def test_a_cancellation_overrules_the_end_of_a_window():
+    host = Host(1)
+    job = host.submit(**AFRESH)
+    host.wait(HOUR)
+    first_cause = host.system.jobs[job].stop.cause
+    host.system.stop(job, Stop(Cause(Code.CANCELLED, ("a",))), host.now)
+    host.system.ended(job, Outcome(host.now, host.now, signal=15, cause=first_cause), host.now)
+    assert host.why(job) == "Cancelled by a"
+
+
+def test_a_suspended_job_whose_window_closes_is_held():
+    host = Host(1)
+    job = host.submit(**AFRESH)
+    host.system.hold(job, host.now)
+    host.wait(HOUR)
+    end_as_told(host, job)
+    host.wait(23 * HOUR)
+    assert host.system.jobs[job].state is State.HELD
+
+
+def test_a_job_does_not_start_afresh_for_ever():
+    host = Host(1)
+    job = host.submit(**AFRESH)
+    for _ in range(MAX_RESTARTED_ATTEMPTS):
+        host.wait(HOUR)
+        end_as_told(host, job)
+        host.wait(23 * HOUR)
+    assert (host.system.jobs, host.why(job)) == ({}, "Its window closed")
 
 
 def test_retries_back_off():

@@ -94,6 +94,7 @@ _SENTENCES = {
     Code.KILLED: "Killed by {}",
     Code.DELETED: "Deleted by {}",
     Code.REQUEUED: "Requeued by {}",
+    Code.WINDOW_CLOSED: "Its window closed",
     Code.NOT_SAVED: "It could not be saved",
     Code.WALL_TIME_LIMIT: "Exceeded its wall time limit of {}",
     Code.CPU_TIME_LIMIT: "Exceeded its CPU time limit of {}",

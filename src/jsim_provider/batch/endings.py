@@ -9,9 +9,10 @@ from jsim_provider.batch.states import (
     Succeeded,
 )
 from jsim_provider.formats.status_codes import CANCELLATIONS, Code
-from jsim_provider.options.limits import MAX_REQUEUES
+from jsim_provider.options.limits import MAX_REQUEUES, MAX_RESTARTED_ATTEMPTS
 
 MAX_RETRY_SECONDS = 3600
+_INTERRUPTIONS = (Code.REQUEUED, Code.WINDOW_CLOSED)  # they end an attempt, and are not meant to end the job
 
 
 def final_phase(job: Job) -> FinishedPhase | None:
@@ -19,7 +20,7 @@ def final_phase(job: Job) -> FinishedPhase | None:
     outcome = job.outcomes[-1]
     if outcome.exit_code == 0 and outcome.cause is None:
         return Succeeded()
-    if job.stop:
+    if job.stop and not is_interruption(job.stop):
         return stopped_phase(outcome.cause, job.stop)
     if _is_to_be_requeued(job) or job.counted_attempts <= job.spec.retries:
         return None
@@ -51,9 +52,21 @@ def is_requeue(stop: Stop | None) -> bool:
     return stop is not None and stop.cause.code is Code.REQUEUED
 
 
+def is_interruption(stop: Stop | None) -> bool:
+    """Whether the demand is only for the end of this attempt."""
+    return stop is not None and stop.cause.code in _INTERRUPTIONS
+
+
+def is_to_start_afresh(job: Job) -> bool:
+    """Whether its latest attempt was ended by its window. One that had just ended by itself counts as it ended."""
+    cause = job.outcomes[-1].cause
+    was_cut_short = cause is not None and cause.code is Code.WINDOW_CLOSED
+    return was_cut_short and is_interruption(job.stop) and len(job.outcomes) < MAX_RESTARTED_ATTEMPTS
+
+
 def stopped_phase(cause: Cause | None, stop: Stop) -> FinishedPhase:
     """How a job that was told to stop has finished. It may have failed by itself before the demand reached it."""
-    if cause and cause.code is Code.REQUEUED:  # the backend gives the first demand, which this one has overruled
+    if cause and cause.code in _INTERRUPTIONS:  # the backend gives the first demand, which this one has overruled
         cause = stop.cause
     if cause and cause.code in CANCELLATIONS:
         return Cancelled(cause, was_killed=stop.kill)

@@ -31,3 +31,9 @@ def with_terms(job: Job, terms: Terms, source: Queue, destination: Queue) -> Job
 def with_fresh_retries(job: Job) -> Job:
     """The attempts that it has made no longer count against its retries."""
     return replace(job, revision=replace(job.revision or _NO_REVISION, uncounted_attempts=len(job.outcomes)))
+
+
+def with_attempt_uncounted(job: Job) -> Job:
+    """One more of its attempts does not count against its retries."""
+    earlier = job.revision or _NO_REVISION
+    return replace(job, revision=replace(earlier, uncounted_attempts=earlier.uncounted_attempts + 1))

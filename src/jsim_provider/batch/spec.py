@@ -92,6 +92,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     start_at: float | None = None  # seconds since the epoch
     deadline: float | None = None
     windows: tuple[Window, ...] = ()
+    restart_each_window: bool = False  # otherwise it is suspended between them
     time_zone: str | None = None  # of the windows; the server's if None
 
     after: tuple[Dependency, ...] = ()

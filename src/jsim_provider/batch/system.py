@@ -20,7 +20,15 @@ from jsim_provider.batch.admission import check_spec
 from jsim_provider.batch.causes import Cause, failure
 from jsim_provider.batch.chores import Arrival, Chores, Memo, Reordering, Steps, Verdict
 from jsim_provider.batch.dependencies import Dependencies, why_never_met
-from jsim_provider.batch.endings import final_phase, is_requeue, next_attempt_at, retry_delay, stopped_phase
+from jsim_provider.batch.endings import (
+    final_phase,
+    is_interruption,
+    is_requeue,
+    is_to_start_afresh,
+    next_attempt_at,
+    retry_delay,
+    stopped_phase,
+)
 from jsim_provider.batch.expansion import job_spec
 from jsim_provider.batch.job import PAUSED, STARTED, Job, Outcome, RemoteStatus, State, Stop, Submission
 from jsim_provider.batch.job_table import Change, JobTable
@@ -28,7 +36,7 @@ from jsim_provider.batch.obstacles import Obstacles, timer_for
 from jsim_provider.batch.placement import Busy, Hosts
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
 from jsim_provider.batch.resources import Resources
-from jsim_provider.batch.revisions import with_fresh_retries
+from jsim_provider.batch.revisions import with_attempt_uncounted, with_fresh_retries
 from jsim_provider.batch.run_queue import ID_MASK, RunQueue
 from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.batch.states import (
@@ -49,6 +57,7 @@ _REVIEWED_AT_START = frozenset({State.UNFIT, State.PARKED, State.SUSPENDED})
 _JOBS_MADE_A_STEP = 32
 _DISPATCH_STEPS = 200  # jobs that one advance hands to other systems, or sets aside
 _DEADLINE_PASSED = Stop(Cause(Code.DEADLINE))
+_WINDOW_CLOSED = Stop(Cause(Code.WINDOW_CLOSED))
 
 
 class Action(Enum):
@@ -399,7 +408,7 @@ class BatchSystem:
             self._finish(job, stopped_phase(stop.cause, stop), now)
             return
         earlier = job.phase.attempt.stop
-        if is_requeue(earlier):  # any other demand overrules it
+        if is_interruption(earlier):  # any other demand overrules it
             earlier = None
         if earlier and (earlier.kill or not stop.kill):
             return
@@ -452,6 +461,9 @@ class BatchSystem:
         if is_requeue(job.stop):
             self._wait(with_fresh_retries(job), now, is_held=False, not_before=None)
             return
+        if is_to_start_afresh(job):
+            self._wait(with_attempt_uncounted(job), now, is_held=job.held, not_before=None)
+            return
         phase = final_phase(job)
         if phase:
             self._finish(job, phase, now)
@@ -462,7 +474,7 @@ class BatchSystem:
         """A recorded launch did not take place, so the job waits again."""
         job = self.jobs[job_id]
         self.resuming.pop(job_id, None)
-        if job.stop and not is_requeue(job.stop):
+        if job.stop and not is_interruption(job.stop):
             self._finish(job, stopped_phase(job.stop.cause, job.stop), now)
         else:
             self._wait(job, now, is_held=job.held, not_before=None)
@@ -625,6 +637,9 @@ class BatchSystem:
         self.resuming.pop(job.id, None)
         queue = self.queue(job.queue)
         is_open, wake_at = self.obstacles.window(job, now)
+        if not is_open and job.spec.restart_each_window:
+            self.stop(job.id, _WINDOW_CLOSED, now)
+            return
         suspension_ends_at = math.inf
         if is_held:
             suspension_ends_at = attempts.suspension_ends_at(job, queue, now)

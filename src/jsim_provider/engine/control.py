@@ -20,9 +20,9 @@ from jsim_provider.engine.waiting import Waiting
 from jsim_provider.errors import InvalidError, RefusedError
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.findings import once_known
+from jsim_provider.options.limits import MAX_RESTARTED_ATTEMPTS
 
 _KILL_SECONDS = 60
-_MAX_REQUEUED_ATTEMPTS = 1000  # each stays in the record of its job
 _SEARCHED_A_TURN = 20_000
 
 Action = Callable[[int, float], None]  # takes a job's ID and the time
@@ -54,8 +54,8 @@ _NOT_STARTED = _Scope(lambda job: job.state in WAITING, "has started, or been ha
 _NOT_RUNNING = _Scope(lambda job: not _has_run(job), "is running, so it can't be held; suspend it instead")
 _RUNNING = _Scope(_has_run, "is not running, so it can't be suspended; hold it instead")
 _REQUEUEABLE = _Scope(
-    lambda job: _has_run(job) and not job.stop and job.attempt < _MAX_REQUEUED_ATTEMPTS,
-    f"is not running, is being stopped, or has had {_MAX_REQUEUED_ATTEMPTS:,} attempts, so it can't be requeued",
+    lambda job: _has_run(job) and not job.stop and job.attempt < MAX_RESTARTED_ATTEMPTS,
+    f"is not running, is being stopped, or has had {MAX_RESTARTED_ATTEMPTS:,} attempts, so it can't be requeued",
 )
 _HELD = _Scope(lambda job: job.held and not _has_run(job), "is suspended, not held; resume it", lambda job: job.held)
 _SUSPENDED = _Scope(lambda job: job.held and _has_run(job), "is held, not suspended; release it", lambda job: job.held)

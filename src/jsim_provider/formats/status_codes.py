@@ -51,6 +51,7 @@ class Code(StrEnum):
     KILLED = "killed"
     DELETED = "deleted"
     REQUEUED = "requeued"  # ends an attempt, and never the job
+    WINDOW_CLOSED = "window_closed"
     NOT_SAVED = "not_saved"
     WALL_TIME_LIMIT = "wall_time_limit"
     CPU_TIME_LIMIT = "cpu_time_limit"

@@ -16,6 +16,7 @@ MAX_DEPENDENCIES = 10_000
 MAX_WINDOWS = 100
 MAX_MAIL_ADDRESSES = 20
 MAX_REQUEUES = 5
+MAX_RESTARTED_ATTEMPTS = 1000  # each stays in the record of its job
 MAX_SCRIPT_BYTES = 4 << 20  # as Slurm's max_script_size
 
 

@@ -233,6 +233,19 @@ class RunOptions(TypedDict, total=False):
             is_changeable=True,
         ),
     ]
+    restart_each_window: Annotated[
+        bool | None,
+        Option(
+            field="restart_each_window",
+            cim_name="RestartEachWindow",
+            kind=Kind.SWITCH,
+            audience=Audience.EVERYONE,
+            feature=None,
+            flag=Flag("--restart-each-window", "End it when a window closes, and start it afresh in the next."),
+            form=FormField(Section.MORE, "Start afresh in each window"),
+            detail="Afresh in each window",
+        ),
+    ]
     time_zone: Annotated[
         str | None,
         Option(

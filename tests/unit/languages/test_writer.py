@@ -50,6 +50,7 @@ quantities = st.from_type(Quantity)
 ports = st.tuples(st.integers(1, 80), st.integers(80, 65535))
 FIELDS = {
     "requeue": flags,
+    "restart_each_window": flags,
     "on_end": maybe(raw),
     "mail_to": st.tuples(names),
     "mail_events": st.tuples(names),
