@@ -62,6 +62,33 @@ def test_a_shell_has_the_terminal_s_size_type_and_keys(shared_server, terminal):
     assert screen.exit_code() == 7
 
 
+def test_a_program_waits_for_its_user_also_across_a_restart(server, terminal, tmp_path):
+    script = f"touch {tmp_path}/began; echo $TERM $(stty size); exit 3"
+    job = server.shell(script, inout="tty", start_on_attach=True, open_session=True)
+    # This one has waited out the time that any job gives its first terminal.
+    assert server.finished(server.shell("true", inout="tty")).state == "succeeded"
+    server.jsim("exec", job, "--", "true", stdin=subprocess.DEVNULL)
+    server.kill()
+    server.start()
+    assert not (tmp_path / "began").exists()
+    screen = terminal(server, "attach", job)
+    screen.expect("vt100 30 100")
+    assert screen.exit_code() == 3
+
+
+def test_a_program_that_nobody_asks_for_never_runs(shared_server, tmp_path):
+    server, script = shared_server, f"touch {tmp_path}/began"
+    overdue = server.shell(script, inout="raw", start_on_attach=True, wall_time=1)
+    cancelled = server.shell(script, inout="raw", start_on_attach=True)
+    assert server.finished(overdue).status_code == "wall_time_limit"
+    server.client.cancel(cancelled)
+    assert server.finished(cancelled).state == "cancelled"
+    assert not (tmp_path / "began").exists()
+    assert server.jsim("run", "--raw", "--start-on-attach", "--", "cat", input="fed").stdout == "fed"
+    with pytest.raises(InvalidError, match="needs --tty, --raw or --x11"):
+        server.shell("true", start_on_attach=True)
+
+
 def test_a_shell_outlives_its_terminals_and_the_server(server, terminal):
     first = terminal(server, "run", "--tty", "--", *SHELL)
     first.expect("ready> ")

@@ -39,6 +39,8 @@ def check_spec(spec: JobSpec) -> None:
     _check_option_ranges(spec)
     _check_limits(spec)
     _check_timing(spec)
+    if spec.start_on_attach and not (spec.inout or spec.x11):
+        raise InvalidError("A job that starts on attach needs --tty, --raw or --x11", field="start_on_attach")
     if spec.script:
         _check_script(spec.script, spec)
     if spec.name is not None and len(spec.name) > MAX_JOB_NAME_LENGTH:

@@ -140,6 +140,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     open_session: bool = False
     inout: Literal["raw", "tty"] | None = None
     x11: bool = False
+    start_on_attach: bool = False
 
     @property
     def host_count(self) -> int:

@@ -489,6 +489,19 @@ class RunOptions(TypedDict, total=False):
             detail="X11",
         ),
     ]
+    start_on_attach: Annotated[
+        bool | None,
+        Option(
+            field="start_on_attach",
+            cim_name="StartOnAttach",
+            kind=Kind.SWITCH,
+            audience=Audience.OWNER,
+            feature=Feature("start on attach", (Backends.LOCAL,)),
+            is_for_runner=True,
+            flag=Flag("--start-on-attach", "Take its slots, but start its program only when you attach."),
+            detail="Starts on attach",
+        ),
+    ]
     working_directory: Annotated[
         Text | None,
         Option(

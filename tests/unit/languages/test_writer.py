@@ -59,7 +59,7 @@ FIELDS = {
     **dict.fromkeys(["script", "working_directory", "stdin", "stdout", "stderr", "input_line"], raw),
     **dict.fromkeys(["name", "queue", "time_zone", "description", "user_name", "group_name"], texts),
     **dict.fromkeys(["annotations", "projects"], some(texts)),
-    **dict.fromkeys(["hold", "exclusive", "delegation", "open_session", "x11"], flags),
+    **dict.fromkeys(["hold", "exclusive", "delegation", "open_session", "x11", "start_on_attach"], flags),
     **dict.fromkeys(["wall_seconds", "cpu_milliseconds", "memory_bytes", "expected_seconds"], whole),
     **dict.fromkeys(["warning_signal", "warning_seconds", "retries", "cpus"], counts),
     **dict.fromkeys(["start_at", "deadline", "retry_seconds"], reals | st.floats(0, 2e9)),

@@ -97,12 +97,18 @@ class Daemon:
             servers.append(await asyncio.start_unix_server(self._display.serve, sock=self._display.listener))
         if self._inout == "tty":
             self._environment.setdefault(b"TERM", b"xterm")
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._may_start.wait(), _FIRST_TERMINAL_SECONDS)
+        await self._await_first_terminal()
         if self._is_terminated:
             return -signal.SIGTERM
         self._program.start(self._launch["argv"], self._environment)
         return await self._program.finish(_record)
+
+    async def _await_first_terminal(self) -> None:
+        if "start_on_attach" in self._launch["options"]:
+            await self._may_start.wait()
+        elif self._inout == "tty":
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._may_start.wait(), _FIRST_TERMINAL_SECONDS)
 
     def _signals_to_pass_on(self) -> set[int]:
         numbers: set[int] = set(_PASSED_ON)
