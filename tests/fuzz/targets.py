@@ -36,7 +36,7 @@ from jsim_provider.languages.document import decoded, read_document
 from jsim_provider.languages.jsdl.writer import write_jsdl
 from jsim_provider.languages.sbatch.directives import read_directives
 from jsim_provider.languages.sbatch.job import Choices, with_directives
-from jsim_provider.soap.trust import parse_grid_map
+from jsim_provider.server.trust import parse_grid_map
 from jsim_provider.web.instances import parse_path
 from jsim_provider.wire.values import coerce, format_datetime
 

@@ -7,7 +7,7 @@ from unit.languages.documents import jsdl, tags
 from jsim_provider.batch.classad import ERROR, evaluate
 from jsim_provider.batch.expressions import Call, Constant
 from jsim_provider.errors import InvalidError
-from jsim_provider.soap.trust import parse_grid_map
+from jsim_provider.server.trust import parse_grid_map
 
 pytestmark = pytest.mark.timeout(60)
 

@@ -16,7 +16,11 @@ CONSTANTS = {
         "server.protocol:MAX_HEAD_BYTES",
         "server.protocol:MAX_PIPELINED",
     ],
-    "Logins": ["server.throttle:FREE_FAILURES LONGEST_PAUSE_SECONDS FORGET_AFTER_SECONDS MAX_WAITING"],
+    "Logins": [
+        "server.throttle:FREE_FAILURES LONGEST_PAUSE_SECONDS FORGET_AFTER_SECONDS MAX_WAITING",
+        "formats.proxy_certificates:MAX_CERTIFICATES",
+        "staging.delegated_proxies:MAX_CHAIN_BYTES",
+    ],
     "XML": [256, "formats.safe_xml:MAX_MARKUP", 10_000_000],
     "CIM-XML": [
         "server.cimom:MAX_REQUEST_BYTES",
@@ -83,7 +87,7 @@ CONSTANTS = {
         "soap.memory_budget:MAX_UNAUTHENTICATED_BYTES",
         "soap.mime:MAX_HEAD_BYTES MAX_HEAD_LINES",
         int(re.search(r'name="inputFile"[^>]*maxOccurs="(\d+)"', SCHEMA)[1]),
-        "soap.signatures:MAX_REFERENCES MAX_CERTIFICATES",
+        "soap.signatures:MAX_REFERENCES MAX_CERTIFICATES MAX_PATH_BYTES",
         "soap.security:MAX_AGE_SECONDS CLOCK_SKEW_SECONDS",
     ],
     "Subscriptions": [

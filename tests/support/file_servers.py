@@ -101,10 +101,9 @@ def start_sshd(daemons):
     return _await_greeting(port), f"[127.0.0.1]:{port} {(daemons.folder / 'host_key.pub').read_text()}"
 
 
-def start_gridftp(daemons, login, users):
-    """Maps a certificate for each of `users` to `login`. Gives its port; a user's variables are `grid_variables`."""
-    program("globus-url-copy")
-    openssl, folder, (port,) = program("openssl"), daemons.folder, free_ports(1)
+def make_grid(daemons, users):
+    """An authority as Globus's tools want it, and certificates for the host and for each of `users`."""
+    openssl, folder = program("openssl"), daemons.folder
 
     def issue(name, common_name, *options):
         files = ["-keyout", f"{name}.key", "-out", f"{name}.pem"]
@@ -137,6 +136,13 @@ def start_gridftp(daemons, login, users):
         "access_id_CA X509 '/O=Grid/CN=Authority'\npos_rights globus CA:sign\ncond_subjects globus '\"/O=Grid/*\"'\n"
     )
     (trusted / f"{digest}.signing_policy").write_text(policy)
+
+
+def start_gridftp(daemons, login, users):
+    """Maps a certificate for each of `users` to `login`. Gives its port; a user's variables are `grid_variables`."""
+    program("globus-url-copy")
+    folder, (port,) = daemons.folder, free_ports(1)
+    make_grid(daemons, users)
     (folder / "grid-mapfile").write_text("".join(f'"/O=Grid/CN={user}" {login}\n' for user in users))
     variables = [f"{name}={value}" for name, value in grid_variables(folder, "host").items()]
     loopback = ["-control-interface", "127.0.0.1", "-data-interface", "127.0.0.1", "-disable-usage-stats"]

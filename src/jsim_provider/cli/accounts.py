@@ -9,7 +9,7 @@ import click
 
 from jsim_provider.cli.common import command, connect, json_option, state_folder
 from jsim_provider.cli.printing import print_json_list, print_table
-from jsim_provider.client import Address, Client
+from jsim_provider.client import Address, Client, grid_address
 from jsim_provider.state_folder import SavedAddress
 
 _ROLE = click.Choice(["viewer", "user", "administrator"])
@@ -65,16 +65,23 @@ def remove(name: str) -> None:
 @click.argument("url")
 @click.option("--user", "name", help="Default: your Unix name.")
 @click.option("--ca-file", type=click.Path(exists=True, dir_okay=False), help="The certificate to trust.")
-def login(url: str, name: str | None, ca_file: str | None) -> None:
+@click.option("--grid-proxy", is_flag=True, help="Sign in with the proxy that grid-proxy-init made, not a password.")
+def login(url: str, name: str | None, ca_file: str | None, grid_proxy: bool) -> None:
     """Use a server that someone else runs.
 
     Asks for your token or password, or reads it from a pipe, and keeps it in your state folder.
     """
+    ca_file = ca_file and os.path.abspath(ca_file)
+    if grid_proxy:
+        if name:
+            raise click.UsageError("With --grid-proxy, the server's grid-mapfile names the user")
+        state_folder().save_login(grid_address(url, ca_file=ca_file))
+        return
     if sys.stdin.isatty():
         secret = getpass.getpass("Token or password: ")
     else:
         secret = sys.stdin.readline().rstrip("\r\n")
-    address = Address(url, name or getpass.getuser(), secret, ca_file and os.path.abspath(ca_file))
+    address = Address(url, name or getpass.getuser(), secret, ca_file)
     with Client(address) as client:
         client.service()
         listener = client.connection.listener()
@@ -100,6 +107,9 @@ def env() -> None:
         "PASSWORD": address.password,
         "CA_CERTS": address.ca_file,
     }
+    certificate = client.connection.certificate
+    if certificate:  # given a user, pywbemcli would ask for a password
+        variables |= {"USER": None, "CERTFILE": certificate, "KEYFILE": certificate}
     for name, value in variables.items():
         if value:
             click.echo(f"export PYWBEMCLI_{name}={shlex.quote(value)}")

@@ -21,6 +21,8 @@ def console() -> None:
     """
     client = connect()
     address = client.address
+    if client.connection.certificate:
+        raise DeniedError("The console takes a token or a password, and you have signed in with a grid proxy")
     form = urlencode({"name": address.user, "password": address.password}).encode()
     try:
         answer = json.loads(client.connection.request("POST", "/console/link", form, _FORM).read())

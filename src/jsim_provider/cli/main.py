@@ -26,6 +26,7 @@ _MODULES = {
     "queues": "queue",
     "recurring": "recur",
     "accounts": "user login logout env",
+    "grid_proxy": "grid-proxy",
     "serving": "serve stop status drain backup restore audit",
     "console": "console",
     "slurm": "slurm",

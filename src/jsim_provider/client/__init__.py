@@ -2,6 +2,7 @@
 
 from jsim_provider.client.client import Client
 from jsim_provider.client.connection import NoServerError
+from jsim_provider.client.identity import grid_address
 from jsim_provider.client.records import (
     Account,
     AuditEntry,
@@ -30,4 +31,5 @@ __all__ = [
     "Step",
     "Submitted",
     "UnreachableError",
+    "grid_address",
 ]

@@ -6,6 +6,7 @@ from typing import Any, Self, Unpack
 
 from jsim_provider.client.accounting import AccountingCalls
 from jsim_provider.client.connection import Connection, find_address
+from jsim_provider.client.identity import IdentityCalls
 from jsim_provider.client.jobs import SERVICE, command_terms
 from jsim_provider.client.records import (
     Account,
@@ -34,7 +35,7 @@ _NO_QUEUE = "There is no queue named {!r}"
 _NO_RECURRING = "You have no recurring job named {!r}"
 
 
-class Client(StepCalls, AccountingCalls):
+class Client(StepCalls, IdentityCalls, AccountingCalls):
     """For one thread at a time. Refusals are raised as the classes of `jsim_provider.errors`."""
 
     def __init__(self, address: Address | None = None, *, state_dir: str | os.PathLike[str] | None = None) -> None:

@@ -1,6 +1,7 @@
 """HTTP to one server, as one user. A request is never sent twice, and its credential never to a stranger."""
 
 import binascii
+import os
 import socket
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
@@ -10,9 +11,10 @@ from urllib.parse import quote, urlsplit
 import pycurl
 
 from jsim_provider.client.identifying import is_own_server, listener_at, new_challenge
+from jsim_provider.client.proxy_file import require_own, require_valid
 from jsim_provider.client.transfers import Endpoints, Failure, Transfers
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError, UnsupportedError
-from jsim_provider.state_folder import Address, SavedAddress
+from jsim_provider.state_folder import Address, SavedAddress, certificate_of
 from jsim_provider.wire import proof
 from jsim_provider.wire.curl import check_ca_file, header_lines, redirect_in_words
 from jsim_provider.wire.urls import is_confidential, is_loopback
@@ -20,6 +22,8 @@ from jsim_provider.wire.urls import is_confidential, is_loopback
 _IDENTIFY_SECONDS = 60
 _MAX_STRANGER_BYTES = 1 << 16
 _BUSY = (429, 503)
+# How a refused certificate can show. Under TLS 1.3 the client has sent its request by then.
+_HUNG_UP = (pycurl.E_SSL_CONNECT_ERROR, pycurl.E_SEND_ERROR, pycurl.E_RECV_ERROR, pycurl.E_GOT_NOTHING)
 _UNKNOWN_ISSUER = (2, 18, 19, 20, 21)  # OpenSSL's X509_V_ERR codes
 DENIALS = (401, 403, 429)
 _REFUSALS = {400: InvalidError, 404: NotFoundError, 422: UnsupportedError, **dict.fromkeys(DENIALS, DeniedError)}
@@ -87,7 +91,13 @@ class HttpSession:
         # Over HTTPS the certificate says who answers. An address that the caller gave is the caller's word.
         self._must_identify = isinstance(address, SavedAddress) and not self._uses_tls
         login = binascii.b2a_base64(f"{address.user}:{address.password}".encode(), newline=False)
-        self._authorization = b"Authorization: Basic " + login
+        self._authorization = [b"Authorization: Basic " + login]
+        self.certificate = certificate_of(address)
+        if self.certificate:
+            if not self._uses_tls:
+                raise InvalidError("A certificate signs in only over https")
+            require_own(self.certificate)
+            self._authorization = []
         self._idle: Transfers | None = None
 
     def close(self) -> None:
@@ -129,7 +139,7 @@ class HttpSession:
             raise
 
     def _authorized(self, method: str, path: str, options: Options, headers: list[bytes]) -> "Response":
-        options = {**options, pycurl.CUSTOMREQUEST: method, pycurl.HTTPHEADER: [*headers, self._authorization]}
+        options = {**options, pycurl.CUSTOMREQUEST: method, pycurl.HTTPHEADER: [*headers, *self._authorization]}
         if self._idle and self._idle.gate.is_verified:
             with suppress(_HeldBackError):  # the kept connection has been closed, and anyone may have the port now
                 return self._send(path, options, self.silence_seconds, needs_verified=True)
@@ -141,6 +151,8 @@ class HttpSession:
         self._idle = None
         try:
             transfers.handle.setopt(pycurl.URL, self.base_url + path)
+            if self.certificate:
+                transfers.handle.setopt(pycurl.SSLCERT, os.fsencode(self.certificate))
             for option, value in options.items():
                 transfers.handle.setopt(option, value)
             transfers.start(needs_verified=needs_verified)
@@ -252,6 +264,10 @@ class Response:
         code, words = transfers.failure or Failure(pycurl.E_GOT_NOTHING, "the connection was closed")
         if code == pycurl.E_ABORTED_BY_CALLBACK and not transfers.gate.has_sent:
             return self._session.unreachable(f"did not answer: {words}", _HeldBackError)
+        certificate = self._session.certificate
+        if certificate and code in _HUNG_UP and not transfers.head:
+            require_valid(certificate)
+            words += f". It also hangs up if it does not trust the authority of {certificate}"
         if code != pycurl.E_PEER_FAILED_VERIFICATION:
             return self._session.unreachable(f"did not answer: {words}")
         problem = "is not trusted"

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import field, inspect
 
 from jsim_provider.config.batch import JobsConfig, ResourcesConfig, RetentionConfig, UsersConfig
+from jsim_provider.config.certificates import CertificatesConfig
 from jsim_provider.config.cim import CimConfig
 from jsim_provider.config.clusters import ClustersConfig
 from jsim_provider.config.confinement import ConfinementConfig
@@ -44,6 +45,19 @@ class Config(Section, frozen=True):
     ldap: LdapConfig = field(default_factory=LdapConfig)
     soap: SoapConfig = field(default_factory=SoapConfig)
     clusters: ClustersConfig = field(default_factory=ClustersConfig)
+    certificates: CertificatesConfig = field(default_factory=CertificatesConfig)
+
+    @property
+    def takes_tls_certificates(self) -> bool:
+        """Not behind a proxy, whose own certificate would then stand for all its clients."""
+        return bool(self.certificates.ca_file) and self.server.uses_tls and not self.server.tls_proxies
+
+    @property
+    def signers(self) -> CertificatesConfig:
+        """What signed SOAP messages are checked against."""
+        if self.soap.ca_file:
+            return self.soap
+        return self.certificates
 
 
 def load_config(path: Path) -> Config:

@@ -1,16 +1,21 @@
-"""The SOAP service: whose certificates it trusts, and who they are."""
+"""The SOAP service: whose signatures it trusts, and what it signs its answers with."""
 
-from jsim_provider.config.section import FilePath, Section
+from typing import ClassVar
+
+from jsim_provider.config.certificates import CertificatesConfig
+from jsim_provider.config.section import FilePath
 
 
-class SoapConfig(Section, frozen=True):
-    """`[soap]`: what signed messages are checked against. Without it, only passwords are accepted."""
+class SoapConfig(CertificatesConfig, frozen=True):
+    """`[soap]`. If it names authorities, signed messages are checked against its files, not `[certificates]`."""
 
-    ca_file: FilePath | None = None
-    grid_mapfile: FilePath | None = None
-    crl_file: FilePath | None = None
+    section: ClassVar[str] = "soap"
+
     allow_sha1: bool = False
+    certificate: FilePath | None = None
+    key: FilePath | None = None
 
     def __post_init__(self) -> None:
-        if any((self.ca_file, self.grid_mapfile, self.crl_file)) and not (self.ca_file and self.grid_mapfile):
-            raise ValueError("signed messages need both `ca_file` and `grid_mapfile`")
+        super().__post_init__()
+        if self.key and not self.certificate:
+            raise ValueError("`key` goes with a `certificate`")

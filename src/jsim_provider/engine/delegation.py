@@ -19,7 +19,8 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.engine.access import Delegation
 from jsim_provider.engine.core import Core
 from jsim_provider.errors import DeniedError, RefusedError
-from jsim_provider.host.unix_users import own_name
+from jsim_provider.host.unix_users import own_name, unix_user
+from jsim_provider.staging.delegated_proxies import PROXY_VARIABLE
 
 _TOKEN = re.compile(r"jsim_job_([0-9]{1,15})_[0-9a-f]{48}")
 
@@ -43,6 +44,7 @@ class JobCredentials:
 
     def __init__(self, core: Core, secret: str) -> None:
         self._jobs = core.system.jobs
+        self._proxies = core.backends.staging.proxies
         self._secret = secret.encode()
         self._port_file = core.folder.path / "delegated-port"
         self._url = ""
@@ -76,6 +78,9 @@ class JobCredentials:
                 variables["JSIM_CA_FILE"] = self._ca_file
             elif self._ca_file:
                 variables["JSIM_CA_FILE"] = self._public_ca_file
+            proxy = self._proxies.path_of(unix_user(job.owner))
+            if proxy:
+                variables[PROXY_VARIABLE] = proxy
         except OSError as error:
             raise RefusedError(f"its credential: {error.strerror}") from None
         return tuple(os.fsencode(f"{name}={value}") for name, value in variables.items())

@@ -23,6 +23,7 @@ from jsim_provider.engine.descriptions import Descriptions
 from jsim_provider.engine.end_commands import EndCommands
 from jsim_provider.engine.erasing import Eraser
 from jsim_provider.engine.files import JobFiles
+from jsim_provider.engine.grid_proxies import GridProxies
 from jsim_provider.engine.history import History
 from jsim_provider.engine.host_names import HostNames
 from jsim_provider.engine.jobs import Jobs
@@ -83,6 +84,7 @@ class Engine:
         # Acting
         self.queues = Queues(core)
         self.accounts = Accounts(core)
+        self.grid_proxies = GridProxies(core)
         self.descriptions = Descriptions(core, self.jobs)
         self.submitter = Submitter(core, self.jobs)
         self.files = JobFiles(core, self.jobs)

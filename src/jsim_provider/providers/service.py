@@ -22,6 +22,7 @@ from jsim_provider.options.lookup import DETAILS
 from jsim_provider.providers.accounting import AccountingMethods
 from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider, Operating
 from jsim_provider.providers.controlling import ControlMethods
+from jsim_provider.providers.identity import IdentityMethods
 from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, wait_seconds
 from jsim_provider.providers.recent_jobs import list_finished
 from jsim_provider.providers.specs import amended, choices_from, spec_from, with_inputs
@@ -103,6 +104,7 @@ class ServiceProvider(EngineProvider[str]):
             "GetConfinement": self._confinement,
             **ControlMethods(self.engine).methods(),
             **AccountingMethods(self.engine).methods(),
+            **IdentityMethods(self.engine).methods(),
             "WaitForJobs": self._wait,
             "ListFinished": partial(list_finished, self.engine),
             "ListUnreported": self._list_unreported,

@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Awaitable
 
 from jsim_provider.cim.schema import Schema
+from jsim_provider.engine import Engine
 from jsim_provider.providers.assembly import assemble
 from jsim_provider.providers.base import Services
 from jsim_provider.repository.repository import Repository
@@ -28,12 +29,20 @@ _ROUTES = {
 _OPEN_TO_WEB_PAGES = ("", "console", "healthz")  # the console checks that the page is its own
 
 
+def _authenticator_for(engine: Engine) -> Authenticator:
+    if not engine.config.takes_tls_certificates:
+        return Authenticator(engine.accounts, engine.config.users)
+    from jsim_provider.server.client_certificates import CertificateAuthenticator
+
+    return CertificateAuthenticator(engine.accounts, engine.config)
+
+
 class Application:
     """Assembles the broker over a running engine, and sends each request to the route for its path."""
 
     def __init__(self, services: Services, schema: Schema) -> None:
         engine = services.engine
-        authenticator = Authenticator(engine.accounts, engine.config.users)
+        authenticator = _authenticator_for(engine)
         broker = assemble(services, schema)
         broker.editor = Repository(broker, services)
         self.parts = Parts(services, broker, authenticator)

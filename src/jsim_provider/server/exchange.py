@@ -3,6 +3,7 @@
 import asyncio
 import math
 import os
+import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Sequence
 from functools import lru_cache
@@ -113,6 +114,14 @@ class Exchange:
         """The address and port that the client reached."""
         server: Endpoint = self.scope["server"]
         return server
+
+    @property
+    def tls(self) -> ssl.SSLObject | None:
+        """The connection's TLS session, if it has one and is still open."""
+        if self._connection.transport.is_closing():
+            return None
+        session: ssl.SSLObject | None = self._connection.transport.get_extra_info("ssl_object")
+        return session
 
     @property
     def gone(self) -> asyncio.Future[None]:

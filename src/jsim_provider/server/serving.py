@@ -65,6 +65,10 @@ async def serve(
             embedding.prepare(engine)
         credentials = engine.accounts.job_credentials
         with _listen(config.server, folder, credentials.earlier_port()) as listening:
+            if listening.tls and config.takes_tls_certificates:
+                from jsim_provider.server.client_certificates import ask_for_certificates
+
+                ask_for_certificates(listening.tls, config.certificates)
             # Behind a proxy the local URL may have a port that the next server will not have.
             is_proxied = config.server.tls_proxies and config.server.public_url and not listening.tls
             if is_proxied:

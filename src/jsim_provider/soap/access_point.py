@@ -2,7 +2,7 @@
 
 import importlib.util
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jsim_provider.cim.provider import Context, Request
 from jsim_provider.errors import UnsupportedError
@@ -10,19 +10,28 @@ from jsim_provider.providers.service import AccessPointProvider
 from jsim_provider.soap.job_uris import JobUris
 from jsim_provider.soap.notifications import Notifier
 
+if TYPE_CHECKING:
+    from jsim_provider.soap.answer_signing import AnswerSigner
+
 
 class SoapAccessPoint(AccessPointProvider):
     """Provides the one JSIM_SoapSAP, and holds what the SOAP operations share. Bad trust files stop the start."""
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        config = self.engine.config.soap
-        if config.ca_file:
+        config = self.engine.config
+        if config.signers.ca_file:
             if importlib.util.find_spec("signxml") is None:
-                raise UnsupportedError("soap.ca_file needs the extra `soap`: pip install 'jsim-provider[soap]'")
-            from jsim_provider.soap.trust import read_files
+                setting = f"{config.signers.section}.ca_file"
+                raise UnsupportedError(f"{setting} needs the extra `soap`: pip install 'jsim-provider[soap]'")
+            from jsim_provider.server.trust import read_files
 
-            read_files(config)  # so that a mistake in them stops the start
+            read_files(config.signers)  # so that a mistake in them stops the start
+        self.signer: AnswerSigner | None = None
+        if config.soap.certificate:
+            from jsim_provider.soap import answer_signing
+
+            self.signer = answer_signing.AnswerSigner(config.soap.certificate, config.soap.key)
         self.url = f"{context.services.url}/ws-jdml"
         self.uris = JobUris(self.engine.identities())
         self.notifier = Notifier(self.engine, self.uris)

@@ -8,25 +8,24 @@ from typing import cast
 
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.languages.reading import local_name
-from jsim_provider.server.compression import send_pieces, send_whole
+from jsim_provider.server.compression import send_whole
 from jsim_provider.server.exchange import ClientGoneError, Exchange, HttpError
 from jsim_provider.server.occupancy import CrowdedError
 from jsim_provider.server.parts import Parts
 from jsim_provider.server.refusals import require_method
 from jsim_provider.soap.access_point import SoapAccessPoint
-from jsim_provider.soap.faults import FaultError, fault
+from jsim_provider.soap.faults import FaultError
 from jsim_provider.soap.memory_budget import MemoryBudget
 from jsim_provider.soap.messages import Call, call_in, receive
-from jsim_provider.soap.mime import Attached, send_package
+from jsim_provider.soap.mime import Attached
 from jsim_provider.soap.monitoring import Monitoring
+from jsim_provider.soap.replies import XML, Answer, Reply
 from jsim_provider.soap.security import Security
 from jsim_provider.soap.submission import Submission
-from jsim_provider.soap.writing import CONTENT_TYPE, envelope, envelope_in_pieces, ours
+from jsim_provider.soap.writing import envelope, envelope_in_pieces, ours
 from jsim_provider.soap.wsdl import PORTS, wsdl
 
 logger = logging.getLogger(__name__)
-
-_XML = [(b"content-type", CONTENT_TYPE.encode())]
 
 
 class SoapRoute:
@@ -45,29 +44,25 @@ class SoapRoute:
         }
         self._authenticator = parts.authenticator
         self._security = Security(parts)
+        self._signer = point.signer
         self._memory_budget = MemoryBudget()
 
     async def __call__(self, exchange: Exchange) -> None:
         if exchange.method != "POST":
             return await self._describe(exchange)
+        reply = Reply(exchange, self._signer)
         try:
-            answer = await self._answer(exchange)
+            answer = await self._answer(exchange, reply)
         except JsimError as error:
-            return await _refuse(exchange, error)
+            return await reply.refuse(error)
         except CrowdedError as error:
-            return await _refuse(exchange, FaultError("soap:Server", str(error)))
+            return await reply.refuse(FaultError("soap:Server", str(error)))
         except ClientGoneError:
             raise
         except Exception:
             logger.exception("A SOAP request failed")
-            return await _refuse(exchange, FaultError("soap:Server", "The server failed; its log says why"))
-        if isinstance(answer, bytes):
-            return await send_whole(exchange, _XML, answer)
-        if isinstance(answer, Iterator):
-            return await send_pieces(exchange, _XML, answer)
-        response, attached = answer
-        with attached.file:
-            return await send_package(exchange, response, attached)
+            return await reply.refuse(FaultError("soap:Server", "The server failed; its log says why"))
+        return await reply.send(answer)
 
     async def _describe(self, exchange: Exchange) -> None:
         await self._authenticator.caller(exchange)
@@ -75,12 +70,12 @@ class SoapRoute:
         document = self._documents.get(exchange.query.lower())
         if not document:
             raise HttpError(404, "The WSDL is at /ws-jdml?wsdl, and JDML's schema at /ws-jdml?xsd=jdml")
-        await send_whole(exchange, _XML, document)
+        await send_whole(exchange, XML, document)
 
-    async def _answer(self, exchange: Exchange) -> bytes | Iterator[bytes] | tuple[bytes, Attached]:
+    async def _answer(self, exchange: Exchange, reply: Reply) -> Answer:
         with self._memory_budget.metering(exchange.pieces()) as pieces:
             message = await receive(exchange.headers.get(b"content-type", b""), pieces)
-            caller, body, package = await self._security.authenticate(exchange, message)
+            caller, body, package, reply.confirmed = await self._security.authenticate(exchange, message)
         exchange.count_against(caller.name)
         call = call_in(body, caller, f"WS-JDML from {exchange.client[0]}", package)
         name = local_name(call.element)
@@ -96,7 +91,3 @@ class SoapRoute:
 
 def _snake_case(name: str) -> str:
     return re.sub("(?=[A-Z])", "_", name).lower()
-
-
-async def _refuse(exchange: Exchange, error: JsimError) -> None:
-    await exchange.respond(500, _XML, fault(error))

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from jsim_provider.engine import Caller
+from jsim_provider.errors import DeniedError
 from jsim_provider.languages.reading import Element, local_name
 from jsim_provider.server.exchange import Exchange, HttpError
 from jsim_provider.server.parts import Parts
@@ -35,6 +36,7 @@ class Authenticated(NamedTuple):
     caller: Caller
     body: Element
     package: Package | None
+    signature_value: str | None = None  # for a signed answer to confirm
 
 
 def _children(parent: Element | None) -> dict[object, Element]:
@@ -124,21 +126,25 @@ class Security:
         return caller
 
     async def _by_signature(self, message: Message, signature: Element) -> Authenticated:
-        config = self._engine.config.soap
-        if config.ca_file is None:
-            raise FaultError("wsse:UnsupportedSecurityToken", "This server trusts no authority (soap.ca_file)")
+        config = self._engine.config
+        if config.signers.ca_file is None:
+            cause = "This server trusts no authority (certificates.ca_file or soap.ca_file)"
+            raise FaultError("wsse:UnsupportedSecurityToken", cause)
+        from jsim_provider.server.trust import TrustFilesError, mapped_caller
         from jsim_provider.soap.signatures import verify
 
         # No byte goes unsigned: an attachment is bound by its digest in the body, or else is part of the body.
         if not all(map(_has_its_digest, message.envelope.iterdescendants(INCLUDE))):
             message = await inlined(message)
-        signed = await asyncio.to_thread(verify, message, signature, config)
-        role = self._engine.accounts.role_of(signed.user)
-        if role is None:
-            cause = f"The grid-mapfile names {signed.user!r}, who may not use this server"
-            raise FaultError("wsse:FailedAuthentication", cause)
+        try:
+            signed = await asyncio.to_thread(verify, message, signature, config)
+            caller = mapped_caller(signed.user, self._engine.accounts)
+        except DeniedError as error:
+            raise FaultError("wsse:FailedAuthentication", str(error)) from None
+        except TrustFilesError as error:
+            raise FaultError("soap:Server", str(error)) from None
         await self._refuse_replay(signed.identity, _fresh_until(_children(signed.timestamp)))
-        return Authenticated(Caller(signed.user, role), signed.body, message.package)
+        return Authenticated(caller, signed.body, message.package, signature.findtext("{*}SignatureValue"))
 
     async def _refuse_replay(self, identity: bytes, expires_at: float) -> None:
         if not await self._engine.replays.admit_once(identity, expires_at):

@@ -7,19 +7,24 @@ from typing import NamedTuple
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from lxml import etree
+from pyasn1.codec.der import decoder
+from pyasn1.error import PyAsn1Error
+from pyasn1.type import univ
 from signxml.algorithms import DigestAlgorithm, SignatureMethod
 from signxml.exceptions import InvalidDigest, SignXMLException
 from signxml.verifier import SignatureConfiguration, VerifyResult, XMLVerifier
 
-from jsim_provider.config.soap import SoapConfig
+from jsim_provider.config import Config
+from jsim_provider.formats.proxy_certificates import MAX_CERTIFICATES
 from jsim_provider.languages.reading import Element
+from jsim_provider.server.trust import user_of
 from jsim_provider.soap.faults import FaultError
 from jsim_provider.soap.messages import BODY, HEADER, TIMESTAMP, Message
-from jsim_provider.soap.trust import user_of
 from jsim_provider.soap.writing import WSSE, WSU
 
 MAX_REFERENCES = 10
-MAX_CERTIFICATES = 8
+MAX_PATH_BYTES = 64 << 10
+_TOO_MANY = f"A signature may have at most {MAX_CERTIFICATES} certificates"
 _PREFIXES = {"ds": "http://www.w3.org/2000/09/xmldsig#", "wsse": WSSE}
 _ID = f"{{{WSU}}}Id"
 _METHODS = frozenset(each for each in SignatureMethod if each.name.startswith(("RSA_", "ECDSA_", "SHA")))
@@ -35,15 +40,15 @@ class Signed(NamedTuple):
     identity: bytes
 
 
-def verify(message: Message, signature: Element, config: SoapConfig) -> Signed:
-    """Slow, and reads files."""
+def verify(message: Message, signature: Element, config: Config) -> Signed:
+    """Slow, and reads files. Raises FaultError, and what `user_of` does."""
     assert message.security is not None
     certificates = _certificates(message.security, signature)
-    user = user_of(certificates, config)
+    user = user_of(certificates, config.signers)
     references = [each.get("URI") for each in signature.iterfind("ds:SignedInfo/ds:Reference", _PREFIXES)]
     if len(references) > MAX_REFERENCES:
         raise FaultError("wsse:InvalidSecurity", f"A signature may have at most {MAX_REFERENCES} references")
-    results = _results(message.envelope, certificates[0], config.allow_sha1)
+    results = _results(message.envelope, certificates[0], config.soap.allow_sha1)
 
     def signed_copy(element: Element | None, tag: str) -> Element:
         """Of the element in its proper place, and not of a signed one that was moved elsewhere."""
@@ -63,20 +68,49 @@ def verify(message: Message, signature: Element, config: SoapConfig) -> Signed:
 
 def _certificates(security: Element, signature: Element) -> list[x509.Certificate]:
     """The signer's comes first."""
-    holders = signature.findall("ds:KeyInfo//ds:X509Certificate", _PREFIXES)
-    pointer = signature.find("ds:KeyInfo/wsse:SecurityTokenReference/wsse:Reference", _PREFIXES)
-    if pointer is not None:
-        tokens = security.iterfind("wsse:BinarySecurityToken", _PREFIXES)
-        holders = [token for token in tokens if f"#{token.get(_ID)}" == pointer.get("URI")]
-    if len(holders) > MAX_CERTIFICATES:
-        raise FaultError("wsse:InvalidSecurity", f"A signature may have at most {MAX_CERTIFICATES} certificates")
+    holders = _holders(security, signature)
     if not holders:
         cause = "The signer's certificate must come with the message, as a BinarySecurityToken or in X509Data"
         raise FaultError("wsse:SecurityTokenUnavailable", cause)
+    encoded: list[bytes] = []
     try:
-        return [x509.load_der_x509_certificate(base64.b64decode(holder.text or "")) for holder in holders]
-    except (ValueError, x509.InvalidVersion):
-        raise FaultError("wsse:InvalidSecurityToken", "The token is not an X.509 certificate") from None
+        for holder in holders:
+            encoded += _encoded_in(holder)
+            if len(encoded) > MAX_CERTIFICATES:
+                raise FaultError("wsse:InvalidSecurity", _TOO_MANY)
+        return list(map(x509.load_der_x509_certificate, encoded))
+    except (ValueError, x509.InvalidVersion, PyAsn1Error):
+        raise FaultError("wsse:InvalidSecurityToken", "The token is not an X.509 certificate or path") from None
+
+
+def _holders(security: Element, signature: Element) -> list[Element]:
+    """The token that the signature points to and then any other certificates, or else its own X509Data."""
+    pointer = signature.find("ds:KeyInfo/wsse:SecurityTokenReference/wsse:Reference", _PREFIXES)
+    if pointer is None:
+        return signature.findall("ds:KeyInfo//ds:X509Certificate", _PREFIXES)
+    signers = []
+    others = []
+    for token in security.iterfind("wsse:BinarySecurityToken", _PREFIXES):
+        if f"#{token.get(_ID)}" == pointer.get("URI"):
+            signers.append(token)
+        elif token.get("ValueType", "").endswith("#X509v3"):
+            others.append(token)
+    if not signers:
+        return []
+    return signers + others
+
+
+def _encoded_in(holder: Element) -> list[bytes]:
+    """Its certificates as DER, the signer's first. A PkiPath has them the other way round."""
+    content = base64.b64decode(holder.text or "")
+    if not holder.get("ValueType", "").endswith("#X509PKIPathv1"):
+        return [content]
+    if len(content) > MAX_PATH_BYTES:
+        raise FaultError("wsse:InvalidSecurity", f"A certificate path may have at most {MAX_PATH_BYTES >> 10} KiB")
+    path, rest = decoder.decode(content, asn1Spec=univ.SequenceOf(componentType=univ.Any()))
+    if rest or not len(path):
+        raise ValueError("not a PkiPath")
+    return [bytes(each) for each in path][::-1]
 
 
 def _results(envelope: Element, certificate: x509.Certificate, allow_sha1: bool) -> list[VerifyResult]:

@@ -24,7 +24,7 @@ from jsim_provider.languages.jsdl.terms import JSDL_TERMS
 from jsim_provider.languages.reading import Element
 from jsim_provider.soap.access_point import SoapAccessPoint
 from jsim_provider.soap.messages import Attachments, Call, is_true, text_in
-from jsim_provider.soap.writing import fields
+from jsim_provider.soap.writing import date_time, fields
 
 
 class Submission:
@@ -53,6 +53,20 @@ class Submission:
         if described.spec.array:
             return chain([first], self._sweep(ids), [warned])
         return first + warned
+
+    async def request_grid_proxy(self, call: Call) -> str:
+        """Begin a delegation. Gives the request that the caller is to sign."""
+        return fields(request=await self._engine.grid_proxies.request(call.caller))
+
+    async def put_grid_proxy(self, call: Call) -> str:
+        """Complete a delegation. Gives whom the proxy stands for, and until when."""
+        proxy = await self._engine.grid_proxies.put(call.caller, call.text("chain") or "")
+        return fields(subject=proxy.subject, expires=date_time(proxy.expires_at))
+
+    async def delete_grid_proxy(self, call: Call) -> str:
+        """Delete the proxy that the caller has delegated."""
+        await self._engine.grid_proxies.remove(call.caller)
+        return ""
 
     def _sweep(self, ids: range) -> Iterator[str]:
         """In pieces, since it may name a million jobs."""

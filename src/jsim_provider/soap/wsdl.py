@@ -8,7 +8,7 @@ from jsim_provider.wire.xml_text import attribute
 
 SCHEMA = (resources.files("jsim_provider.soap") / "ws-jdml.xsd").read_text("utf-8")
 PORTS = {
-    "JobSubmission": ("submitJob", "getJobTerms"),
+    "JobSubmission": ("submitJob", "getJobTerms", "requestGridProxy", "putGridProxy", "deleteGridProxy"),
     "JobMonitoring": (
         *("getJobStatus", "cancelJob", "suspendJob", "resumeJob", "listOutput", "getOutput", "transferOutput"),
         *("describeQueues", "subscribe", "unsubscribe", "listSubscriptions"),

@@ -53,6 +53,7 @@ class Transfers(NamedTuple):
     ca_files: list[str]
     known_hosts: str | None
     network: Rules | None  # all that may be reached, under a queue's policy
+    proxy: str | None = None  # the file of the grid proxy that the owner has delegated
 
 
 def _pidfd_open(pid: int) -> int:

@@ -13,6 +13,7 @@ from jsim_provider.config import Config
 from jsim_provider.host.files import JobFolders
 from jsim_provider.host.unix_users import unix_user
 from jsim_provider.staging.as_owner import Errands, Transfers, run_task
+from jsim_provider.staging.delegated_proxies import DelegatedProxies
 from jsim_provider.staging.sandboxes import Sandboxes
 from jsim_provider.staging.uploads import Uploads
 from jsim_provider.state_folder import StateFolder
@@ -28,6 +29,7 @@ class Staging:
         self.sandboxes = Sandboxes(folder, config.staging)
         self.uploads = Uploads(folder, config)
         self.errands = Errands()
+        self.proxies = DelegatedProxies(folder, config.staging)
 
     async def places(self, job: Job, spec: JobSpec) -> JobFolders:
         """The job's working directory and sandbox, with what they hold left as it is."""
@@ -80,6 +82,7 @@ class Staging:
             ca_files=ca_files,
             known_hosts=config.known_hosts,
             network=staging_rules(spec.network, order.queue),
+            proxy=self.proxies.path_of(unix_user(order.job.owner)),
         )
 
 

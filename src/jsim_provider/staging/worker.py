@@ -27,6 +27,7 @@ from jsim_provider.host.files import drafts, explained
 from jsim_provider.host.login_limits import Limits
 from jsim_provider.host.unix_users import UnixUser
 from jsim_provider.staging.as_owner import Transfers
+from jsim_provider.staging.delegated_proxies import PROXY_VARIABLE
 from jsim_provider.staging.delivery_log import DeliveryLog
 from jsim_provider.staging.remote import TransferSettings
 from jsim_provider.staging.stager import Stager
@@ -81,6 +82,8 @@ class Worker:
             name, _, value = entry.partition(b"=")
             if name.startswith((b"X509_", b"GLOBUS_")) or name.lower().endswith(b"_proxy"):
                 os.environb[name] = value
+        if job.proxy:
+            os.environ[PROXY_VARIABLE] = job.proxy
         if job.network is not None:  # Globus loads modules from there, and a transfer has no PID namespace to hold them
             os.environ.pop("GLOBUS_LOCATION", None)
         return Stager(job, settings, lambda words: _send(self._server, "progress", words))

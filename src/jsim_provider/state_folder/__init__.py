@@ -37,10 +37,18 @@ class SavedAddress(Address):
     gives_proof = False  # the server knows the password, and shows that it does
     listeners: tuple[int | None, ...] = ()  # otherwise, the user IDs that may listen on the port
     is_login = False
+    certificate: str | None = None  # a file with a certificate and its key, which signs in in place of the password
 
     def _replace(self, **changes: Any) -> Address:  # type: ignore[override]
         """Nothing was saved about another address."""
         return Address(*self)._replace(**changes)
+
+
+def certificate_of(address: Address) -> str | None:
+    """The file that it signs in with, if it has no password."""
+    if isinstance(address, SavedAddress):
+        return address.certificate
+    return None
 
 
 class StateFolder:
@@ -124,7 +132,8 @@ class StateFolder:
         """`listener` is the user ID of whoever answers at a loopback address."""
         if address:
             self.create()
-            _write_address(self._login, address, host=os.uname().nodename, listener=listener)
+            certificate = certificate_of(address)
+            _write_address(self._login, address, host=os.uname().nodename, listener=listener, certificate=certificate)
         else:
             self._login.unlink(missing_ok=True)
 
@@ -158,12 +167,14 @@ def _read_address(path: Path, is_login: bool = False) -> SavedAddress | None:
         address = SavedAddress(fields["url"], fields["user"], fields["password"], fields.get("ca_file"))
         address.host = fields.get("host")
         address.is_login = is_login
+        address.certificate = fields.get("certificate")
         address.gives_proof = address.host is not None and not is_login
         if address.host is None:  # an earlier jsim wrote it, or a person
             address.listeners = (0, path.stat().st_uid)
         else:
             address.listeners = (fields.get("listener"),)
-        if all(isinstance(each, str) for each in (*address[:3], address.ca_file or "", address.host or "")):
+        optional = (address.ca_file or "", address.host or "", address.certificate or "")
+        if all(isinstance(each, str) for each in (*address[:3], *optional)):
             return address
     except FileNotFoundError:
         return None

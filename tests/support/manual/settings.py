@@ -10,6 +10,7 @@ from support import eventually, program, reference_dir
 from support.backends import htcondor, slurm, ssh
 from support.confinement import CRIU
 from support.daemons import Daemons
+from support.file_servers import make_grid
 from support.manual.machine import HOST
 from support.slapd import PASSWORD, SUFFIX, Slapd
 
@@ -108,8 +109,19 @@ def tls(reader):
 
 
 def soap(reader):
-    _certify(reader, "authority.example.org", "authorities.pem", "authority-key.pem")
+    _certify(reader, HOST, "soap.pem", "soap-key.pem")
     yield
+
+
+def grid_identity(reader):
+    make_grid(Daemons(grid := _folder("/srv/grid"), {}), ["ann"])
+    shutil.copytree(grid / "certificates", "/etc/grid-security/certificates", dirs_exist_ok=True)
+    reader.save(_ETC / "authorities.pem", (grid / "ca.pem").read_text())
+    reader.save(reader.home / ".globus/usercert.pem", (grid / "ann.pem").read_text())
+    reader.save(reader.home / ".globus/userkey.pem", (grid / "ann.key").read_text())
+    Path("tls-certificate.pem").symlink_to(reader.folder.path / "tls-certificate.pem")
+    yield
+    reader.saw("Subject…/O=Grid/CN=ann", "Subject…/O=Grid/CN=ann")
 
 
 def ldap(reader):
@@ -164,6 +176,7 @@ BY_PAGE = {
     "console": prints("http://127.0.0.1:5988/"),
     "staging": prints("sorted.txt"),
     "ssh": ssh_hosts,
+    "grid-identity": grid_identity,
     "writing-a-backend": writing_a_backend,
     **{each.__name__: each for each in (providers, clusters, forwarding, tls, soap, ldap)},
     **{each.__name__: each for each in (interactive, checkpoints, metrics, indications)},

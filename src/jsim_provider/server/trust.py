@@ -1,4 +1,4 @@
-"""From a certificate to a user. The files are read for every message, so an edit counts at once."""
+"""From a certificate to a user. The files are read for every request, so an edit counts at once."""
 
 import codecs
 import logging
@@ -11,39 +11,19 @@ from pathlib import Path
 from typing import TypeVar
 
 from cryptography import x509
-from cryptography.hazmat.primitives.asymmetric import rsa
-from cryptography.x509.oid import NameOID
 from cryptography.x509.verification import Criticality, ExtensionPolicy, PolicyBuilder, Store, VerificationError
 
-from jsim_provider.config.soap import SoapConfig
-from jsim_provider.errors import InvalidError
-from jsim_provider.soap.faults import FaultError
+from jsim_provider.config.certificates import CertificatesConfig
+from jsim_provider.engine import Accounts, Caller
+from jsim_provider.errors import DeniedError, InvalidError, JsimError
+from jsim_provider.formats.proxy_certificates import MALFORMED, checked_chain, require_current
+from jsim_provider.formats.subjects import slashed
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
-MIN_RSA_BITS = 2048
 # OpenSSL escapes no quote or backslash in a subject, so one runs to the line's last quote.
 _MAPPING = re.compile(rb'(?:"(.+)"|([^"\s]+))\s+([^\s,"]+)(?:\s*,[^"]*)?')
-# OpenSSL's names, where RFC 4514 has none or another.
-_LABELS = {
-    NameOID.BUSINESS_CATEGORY: "businessCategory",
-    NameOID.DN_QUALIFIER: "dnQualifier",
-    NameOID.EMAIL_ADDRESS: "emailAddress",
-    NameOID.GENERATION_QUALIFIER: "generationQualifier",
-    NameOID.GIVEN_NAME: "GN",
-    NameOID.INITIALS: "initials",
-    NameOID.ORGANIZATION_IDENTIFIER: "organizationIdentifier",
-    NameOID.POSTAL_CODE: "postalCode",
-    NameOID.PSEUDONYM: "pseudonym",
-    NameOID.SERIAL_NUMBER: "serialNumber",
-    NameOID.STREET_ADDRESS: "street",
-    NameOID.SURNAME: "SN",
-    NameOID.TITLE: "title",
-    NameOID.UNSTRUCTURED_NAME: "unstructuredName",
-    x509.ObjectIdentifier("2.5.4.13"): "description",
-    x509.ObjectIdentifier("2.5.4.41"): "name",
-}
 
 
 def _may_sign(policy: object, certificate: x509.Certificate, usage: x509.KeyUsage | None) -> None:
@@ -99,15 +79,20 @@ def _unescaped(escape: re.Match[bytes]) -> bytes:
     return escape[2]
 
 
-def _read(config: SoapConfig, setting: str, parse: Callable[[bytes], T]) -> T:
+class TrustFilesError(JsimError):
+    """The site's files can't be used just now, so nobody's certificate can be judged."""
+
+
+def _read(config: CertificatesConfig, setting: str, parse: Callable[[bytes], T]) -> T:
     path = getattr(config, setting)
     try:
         return parse(Path(path).read_bytes())
     except (OSError, ValueError) as error:
-        raise InvalidError(f"soap.{setting}: {path} can't be used: {getattr(error, 'strerror', error)}") from None
+        problem = getattr(error, "strerror", error)
+        raise InvalidError(f"{config.section}.{setting}: {path} can't be used: {problem}") from None
 
 
-def read_files(config: SoapConfig) -> tuple[Store, dict[str, str], list[x509.CertificateRevocationList]]:
+def read_files(config: CertificatesConfig) -> tuple[Store, dict[str, str], list[x509.CertificateRevocationList]]:
     """The authorities, the users by subject, and the revocation lists. Raises InvalidError, naming the setting."""
     lists = []
     if config.crl_file:
@@ -115,45 +100,49 @@ def read_files(config: SoapConfig) -> tuple[Store, dict[str, str], list[x509.Cer
     return _read(config, "ca_file", _authorities), _read(config, "grid_mapfile", parse_grid_map), lists
 
 
-def _refusal(cause: str) -> FaultError:
-    return FaultError("wsse:FailedAuthentication", cause)
+def user_of(certificates: list[x509.Certificate], config: CertificatesConfig) -> str:
+    """The user who holds the first certificate's key. Slow, and raises DeniedError or TrustFilesError.
 
-
-def user_of(certificates: list[x509.Certificate], config: SoapConfig) -> str:
-    """The first is the signer's, and the others may lead from it to an authority."""
+    The others may lead from a proxy to its holder, and from there to an authority.
+    """
     try:
         authorities, users, revocations = read_files(config)
     except InvalidError as error:
         logger.error("%s", error)
-        raise FaultError(
-            "soap:Server", "Signed messages can't be checked at present; the server's log says why"
-        ) from None
+        raise TrustFilesError("Certificates can't be checked at present; the server's log says why") from None
+    holder = _holder(certificates)
     try:
-        chain = _POLICY.store(authorities).build_client_verifier().verify(certificates[0], certificates[1:]).chain
-    except (VerificationError, ValueError, x509.UnsupportedGeneralNameType) as error:
-        raise _refusal(f"The certificate is not trusted: {str(error)[:300]}") from None
-    key = chain[0].public_key()
-    if isinstance(key, rsa.RSAPublicKey) and key.key_size < MIN_RSA_BITS:
-        raise _refusal(f"An RSA key needs at least {MIN_RSA_BITS} bits")
+        chain = _POLICY.store(authorities).build_client_verifier().verify(holder, certificates[1:]).chain
+    except (VerificationError, *MALFORMED) as error:
+        raise DeniedError(f"The certificate is not trusted: {str(error)[:300]}") from None
     for certificate, issuer in pairwise(chain):
         for revoked in (each for each in revocations if each.issuer == issuer.subject):
             if revoked.get_revoked_certificate_by_serial_number(certificate.serial_number):
-                raise _refusal(f"The certificate of {_slashed(certificate.subject)} is revoked")
+                raise DeniedError(f"The certificate of {slashed(certificate.subject)} is revoked")
             if revoked.next_update_utc and revoked.next_update_utc < datetime.now(UTC):
-                raise _refusal(f"The server's revocation list for {_slashed(issuer.subject)} is out of date")
-    subject = chain[0].subject
-    if any(re.search(r"[/+][\w.]+=", str(each.value)) for each in subject):
-        raise _refusal("The certificate's subject has a part that would read as several in a grid-mapfile")
-    name = _slashed(subject)
+                raise DeniedError(f"The server's revocation list for {slashed(issuer.subject)} is out of date")
+    if any(re.search(r"[/+][\w.]+=", str(each.value)) for each in holder.subject):
+        raise DeniedError("The certificate's subject has a part that would read as several in a grid-mapfile")
+    name = slashed(holder.subject)
     if name not in users:
-        raise _refusal(f"{name} is not in the grid-mapfile")
+        raise DeniedError(f"{name} is not in the grid-mapfile")
     return users[name]
 
 
-def _slashed(name: x509.Name) -> str:
-    """As OpenSSL and grid-mapfiles write a subject: /O=Example/CN=Ann Smith."""
-    text = ""
-    for part in name.rdns:
-        attributes = [f"{_LABELS.get(each.oid, each.rfc4514_attribute_name)}={each.value!s}" for each in part]
-        text += "/" + "+".join(attributes)
-    return text
+def _holder(certificates: list[x509.Certificate]) -> x509.Certificate:
+    try:
+        chain = checked_chain(certificates)
+        require_current(chain)
+    except InvalidError as error:
+        raise DeniedError(f"The certificate is not trusted: {str(error)[:300]}") from None
+    if chain.is_limited:  # or a job could sign in as its owner with the one that was delegated to it
+        raise DeniedError("A limited proxy is for moving files, and does not sign in")
+    return chain.holder
+
+
+def mapped_caller(user: str, accounts: Accounts) -> Caller:
+    """The user that `user_of` gave, with their role. Raises DeniedError if they have none."""
+    caller = accounts.caller_named(user)
+    if caller is None:
+        raise DeniedError(f"The grid-mapfile names {user!r}, who may not use this server")
+    return caller
