@@ -72,14 +72,14 @@ def ada_is_mapped(site):
     revoke(site.top)
 
 
-def proxy_init(site, *options, of=None, prefix=()):
+def proxy_init(site, *options, of=None):
     """A proxy of ada's certificate, or of another proxy."""
     path = site.top / f"proxy-{secrets.token_hex(4)}"
     if of is None:  # Globus takes only a key that is its caller's
         of = site.top / "ada-whole.pem"
         of.touch(0o600)
         of.write_text("".join((site.top / f"{site.ada.name}.{kind}").read_text() for kind in ("pem", "key")))
-    command = [*prefix, program("grid-proxy-init"), "-q", "-cert", of, "-key", of, "-out", path, *options]
+    command = [program("grid-proxy-init"), "-q", "-cert", of, "-key", of, "-out", path, *options]
     subprocess.run(command, env=os.environ | site.variables, check=True)
     return path
 
@@ -125,6 +125,7 @@ def test_the_command_line_and_pywbemcli_sign_in_with_a_proxy(site, proxy, tmp_pa
     shown = json.loads(server.jsim("grid-proxy", "show", "--json", env=env).stdout)
     assert datetime.fromisoformat(shown["expires_at"]) <= datetime.now(UTC) + timedelta(hours=1)
     server.jsim("grid-proxy", "rm", env=env)
+    assert not list(site.top.glob("s*/**/x509up_*"))
 
 
 def test_a_certificate_its_proxy_and_a_proxy_of_that_sign_in_both_ways(site, proxy):
@@ -163,7 +164,7 @@ def test_a_proxy_comes_as_a_pki_path(site, proxy):
     [
         (["-limited"], "limited proxy"),
         (["-independent"], "independent or restricted"),
-        (["-policy", os.devnull, "-pl", "1.2.3.4"], "independent or restricted"),
+        (["-policy", str(ROOT / ".gitignore"), "-pl", "1.2.3.4"], "independent or restricted"),
         (["-bits", "1024"], "2048 bits"),
         (["-old"], "not trusted"),
         (["-draft"], "not trusted"),
@@ -179,20 +180,29 @@ def test_proxies_that_do_not_sign_in(site, options, words):
 
 
 def test_a_path_length_is_kept(site):
-    last = proxy_init(site, "-path-length", "0")
+    last = proxy_init(site, of=proxy_init(site, "-path-length", "1"))  # to grid-proxy-init, 0 is no limit
     with signed_in(site, last) as client, pytest.raises(InvalidError, match="path length"):
         client.delegate_grid_proxy()
 
 
+def backdated(site, proxy):
+    """The same proxy, as if ada had made it two days ago."""
+    old, now = x509.load_pem_x509_certificate(proxy.read_bytes()), datetime.now(UTC)
+    period = now - timedelta(days=2), now - timedelta(days=1)
+    builder = x509.CertificateBuilder(old.issuer, old.subject, old.public_key(), 1, *period, list(old.extensions))
+    key = serialization.load_pem_private_key((site.top / f"{site.ada.name}.key").read_bytes(), None)
+    new = builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+    return new + proxy.read_bytes().partition(b"-----END CERTIFICATE-----\n")[2]
+
+
 def test_an_expired_proxy_and_a_foreign_certificate_are_refused_with_the_cause(site, proxy, tmp_path):
-    file, earlier = shutil.copy(proxy, tmp_path / "proxy"), Clock(tmp_path)
-    earlier.set(-30)
+    file = shutil.copy(proxy, tmp_path / "proxy")
     with signed_in(site, file) as client:
-        shutil.copy(expired := proxy_init(site, "-valid", "1:00", prefix=earlier.prefix), file)
+        file.write_bytes(backdated(site, proxy))
         with pytest.raises(DeniedError, match="expired at"):
             client.service()
     with fault("expired at", "wsse:FailedAuthentication"):
-        Soap(site.server, signer(expired)).monitoring.describeQueues()
+        Soap(site.server, signer(file)).monitoring.describeQueues()
     stranger = Holder(tmp_path, "Ann", Holder(tmp_path, "Authority"))
     file.write_bytes(stranger.file.read_bytes() + stranger.key_file.read_bytes())
     with pytest.raises(UnreachableError, match="does not trust the authority"):
