@@ -35,6 +35,8 @@ def _check_response(response, **_):
 
 
 class Server:
+    port = 0
+
     def __init__(self, state, slots=2, config="", prefix=()):
         self.state = Path(state)
         self.folder = StateFolder(state)
@@ -51,7 +53,7 @@ class Server:
     def start(self):
         self.log = self.state.with_suffix(".log")
         with self.log.open("ab") as log:
-            command = [*self.prefix, BIN / "jsim", "serve", "--port", "0", "--slots", str(self.slots)]
+            command = [*self.prefix, BIN / "jsim", "serve", "--port", str(self.port), "--slots", str(self.slots)]
             self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, env=self.environment)
         with self.process.stdout:
             assert self.process.stdout.readline(), self.log.read_text()

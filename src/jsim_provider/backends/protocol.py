@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import Job, Outcome, RemoteStatus
+from jsim_provider.batch.matching import HostFacts
 from jsim_provider.batch.placement import Busy
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
@@ -92,6 +93,10 @@ class Backend(ABC):
     def obstacle(self, job: Job, queue: Queue) -> str | None:
         """Why no host meets the job's requirements just now. Asked only of jobs that have some."""
         return None
+
+    def host_facts(self, spec: JobSpec, owner: str, queue: Queue) -> list[HostFacts]:
+        """What is known of the hosts that a checked job could go to. A server that forwards ranks its sites by it."""
+        return []
 
     def reserve(self, job: Job, queue: Queue) -> str | Busy | None:
         """Make room for a job until `forget`. A host's name is saved as `job.where.host` before the launch."""

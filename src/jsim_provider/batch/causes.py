@@ -95,6 +95,7 @@ _SENTENCES = {
     Code.DELETED: "Deleted by {}",
     Code.REQUEUED: "Requeued by {}",
     Code.WINDOW_CLOSED: "Its window closed",
+    Code.WITHDRAWN: "Withdrawn by {} before it started, to run at another site",
     Code.NOT_SAVED: "It could not be saved",
     Code.WALL_TIME_LIMIT: "Exceeded its wall time limit of {}",
     Code.CPU_TIME_LIMIT: "Exceeded its CPU time limit of {}",

@@ -89,15 +89,16 @@ def judge(spec: JobSpec, host: HostFacts, now: float) -> Verdict:
 
 def rank_hosts(spec: JobSpec, hosts: Iterable[HostFacts], now: float) -> list[HostFacts]:
     """The hosts that can run the job now, best first: by Rank, then hinted volumes, then hinted scheduler."""
-    wanted = spec.requirements or Requirements()
-
-    def merit(host: HostFacts) -> tuple[float, int, bool]:
-        files_nearby = sum(len(volume.files) or 1 for volume in wanted.volumes if volume.id in host.volumes)
-        has_scheduler = wanted.scheduler is not None and wanted.scheduler.lower() == (host.scheduler or "").lower()
-        return _rank(wanted, host, now), files_nearby, has_scheduler
-
     fitting = [host for host in hosts if judge(spec, host, now).fit is Fit.YES]
-    return sorted(fitting, key=merit, reverse=True)
+    return sorted(fitting, key=lambda host: merit(spec, host, now), reverse=True)
+
+
+def merit(spec: JobSpec, host: HostFacts, now: float) -> tuple[float, int, bool]:
+    """How much the job prefers a host: the higher, the better."""
+    wanted = spec.requirements or Requirements()
+    files_nearby = sum(len(volume.files) or 1 for volume in wanted.volumes if volume.id in host.volumes)
+    has_scheduler = wanted.scheduler is not None and wanted.scheduler.lower() == (host.scheduler or "").lower()
+    return _rank(wanted, host, now), files_nearby, has_scheduler
 
 
 def _rank(wanted: Requirements, host: HostFacts, now: float) -> float:

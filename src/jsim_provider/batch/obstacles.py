@@ -53,7 +53,8 @@ class Obstacles:
             return Unfit(wake_at, not_before, obstacle=Cause(Code.STORAGE, private=self.of_owners[job.owner]))
         if self._lacks_room_in_array(job):
             return Throttled(wake_at, not_before)
-        unmet = job.spec.requirements and self._hosts.obstacle(job, self._job_table.run_queues[job.queue].queue)
+        queue = self._job_table.run_queues[job.queue].queue
+        unmet = queue.judges_hosts_for(job.spec) and self._hosts.obstacle(job, queue)
         if unmet:
             recheck_at = min(changes_at, now + RECHECK_SECONDS + job.submission.count / 200)
             return Unfit(recheck_at, not_before, obstacle=Cause(Code.REQUIREMENTS, private=unmet))

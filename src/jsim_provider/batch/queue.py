@@ -10,6 +10,7 @@ from jsim_provider.errors import InvalidError, RefusedError
 from jsim_provider.formats.units import format_duration
 
 DEFAULT_QUEUE = "default"
+FORWARD = "forward"  # the backend of a queue that hands its jobs to other servers
 MAX_NAME_LENGTH = 256
 
 
@@ -89,6 +90,18 @@ class Queue(Struct, frozen=True, kw_only=True):
     def is_local(self) -> bool:
         """Only local queues share this host's resources."""
         return self.backend == "local"
+
+    def judges_hosts_for(self, spec: JobSpec) -> bool:
+        """Whether the backend may find no place for this job, while it has one for others. Sites differ in all ways."""
+        return bool(spec.requirements) or self.backend == FORWARD
+
+    def adds_sites_to(self, old: "Queue") -> bool:
+        """Whether this is that forwarding queue with more sites, which leaves its started jobs as they are."""
+        if (self.name, self.backend) != (old.name, FORWARD) or old.backend != FORWARD:
+            return False
+        kept = self.backend_options[: len(old.backend_options)]
+        added = self.backend_options[len(old.backend_options) :]
+        return kept == old.backend_options and bool(added) and added[0].startswith("server=")
 
     @property
     def priority_scale(self) -> tuple[int, int]:

@@ -58,6 +58,7 @@ class RemoteStatus(_Stored, frozen=True):
     foreign_id: str | None = None  # the job's ID in that system
     detail: str | None = None  # why it waits there, or why the system can't be reached; every viewer sees it
     running_since: float | None = None
+    site: str | None = None  # the server that it was forwarded to, by its name in the configuration
 
     def __post_init__(self) -> None:
         if self.state not in _UNPAUSED:

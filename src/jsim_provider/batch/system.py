@@ -116,7 +116,7 @@ class BatchSystem:
             return
         old = run_queue.queue
         has_new_backend = (old.backend, old.backend_options) != (queue.backend, queue.backend_options)
-        if has_new_backend and (run_queue.running or run_queue.paused):
+        if has_new_backend and (run_queue.running or run_queue.paused) and not queue.adds_sites_to(old):
             raise RefusedError(f"Queue {queue.name!r} has started jobs, so its backend can't change")
         run_queue.set_queue(queue)
         if (old.priority_scale, old.backend) != (queue.priority_scale, queue.backend):
@@ -592,7 +592,8 @@ class BatchSystem:
     def _set_aside(self, job: Job, now: float) -> bool:
         """Whether a ready job turns out not to be: its requirements may no longer be met, or its timer may be late."""
         is_late = job.wake_at is not None and job.wake_at <= now
-        may_be_unfit = job.spec.requirements or job.owner in self.obstacles.of_owners
+        queue = self.job_table.run_queues[job.queue].queue
+        may_be_unfit = queue.judges_hosts_for(job.spec) or job.owner in self.obstacles.of_owners
         if not (is_late or may_be_unfit or job.submission.id in self.dependencies.unmet):
             return False
         self._review(job, now)

@@ -115,15 +115,16 @@ def remove(name: str) -> None:
 @click.argument("server")
 @click.option("--to-queue", metavar="NAME", help="The queue there. Default: default.")
 def forward(name: str, server: str, to_queue: str | None) -> None:
-    """Hand a queue's jobs to another server, which the configuration names."""
+    """Hand a queue's jobs to another server, which the configuration names. Repeat it to add more."""
     connect().forward(name, server, to_queue)
 
 
 @command("unforward", queue)
 @click.argument("name")
-def unforward(name: str) -> None:
-    """Run a forwarding queue's jobs here again."""
-    connect().stop_forwarding(name)
+@click.argument("server", required=False)
+def unforward(name: str, server: str | None) -> None:
+    """Stop forwarding a queue's jobs to a server, or to any, so that they run here again."""
+    connect().stop_forwarding(name, server)
 
 
 @command("backends", queue)

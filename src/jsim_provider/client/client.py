@@ -97,7 +97,7 @@ class Client(StepCalls, IdentityCalls, AccountingCalls):
         return self._records("JSIM_Backend", Backend)
 
     def forward(self, queue: str, server: str, remote_queue: str | None = None) -> None:
-        """Hand the queue's jobs to a server that the configuration names; by default, to its default queue."""
+        """Add a configured server to those that the queue hands its jobs to; by default, to its default queue."""
         missing = f"There is no server named {server!r}; add [hosts.servers.{server}] to the configuration"
         access_point = self._path("JSIM_RemoteBatchSAP", missing, lambda each: bool(each["Name"] == server))
         association = {
@@ -107,12 +107,17 @@ class Client(StepCalls, IdentityCalls, AccountingCalls):
         }
         self.connection.create(_FORWARDS, association)
 
-    def stop_forwarding(self, queue: str) -> None:
-        """Its jobs run here from now on."""
-        for association in self.connection.references(self._queue_path(queue), _FORWARDS):
-            assert association.path
-            return self.connection.delete(association.path)
-        raise NotFoundError(f"Queue {queue!r} does not forward its jobs")
+    def stop_forwarding(self, queue: str, server: str | None = None) -> None:
+        """To this server, or to all. Once it forwards to none, its jobs run here."""
+        links = self.connection.references(self._queue_path(queue), _FORWARDS)
+        if not links:
+            raise NotFoundError(f"Queue {queue!r} does not forward its jobs")
+        if server is None:
+            return self.modify_queue(queue, backend="local", backend_options=[])
+        for link in links:
+            if link.path and link.properties["Antecedent"].keys["Name"] == server:
+                return self.connection.delete(link.path)
+        raise NotFoundError(f"Queue {queue!r} does not forward its jobs to {server}")
 
     # Recurring jobs. Another user's is named `user/name`.
 

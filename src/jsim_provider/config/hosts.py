@@ -44,6 +44,8 @@ class OtherServer(Section, frozen=True, kw_only=True):
     url: str
     ca_file: FilePath | None = None
     accounts: dict[str, ServerAccount] = field(default_factory=dict)  # by the owner of the job
+    volumes: tuple[str, ...] = ()
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
         url = urlsplit(self.url)

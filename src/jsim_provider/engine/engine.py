@@ -24,6 +24,7 @@ from jsim_provider.engine.end_commands import EndCommands
 from jsim_provider.engine.erasing import Eraser
 from jsim_provider.engine.files import JobFiles
 from jsim_provider.engine.grid_proxies import GridProxies
+from jsim_provider.engine.hand_overs import HandOvers
 from jsim_provider.engine.history import History
 from jsim_provider.engine.host_names import HostNames
 from jsim_provider.engine.jobs import Jobs
@@ -91,6 +92,7 @@ class Engine:
         eraser = Eraser(core, self.files)
         self.control = Control(core, self.jobs, self.waiting, eraser)
         self.rerunner = Rerunner(core, self.jobs, self.control)
+        self.hand_overs = HandOvers(core, self.submitter, self.control)
         self.checkpoints = Checkpoints(core, self.jobs, self.output)
         self.steps = Steps(core, self.jobs)
         self.terminals = Terminals(core, self.jobs)

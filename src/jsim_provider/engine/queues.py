@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from jsim_provider.backends.forward.route import FORWARD, check_route, forwarding_options
+from jsim_provider.backends.forward.route import Target, check_routes, forwarding_options, routes_of
 from jsim_provider.batch.chores import Reordering
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.job_table import Change
 from jsim_provider.batch.network import Rules, default_rules
-from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
+from jsim_provider.batch.queue import DEFAULT_QUEUE, FORWARD, Queue
 from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.batch.run_queue import ID_MASK, RunQueue
 from jsim_provider.batch.spec import JobSpec
@@ -16,7 +16,7 @@ from jsim_provider.engine.access import Caller, Permit
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.sharing import check_allowed_users
 from jsim_provider.engine.updates import Update
-from jsim_provider.errors import AlreadyExistsError, InvalidError, JsimError, RefusedError, concerning
+from jsim_provider.errors import AlreadyExistsError, InvalidError, JsimError, NotFoundError, RefusedError, concerning
 
 MAX_QUEUES = 1000
 
@@ -110,32 +110,52 @@ class Queues:
         await self._save(permit, "modify", self._core.system.queue(name).changed(settings), settings)
 
     async def forward(self, caller: Caller, name: str, server: str, remote_queue: str | None) -> None:
-        """Make a local queue hand its jobs to a server that the configuration names."""
-        caller.require_administrator("forward a queue")
-        backend = self.require(name).backend
-        if backend == FORWARD:
-            raise AlreadyExistsError(f"Queue {name!r} already forwards its jobs; remove that first")
-        if backend != "local":
-            raise RefusedError(f"Queue {name!r} has the backend {backend!r}, and only a local queue can be forwarded")
-        options = forwarding_options(server, remote_queue)
-        await self.modify(caller, name, {"backend": FORWARD, "backend_options": options})
+        """Add a server that the configuration names to those that a queue hands its jobs to."""
+        permit = caller.require_administrator("forward a queue")
+        added = Target(server, remote_queue or DEFAULT_QUEUE)
+        self._with_site(name, added)
+        await check_routes(self._core.config, self._core.folder, [added], ())
+        await self._set_sites(permit, name, self._with_site(name, added))  # it may have changed meanwhile
 
-    async def stop_forwarding(self, caller: Caller, name: str) -> None:
-        """Make the queue local again."""
-        await self.modify(caller, name, {"backend": "local", "backend_options": ()})
+    def _with_site(self, name: str, added: Target) -> tuple[str, ...]:
+        queue = self.require(name)
+        if queue.is_local:
+            return forwarding_options([added])
+        if queue.backend != FORWARD:
+            raise RefusedError(
+                f"Queue {name!r} has the backend {queue.backend!r}, and only a local queue can be forwarded"
+            )
+        if added.server in (target.server for target in routes_of(queue)):
+            raise AlreadyExistsError(f"Queue {name!r} already forwards its jobs to {added.server}")
+        return queue.backend_options + forwarding_options([added])
+
+    async def stop_forwarding(self, caller: Caller, name: str, server: str) -> None:
+        """Take a server from those that a queue hands its jobs to. With the last, the queue is local again."""
+        permit = caller.require_administrator("change a queue")
+        targets = routes_of(self.require(name))
+        others = [target for target in targets if target.server != server]
+        if len(others) == len(targets):
+            raise NotFoundError(f"Queue {name!r} does not forward its jobs to {server}")
+        await self._set_sites(permit, name, forwarding_options(others))
+
+    async def _set_sites(self, permit: Permit, name: str, options: tuple[str, ...]) -> None:
+        settings = {"backend": "local", "backend_options": options}
+        if options:
+            settings["backend"] = FORWARD
+        await self._save(permit, "modify", self.require(name).changed(settings), settings)
 
     async def check_route(self, caller: Caller, name: str | None, via: Sequence[str]) -> None:
         """For a server that would forward to this one: refuse if jobs would come back to any of `via`."""
         caller.require_submitter()
-        queue = None
+        targets: tuple[Target, ...] = ()
         if name is not None:
-            queue = self.require(name)
-        await check_route(self._core.config, self._core.folder, queue, via)
+            targets = routes_of(self.require(name))
+        await check_routes(self._core.config, self._core.folder, targets, via)
 
     async def _check_route_of(self, queue: Queue) -> None:
         """It may wait for other servers, so the queue is to be looked up again afterwards."""
         if queue.backend == FORWARD:
-            await check_route(self._core.config, self._core.folder, queue, ())
+            await check_routes(self._core.config, self._core.folder, routes_of(queue), ())
 
     async def _save(self, permit: Permit, verb: str, queue: Queue, settings: dict[str, Any]) -> None:
         subject = " ".join([f"queue {queue.name!r}", *(f"{name}={value!r}" for name, value in settings.items())])

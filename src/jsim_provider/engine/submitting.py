@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -42,6 +43,12 @@ class _Request(NamedTuple):
     id: bytes
 
 
+def _request_of(owner: str, request_id: str | None) -> _Request:
+    if request_id and len(request_id) > MAX_REQUEST_ID_LENGTH:
+        raise InvalidError(f"RequestID may have at most {MAX_REQUEST_ID_LENGTH} characters")
+    return _Request(owner, (request_id or "").encode(errors="surrogatepass"))
+
+
 class Submitter:
     """Admits jobs or refuses them, and gives out their IDs."""
 
@@ -66,9 +73,7 @@ class Submitter:
             spec = as_child(spec, self._jobs.require(caller.delegation.job), self._core)
             origin = caller.delegation.origin
         permit = caller.as_submitter().require_submitter()
-        if request_id and len(request_id) > MAX_REQUEST_ID_LENGTH:
-            raise InvalidError(f"RequestID may have at most {MAX_REQUEST_ID_LENGTH} characters")
-        request = _Request(permit.name, (request_id or "").encode(errors="surrogatepass"))
+        request = _request_of(permit.name, request_id)
         if not spec.transfers or self._earlier(request):
             return await self._submit(permit, spec, origin, request)
         key = await self._claim_upload(permit.name, spec, upload)
@@ -83,6 +88,22 @@ class Submitter:
         finally:
             if key and upload and not is_taken:
                 self._core.backends.staging.uploads.give_back(permit.name, upload, key)
+
+    async def settle(self, caller: Caller, request_id: str) -> range:
+        """The jobs that a request has made. If it has made none it never will, even if it is still on its way."""
+        permit = caller.require_submitter()
+        request = _request_of(permit.name, request_id)
+        if not request.id:
+            raise InvalidError("Give the RequestID to settle")
+        made = self._made_by(request)
+        if made is None:
+            made = range(0)
+            with Update(self._core, permit):
+                self._unsaved_requests[request] = made
+                self._core.journal.write("put_void_request", *request, self._core.clock.now())
+                self._core.journal.after_commit(partial(self._unsaved_requests.__delitem__, request))
+        await self._core.saved()
+        return made
 
     async def _claim_upload(self, owner: str, spec: JobSpec, upload: str | None) -> str | None:
         """The key under which the client's files are kept from now on, if the job has any."""
@@ -145,7 +166,7 @@ class Submitter:
         if spec.array:
             subject = f"array {array_name(self._next_id)}"
         with Update(core, permit, "submit", subject):
-            self._require_room(permit.name)
+            self.require_room(permit.name)
             spec = core.system.queue(spec.queue or DEFAULT_QUEUE).with_defaults(spec)
             queue = self._queue_for(permit.name, spec, is_recurring=recurrence is not None)
             failures = [self._why_never_met(each) for each in spec.after if not core.system.is_unfinished(each)]
@@ -168,7 +189,7 @@ class Submitter:
         except NotYetKnownError:  # an occurrence can't wait, and its launch checks again
             return self._core.system.admit(spec, self._core.clock.now())
 
-    def _require_room(self, owner: str) -> None:
+    def require_room(self, owner: str) -> None:
         """The last of the disk is for recording what becomes of the jobs that are there."""
         core = self._core
         if spare_bytes(core.folder.path, reserve_for_output(disk_reserve(core.config), written=0)) <= 0:
@@ -186,6 +207,12 @@ class Submitter:
         self._has_file_tag = True
 
     def _earlier(self, request: _Request) -> range | None:
+        made = self._made_by(request)
+        if made is not None and not made:
+            raise RefusedError("This RequestID has been settled as one that makes no job")
+        return made
+
+    def _made_by(self, request: _Request) -> range | None:
         if not request.id:
             return None
         if request in self._unsaved_requests:

@@ -52,6 +52,7 @@ class Code(StrEnum):
     DELETED = "deleted"
     REQUEUED = "requeued"  # ends an attempt, and never the job
     WINDOW_CLOSED = "window_closed"
+    WITHDRAWN = "withdrawn"
     NOT_SAVED = "not_saved"
     WALL_TIME_LIMIT = "wall_time_limit"
     CPU_TIME_LIMIT = "cpu_time_limit"
@@ -81,4 +82,4 @@ class Code(StrEnum):
 
 
 # A job that one of these stops is cancelled. Any other cause makes it fail.
-CANCELLATIONS = frozenset({Code.CANCELLED, Code.KILLED, Code.DELETED, Code.NOT_SAVED})
+CANCELLATIONS = frozenset({Code.CANCELLED, Code.KILLED, Code.DELETED, Code.WITHDRAWN, Code.NOT_SAVED})

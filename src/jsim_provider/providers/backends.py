@@ -4,8 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from jsim_provider.backends.forward.route import FORWARD, target_of
+import msgspec
+
+from jsim_provider.backends.forward.route import routes_of
 from jsim_provider.backends.remote import server_identity
+from jsim_provider.batch.notation import Target
 from jsim_provider.cim.association import Pair
 from jsim_provider.cim.provider import Method, Request, Values
 from jsim_provider.engine import QueueView
@@ -54,12 +57,39 @@ class BackendProvider(EngineProvider[_Declaration]):
         }
 
     def methods(self) -> Mapping[str, Method[_Declaration]]:
-        """CheckRoute, by which a server that would forward here looks for a loop."""
-        return {"CheckRoute": self._check_route}
+        """Those that a server calls which forwards to this one."""
+        return {
+            "CheckRoute": self._check_route,
+            "MakeOffer": self._make_offer,
+            "SettleRequest": self._settle_request,
+            "WithdrawJob": self._withdraw_job,
+        }
 
     async def _check_route(self, request: Request, row: _Declaration, arguments: Values) -> Values:
         await self.engine.queues.check_route(request.caller, arguments.get("QueueName"), arguments.get("Via", ()))
         return {"Identity": server_identity(self.engine.folder)}
+
+    async def _make_offer(self, request: Request, row: _Declaration, arguments: Values) -> Values:
+        spec, _ = await self.engine.descriptions.read(request.caller, arguments["Document"])
+        offer = await self.engine.hand_overs.offer(request.caller, spec)
+        return {
+            "Answer": offer.answer.value,
+            "Reason": offer.reason,
+            "Load": offer.load,
+            "Slots": offer.slots,
+            "Room": offer.room,
+            "Host": msgspec.json.encode(offer.host).decode(),
+            "Backend": offer.backend,
+        }
+
+    async def _settle_request(self, request: Request, row: _Declaration, arguments: Values) -> Values:
+        made = await self.engine.submitter.settle(request.caller, arguments["RequestID"])
+        if not made:
+            return {}
+        return {"JobID": str(made[0])}
+
+    async def _withdraw_job(self, request: Request, row: _Declaration, arguments: Values) -> Values:
+        return {"Withdrawn": await self.engine.hand_overs.withdraw(request.caller, Target.parse(arguments["JobID"]))}
 
 
 class BackendOfQueueProvider(EngineAssociation):
@@ -92,19 +122,24 @@ class RemoteAccessPointProvider(EngineProvider[str]):
         }
 
 
+def _queue_there(pair: Pair) -> str | None:
+    server, queue = pair
+    return dict(routes_of(queue.settings)).get(server)
+
+
 class ForwardingProvider(EngineAssociation):
     """The other server, then the queue."""
 
     def joins(self, first: str, second: QueueView) -> bool:
         """Whether the queue forwards to that server."""
-        return second.settings.backend == FORWARD and target_of(second.settings).server == first
+        return _queue_there((first, second)) is not None
 
     def columns(self) -> Mapping[str, Any]:
         """With the name of the queue there."""
-        return {**super().columns(), "RemoteQueueName": lambda pair: target_of(pair[1].settings).queue}
+        return {**super().columns(), "RemoteQueueName": _queue_there}
 
     async def create(self, request: Request, values: Values) -> Pair:
-        """Make the queue forward its jobs to the server."""
+        """Add the server to those that the queue forwards to."""
         server, queue = values.get("Antecedent"), values.get("Dependent")
         if server and server.provider.cim_class.isa("JSIM_BatchSAP"):
             raise RefusedError("Forwarding to this server's own access point would make a loop")
@@ -115,5 +150,5 @@ class ForwardingProvider(EngineAssociation):
         return server.row, self.engine.queues.get(name) or queue.row
 
     async def delete(self, request: Request, row: Pair) -> None:
-        """Make the queue stop forwarding."""
-        await self.engine.queues.stop_forwarding(request.caller, row[1].settings.name)
+        """Make the queue stop forwarding to the server."""
+        await self.engine.queues.stop_forwarding(request.caller, row[1].settings.name, row[0])

@@ -3,14 +3,13 @@
 import json
 import os
 import shutil
-import socket
-import threading
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 
 import pytest
 import pywbem
 
 from jsim_provider.backends.forward.peer import Peer
+from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import load_config
 from jsim_provider.errors import DeniedError, InvalidError, NotFoundError, RefusedError
 from support import eventually, is_alive, until_exists
@@ -18,6 +17,7 @@ from support.accounts import unix_account
 from support.backends import group
 from support.backends.forward import System, server_section
 from support.daemons import USER
+from support.faulty_proxy import FaultyProxy
 
 pytestmark = group("forward")
 
@@ -174,7 +174,7 @@ def test_jobs_wait_here_while_the_queue_there_is_closed(start_server, other):
     assert len(other.client.jobs(queue="closed")) == 11
 
 
-def test_a_queue_there_is_closed_by_either_gate_or_by_being_full(other, tmp_path):
+def test_a_queue_there_is_closed_by_either_gate_by_being_full_or_by_being_disabled(other, tmp_path):
     (tmp_path / "jsim.toml").write_text(other.config)
     settings = load_config(tmp_path / "jsim.toml").hosts.servers["other"]
     other.client.create_queue("shut", accepting=False)
@@ -183,12 +183,14 @@ def test_a_queue_there_is_closed_by_either_gate_or_by_being_full(other, tmp_path
     other.client.create_queue("full", max_jobs=1)
     other.client.submit(["true"], queue="full", hold=True)
     other.client.create_queue("paused", enabled=False)
+    expected = {"default": "yes", "absent": "never"} | dict.fromkeys(
+        ["shut", "shut-to-service", "full", "paused"], "closed"
+    )
     with closing(Peer(settings, USER)) as peer:
-        names = ["default", "shut", "shut-to-service", "full", "paused", "absent"]
-        assert [name for name in names if peer.is_closed(name)] == ["shut", "shut-to-service", "full"]
+        assert {name: peer.offer(JobSpec(executable=b"true", queue=name)).answer for name in expected} == expected
 
 
-def test_a_draining_server_takes_jobs_and_runs_them_later(start_server, other, request):
+def test_jobs_wait_for_a_draining_server(start_server, other, request):
     server = forwarding(start_server, other)
     other.client.drain()
     request.addfinalizer(lambda: other.client.drain(False))
@@ -198,45 +200,16 @@ def test_a_draining_server_takes_jobs_and_runs_them_later(start_server, other, r
     assert server.finished(job).state == "succeeded"
 
 
-class LosingProxy:
-    """Passes everything on, but drops the connection in place of each answer to a submission, until told not to."""
-
-    def __init__(self, port):
-        self.target, self.is_losing, self.lost = port, True, 0
-        self.listener = socket.create_server(("127.0.0.1", 0))
-        threading.Thread(target=self.accept, daemon=True).start()
-
-    def accept(self):
-        with suppress(OSError):
-            while True:
-                near, far = self.listener.accept()[0], socket.create_connection(("127.0.0.1", self.target))
-                for ends in ((near, far), (far, near)):
-                    threading.Thread(target=self.copy, args=ends, daemon=True).start()
-
-    def copy(self, source, sink):
-        with source, suppress(OSError):
-            while data := source.recv(1 << 16):
-                if self.is_losing and b'<METHODRESPONSE NAME="SubmitDocument"' in data:
-                    self.lost += 1
-                    break
-                sink.sendall(data)
-            sink.shutdown(socket.SHUT_RDWR)
-
-    def close(self):
-        self.listener.shutdown(socket.SHUT_RDWR)
-        self.listener.close()
-
-
 def test_a_lost_answer_neither_doubles_a_job_nor_hides_it_from_cancel(start_server, other, tmp_path, request):
-    request.addfinalizer((proxy := LosingProxy(other.port)).close)
-    url = f"http://127.0.0.1:{proxy.listener.getsockname()[1]}"
-    server = forwarding(start_server, other, server_section("other", url, other.state.credential))
+    request.addfinalizer((proxy := FaultyProxy(other.port)).close)
+    proxy.lost_answers = [b"SubmitDocument", b"SettleRequest"]
+    server = forwarding(start_server, other, server_section("other", proxy.url, other.state.credential))
     job = server.shell(f"echo $$ >> {tmp_path}/ran; exec sleep 300", queue="out")
     eventually(lambda: proxy.lost >= 2 and (tmp_path / "ran").exists())
     assert server.client.job(job).state == "unknown"
     server.client.cancel(job)
     server.kill()
-    proxy.is_losing = False
+    proxy.lost_answers = []
     assert server.start().finished(job).state == "cancelled"
     (pid,) = (tmp_path / "ran").read_text().split()
     assert not is_alive(int(pid))

@@ -12,6 +12,7 @@ HOST = "batch.example.org"
 _HOSTS = f"""\
 127.0.0.1 localhost {HOST} batch a.example.org b.example.org ldap.example.org
 10.0.0.2 hq.example.org
+10.0.0.5 lab.example.org
 """
 _LAYERS = Path("/run/layers")
 

@@ -87,10 +87,11 @@ def ssh_hosts(reader):
 
 
 def forwarding(reader):
-    reader.start_server("jsim serve --host hq.example.org --tls --state-dir /srv/hq")
+    for name in ("hq", "lab"):
+        reader.start_server(f"jsim serve --host {name}.example.org --tls --state-dir /srv/{name}")
+        reader.save(_ETC / f"{name}.pem", Path(f"/srv/{name}/tls-certificate.pem").read_text())
+        reader.save(_ETC / f"{name}-ann", Path(f"/srv/{name}/credential").read_text())
     reader.sh("jsim queue create long --state-dir /srv/hq")
-    reader.save(_ETC / "hq.pem", Path("/srv/hq/tls-certificate.pem").read_text())
-    reader.save(_ETC / "hq-ann", Path("/srv/hq/credential").read_text())
     yield
     assert "succeeded" in reader.sh("jsim jobs --queue long --state-dir /srv/hq")
 

@@ -1,34 +1,27 @@
-"""One attempt as a job of another server. Its RequestID makes a repeated hand-over find the same job."""
+"""One attempt as a job of another server."""
 
-import asyncio
-import os
 import tempfile
-from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from msgspec.structs import replace
 from typing_extensions import override
 
-from jsim_provider.backends.archives import PORTABLE_TOP, pack, unpack
-from jsim_provider.backends.attempt import variables_of
+from jsim_provider.backends.archives import PORTABLE_TOP, unpack
+from jsim_provider.backends.forward.choice import Chooser
+from jsim_provider.backends.forward.hand_over import ClosedError, HandOver
 from jsim_provider.backends.forward.peer import Ending, Instruction, Peer, Sighting
 from jsim_provider.backends.forward.remains import Remain, note_remain
-from jsim_provider.backends.forward.route import VIA, servers_passed, target_of
+from jsim_provider.backends.forward.route import Target
 from jsim_provider.backends.forward.session import PeerSession
 from jsim_provider.backends.protocol import BackendContext, Order, Usage
-from jsim_provider.backends.remote import NeverSentError, OutOfReachError, RemoteAttempt, server_identity
-from jsim_provider.backends.slurm_variables import identity_of
+from jsim_provider.backends.remote import NeverSentError, OutOfReachError, RemoteAttempt
 from jsim_provider.batch.causes import Cause, failure
 from jsim_provider.batch.job import Outcome, State, Stop
-from jsim_provider.batch.spec import JobSpec
-from jsim_provider.errors import DeniedError, JsimError, NotFoundError, RefusedError
+from jsim_provider.errors import JsimError, NotFoundError, RefusedError
 from jsim_provider.formats.status_codes import Code
-from jsim_provider.formats.variables import JOB_VARIABLES
-from jsim_provider.host.disk import sync
 
-_CLOSED_RETRY_SECONDS = 2
-_REFUSALS_TO_BELIEVE = 3
+# Why a job may wait there that could start at another site.
+_STUCK = (Code.DRAINING, Code.QUEUE_DISABLED, Code.REQUIREMENTS, Code.STORAGE)
 # By whether the job is to be paused, and whether its program has begun.
 _PAUSING: dict[tuple[bool, bool], Instruction] = {
     (True, False): "hold",
@@ -38,70 +31,31 @@ _PAUSING: dict[tuple[bool, bool], Instruction] = {
 }
 
 
-def _environment(order: Order) -> tuple[bytes, ...]:
-    """With the job's place in its array, but without what the other server sets itself."""
-    variables = variables_of(order)
-    for name in JOB_VARIABLES:
-        variables.pop(name.encode(), None)
-    return tuple(b"%s=%s" % each for each in variables.items())
-
-
-def _forwarded(order: Order, identity: str) -> JobSpec:
-    """One plain job. Whatever decides when it starts, and whether again, has been settled here."""
-    spec = order.spec
-    queue = order.queue
-    directory = spec.working_directory
-    if directory and order.sandbox:
-        directory = os.path.relpath(directory, order.sandbox)
-    return replace(
-        spec,
-        name=order.job.name[:1024],
-        queue=target_of(queue).queue,
-        environment=_environment(order),
-        earlier_attempts=spec.earlier_attempts + order.job.attempt - 1,
-        working_directory=directory,
-        wall_seconds=queue.wall_limit(spec),
-        cpu_milliseconds=queue.cpu_limit(spec),
-        annotations=(*spec.annotations, VIA + identity),
-        priority=None,
-        start_at=None,
-        deadline=None,
-        array=None,
-        sweep=None,
-        application=None,
-        user_name=None,
-        group_name=None,
-        windows=(),
-        after=(),
-        file_systems=(),
-        retries=0,
-        requeue=False,
-        mail_to=(),
-        mail_events=(),
-        on_end=None,
-        slurm=spec.slurm and replace(spec.slurm, first_identity=tuple(identity_of(order).items())),
-    )
-
-
 class ForwardAttempt(RemoteAttempt):
     """Hands a job over, follows it there, and brings its output and sandbox back."""
 
     def __init__(
-        self, order: Order, context: BackendContext, is_new: bool, session: PeerSession, on_sent: Callable[[], None]
+        self,
+        order: Order,
+        context: BackendContext,
+        is_new: bool,
+        target: Target,
+        session: PeerSession,
+        chooser: Chooser,
     ) -> None:
         super().__init__(order, context, is_new)
+        self._target = target
         self._session = session
-        self._on_sent = on_sent
-        self._spec = _forwarded(order, server_identity(context.folder))
+        self._chooser = chooser
+        self._hand_over = HandOver(order, context.folder, target, session, self.name)
         self._seen: Sighting | None = None
         self._stop_sent: Stop | None = None
         self._held_there: bool | None = None
         self._has_output = True
-        self._refusals_while_open = 0
-        # Exists once stage-in is over. Without it, a crash there would have us send half of the files.
-        self._staged_file: Path | None = None
-        if order.sandbox or self.job.spec.transfers or self.job.spec.substitutions:
-            self._staged_file = context.folder.path / f"forwarded-{self.name}"
+        self._is_staying = False  # it has started there
+        self.where = replace(self.where, site=target.server)
+        if not self._id_there:
+            self.where = replace(self.where, host=None)
 
     @property
     def _id_there(self) -> str:
@@ -110,9 +64,7 @@ class ForwardAttempt(RemoteAttempt):
     @override
     async def advance(self) -> Outcome | None:
         if not self._id_there:
-            refusal = await self._hand_over()
-            if refusal or not self._id_there:
-                return refusal
+            await self._send()
         self._session.watchers[self._on_poll] = self._id_there
         self._session.keep_polling()
         problem = self._session.problem or self._session.denial
@@ -127,62 +79,39 @@ class ForwardAttempt(RemoteAttempt):
             self._has_output = False
             return self.without_result(Cause(Code.RESULT_UNKNOWN, (f"{self._session.name} no longer has the job",)))
 
-    async def _hand_over(self) -> Outcome | None:
-        was_unsure = self.may_be_there
-        session = self._session
-        if self._staged_file and not self._staged_file.exists():
-            if was_unsure:
+    async def _send(self) -> None:
+        """Raises NeverSentError unless the site has the job, and OutOfReachError while that is not known."""
+        if self.may_be_there:
+            remain = await self._hand_over.settle()
+        else:
+            remain = await self._submit()
+        note_remain(self.context.folder, self.job, remain)
+        self.report(state=State.HANDED_OVER, foreign_id=f"{remain.job_id}@{remain.identity}", detail=None)
+        self._chooser.arrived(self.job, self._target.server)
+
+    async def _submit(self) -> Remain:
+        def begin() -> bool:
+            if self.stop:
                 raise NeverSentError
-            self._staged_file.touch()
-            await asyncio.to_thread(sync, self._staged_file.parent)
-        via = servers_passed(self._spec)
+            self.may_be_there = True
+            self._held_there = self.paused
+            return self.paused
+
         try:
-            async with session.turn:
-                if session.problem:
-                    raise OutOfReachError(session.problem)
-                identity = await session.call(lambda peer: peer.check_route(None, via))
-                if self.stop and not was_unsure:
-                    raise NeverSentError
-                self.may_be_there = True
-                held = bool(self.stop or self.paused)
-                job_id = await session.call(lambda peer: self._submit(peer, held))
+            return await self._hand_over.submit(begin)
         except OutOfReachError:
+            self._held_there = None
             raise
         except JsimError as error:
-            if was_unsure and isinstance(error, DeniedError):  # it has not said whether it has the job
-                raise OutOfReachError(f"{session.name}: {error}") from error
-            self.may_be_there = False
-            if isinstance(error, RefusedError) and await self._may_pass(session):
-                self.poll_seconds = _CLOSED_RETRY_SECONDS
-                self.report(state=State.HANDED_OVER, detail=f"{session.name}: {error}")
-                return None
-            return self.without_result(failure(Code.START_FAILED, f"{session.name}: {error}"))
-        remain = Remain(server=session.name, identity=identity, owner=self.job.owner, job_id=job_id)
-        note_remain(self.context.folder, self.job, remain)
-        self.poll_seconds = None
-        if not was_unsure:  # otherwise an earlier hand-over may have made the job, held or not
-            self._held_there = held
-        self.report(state=State.HANDED_OVER, foreign_id=f"{job_id}@{identity}", detail=None)
-        self._on_sent()
-        return None
-
-    async def _may_pass(self, session: PeerSession) -> bool:
-        """Whether a refusal is worth waiting out. A queue that is open now may have opened only since."""
-        if await session.call(lambda peer: peer.is_closed(self._spec.queue or "")):
-            self._refusals_while_open = 0
-        else:
-            self._refusals_while_open += 1
-        return self._refusals_while_open < _REFUSALS_TO_BELIEVE
-
-    def _submit(self, peer: Peer, held: bool) -> str:
-        spec = replace(self._spec, hold=held)
-        scratch = self.context.folder.path
-        request_id = f"forwarded {self.name} {self.job.submission.submitted_at}"
-        if not self.order.sandbox:
-            return peer.submit(spec, request_id, None, scratch)
-        with tempfile.TemporaryFile(dir=scratch) as archive:
-            pack(self.job.owner, self.order.spec.working_directory or self.order.sandbox, archive)
-            return peer.submit(spec, request_id, archive, scratch)
+            if isinstance(error, ClosedError):
+                self._chooser.note_closing()
+            else:
+                self._chooser.note_refusal(self.job, self._target, str(error))
+            # A server that fails after it has made the job answers in the same way.
+            if self.may_be_there and isinstance(error, RefusedError):
+                self._held_there = None
+                return await self._hand_over.settle()
+            raise NeverSentError from error
 
     def _look(self, peer: Peer) -> Sighting | Ending:
         # A server that was set up anew gives the same IDs to other jobs.
@@ -193,14 +122,30 @@ class ForwardAttempt(RemoteAttempt):
     def _on_poll(self, seen: Sighting | None) -> None:
         if seen:
             self.usage = Usage(seen.cpu_milliseconds, seen.peak_memory)
-        if seen is None or self._seen is None or seen.state != self._seen.state or seen.status != self._seen.status:
+        if seen is None or self._is_news(seen) or self._should_move_on(seen):
             self.nudge.set()
+
+    def _is_news(self, seen: Sighting) -> bool:
+        return self._seen is None or (seen.state, seen.status) != (self._seen.state, self._seen.status)
+
+    def _should_move_on(self, seen: Sighting) -> bool:
+        if self.stop or self._is_staying or seen.status_code not in _STUCK:
+            return False
+        return self._chooser.has_better_site(self.job, self.order.queue, self._target)
+
+    async def _move_on(self) -> None:
+        """Raises NeverSentError if the site gives the job back."""
+        if await self._session.call(lambda peer: peer.withdraw(self._id_there)):
+            raise NeverSentError
+        self._is_staying = True
 
     async def _control(self, seen: Sighting) -> Outcome | None:
         self._seen = seen
         stop = self.stop
         paused = self.paused
         self._report_sighting(seen)
+        if self._should_move_on(seen):
+            await self._move_on()
         if stop and stop != self._stop_sent:
             if stop.kill:
                 await self._instruct("kill")
@@ -249,6 +194,8 @@ class ForwardAttempt(RemoteAttempt):
 
     async def _finish(self, ending: Ending) -> Outcome:
         outcome = ending.outcome
+        if outcome.cause and outcome.cause.code is Code.WITHDRAWN:  # and the answer to that was lost
+            raise NeverSentError
         if ending.was_cancelled and self.stop:
             outcome = replace(outcome, cause=self.stop.cause)
         elif ending.was_cancelled:
@@ -278,5 +225,3 @@ class ForwardAttempt(RemoteAttempt):
     @override
     def release(self) -> None:
         self._session.watchers.pop(self._on_poll, None)
-        if self._staged_file:
-            self._staged_file.unlink(missing_ok=True)

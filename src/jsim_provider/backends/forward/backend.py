@@ -1,31 +1,34 @@
 """The forwarding backend."""
 
-from collections import defaultdict
-from functools import partial
+from collections.abc import Sequence
 
 from typing_extensions import override
 
 from jsim_provider.backends.forward.attempt import ForwardAttempt
-from jsim_provider.backends.forward.route import target_of
-from jsim_provider.backends.forward.session import PeerSession
+from jsim_provider.backends.forward.choice import Chooser
+from jsim_provider.backends.forward.route import site_of, targets_of
+from jsim_provider.backends.forward.sessions import Sessions
 from jsim_provider.backends.protocol import BackendContext, Order
 from jsim_provider.backends.remote import RemoteAttempt, RemoteBackend
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.placement import Busy
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.errors import DeniedError
+from jsim_provider.errors import DeniedError, JsimError, RefusedError
 from jsim_provider.options.declaration import Backends
 from jsim_provider.options.lookup import features_offered_by
 
-# The rest wait here, in order of priority, while the other server takes none.
-_MOST_UNSENT = 8
+_NOWHERE = ""  # in place of a site's name
 
 
 class ForwardBackend(RemoteBackend):
-    """Makes each attempt a job of another server, under its owner's account there."""
+    """Makes each attempt a job of another server, under its owner's account there.
 
-    description = "Jobs of another jsim server"
+    Each launch is for one site, which is on disk before anything is sent. A job goes on to another only by being
+    reported as never started, and so only once the first site is sure never to run it.
+    """
+
+    description = "Jobs of other jsim servers"
     # All that needs no connection to the job. The other server refuses, by name, what its queue lacks.
     features = features_offered_by(Backends.FORWARD) | {
         *("script", "redirection", "rlimits", "PipeSizeLimit", "ThreadCountLimit"),
@@ -34,54 +37,84 @@ class ForwardBackend(RemoteBackend):
 
     def __init__(self, context: BackendContext) -> None:
         super().__init__(context)
-        self._sessions: dict[tuple[str, str], PeerSession] = {}
-        self._unsent: defaultdict[str, set[tuple[int, int]]] = defaultdict(set)  # by queue: jobs and attempts
+        self._sessions = Sessions(context.config, self.listener.has_room)
+        self._chooser = Chooser(context.config, self._sessions, self.listener.has_room)
+        self._unwanted: dict[int, str] = {}  # why no site takes a job that is about to be launched
 
     @override
     def check_queue(self, queue: Queue) -> None:
-        target_of(queue).settings(self.context.config)
+        for target in targets_of(queue):
+            target.settings(self.context.config)
+        for attempt in self.attempts.values():
+            if isinstance(attempt, ForwardAttempt) and queue.adds_sites_to(attempt.order.queue):
+                attempt.order = attempt.order._replace(queue=queue)  # so that it can move on to a new site
 
     @override
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
-        self._session(owner, queue)
+        problems = []
+        for target in targets_of(queue):
+            try:
+                self._sessions.of(target, owner)
+                return
+            except JsimError as error:
+                problems.append(str(error))
+        raise DeniedError("; ".join(problems))
 
-    def _session(self, owner: str, queue: Queue) -> PeerSession:
-        target = target_of(queue)
-        name = target.server
-        server = target.settings(self.context.config)
-        if owner not in server.accounts:
-            raise DeniedError(f"{owner} has no account on {name} (hosts.servers.{name}.accounts)")
-        if (name, owner) not in self._sessions:
-            self._sessions[name, owner] = PeerSession(name, server, owner, self.listener.has_room)
-        return self._sessions[name, owner]
+    @override
+    def obstacle(self, job: Job, queue: Queue) -> str | None:
+        return self._chooser.obstacle(job, queue)
 
     @override
     def reserve(self, job: Job, queue: Queue) -> str | Busy | None:
-        name = target_of(queue).server
-        session = self._sessions.get((name, job.owner))
-        if session and session.problem:
-            return Busy(f"the server it goes to can't be reached ({session.problem})", is_outage=True)
-        if len(self._unsent[queue.name]) >= _MOST_UNSENT:
-            return Busy(f"{name} has yet to take the jobs ahead of it")
-        self._unsent[queue.name].add((job.id, job.attempt + 1))
-        return None
+        try:
+            choice = self._chooser.reserve(job, queue)
+        except RefusedError as error:
+            self._unwanted[job.id] = str(error)  # the launch fails with it
+            return _NOWHERE
+        if isinstance(choice, Busy):
+            return choice
+        return choice.server
+
+    @override
+    async def recover(self, started: Sequence[Order]) -> None:
+        sent = []
+        for order in started:
+            if _reserved(order.job) == _NOWHERE:
+                self.listener.never_started(order.job)
+            else:
+                sent.append(order)
+        await super().recover(sent)
+
+    @override
+    def launch(self, order: Order) -> None:
+        if _reserved(order.job) == _NOWHERE:
+            raise RefusedError(self._unwanted.get(order.job.id, "no site takes it"))
+        super().launch(order)
 
     @override
     def follow(self, order: Order, is_new: bool) -> RemoteAttempt:
-        session = self._session(order.job.owner, order.queue)
-        return ForwardAttempt(order, self.context, is_new, session, partial(self._make_room, order.job))
-
-    def _make_room(self, job: Job) -> None:
-        self._unsent[job.queue].discard((job.id, job.attempt))
-        self.listener.has_room()
+        target = site_of(order.job, order.queue)
+        session = self._sessions.of(target, order.job.owner)
+        return ForwardAttempt(order, self.context, is_new, target, session, self._chooser)
 
     @override
     def forget(self, job: Job) -> None:
         super().forget(job)
-        self._make_room(job)
+        server = _reserved(job)
+        if server == _NOWHERE:
+            self._unwanted.pop(job.id, None)
+        elif server:  # it may not have come as far as its hand-over
+            self._chooser.arrived(job, server)
 
     @override
     async def close(self) -> None:
         await super().close()
-        for session in self._sessions.values():
-            await session.close()
+        await self._chooser.close()
+        await self._sessions.close()
+
+
+def _reserved(job: Job) -> str | None:
+    """What `reserve` gave, for a job of which nothing has been reported since."""
+    if job.where is None or job.where.site is not None:
+        return None
+    return job.where.host

@@ -15,9 +15,11 @@ from xml.etree.ElementTree import ParseError
 
 import msgspec
 
+from jsim_provider.backends.forward.offer import Answer, Offer
 from jsim_provider.backends.remote import CHUNK_BYTES, OutOfReachError
 from jsim_provider.batch.causes import EndingRecord
 from jsim_provider.batch.job import Outcome
+from jsim_provider.batch.matching import HostFacts
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.client.client import Client
 from jsim_provider.client.connection import any_of
@@ -33,8 +35,7 @@ from jsim_provider.state_folder import Address
 from jsim_provider.wire.values import ObjectPath
 
 _SILENCE_SECONDS = 20  # no call here is a long poll, so silence means that the server is lost
-_CLOSED_STATES = (3, 9)  # Disabled and Quiesce: a queue's EnabledState while either of its gates is shut
-_QUEUE_FULL = 3  # a QueueStatus
+_BACKEND = ObjectPath("JSIM_Backend")
 _SIGHTED = ("id", "state", "status", "status_code", "execution_host", "started_at", "cpu_time_used", "peak_memory")
 
 
@@ -59,11 +60,6 @@ class Sighting(NamedTuple):
 
 class _Ended(NamedTuple):
     ending_record: str | None
-
-
-class _Gates(NamedTuple):
-    enabled_state: int
-    queue_status: int
 
 
 class Ending(NamedTuple):
@@ -132,9 +128,7 @@ class Peer:
     @_reaching()
     def check_route(self, queue: str | None, via: Sequence[str]) -> str:
         """Gives the server's identity."""
-        outputs = self._client.connection.invoke(
-            ObjectPath("JSIM_Backend"), "CheckRoute", QueueName=queue, Via=list(via)
-        )
+        outputs = self._client.connection.invoke(_BACKEND, "CheckRoute", QueueName=queue, Via=list(via))
         return str(outputs["Identity"])
 
     @_reaching()
@@ -156,12 +150,31 @@ class Peer:
             return self._client.submit_document(write_jsdl(spec), inputs=inputs, **options).id
 
     @_reaching()
-    def is_closed(self, queue: str) -> bool:
-        """Whether a queue refuses every job for now. A server that is draining still takes them."""
-        query = f"SELECT EnabledState, QueueStatus FROM JSIM_BatchQueue WHERE {any_of('Name', [queue])}"
-        for gates in records(_Gates, self._client.connection.query(query, "JSIM_BatchQueue")):
-            return gates.enabled_state in _CLOSED_STATES or gates.queue_status == _QUEUE_FULL
-        return False
+    def offer(self, needs: JobSpec) -> Offer:
+        """Whether the server would take such a job now."""
+        outputs = self._client.connection.invoke(_BACKEND, "MakeOffer", Document=write_jsdl(needs).decode())
+        return Offer(
+            answer=Answer(outputs["Answer"]),
+            reason=outputs["Reason"] or "",
+            load=outputs["Load"],
+            slots=outputs["Slots"],
+            room=outputs.get("Room"),
+            host=msgspec.json.decode(outputs["Host"], type=HostFacts | None),
+            backend=outputs.get("Backend"),
+        )
+
+    @_reaching()
+    def settle(self, request_id: str) -> str | None:
+        """The ID of the job that a submission made. If there is none, the server makes sure that none is made later."""
+        job_id: str | None = self._client.connection.invoke(_BACKEND, "SettleRequest", RequestID=request_id).get(
+            "JobID"
+        )
+        return job_id
+
+    @_reaching()
+    def withdraw(self, job_id: str) -> bool:
+        """Whether the job has never started there, and now never will."""
+        return bool(self._client.connection.invoke(_BACKEND, "WithdrawJob", JobID=job_id)["Withdrawn"])
 
     @_reaching()
     def unfinished(self) -> dict[str, Sighting]:

@@ -24,7 +24,7 @@ from jsim_provider.batch.causes import Cause, failure
 from jsim_provider.batch.checkpoints import checkpointer_of
 from jsim_provider.batch.format4_causes import cause_from_sentence
 from jsim_provider.batch.job import Job, Outcome, State
-from jsim_provider.batch.matching import Fit, Verdict, judge
+from jsim_provider.batch.matching import Fit, HostFacts, Verdict, judge
 from jsim_provider.batch.network import policy_of
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
@@ -122,11 +122,18 @@ class LocalBackend(Backend):
             return None
         return verdict.reason
 
+    @override
+    def host_facts(self, spec: JobSpec, owner: str, queue: Queue) -> list[HostFacts]:
+        return [self._facts_for(spec, owner)]
+
     def _judge(self, spec: JobSpec, owner: str) -> Verdict:
+        return judge(spec, self._facts_for(spec, owner), time.time())
+
+    def _facts_for(self, spec: JobSpec, owner: str) -> HostFacts:
         home = None
         if spec.requirements and any(demand.file_system == "HOME" for demand in spec.requirements.demands):
             home = os.fsdecode(unix_user(owner).home)
-        return judge(spec, self._facts.now(home), time.time())
+        return self._facts.now(home)
 
     @override
     def launch(self, order: Order) -> None:

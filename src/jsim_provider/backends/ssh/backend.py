@@ -12,7 +12,7 @@ from jsim_provider.backends.script import SCRIPT_FEATURES
 from jsim_provider.backends.ssh.attempt import SshAttempt
 from jsim_provider.backends.ssh.host import Host, Session
 from jsim_provider.batch.job import Job
-from jsim_provider.batch.matching import Fit, judge, rank_hosts
+from jsim_provider.batch.matching import Fit, HostFacts, judge, rank_hosts
 from jsim_provider.batch.placement import Busy
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
@@ -71,6 +71,10 @@ class SshBackend(RemoteBackend):
             verdicts = [host.facts and judge(spec, host.facts, time.time()) for host in hosts]
             if all(verdict and verdict.fit is Fit.NEVER for verdict in verdicts):
                 raise RefusedError(f"The job can never run: {'; '.join(each.reason for each in verdicts if each)}")
+
+    @override
+    def host_facts(self, spec: JobSpec, owner: str, queue: Queue) -> list[HostFacts]:
+        return [host.facts for host in self._eligible(spec, owner, queue) if host.facts and not host.problem]
 
     def _eligible(self, spec: JobSpec, owner: str, queue: Queue) -> list[Host]:
         """Never empty."""

@@ -97,6 +97,11 @@ SELECT min(jobs.id) FROM jobs, (
 INSERT INTO requests (owner, request_id, first_job, count, made_at)
 VALUES (?1, ?2, ?3, ?4, (SELECT submitted_at FROM submissions WHERE id = ?3));
 
+-- name: put_void_request
+-- Requests are deleted by their first job, so each of these has a number of its own that no job has.
+INSERT INTO requests (owner, request_id, first_job, count, made_at)
+VALUES (?1, ?2, (SELECT min(coalesce(min(first_job), 0), 0) - 1 FROM requests), 0, ?3);
+
 -- name: request
 SELECT first_job, count FROM requests WHERE owner = ? AND request_id = ?;
 
