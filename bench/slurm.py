@@ -43,6 +43,33 @@ def _submission(slurm, config):
     return Row("A submission to Slurm", each["ours"], "ms", ratio_under(1.2), Peer("a loop of sbatch", each["sbatch"]))
 
 
+def _array(slurm, config):
+    """The site is given room for it in one piece, which `sbatch --array` needs."""
+
+    def forgotten():
+        slurm.run("scancel", "--me")
+        eventually(lambda: not slurm.run("squeue", "-h", "-t", "all"), 120)
+
+    forgotten()
+    command = ("sbatch", "-p", "closed", f"--array=1-{LISTED}", "-o", "/dev/null", "--wrap", "true")
+    peer = Peer("sbatch --array", seconds(slurm.run, *command) * 1000)
+    forgotten()
+    with scratch_server(config=config) as server:
+        slurm.create_queue(server, "slurm", "partition=closed")
+
+        def hand_over():
+            last = server.client.submit(["true"], queue="slurm", array=f"1-{LISTED}").job_ids[-1]
+            while not server.client.jobs(last, fields=["backend_job_id"])[0].backend_job_id:
+                time.sleep(0.02)
+
+        taken = seconds(hand_over)
+        eventually(lambda: len(slurm.run("squeue", "-h", "--array").splitlines()) == LISTED)
+        yield Row(f"An array of {LISTED:,} handed to Slurm", taken * 1000, "ms", ratio_under(3), peer)
+        yield Row("Calls of sbatch for it", len(slurm.run("squeue", "-h").splitlines()), "")
+        slurm.run("scancel", "--me")
+    forgotten()
+
+
 def _listing(slurm, config):
     sbatch_loop(slurm, LISTED - len(slurm.run("squeue", "-h", "-t", "all").splitlines()))
     with scratch_server(config=f"{config}watch = true") as server:
@@ -75,6 +102,7 @@ def rows(options):
         config = f'[clusters.slurm]\nconfiguration = "{slurm.file}"\n'
         try:
             slurm.start()
+            yield from _array(slurm, config)
             yield _submission(slurm, config)
             yield from _listing(slurm, config)
         finally:

@@ -44,25 +44,61 @@ def test_a_limit_on_submitted_jobs_is_waited_out():
     assert passing_error(f"sbatch: error: AssocMaxSubmitJobLimit\n{POLICY}") == "AssocMaxSubmitJobLimit"
 
 
-def test_pauses_double_up_to_a_bound_and_spare_other_lanes(monkeypatch):
+@pytest.fixture
+def clock(monkeypatch):
     clock = SimpleNamespace(now=1000, monotonic=lambda: clock.now)
     monkeypatch.setattr(outbox, "time", clock)
-    first, second, other = (SimpleNamespace(turn=turn, lane=lane) for turn, lane in enumerate("aab"))
+    return clock
+
+
+def attempt(turn, lane="a", *, last=None):
+    """One of an array, if the turn of that array's last is given."""
+    is_in_array = last is not None
+    return SimpleNamespace(
+        turn=turn, lane=lane, is_in_array=is_in_array, is_last_of_array=turn == last, goes_with=lambda _: is_in_array
+    )
+
+
+def test_pauses_double_up_to_a_bound_and_spare_other_lanes(clock):
+    first, second, other = (attempt(turn, lane) for turn, lane in enumerate("aab"))
     box = outbox.Outbox(first_pause=2)
-    for attempt in (first, second, other):
-        box.add(attempt)
-    assert box.take() is first
+    for each in (first, second, other):
+        box.add(each)
+    assert box.take(10) == [first]
     assert box.put_off(first, "closed") == [second]
-    assert box.take() is other
+    assert box.take(10) == [other]
     pauses = []
     for _ in range(7):
         assert box.add(first) == "closed"
         began = clock.now
-        while box.take() is not first:
+        while box.take(10) != [first]:
             clock.now += 1
-        assert box.take() is None
+        assert not box.take(10)
         pauses.append(clock.now - began)
         box.put_off(first, "closed")
     assert pauses == [2, 4, 8, 16, 32, 64, 64]
     box.reopen(first)
-    assert box.take() is second
+    assert box.take(10) == [second]
+
+
+def test_an_array_waits_a_moment_for_its_other_jobs(clock):
+    box = outbox.Outbox(first_pause=2)
+    for turn in range(5):
+        box.add(attempt(turn, last=99))
+    assert [len(box.take(4)), len(box.take(4)), box.is_gathering(4)] == [4, 0, True]
+    clock.now += 1
+    assert len(box.take(4)) == 1
+
+
+def test_after_a_refusal_arrays_grow_again_from_one_job(clock):
+    box = outbox.Outbox(first_pause=2)
+    for turn in range(40):
+        box.add(attempt(turn, last=39))
+    first = box.take(10)[0]
+    box.put_off(first, "too many")
+    clock.now += 2
+    sizes = []
+    for _ in range(5):
+        sizes.append(len(box.take(10)))
+        box.reopen(first)
+    assert sizes == [1, 2, 4, 8, 10]

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jsim_provider.batch import notation
-from jsim_provider.batch.calendar import window_state
+from jsim_provider.batch.calendar import longest_stretch, window_state
 from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.batch.schedule import Calendar, Cron, Interval
 from jsim_provider.batch.spec import Array, JobSpec, Window
@@ -137,3 +137,18 @@ def test_any_cron_text_gives_a_later_time_or_a_clear_error(text):
         assert (Cron(text).after(1000, PARIS) or 2000) > 1000
     except InvalidError as error:
         assert "cron" in str(error)  # noqa: PT017
+
+
+@pytest.mark.parametrize(
+    ("windows", "hours", "expected"),
+    [
+        ([Window(tuple(range(7)), 0, 86400)], 5, 5),
+        ([Window(tuple(range(7)), 22 * 3600, 6 * 3600)], 1, 16 + 1 + 1),
+        ([Window(tuple(range(7)), 22 * 3600, 6 * 3600)], 9, 16 + 8 + 16 + 1 + 1),
+        ([Window(tuple(range(5)), 9 * 3600, 17 * 3600)], 2, 64 + 2 + 1),
+        ([Window((3,), 0, 3600)], 2.5, 3 * 167 + 2.5 + 1),
+    ],
+)
+def test_the_longest_that_a_run_time_can_take_in_windows(windows, hours, expected):
+    """With an hour to spare, for a change of the clocks."""
+    assert longest_stretch(tuple(windows), hours * 3600) == expected * 3600

@@ -14,6 +14,8 @@ from jsim_provider.batch.spec import Window
 from jsim_provider.errors import InvalidError
 
 DAY = 86400
+_WEEK = 7 * DAY
+_CLOCK_CHANGE = 3600
 _ZONE_NAME = re.compile(r"(?:[\w+-]{1,40}/){0,3}[\w+-]{1,40}", re.ASCII)
 # The other form of TZ: a name and the hours behind UTC, then perhaps the same for summer, with its two dates.
 _ABBREVIATION = r"(?:[A-Za-z]{3,10}|<[A-Za-z0-9+-]{3,10}>)"
@@ -82,6 +84,41 @@ def window_state(windows: tuple[Window, ...], zone: ZoneInfo, now: float) -> tup
     if open_until >= now + 8 * DAY:  # windows repeat each week, so these never close
         return True, math.inf
     return True, open_until
+
+
+def longest_stretch(windows: tuple[Window, ...], seconds: float) -> float:
+    """The most time that can pass until the windows have been open for so many seconds, whenever the count begins."""
+    week = _gaps_and_openings(windows)
+    if not week:
+        return seconds
+    weeks, rest = divmod(seconds, sum(opening for _, opening in week))
+    longest_gaps = 0.0
+    for first in range(len(week)):  # it is worst to begin just as a window closes
+        gaps = 0.0
+        left = rest
+        for gap, opening in week[first:] + week[:first]:
+            gaps += gap
+            left -= opening
+            if left < 0:
+                break
+        longest_gaps = max(longest_gaps, gaps)
+    return weeks * _WEEK + rest + longest_gaps + _CLOCK_CHANGE
+
+
+def _gaps_and_openings(windows: tuple[Window, ...]) -> list[tuple[float, float]]:
+    """For one week, the length of each gap, and of the opening that follows it. None if they never close."""
+    zone = time_zone("UTC")
+    is_open, closes_at = window_state(windows, zone, 0)
+    if not is_open:
+        _, closes_at = window_state(windows, zone, closes_at)
+    end = closes_at + _WEEK
+    week = []
+    while closes_at < end:
+        _, opens_at = window_state(windows, zone, closes_at)
+        gap = opens_at - closes_at
+        _, closes_at = window_state(windows, zone, opens_at)
+        week.append((gap, closes_at - opens_at))
+    return week
 
 
 def _openings(windows: tuple[Window, ...], zone: ZoneInfo, now: float) -> Iterator[tuple[float, float]]:

@@ -118,18 +118,27 @@ def _verdicts(wanted: Requirements, host: HostFacts, now: float) -> Iterator[Ver
         yield Verdict(Fit.NEVER, f"{host.name} is among the hosts that the job excludes")
     version = wanted.operating_system_version
     architecture = wanted.architecture
-    family = _ARCHITECTURES.get(architecture or "", ())
-    for term, asked, also, actual in (
-        ("OperatingSystemName", wanted.operating_system, (), host.operating_system),
-        ("OperatingSystemVersion", version, (f"{version}[!0-9]*",), host.operating_system_version),
-        ("CPUArchitectureName", architecture, family, host.architecture),
+    for term, asked, patterns, actual in (
+        ("OperatingSystemName", wanted.operating_system, (wanted.operating_system or "",), host.operating_system),
+        ("OperatingSystemVersion", version, version_patterns(version or ""), host.operating_system_version),
+        ("CPUArchitectureName", architecture, architecture_patterns(architecture or ""), host.architecture),
     ):
-        if asked is not None and (actual is None or not _any_match((asked, *also), actual)):
+        if asked is not None and (actual is None or not _any_match(patterns, actual)):
             yield Verdict(Fit.NEVER, f"{term} must be {asked}, and {host.name} has {actual or 'none known'}")
     for demand in wanted.demands:
         yield _judge_demand(demand, host, wanted.host_count)
     if wanted.condition is not None:
         yield from _judge_condition(wanted.condition, host, now)
+
+
+def version_patterns(version: str) -> tuple[str, ...]:
+    """Of the kernel releases that count as this version: 6.1 is also 6.1.12, but not 6.10."""
+    return version, f"{version}[!0-9]*"
+
+
+def architecture_patterns(architecture: str) -> tuple[str, ...]:
+    """Of the machines, as uname calls them, that one of JSDL's names stands for."""
+    return architecture, *_ARCHITECTURES.get(architecture, ())
 
 
 def _names_of(host: HostFacts) -> set[str]:

@@ -4,6 +4,9 @@ from msgspec import field
 
 from jsim_provider.config.section import Duration, FilePath, Section
 
+CLUSTERS = ("slurm", "htcondor", "gridengine", "lsf")  # the backends, and their sections
+_SHORTEST_POLL = 0.1
+
 
 class ToolsConfig(Section, frozen=True):
     """Where to find a batch system's commands and its own configuration."""
@@ -13,11 +16,15 @@ class ToolsConfig(Section, frozen=True):
     environment: dict[str, str] = field(default_factory=dict)  # for its commands
 
 
-class SlurmConfig(ToolsConfig, frozen=True):
-    """`[clusters.slurm]`: its commands, and whether to show the jobs that were submitted to it directly."""
+class WatchableConfig(ToolsConfig, frozen=True):
+    """Such as `[clusters.slurm]`: its commands, and whether to show the jobs that were submitted to it directly."""
 
     watch: bool = False
     watch_poll: Duration = Duration(5)
+
+    def __post_init__(self) -> None:
+        if self.watch_poll < _SHORTEST_POLL:
+            raise ValueError("watch_poll must be at least 100ms")
 
 
 class ClustersConfig(Section, frozen=True):
@@ -25,12 +32,19 @@ class ClustersConfig(Section, frozen=True):
 
     spool: FilePath | None = None
     poll: Duration = Duration(2)
+    node_poll: Duration = Duration(30)
     file_delay: Duration = Duration(60)  # how long a file that a node wrote may take to show on this host
-    slurm: SlurmConfig = field(default_factory=SlurmConfig)
-    htcondor: ToolsConfig = field(default_factory=ToolsConfig)
-    gridengine: ToolsConfig = field(default_factory=ToolsConfig)
+    slurm: WatchableConfig = field(default_factory=WatchableConfig)
+    htcondor: WatchableConfig = field(default_factory=WatchableConfig)
+    gridengine: WatchableConfig = field(default_factory=WatchableConfig)
     lsf: ToolsConfig = field(default_factory=ToolsConfig)
 
+    @property
+    def watched(self) -> dict[str, WatchableConfig]:
+        """By backend."""
+        sections = {"slurm": self.slurm, "htcondor": self.htcondor, "gridengine": self.gridengine}
+        return {name: section for name, section in sections.items() if section.watch}
+
     def __post_init__(self) -> None:
-        if min(self.poll, self.slurm.watch_poll) < 0.1:
-            raise ValueError("poll and watch_poll must be at least 100ms")
+        if min(self.poll, self.node_poll) < _SHORTEST_POLL:
+            raise ValueError("poll and node_poll must be at least 100ms")

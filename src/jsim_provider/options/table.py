@@ -226,7 +226,7 @@ class RunOptions(TypedDict, total=False):
             cim_name="Windows",
             kind=Kind.TEXTS,
             audience=Audience.EVERYONE,
-            feature=Feature("windows", (Backends.LOCAL, Backends.SSH, Backends.FORWARD, Backends.SIMULATED)),
+            feature=Feature("windows", _EVERY_BACKEND),
             range=Range("The number of windows", 0, MAX_WINDOWS),
             flag=Flag("--window", "Such as 'mon-fri 20:00-06:00'.", metavar="WINDOW", repeats=True),
             form=FormField(Section.MORE, "Windows", "One a line, such as mon-fri 20:00-06:00"),

@@ -1,4 +1,4 @@
-"""This computer and the SSH hosts, and their operating systems."""
+"""This computer and the SSH hosts, and the operating systems of these and of the clusters' nodes."""
 
 import platform
 import time
@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import psutil
 
+from jsim_provider.backends.cluster.nodes import Node
 from jsim_provider.backends.ssh.backend import SSH, SshBackend, host_names
 from jsim_provider.backends.ssh.host import Host
 from jsim_provider.batch.matching import HostFacts
@@ -17,10 +18,13 @@ from jsim_provider.cim.provider import Provider, Request
 from jsim_provider.engine import Engine, QueueView
 from jsim_provider.errors import UnsupportedError
 from jsim_provider.providers.base import HEALTHY, SYSTEM_CLASS, SYSTEM_NAME, EngineAssociation, EngineProvider
+from jsim_provider.providers.cluster_nodes import NODE_CLASS, NODE_STATUS, cluster_nodes, node_key, node_serves
 
 _SSH_HOST_CLASS = "JSIM_SSHHost"
 _UNKNOWN, _LINUX = 0, 36  # OSType
 _LOST_COMMUNICATION = 13  # OperationalStatus
+
+FarHost = Host | Node
 
 
 class ComputerSystemProvider(Provider[str]):
@@ -60,10 +64,12 @@ def ssh_hosts(engine: Engine) -> dict[str, Host]:
         return {}
 
 
-def serves(engine: Engine, host: Host | None, queue: Queue) -> bool:
+def serves(engine: Engine, host: FarHost | None, queue: Queue) -> bool:
     """None is this host."""
     if host is None:
         return queue.is_local
+    if isinstance(host, Node):
+        return node_serves(engine, host, queue)
     return queue.backend == SSH and host.name in host_names(queue, engine.config)
 
 
@@ -104,11 +110,11 @@ class SshHostProvider(EngineProvider[Host]):
         }
 
 
-def _of_facts(read: Callable[[HostFacts], Any]) -> Callable[[Host], Any]:
+def _of_facts(read: Callable[[HostFacts], Any]) -> Callable[[FarHost], Any]:
     return lambda host: host.facts and read(host.facts)
 
 
-def _kilobytes(fact: str, part: str) -> Callable[[Host], Any]:
+def _kilobytes(fact: str, part: str) -> Callable[[FarHost], Any]:
     def read(facts: HostFacts) -> int | None:
         amount = getattr(facts, fact)
         if amount is None:
@@ -118,46 +124,55 @@ def _kilobytes(fact: str, part: str) -> Callable[[Host], Any]:
     return _of_facts(read)
 
 
-def _system_label(host: Host) -> str:
-    if host.facts:
+def _system_label(host: FarHost) -> str:
+    if host.facts and host.facts.operating_system:
         return f"{host.facts.operating_system} on {host.name}"
     return host.name
 
 
-def _os_type(host: Host) -> int:
+def _os_type(host: FarHost) -> int:
     if host.facts and host.facts.operating_system == "Linux":
         return _LINUX
     return _UNKNOWN
 
 
-def _boot_time(host: Host) -> float | None:
+def _boot_time(host: FarHost) -> float | None:
     if host.facts and host.facts.uptime_seconds:
         return host.facts_at - host.facts.uptime_seconds
     return None
 
 
-def _either(here: Any, there: Callable[[Host], Any] | None) -> Callable[[Host | None], Any]:
-    def read(host: Host | None) -> Any:
-        if host is not None:
-            return there and there(host)
-        if callable(here):
-            return here()
-        return here
+def _by_kind(here: Any, over_ssh: Any, in_cluster: Any) -> Callable[[FarHost | None], Any]:
+    """Each is a value, or a function: of nothing for this host, and of the host for the others."""
+
+    def read(host: FarHost | None) -> Any:
+        if host is None:
+            return _value(here)
+        if isinstance(host, Node):
+            return _value(in_cluster, host)
+        return _value(over_ssh, host)
 
     return read
 
 
-class OperatingSystemProvider(EngineProvider[Host | None]):
-    """This host's, which is None, and each SSH host's."""
+def _value(column: Any, *arguments: FarHost) -> Any:
+    if callable(column):
+        return column(*arguments)
+    return column
 
-    def rows(self, request: Request) -> Iterable[Host | None]:
+
+class OperatingSystemProvider(EngineProvider[FarHost | None]):
+    """This host's, which is None, each SSH host's, and each cluster node's."""
+
+    def rows(self, request: Request) -> Iterable[FarHost | None]:
         """This host's first."""
-        return [None, *ssh_hosts(self.engine).values()]
+        return [None, *ssh_hosts(self.engine).values(), *cluster_nodes(self.engine, request.caller)]
 
     def columns(self) -> Mapping[str, Any]:
-        """A property that only one kind of host has is NULL for the other."""
-        here, there = self._here(), self._there()
-        shared = {name: _either(here.get(name), there.get(name)) for name in here | there}
+        """A property that only one kind of host has is NULL for the others."""
+        kinds = self._here(), self._over_ssh(), self._in_cluster()
+        names = dict.fromkeys(name for kind in kinds for name in kind)
+        shared = {name: _by_kind(*(kind.get(name) for kind in kinds)) for name in names}
         return {"CreationClassName": self.cim_class.name, **shared}
 
     def _here(self) -> dict[str, Any]:
@@ -185,15 +200,18 @@ class OperatingSystemProvider(EngineProvider[Host | None]):
             "FreeVirtualMemory": lambda: (memory().available + swap().free) // 1024,
         }
 
-    def _there(self) -> dict[str, Callable[[Host], Any]]:
+    def _over_ssh(self) -> dict[str, Any]:
+        return {"CSCreationClassName": _SSH_HOST_CLASS, "CSName": attrgetter("name"), **_REACHABILITY, **self._far()}
+
+    def _in_cluster(self) -> dict[str, Any]:
+        return {"CSCreationClassName": NODE_CLASS, "CSName": node_key, **NODE_STATUS, **self._far()}
+
+    def _far(self) -> dict[str, Callable[[FarHost], Any]]:
         return {
-            "CSCreationClassName": lambda _: _SSH_HOST_CLASS,
-            "CSName": attrgetter("name"),
             "Name": attrgetter("name"),  # a key, so it can't wait for the host to answer
             "ElementName": _system_label,
             "OSType": _os_type,
             "Version": _of_facts(attrgetter("operating_system_version")),
-            **_REACHABILITY,
             "LastBootUpTime": _boot_time,
             "TotalVisibleMemorySize": _kilobytes("physical_memory", "total"),
             "FreePhysicalMemory": _kilobytes("physical_memory", "free"),
@@ -203,10 +221,12 @@ class OperatingSystemProvider(EngineProvider[Host | None]):
 
 
 class SystemOfOsProvider(Association):
-    """An operating system, then this computer or an SSH host."""
+    """An operating system, then this computer, an SSH host or a cluster's node."""
 
-    def joins(self, first: Host | None, second: Host | str) -> bool:
+    def joins(self, first: FarHost | None, second: FarHost | str) -> bool:
         """Whether that computer runs the operating system."""
+        if isinstance(second, Node):
+            return isinstance(first, Node) and node_key(first) == node_key(second)
         if isinstance(second, Host):
             return first is second
         return first is None
@@ -215,6 +235,6 @@ class SystemOfOsProvider(Association):
 class ServicingQueueProvider(EngineAssociation):
     """An operating system, then a queue."""
 
-    def joins(self, first: Host | None, second: QueueView) -> bool:
+    def joins(self, first: FarHost | None, second: QueueView) -> bool:
         """Whether the queue's jobs may run there."""
         return serves(self.engine, first, second.settings)

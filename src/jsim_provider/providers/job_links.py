@@ -4,14 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, cast
 
-from jsim_provider.backends.ssh.host import Host
 from jsim_provider.batch.job import STARTED, Job
 from jsim_provider.batch.spec import Dependency
 from jsim_provider.cim.association import Pair
 from jsim_provider.cim.provider import Page, Request, Required, Scan, Values
 from jsim_provider.engine import JobFilter
 from jsim_provider.providers.base import EngineAssociation
-from jsim_provider.providers.host import serves
+from jsim_provider.providers.host import FarHost, serves
 from jsim_provider.providers.jobs import JobProvider
 
 
@@ -50,14 +49,14 @@ class OwningQueueProvider(JobAssociation):
 class ServicingJobProvider(JobAssociation):
     """An operating system (None is this host's), then a job that has processes there."""
 
-    def jobs_of(self, first: Host | None) -> list[JobFilter]:
+    def jobs_of(self, first: FarHost | None) -> list[JobFilter]:
         """Only started jobs, which are all in memory."""
         queues = [view.settings for view in self.engine.queues.all() if serves(self.engine, first, view.settings)]
         started = (job for queue in queues for job in self.engine.queues.started_in(queue.name))
         return [JobFilter(ids=frozenset(job.id for job in started if self.joins(first, job)))]
 
-    def joins(self, first: Host | None, second: Job) -> bool:
-        """A job that was handed to an SSH host counts once it runs there."""
+    def joins(self, first: FarHost | None, second: Job) -> bool:
+        """A job that was handed to another host counts once it runs there; on several nodes, for the first."""
         queue, where = self.engine.queues.get(second.queue), second.where
         if not (queue and second.state in STARTED and serves(self.engine, first, queue.settings)):
             return False

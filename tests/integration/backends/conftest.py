@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from support.backends import OwnersServer
+from support.clusters import NEVER_RUNS
+
 
 @pytest.fixture(scope="session")
 def systems():
@@ -25,6 +28,27 @@ def systems():
             return started[name]
 
         yield get
+
+
+@pytest.fixture
+def system(name, systems):
+    return systems(name)
+
+
+@pytest.fixture
+def serve(name, system, tmp_path):
+    """A server for a cluster, with the queues `open` and `closed`, whose jobs wait in the cluster for ever."""
+    with ExitStack() as stack:
+
+        def serve(config=system.config, account=system.account):
+            server = OwnersServer(tmp_path / "state", account, config=config).start()
+            stack.callback(server.close)
+            with server.as_administrator():
+                system.create_queue(server, "open")
+                system.create_queue(server, "closed", NEVER_RUNS[name])
+            return server
+
+        yield serve
 
 
 @pytest.fixture

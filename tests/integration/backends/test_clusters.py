@@ -11,19 +11,9 @@ from jsim_provider.client.jobs import SERVICE
 from jsim_provider.errors import InvalidError, RefusedError, UnsupportedError
 from support import eventually, is_alive, until_exists
 from support.accounts import unix_account
-from support.backends import OwnersServer, group
+from support.clusters import each_cluster, handed_over, htcondor, slurm
 
 SUBMIT_TOOLS = {"slurm": "sbatch", "htcondor": "condor_submit", "gridengine": "qsub", "lsf": "bsub"}
-each_cluster = pytest.mark.parametrize("name", [pytest.param(name, marks=group(name)) for name in SUBMIT_TOOLS])
-slurm = pytest.mark.parametrize("name", [pytest.param("slurm", marks=group("slurm"))])
-htcondor = pytest.mark.parametrize("name", [pytest.param("htcondor", marks=group("htcondor"))])
-
-NEVER_RUNS = {
-    "slurm": "partition=closed",
-    "htcondor": 'requirements=TARGET.Machine == "nowhere"',
-    "gridengine": "queue=closed",
-    "lsf": "queue=closed",
-}
 LISTING_TOOLS = {
     "slurm": ["squeue", "-h", "-t", "all", "-o", "%i"],
     "htcondor": ["condor_q", "-all", "-af", "ClusterId"],
@@ -60,31 +50,6 @@ STAGED = """
 <Target><URI>file://{folder}/target</URI></Target></DataStaging>
 </JobDescription></JobDefinition>
 """
-
-
-@pytest.fixture
-def system(name, systems):
-    return systems(name)
-
-
-@pytest.fixture
-def serve(name, system, tmp_path):
-    """A server with the queues `open` and `closed`, whose jobs wait in the cluster for ever."""
-    with ExitStack() as stack:
-
-        def serve(config=system.config, account=system.account):
-            server = OwnersServer(tmp_path / "state", account, config=config).start()
-            stack.callback(server.close)
-            with server.as_administrator():
-                system.create_queue(server, "open")
-                system.create_queue(server, "closed", NEVER_RUNS[name])
-            return server
-
-        yield serve
-
-
-def handed_over(server, job):
-    return eventually(lambda: server.client.job(job).backend_job_id)
 
 
 def submit_document(server, document):
@@ -437,21 +402,11 @@ def test_htcondor_takes_settings_from_the_servers_environment(serve, system, mon
 
 @htcondor
 def test_jobs_wait_at_the_limit_on_submitted_jobs(serve, system, tmp_path):
-    def configure(text):
-        system.file.write_text(text)
-        system.run("condor_reconfig", "-schedd")
-        limit = system.run("condor_config_val", "MAX_JOBS_PER_OWNER")
-        eventually(lambda: system.run("condor_config_val", "-schedd", "MAX_JOBS_PER_OWNER") == limit)
-
-    usual = system.file.read_text()
     server = serve()
-    try:
-        configure(f"{usual}MAX_JOBS_PER_OWNER = 1\n")
+    with system.configured("MAX_JOBS_PER_OWNER", "1"):  # HTCondor takes minutes to count a user's jobs again
         first = server.shell(until_exists(tmp_path / "end"), queue="open")
         handed_over(server, first)
         others = [server.shell("true", queue="open") for _ in range(2)]
         eventually(lambda: all("MAX_JOBS_PER_OWNER" in server.client.job(job).status for job in others))
-    finally:
-        configure(usual)  # HTCondor takes minutes to count a user's jobs again
     (tmp_path / "end").touch()
     assert server.client.wait(first, *others, timeout=60) == (3, 0, 0)

@@ -145,3 +145,13 @@ def test_what_slurm_keeps_private_stays_private(slurm, start_server):
         finally:
             slurm.run("scancel", f"--user={ada.name}")
             set_private_data("")
+
+
+def test_a_job_of_two_nodes_is_served_by_both(slurm, wbem):
+    running = job(wbem, sbatch(slurm, "-N", "2", script="sleep 300"), "running")
+    eventually(lambda: wbem.EnumerateInstanceNames("JSIM_ClusterNode"))
+    systems = wbem.AssociatorNames(running.path, AssocClass="CIM_OSServicingJob")
+    assert [each["Name"] for each in systems] == ["n1", "n2"]
+    assert [each["JobID"] for each in wbem.AssociatorNames(systems[1], ResultClass="CIM_Job")] == [running["JobID"]]
+    queues = wbem.AssociatorNames(systems[1], ResultClass="CIM_BatchQueue")
+    assert {each["Name"] for each in queues} == {"debug", "closed"}

@@ -95,6 +95,7 @@ class System(BaseSystem):
         (common / "host_aliases").write_text(f"localhost {socket.gethostname()}\n")
         self.run("spoolinit", "classic", "libspoolc", f"{common};{folder}/master", "init")
         settings = {"execd_spool_dir": f"{folder}/execd", "mailer": "/bin/true", "min_uid": "0", "min_gid": "0"}
+        settings["reporting_params"] = "accounting=true reporting=false flush_time=00:00:01"
         (folder / "global").write_text(_changed((_DEFAULTS / "default-configuration").read_text(), settings))
         self.run("spooldefaults.bin", "configuration", folder / "global")
         self.run("spooldefaults.bin", "complexes", _DEFAULTS / "util/resources/centry")

@@ -1,7 +1,7 @@
 """An HTCondor pool on loopback, from the folder that .ci/setup.d/htcondor.sh fills."""
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from support import eventually, program
@@ -103,6 +103,22 @@ class System(BaseSystem):
 
     def create_queue(self, server, name, *options):
         server.client.create_queue(name, backend="htcondor", backend_options=list(options))
+
+    @contextmanager
+    def configured(self, name, value):
+        """Gives the schedd another setting for a while."""
+
+        def configure(text):
+            self.file.write_text(text)
+            self.run("condor_reconfig", "-schedd")
+            eventually(lambda: self.run("condor_config_val", "-schedd", name) == self.run("condor_config_val", name))
+
+        usual = self.file.read_text()
+        try:
+            configure(f"{usual}{name} = {value}\n")
+            yield
+        finally:
+            configure(usual)
 
     def interrupt(self):
         """A fast or graceful shutdown would evict the jobs; after a crash the schedd finds them again."""

@@ -36,6 +36,7 @@ MinJobAge=5
 KillWait=2
 ReturnToService=2
 MaxJobCount=20000
+MaxArraySize=10001
 NodeName=n1 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[1]} CPUs=2 RealMemory=1000
 NodeName=n2 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]} CPUs=2 RealMemory=1000
 PartitionName=debug Nodes=n1,n2 Default=YES MaxTime=60

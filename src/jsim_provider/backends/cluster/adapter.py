@@ -4,13 +4,17 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from enum import Enum, auto
-from pathlib import Path
 from typing import NamedTuple
 
+from jsim_provider.backends.cluster.nodes import Node, NodeChoice
+from jsim_provider.backends.cluster.parcel import Parcel
 from jsim_provider.backends.cluster.tools import Tools
 from jsim_provider.backends.protocol import Order
+from jsim_provider.backends.script import job_script
 from jsim_provider.batch.causes import Cause
+from jsim_provider.batch.queue import Queue
 from jsim_provider.config import Config
+from jsim_provider.errors import InvalidError
 
 
 class ClusterState(Enum):
@@ -43,7 +47,7 @@ class Sighting(NamedTuple):
 
     id: str
     owner: str
-    folder: str  # where it starts, which tells whose attempt it is
+    folder: str  # where it starts, and then its index if it is a member of an array; it tells whose attempt it is
     state: ClusterState
     host: str | None = None
     running_since: float | None = None
@@ -53,11 +57,11 @@ class Sighting(NamedTuple):
 
 
 class Submission(NamedTuple):
-    """All that it takes to submit one attempt."""
+    """All that it takes to submit one parcel."""
 
     command: Sequence[str]
     stdin: bytes
-    files: Mapping[str, bytes]  # for the attempt's folder
+    files: Mapping[str, bytes]  # for the parcel's folder
 
 
 class Adapter(ABC):
@@ -70,16 +74,55 @@ class Adapter(ABC):
     job_variable: str  # has another value in each job, by which the guard tells their processes apart
     options: Mapping[str, str]  # of a queue, each with the pattern of its values
     cancels_with_term = True  # if its cancellation is a KILL, a running job first gets TERMINATE
+    ranks_members_apart = True  # if not, `rerank` changes the whole array of each member
+    matches_itself = False  # whether `submission` gives the cluster a job's requirements, so that we choose no nodes
 
     @abstractmethod
     def __init__(self, config: Config) -> None: ...
 
-    @abstractmethod
-    def submission(self, order: Order, options: Mapping[str, str], folder: Path, rank: int) -> Submission:
-        """The job starts in `folder`, and appends to the files stdout and stderr there.
+    def options_of(self, queue: Queue) -> dict[str, str]:
+        """By name. Raises InvalidError for one that makes no sense."""
+        given = {}
+        for option in queue.backend_options:
+            name, _, value = option.partition("=")
+            if name not in self.options:
+                raise InvalidError(f"{self.title} queues take the options {', '.join(self.options)}, not {name[:80]!r}")
+            if not re.fullmatch(self.options[name], value):
+                raise InvalidError(f"{value[:80]!r} is no value for the option {name}")
+            given[name] = value
+        return given
 
-        The rank is 0 for the queue's default priority, and higher for a less urgent job.
-        """
+    def script(self, order: Order) -> bytes:
+        """The file `script` in the attempt's folder, which the supervisor runs."""
+        return job_script(order, b".")
+
+    @abstractmethod
+    def submission(self, parcel: Parcel) -> Submission:
+        """Each job runs the supervisor in its attempt's folder, and appends to the files stdout and stderr there."""
+
+    @abstractmethod
+    async def array_limit(self) -> int:
+        """The most members that the site lets an array have. 0 if it allows no arrays."""
+
+    @abstractmethod
+    def member_id(self, array_id: str, number: int) -> str:
+        """As the listing shows it."""
+
+    @abstractmethod
+    async def nodes(self) -> list[Node]:
+        """All of the cluster's."""
+
+    @abstractmethod
+    def offers(self, node: Node, options: Mapping[str, str]) -> bool:
+        """Whether a queue with these options may send jobs to the node."""
+
+    async def may_prefer(self, parcel: Parcel) -> bool:
+        """Whether the preferred nodes could run it. That matters where `submission` holds it to them."""
+        return True
+
+    def widening(self, order: Order, choice: NodeChoice, ids: Sequence[str]) -> list[list[str]]:
+        """Commands that open all suitable nodes to waiting jobs, where `submission` held them to the preferred ones."""
+        return []
 
     @abstractmethod
     def passing_error(self, complaint: str) -> str | None:

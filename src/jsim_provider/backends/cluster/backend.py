@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 import time
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -13,21 +13,21 @@ from msgspec.structs import replace
 from typing_extensions import override
 
 from jsim_provider.backends.cluster import spool
-from jsim_provider.backends.cluster.adapter import Adapter, ClusterState, Sighting, Submission
+from jsim_provider.backends.cluster.adapter import Adapter, ClusterState, Sighting
 from jsim_provider.backends.cluster.handover import Handover
-from jsim_provider.backends.cluster.outbox import Outbox
+from jsim_provider.backends.cluster.node_watch import NodeWatch
+from jsim_provider.backends.cluster.nodes import Node
 from jsim_provider.backends.cluster.results import collect_outcome, copy_output, measure
-from jsim_provider.backends.cluster.steering import steer
-from jsim_provider.backends.cluster.tools import TIMEOUT_SECONDS, NoAnswerError, ToolError
+from jsim_provider.backends.cluster.steering import drop_preferences, steer
+from jsim_provider.backends.cluster.submitting import Submitter
+from jsim_provider.backends.cluster.tools import TIMEOUT_SECONDS
 from jsim_provider.backends.protocol import Backend, BackendContext, Order, Usage
 from jsim_provider.backends.script import RECORD, SCRIPT_FEATURES
 from jsim_provider.backends.tasks import fault_in_words, start_task
-from jsim_provider.batch.causes import failure
 from jsim_provider.batch.job import PAUSED, Job, Outcome, RemoteStatus, State
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError, JsimError
-from jsim_provider.formats.status_codes import Code
 from jsim_provider.formats.variables import GPU_VARIABLES
 from jsim_provider.host.unix_users import own_name, unix_user
 from jsim_provider.options.declaration import Backends
@@ -35,7 +35,7 @@ from jsim_provider.options.lookup import features_offered_by
 
 logger = logging.getLogger(__name__)
 
-CLUSTER_FEATURES = SCRIPT_FEATURES | features_offered_by(Backends.CLUSTERS)
+CLUSTER_FEATURES = SCRIPT_FEATURES | features_offered_by(Backends.CLUSTERS) | {"requirements"}
 _SUBMISSIONS_AT_ONCE = 3
 _FOLLOW_SECONDS = 0.25
 _NUDGE_SECONDS = 0.05  # lets instructions for many jobs share a listing
@@ -52,42 +52,55 @@ class ClusterBackend(Backend):
         self._config = context.config.clusters
         self._spool = spool.Spool(context)
         self._attempts: dict[int, Handover] = {}
-        self._outbox = Outbox(first_pause=self._config.poll)
+        self._nodes = NodeWatch(self._adapter, self._config)
+        self._watches_nodes = False
+        self._submitter = Submitter(self, self._adapter, self._spool, self._nodes, self._config)
         self._turns = count()
-        self._offering: set[Handover] = set()
-        self._answers = True
         self._has_news = asyncio.Event()
-        self._may_submit = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._spawn(self._run())
 
     @override
     def check_queue(self, queue: Queue) -> None:
         self._adapter.tools.find(self._adapter.submit_tool)
-        self._options(queue)
+        self._adapter.options_of(queue)
         self._spool.open()
+        self.watch_nodes()
 
-    def _options(self, queue: Queue) -> dict[str, str]:
-        options = {}
-        known = self._adapter.options
-        for option in queue.backend_options:
-            name, _, value = option.partition("=")
-            if name not in known:
-                raise InvalidError(
-                    f"{self._adapter.title} queues take the options {', '.join(known)}, not {name[:80]!r}"
-                )
-            if not re.fullmatch(known[name], value):
-                raise InvalidError(f"{value[:80]!r} is no value for the option {name}")
-            options[name] = value
-        return options
+    def watch_nodes(self) -> None:
+        """Keep `nodes` fresh from now on. Any listing of the backends loads them all, so loading does not."""
+        if not self._watches_nodes:
+            self._watches_nodes = True
+            self._spawn(self._nodes.keep_fresh())
 
     @override
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
+        self.check_terms(spec, owner, queue)
+        self._nodes.check(spec, self._adapter.options_of(queue))
+
+    def check_terms(self, spec: JobSpec, owner: str, queue: Queue) -> None:
+        """Refuse a job that this kind of cluster could never run, whatever its nodes."""
         unix_user(owner)
         self._spool.check_owner(owner)
         for name, _ in spec.resources:
             if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
                 raise InvalidError(f"{self._adapter.title} can't have a resource named {name[:80]!r}")
+
+    @override
+    def obstacle(self, job: Job, queue: Queue) -> str | None:
+        try:
+            return self._nodes.obstacle(job.spec, self._adapter.options_of(queue))
+        except JsimError:
+            return None  # the submission will fail with it
+
+    @property
+    def nodes(self) -> Sequence[Node]:
+        """As the cluster last described them."""
+        return self._nodes.nodes
+
+    def sends_to(self, node: Node, queue: Queue) -> bool:
+        """Whether the jobs of one of this backend's queues may run on the node."""
+        return self._adapter.offers(node, self._adapter.options_of(queue))
 
     @override
     def own_variables(self, spec: JobSpec) -> Collection[str]:
@@ -99,10 +112,13 @@ class ClusterBackend(Backend):
 
     @override
     async def recover(self, started: Sequence[Order]) -> None:
+        self.watch_nodes()
+        memberships = await asyncio.to_thread(self._spool.memberships)
         marks = await asyncio.to_thread(self._spool.sweep, {self._spool.folder(order.job) for order in started})
         for order in started:
             attempt = self._adopt(order)
             attempt.offered = True
+            attempt.membership = memberships.get(attempt.folder)
             attempt.paused = order.job.state in PAUSED
             if order.job.stop:
                 attempt.cause = order.job.stop.cause
@@ -119,6 +135,8 @@ class ClusterBackend(Backend):
             turn=next(self._turns),
             lane=(job.owner, job.queue, self._adapter.destination(order)),
         )
+        if self._nodes.is_ours_to_choose(order.spec):
+            attempt.is_choosy = bool(order.spec.requirements and order.spec.requirements.rank)
         if not self._adapter.cancels_with_term:
             attempt.guards_seconds = self.context.config.jobs.grace + self._config.file_delay
         self._attempts[job.id] = attempt
@@ -130,21 +148,18 @@ class ClusterBackend(Backend):
 
     def _line_up(self, attempt: Handover) -> None:
         attempt.offered = False
+        attempt.membership = None
         if attempt.cause:
-            self._let_go(attempt)
-            self.listener.never_started(attempt.order.job)
+            self.give_back(attempt)
         elif not attempt.paused:
-            obstacle = self._outbox.add(attempt)
-            if obstacle:
-                self._report_put_off(attempt, obstacle)
-            self._may_submit.set()
+            self._submitter.add(attempt)
 
     def _follow_up(self, attempt: Handover) -> None:
         """Act on a change in what is wanted of the attempt."""
         if attempt.offered:
             self._has_news.set()
-        elif attempt not in self._offering:
-            self._outbox.discard(attempt)
+        elif attempt not in self._submitter.offering:
+            self._submitter.discard(attempt)
             self._line_up(attempt)
 
     @override
@@ -239,7 +254,7 @@ class ClusterBackend(Backend):
         while not await self._lock_spool():
             await asyncio.sleep(self._config.poll)
         for _ in range(_SUBMISSIONS_AT_ONCE):
-            self._spawn(self._repeat(self._submit_all, self._may_submit))
+            self._spawn(self._repeat(self._submitter.submit_all, self._submitter.has_work))
         await self._repeat(self._poll, self._has_news, rest=_NUDGE_SECONDS)
 
     async def _lock_spool(self) -> bool:
@@ -259,7 +274,7 @@ class ClusterBackend(Backend):
 
     def _report_outage(self, problem: str) -> None:
         for attempt in self._attempts.values():
-            self._report(attempt, state=State.UNKNOWN, detail=problem)
+            self.report(attempt, state=State.UNKNOWN, detail=problem)
 
     async def _repeat(self, step: Callable[[], Awaitable[None]], nudge: asyncio.Event, rest: float = 0) -> None:
         while True:
@@ -273,90 +288,41 @@ class ClusterBackend(Backend):
                 await asyncio.wait_for(nudge.wait(), self._config.poll - rest)
             await asyncio.sleep(rest)
 
-    async def _submit_all(self) -> None:
-        while self._answers:
-            attempt = self._outbox.take()
-            if attempt is None:
-                return
-            self._offering.add(attempt)
-            try:
-                await self._submit(attempt)
-            except Exception as error:  # the next listing shows whether it arrived
-                logger.exception("Job %d could not be submitted", attempt.order.job.id)
-                self._report(attempt, state=State.UNKNOWN, detail=fault_in_words(error))
-            finally:
-                self._offering.remove(attempt)
-                attempt.offered = True
-
-    async def _submit(self, attempt: Handover) -> None:
-        job = attempt.order.job
-        attempt.owes_rank = False
-        try:
-            command, stdin, _ = await asyncio.to_thread(self._prepare, attempt)
-            printed = await self._adapter.tools.run(command, job.owner, stdin, keep_open=[self._spool.lock])
-        except (JsimError, OSError) as error:
-            self._on_refusal(attempt, error)
-        else:
-            self._outbox.reopen(attempt)
-            self._may_submit.set()
-            number = self._adapter.submitted_id.search(printed)
-            self._report(attempt, state=State.HANDED_OVER, foreign_id=number and number[1], detail=None)
-
-    def _on_refusal(self, attempt: Handover, error: Exception) -> None:
-        """After an error that passes, the next listing shows whether the job arrived all the same."""
-        obstacle = None
-        if isinstance(error, NoAnswerError):
-            obstacle = str(error)
-        elif isinstance(error, ToolError):
-            obstacle = self._adapter.passing_error(error.complaint)
-        if obstacle is None:
-            self._outbox.reopen(attempt)
-            now = time.time()
-            self._end(attempt, Outcome(now, now, cause=failure(Code.START_FAILED, error)))
-            return
-        for each in (attempt, *self._outbox.put_off(attempt, obstacle)):
-            self._report_put_off(each, obstacle)
-
-    def _report_put_off(self, attempt: Handover, obstacle: str) -> None:
-        if self._answers:
-            detail = f"{self._adapter.title} has not taken it yet ({obstacle})"
-            self._report(attempt, state=State.HANDED_OVER, detail=detail)
-
-    def _prepare(self, attempt: Handover) -> Submission:
-        order = attempt.order
-        self.check(order.spec, order.job.owner, order.queue)  # the queue may have had another backend then
-        submission = self._adapter.submission(order, self._options(order.queue), attempt.folder, attempt.rank)
-        self._spool.prepare(attempt.folder, unix_user(order.job.owner), submission.files)
-        return submission
-
-    def _report(self, attempt: Handover, **changes: Any) -> None:
+    def report(self, attempt: Handover, **changes: object) -> None:
+        """Change these fields of where the attempt stands, and tell the engine."""
         attempt.where = replace(attempt.where, **changes)
         self.listener.progressed(attempt.order.job, attempt.where)
 
-    def _let_go(self, attempt: Handover) -> None:
-        del self._attempts[attempt.order.job.id]
-        self._outbox.discard(attempt)
-
-    def _end(self, attempt: Handover, outcome: Outcome) -> None:
+    def end(self, attempt: Handover, outcome: Outcome) -> None:
+        """The attempt is over."""
         self._let_go(attempt)
         self.listener.ended(attempt.order.job, outcome)
+
+    def give_back(self, attempt: Handover) -> None:
+        """The cluster has never had it, so the engine decides anew what becomes of it."""
+        self._let_go(attempt)
+        self.listener.never_started(attempt.order.job)
+
+    def _let_go(self, attempt: Handover) -> None:
+        del self._attempts[attempt.order.job.id]
+        self._submitter.discard(attempt)
 
     async def _poll(self) -> None:
         # A listing says nothing of a job that is submitted while it is made.
         offered = [attempt for attempt in self._attempts.values() if attempt.offered]
-        if not offered and self._answers:
+        await self._remove_spent_arrays()
+        if not offered and self._submitter.cluster_answers:
             return
         owners = {attempt.order.job.owner for attempt in offered}
         try:
             listing = await self._adapter.listing(owners or {own_name()})
         except JsimError as error:
-            self._answers = False
+            self._submitter.cluster_answers = False
             self._report_outage(str(error))
             return
-        if not self._answers:
-            self._answers = True
-            self._outbox.hurry()
-            self._may_submit.set()
+        if not self._submitter.cluster_answers:
+            self._submitter.cluster_answers = True
+            self._submitter.hurry()
         found: dict[tuple[str, str], Sighting] = {}
         for seen in listing:
             key = seen.owner, _below_spool(seen.folder)
@@ -367,22 +333,30 @@ class ClusterBackend(Backend):
         now = time.time()
         for attempt in offered:
             before = attempt.where
-            sighting = found.get((attempt.order.job.owner, _below_spool(str(attempt.folder))))
+            sighting = _sighting_of(attempt, found)
             if sighting:
                 attempt.see(sighting)
             if attempt.where != before:
-                self._report(attempt)
+                self.report(attempt)
             if sighting and sighting.state is not ClusterState.ENDED:
                 present.append(attempt)
             else:
                 gone.append(attempt)
         await steer(self._adapter, present)
+        await drop_preferences(self._adapter, self._nodes, present)
         await asyncio.to_thread(measure, [each for each in present if each.where.running_since] + gone)
         for attempt in gone:
             try:
                 await self._conclude(attempt, now)
             except OSError as error:
-                self._report(attempt, state=State.UNKNOWN, detail=f"Its results can't be fetched: {error}")
+                self.report(attempt, state=State.UNKNOWN, detail=f"Its results can't be fetched: {error}")
+
+    async def _remove_spent_arrays(self) -> None:
+        in_use = {attempt.membership.array for attempt in self._attempts.values() if attempt.membership}
+        spent = self._spool.arrays - in_use
+        if spent:
+            self._spool.arrays -= spent
+            await asyncio.to_thread(spool.remove, *spent)
 
     async def _conclude(self, attempt: Handover, now: float) -> None:
         """Of an attempt that the system has ended, has forgotten, or never had."""
@@ -394,9 +368,8 @@ class ClusterBackend(Backend):
         if record is None and attempt.expects_record and now < attempt.gone_since + self._config.file_delay:
             return
         outcome = await collect_outcome(attempt, self.context, record, now=now, title=self._adapter.title)
-        self._end(attempt, outcome)
-        self._outbox.hurry(attempt.order.job.owner)  # who may have been at a limit on jobs
-        self._may_submit.set()
+        self.end(attempt, outcome)
+        self._submitter.hurry(attempt.order.job.owner)  # who may have been at a limit on jobs
 
 
 def _rank(job: Job, queue: Queue) -> int:
@@ -404,6 +377,14 @@ def _rank(job: Job, queue: Queue) -> int:
     return queue.rank(job.priority) - queue.rank(queue.default_priority)
 
 
+def _sighting_of(attempt: Handover, found: Mapping[tuple[str, str], Sighting]) -> Sighting | None:
+    for folder in attempt.listed_folders:
+        sighting = found.get((attempt.order.job.owner, folder))
+        if sighting:
+            return sighting
+    return None
+
+
 def _below_spool(folder: str) -> str:
-    """The server's part and the attempt's name, which stay the same when the spool is moved."""
+    """The last two steps, which stay the same when the spool is moved."""
     return "/".join(folder.split("/")[-2:])

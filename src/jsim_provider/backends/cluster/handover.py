@@ -11,11 +11,13 @@ from msgspec.structs import replace
 
 from jsim_provider.backends.attempt import limits_of
 from jsim_provider.backends.cluster.adapter import ClusterState, Control, Sighting
+from jsim_provider.backends.cluster.arrays import Membership
 from jsim_provider.backends.guard import Measured
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script import parse_record
 from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import Outcome, RemoteStatus, State
+from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError
 from jsim_provider.formats.status_codes import Code
 
@@ -37,6 +39,8 @@ class Handover:
     guards_seconds: float = 0  # how long the guard gets to end the job, before the cluster is asked to
     terminated_at: float = math.inf
     offered: bool = False  # the system may have it, so only a listing can tell what to do
+    membership: Membership | None = None  # if it was offered in an array
+    is_choosy: bool = False  # it prefers some nodes, and may be held to them
     seen: Sighting | None = None
     gone_since: float | None = None
     measured: Measured = field(default_factory=Measured)
@@ -51,6 +55,33 @@ class Handover:
     ending_sent: Control | None = None
     watched: dict[str, int] = field(default_factory=dict)  # a reader waits for this stream to outgrow this size
     copying: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @property
+    def is_in_array(self) -> bool:
+        """Of ours."""
+        return self.order.job.submission.spec.array is not None
+
+    @property
+    def is_last_of_array(self) -> bool:
+        """Whether none of its array's jobs comes after it."""
+        job = self.order.job
+        return job.id == job.submission.job_ids[-1]
+
+    def goes_with(self, other: "Handover") -> bool:
+        """Whether both are of one array, and ask the same of the cluster."""
+        if self.order.job.submission.id != other.order.job.submission.id:
+            return False
+        if (self.rank, self.order.queue) != (other.rank, other.order.queue):
+            return False
+        return _terms(self.order.spec) == _terms(other.order.spec)
+
+    @property
+    def listed_folders(self) -> list[str]:
+        """What `Sighting.folder` may be, as far as the spool's place does not show."""
+        folders = [f"{self.folder.parent.name}/{self.folder.name}"]
+        if self.membership:
+            folders.append(f"{self.membership.array.name}/{self.membership.number}")
+        return folders
 
     def see(self, seen: Sighting) -> None:
         """Take in the attempt's row of the latest listing."""
@@ -147,3 +178,21 @@ class Handover:
         if not cause and outcome.signal and wall and outcome.wall_seconds - self.measured.paused_seconds >= wall[0]:
             cause = wall[1]  # the system ended it, and has forgotten why
         return replace(outcome, cause=outcome.cause or cause, host=self.where.host or outcome.host)
+
+
+def _terms(spec: JobSpec) -> JobSpec:
+    """The spec without what only its own script says."""
+    return replace(
+        spec,
+        name=None,
+        executable=b"",
+        arguments=(),
+        environment=(),
+        input_line=None,
+        working_directory=None,
+        stdin=None,
+        stdout=None,
+        stderr=None,
+        transfers=(),
+        substitutions=(),
+    )

@@ -1,9 +1,9 @@
-"""For clusters whose listings don't show where a job starts: the attempt's folder, carried in the job's name."""
+"""For clusters whose listings don't show where a job starts: its folder in the spool, carried in the job's name."""
 
 import re
 from pathlib import Path
 
-_NAME = re.compile(r"jsim-[\w.-]*\+(?P<part>\w+)\+(?P<attempt>[\d.]+)")
+_NAME = re.compile(r"jsim-[\w.-]*\+(?P<part>\w+)\+(?P<attempt>[\w.-]+)")
 _MAX_NAME_LENGTH = 100
 
 

@@ -14,6 +14,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from jsim_provider.backends.cluster.arrays import Membership, memberships
 from jsim_provider.backends.protocol import BackendContext
 from jsim_provider.backends.script import CLAIM, MAX_RECORD_BYTES
 from jsim_provider.batch.job import Job
@@ -42,6 +43,7 @@ class Spool:
             write_private(name_file, secrets.token_hex(6).encode())
         self._part = self._root / name_file.read_text()
         self._name_file = name_file
+        self.arrays: set[Path] = set()  # their folders
         # Submit tools inherit this, and they run as the jobs' owners, so it must not be writable.
         self.lock = os.open(name_file, os.O_RDONLY)
 
@@ -87,11 +89,10 @@ class Spool:
         return self._part / f"{job.id}.{job.attempt}.{job.started_at:.6f}"
 
     def prepare(self, folder: Path, user: UnixUser, files: Mapping[str, bytes]) -> None:
-        """Make an attempt's folder with these files, whole or not at all.
+        """Make an attempt's folder with these files, whole or not at all. Call `open` first.
 
         One that exists is left alone, for nothing is written into a folder once it is the owner's.
         """
-        self.open()
         if folder.exists():
             return
         draft = Path(f"{folder}.{secrets.token_hex(4)}")
@@ -104,10 +105,16 @@ class Spool:
                 os.chown(path, user.uid, user.gid)
         draft.rename(folder)
 
+    def memberships(self) -> dict[Path, Membership]:
+        """Of the attempts that an earlier server offered in arrays, by their folders."""
+        found = memberships(self._part)
+        self.arrays.update(membership.array for membership in found.values())
+        return found
+
     def sweep(self, wanted: Collection[Path]) -> set[Path]:
-        """Remove all but these folders and their pause marks. Gives what is left."""
+        """Remove all but these folders, their pause marks and the arrays. Gives what is left."""
         found = set(self._part.glob("*"))
-        kept = {*wanted, *map(pause_mark, wanted)}
+        kept = {*wanted, *map(pause_mark, wanted), *self.arrays}
         remove(*(found - kept))
         return found & kept
 

@@ -4,10 +4,12 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 from jsim_provider.backends.cluster import spool
-from jsim_provider.backends.cluster.adapter import Adapter, Control
+from jsim_provider.backends.cluster.adapter import Adapter, ClusterState, Control
 from jsim_provider.backends.cluster.handover import ENDINGS, Handover
+from jsim_provider.backends.cluster.node_watch import NodeWatch
 from jsim_provider.backends.cluster.tools import ToolError
 from jsim_provider.errors import JsimError
 
@@ -23,14 +25,58 @@ async def steer(adapter: Adapter, attempts: Sequence[Handover]) -> None:
         control = attempt.next_control()
         if control:
             batches[attempt.order.job.owner, control].append(attempt)
-        if attempt.owes_rank and attempt.where.running_since is None:
-            batches[attempt.order.job.owner, attempt.rank].append(attempt)
+    for attempt in _to_rerank(adapter, attempts):
+        batches[attempt.order.job.owner, attempt.rank].append(attempt)
     for (owner, wish), batch in batches.items():
         for start in range(0, len(batch), _IDS_IN_ONE_COMMAND):
             try:
                 await _send(adapter, owner, wish, batch[start : start + _IDS_IN_ONE_COMMAND])
             except (JsimError, OSError) as error:
                 logger.info("%s did not carry out %s for %s: %s", adapter.title, wish, owner, error)
+
+
+def _to_rerank(adapter: Adapter, attempts: Sequence[Handover]) -> list[Handover]:
+    """Where an array has only one rank, it changes once all its waiting members agree."""
+    waiting = [attempt for attempt in attempts if attempt.where.running_since is None]
+    due = [attempt for attempt in waiting if attempt.owes_rank]
+    if adapter.ranks_members_apart or not due:
+        return due
+    ranks: defaultdict[Path, set[int]] = defaultdict(set)
+    for attempt in waiting:
+        ranks[_parcel_of(attempt)].add(attempt.rank)
+    return [attempt for attempt in due if len(ranks[_parcel_of(attempt)]) == 1]
+
+
+def _parcel_of(attempt: Handover) -> Path:
+    if attempt.membership:
+        return attempt.membership.array
+    return attempt.folder
+
+
+async def drop_preferences(adapter: Adapter, nodes: NodeWatch, attempts: Sequence[Handover]) -> None:
+    """Let jobs that wait for the nodes that they prefer take any that suits them."""
+    parcels: defaultdict[Path, list[Handover]] = defaultdict(list)
+    for attempt in attempts:
+        seen = attempt.seen
+        if attempt.is_choosy and seen and seen.state is ClusterState.WAITING and seen.detail:
+            parcels[_parcel_of(attempt)].append(attempt)
+    for members in parcels.values():
+        for start in range(0, len(members), _IDS_IN_ONE_COMMAND):
+            try:
+                await _widen(adapter, nodes, members[start : start + _IDS_IN_ONE_COMMAND])
+            except JsimError as error:
+                logger.info("%s keeps job %d to some nodes: %s", adapter.title, members[0].order.job.id, error)
+
+
+async def _widen(adapter: Adapter, nodes: NodeWatch, attempts: Sequence[Handover]) -> None:
+    order = attempts[0].order
+    choice = nodes.choose(order.spec, adapter.options_of(order.queue))
+    if choice is None:
+        return
+    for command in adapter.widening(order, choice, [attempt.seen.id for attempt in attempts if attempt.seen]):
+        await adapter.tools.run(command, order.job.owner)
+    for attempt in attempts:
+        attempt.is_choosy = False
 
 
 async def _send(adapter: Adapter, owner: str, wish: Control | int, attempts: Sequence[Handover]) -> None:

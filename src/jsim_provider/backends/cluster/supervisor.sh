@@ -1,6 +1,9 @@
-# What a cluster starts in an attempt's folder, after guard.sh. The limits are set, and `name`, and `own`: an
-# entry of the environment that the cluster sets anew for each job.
+# What a cluster starts in an attempt's folder, after guard.sh. The limits are set, and `own`: an entry of the
+# environment that the cluster sets anew for each job. The members of an array share this file.
 
+cd -P . || exit
+name=${PWD%/*}
+name=${name##*/}.${PWD##*/}
 supervisor=${1:-$$} # with an argument, this is the guard
 
 is_supervised() { kill -0 "$supervisor"; }

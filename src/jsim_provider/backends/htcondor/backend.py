@@ -3,20 +3,23 @@
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 from typing_extensions import override
 
 from jsim_provider.backends.cluster.adapter import Adapter, ClusterState, Control, Sighting, Submission
 from jsim_provider.backends.cluster.backend import CLUSTER_FEATURES, ClusterBackend
+from jsim_provider.backends.cluster.nodes import Node, number_in
+from jsim_provider.backends.cluster.parcel import Parcel
 from jsim_provider.backends.cluster.supervisor import supervisor
-from jsim_provider.backends.cluster.tools import ToolError, Tools
+from jsim_provider.backends.htcondor.ads import Ad, condor_tools, read_ads
+from jsim_provider.backends.htcondor.nodes import read_nodes
+from jsim_provider.backends.htcondor.requirements import as_classad, conditions
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script import job_script
 from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.queue import Queue
+from jsim_provider.batch.requirements import Requirements
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
 from jsim_provider.errors import RefusedError
@@ -33,6 +36,7 @@ _CLUSTER_STATES = {
 }
 _RESOURCE_NAMES = {"gpu": "gpus"}
 _HELD_ON_REQUEST = 1
+_USUAL_MOST_IN_A_SUBMISSION = 20_000
 _EXCEEDED = {34: "memory"}  # by HoldReasonCode
 _TOOLS = {
     Control.RELEASE: [["condor_release"]],
@@ -56,18 +60,22 @@ _PASSING = re.compile(
 # It leaves PIPE ignored, as dash does INT and QUIT after `&`; only a recent GNU env can undo that.
 _LAUNCHER = b"""\
 #!/bin/sh
+%(enter)s
+set --
 trap 'trap "" TERM; kill -TERM -$$; wait' TERM
 env --default-signal true 2>/dev/null && set -- env --default-signal
-( trap - INT QUIT; exec "$@" /bin/sh ./supervisor >>stdout 2>>stderr ) &
+( trap - INT QUIT; exec "$@" /bin/sh %(supervisor)s >>stdout 2>>stderr ) &
 wait $!
 """
 
 
-class _Ad(msgspec.Struct, rename="pascal"):
+class _Job(Ad):
     cluster_id: int
+    proc_id: int
     owner: str
     iwd: str
     job_status: int
+    jsim_array: bool = False
     remote_host: str = ""
     job_current_start_executing_date: float | None = None
     job_current_start_date: float | None = None
@@ -84,42 +92,68 @@ class HtcondorAdapter(Adapter):
     job_variable = "_CONDOR_SCRATCH_DIR"
     # A backslash at the end of a line would join it to the next.
     options = dict.fromkeys(("requirements", "rank", "accounting_group", "concurrency_limits"), r"[ -~]*[!-\[\]-~]")
+    matches_itself = True
 
     def __init__(self, config: Config) -> None:
-        self.tools = Tools(
-            config.clusters.htcondor, "CONDOR_CONFIG", passed_on=r"_(CONDOR|condor)_(?!INHERIT|PRIVATE_).*"
-        )
+        self.tools = condor_tools(config)
         self._config = config
         self._grace = math.ceil(config.jobs.grace)
 
     @override
-    def submission(self, order: Order, options: Mapping[str, str], folder: Path, rank: int) -> Submission:
+    def script(self, order: Order) -> bytes:
+        login = (b"=".join(entry) for entry in unix_user(order.job.owner).login_environment.items())
+        spec = replace(order.spec, environment=(*login, *order.spec.environment))
+        return job_script(order._replace(spec=spec), b".")
+
+    @override
+    def submission(self, parcel: Parcel) -> Submission:
+        order = parcel.order
         spec = order.spec
         wall = order.queue.wall_limit(spec)
         values = {
-            **options,
+            **parcel.options,
+            **_matchmaking(spec.requirements or Requirements(), parcel.options),
             **{f"request_{_RESOURCE_NAMES.get(name, name)}": count for name, count in spec.resources},
-            "requirements": f"({options.get('requirements', 'true')}) && {_ONLY_ONCE}",
-            "executable": folder / "launcher",
-            "initialdir": folder,
+            "executable": parcel.folder / "launcher",
+            "initialdir": parcel.folder,
             "should_transfer_files": "no",
             "transfer_executable": "false",
             "notification": "never",
-            "batch_name": re.sub(r"[^\w.-]", "_", order.job.name, flags=re.ASCII),
+            "batch_name": re.sub(r"[^\w.-]", "_", parcel.name, flags=re.ASCII),
             "request_cpus": spec.cpus,
             "request_memory": spec.memory_bytes and math.ceil(spec.memory_bytes / 2**20),
             "periodic_hold": wall and _OVERDUE.format(wall + self._grace),
-            "priority": -rank,
+            "priority": -parcel.rank,
             "want_graceful_removal": "true",
             "job_max_vacate_time": self._grace,
             "My.JsimJobId": order.job.id,
         }
-        description = "".join(f"{name} = {value}\n" for name, value in values.items() if value) + "queue\n"
-        login = (b"=".join(entry) for entry in unix_user(order.job.owner).login_environment.items())
-        script = job_script(order._replace(spec=replace(spec, environment=(*login, *spec.environment))), b".")
-        supervising = supervisor(order, self._config, folder, self.job_variable)
-        files = {"launcher": _LAUNCHER, "supervisor": supervising, "script": script}
+        if parcel.members:
+            values |= {"member": "$(ProcId) + 1", "arguments": "$INT(member)", "My.JsimArray": "true"}
+        description = "".join(f"{name} = {value}\n" for name, value in values.items() if value)
+        description += f"queue {parcel.members or 1}\n"
+        files = {
+            "launcher": parcel.launcher(_LAUNCHER, "1"),
+            "supervisor": supervisor(order, self._config, self.job_variable),
+        }
         return Submission(["condor_submit", "-terse", "-"], description.encode(), files)
+
+    @override
+    async def array_limit(self) -> int:
+        printed = await self.tools.run(["condor_config_val", "-schedd", "MAX_JOBS_PER_SUBMISSION"])
+        return int(number_in(printed.strip()) or _USUAL_MOST_IN_A_SUBMISSION)
+
+    @override
+    def member_id(self, array_id: str, number: int) -> str:
+        return f"{array_id}.{number - 1}"
+
+    @override
+    async def nodes(self) -> list[Node]:
+        return await read_nodes(self.tools)
+
+    @override
+    def offers(self, node: Node, options: Mapping[str, str]) -> bool:
+        return True  # only the negotiator can judge the queue's requirements
 
     @override
     def passing_error(self, complaint: str) -> str | None:
@@ -130,18 +164,16 @@ class HtcondorAdapter(Adapter):
 
     @override
     async def listing(self, owners: Collection[str]) -> list[Sighting]:
-        wanted = ["-constraint", "JsimJobId =!= undefined", "-attributes", ",".join(_Ad.__struct_encode_fields__)]
-        printed = await self.tools.run(["condor_q", "-allusers", "-json", *wanted])
-        try:
-            ads = msgspec.json.decode(printed.strip() or "[]", type=list[msgspec.Raw])
-        except msgspec.DecodeError as error:
-            raise ToolError(f"The answer of condor_q can't be read: {error}") from error
-        return [seen for seen in map(_sighting, ads) if seen]
+        ads = await read_ads(self.tools, _Job, "condor_q", "-allusers", "-constraint", "JsimJobId =!= undefined")
+        return [_sighting(ad) for ad in ads]
 
     @override
     def control(self, control: Control, ids: Sequence[str]) -> list[list[str]]:
         if control is Control.HOLD:  # which would evict a job that has started since the listing
-            return [["condor_hold", "-constraint", f"JobStatus == 1 && member(ClusterId, {{{','.join(ids)}}})"]]
+            listed = ",".join(ids)
+            is_lone = f'stringListMember(string(ClusterId), "{listed}")'
+            is_member = f'stringListMember(strcat(ClusterId, ".", ProcId), "{listed}")'
+            return [["condor_hold", "-constraint", f"JobStatus == 1 && ({is_lone} || {is_member})"]]
         return [[*command, *ids] for command in _TOOLS[control]]
 
     @override
@@ -149,13 +181,20 @@ class HtcondorAdapter(Adapter):
         return [["condor_qedit", *ids, f"JobPrio={-rank}"]]
 
 
-def _sighting(text: msgspec.Raw) -> Sighting | None:
-    try:
-        ad = msgspec.json.decode(text, type=_Ad)
-    except msgspec.ValidationError:  # an owner can edit an ad, which must not hide the others
-        return None
+def _matchmaking(wanted: Requirements, options: Mapping[str, str]) -> dict[str, str]:
+    """The job's own Rank takes the place of its queue's."""
+    clauses = [options.get("requirements", "true"), *conditions(wanted), _ONLY_ONCE]
+    commands = {"requirements": " && ".join(f"({clause})" for clause in clauses)}
+    if wanted.rank is not None:
+        commands["rank"] = as_classad(wanted.rank)
+    return commands
+
+
+def _sighting(ad: _Job) -> Sighting:
     state = _CLUSTER_STATES.get(ad.job_status, ClusterState.RUNNING)
     seen = Sighting(str(ad.cluster_id), ad.owner, ad.iwd, state)
+    if ad.jsim_array:
+        seen = seen._replace(id=f"{ad.cluster_id}.{ad.proc_id}", folder=f"{ad.iwd}/{ad.proc_id + 1}")
     if state is ClusterState.HELD and ad.hold_reason_code != _HELD_ON_REQUEST:
         cause = Cause(Code.ENDED_BY_BACKEND, ("HTCondor gave up on it",), ad.hold_reason)
         return seen._replace(state=ClusterState.STUCK, cause=cause, exceeded=_EXCEEDED.get(ad.hold_reason_code))
@@ -179,7 +218,9 @@ class HtcondorBackend(ClusterBackend):
     adapter_class = HtcondorAdapter
 
     @override
-    def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
-        super().check(spec, owner, queue)
+    def check_terms(self, spec: JobSpec, owner: str, queue: Queue) -> None:
+        super().check_terms(spec, owner, queue)
         if unix_user(owner).uid == 0:
             raise RefusedError("HTCondor runs no jobs for root")
+        if spec.requirements:
+            _matchmaking(spec.requirements, {})  # which refuses what it can't say

@@ -5,17 +5,17 @@ import re
 import shlex
 import time
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 
 from typing_extensions import override
 
 from jsim_provider.backends.cluster.adapter import Adapter, ClusterState, Control, Sighting, Submission
 from jsim_provider.backends.cluster.backend import CLUSTER_FEATURES, ClusterBackend
 from jsim_provider.backends.cluster.names import folder_in_name, name_in_cluster
+from jsim_provider.backends.cluster.nodes import DEFAULT_QUEUE, Node, NodeChoice
+from jsim_provider.backends.cluster.parcel import Parcel
 from jsim_provider.backends.cluster.supervisor import backstop_seconds, supervisor
 from jsim_provider.backends.cluster.tools import ToolError, Tools
-from jsim_provider.backends.protocol import Order
-from jsim_provider.backends.script import job_script
+from jsim_provider.backends.lsf.nodes import is_among, read_nodes
 from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
@@ -39,6 +39,7 @@ _ROW = re.compile(
     r"^(?P<id>\d+) +\S+ +(?P<state>[A-Z]+) +\S+ +\S+ +(?:- +|(?:\d+\*)?(?P<host>[^\s:]+)\S* +)?(?P<name>jsim-\S+) ",
     re.MULTILINE,
 )
+_USUAL_LARGEST_ARRAY = 1000
 _NO_JOBS = "No job found"  # bjobs may exit as it does in an outage
 # The words with which bsub turns down any job, for now.
 _PASSING = re.compile(
@@ -50,9 +51,11 @@ _PASSING = re.compile(
 # exits with 0 after a run, and a job in the state EXIT is one that LSF ended or ran again.
 _LAUNCHER = b"""\
 #!/bin/sh
-cd "${0%/*}" && [ ! -e claim ] || exit 1
+cd "${0%%/*}" || exit 1
+%(enter)s
+[ ! -e claim ] || exit 1
 env --default-signal true 2>/dev/null && set -- env --default-signal
-"$@" /bin/sh ./supervisor >>stdout 2>>stderr
+"$@" /bin/sh %(supervisor)s >>stdout 2>>stderr
 exit 0
 """
 
@@ -73,19 +76,48 @@ class LsfAdapter(Adapter):
         self._config = config
 
     @override
-    def submission(self, order: Order, options: Mapping[str, str], folder: Path, rank: int) -> Submission:
-        command = ["bsub", "-J", name_in_cluster(order.job.name, folder), "-o", "/dev/null"]  # or LSF sends mail
+    def submission(self, parcel: Parcel) -> Submission:
+        order = parcel.order
+        options = dict(parcel.options)
+        if parcel.nodes:
+            options["hosts"] = _host_list(parcel.nodes)
+        name = name_in_cluster(parcel.name, parcel.folder)
+        if parcel.members:
+            name += f"[1-{parcel.members}]"
+        command = ["bsub", "-J", name, "-o", "/dev/null"]  # or LSF sends mail
         command += ["-n", str(order.spec.cpus), "-R", _requirements(order.spec, options)]
-        for name, flag in _FLAGS.items():
-            if name in options:
-                command += [flag, options[name]]
+        for option, flag in _FLAGS.items():
+            if option in options:
+                command += [flag, options[option]]
         backstop = backstop_seconds(order, self._config)
         if backstop:
             command += ["-W", str(math.ceil(backstop / 60))]
-        command.append(shlex.join(["/bin/sh", str(folder / "launcher")]))
-        supervising = supervisor(order, self._config, folder, self.job_variable, guards_memory=True)
-        files = {"launcher": _LAUNCHER, "supervisor": supervising, "script": job_script(order, b".")}
+        command.append(shlex.join(["/bin/sh", str(parcel.folder / "launcher")]))
+        files = {
+            "launcher": parcel.launcher(_LAUNCHER, "LSB_JOBINDEX"),
+            "supervisor": supervisor(order, self._config, self.job_variable, guards_memory=True),
+        }
         return Submission(command, b"", files)
+
+    @override
+    async def array_limit(self) -> int:
+        setting = re.search(r"MAX_JOB_ARRAY_SIZE = (\d+)", await self.tools.run(["bparams", "-l"]))
+        if setting is None:
+            return _USUAL_LARGEST_ARRAY
+        return int(setting[1])
+
+    @override
+    def member_id(self, array_id: str, number: int) -> str:
+        return f"{array_id}[{number}]"
+
+    @override
+    async def nodes(self) -> list[Node]:
+        return await read_nodes(self.tools)
+
+    @override
+    def offers(self, node: Node, options: Mapping[str, str]) -> bool:
+        is_in_queue = not node.queues.isdisjoint(options.get("queue", DEFAULT_QUEUE).split(" "))
+        return is_in_queue and is_among(node, options.get("hosts", "all"))
 
     @override
     def passing_error(self, complaint: str) -> str | None:
@@ -117,6 +149,11 @@ class LsfAdapter(Adapter):
         return []  # LSF refuses a job with a priority, unless the site has turned those on
 
 
+def _host_list(choice: NodeChoice) -> str:
+    others = [name for name in choice.suitable if name not in choice.preferred]
+    return " ".join([*(f"{name}+1" for name in choice.preferred), *others])
+
+
 def _requirements(spec: JobSpec, options: Mapping[str, str]) -> str:
     sections = []
     if "select" in options:
@@ -131,10 +168,13 @@ def _requirements(spec: JobSpec, options: Mapping[str, str]) -> str:
 
 
 def _sighting(row: re.Match[str], owner: str) -> Sighting | None:
-    folder = folder_in_name(row["name"])
+    name, _, number = row["name"].removesuffix("]").partition("[")
+    folder = folder_in_name(name)
     if folder is None:
         return None
     seen = Sighting(row["id"], owner, folder, _CLUSTER_STATES.get(row["state"], ClusterState.RUNNING))
+    if number:
+        seen = seen._replace(id=f"{seen.id}[{number}]", folder=f"{folder}/{number}")
     if seen.state is ClusterState.WAITING:
         return seen._replace(detail="no slot has taken it yet")
     if seen.state is ClusterState.HELD:

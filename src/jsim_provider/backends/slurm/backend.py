@@ -4,18 +4,21 @@ import math
 import os
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from itertools import starmap
-from pathlib import Path
 
 from msgspec.structs import replace
 from typing_extensions import override
 
 from jsim_provider.backends.cluster.adapter import Adapter, ClusterState, Control, Sighting, Submission
 from jsim_provider.backends.cluster.backend import CLUSTER_FEATURES, ClusterBackend
-from jsim_provider.backends.cluster.supervisor import supervisor
+from jsim_provider.backends.cluster.nodes import DEFAULT_QUEUE, Node, NodeChoice
+from jsim_provider.backends.cluster.parcel import Parcel
+from jsim_provider.backends.cluster.supervisor import clock_seconds, supervisor
+from jsim_provider.backends.cluster.tools import ToolError
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script import job_script
 from jsim_provider.backends.slurm.errors import passing_error
 from jsim_provider.backends.slurm.listing import cluster_state_of, slurm_tools, squeue, time_of
+from jsim_provider.backends.slurm.nodes import read_array_limit, read_nodes
 from jsim_provider.backends.slurm.options import allocation_options, check_against_queue
 from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.queue import MAX_NAME_LENGTH, Queue
@@ -28,7 +31,7 @@ from jsim_provider.formats.status_codes import Code
 from jsim_provider.options.declaration import Backends
 from jsim_provider.options.lookup import features_offered_by
 
-_FIELDS = ("JobID", "UserName", "WorkDir", "State", "Reason", "BatchHost", "StartTime", "RestartCnt")
+_FIELDS = ("JobArrayID", "UserName", "WorkDir", "State", "Reason", "BatchHost", "StartTime", "RestartCnt")
 _EXCEEDED = {"TIMEOUT": "wall", "OUT_OF_MEMORY": "memory"}
 _NODE_LOSSES = ("NODE_FAIL", "BOOT_FAIL", "PREEMPTED")
 _NO_ID = "4294967294"  # of a sibling's discarded copy of a job, until it is purged
@@ -36,6 +39,13 @@ _MAX_NICE = 2**31 - 4
 _HOLDS = {Control.HOLD: "uhold", Control.RELEASE: "release"}
 # Only administrators may use `scontrol suspend`.
 _SIGNALS = {Control.SUSPEND: "STOP", Control.CONTINUE: "CONT"}
+# The job is to hear of its own array, and not of the piece of it that Slurm has.
+_MEMBERS_LAUNCHER = b"""\
+#!/bin/sh
+%(enter)s
+unset SLURM_ARRAY_JOB_ID SLURM_ARRAY_TASK_COUNT SLURM_ARRAY_TASK_MIN SLURM_ARRAY_TASK_MAX SLURM_ARRAY_TASK_STEP
+exec /bin/sh %(supervisor)s
+"""
 
 
 class SlurmAdapter(Adapter):
@@ -51,27 +61,67 @@ class SlurmAdapter(Adapter):
         self._config = config
 
     @override
-    def submission(self, order: Order, options: Mapping[str, str], folder: Path, rank: int) -> Submission:
-        spec = order.spec
-        wall = order.queue.wall_limit(spec)
+    def script(self, order: Order) -> bytes:
+        return job_script(_with_real_commands(order), b".", is_in_slurm=True)
+
+    @override
+    def submission(self, parcel: Parcel) -> Submission:
+        order = parcel.order
         values = {
-            **allocation_options(spec),
-            **options,
-            "job-name": order.job.name[:MAX_NAME_LENGTH],
-            "chdir": str(folder),
-            "output": "stdout",
-            "error": "stderr",
+            **allocation_options(order.spec),
+            **parcel.options,
+            "job-name": parcel.name[:MAX_NAME_LENGTH],
+            "chdir": str(parcel.folder),
+            "output": parcel.stream("stdout", "%a"),
+            "error": parcel.stream("stderr", "%a"),
             "open-mode": "append",
-            "nice": _nice(rank),
+            "nice": _nice(parcel.rank),
             "propagate": "NONE",  # sbatch has the server's limits, and the script sets the submitter's
         }
-        if wall:
-            values["time"] = str(math.ceil(wall / 60))
-        if spec.exclusive:
+        seconds = clock_seconds(order)
+        if seconds:
+            values["time"] = str(math.ceil(seconds / 60))
+        if order.spec.exclusive:
             values["exclusive"] = ""
+        excluded = parcel.nodes and _excluded(order, parcel.nodes, parcel.nodes.preferred or parcel.nodes.suitable)
+        if excluded:
+            values["exclude"] = excluded
         command = ["sbatch", "--parsable", "--no-requeue", *starmap(_word, values.items())]
-        script = job_script(_with_real_commands(order), b".", is_in_slurm=True)
-        return Submission(command, supervisor(order, self._config, folder, self.job_variable), {"script": script})
+        supervising = supervisor(order, self._config, self.job_variable)
+        if not parcel.members:
+            return Submission(command, supervising, {})
+        launcher = parcel.launcher(_MEMBERS_LAUNCHER, "SLURM_ARRAY_TASK_ID")
+        return Submission([*command, f"--array=1-{parcel.members}"], launcher, {"supervisor": supervising})
+
+    @override
+    async def array_limit(self) -> int:
+        return await read_array_limit(self.tools)
+
+    @override
+    def member_id(self, array_id: str, number: int) -> str:
+        return f"{array_id}_{number}"
+
+    @override
+    async def nodes(self) -> list[Node]:
+        return await read_nodes(self.tools)
+
+    @override
+    def offers(self, node: Node, options: Mapping[str, str]) -> bool:
+        return not node.queues.isdisjoint(options.get("partition", DEFAULT_QUEUE).split(","))
+
+    @override
+    async def may_prefer(self, parcel: Parcel) -> bool:
+        command, script, _ = self.submission(parcel)
+        try:
+            await self.tools.run([*command, "--test-only"], parcel.order.job.owner, script)
+        except ToolError:  # they lack a feature or a resource that it asks for
+            return False
+        return True
+
+    @override
+    def widening(self, order: Order, choice: NodeChoice, ids: Sequence[str]) -> list[list[str]]:
+        excluded = _excluded(order, choice, choice.suitable)
+        return [["scontrol", "update", f"JobId={','.join(ids)}", f"ExcNodeList={excluded}"]]
 
     @override
     def passing_error(self, complaint: str) -> str | None:
@@ -85,7 +135,7 @@ class SlurmAdapter(Adapter):
 
     @override
     async def listing(self, owners: Collection[str]) -> list[Sighting]:
-        options = ["--sibling"]  # in a federation, a row from each cluster that has the job
+        options = ["--array", "--sibling"]  # a row for each member, and from each cluster of a federation
         if os.geteuid() != 0:  # only root submits for others
             options.append("--me")
         rows = await squeue(self.tools, _FIELDS, *options)
@@ -118,6 +168,12 @@ def _with_real_commands(order: Order) -> Order:
     return order._replace(spec=replace(order.spec, environment=tuple(environment)))
 
 
+def _excluded(order: Order, choice: NodeChoice, allowed: Sequence[str]) -> str:
+    """Slurm can be told to use all of some nodes, or none of them, but not any of them."""
+    own = allocation_options(order.spec).get("exclude")
+    return ",".join(filter(None, [own, *choice.other_than(allowed)]))
+
+
 def _nice(rank: int) -> str:
     """Only Slurm's operators may go below 0."""
     return str(min(max(rank, 0), _MAX_NICE))
@@ -141,6 +197,9 @@ def _one_for_each_job(sightings: Sequence[Sighting]) -> list[Sighting]:
 def _sighting(
     job_id: str, owner: str, folder: str, state: str, reason: str, host: str, start: str, restarts: str
 ) -> Sighting:
+    _, is_member, number = job_id.partition("_")
+    if is_member:
+        folder += f"/{number}"
     seen = Sighting(job_id, owner, folder, cluster_state_of(state, reason))
     if seen.state is ClusterState.ELSEWHERE:
         return seen._replace(detail="another cluster of the federation has it")
@@ -180,8 +239,8 @@ class SlurmBackend(ClusterBackend):
     adapter_class = SlurmAdapter
 
     @override
-    def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
-        super().check(spec, owner, queue)
-        check_against_queue(spec, self._options(queue), queue.name)
+    def check_terms(self, spec: JobSpec, owner: str, queue: Queue) -> None:
+        super().check_terms(spec, owner, queue)
+        check_against_queue(spec, self._adapter.options_of(queue), queue.name)
         if spec.host_count > 1 and queue.cpu_limit(spec):
             raise UnsupportedError("On Slurm, a CPU time limit can't be held over multiple hosts")

@@ -1,0 +1,39 @@
+"""What one call of a cluster's submit tool hands over: a lone attempt, or several as one of the cluster's arrays."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from jsim_provider.backends.cluster.nodes import NodeChoice
+from jsim_provider.backends.protocol import Order
+from jsim_provider.batch.names import base_name
+
+
+class Parcel(NamedTuple):
+    """All its attempts ask the same of the cluster, so the first one's order speaks for them."""
+
+    order: Order
+    options: Mapping[str, str]  # the queue's
+    folder: Path  # the lone attempt's, or the array's, in which the subfolder N is that of member N
+    rank: int  # 0 for the queue's default priority, and higher for a less urgent job
+    members: int = 0  # of the array, numbered from 1
+    nodes: NodeChoice | None = None  # if the job has conditions or preferences, and the choice is ours
+
+    @property
+    def name(self) -> str:
+        """The job's, without an index."""
+        return base_name(self.order.spec)
+
+    def stream(self, name: str, member_pattern: str) -> str:
+        """The path of an attempt's stdout or stderr from `folder`, given the cluster's pattern for an index."""
+        if self.members:
+            return f"{member_pattern}/{name}"
+        return name
+
+    def launcher(self, template: bytes, member_variable: str) -> bytes:
+        """A script for `folder`. The template has a line that enters the attempt's folder, then runs the supervisor."""
+        entering = ":"
+        if self.members:
+            entering = f'cd -P "./${member_variable}" || exit 1'
+        supervisor = f"../{self.folder.name}/supervisor"
+        return template % {b"enter": entering.encode(), b"supervisor": supervisor.encode()}
