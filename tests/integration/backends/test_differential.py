@@ -173,6 +173,7 @@ def server(request, systems, tmp_path_factory):
     server = OwnersServer(state, system.account, slots=4, config=config, prefix=ODD_START)
     with server.start().as_administrator():
         system.create_queue(server, QUEUE)
+    server.finished(server.shell("true", queue=QUEUE))  # or `jsim run` may say that a host is still being reached
     yield server
     server.close()
 

@@ -73,7 +73,8 @@ class System(BaseSystem):
         self._make_cell()
         self._make_namespace()
         self.daemons.start("master", *self.inside, TOOLS / "sge_qmaster")
-        eventually(lambda: self.run("qconf", "-sm", check=False), 60)
+        # Not through the relay, which would take the connection too early, and leave qconf to wait out its timeout.
+        eventually(lambda: self.run(*self.inside, "qconf", "-sm", check=False), 60)
         self.run("qconf", "-as", "localhost")
         self.configure("-Msconf", self.run("qconf", "-ssconf"), _SCHEDULER)
         self._add("-ap", "smp", {"slots": "99", "allocation_rule": "$pe_slots"})
