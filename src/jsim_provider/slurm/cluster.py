@@ -75,14 +75,14 @@ class Cluster:
 
     def unfinished(self, filters: Filters) -> list[SlurmJob]:
         """In order of ID."""
-        return filters.pass_through(self._detailed(self._outlines(filters, states=UNFINISHED)))
+        return filters.pass_through(self._detailed(self._unfinished_outlines(filters)))
 
     def since(self, moment: datetime, filters: Filters) -> list[SlurmJob]:
         """Those that had not finished by then, in order of ID."""
-        unfinished = self._outlines(filters, states=UNFINISHED)  # first, so that no job slips between the requests
+        unfinished = self._unfinished_outlines(filters)  # first, so that no job slips between the requests
         ids = self.client.lately_finished(moment)
         if ids is None:
-            finished = self._outlines(filters, states=FINISHED, since=moment)
+            finished = self._listed(filters, FINISHED, _OUTLINE, since=moment)
         else:
             finished = self.client.jobs(ids, since=moment, fields=_OUTLINE)
         return filters.pass_through(self._detailed([*unfinished, *finished]))
@@ -91,9 +91,18 @@ class Cluster:
         """Those that Slurm's controller would still remember."""
         return self.since(datetime.now(UTC) - timedelta(seconds=MIN_JOB_AGE), filters)
 
-    def _outlines(self, filters: Filters, states: Sequence[str], since: datetime | None = None) -> list[Job]:
+    def _unfinished_outlines(self, filters: Filters) -> list[Job]:
+        """Unless most of them are folded, all their details come sooner than those of a long list of IDs."""
+        outlines = self._listed(filters, UNFINISHED, _OUTLINE)
+        if 2 * len(self._groups(outlines)) > len(outlines):
+            self._details |= {job.id: job for job in self._listed(filters, UNFINISHED, _FIELDS)}
+        return outlines
+
+    def _listed(
+        self, filters: Filters, states: Sequence[str], fields: Sequence[str], since: datetime | None = None
+    ) -> list[Job]:
         owner, queue = _only(filters.users), _only(filters.partitions)
-        return self.client.jobs(owner=owner, queue=queue, states=states, since=since, fields=_OUTLINE)
+        return self.client.jobs(owner=owner, queue=queue, states=states, since=since, fields=fields)
 
     def named(self, ids: Sequence[JobID]) -> dict[JobID, list[SlurmJob]]:
         """The jobs that each ID stands for, which may be none."""
@@ -134,8 +143,9 @@ class Cluster:
 
     def _fetch_details(self, outlines: Iterable[Job]) -> None:
         ids = [job.id for job in outlines if job.id not in self._details]
-        self._details |= dict.fromkeys(ids)
-        self._details |= {job.id: job for job in self.client.jobs(ids, fields=_FIELDS)}
+        if ids:
+            self._details |= dict.fromkeys(ids)
+            self._details |= {job.id: job for job in self.client.jobs(ids, fields=_FIELDS)}
 
     def _detailed(self, outlines: list[Job]) -> list[SlurmJob]:
         """The last of an array's waiting jobs stands for them all, since it is the least likely to start meanwhile."""
