@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 import stores
 from harness import JSIM, expect, process_cpu_seconds, scratch_folder, scratch_server, seconds, timed
 from spoolers import COMMAND, LIMITS, PEERS, SLOTS, Speed, is_installed, seconds_when_idle
-from table import Peer, Row, Target, ratio_at_least, ratio_under
+from table import Peer, Row, Target, ratio_at_least, ratio_under, under
 
 JOBS = 3000
 ROUNDS = 3
@@ -40,11 +40,31 @@ def _finish(client, count, ids):
 
 def run_from_the_shell(server, count):
     """Jobs a second, from the start of `jsim submit` to the end of `jsim wait`."""
-    script = f'"$0" submit --array 1-{count} -- {COMMAND} && "$0" wait'
+    return _shell_rate(server, f'"$0" submit --array 1-{count} -- {COMMAND} && "$0" wait', count)
+
+
+def _shell_rate(server, script, count):
     environment = os.environ | {"JSIM_STATE_DIR": str(server.folder.path)}
     taken, done = timed(subprocess.run, ["sh", "-c", script, JSIM], env=environment, capture_output=True, check=True)
     _finish(server.client, count, done.stdout.decode().split())
     return count / taken
+
+
+def run_each_line(server, count):
+    """Jobs a second, likewise, where each has its own argument, as under GNU parallel."""
+    script = f'seq {count} | "$0" submit --each-line - -- {COMMAND} {{}} && "$0" wait'
+    return _shell_rate(server, script, count)
+
+
+def _accepting_lines(count=100_000):
+    """The seconds that the whole command takes."""
+    lines = "".join(f"data/sample-{number}.fastq\n" for number in range(count))
+    with scratch_server(SLOTS) as server:
+        environment = os.environ | {"JSIM_STATE_DIR": str(server.folder.path)}
+        command = [JSIM, "submit", "--hold", "--each-line", "-", "--", COMMAND, "{}"]
+        taken, done = timed(subprocess.run, command, input=lines, env=environment, capture_output=True, text=True)
+    expect("Jobs accepted", len(done.stdout.split()), count)
+    return Row(f"`--each-line` of {count:,} lines accepted", taken, "s", under(2))
 
 
 def _ours():
@@ -55,6 +75,7 @@ def _ours():
         server.jsim("wait")  # which reports the jobs so far
         return {
             "shell": Speed(run_from_the_shell(server, JOBS), latency),
+            "lines": Speed(run_each_line(server, JOBS), latency),
             "single": Speed(run_one_by_one(client, JOBS), latency),
         }
 
@@ -106,6 +127,9 @@ def rows(options):
     yield Row(from_shell, rates["shell"], "jobs/s", ratio_at_least(2), peer(_YARDSTICK, rates))
     yield Row(one_by_one, rates["single"], "jobs/s", ratio_at_least(1), peer(_YARDSTICK, rates))
     yield Row(when_idle, waits["shell"], "ms", ratio_under(1), peer(_YARDSTICK, waits))
+    each_line = f"{JOBS:,} short jobs from the shell, with `--each-line`"
+    yield Row(each_line, rates["lines"], "jobs/s", ratio_at_least(4), peer("GNU parallel", rates))
+    yield _accepting_lines()
     others = [name for name in PEERS if name != _YARDSTICK]
     for name in (*others, *LIMITS):
         yield Row(from_shell, rates["shell"], "jobs/s", peer=peer(name, rates))
