@@ -110,7 +110,7 @@ class RemoteAttempt(ABC):
             try:
                 outcome = await self._step()
                 self._reached_at = time.monotonic()
-                delay = self._seconds_to_next_step()
+                delay = self.seconds_to_next_step()
             except NeverSentError:
                 break
             except JsimError as error:
@@ -131,7 +131,8 @@ class RemoteAttempt(ABC):
                     await self.nudge.wait()
         listener.never_started(self.job)
 
-    def _seconds_to_next_step(self) -> float | None:
+    def seconds_to_next_step(self) -> float | None:
+        """Unless it is nudged first. None is for as long as it is not."""
         if self._lacks_room:
             return _RETRY_SECONDS
         if self.watched:
@@ -152,7 +153,7 @@ class RemoteAttempt(ABC):
                     self.report(state=State.RUNNING, detail=None, host=outcome.host, running_since=outcome.started_at)
                     return None
                 outcome = without_last_output(outcome, stop_cause)
-            files = [self._file(stream) for stream in STREAMS if self.copied(stream)]
+            files = [self.output_file(stream) for stream in STREAMS if self.copied(stream)]
             if files:
                 await asyncio.to_thread(sync, *files)
             if self._room() < 0 and not outcome.cause:
@@ -177,13 +178,14 @@ class RemoteAttempt(ABC):
             return Cause(Code.OUTPUT_WAITS)
         return None
 
-    def _file(self, stream: str) -> str:
+    def output_file(self, stream: str) -> str:
+        """The path of this host's copy of a stream."""
         return self.context.folder.output_file(self.job.id, self.job.attempt, stream)
 
     def copied(self, stream: str) -> int:
         """How many bytes of a stream are here already."""
         try:
-            return os.path.getsize(self._file(stream))
+            return os.path.getsize(self.output_file(stream))
         except FileNotFoundError:
             return 0
 
@@ -209,7 +211,7 @@ class RemoteAttempt(ABC):
             if chunk:
                 reserve = reserve_for_output(disk_reserve(self.context.config), self.copied(stream) + len(chunk))
                 try:
-                    await asyncio.to_thread(_append, self._file(stream), chunk[: room + 1], reserve)
+                    await asyncio.to_thread(_append, self.output_file(stream), chunk[: room + 1], reserve)
                 except OSError as error:
                     if error.errno not in NO_ROOM:
                         raise

@@ -217,7 +217,7 @@ class Response:
     def __init__(self, session: HttpSession, transfers: Transfers, silence_seconds: float | None) -> None:
         self._session = session
         self._transfers = transfers
-        self._silence_seconds = silence_seconds
+        self.silence_seconds = silence_seconds
         self._is_closed = False
         self.status = 0
         self.headers: dict[bytes, bytes] = {}  # by their names in lower case
@@ -228,7 +228,7 @@ class Response:
         while not self._read_head():
             if not transfers.is_running:
                 raise self._failure()
-            transfers.advance(self._silence_seconds)
+            transfers.advance(self.silence_seconds)
         if 300 <= self.status < 400:
             redirect = redirect_in_words(self.status, self.headers.get(b"location"))
             remedy = "jsim follows no redirect, so give it the server's own address"
@@ -285,7 +285,7 @@ class Response:
                     transfers.body.clear()
                     yield piece
                 else:
-                    transfers.advance(self._silence_seconds)
+                    transfers.advance(self.silence_seconds)
             if transfers.failure:
                 raise self._failure()
 

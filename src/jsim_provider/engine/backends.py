@@ -24,7 +24,7 @@ from jsim_provider.batch.job import Job
 from jsim_provider.batch.network import job_rules
 from jsim_provider.batch.output_names import with_output_names
 from jsim_provider.batch.placement import Busy
-from jsim_provider.batch.queue import Queue
+from jsim_provider.batch.queue import FORWARD, Queue
 from jsim_provider.batch.site import Site, is_plain, resolve
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import Config
@@ -205,7 +205,7 @@ class Backends(BackendCatalog):
             if job.submission.spec.sweep or job.submission.spec.lines:  # admission saw only one job
                 check_spec(job.spec)
             spec = with_output_names(self._checked(job.spec, job.owner, queue), job)
-            if spec.delegation:
+            if spec.delegation and queue.backend != FORWARD:  # that job gets its site's credential, and none of ours
                 spec = replace(spec, environment=(*spec.environment, *self.credential_of(job)))
             self[queue.backend].launch(Order(job, spec, queue))
         except JsimError as error:

@@ -1,11 +1,11 @@
 """Checkpoints that a user asks for, and what they mean for readers of the output."""
 
-from typing import cast
+from typing import Protocol, cast
 
-from jsim_provider.backends.local.backend import LocalBackend
 from jsim_provider.batch.checkpoints import initiators_of
 from jsim_provider.batch.job import STARTED, Job
 from jsim_provider.batch.notation import Target
+from jsim_provider.batch.queue import FORWARD
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.jobs import Jobs
@@ -15,8 +15,12 @@ from jsim_provider.errors import InvalidError, RefusedError
 from jsim_provider.wire.rewrites import CHECKED_BYTES, checksum_of
 
 
+class _Checkpointing(Protocol):
+    async def checkpoint(self, job: Job) -> int: ...
+
+
 class Checkpoints:
-    """Only local jobs take checkpoints."""
+    """Local jobs take checkpoints, and so do those that another server runs."""
 
     def __init__(self, core: Core, jobs: Jobs, output: Output) -> None:
         self._core = core
@@ -31,7 +35,7 @@ class Checkpoints:
         permit = caller.require_control_of(job)
         async with Update(self._core, permit, "checkpoint", str(target)):
             self._check(job)
-        return await cast(LocalBackend, self._core.backend_of(job)).checkpoint(job)
+        return await cast(_Checkpointing, self._core.backend_of(job)).checkpoint(job)
 
     def _check(self, job: Job) -> None:
         initiators = initiators_of(job.spec.fault_tolerance)
@@ -39,8 +43,9 @@ class Checkpoints:
             raise RefusedError(f"Job {job.id} takes no checkpoints; submit it with --checkpointer or JobFaultTolerance")
         if "user" not in initiators:
             raise RefusedError(f"The Initiator of job {job.id} does not let a user start a checkpoint")
-        if job.state not in STARTED or not self._core.system.queue(job.queue).is_local:
-            raise RefusedError(f"Job {job.id} is not running on this host")
+        queue = self._core.system.queue(job.queue)
+        if job.state not in STARTED or not (queue.is_local or queue.backend == FORWARD):
+            raise RefusedError(f"Job {job.id} is not running on this host, or at a site")
 
     async def checksum_before(self, caller: Caller, job: Job, stream: str, offset: int, read: Chunk) -> int | None:
         """Of the output just before `offset`, by which a reader notices that a restart has rewritten it.

@@ -4,12 +4,13 @@ import asyncio
 import os
 import time
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import msgspec
 
 from jsim_provider.backends.protocol import STREAMS
 from jsim_provider.batch.job import FINISHED, PAUSED, STARTED, Job
+from jsim_provider.batch.queue import FORWARD
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.jobs import Jobs
@@ -17,6 +18,9 @@ from jsim_provider.engine.updates import audit
 from jsim_provider.errors import InvalidError, RefusedError, UnsupportedError
 from jsim_provider.runner.interactive.address import shortened, socket_path
 from jsim_provider.wire.frames import Frame, Greeting, Kind
+
+if TYPE_CHECKING:
+    from jsim_provider.backends.forward.backend import ForwardBackend
 
 _FIRST_LOOK_SECONDS = 0.005
 _LONGEST_LOOK_SECONDS = 0.5
@@ -50,10 +54,9 @@ class Terminals:
             if kind is Kind.EXEC and job.state in PAUSED:
                 raise RefusedError(f"Job {job_id} is suspended")
             if job.state in STARTED:
-                line = await self._connect(job)
+                line = await self._connect(job, kind, greeting)
                 if line:
                     audit(self._core, permit, _VERBS[kind], f"job {job_id}")
-                    line.writer.write(Frame(kind, 0, msgspec.json.encode(greeting)).packed())
                     return line
                 # Nothing tells when a started job's daemon begins to listen.
                 pause = min(pause * 1.5, _LONGEST_LOOK_SECONDS)
@@ -67,7 +70,21 @@ class Terminals:
             job = self._jobs.require(job_id)
         raise RefusedError(f"Job {job_id} has finished")
 
-    async def _connect(self, job: Job) -> Line | None:
+    async def _connect(self, job: Job, kind: Kind, greeting: Greeting) -> Line | None:
+        if self._core.system.queue(job.queue).backend == FORWARD:
+            return await self._connect_at_site(job, kind, greeting)
+        line = await self._connect_here(job)
+        if line:
+            line.writer.write(Frame(kind, 0, msgspec.json.encode(greeting)).packed())
+        return line
+
+    async def _connect_at_site(self, job: Job, kind: Kind, greeting: Greeting) -> Line | None:
+        far = await cast("ForwardBackend", self._core.backend_of(job)).open_line(job, kind, greeting)
+        if far is None:
+            return None
+        return Line(job, *await asyncio.open_unix_connection(sock=far.end), far.output_sizes)
+
+    async def _connect_here(self, job: Job) -> Line | None:
         folder = self._core.folder
         sizes = [_size(folder.output_file(job.id, job.attempt, stream)) for stream in STREAMS]
         with (

@@ -42,7 +42,7 @@ class Backends(Enum):
     SSH = auto()
     CLUSTERS = auto()  # every cluster system, Slurm included
     SLURM = auto()
-    FORWARD = auto()  # it hands on the whole JobSpec, so it suits all that needs no connection to the job
+    FORWARD = auto()  # it hands on the whole JobSpec, and the other server refuses what it lacks
     SIMULATED = auto()  # the mock's, which runs no process
 
 

@@ -46,7 +46,7 @@ Text = str | bytes | os.PathLike[str]
 JobIDs = str | int | HasID | Iterable[str | int | HasID]
 
 _EVERY_BACKEND = tuple(Backends)
-_FAULT_TOLERANCE = Feature("JobFaultTolerance", (Backends.LOCAL,))
+_FAULT_TOLERANCE = Feature("JobFaultTolerance", (Backends.LOCAL, Backends.FORWARD))
 _MAIL_EVENTS = (
     *("begin", "end", "fail", "requeue", "invalid_depend", "array_tasks"),
     *("time_limit", "time_limit_50", "time_limit_80", "time_limit_90"),
@@ -445,7 +445,7 @@ class RunOptions(TypedDict, total=False):
             cim_name="Delegation",
             kind=Kind.SWITCH,
             audience=Audience.OWNER,
-            feature=Feature("delegation", (Backends.LOCAL,)),
+            feature=Feature("delegation", (Backends.LOCAL, Backends.FORWARD)),
             flag=Flag("--delegate", "Let it submit and manage child jobs as you."),
             detail="Delegation",
         ),
@@ -457,7 +457,7 @@ class RunOptions(TypedDict, total=False):
             cim_name="OpenSession",
             kind=Kind.SWITCH,
             audience=Audience.OWNER,
-            feature=Feature("opensession", (Backends.LOCAL,)),
+            feature=Feature("opensession", (Backends.LOCAL, Backends.FORWARD)),
             flag=Flag("--open-session", "Allow `jsim exec` in it."),
             detail="Open session",
         ),
@@ -470,7 +470,7 @@ class RunOptions(TypedDict, total=False):
             cim_name="InOut",
             kind=Kind.TEXT,
             audience=Audience.OWNER,
-            feature=Feature("inout", (Backends.LOCAL,)),
+            feature=Feature("inout", (Backends.LOCAL, Backends.FORWARD)),
             choices=Choices("InOut", ("raw", "tty")),
             is_for_runner=True,
             detail="Terminal",
@@ -483,7 +483,7 @@ class RunOptions(TypedDict, total=False):
             cim_name="X11",
             kind=Kind.SWITCH,
             audience=Audience.OWNER,
-            feature=Feature("x11", (Backends.LOCAL,)),
+            feature=Feature("x11", (Backends.LOCAL, Backends.FORWARD)),
             is_for_runner=True,
             flag=Flag("--x11", "Forward its windows to your display."),
             detail="X11",

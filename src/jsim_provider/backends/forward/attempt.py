@@ -1,5 +1,7 @@
 """One attempt as a job of another server."""
 
+import asyncio
+import os
 import tempfile
 from contextlib import suppress
 
@@ -9,17 +11,22 @@ from typing_extensions import override
 from jsim_provider.backends.archives import PORTABLE_TOP, unpack
 from jsim_provider.backends.forward.choice import Chooser
 from jsim_provider.backends.forward.hand_over import ClosedError, HandOver
-from jsim_provider.backends.forward.peer import Ending, Instruction, Peer, Sighting
+from jsim_provider.backends.forward.peer import Ending, Instruction, Peer, Piece, Sighting
 from jsim_provider.backends.forward.remains import Remain, note_remain
 from jsim_provider.backends.forward.route import Target
 from jsim_provider.backends.forward.session import PeerSession
-from jsim_provider.backends.protocol import BackendContext, Order, Usage
+from jsim_provider.backends.forward.terminal import FarLine
+from jsim_provider.backends.protocol import STREAMS, BackendContext, Order, Usage
 from jsim_provider.backends.remote import NeverSentError, OutOfReachError, RemoteAttempt
 from jsim_provider.batch.causes import Cause, failure
+from jsim_provider.batch.checkpoints import initiators_of
 from jsim_provider.batch.job import Outcome, State, Stop
 from jsim_provider.errors import JsimError, NotFoundError, RefusedError
 from jsim_provider.formats.status_codes import Code
+from jsim_provider.wire.frames import Greeting, Kind
+from jsim_provider.wire.rewrites import CHECKED_BYTES, checksum_of
 
+_TERMINAL_SECONDS = 0.05  # between looks at output that someone at a terminal waits for
 # Why a job may wait there that could start at another site.
 _STUCK = (Code.DRAINING, Code.QUEUE_DISABLED, Code.REQUIREMENTS, Code.STORAGE)
 # By whether the job is to be paused, and whether its program has begun.
@@ -29,6 +36,14 @@ _PAUSING: dict[tuple[bool, bool], Instruction] = {
     (True, True): "suspend",
     (False, True): "resume",
 }
+
+
+def _is_rewritten(path: str, offset: int, piece: Piece) -> bool:
+    if piece.preceding_checksum is None:
+        return False
+    size = min(offset, CHECKED_BYTES)
+    with open(path, "rb") as file:
+        return checksum_of(os.pread(file.fileno(), size, offset - size)) != piece.preceding_checksum
 
 
 class ForwardAttempt(RemoteAttempt):
@@ -52,6 +67,9 @@ class ForwardAttempt(RemoteAttempt):
         self._stop_sent: Stop | None = None
         self._held_there: bool | None = None
         self._has_output = True
+        self._has_ended = False
+        self._takes_checkpoints = bool(initiators_of(order.spec.fault_tolerance))
+        self._streams_in_doubt: set[str] = set()
         self._is_staying = False  # it has started there
         self.where = replace(self.where, site=target.server)
         if not self._id_there:
@@ -196,6 +214,9 @@ class ForwardAttempt(RemoteAttempt):
         outcome = ending.outcome
         if outcome.cause and outcome.cause.code is Code.WITHDRAWN:  # and the answer to that was lost
             raise NeverSentError
+        if self._takes_checkpoints and not self._has_ended:  # a checksum covers only the end of what was copied
+            self._streams_in_doubt = set(STREAMS)
+        self._has_ended = True
         if ending.was_cancelled and self.stop:
             outcome = replace(outcome, cause=self.stop.cause)
         elif ending.was_cancelled:
@@ -219,8 +240,53 @@ class ForwardAttempt(RemoteAttempt):
     async def read(self, stream: str, offset: int) -> bytes:
         if self._id_there and self._has_output:
             with suppress(NotFoundError):
-                return await self._session.call(lambda peer: peer.read(self._id_there, stream, offset))
+                return await self._read(stream, offset)
         return b""
+
+    async def _read(self, stream: str, offset: int) -> bytes:
+        """A restart from a checkpoint rewrites output there. What was copied is then dropped, and copied anew."""
+        piece = await self._session.call(lambda peer: peer.read(self._id_there, stream, offset))
+        path = self.output_file(stream)
+        is_in_doubt = stream in self._streams_in_doubt
+        if offset and (is_in_doubt or await asyncio.to_thread(_is_rewritten, path, offset, piece)):
+            piece = await self._session.call(lambda peer: peer.read(self._id_there, stream, 0))
+            await asyncio.to_thread(os.truncate, path, 0)
+        self._streams_in_doubt.discard(stream)
+        return piece.data
+
+    @property
+    def is_running_there(self) -> bool:
+        """Whether its program had begun when the site was last heard from, and the site can be reached."""
+        return self._seen is not None and self._seen.running_since is not None and not self._session.problem
+
+    @property
+    @override
+    def activity(self) -> Cause | None:
+        if super().activity or not (self._takes_checkpoints and self._seen):
+            return super().activity
+        return Cause(Code.RUNNING, (f" at {self._session.name}",), self._seen.status)  # it tells of checkpoints
+
+    async def checkpoint(self) -> int:
+        """Gives its number once it is on disk there."""
+        try:
+            return await self._session.call_apart(lambda peer: peer.checkpoint(self._id_there))
+        except JsimError as error:
+            raise RefusedError(f"{self._session.name}: {error}") from error
+
+    async def open_line(self, kind: Kind, greeting: Greeting) -> FarLine | None:
+        """None if the site can't be reached, or the job has just ended there."""
+        try:
+            return await self._session.call_apart(lambda peer: peer.open_line(self._id_there, kind, greeting))
+        except (OutOfReachError, RefusedError):
+            return None
+        except JsimError as error:
+            raise RefusedError(f"{self._session.name}: {error}") from error
+
+    @override
+    def seconds_to_next_step(self) -> float | None:
+        if self.watched and self.job.spec.inout:
+            return _TERMINAL_SECONDS
+        return super().seconds_to_next_step()
 
     @override
     def release(self) -> None:

@@ -8,6 +8,7 @@ from jsim_provider.backends.forward.attempt import ForwardAttempt
 from jsim_provider.backends.forward.choice import Chooser
 from jsim_provider.backends.forward.route import site_of, targets_of
 from jsim_provider.backends.forward.sessions import Sessions
+from jsim_provider.backends.forward.terminal import FarLine
 from jsim_provider.backends.protocol import BackendContext, Order
 from jsim_provider.backends.remote import RemoteAttempt, RemoteBackend
 from jsim_provider.batch.job import Job
@@ -17,6 +18,7 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import DeniedError, JsimError, RefusedError
 from jsim_provider.options.declaration import Backends
 from jsim_provider.options.lookup import features_offered_by
+from jsim_provider.wire.frames import Greeting, Kind
 
 _NOWHERE = ""  # in place of a site's name
 
@@ -29,7 +31,7 @@ class ForwardBackend(RemoteBackend):
     """
 
     description = "Jobs of other jsim servers"
-    # All that needs no connection to the job. The other server refuses, by name, what its queue lacks.
+    # A site refuses, by name, what its queue lacks.
     features = features_offered_by(Backends.FORWARD) | {
         *("script", "redirection", "rlimits", "PipeSizeLimit", "ThreadCountLimit"),
         *("SPMD", "multiple hosts", "requirements"),
@@ -96,6 +98,26 @@ class ForwardBackend(RemoteBackend):
         target = site_of(order.job, order.queue)
         session = self._sessions.of(target, order.job.owner)
         return ForwardAttempt(order, self.context, is_new, target, session, self._chooser)
+
+    def _attempt_of(self, job: Job) -> ForwardAttempt | None:
+        attempt = self.attempts.get(job.id)
+        if isinstance(attempt, ForwardAttempt) and attempt.is_running_there:
+            return attempt
+        return None
+
+    async def checkpoint(self, job: Job) -> int:
+        """Have the job's site take one. Gives its number once it is on disk there."""
+        attempt = self._attempt_of(job)
+        if attempt is None:
+            raise RefusedError(f"The program of job {job.id} is not running, or its site can't be reached")
+        return await attempt.checkpoint()
+
+    async def open_line(self, job: Job, kind: Kind, greeting: Greeting) -> FarLine | None:
+        """To the job's daemon. None while the job does not run at its site, or that can't be reached."""
+        attempt = self._attempt_of(job)
+        if attempt is None:
+            return None
+        return await attempt.open_line(kind, greeting)
 
     @override
     def forget(self, job: Job) -> None:

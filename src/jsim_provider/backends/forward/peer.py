@@ -16,6 +16,7 @@ from xml.etree.ElementTree import ParseError
 import msgspec
 
 from jsim_provider.backends.forward.offer import Answer, Offer
+from jsim_provider.backends.forward.terminal import FarLine, open_line
 from jsim_provider.backends.remote import CHUNK_BYTES, OutOfReachError
 from jsim_provider.batch.causes import EndingRecord
 from jsim_provider.batch.job import Outcome
@@ -32,9 +33,11 @@ from jsim_provider.config.hosts import OtherServer
 from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError
 from jsim_provider.languages.jsdl.writer import write_jsdl
 from jsim_provider.state_folder import Address
+from jsim_provider.wire.frames import Greeting, Kind
 from jsim_provider.wire.values import ObjectPath
 
-_SILENCE_SECONDS = 20  # no call here is a long poll, so silence means that the server is lost
+_SILENCE_SECONDS = 20  # only a checkpoint takes long, so silence means that the server is lost
+_CHECKPOINT_SECONDS = 600
 _BACKEND = ObjectPath("JSIM_Backend")
 _SIGHTED = ("id", "state", "status", "status_code", "execution_host", "started_at", "cpu_time_used", "peak_memory")
 
@@ -56,6 +59,13 @@ class Sighting(NamedTuple):
     running_since: float | None
     cpu_milliseconds: int
     peak_memory: int | None
+
+
+class Piece(NamedTuple):
+    """Of a job's output."""
+
+    data: bytes
+    preceding_checksum: int | None = None  # where a restart from a checkpoint may have rewritten what comes before
 
 
 class _Ended(NamedTuple):
@@ -220,12 +230,23 @@ class Peer:
         self._client.connection.invoke(SERVICE, "ControlJobs", JobID=job_id, Action=action)
 
     @_reaching()
-    def read(self, job_id: str, stream: str, offset: int) -> bytes:
+    def read(self, job_id: str, stream: str, offset: int) -> Piece:
         """At most CHUNK_BYTES of a job's output."""
         outputs = self._client.connection.invoke(
             SERVICE, "ReadOutput", JobID=job_id, Stream=stream, Offset=offset, MaxBytes=CHUNK_BYTES, Base64=True
         )
-        return base64.b64decode(outputs["Data"] or "")
+        return Piece(base64.b64decode(outputs["Data"] or ""), outputs.get("PrecedingCRC"))
+
+    @_reaching()
+    def checkpoint(self, job_id: str) -> int:
+        """Gives its number once it is on disk there. The connection is not to be used again."""
+        self._client.connection.silence_seconds = _CHECKPOINT_SECONDS
+        return self._client.checkpoint(job_id)
+
+    @_reaching()
+    def open_line(self, job_id: str, kind: Kind, greeting: Greeting) -> FarLine:
+        """To the daemon of a job that runs. It has connections of its own."""
+        return open_line(self._client.address, job_id, kind, greeting)
 
     @_reaching()
     def fetch(self, job_id: str, files: IO[bytes]) -> None:

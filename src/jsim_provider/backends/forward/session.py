@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import TypeVar
 
 from jsim_provider.backends.forward.peer import Peer, Sighting, UntrustedError
@@ -50,6 +50,19 @@ class PeerSession:
             self.problem = f"{self.name}: {error}"
             self.keep_polling()
             raise OutOfReachError(self.problem) from error
+
+    async def call_apart(self, action: Callable[[Peer], T]) -> T:
+        """For an action that may take long. It has a connection of its own, and a failure is no outage."""
+
+        def run() -> T:
+            with closing(Peer(self._server, self._owner)) as peer:
+                return action(peer)
+
+        threads = ThreadPoolExecutor(1, f"forward-{self.name}")
+        try:
+            return await asyncio.get_running_loop().run_in_executor(threads, run)
+        finally:
+            threads.shutdown(wait=False)
 
     def _call(self, action: Callable[[Peer], T]) -> T:
         thread = threading.get_ident()
