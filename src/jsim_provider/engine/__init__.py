@@ -17,6 +17,7 @@ from jsim_provider.engine.pace import rest
 from jsim_provider.engine.queues import QueueView
 from jsim_provider.engine.rerunning import Rerun
 from jsim_provider.engine.scripts import Described, without_script
+from jsim_provider.engine.sites import Site
 from jsim_provider.engine.steps import STEPS_A_PAGE
 from jsim_provider.engine.terminals import Line
 from jsim_provider.engine.terms import OPEN_TO_STARTED_JOBS
@@ -53,6 +54,7 @@ __all__ = [
     "QueueView",
     "RejectedError",
     "Rerun",
+    "Site",
     "SortKey",
     "Update",
     "UsageSum",

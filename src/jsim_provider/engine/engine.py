@@ -37,6 +37,7 @@ from jsim_provider.engine.replays import Replays
 from jsim_provider.engine.reports import Reports
 from jsim_provider.engine.rerunning import Rerunner
 from jsim_provider.engine.sharing import Sharing
+from jsim_provider.engine.sites import Sites
 from jsim_provider.engine.steps import Steps
 from jsim_provider.engine.storage import Storage
 from jsim_provider.engine.submitting import Submitter
@@ -81,6 +82,7 @@ class Engine:
         self.accounting = Accounting(core)
         self.trends = Trends(core)
         self.host_names = HostNames(core)
+        self.sites = Sites(core.config)
 
         # Acting
         self.queues = Queues(core)

@@ -1,7 +1,10 @@
 """What a server that forwards jobs to this one may ask, beyond what any client does."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
+from jsim_provider.backends.forward.description import Description
 from jsim_provider.backends.forward.offer import Answer, Offer
 from jsim_provider.backends.local.confinement import image_folder
 from jsim_provider.batch.causes import Cause
@@ -18,6 +21,7 @@ from jsim_provider.engine.updates import Update
 from jsim_provider.errors import InvalidError, JsimError, RefusedError
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.findings import NotYetKnownError, once_known
+from jsim_provider.host.unix_users import own_name
 
 
 class HandOvers:
@@ -89,6 +93,14 @@ class HandOvers:
             load = unfinished
             slots = queue.max_running_jobs or slots
         return Offer(Answer.YES, load=load, slots=slots, room=room, backend=queue.backend)
+
+    def describe(self, identities: Iterable[str]) -> Description:
+        """This server, which has had these identities, for any caller."""
+        queues = (run_queue.queue for run_queue in self._system.job_table.run_queues.values())
+        plain_job = JobSpec(executable=b"")
+        hosts = self._core.backends["local"].host_facts(plain_job, own_name(), Queue(name=DEFAULT_QUEUE))
+        public = (replace(host, attributes=(), file_systems=()) for host in hosts)
+        return Description(tuple(identities), next(public, None), tuple(each.name for each in queues if each.is_local))
 
     async def withdraw(self, caller: Caller, target: Target) -> bool:
         """Cancel a job if it has never started. Whether that is so and on disk, by this request or an earlier one."""

@@ -60,6 +60,7 @@ class BackendProvider(EngineProvider[_Declaration]):
         """Those that a server calls which forwards to this one."""
         return {
             "CheckRoute": self._check_route,
+            "DescribeSite": self._describe_site,
             "MakeOffer": self._make_offer,
             "SettleRequest": self._settle_request,
             "WithdrawJob": self._withdraw_job,
@@ -68,6 +69,14 @@ class BackendProvider(EngineProvider[_Declaration]):
     async def _check_route(self, request: Request, row: _Declaration, arguments: Values) -> Values:
         await self.engine.queues.check_route(request.caller, arguments.get("QueueName"), arguments.get("Via", ()))
         return {"Identity": server_identity(self.engine.folder)}
+
+    async def _describe_site(self, request: Request, row: _Declaration, arguments: Values) -> Values:
+        description = self.engine.hand_overs.describe(self.engine.identities())
+        return {
+            "Identities": list(description.identities),
+            "Host": msgspec.json.encode(description.host).decode(),
+            "LocalQueues": list(description.local_queues),
+        }
 
     async def _make_offer(self, request: Request, row: _Declaration, arguments: Values) -> Values:
         spec, _ = await self.engine.descriptions.read(request.caller, arguments["Document"])

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from jsim_provider.cim.provider import Context, Request
-from jsim_provider.errors import UnsupportedError
+from jsim_provider.client.transport import base_url
+from jsim_provider.errors import NotFoundError, UnsupportedError
 from jsim_provider.providers.service import AccessPointProvider
-from jsim_provider.soap.job_uris import JobUris
+from jsim_provider.soap.faults import ElsewhereError
+from jsim_provider.soap.job_uris import ForeignUriError, JobUris
 from jsim_provider.soap.notifications import Notifier
 
 if TYPE_CHECKING:
@@ -50,3 +52,11 @@ class SoapAccessPoint(AccessPointProvider):
             "URL": self.url,
             "WSDL": f"{self.url}?wsdl",
         }
+
+    async def referral(self, error: ForeignUriError) -> NotFoundError:
+        """The refusal of another server's URI. It names that server's service, if the configuration has it."""
+        name = await self.engine.sites.with_identity(error.identity)
+        if name is None:
+            return error
+        service = f"{base_url(self.engine.config.hosts.servers[name].url)}/ws-jdml"
+        return ElsewhereError(f"{error}; {name} answers for it, at {service}", service)

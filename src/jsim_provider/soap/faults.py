@@ -16,13 +16,24 @@ class FaultError(JsimError):
         self.code = code
 
 
+class ElsewhereError(NotFoundError):
+    """The job is one that the service at this URL answers for."""
+
+    def __init__(self, message: str, service: str) -> None:
+        super().__init__(message)
+        self.service = service
+
+
 def _detail(error: JsimError) -> str:
     if isinstance(error, TermError):
         name = "InvalidJobTerm"
         if isinstance(error, UnrecognisedTermError):
             name = "UnrecognisedJobTerm"
         return ours(name, fields(term=error.term, line=error.line, reason=error.cause))
-    return ours("RequestFailed", fields(kind=_kind(error), reason=str(error)))
+    service = None
+    if isinstance(error, ElsewhereError):
+        service = error.service
+    return ours("RequestFailed", fields(kind=_kind(error), reason=str(error), service=service))
 
 
 def _kind(error: JsimError) -> str:

@@ -7,6 +7,14 @@ from jsim_provider.errors import InvalidError, NotFoundError
 _SCHEME = "urn:jsim:job:"
 
 
+class ForeignUriError(NotFoundError):
+    """The URI is of a job of the server that has this `identity`, if there is one."""
+
+    def __init__(self, message: str, identity: str) -> None:
+        super().__init__(message)
+        self.identity = identity
+
+
 class JobUris:
     """A URI has the identity that the server had when the job was submitted."""
 
@@ -30,7 +38,10 @@ class JobUris:
             target = Target.parse(name)
             if target.id <= self._last_jobs[identity]:
                 return target
-        raise NotFoundError(f"{text[:200]!r} is not the URI of a job of this server")
+        refusal = f"{text[:200]!r} is not the URI of a job of this server"
+        if text.startswith(_SCHEME):
+            raise ForeignUriError(refusal, identity)
+        raise NotFoundError(refusal)
 
     def job_id(self, uri: str | None) -> int:
         """As `target`, for an operation that takes one job: a whole array is refused."""

@@ -15,6 +15,7 @@ from jsim_provider.server.parts import Parts
 from jsim_provider.server.refusals import require_method
 from jsim_provider.soap.access_point import SoapAccessPoint
 from jsim_provider.soap.faults import FaultError
+from jsim_provider.soap.job_uris import ForeignUriError
 from jsim_provider.soap.memory_budget import MemoryBudget
 from jsim_provider.soap.messages import Call, call_in, receive
 from jsim_provider.soap.mime import Attached
@@ -42,6 +43,7 @@ class SoapRoute:
             b"wsdl": wsdl(point.url),
             b"xsd=jdml": (resources.files("jsim_provider.languages.jdml") / "jdml.xsd").read_bytes(),
         }
+        self._point = point
         self._authenticator = parts.authenticator
         self._security = Security(parts)
         self._signer = point.signer
@@ -81,7 +83,10 @@ class SoapRoute:
         name = local_name(call.element)
         if name not in self._operations:
             raise InvalidError(f"{name} is not an operation of this service")
-        answer = await self._operations[name](call)
+        try:
+            answer = await self._operations[name](call)
+        except ForeignUriError as error:
+            raise await self._point.referral(error) from None
         if isinstance(answer, Iterator):
             return envelope_in_pieces(f"{name}Response", answer)
         if isinstance(answer, str):

@@ -11,7 +11,7 @@ from support.backends import group
 from support.confinement import require_root
 from support.jsdl import shell_job
 from support.sites import Grid
-from support.soap import jdml
+from support.soap import Soap, fault, jdml
 
 pytestmark = group("sites")
 
@@ -208,3 +208,15 @@ def test_sites_are_added_and_removed_one_by_one(grid):
     front.jsim("queue", "forward", queue, "a")
     front.jsim("queue", "unforward", queue)
     assert (sites(), front.client.queue(queue).backend) == ([], "local")
+
+
+def test_a_server_says_which_other_answers_for_a_uri(grid):
+    uri = Soap(grid.b).shell("true").jobURI
+    front = Soap(grid.front)
+    for operation in (front.monitoring.getJobStatus, front.monitoring.cancelJob):
+        with fault("not the URI of a job of this server; b answers for it") as caught:
+            operation(uri)
+        assert caught.value.detail.findtext(".//{*}service") == f"{grid.proxies['b'].url}/ws-jdml"
+    with fault("not the URI of a job of this server$") as caught:
+        front.monitoring.getJobStatus("urn:jsim:job:0123456789abcdef:1")
+    assert caught.value.detail.find(".//{*}service") is None

@@ -15,6 +15,7 @@ from xml.etree.ElementTree import ParseError
 
 import msgspec
 
+from jsim_provider.backends.forward.description import Description
 from jsim_provider.backends.forward.offer import Answer, Offer
 from jsim_provider.backends.forward.terminal import FarLine, open_line
 from jsim_provider.backends.remote import CHUNK_BYTES, OutOfReachError
@@ -158,6 +159,13 @@ class Peer:
                     _extract(archive, member, copy)
                     inputs[os.path.normpath(member.name)] = copy
             return self._client.submit_document(write_jsdl(spec), inputs=inputs, **options).id
+
+    @_reaching()
+    def describe(self) -> Description:
+        """What the server says of itself."""
+        outputs = self._client.connection.invoke(_BACKEND, "DescribeSite")
+        host = msgspec.json.decode(outputs["Host"], type=HostFacts | None)
+        return Description(tuple(outputs["Identities"]), host, tuple(outputs["LocalQueues"] or ()))
 
     @_reaching()
     def offer(self, needs: JobSpec) -> Offer:
