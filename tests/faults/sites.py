@@ -189,7 +189,8 @@ def _audit(front, sites, tasks, work):
         orphan.kill()
 
 
-def run(folder, seed, seconds):
+def run(folder, seed, seconds, protocol):
+    """`protocol` is the second site's."""
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "run this under `unshare --net`"
     _ip("link set lo up")
     work = folder / "work"
@@ -197,7 +198,7 @@ def run(folder, seed, seconds):
     (work / "ledger").touch()
     with ExitStack() as stack:
         sites = [stack.enter_context(closing(Site(stack, folder, number))).start() for number in (1, 2)]
-        config = "".join(site.section for site in sites) + _JOBS
+        config = "".join(site.section for site in sites) + f'protocol = "{protocol}"\n{_JOBS}'
         front = stack.enter_context(closing(Server(folder / "front", config=config))).start()
         for site in sites:
             front.client.forward("default", site.name)
@@ -229,11 +230,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=300)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--protocol", choices=["cim-xml", "ws-jdml"], default="cim-xml", help="of the second site")
     parser.add_argument("--folder", help="an empty one, for the stores, logs and ledger")
     options = parser.parse_args()
     folder = Path(options.folder or tempfile.mkdtemp(prefix="jsim-sites-")).resolve()
     print(f"The stores, logs and ledger are in {folder}", file=sys.stderr)
-    report = run(folder, options.seed, options.seconds)
+    report = run(folder, options.seed, options.seconds, options.protocol)
     print(json.dumps(report, indent=2))
     sys.exit(bool(report["faults"]))
 

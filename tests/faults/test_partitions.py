@@ -13,7 +13,7 @@ def test_crashes_and_partitions_between_sites_lose_no_job_and_run_none_twice(tmp
     require_root()
     for name in ("ip", "nft", "nsenter", "openssl"):
         program(name)
-    harness = [sys.executable, "-m", "faults.sites", "--seconds", "8", "--folder", tmp_path]
+    harness = [sys.executable, "-m", "faults.sites", "--seconds", "8", "--protocol", "ws-jdml", "--folder", tmp_path]
     environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
     done = subprocess.run([program("unshare"), "--net", *harness], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -16,6 +16,7 @@ class FaultyProxy:
     def __init__(self, port):
         self.lost_answers = []  # the connection is dropped in place of the answer
         self.delayed_requests = []  # the connection is dropped, and the request waits for `deliver`
+        self.blocks_cim = False
         self.lost = 0
         self.delayed = []
         self._target = ("127.0.0.1", port)
@@ -34,6 +35,8 @@ class FaultyProxy:
     def _copy(self, source, sink):
         with source, suppress(OSError):
             for data in iter(lambda: source.recv(1 << 16), b""):
+                if self.blocks_cim and re.match(rb"[A-Z]+ /(?!ws-jdml )\S* HTTP/", data):
+                    break
                 if _names_any(data, self.lost_answers, rb'(<METHODRESPONSE NAME="|<)%b("|Response)'):
                     self.lost += 1
                     break

@@ -119,8 +119,15 @@ class HttpSession:
             options |= {pycurl.POSTFIELDS: body}
         return self._authorized(method, path, options, header_lines(headers or {}))
 
-    def upload(self, path: str, read: Callable[[int], bytes], size: int) -> "Response":
-        """PUT so many bytes, which `read` gives a piece at a time. What it raises is raised here."""
+    def upload(
+        self,
+        path: str,
+        read: Callable[[int], bytes],
+        size: int,
+        method: str = "PUT",
+        headers: Mapping[str, str] | None = None,
+    ) -> "Response":
+        """Send so many bytes, which `read` gives a piece at a time. What it raises is raised here."""
         raised: list[Exception] = []
 
         def read_or_abort(most: int) -> bytes | int:
@@ -132,7 +139,7 @@ class HttpSession:
 
         options: Options = {pycurl.UPLOAD: True, pycurl.READFUNCTION: read_or_abort, pycurl.INFILESIZE_LARGE: size}
         try:
-            return self._authorized("PUT", path, options, [])
+            return self._authorized(method, path, options, header_lines(headers or {}))
         except UnreachableError:
             if raised:
                 raise raised[0] from None

@@ -1,6 +1,7 @@
 """SSH hosts, and other servers to forward to."""
 
 import os
+from typing import Literal
 from urllib.parse import urlsplit
 
 from msgspec import field
@@ -39,9 +40,10 @@ class ServerAccount(Section, frozen=True, kw_only=True):
 
 
 class OtherServer(Section, frozen=True, kw_only=True):
-    """`[hosts.servers.NAME]`: a jsim server that a queue may forward its jobs to."""
+    """`[hosts.servers.NAME]`: a server that a queue may forward its jobs to."""
 
     url: str
+    protocol: Literal["cim-xml", "ws-jdml"] = "cim-xml"
     ca_file: FilePath | None = None
     accounts: dict[str, ServerAccount] = field(default_factory=dict)  # by the owner of the job
     volumes: tuple[str, ...] = ()
@@ -53,6 +55,11 @@ class OtherServer(Section, frozen=True, kw_only=True):
             raise ValueError("The url must be like https://host:5989")
         if "@" in self.url:
             raise ValueError("The url is shown to every user, so it can't hold a login; use `accounts`")
+
+    @property
+    def speaks_soap(self) -> bool:
+        """Whether it is reached through WS-JDML."""
+        return self.protocol == "ws-jdml"
 
 
 class HostsConfig(Section, frozen=True):

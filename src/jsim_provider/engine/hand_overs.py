@@ -23,6 +23,8 @@ from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.findings import NotYetKnownError, once_known
 from jsim_provider.host.unix_users import own_name
 
+_PLAIN_JOB = JobSpec(executable=b"")
+
 
 class HandOvers:
     """Makes offers, and gives back jobs that have not started."""
@@ -50,19 +52,26 @@ class HandOvers:
             raise
         except JsimError as error:
             return Offer(Answer.NEVER, str(error))
-        closure = self._closure(queue, spec)
-        if closure:
-            return Offer(Answer.CLOSED, closure)
+        offer = self.standing_offer(queue)
+        if offer.answer is not Answer.YES:
+            return offer
         try:
             self._submitter.require_room(owner)
         except JsimError as error:
             return Offer(Answer.NOT_NOW, str(error))
-        return self._offer_of_hosts(owner, spec, queue)
+        return self._with_host(offer, owner, spec, queue)
 
-    def _closure(self, queue: Queue, spec: JobSpec) -> str | None:
+    def standing_offer(self, queue: Queue) -> Offer:
+        """Whether the queue takes and starts jobs, and its load. Every viewer may know this much."""
+        closure = self._closure(queue)
+        if closure:
+            return Offer(Answer.CLOSED, closure)
+        return self._load_of(queue)
+
+    def _closure(self, queue: Queue) -> str | None:
         """Why the queue takes no job, or starts none."""
         try:
-            queue.check_entry(spec, 1, self._system.unfinished_in(queue.name))
+            queue.check_entry(_PLAIN_JOB, 1, self._system.unfinished_in(queue.name))
         except RefusedError as error:
             return str(error)
         if not queue.enabled:
@@ -71,13 +80,13 @@ class HandOvers:
             return "the server is draining"
         return None
 
-    def _offer_of_hosts(self, owner: str, spec: JobSpec, queue: Queue) -> Offer:
+    def _with_host(self, offer: Offer, owner: str, spec: JobSpec, queue: Queue) -> Offer:
         now = self._core.clock.now()
         hosts = self._core.backends[queue.backend].host_facts(spec, owner, queue)
         suitable = rank_hosts(spec, hosts, now)
         if hosts and not suitable:
             return Offer(Answer.NOT_NOW, "; ".join(judge(spec, host, now).reason for host in hosts))
-        return replace(self._load_of(queue), host=next(iter(suitable), None))
+        return replace(offer, host=next(iter(suitable), None))
 
     def _load_of(self, queue: Queue) -> Offer:
         unfinished = self._system.unfinished_in(queue.name)
@@ -97,8 +106,7 @@ class HandOvers:
     def describe(self, identities: Iterable[str]) -> Description:
         """This server, which has had these identities, for any caller."""
         queues = (run_queue.queue for run_queue in self._system.job_table.run_queues.values())
-        plain_job = JobSpec(executable=b"")
-        hosts = self._core.backends["local"].host_facts(plain_job, own_name(), Queue(name=DEFAULT_QUEUE))
+        hosts = self._core.backends["local"].host_facts(_PLAIN_JOB, own_name(), Queue(name=DEFAULT_QUEUE))
         public = (replace(host, attributes=(), file_systems=()) for host in hosts)
         return Description(tuple(identities), next(public, None), tuple(each.name for each in queues if each.is_local))
 

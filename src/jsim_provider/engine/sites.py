@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from contextlib import closing
 from typing import NamedTuple
 
+from jsim_provider.backends.forward.connecting import connect
 from jsim_provider.backends.forward.description import Description
-from jsim_provider.backends.forward.peer import Peer
 from jsim_provider.backends.forward.route import routes_of
 from jsim_provider.batch.matching import HostFacts
 from jsim_provider.batch.queue import Queue
@@ -41,7 +41,8 @@ class Sites:
     """A server is asked only when someone wants to know, and then at most once in `findings.FRESH_SECONDS`."""
 
     def __init__(self, config: Config) -> None:
-        self._servers = config.hosts.servers
+        # WS-JDML has no description of a server.
+        self._servers = {name: server for name, server in config.hosts.servers.items() if not server.speaks_soap}
         self._heard = {name: Site(name) for name in self._servers}
         self._findings = Findings(self._ask)
 
@@ -67,7 +68,7 @@ class Sites:
         if not server.accounts:
             return Site(name, problem=f"Nobody has an account on it (hosts.servers.{name}.accounts)")
         try:
-            with closing(Peer(server, next(iter(server.accounts)))) as peer:
+            with closing(connect(server, next(iter(server.accounts)))) as peer:
                 self._heard[name] = Site(name, peer.describe(), time.time(), problem=None)
         except JsimError as error:
             return self._heard[name]._replace(problem=str(error))

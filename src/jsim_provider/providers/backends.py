@@ -126,7 +126,7 @@ class RemoteAccessPointProvider(EngineProvider[str]):
             "Name": str,
             "ElementName": str,
             "BatchProtocol": [_OTHER_PROTOCOL],
-            "BatchProtocolInfo": ["CIM-XML"],
+            "BatchProtocolInfo": lambda name: [servers[name].protocol.upper()],
             "URL": lambda name: servers[name].url,
         }
 

@@ -4,6 +4,7 @@ import os
 
 from jsim_provider.batch.job import FINISHED
 from jsim_provider.batch.notation import Target
+from jsim_provider.batch.queue import Queue
 from jsim_provider.engine import as_seen_by
 from jsim_provider.errors import InvalidError, NotFoundError
 from jsim_provider.providers.job_columns import job_columns
@@ -107,15 +108,20 @@ class Monitoring:
         return ""
 
     async def describe_queues(self, call: Call) -> str:
-        """The named queue, or each, with the states that its jobs can be in and the moves between them."""
+        """The named queue, or each, with its load, the states that its jobs can be in and the moves between them."""
         wanted = call.text("queue")
         queues = [view.settings for view in self._engine.queues.all() if wanted in (None, view.settings.name)]
         if wanted is not None and not queues:
             raise NotFoundError(f"There is no queue named {wanted[:300]!r}")
-        return "".join(
-            f"<queue>{fields(name=queue.name, backend=queue.backend)}{''.join(describe_states(queue))}</queue>"
-            for queue in queues
-        )
+        return "".join(map(self._described, queues))
+
+    def _described(self, queue: Queue) -> str:
+        offer = self._engine.hand_overs.standing_offer(queue)
+        standing = fields(load=offer.load, slots=offer.slots)
+        if offer.reason:
+            standing = fields(closed=offer.reason)
+        states = "".join(describe_states(queue))
+        return f"<queue>{fields(name=queue.name, backend=queue.backend)}{states}{standing}</queue>"
 
     async def subscribe(self, call: Call) -> str:
         """Have a sink told of the changes of a job, of an array, or of every job. Gives the subscription's ID."""

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 import pytest
 import pywbem
 
-from jsim_provider.backends.forward.peer import Peer
+from jsim_provider.backends.forward.connecting import connect
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config import load_config
 from jsim_provider.errors import DeniedError, InvalidError, NotFoundError, RefusedError
@@ -186,7 +186,7 @@ def test_a_queue_there_is_closed_by_either_gate_by_being_full_or_by_being_disabl
     expected = {"default": "yes", "absent": "never"} | dict.fromkeys(
         ["shut", "shut-to-service", "full", "paused"], "closed"
     )
-    with closing(Peer(settings, USER)) as peer:
+    with closing(connect(settings, USER)) as peer:
         assert {name: peer.offer(JobSpec(executable=b"true", queue=name)).answer for name in expected} == expected
 
 

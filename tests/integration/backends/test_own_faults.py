@@ -67,7 +67,7 @@ def test_a_job_says_what_holds_it_up_and_then_runs_once(systems, tmp_path, name,
 @group("forward")
 def test_the_poll_of_another_server_outlives_a_fault(systems, tmp_path):
     switch, go = tmp_path / "broken", tmp_path / "go"
-    prefix = failing("jsim_provider.backends.forward.peer.Peer.unfinished", BUG, switch)
+    prefix = failing("jsim_provider.backends.forward.cim_peer.CimPeer.unfinished", BUG, switch)
     with serve(systems("forward"), tmp_path, prefix) as server:
         first = server.shell(f"until [ -e {go} ]; do sleep 0.05; done", queue="far")
         eventually(lambda: server.client.job(first).backend_job_id)

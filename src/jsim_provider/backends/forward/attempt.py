@@ -10,7 +10,7 @@ from typing_extensions import override
 
 from jsim_provider.backends.archives import PORTABLE_TOP, unpack
 from jsim_provider.backends.forward.choice import Chooser
-from jsim_provider.backends.forward.hand_over import ClosedError, HandOver
+from jsim_provider.backends.forward.hand_over import ClosedError, hand_over_to
 from jsim_provider.backends.forward.peer import Ending, Instruction, Peer, Piece, Sighting
 from jsim_provider.backends.forward.remains import Remain, note_remain
 from jsim_provider.backends.forward.route import Target
@@ -62,7 +62,7 @@ class ForwardAttempt(RemoteAttempt):
         self._target = target
         self._session = session
         self._chooser = chooser
-        self._hand_over = HandOver(order, context.folder, target, session, self.name)
+        self._hand_over = hand_over_to(session, order, context.folder, target, self.name)
         self._seen: Sighting | None = None
         self._stop_sent: Stop | None = None
         self._held_there: bool | None = None
@@ -77,7 +77,7 @@ class ForwardAttempt(RemoteAttempt):
 
     @property
     def _id_there(self) -> str:
-        return (self.where.foreign_id or "").partition("@")[0]
+        return (self.where.foreign_id or "").rpartition("@")[0]
 
     @override
     async def advance(self) -> Outcome | None:
@@ -112,7 +112,7 @@ class ForwardAttempt(RemoteAttempt):
             if self.stop:
                 raise NeverSentError
             self.may_be_there = True
-            self._held_there = self.paused
+            self._held_there = self.paused or self._hand_over.is_always_held
             return self.paused
 
         try:
@@ -125,10 +125,9 @@ class ForwardAttempt(RemoteAttempt):
                 self._chooser.note_closing()
             else:
                 self._chooser.note_refusal(self.job, self._target, str(error))
-            # A server that fails after it has made the job answers in the same way.
             if self.may_be_there and isinstance(error, RefusedError):
                 self._held_there = None
-                return await self._hand_over.settle()
+                return await self._hand_over.settle_refusal()
             raise NeverSentError from error
 
     def _look(self, peer: Peer) -> Sighting | Ending:
@@ -233,7 +232,7 @@ class ForwardAttempt(RemoteAttempt):
     def _fetch(self, peer: Peer) -> None:
         assert self.order.sandbox
         with tempfile.TemporaryFile(dir=self.context.folder.path) as archive:
-            peer.fetch(self._id_there, archive)
+            peer.fetch(self._id_there, archive, self._hand_over.sent)
             unpack(self.job.owner, self.order.sandbox, archive, packed_at=PORTABLE_TOP)
 
     @override
@@ -291,3 +290,4 @@ class ForwardAttempt(RemoteAttempt):
     @override
     def release(self) -> None:
         self._session.watchers.pop(self._on_poll, None)
+        self._hand_over.release()

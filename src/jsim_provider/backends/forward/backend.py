@@ -6,7 +6,7 @@ from typing_extensions import override
 
 from jsim_provider.backends.forward.attempt import ForwardAttempt
 from jsim_provider.backends.forward.choice import Chooser
-from jsim_provider.backends.forward.route import site_of, targets_of
+from jsim_provider.backends.forward.route import check_passage, servers_passed, site_of, targets_of
 from jsim_provider.backends.forward.sessions import Sessions
 from jsim_provider.backends.forward.terminal import FarLine
 from jsim_provider.backends.protocol import BackendContext, Order
@@ -30,7 +30,7 @@ class ForwardBackend(RemoteBackend):
     reported as never started, and so only once the first site is sure never to run it.
     """
 
-    description = "Jobs of other jsim servers"
+    description = "Jobs of other servers"
     # A site refuses, by name, what its queue lacks.
     features = features_offered_by(Backends.FORWARD) | {
         *("script", "redirection", "rlimits", "PipeSizeLimit", "ThreadCountLimit"),
@@ -53,6 +53,9 @@ class ForwardBackend(RemoteBackend):
 
     @override
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
+        via = servers_passed(spec)
+        if via:  # one that came through WS-JDML has not been checked
+            check_passage(self.context.folder, via)
         problems = []
         for target in targets_of(queue):
             try:

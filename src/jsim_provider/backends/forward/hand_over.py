@@ -1,19 +1,25 @@
 """Giving one attempt to a site, and finding out afterwards whether it got there.
 
 A submission whose answer is lost is never repeated, for a refusal of the repeat would say nothing of the first. The
-site is asked to settle its RequestID instead: to name the job, or to refuse that ID from then on.
+site is asked to settle its RequestID instead: to name the job, or to refuse that ID from then on. WS-JDML has no
+such operation, so there a job is submitted held, and released only once its URI is on disk here.
 """
 
+import asyncio
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
+from typing import IO
 
+import msgspec
 from msgspec.structs import replace
+from typing_extensions import override
 
 from jsim_provider.backends.archives import pack
 from jsim_provider.backends.attempt import variables_of
 from jsim_provider.backends.forward.offer import Answer
-from jsim_provider.backends.forward.peer import Peer
+from jsim_provider.backends.forward.peer import Peer, Sent
 from jsim_provider.backends.forward.remains import Remain
 from jsim_provider.backends.forward.route import VIA, Target, servers_passed
 from jsim_provider.backends.forward.session import PeerSession
@@ -22,9 +28,10 @@ from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.remote import NeverSentError, OutOfReachError, server_identity
 from jsim_provider.backends.slurm_variables import identity_of
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.errors import JsimError, RefusedError
+from jsim_provider.errors import DeniedError, InvalidError, JsimError, NotFoundError, RefusedError, UnsupportedError
 from jsim_provider.formats.variables import JOB_VARIABLES
-from jsim_provider.state_folder import StateFolder
+from jsim_provider.host.disk import sync
+from jsim_provider.state_folder import StateFolder, write_private
 
 _REFUSALS_TO_BELIEVE = 3  # a queue that is open now may have opened only since
 
@@ -81,6 +88,8 @@ def _forwarded(order: Order, target: Target, identity: str) -> JobSpec:
 class HandOver:
     """Both calls give the job as the site has it, and raise OutOfReachError while it may or may not have it."""
 
+    is_always_held = False
+
     def __init__(self, order: Order, folder: StateFolder, target: Target, session: PeerSession, name: str) -> None:
         self._order = order
         self._scratch = folder.path
@@ -106,7 +115,7 @@ class HandOver:
             if session.problem:
                 raise OutOfReachError(session.problem)
             identity = await session.call(lambda peer: peer.check_route(None, servers_passed(self._spec)))
-            spec = replace(self._spec, hold=begin())
+            spec = replace(self._spec, hold=begin() or self.is_always_held)
             job_id = await session.call(lambda peer: self._send(peer, spec))
         return Remain(server=session.name, identity=identity, owner=self._order.job.owner, job_id=job_id)
 
@@ -115,8 +124,25 @@ class HandOver:
         if not order.sandbox:
             return peer.submit(spec, self._request_id, None, self._scratch)
         with tempfile.TemporaryFile(dir=self._scratch) as archive:
-            pack(order.job.owner, order.spec.working_directory or order.sandbox, archive)
+            self._pack(archive)
             return peer.submit(spec, self._request_id, archive, self._scratch)
+
+    def _pack(self, archive: IO[bytes]) -> None:
+        order = self._order
+        assert order.sandbox
+        pack(order.job.owner, order.spec.working_directory or order.sandbox, archive)
+
+    @property
+    def sent(self) -> Sent:
+        """For a job that has a sandbox."""
+        return Sent(os.fsdecode(self._spec.working_directory or b"."), self._pack, self._scratch)
+
+    async def settle_refusal(self) -> Remain:
+        """As `settle`. A server that fails after it has made the job answers as one does that refuses it."""
+        return await self.settle()
+
+    def release(self) -> None:
+        """What became of the attempt is on disk."""
 
     async def settle(self) -> Remain:
         """For a job that may have been sent. Raises NeverSentError if the site does not have it, and never will."""
@@ -133,3 +159,55 @@ class HandOver:
         if job_id is None:
             raise NeverSentError
         return Remain(server=session.name, identity=identity, owner=self._order.job.owner, job_id=job_id)
+
+
+class HeldHandOver(HandOver):
+    """For a site that can't settle a request. A job that it has, and that is not in our file, stays held for ever."""
+
+    is_always_held = True
+
+    def __init__(self, order: Order, folder: StateFolder, target: Target, session: PeerSession, name: str) -> None:
+        super().__init__(order, folder, target, session, name)
+        self._file = folder.path / f"forwarded-{name}"
+
+    @override
+    async def submit(self, begin: Callable[[], bool]) -> Remain:
+        remain = await super().submit(begin)
+        await asyncio.to_thread(self._save, remain)
+        return remain
+
+    def _save(self, remain: Remain) -> None:
+        write_private(self._file, msgspec.json.encode(remain))
+        sync(self._file.parent)
+
+    @override
+    async def settle(self) -> Remain:
+        with suppress(FileNotFoundError):
+            remain = msgspec.json.decode(self._file.read_bytes(), type=Remain)
+            await asyncio.to_thread(sync, self._file.parent)
+            return remain
+        if self._session.problem:
+            raise OutOfReachError(self._session.problem)
+        with suppress(DeniedError, InvalidError, NotFoundError, RefusedError, UnsupportedError):
+            await self._session.call(self._cancel_stray)
+        raise NeverSentError
+
+    def _cancel_stray(self, peer: Peer) -> None:
+        """The same RequestID gives the job that the site may have. Otherwise it makes a stand-in, which uses it up."""
+        stand_in = JobSpec(executable=self._needs.executable, name=self._spec.name, queue=self._spec.queue, hold=True)
+        peer.control(peer.submit(stand_in, self._request_id, None, self._scratch), "cancel")
+
+    @override
+    async def settle_refusal(self) -> Remain:
+        raise NeverSentError
+
+    @override
+    def release(self) -> None:
+        self._file.unlink(missing_ok=True)
+
+
+def hand_over_to(session: PeerSession, order: Order, folder: StateFolder, target: Target, name: str) -> HandOver:
+    """In the way that the site's protocol allows. `name` tells this launch from every other."""
+    if session.server.speaks_soap:
+        return HeldHandOver(order, folder, target, session, name)
+    return HandOver(order, folder, target, session, name)

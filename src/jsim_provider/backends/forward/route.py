@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
-from jsim_provider.backends.forward.peer import Peer, UntrustedError
+from jsim_provider.backends.forward.connecting import connect
+from jsim_provider.backends.forward.peer import UntrustedError
 from jsim_provider.backends.remote import OutOfReachError, queue_options, server_identity
 from jsim_provider.batch.job import Job, RemoteStatus
 from jsim_provider.batch.queue import DEFAULT_QUEUE, FORWARD, Queue
@@ -85,13 +86,18 @@ def routes_of(queue: Queue) -> tuple[Target, ...]:
     return targets_of(queue)
 
 
-async def check_routes(config: Config, folder: StateFolder, targets: Iterable[Target], via: Sequence[str]) -> None:
-    """Follows each route as far as servers answer. Each job is checked again as it is handed over."""
-    identity = server_identity(folder)
-    if identity in via:
+def check_passage(folder: StateFolder, via: Sequence[str]) -> None:
+    """Refuse a job that has passed these servers, if this one is among them or they are too many."""
+    if server_identity(folder) in via:
         raise RefusedError("Forwarding would make a loop, by leading back to a server that the job has passed")
     if len(via) > MAX_HOPS:
         raise RefusedError(f"A job may be forwarded at most {MAX_HOPS} times")
+
+
+async def check_routes(config: Config, folder: StateFolder, targets: Iterable[Target], via: Sequence[str]) -> None:
+    """Follows each route as far as servers answer. Each job is checked again as it is handed over."""
+    check_passage(folder, via)
+    identity = server_identity(folder)
     await asyncio.gather(*(_check_route(config, target, [*via, identity]) for target in targets))
 
 
@@ -101,7 +107,7 @@ async def _check_route(config: Config, target: Target, via: Sequence[str]) -> No
         raise InvalidError(f"Nobody has an account on {target.server} (hosts.servers.{target.server}.accounts)")
 
     def ask() -> None:
-        with closing(Peer(server, next(iter(server.accounts)))) as peer:
+        with closing(connect(server, next(iter(server.accounts)))) as peer:
             peer.check_route(target.queue, via)
 
     try:

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import TypeVar
 
+from jsim_provider.backends.forward.connecting import connect
 from jsim_provider.backends.forward.peer import Peer, Sighting, UntrustedError
 from jsim_provider.backends.remote import OutOfReachError, cancel
 from jsim_provider.backends.tasks import fault_in_words, start_task
@@ -30,7 +31,7 @@ class PeerSession:
 
     def __init__(self, name: str, server: OtherServer, owner: str, on_return: Callable[[], None]) -> None:
         self.name = name
-        self._server = server
+        self.server = server
         self._owner = owner
         self._on_return = on_return
         self._threads = ThreadPoolExecutor(_CONNECTIONS, f"forward-{name}")
@@ -55,7 +56,7 @@ class PeerSession:
         """For an action that may take long. It has a connection of its own, and a failure is no outage."""
 
         def run() -> T:
-            with closing(Peer(self._server, self._owner)) as peer:
+            with closing(connect(self.server, self._owner)) as peer:
                 return action(peer)
 
         threads = ThreadPoolExecutor(1, f"forward-{self.name}")
@@ -69,7 +70,7 @@ class PeerSession:
         if thread in self._peers:
             with suppress(DeniedError, UntrustedError):  # its password or CA file may have been replaced since
                 return self._call_peer(thread, action)
-        self._peers[thread] = Peer(self._server, self._owner)
+        self._peers[thread] = connect(self.server, self._owner)
         return self._call_peer(thread, action)
 
     def _call_peer(self, thread: int, action: Callable[[Peer], T]) -> T:
@@ -90,7 +91,7 @@ class PeerSession:
             found = {}
             delay = _POLL_SECONDS
             try:
-                found = await self.call(lambda peer: peer.unfinished())
+                found = await self._unfinished()
                 self.denial = None
             except OutOfReachError:
                 delay = _OUTAGE_POLL_SECONDS
@@ -109,6 +110,10 @@ class PeerSession:
             rest = min(4 * (time.monotonic() - began), _DENIED_POLL_SECONDS)  # a slow server is asked less often
             await asyncio.sleep(max(delay, rest))
         self.denial = None
+
+    async def _unfinished(self) -> dict[str, Sighting]:
+        job_ids = set(self.watchers.values())
+        return await self.call(lambda peer: peer.unfinished(job_ids))
 
     async def close(self) -> None:
         """Stop polling, wait for the calls under way, and hang up. The jobs there go on."""
