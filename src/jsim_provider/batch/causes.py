@@ -96,6 +96,8 @@ _SENTENCES = {
     Code.REQUEUED: "Requeued by {}",
     Code.WINDOW_CLOSED: "Its window closed",
     Code.WITHDRAWN: "Withdrawn by {} before it started, to run at another site",
+    Code.DEPARTED: "Stopped at a checkpoint, to go on at another site",
+    Code.MOVED: "Stopped at a checkpoint on {}, to go on at another site",
     Code.NOT_SAVED: "It could not be saved",
     Code.WALL_TIME_LIMIT: "Exceeded its wall time limit of {}",
     Code.CPU_TIME_LIMIT: "Exceeded its CPU time limit of {}",

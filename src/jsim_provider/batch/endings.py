@@ -1,7 +1,7 @@
 """What follows the end of an attempt: another one, or a final state."""
 
 from jsim_provider.batch.causes import Cause
-from jsim_provider.batch.job import Job, Stop
+from jsim_provider.batch.job import Job, Outcome, Stop
 from jsim_provider.batch.states import (
     Cancelled,
     Failed,
@@ -12,7 +12,8 @@ from jsim_provider.formats.status_codes import CANCELLATIONS, Code
 from jsim_provider.options.limits import MAX_REQUEUES, MAX_RESTARTED_ATTEMPTS
 
 MAX_RETRY_SECONDS = 3600
-_INTERRUPTIONS = (Code.REQUEUED, Code.WINDOW_CLOSED)  # they end an attempt, and are not meant to end the job
+# They end an attempt, and are not meant to end the job.
+_INTERRUPTIONS = (Code.REQUEUED, Code.WINDOW_CLOSED, Code.MOVED)
 
 
 def final_phase(job: Job) -> FinishedPhase | None:
@@ -22,6 +23,8 @@ def final_phase(job: Job) -> FinishedPhase | None:
         return Succeeded()
     if job.stop and not is_interruption(job.stop):
         return stopped_phase(outcome.cause, job.stop)
+    if outcome.cause and outcome.cause.code is Code.DEPARTED:
+        return Cancelled(outcome.cause, was_killed=False)
     if _is_to_be_requeued(job) or job.counted_attempts <= job.spec.retries:
         return None
     return Failed(outcome.cause)
@@ -62,6 +65,16 @@ def is_to_start_afresh(job: Job) -> bool:
     cause = job.outcomes[-1].cause
     was_cut_short = cause is not None and cause.code is Code.WINDOW_CLOSED
     return was_cut_short and is_interruption(job.stop) and len(job.outcomes) < MAX_RESTARTED_ATTEMPTS
+
+
+def is_to_go_on_elsewhere(job: Job) -> bool:
+    """Whether its latest attempt has moved, and nobody has asked for the end of the job since."""
+    return has_moved(job.outcomes[-1]) and (job.stop is None or is_interruption(job.stop))
+
+
+def has_moved(outcome: Outcome) -> bool:
+    """Whether the attempt has left its site with a checkpoint, from which the next is to go on."""
+    return outcome.cause is not None and outcome.cause.code is Code.MOVED
 
 
 def stopped_phase(cause: Cause | None, stop: Stop) -> FinishedPhase:

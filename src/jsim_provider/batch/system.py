@@ -24,6 +24,7 @@ from jsim_provider.batch.endings import (
     final_phase,
     is_interruption,
     is_requeue,
+    is_to_go_on_elsewhere,
     is_to_start_afresh,
     next_attempt_at,
     retry_delay,
@@ -461,7 +462,7 @@ class BatchSystem:
         if is_requeue(job.stop):
             self._wait(with_fresh_retries(job), now, is_held=False, not_before=None)
             return
-        if is_to_start_afresh(job):
+        if is_to_start_afresh(job) or is_to_go_on_elsewhere(job):
             self._wait(with_attempt_uncounted(job), now, is_held=job.held, not_before=None)
             return
         phase = final_phase(job)

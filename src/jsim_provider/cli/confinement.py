@@ -1,4 +1,4 @@
-"""`jsim doctor` and `jsim checkpoint`."""
+"""`jsim doctor`, `jsim checkpoint` and `jsim migrate`."""
 
 import click
 
@@ -36,3 +36,12 @@ def checkpoint(selection: Selection) -> None:
     client = connect()
     ids = selection.chosen_ids(client, "Take a checkpoint of", ["running"])
     for_each(ids, lambda each: click.echo(f"Job {each}: checkpoint {client.checkpoint(each)} is on disk"))
+
+
+@command()
+@selects_jobs(asks=True)
+@click.argument("site")
+def migrate(selection: Selection, site: str) -> None:
+    """Move running jobs to another site of their queue, where they go on from a checkpoint."""
+    client = connect()
+    for_each(selection.chosen_ids(client, "Migrate", ["running"]), lambda each: client.migrate(each, site))

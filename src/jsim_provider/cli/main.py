@@ -22,7 +22,7 @@ _MODULES = {
     "revising": "rerun modify",
     "controlling": "cancel hold release suspend resume move priority rm",
     "interactive": "attach exec",
-    "confinement": "checkpoint doctor",
+    "confinement": "checkpoint doctor migrate",
     "queues": "queue",
     "recurring": "recur",
     "accounts": "user login logout env",

@@ -61,6 +61,11 @@ def archive_of(session: HttpSession, job_id: str) -> Iterator[bytes]:
     return session.request("GET", _path("jobs", job_id) + "?archive=true").accepted().pieces()
 
 
+def checkpoint_of(session: HttpSession, job_id: str) -> Iterator[bytes]:
+    """The pieces of the state that a job left as it departed for another site."""
+    return session.request("GET", _path("jobs", job_id) + "?checkpoint=true").accepted().pieces()
+
+
 def save(session: HttpSession, job_id: str, file: KeptFile, folder: str, moved: Moved) -> str:
     """Download one of a job's files into a folder, whole or not at all. Gives its path."""
     path = os.path.normpath(os.path.join(folder, file.save_as))

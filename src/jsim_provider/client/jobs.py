@@ -468,6 +468,10 @@ class JobCalls:
         """Save a running job's state. Gives the checkpoint's number once it is on disk."""
         return int(self.connection.invoke(SERVICE, "CheckpointJob", JobID=id_of(job_id))["Number"])
 
+    def migrate(self, job_id: JobID, site: str) -> None:
+        """Stop a forwarded job at a checkpoint, and have it go on at another of its queue's sites."""
+        self.connection.invoke(SERVICE, "MigrateJob", JobID=id_of(job_id), Site=site)
+
     def confinement(self, job_id: JobID) -> Confinement:
         """What the job asked for; the rest is None. For its owner and administrators."""
         details = self.details(job_id)

@@ -30,6 +30,7 @@ from jsim_provider.engine.host_names import HostNames
 from jsim_provider.engine.jobs import Jobs
 from jsim_provider.engine.mail import Mail
 from jsim_provider.engine.maintenance import Maintenance
+from jsim_provider.engine.moving import Moving
 from jsim_provider.engine.output import Output
 from jsim_provider.engine.queues import Queues
 from jsim_provider.engine.recurring import Recurring
@@ -96,6 +97,7 @@ class Engine:
         self.rerunner = Rerunner(core, self.jobs, self.control)
         self.hand_overs = HandOvers(core, self.submitter, self.control)
         self.checkpoints = Checkpoints(core, self.jobs, self.output)
+        self.moving = Moving(core, self.control)
         self.steps = Steps(core, self.jobs)
         self.terminals = Terminals(core, self.jobs)
         self.reports = Reports(core)

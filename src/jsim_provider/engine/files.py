@@ -222,9 +222,9 @@ class JobFiles:
         await self.shared_uploads.remove_unused()
         for job in jobs:
             if job.spec.fault_tolerance:  # it may have been cancelled while it waited to go on from a checkpoint
-                await asyncio.to_thread(
-                    shutil.rmtree, image_folder(self._core.folder, job, job.attempt + 1), ignore_errors=True
-                )
+                for attempt in (job.attempt, job.attempt + 1):
+                    images = image_folder(self._core.folder, job, attempt)
+                    await asyncio.to_thread(shutil.rmtree, images, ignore_errors=True)
         try:
             await asyncio.to_thread(self._staging.sandboxes.remove, [job.id for job in jobs])
         except (JsimError, OSError) as error:

@@ -22,6 +22,7 @@ from jsim_provider.errors import InvalidError, JsimError, RefusedError
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.findings import NotYetKnownError, once_known
 from jsim_provider.host.unix_users import own_name
+from jsim_provider.runner.checkpoints.images import MANIFEST
 
 _PLAIN_JOB = JobSpec(executable=b"")
 
@@ -124,5 +125,5 @@ class HandOvers:
 
     def _has_never_started(self, job: Job) -> bool:
         """One that waits to go on from a checkpoint has no attempt on record either."""
-        has_checkpoint = image_folder(self._core.folder, job, attempt=1).exists()
+        has_checkpoint = (image_folder(self._core.folder, job, attempt=1) / MANIFEST).exists()
         return job.state in WAITING and not job.attempt and not has_checkpoint

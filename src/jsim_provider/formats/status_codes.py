@@ -53,6 +53,8 @@ class Code(StrEnum):
     REQUEUED = "requeued"  # ends an attempt, and never the job
     WINDOW_CLOSED = "window_closed"
     WITHDRAWN = "withdrawn"
+    DEPARTED = "departed"
+    MOVED = "moved"  # ends an attempt, and never the job
     NOT_SAVED = "not_saved"
     WALL_TIME_LIMIT = "wall_time_limit"
     CPU_TIME_LIMIT = "cpu_time_limit"

@@ -64,6 +64,8 @@ class BackendProvider(EngineProvider[_Declaration]):
             "MakeOffer": self._make_offer,
             "SettleRequest": self._settle_request,
             "WithdrawJob": self._withdraw_job,
+            "DepartJob": self._depart_job,
+            "PutCheckpoint": self._put_checkpoint,
         }
 
     async def _check_route(self, request: Request, row: _Declaration, arguments: Values) -> Values:
@@ -99,6 +101,12 @@ class BackendProvider(EngineProvider[_Declaration]):
 
     async def _withdraw_job(self, request: Request, row: _Declaration, arguments: Values) -> Values:
         return {"Withdrawn": await self.engine.hand_overs.withdraw(request.caller, Target.parse(arguments["JobID"]))}
+
+    async def _depart_job(self, request: Request, row: _Declaration, arguments: Values) -> None:
+        await self.engine.moving.depart(request.caller, Target.parse(arguments["JobID"]))
+
+    async def _put_checkpoint(self, request: Request, row: _Declaration, arguments: Values) -> None:
+        await self.engine.moving.put_state(request.caller, Target.parse(arguments["JobID"]), arguments["Upload"])
 
 
 class BackendOfQueueProvider(EngineAssociation):

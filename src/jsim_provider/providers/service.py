@@ -101,6 +101,7 @@ class ServiceProvider(EngineProvider[str]):
             "ExportJSDL": self._export,
             "StageOut": self._stage_out,
             "CheckpointJob": self._checkpoint,
+            "MigrateJob": self._migrate,
             "GetConfinement": self._confinement,
             **ControlMethods(self.engine).methods(),
             **AccountingMethods(self.engine).methods(),
@@ -185,6 +186,9 @@ class ServiceProvider(EngineProvider[str]):
 
     async def _checkpoint(self, request: Request, row: str, arguments: Values) -> Values:
         return {"Number": await self.engine.checkpoints.take(request.caller, Target.parse(arguments["JobID"]))}
+
+    async def _migrate(self, request: Request, row: str, arguments: Values) -> None:
+        await self.engine.moving.migrate(request.caller, Target.parse(arguments["JobID"]), arguments["Site"])
 
     async def _confinement(self, request: Request, row: str, arguments: Values) -> Values:
         job = self.engine.control.require_job(request.caller, Target.parse(arguments["JobID"]))

@@ -20,7 +20,7 @@ MARKER_VARIABLE = b"JSIM_LAUNCH_ID"
 THROUGH_SHELL = (b"/bin/sh", b"-c", b'exec "$0" "$@"')  # for a script without `#!`, as execvp(3) does
 MAX_PROBLEM_LENGTH = 700  # keeps the record within its size, at four bytes a character
 # The messages that a runner passes to the method of this name of its job.
-JOB_VERBS = ("pause", "resume", "stop", "park", "checkpoint", "set_reserve", "signal", "set_wall_limit")
+JOB_VERBS = ("pause", "resume", "stop", "park", "checkpoint", "depart", "set_reserve", "signal", "set_wall_limit")
 
 # The fields of a `batch.causes.Cause`. A runner passes on those that it was given without reading them.
 PlainCause = tuple[Any, ...]

@@ -31,6 +31,7 @@ class Files:
 
     def __init__(self, parts: Parts) -> None:
         self._files = parts.services.engine.files
+        self._moving = parts.services.engine.moving
         self._authenticator = parts.authenticator
 
     async def __call__(self, exchange: Exchange) -> None:
@@ -62,6 +63,9 @@ class Files:
             raise NotFoundError(f"There is no job {job[:40]!r}")
         if name:
             with await self._files.open(caller, number, name) as file:
+                await _send_file(exchange, file)
+        elif parse_qs(exchange.query).get(b"checkpoint") == [b"true"]:
+            with self._moving.open_state(caller, number) as file:
                 await _send_file(exchange, file)
         elif parse_qs(exchange.query).get(b"archive") == [b"true"]:
             await _send_archive(exchange, await self._files.archive(caller, number))

@@ -20,6 +20,7 @@ from jsim_provider.backends.local.confinement import has_checkpoint
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.backends.tasks import start_task
 from jsim_provider.batch.causes import Cause, failure
+from jsim_provider.batch.endings import has_moved
 from jsim_provider.batch.features import is_staged
 from jsim_provider.batch.job import PAUSED, Job, Outcome, RemoteStatus, Stop
 from jsim_provider.batch.queue import Queue
@@ -253,7 +254,8 @@ class StagedBackend:
                 await asyncio.to_thread(self._carry_output_over, job)
                 await self._finish(attempt, replace(job.outcomes[-1], cause=None))
                 return
-            if has_checkpoint(self._context.folder, job):  # it goes on with its files as it left them
+            is_moving = bool(job.outcomes) and has_moved(job.outcomes[-1])
+            if is_moving or has_checkpoint(self._context.folder, job):  # it goes on with its files as it left them
                 places = await self._staging.places(job, attempt.order.spec)
             else:
                 places = await self._transfer(attempt, "Staging in", self._staging.stage_in)
@@ -287,7 +289,7 @@ class StagedBackend:
         try:
             if not attempt.stop and (succeeded or (ran and job.attempt >= job.last_allowed_attempt)):
                 await self._transfer(attempt, "Staging out", self._staging.stage_out)
-            else:
+            elif attempt.stop or not has_moved(outcome):
                 await _once_workers_start(attempt, "Tidying up", partial(self._staging.tidy, attempt.order))
         except Exception as error:
             cause = failure(Code.STAGE_OUT_FAILED, described(error))

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from jsim_provider.errors import RefusedError
+from jsim_provider.errors import DeniedError, JsimError, RefusedError, UnsupportedError
 from support import BIN, eventually, until_exists
 from support.backends import group
 from support.confinement import criu_config, leaders_of, require_root, traced
@@ -52,6 +52,8 @@ def test_a_job_goes_to_the_site_that_has_its_checkpointer(grid):
     assert grid.site_of(job) == "b"
     assert front.jsim("checkpoint", job).returncode == 0
     grid.says(job, "Checkpoint 1 is on disk")
+    with pytest.raises(UnsupportedError, match="CRIU's checkpoints"):
+        front.client.migrate(job, "a")
 
 
 def test_output_follows_a_restart_from_a_checkpoint(grid, tmp_path):
@@ -107,3 +109,79 @@ def test_a_delegated_job_gets_the_credential_of_its_site_alone(grid):
     (parent,) = grid.b.client.jobs(queue=there.queue)
     assert "jsim_job_" not in grid.b.client.export_jsdl(parent.id)
     assert "child" in [each.name for each in grid.b.client.jobs()]
+
+
+# It counts until it is told to end, in its output and in a file, and saves its place when asked.
+COUNTS = """
+trap 'asked=yes' USR1
+read -r count < "$JSIM_CHECKPOINT_DIR/state" || count=0
+until [ -e "$END" ]; do
+    count=$((count + 1)); echo "$count"; echo "$count" >> tally; sleep 0.02
+    if [ "$asked" ]; then
+        asked=; echo "$count" > "$JSIM_CHECKPOINT_DIR/state"; echo > "$JSIM_CHECKPOINT_DIR/request"
+        read -r _ < "$JSIM_CHECKPOINT_DIR/reply"
+    fi
+done
+"""
+
+
+def counting(grid, tmp_path):
+    (tmp_path / "tally").write_text("0\n")
+    options = {"inputs": {"tally": tmp_path / "tally"}, "environment": {"END": str(tmp_path / "end")}}
+    job = grid.front.shell(COUNTS, queue=grid.queue(), checkpointer="signal", **options)
+    counts_at(grid, job, "a", attempt=1)
+    return job
+
+
+def counts_at(grid, job, site, attempt):
+    client = grid.front.client
+    eventually(lambda: client.job(job).attempts == attempt and client.output(job, attempt=attempt))
+    grid.front.reaches(job, "running")
+    assert grid.site_of(job) == site
+
+
+def test_a_job_moves_there_and_back_with_no_gap_and_no_repeat(grid, tmp_path):
+    front = grid.front
+    job = counting(grid, tmp_path)
+    front.jsim("migrate", job, "b")
+    counts_at(grid, job, "b", attempt=2)
+    grid.proxies["a"].lost_answers = [b"PutCheckpoint"]
+    lost = grid.proxies["a"].lost
+    front.client.migrate(job, "a")
+    eventually(lambda: grid.proxies["a"].lost > lost)
+    front.kill()
+    grid.proxies["a"].lost_answers = []
+    front.start()
+    counts_at(grid, job, "a", attempt=3)
+    (tmp_path / "end").touch()
+    assert front.finished(job).state == "succeeded"
+    printed = b"".join(front.client.read_output(job, attempt=1, follow=True)).split()
+    assert list(map(int, printed)) == list(range(1, len(printed) + 1))
+    assert (front.sandbox_path(job) / "tally").read_bytes().split() == [b"0", *printed]
+    eventually(lambda: not list((front.state / "checkpoints").iterdir()))
+    front.client.delete(job)
+    eventually(lambda: not any(list(site.state.glob("checkpoints/*/carried")) for site in (grid.a, grid.b)))
+
+
+def test_a_job_that_cannot_move_goes_on_where_it_is(grid, tmp_path):
+    front = grid.front
+    job = counting(grid, tmp_path)
+    queue = front.client.job(job).queue
+    plain = front.reaches(front.shell("sleep 300", queue=queue), "running").id
+    deaf = front.reaches(front.shell("sleep 300", queue=grid.queue("a"), checkpointer="signal"), "running")
+    front.client.forward(deaf.queue, "b", deaf.queue)
+    grid.b.client.modify_queue(queue, accepting=False)
+    refusals = {
+        (job, "a"): "is at a already",
+        (job, "c"): "does not forward its jobs to 'c'",
+        (job, "b"): "b: Queue .* is not accepting",
+        (plain, "a"): "takes no checkpoints",
+        (deaf.id, "b"): "no handler for USR1",
+    }
+    for arguments, words in refusals.items():
+        with pytest.raises(JsimError, match=words):
+            front.client.migrate(*arguments)
+    viewer = front.client_as("watcher", front.client.add_account("watcher"))
+    with pytest.raises(DeniedError):
+        viewer.migrate(job, "b")
+    assert [(each.state, each.attempts) for each in front.client.jobs(job, plain, deaf.id)] == [("running", 1)] * 3

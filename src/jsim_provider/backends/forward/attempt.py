@@ -3,7 +3,9 @@
 import asyncio
 import os
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 from msgspec.structs import replace
 from typing_extensions import override
@@ -11,6 +13,7 @@ from typing_extensions import override
 from jsim_provider.backends.archives import PORTABLE_TOP, unpack
 from jsim_provider.backends.forward.choice import Chooser
 from jsim_provider.backends.forward.hand_over import ClosedError, hand_over_to
+from jsim_provider.backends.forward.moving import drop_carried, fetch_carried
 from jsim_provider.backends.forward.peer import Ending, Instruction, Peer, Piece, Sighting
 from jsim_provider.backends.forward.remains import Remain, note_remain
 from jsim_provider.backends.forward.route import Target
@@ -25,6 +28,8 @@ from jsim_provider.errors import JsimError, NotFoundError, RefusedError
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.wire.frames import Greeting, Kind
 from jsim_provider.wire.rewrites import CHECKED_BYTES, checksum_of
+
+T = TypeVar("T")
 
 _TERMINAL_SECONDS = 0.05  # between looks at output that someone at a terminal waits for
 # Why a job may wait there that could start at another site.
@@ -172,9 +177,24 @@ class ForwardAttempt(RemoteAttempt):
         elif not stop and paused != self._held_there:
             self._held_there = None
             is_held = seen.state in ("held", "suspended")
+            if seen.state == "held" and not paused:
+                await self._give_checkpoint()
             if paused == is_held or await self._set_paused(paused, has_run=seen.running_since is not None):
                 self._held_there = paused
         return None
+
+    async def _give_checkpoint(self) -> None:
+        """If the job has brought one along. Raises NeverSentError if the site refuses it, and gives the job back."""
+        carried = self._hand_over.carried
+        if carried is None or self.where.running_since is not None:
+            return
+        try:
+            await self._session.call(lambda peer: peer.put_checkpoint(self._id_there, carried))
+        except OutOfReachError:
+            raise
+        except JsimError as error:
+            self._chooser.note_refusal(self.job, self._target, str(error))
+            await self._move_on()
 
     def _report_sighting(self, seen: Sighting) -> None:
         status = seen.status
@@ -216,8 +236,11 @@ class ForwardAttempt(RemoteAttempt):
         if self._takes_checkpoints and not self._has_ended:  # a checksum covers only the end of what was copied
             self._streams_in_doubt = set(STREAMS)
         self._has_ended = True
+        has_departed = outcome.cause is not None and outcome.cause.code is Code.DEPARTED
         if ending.was_cancelled and self.stop:
             outcome = replace(outcome, cause=self.stop.cause)
+        elif has_departed:
+            return await self._collect(outcome)
         elif ending.was_cancelled:
             outcome = replace(
                 outcome, cause=Cause(Code.CANCELLED_IN_BACKEND, (self._session.name,), earlier=outcome.cause)
@@ -228,6 +251,17 @@ class ForwardAttempt(RemoteAttempt):
             except RefusedError as error:
                 return replace(outcome, cause=outcome.cause or failure(Code.FILES_NOT_RETURNED, error))
         return outcome
+
+    async def _collect(self, outcome: Outcome) -> Outcome:
+        """Fetch all that a job which has departed needs, to go on in its next attempt."""
+        outcome = replace(outcome, exit_code=None, signal=None)
+        try:
+            if self.order.sandbox:
+                await self._session.call(self._fetch)
+            await self._session.call(lambda peer: fetch_carried(peer, self._id_there, self.context.folder, self.job))
+        except RefusedError as error:
+            return replace(outcome, cause=failure(Code.FILES_NOT_RETURNED, error))
+        return replace(outcome, cause=Cause(Code.MOVED, (self._session.name,)))
 
     def _fetch(self, peer: Peer) -> None:
         assert self.order.sandbox
@@ -267,8 +301,15 @@ class ForwardAttempt(RemoteAttempt):
 
     async def checkpoint(self) -> int:
         """Gives its number once it is on disk there."""
+        return await self._ask(lambda peer: peer.checkpoint(self._id_there))
+
+    async def depart(self) -> None:
+        """Have the job take a checkpoint and end there. Its end is then noticed as any other is."""
+        await self._ask(lambda peer: peer.depart(self._id_there))
+
+    async def _ask(self, request: Callable[[Peer], T]) -> T:
         try:
-            return await self._session.call_apart(lambda peer: peer.checkpoint(self._id_there))
+            return await self._session.call_apart(request)
         except JsimError as error:
             raise RefusedError(f"{self._session.name}: {error}") from error
 
@@ -291,3 +332,5 @@ class ForwardAttempt(RemoteAttempt):
     def release(self) -> None:
         self._session.watchers.pop(self._on_poll, None)
         self._hand_over.release()
+        if self._has_ended and self._hand_over.carried:
+            drop_carried(self.context.folder, self.job)

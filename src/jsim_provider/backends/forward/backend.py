@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
 from typing_extensions import override
 
 from jsim_provider.backends.forward.attempt import ForwardAttempt
 from jsim_provider.backends.forward.choice import Chooser
-from jsim_provider.backends.forward.route import check_passage, servers_passed, site_of, targets_of
+from jsim_provider.backends.forward.offer import Answer
+from jsim_provider.backends.forward.peer import NO_CHECKPOINTS
+from jsim_provider.backends.forward.route import Target, check_passage, servers_passed, site_of, targets_of
 from jsim_provider.backends.forward.sessions import Sessions
+from jsim_provider.backends.forward.surveys import needs_of
 from jsim_provider.backends.forward.terminal import FarLine
 from jsim_provider.backends.protocol import BackendContext, Order
 from jsim_provider.backends.remote import RemoteAttempt, RemoteBackend
@@ -15,7 +19,7 @@ from jsim_provider.batch.job import Job
 from jsim_provider.batch.placement import Busy
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.errors import DeniedError, JsimError, RefusedError
+from jsim_provider.errors import DeniedError, JsimError, NotFoundError, RefusedError, UnsupportedError
 from jsim_provider.options.declaration import Backends
 from jsim_provider.options.lookup import features_offered_by
 from jsim_provider.wire.frames import Greeting, Kind
@@ -40,7 +44,7 @@ class ForwardBackend(RemoteBackend):
     def __init__(self, context: BackendContext) -> None:
         super().__init__(context)
         self._sessions = Sessions(context.config, self.listener.has_room)
-        self._chooser = Chooser(context.config, self._sessions, self.listener.has_room)
+        self._chooser = Chooser(context, self._sessions, self.listener.has_room)
         self._unwanted: dict[int, str] = {}  # why no site takes a job that is about to be launched
 
     @override
@@ -108,12 +112,39 @@ class ForwardBackend(RemoteBackend):
             return attempt
         return None
 
-    async def checkpoint(self, job: Job) -> int:
-        """Have the job's site take one. Gives its number once it is on disk there."""
+    def _running(self, job: Job) -> ForwardAttempt:
         attempt = self._attempt_of(job)
         if attempt is None:
             raise RefusedError(f"The program of job {job.id} is not running, or its site can't be reached")
-        return await attempt.checkpoint()
+        return attempt
+
+    async def checkpoint(self, job: Job) -> int:
+        """Have the job's site take one. Gives its number once it is on disk there."""
+        return await self._running(job).checkpoint()
+
+    async def migrate(self, job: Job, queue: Queue, server: str) -> None:
+        """Stop the job at a checkpoint, if that site would take it. Its next attempt goes there if it still would."""
+        target = next((each for each in targets_of(queue) if each.server == server), None)
+        if target is None:
+            raise NotFoundError(f"Queue {queue.name!r} does not forward its jobs to {server[:80]!r}")
+        if target == site_of(job, queue):
+            raise RefusedError(f"Job {job.id} is at {server} already")
+        await self._require_taker(job, queue, target)
+        attempt = self._running(job)
+        self._chooser.prefer(job, target)
+        await attempt.depart()
+
+    async def _require_taker(self, job: Job, queue: Queue, target: Target) -> None:
+        session = self._sessions.of(target, job.owner)
+        if session.server.speaks_soap:
+            raise UnsupportedError(f"{target.server}: {NO_CHECKPOINTS}")
+        needs = replace(needs_of(job.spec, queue), queue=target.queue)
+        try:
+            offer = await session.call_apart(lambda peer: peer.offer(needs))
+        except JsimError as error:
+            raise RefusedError(f"{target.server}: {error}") from error
+        if offer.answer is not Answer.YES:
+            raise RefusedError(f"{target.server}: {offer.reason}")
 
     async def open_line(self, job: Job, kind: Kind, greeting: Greeting) -> FarLine | None:
         """To the job's daemon. None while the job does not run at its site, or that can't be reached."""

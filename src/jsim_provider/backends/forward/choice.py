@@ -3,24 +3,26 @@
 import asyncio
 import time
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 from msgspec.structs import replace
 
+from jsim_provider.backends.forward.moving import carried_file
 from jsim_provider.backends.forward.offer import Answer, Offer
+from jsim_provider.backends.forward.peer import NO_CHECKPOINTS
 from jsim_provider.backends.forward.route import Target, targets_of
 from jsim_provider.backends.forward.sessions import Sessions
 from jsim_provider.backends.forward.surveys import FRESH_SECONDS, Survey, Surveys
+from jsim_provider.backends.protocol import BackendContext
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.matching import HostFacts, merit
 from jsim_provider.batch.placement import Busy
 from jsim_provider.batch.queue import Queue
-from jsim_provider.config import Config
 from jsim_provider.errors import RefusedError
 
 # The rest wait here, in order of priority, while a site takes none.
 _MOST_UNSENT = 8
-_MOST_REFUSED_JOBS = 10_000  # one that is forgotten only tries those sites again
+_MOST_REMEMBERED = 10_000  # refusals and wishes; a job whose are forgotten only chooses afresh
 _ASKING = Busy("its sites are being asked")
 
 Offers = dict[Target, Offer]
@@ -29,13 +31,15 @@ Offers = dict[Target, Offer]
 class Chooser:
     """Decides from the sites' offers, and from what has been sent to them and refused since."""
 
-    def __init__(self, config: Config, sessions: Sessions, has_room: Callable[[], None]) -> None:
-        self._config = config
+    def __init__(self, context: BackendContext, sessions: Sessions, has_room: Callable[[], None]) -> None:
+        self._config = context.config
+        self._folder = context.folder
         self._sessions = sessions
         self._has_room = has_room
         self._surveys = Surveys(sessions, has_room)
         self._unsent: defaultdict[str, set[int]] = defaultdict(set)  # by server: the jobs on their way
         self._refusals = OrderedDict[tuple[int, int], Offers]()  # by the job, and the attempts that it has made
+        self._wishes = OrderedDict[tuple[int, int], Target]()  # likewise: where a job was told to move
         self._reminder: asyncio.TimerHandle | None = None
 
     def obstacle(self, job: Job, queue: Queue) -> str | None:
@@ -67,6 +71,9 @@ class Chooser:
             self._remind()
             return _wait_for(offers)
         best = max(takers, key=lambda target: self._worth(job, target, offers[target]))
+        wish = self._wishes.get((job.id, len(job.outcomes)))
+        if wish is not None and wish in takers and carried_file(self._folder, job):
+            best = wish
         if len(self._unsent[best.server]) >= _MOST_UNSENT:
             self._remind()
             return Busy(f"{best.server} has yet to take the jobs ahead of it")
@@ -97,6 +104,12 @@ class Chooser:
             self._surveys.arrivals[server] += 1
             self._has_room()
 
+    def prefer(self, job: Job, target: Target) -> None:
+        """Have the next attempt of a started job go there, if this one departs and that site says yes."""
+        self._wishes[job.id, job.attempt] = target
+        if len(self._wishes) > _MOST_REMEMBERED:
+            self._wishes.popitem(last=False)
+
     def note_closing(self) -> None:
         """A site has turned a job away that it may take later."""
         self._surveys.outdate()
@@ -105,13 +118,20 @@ class Chooser:
         """The site has refused this job for good, for something that its offer did not cover."""
         refusals = self._refusals.setdefault((job.id, len(job.outcomes)), {})
         refusals[target] = Offer(Answer.NEVER, f"{target.server}: {reason}")
-        if len(self._refusals) > _MOST_REFUSED_JOBS:
+        if len(self._refusals) > _MOST_REMEMBERED:
             self._refusals.popitem(last=False)
 
     def _offers(self, survey: Survey, job: Job) -> Offers:
         offers = {target: self._as_of_now(survey, target, job.owner) for target in survey.offers}
+        if carried_file(self._folder, job):
+            offers |= self._without_checkpoints(offers)
         refusals = self._refusals.get((job.id, len(job.outcomes)), {})
         return {target: refusals.get(target, offer) for target, offer in offers.items()}
+
+    def _without_checkpoints(self, targets: Iterable[Target]) -> Offers:
+        soap_servers = {name for name, server in self._config.hosts.servers.items() if server.speaks_soap}
+        unable = (target for target in targets if target.server in soap_servers)
+        return {target: Offer(Answer.NEVER, f"{target.server}: {NO_CHECKPOINTS}") for target in unable}
 
     def _as_of_now(self, survey: Survey, target: Target, owner: str) -> Offer:
         offer = survey.offers[target]

@@ -33,7 +33,7 @@ from jsim_provider.batch.matching import HostFacts
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.client.client import Client
 from jsim_provider.client.connection import any_of
-from jsim_provider.client.files import archive_of
+from jsim_provider.client.files import archive_of, checkpoint_of, uploaded
 from jsim_provider.client.jobs import SERVICE, UNFINISHED
 from jsim_provider.client.records import Job, JobOptions
 from jsim_provider.client.translation import records
@@ -206,3 +206,20 @@ class CimPeer(Peer):
     @reaching()
     def fetch(self, job_id: str, files: IO[bytes], sent: Sent) -> None:
         files.writelines(archive_of(self._client.connection, job_id))
+
+    @override
+    @reaching()
+    def depart(self, job_id: str) -> None:
+        self._client.connection.silence_seconds = _CHECKPOINT_SECONDS
+        self._client.connection.invoke(_BACKEND, "DepartJob", JobID=job_id)
+
+    @override
+    @reaching()
+    def fetch_checkpoint(self, job_id: str, state: IO[bytes]) -> None:
+        state.writelines(checkpoint_of(self._client.connection, job_id))
+
+    @override
+    @reaching()
+    def put_checkpoint(self, job_id: str, state: Path) -> None:
+        with uploaded(self._client.connection, {"state": state}, lambda size: None) as upload:
+            self._client.connection.invoke(_BACKEND, "PutCheckpoint", JobID=job_id, Upload=upload)

@@ -18,6 +18,7 @@ from typing_extensions import override
 
 from jsim_provider.backends.archives import pack
 from jsim_provider.backends.attempt import variables_of
+from jsim_provider.backends.forward.moving import carried_file
 from jsim_provider.backends.forward.offer import Answer
 from jsim_provider.backends.forward.peer import Peer, Sent
 from jsim_provider.backends.forward.remains import Remain
@@ -88,13 +89,13 @@ def _forwarded(order: Order, target: Target, identity: str) -> JobSpec:
 class HandOver:
     """Both calls give the job as the site has it, and raise OutOfReachError while it may or may not have it."""
 
-    is_always_held = False
-
     def __init__(self, order: Order, folder: StateFolder, target: Target, session: PeerSession, name: str) -> None:
         self._order = order
         self._scratch = folder.path
         self._session = session
         self._spec = _forwarded(order, target, server_identity(folder))
+        self.carried = carried_file(folder, order.job)  # which the job must be given before it is released
+        self.is_always_held = self.carried is not None
         self._needs = replace(needs_of(order.spec, order.queue), queue=target.queue)
         self._request_id = f"forwarded {name} {order.job.submission.submitted_at}"
 
@@ -164,10 +165,9 @@ class HandOver:
 class HeldHandOver(HandOver):
     """For a site that can't settle a request. A job that it has, and that is not in our file, stays held for ever."""
 
-    is_always_held = True
-
     def __init__(self, order: Order, folder: StateFolder, target: Target, session: PeerSession, name: str) -> None:
         super().__init__(order, folder, target, session, name)
+        self.is_always_held = True
         self._file = folder.path / f"forwarded-{name}"
 
     @override

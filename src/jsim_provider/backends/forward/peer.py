@@ -21,6 +21,7 @@ from jsim_provider.errors import JsimError, UnsupportedError
 from jsim_provider.wire.frames import Greeting, Kind
 
 SILENCE_SECONDS = 20  # only a checkpoint takes long, so silence means that the server is lost
+NO_CHECKPOINTS = "Its protocol carries no checkpoints"
 
 
 class UntrustedError(OutOfReachError):
@@ -152,8 +153,20 @@ class Peer(ABC):
 
     def checkpoint(self, job_id: str) -> int:
         """Gives its number once it is on disk there. The connection is not to be used again."""
-        raise UnsupportedError("Its protocol can't ask for a checkpoint")
+        raise UnsupportedError(NO_CHECKPOINTS)
 
     def open_line(self, job_id: str, kind: Kind, greeting: Greeting) -> FarLine:
         """To the daemon of a job that runs. It has connections of its own."""
         raise UnsupportedError("Its protocol carries no terminal")
+
+    def depart(self, job_id: str) -> None:
+        """Have the job take a checkpoint and end there. The connection is not to be used again."""
+        raise UnsupportedError(NO_CHECKPOINTS)
+
+    def fetch_checkpoint(self, job_id: str, state: IO[bytes]) -> None:
+        """Write the state that a job left as it departed."""
+        raise UnsupportedError(NO_CHECKPOINTS)
+
+    def put_checkpoint(self, job_id: str, state: Path) -> None:
+        """Have a held job begin with this state."""
+        raise UnsupportedError(NO_CHECKPOINTS)

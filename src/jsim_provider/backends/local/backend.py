@@ -217,13 +217,22 @@ class LocalBackend(Backend):
         """The recipients are its program, its steps, or all its processes."""
         self._send(job, "signal", number, recipients, step)
 
-    async def checkpoint(self, job: Job) -> int:
-        """Gives its number once it is on disk. Requests that overlap get the same one."""
-        if not self._pool.runner_of(job):
+    async def checkpoint(self, job: Job, *, departs: bool = False) -> int:
+        """Gives its number once it is on disk. Requests that overlap get the same one.
+
+        A job that `departs` ends there, and leaves its state in the folder of its next attempt.
+        """
+        runner = self._pool.runner_of(job)
+        if not runner:
             raise RefusedError(f"The program of job {job.id} is not running")
+        if departs and "depart" not in runner.verbs:
+            raise RefusedError(f"Job {job.id} was started by an older jsim, so it can't be moved")
+        if departs:
+            self._send(job, "depart", str(image_folder(self.context.folder, job, job.attempt + 1)))
+        elif job.id not in self._checkpoints:
+            self._send(job, "checkpoint")
         if job.id not in self._checkpoints:
             self._checkpoints[job.id] = self._loop.create_future()
-            self._send(job, "checkpoint")
         number, words = await asyncio.shield(self._checkpoints[job.id])
         if number is None:
             raise RefusedError(f"Job {job.id} has no new checkpoint. {words}")

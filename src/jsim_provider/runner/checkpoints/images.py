@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 from jsim_provider.host.disk import sync
 
 MANIFEST = "latest"
+CARRIED = "carried"  # the state that a program saved in an earlier attempt, perhaps at another site
 _PIECE_BYTES = 1 << 18
 _LONGEST_CHAIN = 16  # a restore opens each of its folders for every process
 
@@ -133,6 +134,27 @@ class Images:
                 with (folder / name).open("wb") as file:
                     file.writelines((self._pieces / piece).read_bytes() for piece in pieces)
             yield folder
+
+    def carry_to(self, folder: str) -> None:
+        """Leave the latest state of a program that saves its own in the folder of another attempt."""
+        assert self.latest
+        destination = Path(folder)
+        destination.mkdir(0o700, exist_ok=True)
+        with self.opened(self.latest) as files:
+            shutil.copyfile(files / "state", destination / "draft")
+        sync(destination / "draft")
+        (destination / "draft").replace(destination / CARRIED)
+        sync(destination, destination.parent)
+
+    def adopt_carried(self) -> None:
+        """Make what an earlier attempt left this one's first checkpoint, unless it has one."""
+        carried = self.folder / CARRIED
+        if self.latest is None and carried.exists():
+            manifest = Manifest(number=1, output=[0, 0], written=[], is_awaited=False, last_pid=0, exchange=None)
+            with self.scratch() as draft:
+                (draft / "state").hardlink_to(carried)
+                self.commit(draft, manifest, in_pieces=False)
+        carried.unlink(missing_ok=True)
 
     def remove(self) -> None:
         """Delete every checkpoint of the attempt, if it has any."""

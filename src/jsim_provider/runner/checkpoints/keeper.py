@@ -79,6 +79,10 @@ class Keeper:
         """Have the next `attend` begin a checkpoint."""
         self._is_wanted = True
 
+    def carry_to(self, folder: str) -> None:
+        """Leave the program's latest state there, for another attempt to go on from."""
+        self._images.carry_to(folder)
+
     def window_closed(self) -> None:
         """Take a checkpoint before the job is parked, if that needs no help from the program.
 

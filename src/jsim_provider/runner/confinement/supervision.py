@@ -27,6 +27,7 @@ class ConfinedSupervision(Supervision):
         self._keeper: Keeper | None = None
         self._is_stopped = False
         self._is_asked = False  # the server waits to hear of a checkpoint
+        self._next_folder: str | None = None  # for the state of a job that is to end at its next checkpoint
         super().__init__(launch, save)
 
     def _start(self) -> None:
@@ -35,7 +36,10 @@ class ConfinedSupervision(Supervision):
         latest = None
         try:
             if plan:
-                latest = Images(plan["folder"]).latest  # left by a runner that died
+                images = Images(plan["folder"])
+                if not plan["criu"]:
+                    images.adopt_carried()
+                latest = images.latest  # carried here, or left by a runner that died
             if confinement:
                 self.record["cgroups"] = list(confinement["cgroups"])
                 self._save(self.record)
@@ -79,6 +83,12 @@ class ConfinedSupervision(Supervision):
             process_tree.freeze([os.getpid()])
 
     def _checkpointed(self, number: int | None, news: str, problem: str | None) -> None:
+        next_folder = self._next_folder
+        self._next_folder = None
+        if next_folder and number is not None:
+            problem = self._leave(next_folder)
+            if problem:
+                number = None
         words = news
         if problem:
             problem = problem[:MAX_PROBLEM_LENGTH].encode(errors="replace").decode()
@@ -88,6 +98,25 @@ class ConfinedSupervision(Supervision):
         if self._is_asked:
             self._is_asked = False
             self.news.append(("checkpointed", number, words))
+
+    def _leave(self, next_folder: str) -> str | None:
+        """End the job before it hears that its state is saved, so that it does nothing twice. Gives why it goes on."""
+        assert self._keeper
+        process_tree.freeze([os.getpid()])
+        try:
+            self._keeper.carry_to(next_folder)
+        except OSError as error:
+            if self._paused_at is None:
+                process_tree.thaw(os.getpid())
+            return explained(error)
+        self.stop(plain_cause(Code.DEPARTED), kill=True)
+        return None
+
+    def depart(self, next_folder: str) -> None:
+        """As `checkpoint`, after which the job ends and leaves its state in that folder."""
+        if self._keeper and self._is_running:
+            self._next_folder = next_folder
+        self.checkpoint()
 
     def checkpoint(self) -> None:
         """Begin one. `news` later gets its number, or why there is none."""
