@@ -56,6 +56,7 @@ def test_a_job_goes_to_the_site_that_has_its_checkpointer(grid):
         front.client.migrate(job, "a")
 
 
+@pytest.mark.filterwarnings("ignore:job .* went back to a checkpoint")
 def test_output_follows_a_restart_from_a_checkpoint(grid, tmp_path):
     front = grid.front
     script = SAVES_ONCE + until_exists(tmp_path / "end")

@@ -75,6 +75,7 @@ def _forwarded(order: Order, target: Target, identity: str) -> JobSpec:
         user_name=None,
         group_name=None,
         windows=(),
+        restart_each_window=False,
         after=(),
         file_systems=(),
         retries=0,

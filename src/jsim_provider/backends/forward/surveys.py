@@ -48,6 +48,7 @@ def needs_of(spec: JobSpec, queue: Queue) -> JobSpec:
         open_session=spec.open_session,
         inout=spec.inout,
         x11=spec.x11,
+        start_on_attach=spec.start_on_attach,
     )
 
 
