@@ -1,4 +1,4 @@
-"""This computer and the SSH hosts, and the operating systems of these and of the clusters' nodes."""
+"""This computer, the SSH hosts and other servers' hosts; the operating systems of these and of the clusters' nodes."""
 
 import platform
 import time
@@ -15,16 +15,17 @@ from jsim_provider.batch.matching import HostFacts
 from jsim_provider.batch.queue import Queue
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.provider import Provider, Request
-from jsim_provider.engine import Engine, QueueView
+from jsim_provider.engine import Engine, QueueView, Site
 from jsim_provider.errors import UnsupportedError
 from jsim_provider.providers.base import HEALTHY, SYSTEM_CLASS, SYSTEM_NAME, EngineAssociation, EngineProvider
 from jsim_provider.providers.cluster_nodes import NODE_CLASS, NODE_STATUS, cluster_nodes, node_key, node_serves
 
 _SSH_HOST_CLASS = "JSIM_SSHHost"
+_SITE_HOST_CLASS = "JSIM_SiteHost"
 _UNKNOWN, _LINUX = 0, 36  # OSType
 _LOST_COMMUNICATION = 13  # OperationalStatus
 
-FarHost = Host | Node
+FarHost = Host | Node | Site
 
 
 class ComputerSystemProvider(Provider[str]):
@@ -70,10 +71,12 @@ def serves(engine: Engine, host: FarHost | None, queue: Queue) -> bool:
         return queue.is_local
     if isinstance(host, Node):
         return node_serves(engine, host, queue)
+    if isinstance(host, Site):
+        return host.runs_jobs_of(queue)
     return queue.backend == SSH and host.name in host_names(queue, engine.config)
 
 
-def _reachability(host: Host) -> dict[str, Any]:
+def _reachability(host: Host | Site) -> dict[str, Any]:
     if host.problem:
         return _UNREACHABLE
     return _REACHABLE
@@ -81,7 +84,7 @@ def _reachability(host: Host) -> dict[str, Any]:
 
 _REACHABLE = {**HEALTHY, "EnabledState": 2}
 _UNREACHABLE = {"OperationalStatus": [_LOST_COMMUNICATION], "Status": "Lost Comm", "EnabledState": 0}
-_REACHABILITY: dict[str, Callable[[Host], Any]] = {
+_REACHABILITY: dict[str, Callable[[Host | Site], Any]] = {
     "OperationalStatus": lambda host: _reachability(host)["OperationalStatus"],
     "Status": lambda host: _reachability(host)["Status"],
     "StatusDescriptions": lambda host: [host.problem or "Connected"],
@@ -106,6 +109,25 @@ class SshHostProvider(EngineProvider[Host]):
             "Description": _of_facts(lambda facts: f"{facts.architecture}, {facts.cpus} CPUs"),
             "Slots": attrgetter("settings.slots"),
             "FreeSlots": lambda host: max(host.settings.slots - host.taken, 0),
+            **_REACHABILITY,
+        }
+
+
+class SiteHostProvider(EngineProvider[Site]):
+    """JSIM_SiteHost: the computers that run the other servers."""
+
+    def rows(self, request: Request) -> Iterable[Site]:
+        """Each that is reached over CIM-XML, whether or not it answers."""
+        return self.engine.sites.all()
+
+    def columns(self) -> Mapping[str, Any]:
+        """From what the server last said."""
+        return {
+            "CreationClassName": _SITE_HOST_CLASS,
+            "Name": attrgetter("name"),
+            "NameFormat": "Other",
+            "ElementName": attrgetter("name"),
+            "Description": _of_facts(lambda facts: f"{facts.name}: {facts.architecture}, {facts.cpus} CPUs"),
             **_REACHABILITY,
         }
 
@@ -142,7 +164,7 @@ def _boot_time(host: FarHost) -> float | None:
     return None
 
 
-def _by_kind(here: Any, over_ssh: Any, in_cluster: Any) -> Callable[[FarHost | None], Any]:
+def _by_kind(here: Any, over_ssh: Any, in_cluster: Any, at_site: Any) -> Callable[[FarHost | None], Any]:
     """Each is a value, or a function: of nothing for this host, and of the host for the others."""
 
     def read(host: FarHost | None) -> Any:
@@ -150,6 +172,8 @@ def _by_kind(here: Any, over_ssh: Any, in_cluster: Any) -> Callable[[FarHost | N
             return _value(here)
         if isinstance(host, Node):
             return _value(in_cluster, host)
+        if isinstance(host, Site):
+            return _value(at_site, host)
         return _value(over_ssh, host)
 
     return read
@@ -162,15 +186,16 @@ def _value(column: Any, *arguments: FarHost) -> Any:
 
 
 class OperatingSystemProvider(EngineProvider[FarHost | None]):
-    """This host's, which is None, each SSH host's, and each cluster node's."""
+    """This host's, which is None, each SSH host's, each cluster node's, and each other server's."""
 
     def rows(self, request: Request) -> Iterable[FarHost | None]:
         """This host's first."""
-        return [None, *ssh_hosts(self.engine).values(), *cluster_nodes(self.engine, request.caller)]
+        engine = self.engine
+        return [None, *ssh_hosts(engine).values(), *cluster_nodes(engine, request.caller), *engine.sites.all()]
 
     def columns(self) -> Mapping[str, Any]:
         """A property that only one kind of host has is NULL for the others."""
-        kinds = self._here(), self._over_ssh(), self._in_cluster()
+        kinds = self._here(), self._over_ssh(), self._in_cluster(), self._at_site()
         names = dict.fromkeys(name for kind in kinds for name in kind)
         shared = {name: _by_kind(*(kind.get(name) for kind in kinds)) for name in names}
         return {"CreationClassName": self.cim_class.name, **shared}
@@ -206,6 +231,9 @@ class OperatingSystemProvider(EngineProvider[FarHost | None]):
     def _in_cluster(self) -> dict[str, Any]:
         return {"CSCreationClassName": NODE_CLASS, "CSName": node_key, **NODE_STATUS, **self._far()}
 
+    def _at_site(self) -> dict[str, Any]:
+        return {"CSCreationClassName": _SITE_HOST_CLASS, "CSName": attrgetter("name"), **_REACHABILITY, **self._far()}
+
     def _far(self) -> dict[str, Callable[[FarHost], Any]]:
         return {
             "Name": attrgetter("name"),  # a key, so it can't wait for the host to answer
@@ -221,12 +249,14 @@ class OperatingSystemProvider(EngineProvider[FarHost | None]):
 
 
 class SystemOfOsProvider(Association):
-    """An operating system, then this computer, an SSH host or a cluster's node."""
+    """An operating system, then this computer, an SSH host, a cluster's node or another server's host."""
 
     def joins(self, first: FarHost | None, second: FarHost | str) -> bool:
         """Whether that computer runs the operating system."""
         if isinstance(second, Node):
             return isinstance(first, Node) and node_key(first) == node_key(second)
+        if isinstance(second, Site):
+            return isinstance(first, Site) and first.name == second.name
         if isinstance(second, Host):
             return first is second
         return first is None

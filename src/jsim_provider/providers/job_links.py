@@ -8,7 +8,7 @@ from jsim_provider.batch.job import STARTED, Job
 from jsim_provider.batch.spec import Dependency
 from jsim_provider.cim.association import Pair
 from jsim_provider.cim.provider import Page, Request, Required, Scan, Values
-from jsim_provider.engine import JobFilter
+from jsim_provider.engine import JobFilter, Site
 from jsim_provider.providers.base import EngineAssociation
 from jsim_provider.providers.host import FarHost, serves
 from jsim_provider.providers.jobs import JobProvider
@@ -60,6 +60,8 @@ class ServicingJobProvider(JobAssociation):
         queue, where = self.engine.queues.get(second.queue), second.where
         if not (queue and second.state in STARTED and serves(self.engine, first, queue.settings)):
             return False
+        if isinstance(first, Site):
+            return bool(where and where.site == first.name and where.running_since)
         return first is None or bool(where and where.host == first.name and where.running_since)
 
 

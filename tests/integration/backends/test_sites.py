@@ -1,5 +1,6 @@
 """A queue that forwards to several servers: which one a job goes to, and when it moves on."""
 
+import os
 from contextlib import closing
 
 import pytest
@@ -220,3 +221,23 @@ def test_a_server_says_which_other_answers_for_a_uri(grid):
     with fault("not the URI of a job of this server$") as caught:
         front.monitoring.getJobStatus("urn:jsim:job:0123456789abcdef:1")
     assert caught.value.detail.find(".//{*}service") is None
+
+
+def test_the_model_shows_the_operating_systems_of_the_sites(grid):
+    queue = grid.queue(sites="")
+    for site in "ab":
+        grid.front.client.forward(queue, site)
+    wbem = grid.front.wbem()
+    eventually(lambda: [host["Status"] for host in wbem.EnumerateInstances("JSIM_SiteHost")] == ["OK"] * 2)
+    job = grid.front.reaches(grid.front.shell("sleep 300", queue=queue, cpus=3), "running").id
+
+    def systems_of(class_name, key, value, association):
+        (path,) = (each for each in wbem.EnumerateInstanceNames(class_name) if each[key] == value)
+        return wbem.Associators(path, AssocClass=association)
+
+    (system,) = systems_of("CIM_BatchJob", "JobID", job, "CIM_OSServicingJob")
+    assert (system["CSName"], system["Version"]) == ("b", os.uname().release)
+    assert [path["JobID"] for path in wbem.AssociatorNames(system.path, AssocClass="CIM_OSServicingJob")] == [job]
+    assert [each.path for each in systems_of("JSIM_SiteHost", "Name", "b", "CIM_RunningOS")] == [system.path]
+    servicing = systems_of("CIM_BatchQueue", "Name", queue, "CIM_BatchServicingQueue")
+    assert [each["CSName"] for each in servicing] == ["a", "b"]
