@@ -18,6 +18,7 @@ from jsim_provider.client.terminal import Line
 from jsim_provider.errors import DeniedError
 from jsim_provider.mock import attach
 from jsim_provider.wire.frames import Greeting
+from jsim_provider.wire.gateways import principal_header
 from support import BIN
 from support.console import Visitor
 from support.soap import Soap
@@ -30,6 +31,10 @@ def denials():
     try:
         yield
     except pywbem.AuthError as error:
+        raise DeniedError(str(error)) from None
+    except pywbem.HTTPError as error:
+        if error.status != 403:
+            raise
         raise DeniedError(str(error)) from None
     except pywbem.CIMError as error:
         if error.status_code != pywbem.CIM_ERR_ACCESS_DENIED:
@@ -59,6 +64,12 @@ class Actor:
     def wbem(self):
         connection = pywbem.WBEMConnection(self.address.url, (self.name, self.password) if self.name else None)
         connection.session.trust_env = False
+        return self._stack.enter_context(connection)
+
+    def speaking_for(self, principal):
+        connection = pywbem.WBEMConnection(self.address.url, (self.name, self.password) if self.name else None)
+        connection.session.trust_env = False
+        connection.session.headers.update(principal_header(principal))
         return self._stack.enter_context(connection)
 
     @cached_property

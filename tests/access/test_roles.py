@@ -2,12 +2,14 @@
 
 import pytest
 from access.things import SECRET, Things
-from access.ways import OPERATIONS, STOPS, succeeds, table
+from access.ways import OPERATIONS, SPARE_GATEWAY, STOPS, succeeds, table
 
 from support.accounts import unix_account
+from support.wbem_servers import GATEWAY
 
 pytestmark = pytest.mark.xdist_group("access-roles")
 
+CONFIG = f'[users]\ngateways = ["{GATEWAY}", "{SPARE_GATEWAY}"]'
 JOB = "A job's credential"
 CLOSED_TO_JOBS = ("soap", "console")
 
@@ -21,6 +23,7 @@ def cast(site, stack):
         return actor, Things(site, actor.client)
 
     (user, users), (viewer, viewers), (administrator, administrators) = map(member, ("user", "user", "administrator"))
+    site.admit(SPARE_GATEWAY, "viewer")
     roots = Things(site, site.root.client)
     parent = users.submit("echo $JSIM_PASSWORD; sleep 600", delegation=True)
     job = site.actor(user.name, site.server.first_output(parent).decode().strip())
@@ -46,6 +49,7 @@ def cast(site, stack):
         "No login": (site.actor("", ""), None, users),
         "User": (user, users, administrators),
         "Viewer": (viewer, viewers, users),
+        "A gateway": (site.gateway, None, users),
         JOB: (job, children, users),
         "Administrator": (administrator, administrators, users),
     }
@@ -63,6 +67,8 @@ def test_each_role_gets_what_the_table_says(cast, name):
     (ways, evidence, is_owned), cells, wrong = OPERATIONS[name], table()[name], []
     for interface, number, way in ((key, *each) for key in ways for each in enumerate(ways[key])):
         for role, (actor, own, others) in cast.items():
+            if interface == "gateway" and role in (JOB, "A gateway"):
+                continue  # neither has a name that a gateway could speak for
             cell = "no" if role == JOB and interface in CLOSED_TO_JOBS else cells[role]
             trials = [("others'", others, cell == "yes")]
             if is_owned and own and cell != "yes":

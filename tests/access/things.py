@@ -1,11 +1,13 @@
 """What the operations act on."""
 
 import itertools
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from access.actors import Actor
 from pywbem import CIMInstanceName
+
+from support.wbem_servers import GATEWAY
 
 # No page or path holds it by chance, and a query for it does not hold it either.
 SECRET, LIKE_SECRET = "s3cr3t", ".*s3c.3t.*"
@@ -68,6 +70,14 @@ class Site:
         (self.service,) = self.root.wbem.EnumerateInstanceNames("CIM_BatchService")
         (self.queue,) = self.root.wbem.EnumerateInstanceNames("CIM_BatchQueue")
 
+    @cached_property
+    def gateway(self):
+        return self.admit(GATEWAY, "viewer")
+
+    @cache  # noqa: B019
+    def through_gateway(self, principal):
+        return self.gateway.speaking_for(principal)
+
     def actor(self, name, password):
         return Actor(self._stack, self.server, name, password)
 
@@ -86,5 +96,9 @@ class Site:
         return path
 
     def new_viewer(self):
+        """The only one, so that a list's first page has it."""
+        for earlier in self.root.client.accounts():
+            if earlier.name.startswith("name-"):
+                self.root.client.remove_account(earlier.name)
         self.root.client.add_account(name := new_name())
         return CIMInstanceName("JSIM_Account", {"Name": name})

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from access.actors import denials
 from access.things import LIKE_SECRET, SECRET, new_name
-from pywbem import CIM_ERR_NOT_FOUND, CIMError, CIMInstance, Uint16, Uint32
+from pywbem import CIM_ERR_NOT_FOUND, CIMError, CIMInstance, CIMInstanceName, Uint16, Uint32
 
 from jsim_provider.errors import DeniedError, NotFoundError
 from support import ROOT
@@ -19,6 +19,7 @@ from support.listeners import create
 from support.soap import jdml
 
 TERMINATE = Uint16(4)
+SPARE_GATEWAY = "spare-gateway"
 DOCUMENT = jdml("true")
 
 
@@ -29,8 +30,9 @@ class Operation(NamedTuple):
 
 
 def operation(evidence=None, is_owned=True, cim=(), **ways):
-    """A way through CIM takes the connection in place of the Actor, and the first is also tried with the mock."""
+    """A way through CIM takes a connection in place of the Actor: theirs, a gateway's, and for the first the mock."""
     ways["pywbem"] = [lambda a, t, way=way: way(a.wbem, t) for way in cim]
+    ways["gateway"] = [lambda a, t, way=way: way(t.site.through_gateway(a.name), t) for way in cim]
     ways["mock"] = [lambda a, t, way=way: way(a.mock, t) for way in cim[:1]]
     return Operation(ways, evidence, is_owned)
 
@@ -130,6 +132,17 @@ def _on_account(way, path_of):
 
 _of_viewer = partial(_on_account, path_of=lambda site: site.new_viewer())
 _of_user = partial(_on_account, path_of=lambda site: site.spare_user)
+_of_gateway = partial(_on_account, path_of=lambda site: CIMInstanceName("JSIM_Account", {"Name": SPARE_GATEWAY}))
+
+
+def _add_gateway_again(actor, things):
+    root = things.site.root.client
+    root.remove_account(SPARE_GATEWAY)
+    try:
+        actor.client.add_account(SPARE_GATEWAY, "viewer")
+    except DeniedError:
+        root.add_account(SPARE_GATEWAY, "viewer")
+        raise
 
 
 def _sees_account(name, names):
@@ -423,6 +436,16 @@ OPERATIONS = {
             _of_user(lambda a, path: a.client.issue_token(path["Name"])),
         ],
         cli=[_of_user(lambda a, path: a.cli("user", "token", path["Name"]))],
+    ),
+    "Issue a gateway's token": operation(
+        is_owned=False,
+        cim=[_of_gateway(lambda c, path: c.InvokeMethod("IssueToken", path))],
+        client=[_of_gateway(lambda a, path: a.client.issue_token(path["Name"])), _add_gateway_again],
+    ),
+    "Speak for another user": operation(
+        SECRET,
+        is_owned=False,
+        header=[lambda a, t: a.speaking_for(t.owner).GetInstance(t.site.job_path(t.job)).tomof()],
     ),
     "Back up": operation(
         is_owned=False,

@@ -51,6 +51,20 @@ def load_schema(base: Sequence[Path], files: Iterable[Path], search_paths: Itera
     return Schema(mof_files, search_paths)
 
 
+def classes_within(namespace: str, files: Iterable[Path]) -> list[str]:
+    """Those that have a provider in this namespace, less the associations that lead out of it."""
+    names = []
+    for path in files:
+        registration = _read(path)
+        for entry in registration.providers:
+            ends = entry.options.get("ends", {}).values()
+            namespaces = {end.rpartition(":")[0] or namespace for end in ends}
+            namespaces.add(entry.namespace or registration.namespace)
+            if {each.strip("/").lower() for each in namespaces} == {namespace}:
+                names.append(entry.class_name)
+    return list(dict.fromkeys(names))
+
+
 def _provider_class(entry: Entry) -> Any:
     if entry.provider:
         return pkgutil.resolve_name(entry.provider)

@@ -30,6 +30,7 @@ _MODULES = {
     "serving": "serve stop status drain backup restore audit",
     "console": "console",
     "slurm": "slurm",
+    "cmpi": "cmpi",
     "exporting": "export",
     "completion": "completion",
 }

@@ -75,21 +75,24 @@ def _headers(method: str, target: str) -> Mapping[str, str]:
     }
 
 
-def _any_value(value: Any) -> str:
+def any_value(value: Any) -> str:
+    """As XML, for a server that takes types from the class."""
     return value_xml(value, type_of(value), isinstance(value, list))
 
 
-def _instance_xml(class_name: str, properties: Mapping[str, Any]) -> str:
+def instance_xml(class_name: str, properties: Mapping[str, Any]) -> str:
+    """An INSTANCE, typed as `any_value` is."""
     parts = []
     for name, value in properties.items():
         tag = "PROPERTY"
         if isinstance(value, list):
             tag = "PROPERTY.ARRAY"
-        parts.append(f'<{tag} NAME="{name}" TYPE="{type_of(value)}">{_any_value(value)}</{tag}>')
+        parts.append(f'<{tag} NAME="{name}" TYPE="{type_of(value)}">{any_value(value)}</{tag}>')
     return f'<INSTANCE CLASSNAME="{class_name}">{"".join(parts)}</INSTANCE>'
 
 
-def _reply(content: bytes) -> ElementTree.Element:
+def read_reply(content: bytes) -> ElementTree.Element:
+    """The element that answers the call. Raises the error that it holds, if any."""
     try:
         reply = ElementTree.fromstring(content)[0][0][0]
     except (ElementTree.ParseError, IndexError):
@@ -100,9 +103,10 @@ def _reply(content: bytes) -> ElementTree.Element:
     return reply
 
 
-def _method_call(target: ObjectPath, name: str, arguments: Mapping[str, Any]) -> str:
+def method_call(target: ObjectPath, name: str, arguments: Mapping[str, Any]) -> str:
+    """A METHODCALL, without the arguments that are None."""
     given = "".join(
-        f'<PARAMVALUE NAME="{key}">{_any_value(value)}</PARAMVALUE>'
+        f'<PARAMVALUE NAME="{key}">{any_value(value)}</PARAMVALUE>'
         for key, value in arguments.items()
         if value is not None
     )
@@ -110,7 +114,7 @@ def _method_call(target: ObjectPath, name: str, arguments: Mapping[str, Any]) ->
 
 
 def _outputs(response: Response) -> dict[str, Any]:
-    parameters = _reply(response.read()).findall("PARAMVALUE")
+    parameters = read_reply(response.read()).findall("PARAMVALUE")
     return read_named([each for each in parameters if each.get("PARAMTYPE") != "reference"], "PARAMTYPE")
 
 
@@ -125,6 +129,8 @@ def _with_paths(found: list[ElementTree.Element], class_name: str) -> list[Insta
 
 class Connection(HttpSession):
     """CIM operations in the namespace of jobs. A CIM error is raised as its class in `jsim_provider.errors`."""
+
+    namespace = NAMESPACE  # of intrinsic operations
 
     def _post(self, method: str, target: str, call: str) -> Response:
         """Rides out a burst of the user's own requests. One that was turned away was not begun, so it may go again."""
@@ -146,12 +152,11 @@ class Connection(HttpSession):
 
     def _post_intrinsic(self, name: str, **parameters: str) -> Response:
         given = "".join(f'<IPARAMVALUE NAME="{key}">{xml}</IPARAMVALUE>' for key, xml in parameters.items())
-        return self._post(
-            name, NAMESPACE, f'<IMETHODCALL NAME="{name}">{namespace_xml(NAMESPACE)}{given}</IMETHODCALL>'
-        )
+        call = f'<IMETHODCALL NAME="{name}">{namespace_xml(self.namespace)}{given}</IMETHODCALL>'
+        return self._post(name, self.namespace, call)
 
     def _intrinsic(self, name: str, **parameters: str) -> list[ElementTree.Element]:
-        return _reply(self._post_intrinsic(name, **parameters).read()).findall("IRETURNVALUE/*")
+        return read_reply(self._post_intrinsic(name, **parameters).read()).findall("IRETURNVALUE/*")
 
     def _checked(self, response: Response) -> Iterator[bytes]:
         """The pieces of a reply that may be too long to parse whole. An error is short, and comes alone."""
@@ -162,7 +167,7 @@ class Connection(HttpSession):
         if not tail.rstrip().endswith(b"</CIM>"):
             raise UnreachableError(f"The server at {self.address.url} did not answer in full")
         if b"</IRETURNVALUE>" not in tail:
-            _reply(tail)
+            read_reply(tail)
 
     def invoke(self, target: ObjectPath, name: str, **arguments: Any) -> dict[str, Any]:
         """The output parameters, less references: an ID comes beside each.
@@ -172,12 +177,12 @@ class Connection(HttpSession):
         cim_object = f"{NAMESPACE}:{target.class_name}"
         if arguments.get("Timeout"):
             try:
-                return _outputs(self._post_once(name, cim_object, _method_call(target, name, arguments)))
+                return _outputs(self._post_once(name, cim_object, method_call(target, name, arguments)))
             except _BusyError:
                 self.close()
                 time.sleep(min(arguments["Timeout"] / 1000, _BUSY_POLL_SECONDS))
                 arguments["Timeout"] = 0
-        return _outputs(self._post(name, cim_object, _method_call(target, name, arguments)))
+        return _outputs(self._post(name, cim_object, method_call(target, name, arguments)))
 
     def instances(self, class_name: str) -> list[Instance]:
         """Those of exactly this class, each with its path. For a class with many, use `enumerate`."""
@@ -191,7 +196,7 @@ class Connection(HttpSession):
 
     def query(self, text: str, class_name: str) -> Iterator[Table]:
         """What a WQL query finds of exactly this class."""
-        response = self._post_intrinsic("ExecQuery", QueryLanguage=_any_value("WQL"), Query=_any_value(text))
+        response = self._post_intrinsic("ExecQuery", QueryLanguage=any_value("WQL"), Query=any_value(text))
         return read_tables(self._checked(response), class_name)
 
     def references(self, path: ObjectPath, association: str) -> list[Instance]:
@@ -201,14 +206,14 @@ class Connection(HttpSession):
 
     def create(self, class_name: str, properties: Mapping[str, Any]) -> ObjectPath:
         """CreateInstance. Gives the new instance's path."""
-        return read_path(self._intrinsic("CreateInstance", NewInstance=_instance_xml(class_name, properties))[0])
+        return read_path(self._intrinsic("CreateInstance", NewInstance=instance_xml(class_name, properties))[0])
 
     def modify(self, path: ObjectPath, properties: Mapping[str, Any]) -> None:
         """ModifyInstance, of these properties alone."""
         named = (
-            f"<VALUE.NAMEDINSTANCE>{name_xml(path)}{_instance_xml(path.class_name, properties)}</VALUE.NAMEDINSTANCE>"
+            f"<VALUE.NAMEDINSTANCE>{name_xml(path)}{instance_xml(path.class_name, properties)}</VALUE.NAMEDINSTANCE>"
         )
-        self._intrinsic("ModifyInstance", ModifiedInstance=named, PropertyList=_any_value(list(properties)))
+        self._intrinsic("ModifyInstance", ModifiedInstance=named, PropertyList=any_value(list(properties)))
 
     def delete(self, path: ObjectPath) -> None:
         """DeleteInstance."""

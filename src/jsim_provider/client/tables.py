@@ -29,7 +29,7 @@ _VALUES = {
 
 def read_tables(pieces: Iterable[bytes], class_name: str) -> Iterator[Table]:
     """The instances of exactly this class. Those of a site's subclasses are its own data, and none of ours."""
-    for batch in _batches(pieces):
+    for batch in instance_batches(pieces):
         table = None
         if len(batch) >= _WORTH_A_PATTERN_BYTES:
             table = _cut(batch, class_name)
@@ -39,7 +39,8 @@ def read_tables(pieces: Iterable[bytes], class_name: str) -> Iterator[Table]:
             yield table
 
 
-def _batches(pieces: Iterable[bytes]) -> Iterator[bytes]:
+def instance_batches(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """The pieces of a reply, joined and cut so that no instance is in two."""
     pending: list[bytes] = []
     size = 0
     for piece in pieces:

@@ -78,9 +78,11 @@ class RetentionConfig(Section, frozen=True):
 
 
 class UsersConfig(Section, frozen=True):
-    """`[users]`: whether Unix passwords are accepted, and which accounts are administrators or only viewers."""
+    """`[users]`: whether Unix passwords are accepted, and who is an administrator, a viewer or a gateway."""
 
     pam: bool = True
     pam_service: str = "jsim"
     administrators: tuple[str, ...] = ()
     viewers: tuple[str, ...] = ()
+    gateways: tuple[str, ...] = ()  # the accounts that may speak for others
+    anonymous_viewer: str | None = None  # whom a gateway speaks for when it has no name to give

@@ -58,11 +58,16 @@ def _digest(token: str) -> bytes:
     return hashlib.sha256(token.encode(errors="surrogatepass")).digest()
 
 
-def _checked_role(caller: Caller, name: str, wanted: str) -> Role:
+def _checked_role(caller: Caller, name: str, wanted: str, *, is_gateway: bool) -> Role:
     roles: tuple[Role, ...] = get_args(Role)
     role = next((each for each in roles if each == wanted), None)
     if role is None:
         raise InvalidError(f"The role must be one of {', '.join(roles)}, not {wanted[:80]!r}")
+    if is_gateway:
+        # Whoever holds its token can be anyone, the server's account too.
+        caller.require_server_owner("issue a gateway's token")
+        if role != "viewer":
+            raise RefusedError(f"{name} is in users.gateways, so its own role can only be viewer")
     if role != "viewer":
         if os.geteuid() != 0:
             raise RefusedError("This server is not run by root, so others can only be given the role viewer")
@@ -78,6 +83,8 @@ class Accounts:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._users = core.config.users
+        if own_name() in self._users.gateways:
+            raise InvalidError(f"users.gateways: {own_name()} runs the server; give the gateway an account of its own")
         if not core.folder.credential.exists():
             write_private(core.folder.credential, _new_token().encode())
         self.owner_token = core.folder.credential.read_text().strip()
@@ -92,12 +99,33 @@ class Accounts:
 
     def authenticate(self, name: str, token: str) -> Caller | None:
         """None unless the token is that account's, and the account still stands."""
-        account = self._accounts.get(name)
-        if account and hmac.compare_digest(account.token_digest, _digest(token.strip())):  # as pasted
-            return self.caller_named(name)
-        if self._is_local_token(name, token):
+        if self._is_issued_token(name, token) or self._is_local_token(name, token):
             return self.caller_named(name)
         return None
+
+    def _is_issued_token(self, name: str, token: str) -> bool:
+        account = self._accounts.get(name)
+        return account is not None and hmac.compare_digest(account.token_digest, _digest(token.strip()))  # as pasted
+
+    def is_gateway(self, name: str) -> bool:
+        """Whether the configuration lets this account speak for others."""
+        return name in self._users.gateways
+
+    def spoken_for(self, gateway: str, token: str, principal: str) -> Caller:
+        """The user whom a gateway has authenticated; `principal` is empty if it has not. Raises DeniedError."""
+        if not (self.is_gateway(gateway) and self._is_issued_token(gateway, token)):
+            raise DeniedError("Only an account in users.gateways may speak for others, and only with its issued token")
+        if not principal:
+            if self._users.anonymous_viewer is None:
+                raise DeniedError("The WBEM server has not authenticated you, and users.anonymous_viewer is not set")
+            viewer = self.caller_named(self._users.anonymous_viewer)
+            if viewer is None or viewer.role != "viewer":
+                raise DeniedError("users.anonymous_viewer must name an account that has the role viewer")
+            return viewer
+        caller = self.caller_named(principal)
+        if caller is None or self.is_gateway(principal):
+            raise DeniedError(f"jsim does not admit {principal[:64]!r}; ask its administrator")
+        return caller
 
     def _is_local_token(self, name: str, token: str) -> bool:
         if not (self.takes_local_tokens and token.startswith(LOCAL_TOKEN_PREFIX) and is_unix_account(name)):
@@ -142,8 +170,10 @@ class Accounts:
         if account is not None:
             if _has_lapsed(account):
                 return None
+            if self.is_gateway(name):
+                return "viewer"  # all of its server's subscribers hear what it hears
             return account.role
-        if name in self._removed or not self._takes_password_of(name):
+        if name in self._removed or self.is_gateway(name) or not self._takes_password_of(name):
             return None
         if name in self._users.administrators:
             return "administrator"
@@ -189,7 +219,8 @@ class Accounts:
         if name in self._accounts:
             raise AlreadyExistsError(f"There is already an account named {name!r}")
         token = _new_token()
-        account = Account(name, _checked_role(caller, name, role), _digest(token), _has_login(name))
+        checked_role = _checked_role(caller, name, role, is_gateway=self.is_gateway(name))
+        account = Account(name, checked_role, _digest(token), _has_login(name))
         await self._save(permit, "add", account)
         return token
 
@@ -197,7 +228,7 @@ class Accounts:
         """The earlier token stops working."""
         permit = caller.require_administrator("issue a token")
         account = self._changeable(name)
-        _checked_role(caller, name, account.role)
+        _checked_role(caller, name, account.role, is_gateway=self.is_gateway(name))
         token = _new_token()
         await self._save(permit, "issue a token for", replace(account, token_digest=_digest(token)))
         return token
@@ -205,8 +236,9 @@ class Accounts:
     async def set_role(self, caller: Caller, name: str, role: str) -> None:
         """The role holds for the name's token, password and certificate alike."""
         permit = caller.require_administrator("change a role")
-        account = replace(self._changeable(name), role=_checked_role(caller, name, role))
-        await self._save(permit, "set the role of", account)
+        account = self._changeable(name)
+        checked_role = _checked_role(caller, name, role, is_gateway=self.is_gateway(name))
+        await self._save(permit, "set the role of", replace(account, role=checked_role))
 
     async def remove(self, caller: Caller, name: str) -> None:
         """Shut the name out, Unix password and all, until it is added again."""

@@ -10,6 +10,7 @@ from jsim_provider.cim.association import Association, Pair
 from jsim_provider.cim.broker import broker_of
 from jsim_provider.cim.provider import Context, Provider, Request, Values
 from jsim_provider.cim.writing import refuse_unused
+from jsim_provider.engine import Caller
 from jsim_provider.errors import InvalidError, UnsupportedError
 from jsim_provider.host.clock import Clock
 from jsim_provider.indications.job_feed import JobFeed
@@ -29,7 +30,7 @@ _LARGEST_UINT32 = 2**32 - 1
 _NOTES = {"ElementName": "label", "Description": "description"}
 
 
-class IndicationServiceProvider(EngineProvider[str]):
+class IndicationServiceProvider(EngineProvider[Caller]):
     """Registered first: it makes what the others show, and starts the feeds."""
 
     def __init__(self, context: Context) -> None:
@@ -40,9 +41,12 @@ class IndicationServiceProvider(EngineProvider[str]):
         context.services.cleanup.callback(jobs.task.cancel)
         QueueFeed(self.engine, router, context.provider(context.options["queues"]))
 
-    def rows(self, request: Request) -> Iterable[str]:
-        """There is one service."""
-        return ["indications"]
+    def rows(self, request: Request) -> Iterable[Caller]:
+        """There is one service, which tells each caller whether they may subscribe."""
+        return [request.caller]
+
+    def _may_subscribe(self, caller: Caller) -> bool:
+        return not caller.delegation and self.engine.outbox.may_subscribe(caller.name, caller.role)
 
     def columns(self) -> Mapping[str, Any]:
         """How delivery is tried again. Clients can set none of it."""
@@ -53,7 +57,7 @@ class IndicationServiceProvider(EngineProvider[str]):
             "ElementName": "jsim indications",
             "EnabledState": _ENABLED,
             **HEALTHY,
-            "FilterCreationEnabled": True,
+            "FilterCreationEnabled": self._may_subscribe,
             "DeliveryRetryAttempts": 2**16 - 1,  # the most that it can say: there is no limit
             "DeliveryRetryInterval": min(int(self.engine.config.indications.retry_interval), _LARGEST_UINT32),
             "SubscriptionRemovalAction": _IGNORE_FAILURES,

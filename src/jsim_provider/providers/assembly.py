@@ -5,7 +5,7 @@ from importlib import metadata, resources
 from pathlib import Path
 
 from jsim_provider.cim.broker import Broker
-from jsim_provider.cim.registration import load_schema, register
+from jsim_provider.cim.registration import classes_within, load_schema, register
 from jsim_provider.cim.schema import Schema
 from jsim_provider.config.cim import CimConfig
 from jsim_provider.errors import InvalidError
@@ -53,6 +53,11 @@ def configured_schema(config: CimConfig) -> Schema:
     if config.schema is None:
         return load_schema([DATA / "mof/qualifiers.mof", DATA / "mof/base.mof"], registrations)
     return load_schema(_official_base(Path(config.schema)), registrations, [Path(config.schema)])
+
+
+def served_classes(config: CimConfig, namespace: str) -> list[str]:
+    """The names of those whose instances can be served without any other namespace."""
+    return classes_within(namespace, _own_registrations() + _added_registrations(config))
 
 
 def assemble(services: Services, schema: Schema) -> Broker:

@@ -13,11 +13,13 @@ from typing import NamedTuple
 
 from jsim_provider.config.batch import UsersConfig
 from jsim_provider.engine import LOCAL_TOKEN_PREFIX, TOKEN_PREFIX, Accounts, Caller
+from jsim_provider.errors import DeniedError
 from jsim_provider.host.socket_owner import Endpoint, plain_address
 from jsim_provider.host.unix_users import password_stamp
 from jsim_provider.server.exchange import Exchange, HttpError
 from jsim_provider.server.peers import is_this_host
 from jsim_provider.server.throttle import Throttle
+from jsim_provider.wire.gateways import PRINCIPAL_HEADER, read_principal
 
 logger = logging.getLogger(__name__)
 
@@ -64,8 +66,18 @@ class Authenticator:
         caller = await self.sign_in(
             name, password, client=exchange.client, server=exchange.server, admits_jobs=admits_jobs
         )
+        if PRINCIPAL_HEADER in exchange.headers:
+            caller = self._spoken_for(exchange, name, password)
         exchange.count_against(caller.as_submitter().name)
         return caller
+
+    def _spoken_for(self, exchange: Exchange, gateway: str, token: str) -> Caller:
+        if not exchange.path.startswith("/cimom"):
+            raise HttpError(403, "A gateway speaks for others only in CIM-XML")
+        try:
+            return self._accounts.spoken_for(gateway, token, read_principal(exchange.headers[PRINCIPAL_HEADER]))
+        except DeniedError as error:
+            raise HttpError(403, str(error)) from None
 
     async def sign_in(
         self, name: str, password: str, client: Endpoint, server: Endpoint, admits_jobs: bool = False

@@ -12,6 +12,7 @@ from jsim_provider.formats.proxy_certificates import read_certificates
 from jsim_provider.server.authentication import Authenticator
 from jsim_provider.server.exchange import Exchange, HttpError
 from jsim_provider.server.trust import TrustFilesError, mapped_caller, read_files, user_of
+from jsim_provider.wire.gateways import PRINCIPAL_HEADER
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +51,8 @@ class CertificateAuthenticator(Authenticator):
             shown = _shown_by(exchange.tls)
         if not shown:
             return await super().caller(exchange)
+        if PRINCIPAL_HEADER in exchange.headers:
+            raise HttpError(403, "A gateway speaks for others only with its issued token, not with a certificate")
         try:
             certificates = read_certificates(shown)
             caller = mapped_caller(await asyncio.to_thread(user_of, certificates, self._trusted), self._roles)

@@ -61,8 +61,10 @@ def status_of(error: errors.JsimError) -> Status:
 
 
 def error_for(status: int, description: str) -> errors.JsimError:
-    """The exception that a client raises for a status: the inverse of `status_of`, or else a plain JsimError."""
+    """The exception that a client raises for a status: the inverse of `status_of`."""
     for kind, known in _STATUSES.items():
         if known == status:
             return kind(description)
+    if status in list(Status):
+        return CimError(Status(status), description)
     return errors.JsimError(description)

@@ -81,3 +81,5 @@ class System(BaseSystem):
     def restore(self):
         self.daemons.start("slurmctld", program("slurmctld"), "-D")
         eventually(lambda: "UP" in self.run("scontrol", "ping", check=False))
+        if "n1" in self.daemons.running:  # the nodes are unknown to it until they have registered again
+            eventually(lambda: self.run("scontrol", "--oneliner", "show", "nodes").count(" OS=") == 2, 60)

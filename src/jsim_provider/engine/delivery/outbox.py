@@ -51,10 +51,14 @@ class Outbox:
             self._start(channel)
         self._review_all()
 
+    def may_subscribe(self, name: str, role: Role) -> bool:
+        """A gateway always may, for its server's subscribers."""
+        return _RANKS[role] >= _RANKS[self._config.least_role] or self._accounts.is_gateway(name)
+
     def require_subscriber(self, caller: Caller, what: str, owned: int) -> Permit:
         """Whether the caller may have one more destination, filter or subscription than the `owned`."""
         permit = caller.require_account()
-        if _RANKS[caller.role] < _RANKS[self._config.least_role]:
+        if not self.may_subscribe(caller.name, caller.role):
             raise DeniedError(f"To create a {what} takes the role {self._config.least_role} (indications.least_role)")
         if owned >= self._config.max_per_user:
             raise RefusedError(f"{caller.name} already has {owned} {what}s, the limit in indications.max_per_user")
@@ -106,7 +110,7 @@ class Outbox:
 
     def _review(self, channel: Channel, role: Role | None) -> None:
         record = channel.record
-        if role is None or _RANKS[role] < max(_RANKS[record.role], _RANKS[self._config.least_role]):
+        if role is None or _RANKS[role] < _RANKS[record.role] or not self.may_subscribe(record.owner, role):
             logger.warning("The destination %s is deleted: %r has lost the right to it", record.url, record.owner)
             self.close(Permit.automatic(record.owner), channel)
             self._couriers[record.kind].revoked(channel)
