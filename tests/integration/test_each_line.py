@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -152,3 +153,34 @@ def test_output_and_error_go_to_the_files_that_are_named(shared_server, tmp_path
     }
     shown = json.loads(shared_server.jsim("show", "--json", ids[0]).stdout)
     assert shown["stdout_file"] == str(tmp_path / "a.out")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"array": "1-3", "stdout_file": "same"}, "would write to 'same'"),
+        ({"array": "1-2", "stdout_file": "own${JSIM_JOB_ID}", "stderr_file": "e{#}"}, "would write to 'e{#}'"),
+        ({"each_line": ["x/a.txt", "b.txt", "y/a.csv"], "stdout_file": "{/.}.out"}, "would write to 'a.out'"),
+        ({"each_line": ["a.txt", ".env"], "stdout_file": "{/.}"}, "is empty"),
+        ({"each_line": ["${JSIM_OWNER}"], "stdout_file": "{}.out"}, "can't be part of"),
+    ],
+)
+def test_an_array_that_would_lose_output_is_refused(shared_server, tmp_path, options, words):
+    with pytest.raises(InvalidError, match=re.escape(words)):
+        shared_server.client.submit(["echo"], working_directory=str(tmp_path), **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"array": "1-3", "stdout_file": "/dev/null"},
+        {"array": "3", "stdout_file": "one"},
+        {"each_line": ["a", "a"], "stdout_file": "{}.${JSIM_ARRAY_INDEX:3}"},
+        {"each_line": ["a", "b", "a"], "array": "1-2", "stdout_file": "{}"},
+    ],
+)
+def test_an_array_whose_files_do_not_collide_runs(shared_server, tmp_path, options):
+    client = shared_server.client
+    submitted = client.submit(["echo"], working_directory=str(tmp_path), **options)
+    total, unfinished, failed = client.wait(submitted.id, timeout=60)
+    assert (bool(total), unfinished, failed) == (True, 0, 0)

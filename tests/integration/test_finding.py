@@ -179,3 +179,7 @@ def test_commands_that_act_take_from_a_range_or_filter_what_concerns_them(server
     server.jsim("cancel", "--queue", "other", "--state", "pending")
     server.jsim("rm", "2-9", "--finished")
     assert listed(server) == [1, 4, 5]
+
+
+def test_a_job_that_is_named_twice_is_listed_once(lab):
+    assert [job.id for job in lab.client.jobs("3", "3", "2-4", "A2")] == ["3", "2", "4", "5"]

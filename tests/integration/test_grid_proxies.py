@@ -166,8 +166,8 @@ def test_a_proxy_comes_as_a_pki_path(site, proxy):
         (["-independent"], "independent or restricted"),
         (["-policy", str(ROOT / ".gitignore"), "-pl", "1.2.3.4"], "independent or restricted"),
         (["-bits", "1024"], "2048 bits"),
-        (["-old"], "not trusted"),
-        (["-draft"], "not trusted"),
+        (["-old"], "before RFC 3820"),
+        (["-draft"], "before RFC 3820"),
     ],
     ids=lambda value: value[0] if isinstance(value, list) else "",
 )

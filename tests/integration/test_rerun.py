@@ -152,3 +152,13 @@ def test_of_an_array_the_jobs_that_can_take_the_terms_do(server, tmp_path):
         (2**30, 600),
     ]
     (tmp_path / "go").touch()
+
+
+def test_a_rerun_empties_the_output_file_and_its_retries_add_to_it(server, tmp_path):
+    file = tmp_path / "out"
+    job = server.shell("echo $JSIM_ATTEMPT; false", stdout_file=str(file), retries=1, retry_delay=0)
+    server.finished(job)
+    assert file.read_text().split() == ["1", "2"]
+    server.jsim("rerun", job)
+    server.finished(job)
+    assert file.read_text().split() == ["3", "4"]

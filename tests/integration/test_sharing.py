@@ -75,7 +75,7 @@ def test_a_queue_takes_only_the_jobs_of_the_users_and_groups_that_it_lists(serve
 
 def test_a_users_limit_holds_across_a_restart(server, tmp_path):
     server.jsim("queue", "set", "default", "--user-max-running", "1", "--user-max-memory", "1G")
-    first, second = (server.shell(until_exists(tmp_path / "go")) for _ in range(2))
+    first, second = (server.shell(until_exists(tmp_path / "go"), memory=50 << 20) for _ in range(2))
     server.reaches(first, "running")
     server.kill()
     client = server.start().client
@@ -145,3 +145,16 @@ def test_records_of_use_have_a_retention_of_their_own(start_server):
     server = start_server(config='[retention]\nusage_max_age = "1s"')
     eventually(lambda: server.client.usage() == [])
     assert server.client.job(job).state == "succeeded"
+
+
+def test_no_job_escapes_a_users_memory_limit_by_having_none(server):
+    server.jsim("queue", "create", "lab", "--user-max-memory", "300M", "--default-memory", "200M")
+    inside = server.client.submit(["true"], queue="lab", hold=True).id
+    outside = server.client.submit(["true"], hold=True).id
+    for words in (
+        ["submit", "-q", "lab", "--memory", "0", "true"],
+        ["modify", inside, "--memory", "0"],
+        ["modify", outside, "--queue", "lab"],
+        ["move", outside, "lab"],
+    ):
+        assert "needs a memory limit" in server.jsim(*words, code=1).stderr

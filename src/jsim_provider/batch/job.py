@@ -103,6 +103,7 @@ class Revision(Struct, frozen=True, array_like=True, gc=False):
     fields: tuple[str, ...] = ()  # of JobSpec
     values: JobSpec = JobSpec(executable=b"")  # only those fields count
     uncounted_attempts: int = 0  # made before it was last run again, or ended by a window; they use up no retry
+    attempts_before_rerun: int = 0
 
     def applied_to(self, spec: JobSpec) -> JobSpec:
         """The spec with these changes."""

@@ -33,6 +33,13 @@ def with_fresh_retries(job: Job) -> Job:
     return replace(job, revision=replace(job.revision or _NO_REVISION, uncounted_attempts=len(job.outcomes)))
 
 
+def for_rerun(job: Job) -> Job:
+    """It starts over: with all its retries, and with output files that hold nothing of its earlier attempts."""
+    made = len(job.outcomes)
+    revision = replace(job.revision or _NO_REVISION, uncounted_attempts=made, attempts_before_rerun=made)
+    return replace(job, revision=revision)
+
+
 def with_attempt_uncounted(job: Job) -> Job:
     """One more of its attempts does not count against its retries."""
     earlier = job.revision or _NO_REVISION

@@ -56,9 +56,14 @@ def describe_limit(queue: Queue, field: str) -> str:
 
 
 def check_alone(spec: JobSpec, queue: Queue, resources: Resources) -> None:
-    """Refuse a job that is above a limit all by itself."""
+    """Refuse a job that is above a limit all by itself, or whose memory could not be counted."""
     if not queue.has_user_limits:
         return
+    if queue.user_max_memory and not spec.memory_bytes:
+        limit = describe_limit(queue, "memory")
+        raise RefusedError(
+            f"The job needs a memory limit: queue {queue.name!r} gives a user at most {limit}", field="memory_bytes"
+        )
     for field in exceeded(queue, holding_of(spec, queue, resources)):
         raise RefusedError(
             f"The job can never run: queue {queue.name!r} gives a user at most {describe_limit(queue, field)}",

@@ -29,6 +29,7 @@ _job_options = options(
     ),
     click.option(
         "--each-line",
+        type=click.Path(exists=True, dir_okay=False, allow_dash=True),
         metavar="FILE",
         help="A job for each line of FILE, or of standard input for -. In the command, --output and --error, {} is the "
         "line, {.} lacks its extension, {/} its folder, and {/.} both. With no command, each line is a shell command.",

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from jsim_provider.batch.calendar import format_time, time_zone
 from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import Job
+from jsim_provider.batch.output_names import check_array_files
 from jsim_provider.batch.queue import check_name
 from jsim_provider.batch.recurrence import Recurrence
 from jsim_provider.batch.spec import Dependency, JobSpec
@@ -142,6 +143,7 @@ class Recurring:
             if spec.after or spec.start_at or spec.deadline:
                 raise InvalidError("A recurring job can't have a dependency, a start time or a deadline")
             queue = self._submitter.check(recurrence.owner, spec)
+            check_array_files(spec)
             self._core.backends.check_variables(self._with_new_variables(recurrence.id, spec), queue)
             if spec.mail_to:
                 check_sendmail(self._core.config.jobs.sendmail)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from jsim_provider.batch.dependencies import describe_target, why_never_met
 from jsim_provider.batch.job import FINISHED, STARTED, Job, State, Submission
 from jsim_provider.batch.notation import Target
-from jsim_provider.batch.revisions import Terms, with_fresh_retries
+from jsim_provider.batch.revisions import Terms, for_rerun
 from jsim_provider.batch.spans import merged
 from jsim_provider.batch.spec import Dependency
 from jsim_provider.engine.access import Caller
@@ -133,7 +133,7 @@ class Rerunner:
 
     def _revive_share(self, submission: Submission, share: list[Job], check: TermsCheck, remaining: int) -> None:
         """All of these jobs, or none."""
-        revised = [check.revised(with_fresh_retries(replace(job, submission=submission))) for job in share]
+        revised = [check.revised(for_rerun(replace(job, submission=submission))) for job in share]
         unmet = self._unmet_dependencies(submission)
         queue = self._system.queue(revised[0].queue)
         queue.check_entry(revised[0].spec, remaining, self._system.unfinished_in(queue.name))

@@ -14,6 +14,7 @@ from jsim_provider.batch.chores import Arrival, arrival_key
 from jsim_provider.batch.dependencies import describe_target, why_never_met
 from jsim_provider.batch.expansion import client_files
 from jsim_provider.batch.job import STARTED, State, Stop, Submission, array_name
+from jsim_provider.batch.output_names import check_array_files
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
 from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.batch.system import varies_admission
@@ -117,6 +118,9 @@ class Submitter:
     async def _submit(self, permit: Permit, spec: JobSpec, origin: str, request: _Request) -> range:
         if varies_admission(spec) and not self._earlier(request):
             await self._check_sweep(permit.name, spec)
+        if spec.array and (spec.stdout or spec.stderr) and not self._earlier(request):
+            self.check(permit.name, spec)  # so that each job has a line
+            await asyncio.to_thread(check_array_files, spec)
         earlier = self._earlier(request)
         if earlier:
             await self._core.saved()

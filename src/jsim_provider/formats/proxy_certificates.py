@@ -122,6 +122,8 @@ def _follow(certificates: Sequence[x509.Certificate]) -> Chain:
         is_limited = is_limited or terms.language == _LIMITED
         proxies.append(current)
         current = issuer
+    if any(_is_old_proxy_of(current, each) for each in certificates):
+        raise InvalidError("The proxy has a form from before RFC 3820; make one without -old or -draft")
     for each in (*proxies, current):
         key = each.public_key()
         if isinstance(key, rsa.RSAPublicKey) and key.key_size < MIN_RSA_BITS:
@@ -131,6 +133,12 @@ def _follow(certificates: Sequence[x509.Certificate]) -> Chain:
 
 def _is_proxy(certificate: x509.Certificate) -> bool:
     return any(each.oid == _PROXY_CERT_INFO for each in certificate.extensions)
+
+
+def _is_old_proxy_of(certificate: x509.Certificate, issuer: x509.Certificate) -> bool:
+    """Such a one lacks ProxyCertInfo, and would pass for a holder's own certificate."""
+    extends_its_name = certificate.issuer == issuer.subject and certificate.subject.rdns[:-1] == issuer.subject.rdns
+    return extends_its_name and issuer.issuer != issuer.subject and _is_signing_end_entity(issuer)
 
 
 def _terms_of(proxy: x509.Certificate) -> _Terms:

@@ -205,7 +205,9 @@ class SlurmJob:
 
     @property
     def exit_status(self) -> str:
-        """The exit code and the signal, as in 0:9."""
+        """The exit code and the signal, as in 0:9. A job that could not be launched has 1:0."""
+        if self.state == "FAILED" and not (self.job.exit_code or self.job.exit_signal):
+            return "1:0"
         return f"{self.job.exit_code or 0}:{self.job.exit_signal or 0}"
 
     @property

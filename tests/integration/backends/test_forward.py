@@ -267,6 +267,17 @@ def test_no_job_fails_for_a_password_that_has_been_replaced(pair):
     assert a.client.job(job).status == "Completed"
 
 
+def test_a_job_waits_while_its_owners_password_is_wrong(start_server, other, tmp_path):
+    shutil.copy(other.state.credential, token := tmp_path / "token")
+    server = forwarding(start_server, other, server_section("other", f"http://127.0.0.1:{other.port}", token))
+    server.stop()
+    token.write_text("wrong")
+    job = server.start().shell("true", queue="out")
+    assert "password is wrong" in server.reaches(job, "blocked").status
+    shutil.copy(other.state.credential, token)
+    assert server.finished(job).state == "succeeded"
+
+
 def test_jobs_that_get_the_ids_of_lost_ones_are_still_followed(start_server, pair, tmp_path):
     _, b = pair
     shutil.copy(b.state.credential, token := tmp_path / "token")

@@ -213,3 +213,16 @@ def test_a_job_that_requeues_itself_hears_that_it_has(shell):
 trap : TERM
 [ "${SLURM_RESTART_COUNT:-0}" -lt 5 ] && { scontrol requeue $SLURM_JOB_ID; echo $?; }"""
     assert shell.run(in_job(script, "--open-mode=append")).split() == ["0"] * 5
+
+
+def test_a_requeued_job_empties_its_file_only_if_it_asks_for_that(shell):
+    script = """
+echo ${SLURM_RESTART_COUNT:-0}
+[ -n "$SLURM_RESTART_COUNT" ] || { scontrol requeue $SLURM_JOB_ID; exec sleep 60; }"""
+    assert shell.run(in_job(script)).split() == ["0", "1"]
+    assert shell.run(in_job(script, "--open-mode=truncate")).split() == ["1"]
+
+
+def test_a_job_that_could_not_start_has_an_exit_code(shell):
+    script = "id=$(sbatch --parsable -W -o none/out --wrap true); sacct -nXP -j $id -o state,exitcode"
+    assert shell.run(script) == "FAILED|1:0\n"

@@ -41,7 +41,7 @@ def read(*lines):
         ("--job-name='two words' # a remark", {"name": "two words"}),
         ("-Jtight -t 5", {"name": "tight", "wall_seconds": 300}),
         ("--time 1:30", {"wall_seconds": 120}),
-        ("--time=1:02:03\r", {"wall_seconds": 3780}),
+        ("--time=1:02:03", {"wall_seconds": 3780}),
         ("--time=2-1", {"wall_seconds": 2 * 86400 + 3600}),
         ("--time=1-0:30", {"wall_seconds": 86400 + 1800}),
         ("--time=0 --mem=0 -N 1", {}),
@@ -170,7 +170,12 @@ def test_a_pattern_pads_numbers_and_leaves_what_it_does_not_know():
 
 
 @pytest.mark.parametrize(
-    ("start", "cause"), [(b"\xef\xbb\xbf#!/bin/sh\n", "byte order mark"), (b"#!/bin/sh\r\n", "CRLF")]
+    ("start", "cause"),
+    [
+        (b"\xef\xbb\xbf#!/bin/sh\n", "byte order mark"),
+        (b"#!/bin/sh\r\n", "CRLF"),
+        (b"#!/bin/sh\n\n#SBATCH -o out\r\n", "line 3: it ends in CRLF"),
+    ],
 )
 def test_a_script_that_would_not_run_as_written_is_refused(start, cause):
     with pytest.raises(DirectiveError, match=cause):

@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 FRESH_SECONDS = 1
 _PATIENCE_SECONDS = 5  # with a site that is silent, once another would take the job
+_DENIAL_SECONDS = 10  # before the next try, for a server locks out a user who fails to log in too often
 _MOST_KEPT = 1000
 _MOST_IN_BACKGROUND = 4
 
@@ -58,6 +59,11 @@ class _Question(NamedTuple):
     needs: JobSpec
 
 
+class _Denial(NamedTuple):
+    offer: Offer
+    until: float
+
+
 @dataclass
 class Survey:
     """One round of asking. Each offer's reason begins with its site's name."""
@@ -79,6 +85,7 @@ class Surveys:
         self._under_way: dict[_Question, asyncio.Task[None]] = {}
         self._asking: dict[asyncio.Task[None], PeerSession] = {}
         self._laggards: set[PeerSession] = set()  # not waited for while another site would take the job
+        self._denials: dict[PeerSession, _Denial] = {}
         self._newest_submission = 0
         self._refusals = 0
         self.arrivals = Counter[str]()  # by server
@@ -130,6 +137,10 @@ class Surveys:
             except JsimError as error:
                 offers[target] = Offer(Answer.NEVER, f"{target.server}: {error}")
                 continue
+            denial = self._denials.get(session)
+            if denial and time.monotonic() < denial.until:
+                offers[target] = denial.offer
+                continue
             offers[target] = Offer(Answer.NONE, session.problem or f"{target.server}: It has yet to answer")
             is_behind = session in self._laggards and session in self._asking.values()
             if not (session.problem or is_behind):
@@ -144,10 +155,12 @@ class Surveys:
             offer = await session.call(lambda peer: peer.offer(replace(needs, queue=target.queue)))
         except OutOfReachError as error:
             offers[target] = Offer(Answer.NONE, str(error))
+        except DeniedError as error:  # no fault of the job's: an administrator can mend the login
+            offers[target] = Offer(Answer.NOT_NOW, f"{target.server}: {error}")
+            self._denials[session] = _Denial(offers[target], time.monotonic() + _DENIAL_SECONDS)
+            self._laggards.add(session)  # a server takes its time over logins that keep failing
         except JsimError as error:
             offers[target] = Offer(Answer.NEVER, f"{target.server}: {error}")
-            if isinstance(error, DeniedError):  # a server takes its time over logins that keep failing
-                self._laggards.add(session)
         except Exception as error:
             logger.exception("%s could not be asked for an offer", target.server)
             offers[target] = Offer(Answer.NONE, f"{target.server}: {fault_in_words(error)}")

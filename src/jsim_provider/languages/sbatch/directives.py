@@ -208,3 +208,6 @@ def check_form(script: bytes) -> None:
         raise DirectiveError("the script holds a NUL byte; save it as UTF-8 text")
     if re.match(rb"\s*+#[^\r\n]*+\r", script):
         raise DirectiveError("line 1: the script has CR or CRLF line ends, which no shell runs; save it with LF")
+    if (position := script.find(b"\r\n")) >= 0:  # as Slurm refuses it
+        number = script.count(b"\n", 0, position) + 1
+        raise DirectiveError(f"line {number}: it ends in CRLF, which no shell takes for a line's end; save it with LF")
