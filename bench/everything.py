@@ -17,7 +17,7 @@ from table import Row, render
 CORE = ("reads", "jobs", "commands", "slurm_commands", "footprint", "scale")
 FEATURES = (
     *("backlog", "queries", "indications", "documents", "staging", "slurm"),
-    *("ssh", "soap", "confinement", "interactive", "console", "ldif", "fixtures", "usage"),
+    *("ssh", "soap", "confinement", "interactive", "console", "ldif", "fixtures", "usage", "cmpi"),
 )
 SETS = {"core": CORE, "features": FEATURES}
 

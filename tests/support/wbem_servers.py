@@ -118,6 +118,9 @@ class Pegasus(WbemServer):
 
     def install(self):
         self.boot()
+        if self.namespace == "root/cimv2":  # where it has providers of its own for these
+            for module in ("ComputerSystemModule", "OperatingSystemModule"):
+                self.tool("cimprovider", "-r", "-m", module)
         self.tool("cimmof", "-aE", "-uc", "-aV", "-n", self.namespace, self.built / "pegasus-classes.mof")
         self.tool("cimmof", "-n", self.interop, self.built / "pegasus-registration.mof")
         return self

@@ -167,6 +167,26 @@ def test_a_job_removed_with_the_clusters_own_tool_fails(name, serve, system):
 
 
 @each_cluster
+def test_a_removed_job_fails_although_it_exits_with_0_and_the_cluster_has_forgotten_it(name, serve, system):
+    server = serve()
+    job = server.shell("trap 'exit 0' TERM; sleep 100 & echo ready; wait", queue="open")
+    server.first_output(job)
+    foreign_id = handed_over(server, job)
+    server.stop()
+    system.run(REMOVAL[name][0], foreign_id)
+    if name == "slurm":
+        eventually(lambda: not system.run("scontrol", "show", "job", foreign_id, check=False), 90)
+    finished = server.start().finished(job)
+    assert (finished.state, finished.status_code) == ("failed", "ended_by_backend")
+
+
+@each_cluster
+def test_a_job_that_signals_its_own_group_is_not_taken_for_removed(serve):
+    server = serve()
+    assert server.finished(server.shell("trap '' TERM; kill 0; sleep 1", queue="open")).state == "succeeded"
+
+
+@each_cluster
 def test_redirection_and_rlimits_apply(serve, tmp_path):
     server = serve()
     (tmp_path / "in").write_text("ulimit -n")

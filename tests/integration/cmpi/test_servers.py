@@ -142,7 +142,7 @@ def test_a_queue_is_created_changed_and_deleted(jsim, conn, name):
     assert (jsim.client.queue(name).waiting, jsim.client.queue(name).max_running) == (1, None)
     with refused(pywbem.CIM_ERR_NOT_SUPPORTED, "WaitingJobs"):
         modify(conn, queue, WaitingJobs=Uint32(9))
-    assert conn.InvokeMethod("KillJob", job, DeleteOnKill=True)[0] == 0
+    conn.DeleteInstance(job)
     conn.DeleteInstance(queue)
     with refused(pywbem.CIM_ERR_NOT_FOUND):
         conn.GetInstance(queue)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from jsim_provider.backends.attempt import disk_reserve, output_limit, without_last_output
 from jsim_provider.backends.cluster import spool
 from jsim_provider.backends.cluster.handover import Handover
+from jsim_provider.backends.cluster.supervisor import REMOVED
 from jsim_provider.backends.guard import CAUSE, LEFTOVERS, USAGE, Measured, cause_of, parse_leftovers
 from jsim_provider.backends.protocol import STREAMS, BackendContext
 from jsim_provider.batch.causes import Cause
@@ -57,9 +58,11 @@ async def collect_outcome(
     most, flood_cause = output_limit(config)
     if sum(sizes.values()) > most:
         broken_limit = flood_cause
-    vanished = f"It left {title} without a result in the spool folder, which the nodes must share"
+    vanished = f"It left {title} without a result: it was removed there, or its node does not share the spool folder"
     unexplained = Cause(Code.ENDED_BY_BACKEND, (vanished,))
     outcome = attempt.outcome(record, broken_limit, now, unexplained)
+    if outcome.cause is None and await asyncio.to_thread(spool.read_short, attempt.folder / REMOVED) is not None:
+        outcome = replace(outcome, cause=Cause(Code.ENDED_BY_BACKEND, (f"{title} ended it before it had finished",)))
     if stop_cause and not sizes:
         outcome = without_last_output(outcome, stop_cause)
     leftovers = await asyncio.to_thread(spool.read_short, attempt.folder / LEFTOVERS) or b""

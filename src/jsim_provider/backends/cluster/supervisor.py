@@ -10,6 +10,8 @@ from jsim_provider.config import Config
 
 _SUPERVISOR = (resources.files(__package__) / "supervisor.sh").read_bytes()
 _GUARDS_LEAD_SECONDS = 5
+# A file in the attempt's folder: the cluster told the job to end. A job may answer that with exit code 0.
+REMOVED = "removed"
 
 
 def clock_seconds(order: Order) -> float | None:
@@ -28,11 +30,17 @@ def backstop_seconds(order: Order, config: Config) -> int | None:
     return math.ceil(wall + config.jobs.grace) + _GUARDS_LEAD_SECONDS
 
 
-def supervisor(order: Order, config: Config, job_variable: str, *, guards_memory: bool = False) -> bytes:
-    """The cluster gives `job_variable` another value for each job. Most clusters enforce memory themselves."""
+def supervisor(
+    order: Order, config: Config, job_variable: str, *, guards_memory: bool = False, removal_notice: str = ""
+) -> bytes:
+    """The cluster gives `job_variable` another value for each job. Most clusters enforce memory themselves.
+
+    `removal_notice` is what the cluster writes to the standard error of a job that it ends. The shell expands it.
+    """
     settings = settings_of(order, config)._asdict()
     if not guards_memory:
         settings["memory"] = 0
     settings["own"] = f'"{job_variable}=${job_variable}"'
+    settings["removal_notice"] = f'"{removal_notice}"'
     assignments = " ".join(f"{name}={value}" for name, value in settings.items())
     return b"#!/bin/sh\n%s\n%s\n%s" % (assignments.encode(), GUARD, _SUPERVISOR)

@@ -41,7 +41,9 @@ fi
 copy() { trap '' HUP INT QUIT TERM USR1 USR2 && exec sh -c 'echo $$ >>copiers; exec cat'; }
 
 # Output goes through pipes, so that `>/dev/stderr` in the job can't truncate what came before.
-trap : HUP INT QUIT TERM USR1 USR2
+was_terminated=
+trap : HUP INT QUIT USR1 USR2
+trap 'was_terminated=1' TERM
 {
     trap : HUP INT QUIT TERM USR1 USR2
     {
@@ -53,6 +55,8 @@ trap : HUP INT QUIT TERM USR1 USR2
         { sweep_up; echo "$status" >over; } >/dev/null 2>&1
     } | copy >&2
 } 5>&1 | copy
+# TERM alone proves nothing, for a job's own `kill 0` sends it too.
+[ -n "$was_terminated" ] && [ -n "$removal_notice" ] && grep -qF "$removal_notice" stderr && true >removed
 true >closed
 read -r status <over
 exit "${status:-1}"

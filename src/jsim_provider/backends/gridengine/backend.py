@@ -43,7 +43,14 @@ _PASSING = re.compile(
     re.MULTILINE,
 )
 # Grid Engine would take the job's exit code 99 as a wish to run again, and 100 as an error that it must keep.
-_LAUNCHER = b"#!/bin/sh\n%(enter)s\n/bin/sh %(supervisor)s\nexit 0\n"
+# It would also kill the job if this script died of a signal that the job sends to its own process group.
+_LAUNCHER = b"""\
+#!/bin/sh
+%(enter)s
+trap : HUP INT QUIT TERM USR1 USR2
+/bin/sh %(supervisor)s
+exit 0
+"""
 
 
 class GridEngineAdapter(Adapter):

@@ -56,13 +56,16 @@ _PASSING = re.compile(
     r"|Failed to (?:create cluster|commit job)(?=(?s:.*)timed out))",
     re.MULTILINE,
 )
-# HTCondor sends TERM to the first process alone, and empties the output files when it restarts an evicted job.
+# HTCondor signals the first process alone, and empties the output files when it restarts an evicted job.
+# We have it send ALRM, to tell that from the TERM of a job's own `kill 0`.
 # It leaves PIPE ignored, as dash does INT and QUIT after `&`; only a recent GNU env can undo that.
 _LAUNCHER = b"""\
 #!/bin/sh
 %(enter)s
 set --
-trap 'trap "" TERM; kill -TERM -$$; wait' TERM
+pass_on() { trap '' ALRM TERM; kill -TERM -$$; wait; }
+trap pass_on TERM
+trap 'true >removed; pass_on' ALRM
 env --default-signal true 2>/dev/null && set -- env --default-signal
 ( trap - INT QUIT; exec "$@" /bin/sh %(supervisor)s >>stdout 2>>stderr ) &
 wait $!
@@ -124,6 +127,7 @@ class HtcondorAdapter(Adapter):
             "request_memory": spec.memory_bytes and math.ceil(spec.memory_bytes / 2**20),
             "periodic_hold": wall and _OVERDUE.format(wall + self._grace),
             "priority": -parcel.rank,
+            "kill_sig": "SIGALRM",
             "want_graceful_removal": "true",
             "job_max_vacate_time": self._grace,
             "My.JsimJobId": order.job.id,

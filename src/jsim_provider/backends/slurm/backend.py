@@ -38,6 +38,7 @@ _NO_ID = "4294967294"  # of a sibling's discarded copy of a job, until it is pur
 _MAX_NICE = 2**31 - 4
 _HOLDS = {Control.HOLD: "uhold", Control.RELEASE: "release"}
 # Only administrators may use `scontrol suspend`.
+_REMOVAL_NOTICE = "*** JOB $SLURM_JOB_ID ON "  # which goes on "n1 CANCELLED AT", whatever the reason
 _SIGNALS = {Control.SUSPEND: "STOP", Control.CONTINUE: "CONT"}
 # The job is to hear of its own array, and not of the piece of it that Slurm has.
 _MEMBERS_LAUNCHER = b"""\
@@ -87,7 +88,7 @@ class SlurmAdapter(Adapter):
         if excluded:
             values["exclude"] = excluded
         command = ["sbatch", "--parsable", "--no-requeue", *starmap(_word, values.items())]
-        supervising = supervisor(order, self._config, self.job_variable)
+        supervising = supervisor(order, self._config, self.job_variable, removal_notice=_REMOVAL_NOTICE)
         if not parcel.members:
             return Submission(command, supervising, {})
         launcher = parcel.launcher(_MEMBERS_LAUNCHER, "SLURM_ARRAY_TASK_ID")
