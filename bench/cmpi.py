@@ -57,6 +57,7 @@ def rows(options):
                 scratch_server(config=config, store=stores.mixed(JOBS, ("default",))) as jsim,
                 closing(kind(folder / "host", _commands_of(jsim), [account])) as host,
             ):
+                host.idle_seconds = 60
                 host.install()
                 rate = statistics.median(_first_listing(jsim, host, account) for _ in range(ROUNDS))
         yield Row(f"EnumerateInstances through {name}", rate, "jobs/s", Target("at least", 15_000))

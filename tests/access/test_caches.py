@@ -15,10 +15,11 @@ from jsim_provider.wire.frames import Greeting
 from support import eventually
 from support.accounts import administer, unix_account
 from support.listeners import Hook, subscribe
+from support.wbem_servers import GATEWAY_CONFIG
 
 pytestmark = pytest.mark.xdist_group("access-caches")
 
-CONFIG = '[indications]\nleast_role = "viewer"'
+CONFIG = f'{GATEWAY_CONFIG}[indications]\nleast_role = "viewer"'
 ENUMERATION = (
     '<?xml version="1.0"?><CIM CIMVERSION="2.0" DTDVERSION="2.0"><MESSAGE ID="1" PROTOCOLVERSION="1.0"><SIMPLEREQ>'
     '<IMETHODCALL NAME="EnumerateInstances"><LOCALNAMESPACEPATH><NAMESPACE NAME="root"/><NAMESPACE NAME="cimv2"/>'
@@ -38,7 +39,8 @@ def ways_to(words):
     return [(interface, way, evidence) for interface in ways for way in ways[interface]]
 
 
-PUBLIC = ways_to("See queues") + ways_to("Read metrics")
+# Without a gateway, to which the user's own password or token is nothing.
+PUBLIC = [each for each in ways_to("See queues") + ways_to("Read metrics") if each[0] != "gateway"]
 PRIVATE = ways_to("Read a job's arguments") + [each for each in ways_to("Read a job's output") if each[0] != "cli"]
 
 

@@ -153,6 +153,7 @@ class Pegasus(WbemServer):
 
 class Sfcb(WbemServer):
     interop = "root/interop"
+    idle_seconds = 2  # after which it unloads a provider
 
     @staticmethod
     def locate():
@@ -186,13 +187,14 @@ class Sfcb(WbemServer):
             "httpPort": self.port,
             "ip4AddrList": "127.0.0.1",
             "trimWhitespace": "false",
+            "maxMsgLen": 10**9,
             "doBasicAuth": str(bool(self.accounts)).lower(),
             "basicAuthLib": "sfcBasicPAMAuthentication",
             "registrationDir": self.folder / "registration",
             "providerDirs": f"{self.prefix}/lib/sfcb {self.built}",
             "localSocketPath": "/var/tmp/local",
             "providerSampleInterval": 1,
-            "providerTimeoutInterval": 2,
+            "providerTimeoutInterval": self.idle_seconds,
         }
         (self.folder / "sfcb.cfg").write_text("".join(f"{name}: {value}\n" for name, value in settings.items()))
         # It signals its whole process group as it stops.

@@ -19,6 +19,7 @@ from jsim_provider.wire.xml_text import to_wire
 logger = logging.getLogger(__name__)
 
 _ONLY_KEYS: list[str] = []
+_COPIES_SOUNDLY = "Pegasus"
 
 
 class _StayLoadedError(Exception):
@@ -53,24 +54,32 @@ class Request:
 
     def _return_all(self, found: Iterator[Series], *, as_paths: bool = False) -> None:
         result = self._call.result
-        for_series = self._objects
         for_instance = Objects(self._call.broker, self._namespace)
         try:
-            for model, differences in found:
-                original = for_series.instance(model, self._call.properties)
-                for different in differences:
-                    instance = for_instance.keep(lib.clone_instance(original), model.class_name)
-                    for_instance.set_all(lib.set_property, instance, different)
+            for series in found:
+                for instance in self._instances(series, for_instance):
                     if as_paths:
                         status = lib.return_path(result, for_instance.keep(lib.path_of(instance), b"a path"))
                     else:
                         status = lib.return_instance(result, instance)
                     check(status, "an instance")
                     for_instance.release()
-                for_series.release()
+                self._objects.release()
         finally:
             for_instance.release()  # the server never frees a clone
         lib.return_done(result)
+
+    def _instances(self, series: Series, objects: Objects) -> Iterator[Pointer]:
+        """Copies of the model are faster to make, but sfcb corrupts a copy as an array is set in it."""
+        if text(lib.server_name(self._call.broker)) != _COPIES_SOUNDLY:
+            for different in series.differences:
+                yield objects.instance(series.whole(different), self._call.properties)
+            return
+        original = self._objects.instance(series.model, self._call.properties)
+        for different in series.differences:
+            instance = objects.keep(lib.clone_instance(original), series.model.class_name)
+            objects.set_all(lib.set_property, instance, different)
+            yield instance
 
     def enumerate_names(self) -> None:
         """Of the provider's own class, whichever superclass the server names."""

@@ -47,6 +47,11 @@ class Series(NamedTuple):
     model: Instance
     differences: list[list[Property]]
 
+    def whole(self, different: list[Property]) -> Instance:
+        """The instance that has these differences."""
+        properties = {each.name: each for each in (*self.model.properties, *different)}
+        return Instance(self.model.class_name, list(properties.values()))
+
 
 class _Unread(NamedTuple):
     head: bytes  # holds its path

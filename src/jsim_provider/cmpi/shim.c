@@ -27,6 +27,7 @@ static void jsim_answer(Call *call);
 
 /* What Python asks of the server */
 
+static const char *server_name(const CMPIBroker *b) { return b->bft->brokerName; }
 static void *new_string(const CMPIBroker *b, const char *text) { return b->eft->newString(b, text, NULL); }
 static void *new_datetime(const CMPIBroker *b, const char *text) { return b->eft->newDateTimeFromChars(b, text, NULL); }
 static void *new_array(const CMPIBroker *b, CMPICount size, CMPIType type) { return b->eft->newArray(b, size, type, NULL); }

@@ -41,6 +41,7 @@ extern "Python" void jsim_answer(Call *call);
 #define CMPI_RC_DO_NOT_UNLOAD ...
 
 /* These give NULL, or a status other than 0, if the server refuses. */
+const char *server_name(const void *broker);
 void *new_string(const void *broker, const char *text);
 void *new_datetime(const void *broker, const char *text);
 void *new_array(const void *broker, unsigned size, unsigned short type);

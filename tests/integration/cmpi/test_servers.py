@@ -266,3 +266,10 @@ def test_a_server_that_authenticates_nobody_serves_only_the_anonymous_viewer(kin
             rest = [] if opened.eos else claimed.PullInstancesWithPath(opened.context, 10).instances
             assert [each["JobID"] for each in [*opened.instances, *rest]] == [job_id]
     host.boot()
+
+
+def test_a_long_listing_of_unlike_jobs_is_whole(jsim, host, people):
+    for number in range(300):
+        jsim.client.submit(["true", *map(str, range(number % 17))], name="n" * (number % 23 + 1), hold=True)
+    through = host.wbem(people[0]).EnumerateInstances("JSIM_BatchJob")
+    assert by_path(through) == by_path(jsim.wbem().EnumerateInstances("JSIM_BatchJob"))
