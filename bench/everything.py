@@ -30,7 +30,7 @@ def parse_options():
     parser.add_argument(
         "groups", nargs="*", metavar="GROUP", help=f"a group or a set of them; by default, all ({known})"
     )
-    parser.add_argument("--markdown", action="store_true", help="print the table for docs/explanation/performance.md")
+    parser.add_argument("--markdown", action="store_true", help="print the table as Markdown")
     parser.add_argument("--verbose", action="store_true", help="also tell each figure as it is taken")
     options = parser.parse_args(namespace=argparse.Namespace(defaults=defaults))
     options.groups = [group for name in options.groups or SETS for group in SETS.get(name, [name])]
