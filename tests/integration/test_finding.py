@@ -182,4 +182,5 @@ def test_commands_that_act_take_from_a_range_or_filter_what_concerns_them(server
 
 
 def test_a_job_that_is_named_twice_is_listed_once(lab):
-    assert [job.id for job in lab.client.jobs("3", "3", "2-4", "A2")] == ["3", "2", "4", "5"]
+    assert listed(lab, "3", "3", "2-4", "A2") == [3, 2, 4, 5]
+    assert lab.jsim("jobs", "--csv", "--columns", "state", "6", "6-7").stdout.split()[1:] == ["held", "held"]

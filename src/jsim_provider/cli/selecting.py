@@ -42,10 +42,12 @@ class Selection(NamedTuple):
 
     def jobs(self, client: Client, fields: Sequence[str]) -> Iterator[Job]:
         """As they arrive. An ID that names no job is passed over."""
+        if self.ids and "id" not in fields:
+            fields = [*fields, "id"]
         owner = self.owner
         if not (owner or self.ids or self.all_users):
             owner = client.address.user
-        return client.iter_jobs(
+        found = client.iter_jobs(
             *self.ids,
             queue=self.queue,
             owner=owner,
@@ -54,6 +56,9 @@ class Selection(NamedTuple):
             since=self.since,
             fields=fields,
         )
+        if self.ids:
+            return _each_once(found)
+        return found
 
     def chosen_ids(self, client: Client, verb: str | None = None, concerned: Sequence[str] = ANY_STATE) -> list[str]:
         """IDs that the server takes. Of a range or a filter, those of the jobs in the `concerned` states.
@@ -77,6 +82,15 @@ class Selection(NamedTuple):
         if verb and len(found) > 1 and not self.is_confirmed:
             _confirm(verb, list(found.values()), named)
         return list(dict.fromkeys([*named, *found]))
+
+
+def _each_once(jobs: Iterator[Job]) -> Iterator[Job]:
+    """IDs, ranges and arrays may overlap."""
+    seen = set()
+    for job in jobs:
+        if job.id not in seen:
+            seen.add(job.id)
+            yield job
 
 
 def _is_range(text: str) -> bool:

@@ -75,15 +75,6 @@ def _submitted(job_ids: list[str], outputs: dict[str, Any]) -> Submitted:
     )
 
 
-def _each_once(jobs: Iterator[Job]) -> Iterator[Job]:
-    """IDs, ranges and arrays may overlap."""
-    seen = set()
-    for job in jobs:
-        if job.id not in seen:
-            seen.add(job.id)
-            yield job
-
-
 def _batches(ids: Sequence[str], size: int) -> Iterator[Sequence[str]]:
     return (ids[start : start + size] for start in range(0, len(ids), size))
 
@@ -272,7 +263,7 @@ class JobCalls:
         if name:
             fetched.append("name")
         if ids:
-            found = _each_once(self._select_named(ids_of(*ids), fetched, conditions))
+            found = self._select_named(ids_of(*ids), fetched, conditions)
         else:
             found = self._select(fetched, conditions)
         if name:
