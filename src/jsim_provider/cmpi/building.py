@@ -40,9 +40,10 @@ def _write_source(source: Path, login_folder: Path, namespace: str) -> None:
     import cffi
 
     files = resources.files("jsim_provider.cmpi")
+    call = (files / "call.h").read_text()
     builder = cffi.FFI()
-    builder.cdef((files / "shim.h").read_text())
-    builder.set_source(_MODULE, (files / "shim.c").read_text())
+    builder.cdef(call + (files / "shim.h").read_text())
+    builder.set_source(_MODULE, call + (files / "shim.c").read_text())
     builder.embedding_api("")
     builder.embedding_init_code(_START.format(login_folder=str(login_folder), namespace=namespace))
     with redirect_stdout(StringIO()):  # it names the file that it writes

@@ -12,17 +12,6 @@
 #include <cmpidt.h>
 #include <cmpift.h>
 
-typedef struct {
-    const char *operation;
-    const char *provider;
-    const void *broker, *context, *result, *path, *instance, *filter, *inputs, *outputs;
-    const char **properties;
-    const char *method, *query, *language, *result_class, *role, *result_role;
-    int is_terminating;
-    int status;
-    void *message;
-} Call;
-
 static void jsim_answer(Call *call);
 
 /* What Python asks of the server */

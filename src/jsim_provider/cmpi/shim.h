@@ -3,18 +3,6 @@
 typedef union { ...; } CMPIValue;
 typedef struct { unsigned short type; unsigned short state; CMPIValue value; ...; } CMPIData;
 
-/* One call of the server's. Members that the operation does not have are NULL. */
-typedef struct {
-    const char *operation;
-    const char *provider;
-    const void *broker, *context, *result, *path, *instance, *filter, *inputs, *outputs;
-    const char **properties;
-    const char *method, *query, *language, *result_class, *role, *result_role;
-    int is_terminating;
-    int status;
-    void *message;
-} Call;
-
 extern "Python" void jsim_answer(Call *call);
 
 #define CMPI_boolean ...
