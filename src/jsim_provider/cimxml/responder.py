@@ -19,7 +19,7 @@ from jsim_provider.wire.status import Status, status_of
 from jsim_provider.wire.values import ObjectPath
 from jsim_provider.wire.xml_reading import NotCimXmlError, read_named
 from jsim_provider.wire.xml_text import attribute
-from jsim_provider.wire.xml_writing import MESSAGE_END, message_start
+from jsim_provider.wire.xml_writing import MESSAGE_END, error_xml, message_start
 
 logger = logging.getLogger(__name__)
 
@@ -111,4 +111,4 @@ def failure(call: Call, error: BaseException) -> bytes:
         status = Status.FAILED
         description = f"{call.name} failed with {type(error).__name__}; the server's log has more"
     start, end = _envelope(call)
-    return f'{start}<ERROR CODE="{status:d}" DESCRIPTION="{attribute(description)}"/>{end}'.encode()
+    return f"{start}{error_xml(status, description)}{end}".encode()

@@ -12,15 +12,14 @@ from xml.etree import ElementTree
 from jsim_provider.cmpi.replies import Instance, read_instance
 from jsim_provider.errors import JsimError
 from jsim_provider.wire.status import status_of
-from jsim_provider.wire.xml_text import attribute
-from jsim_provider.wire.xml_writing import MESSAGE_END, message_start
+from jsim_provider.wire.xml_writing import MESSAGE_END, error_xml, message_start
 
 _CLOSE_SECONDS = 0.2
 
 
 def _refusal(error: JsimError) -> bytes:
     """jsim shows its words in JSIM_DeliveryStatus."""
-    failure = f'<ERROR CODE="{status_of(error):d}" DESCRIPTION="{attribute(str(error))}"/>'
+    failure = error_xml(status_of(error), str(error))
     response = f'<SIMPLEEXPRSP><EXPMETHODRESPONSE NAME="ExportIndication">{failure}</EXPMETHODRESPONSE></SIMPLEEXPRSP>'
     return f"{message_start('1')}{response}{MESSAGE_END}".encode()
 

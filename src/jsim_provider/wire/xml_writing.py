@@ -43,6 +43,11 @@ _TYPES = {
 }
 
 
+def error_xml(status: int, description: str) -> str:
+    """What a response holds in place of a result."""
+    return f'<ERROR CODE="{status:d}" DESCRIPTION="{attribute(description)}"/>'
+
+
 def formatter(cim_type: str) -> Callable[[Any], str]:
     """The function that turns a scalar of this type into element content, escaped."""
     return _FORMATS.get(cim_type, "{:d}".format)
