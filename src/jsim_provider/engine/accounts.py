@@ -58,25 +58,6 @@ def _digest(token: str) -> bytes:
     return hashlib.sha256(token.encode(errors="surrogatepass")).digest()
 
 
-def _checked_role(caller: Caller, name: str, wanted: str, *, is_gateway: bool) -> Role:
-    roles: tuple[Role, ...] = get_args(Role)
-    role = next((each for each in roles if each == wanted), None)
-    if role is None:
-        raise InvalidError(f"The role must be one of {', '.join(roles)}, not {wanted[:80]!r}")
-    if is_gateway:
-        # Whoever holds its token can be anyone, the server's account too.
-        caller.require_server_owner("issue a gateway's token")
-        if role != "viewer":
-            raise RefusedError(f"{name} is in users.gateways, so its own role can only be viewer")
-    if role != "viewer":
-        if os.geteuid() != 0:
-            raise RefusedError("This server is not run by root, so others can only be given the role viewer")
-        # Whoever holds such a token runs commands as that Unix account.
-        caller.require_server_owner("issue a token that can submit jobs")
-        unix_user(name)
-    return role
-
-
 class Accounts:
     """Turns a proved name into a Caller, and lets administrators manage names."""
 
@@ -219,7 +200,7 @@ class Accounts:
         if name in self._accounts:
             raise AlreadyExistsError(f"There is already an account named {name!r}")
         token = _new_token()
-        checked_role = _checked_role(caller, name, role, is_gateway=self.is_gateway(name))
+        checked_role = self._checked_role(caller, name, role)
         account = Account(name, checked_role, _digest(token), _has_login(name))
         await self._save(permit, "add", account)
         return token
@@ -228,7 +209,7 @@ class Accounts:
         """The earlier token stops working."""
         permit = caller.require_administrator("issue a token")
         account = self._changeable(name)
-        _checked_role(caller, name, account.role, is_gateway=self.is_gateway(name))
+        self._checked_role(caller, name, account.role)
         token = _new_token()
         await self._save(permit, "issue a token for", replace(account, token_digest=_digest(token)))
         return token
@@ -237,7 +218,7 @@ class Accounts:
         """The role holds for the name's token, password and certificate alike."""
         permit = caller.require_administrator("change a role")
         account = self._changeable(name)
-        checked_role = _checked_role(caller, name, role, is_gateway=self.is_gateway(name))
+        checked_role = self._checked_role(caller, name, role)
         await self._save(permit, "set the role of", replace(account, role=checked_role))
 
     async def remove(self, caller: Caller, name: str) -> None:
@@ -249,6 +230,24 @@ class Accounts:
             self._removed.add(name)
             update.delete_document(ACCOUNT, name)
             update.put_document(REMOVED_ACCOUNT, name, name)
+
+    def _checked_role(self, caller: Caller, name: str, wanted: str) -> Role:
+        roles: tuple[Role, ...] = get_args(Role)
+        role = next((each for each in roles if each == wanted), None)
+        if role is None:
+            raise InvalidError(f"The role must be one of {', '.join(roles)}, not {wanted[:80]!r}")
+        if self.is_gateway(name):
+            # Whoever holds its token can be anyone, the server's account too.
+            caller.require_server_owner("issue a gateway's token")
+            if role != "viewer":
+                raise RefusedError(f"{name} is in users.gateways, so its own role can only be viewer")
+        if role != "viewer":
+            if os.geteuid() != 0:
+                raise RefusedError("This server is not run by root, so others can only be given the role viewer")
+            # Whoever holds such a token runs commands as that Unix account.
+            caller.require_server_owner("issue a token that can submit jobs")
+            unix_user(name)
+        return role
 
     def _changeable(self, name: str) -> Account:
         if name == own_name():
