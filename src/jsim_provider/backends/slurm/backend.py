@@ -37,8 +37,8 @@ _NODE_LOSSES = ("NODE_FAIL", "BOOT_FAIL", "PREEMPTED")
 _NO_ID = "4294967294"  # of a sibling's discarded copy of a job, until it is purged
 _MAX_NICE = 2**31 - 4
 _HOLDS = {Control.HOLD: "uhold", Control.RELEASE: "release"}
-# Only administrators may use `scontrol suspend`.
 _REMOVAL_NOTICE = "*** JOB $SLURM_JOB_ID ON "  # which goes on "n1 CANCELLED AT", whatever the reason
+# Only administrators may use `scontrol suspend`.
 _SIGNALS = {Control.SUSPEND: "STOP", Control.CONTINUE: "CONT"}
 # The job is to hear of its own array, and not of the piece of it that Slurm has.
 _MEMBERS_LAUNCHER = b"""\
