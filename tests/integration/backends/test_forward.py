@@ -92,7 +92,9 @@ def test_the_command_line_forwards_and_the_job_keeps_its_terms(start_server, oth
     job = server.reaches(server.shell("sleep 300", queue="out", name="mine", cpus=2), "running")
     remote = there(other, job)
     assert (remote.queue, remote.name, remote.cpus, remote.wall_time) == ("named", "mine", 2, 600)
-    assert server.wbem().EnumerateInstanceNames("CIM_OSServicingJob") == []
+    # Where the job runs is known once the other server has been asked, which happens in the background.
+    (link,) = eventually(lambda: server.wbem().EnumerateInstanceNames("CIM_OSServicingJob"))
+    assert (link["Antecedent"]["CSName"], link["Dependent"]["JobID"]) == ("other", job.id)
     with pytest.raises(RefusedError, match="has started jobs"):
         server.client.stop_forwarding("out")
     other.client.cancel(remote.id)
