@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jsim_provider.batch.spans import in_shares, merged, within, without
-from jsim_provider.client.jobs import SERVICE
+from jsim_provider.client.calls import SERVICE
 from jsim_provider.errors import InvalidError
 from support import BIN
 from support.accounts import unix_account

@@ -10,7 +10,7 @@ from click.shell_completion import CompletionItem, get_completion_class
 
 from jsim_provider.client import Client
 from jsim_provider.client.connection import find_address
-from jsim_provider.client.jobs import UNFINISHED
+from jsim_provider.client.records import UNFINISHED
 from jsim_provider.errors import JsimError
 from jsim_provider.state_folder import StateFolder
 

@@ -8,7 +8,7 @@ import click
 from jsim_provider.cli.common import command, connect, exit_if_any
 from jsim_provider.cli.printing import counted_jobs
 from jsim_provider.cli.selecting import Selection, selects_jobs
-from jsim_provider.client.jobs import FINISHED, UNFINISHED
+from jsim_provider.client.records import FINISHED, UNFINISHED
 
 _WAITING = ("pending", "scheduled", "blocked")
 

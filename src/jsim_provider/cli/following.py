@@ -15,7 +15,7 @@ from jsim_provider.cli.reconnecting import ReconnectingClient, reconnecting, ret
 from jsim_provider.cli.wait import mark_reported
 from jsim_provider.cli.wait_notice import explain_a_long_wait
 from jsim_provider.client import Client, Submitted
-from jsim_provider.client.jobs import FINISHED
+from jsim_provider.client.records import FINISHED
 from jsim_provider.errors import RefusedError
 from jsim_provider.state_folder import StateFolder
 

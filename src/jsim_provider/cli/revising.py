@@ -9,7 +9,7 @@ from jsim_provider.cli.common import command, connect, exit_if_any
 from jsim_provider.cli.job_options import changeable_flags, job_settings
 from jsim_provider.cli.printing import counted_jobs
 from jsim_provider.cli.selecting import Selection, selects_jobs
-from jsim_provider.client.jobs import FINISHED, UNFINISHED
+from jsim_provider.client.records import FINISHED, UNFINISHED
 
 
 @command()

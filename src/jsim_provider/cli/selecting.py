@@ -14,7 +14,7 @@ from jsim_provider.cli.parameters import PAST_TIME
 from jsim_provider.cli.printing import counted_jobs, counted_states
 from jsim_provider.client import Client, Job
 from jsim_provider.client.choosing import span_of
-from jsim_provider.client.jobs import FINISHED, UNFINISHED
+from jsim_provider.client.records import FINISHED, UNFINISHED
 from jsim_provider.errors import NotFoundError
 from jsim_provider.formats.printable import printable
 

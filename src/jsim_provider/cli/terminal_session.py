@@ -20,7 +20,7 @@ from typing import Any
 
 from jsim_provider.cli.output import STREAMS, interject, write_all
 from jsim_provider.cli.reconnecting import ReconnectingClient, Reconnector
-from jsim_provider.client.jobs import SERVICE
+from jsim_provider.client.calls import SERVICE
 from jsim_provider.client.screen import Screen
 from jsim_provider.client.terminal import Input, Line
 from jsim_provider.client.transport import UnreachableError

@@ -11,7 +11,7 @@ from jsim_provider.cli.common import command, connect, for_each, json_option
 from jsim_provider.cli.printing import print_json_list, print_table
 from jsim_provider.cli.selecting import Selection, job_id_argument, selects_jobs
 from jsim_provider.client import Client, Job
-from jsim_provider.client.jobs import FINISHED
+from jsim_provider.client.records import FINISHED
 from jsim_provider.errors import DeniedError, NotFoundError, RefusedError
 from jsim_provider.formats.printable import printable
 from jsim_provider.formats.units import format_size

@@ -4,8 +4,7 @@ from datetime import datetime
 from itertools import zip_longest
 from typing import NamedTuple
 
-from jsim_provider.client.connection import Connection
-from jsim_provider.client.jobs import SERVICE
+from jsim_provider.client.calls import SERVICE, Calls
 from jsim_provider.client.records import JobID
 from jsim_provider.client.translation import id_of
 
@@ -49,10 +48,8 @@ def _seconds(moment: datetime | None) -> float | None:
     return moment.timestamp()
 
 
-class AccountingCalls:
+class AccountingCalls(Calls):
     """Every account may make these."""
-
-    connection: Connection
 
     def usage(
         self,

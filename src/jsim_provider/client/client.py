@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, Unpack
 
 from jsim_provider.client.accounting import AccountingCalls
+from jsim_provider.client.calls import SERVICE
 from jsim_provider.client.connection import Connection, find_address
+from jsim_provider.client.controlling import ControllingCalls
+from jsim_provider.client.finding import FindingCalls
 from jsim_provider.client.identity import IdentityCalls
-from jsim_provider.client.jobs import SERVICE, command_terms
 from jsim_provider.client.records import (
     Account,
     AuditEntry,
     Backend,
+    Capability,
     Progress,
     Queue,
     QueueOptions,
@@ -20,7 +23,9 @@ from jsim_provider.client.records import (
     Service,
     Text,
 )
+from jsim_provider.client.results import ResultCalls
 from jsim_provider.client.steps import StepCalls
+from jsim_provider.client.submitting import SubmittingCalls, command_terms
 from jsim_provider.client.surroundings import with_surroundings
 from jsim_provider.client.translation import text_of, time_of, to_cim
 from jsim_provider.errors import NotFoundError, RefusedError
@@ -35,7 +40,7 @@ _NO_QUEUE = "There is no queue named {!r}"
 _NO_RECURRING = "You have no recurring job named {!r}"
 
 
-class Client(StepCalls, IdentityCalls, AccountingCalls):
+class Client(SubmittingCalls, FindingCalls, ResultCalls, ControllingCalls, StepCalls, IdentityCalls, AccountingCalls):
     """For one thread at a time. Refusals are raised as the classes of `jsim_provider.errors`."""
 
     def __init__(self, address: Address | None = None, *, state_dir: str | os.PathLike[str] | None = None) -> None:
@@ -91,6 +96,11 @@ class Client(StepCalls, IdentityCalls, AccountingCalls):
     def delete_queue(self, name: str) -> None:
         """Refused while the queue holds jobs."""
         self.connection.delete(self._queue_path(name))
+
+    def capabilities(self) -> list[Capability]:
+        """What the server's host can do to confine and checkpoint jobs."""
+        self.connection.invoke(ObjectPath("JSIM_HostCapability"), "TryAll")
+        return self._records("JSIM_HostCapability", Capability)
 
     def backends(self) -> list[Backend]:
         """What a queue on this server can run its jobs with."""

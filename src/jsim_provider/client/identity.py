@@ -5,8 +5,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jsim_provider.client.calls import SERVICE, Calls
 from jsim_provider.client.connection import Connection
-from jsim_provider.client.jobs import SERVICE
 from jsim_provider.client.proxy_file import require_valid, usual_proxy_file
 from jsim_provider.client.records import Text
 from jsim_provider.client.translation import time_of
@@ -51,10 +51,8 @@ def grid_address(url: str, file: Text | None = None, ca_file: str | None = None)
         connection.close()
 
 
-class IdentityCalls:
+class IdentityCalls(Calls):
     """The proxy is for the GridFTP transfers of all your jobs on this server."""
-
-    connection: Connection
 
     def delegate_grid_proxy(self, file: Text | None = None, lifetime: float = DELEGATED_SECONDS) -> GridProxy:
         """Sign a limited proxy for the server, which lasts so many seconds or as long as yours. No key is sent."""

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
+from jsim_provider.client.calls import SERVICE, Calls
 from jsim_provider.client.connection import any_of
-from jsim_provider.client.jobs import SERVICE, JobCalls
 from jsim_provider.client.records import JobID, JobIDs
 from jsim_provider.client.translation import id_of, ids_of, time_of
 from jsim_provider.formats.status_codes import Code
@@ -31,7 +31,7 @@ class Step(NamedTuple):
     peak_memory: int
 
 
-class StepCalls(JobCalls):
+class StepCalls(Calls):
     """What Slurm's commands need beyond the calls about jobs."""
 
     def start_step(self, job_id: JobID, name: str, *, tasks: int, cpus: int) -> tuple[int, float]:

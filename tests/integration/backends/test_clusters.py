@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from jsim_provider.client.jobs import SERVICE
+from jsim_provider.client.calls import SERVICE
 from jsim_provider.errors import InvalidError, RefusedError, UnsupportedError
 from support import eventually, is_alive, until_exists
 from support.accounts import unix_account

@@ -31,11 +31,11 @@ from jsim_provider.batch.causes import EndingRecord
 from jsim_provider.batch.job import Outcome
 from jsim_provider.batch.matching import HostFacts
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.client.calls import SERVICE
 from jsim_provider.client.client import Client
 from jsim_provider.client.connection import any_of
 from jsim_provider.client.files import archive_of, checkpoint_of, uploaded
-from jsim_provider.client.jobs import SERVICE, UNFINISHED
-from jsim_provider.client.records import Job, JobOptions
+from jsim_provider.client.records import UNFINISHED, Job, JobOptions
 from jsim_provider.client.translation import records
 from jsim_provider.errors import NotFoundError
 from jsim_provider.languages.jsdl.writer import write_jsdl
