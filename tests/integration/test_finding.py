@@ -68,6 +68,8 @@ def test_jobs_are_chosen_and_sorted(lab, arguments, ids):
         (["jobs", "--columns", "id,elapse"], 2, "did you mean 'elapsed'"),
         (["jobs", "--sort", "-size"], 2, "no column 'size'"),
         (["jobs", "7-3"], 2, "ends before it begins"),
+        (["submit", "--after", "A6_11", "--", "true"], 1, "There is no job A6_11 to depend on"),
+        (["submit", "--after", "A1_1", "--", "true"], 1, "There is no job A1_1 to depend on"),
         (["cancel"], 2, "Give an ID"),
         (["cancel", "--name", "", "--unfinished"], 2, "it is empty"),
         (["cancel", "--name", "nothing"], 1, "No job matches"),
@@ -184,3 +186,14 @@ def test_commands_that_act_take_from_a_range_or_filter_what_concerns_them(server
 def test_a_job_that_is_named_twice_is_listed_once(lab):
     assert listed(lab, "3", "3", "2-4", "A2") == [3, 2, 4, 5]
     assert lab.jsim("jobs", "--csv", "--columns", "state", "6", "6-7").stdout.split()[1:] == ["held", "held"]
+
+
+def test_a_job_follows_one_member_of_an_array(server):
+    client = server.client
+    array = client.submit(["true"], array="10-30:10", hold=True)
+    second = array.job_ids[1]
+    follower = client.submit(["true"], after=[f"{array.id}_20"]).id
+    assert f"job {second}" in client.job(follower).status
+    client.release(second)
+    assert server.finished(follower).state == "succeeded"
+    assert states(server) == ["held", "succeeded", "held", "succeeded"]

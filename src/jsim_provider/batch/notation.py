@@ -9,7 +9,7 @@ from jsim_provider.batch.admission import MAX_ARRAY_JOBS, MAX_ARRAY_STRETCHES
 from jsim_provider.batch.calendar import DAY
 from jsim_provider.batch.indexes import as_stretches
 from jsim_provider.batch.job import array_name
-from jsim_provider.batch.spec import Array, Condition, Dependency, Window
+from jsim_provider.batch.spec import Array, Condition, Dependency, MemberDependency, Window
 from jsim_provider.errors import InvalidError
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -19,6 +19,7 @@ _CLOCK = r"([0-9]{1,2})(?::([0-5][0-9]))?(?::([0-5][0-9]))?"
 _NUMBER = "([0-9]{1,12})"
 _STRETCH = re.compile(f"{_NUMBER}(?:-{_NUMBER}(?::{_NUMBER})?)?")
 _TARGET = re.compile(r"([Aa]?)([0-9]{1,14})")
+_MEMBER = re.compile(f"[Aa]([0-9]{{1,14}})_{_NUMBER}")
 
 
 class Target(NamedTuple):
@@ -50,13 +51,19 @@ def _match(pattern: str, text: str, what: str) -> re.Match[str]:
 
 
 def parse_dependency(text: str) -> Dependency:
-    """Read `12`, `12:failure` or `A12:any`; the default condition is success. Raises InvalidError."""
+    """Read `12`, `12:failure`, `A12:any` or `A12_3`; the default condition is success. Raises InvalidError."""
     match = _match(r"([^:]*)(?::(success|failure|any|start))?", text, "a dependency, such as 12, 12:failure or A12:any")
-    return Dependency(*Target.parse(match[1]), cast(Condition, match[2] or "success"))
+    condition = cast(Condition, match[2] or "success")
+    member = _MEMBER.fullmatch(match[1].strip())
+    if member:
+        return MemberDependency(int(member[1]), condition=condition, array_index=int(member[2]))
+    return Dependency(*Target.parse(match[1]), condition)
 
 
 def format_dependency(dependency: Dependency) -> str:
     """The text that `parse_dependency` reads back. It always names the condition."""
+    if isinstance(dependency, MemberDependency):
+        return f"{array_name(dependency.target)}_{dependency.array_index}:{dependency.condition}"
     if dependency.whole_array:
         return f"{array_name(dependency.target)}:{dependency.condition}"
     return f"{dependency.target}:{dependency.condition}"

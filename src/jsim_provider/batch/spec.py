@@ -29,6 +29,12 @@ class Dependency(Struct, frozen=True):
     condition: Condition = "success"
 
 
+class MemberDependency(Dependency, frozen=True, kw_only=True):
+    """Wait for the job of the array `target` that has this index. The submission gives it that job's own ID."""
+
+    array_index: int
+
+
 class Window(Struct, frozen=True):
     """A weekly stretch of local time. An end at or before the start falls on the next day."""
 

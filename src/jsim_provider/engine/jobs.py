@@ -107,6 +107,16 @@ class Jobs:
             return submission
         return None
 
+    def member_id(self, first_job: int, array_index: int) -> int | None:
+        """The ID that the job with this index has, or had. None if there is no such array, or no such index in it."""
+        array = self.array(first_job)
+        if array is None or array.spec.array is None:
+            return None
+        offset = array.spec.array.indexes.offset_of(array_index)
+        if offset is None:
+            return None
+        return first_job + offset
+
     def _submission(self, first_job: int) -> Submission | None:
         self._core.record_changes()
         for transaction in self._core.journal.unsaved():

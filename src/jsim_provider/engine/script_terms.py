@@ -74,15 +74,12 @@ class ScriptTerms:
             yield from self._namesakes(spec)
 
     def _dependency_on(self, awaited: Awaited) -> Dependency:
-        array = self._jobs.array(awaited.id)
         if awaited.array_index is None:
-            return Dependency(awaited.id, array is not None, awaited.condition)
-        offset = None
-        if array and array.spec.array:
-            offset = array.spec.array.indexes.offset_of(awaited.array_index)
-        if offset is None:
+            return Dependency(awaited.id, self._jobs.array(awaited.id) is not None, awaited.condition)
+        job_id = self._jobs.member_id(awaited.id, awaited.array_index)
+        if job_id is None:
             raise InvalidError(f"there is no job {awaited.id}_{awaited.array_index}")
-        return Dependency(awaited.id + offset, False, awaited.condition)
+        return Dependency(job_id, False, awaited.condition)
 
     def _namesakes(self, spec: JobSpec) -> Iterator[Dependency]:
         unfinished = dict.fromkeys(map(attrgetter("submission"), self._core.system.jobs.values()))

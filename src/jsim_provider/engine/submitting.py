@@ -16,7 +16,7 @@ from jsim_provider.batch.expansion import client_files
 from jsim_provider.batch.job import STARTED, State, Stop, Submission, array_name
 from jsim_provider.batch.output_names import check_array_files
 from jsim_provider.batch.queue import DEFAULT_QUEUE, Queue
-from jsim_provider.batch.spec import Dependency, JobSpec
+from jsim_provider.batch.spec import Dependency, JobSpec, MemberDependency
 from jsim_provider.batch.system import varies_admission
 from jsim_provider.batch.transfers import StagedFile
 from jsim_provider.engine.access import Caller, Permit
@@ -172,6 +172,8 @@ class Submitter:
         with Update(core, permit, "submit", subject):
             self.require_room(permit.name)
             spec = core.system.queue(spec.queue or DEFAULT_QUEUE).with_defaults(spec)
+            if spec.after:
+                spec = replace(spec, after=tuple(map(self._by_job_id, spec.after)))
             queue = self._queue_for(permit.name, spec, is_recurring=recurrence is not None)
             failures = [self._why_never_met(each) for each in spec.after if not core.system.is_unfinished(each)]
             self._draw_file_tag()
@@ -224,6 +226,15 @@ class Submitter:
         for first, count in self._core.store.rows("request", *request):
             return range(first, first + count)
         return None
+
+    def _by_job_id(self, dependency: Dependency) -> Dependency:
+        if not isinstance(dependency, MemberDependency):
+            return dependency
+        job_id = self._jobs.member_id(dependency.target, dependency.array_index)
+        if job_id is None:
+            name = f"{array_name(dependency.target)}_{dependency.array_index}"
+            raise NotFoundError(f"There is no job {name} to depend on", field="after")
+        return Dependency(job_id, condition=dependency.condition)
 
     def _why_never_met(self, dependency: Dependency) -> Cause | None:
         if dependency.whole_array:
