@@ -59,6 +59,21 @@ def test_members_run_in_one_array_across_a_restart_and_are_retried_alone(name, s
     eventually(lambda: not list(system.folder.glob(f"spool/{(server.state / f'{name}.spool').read_text()}/*")))
 
 
+@slurm
+def test_an_array_s_folder_outlasts_a_slow_restart(serve, system):
+    server = serve()
+    jobs = submit_array(server, "true", "1-2", "closed")
+    members = [handed_over(server, job) for job in jobs]
+    server.kill()
+    part = system.folder / "spool" / (server.state / "slurm.spool").read_text()
+    for number in range(20_000):  # to clear these away takes the new server longer than a poll
+        (part / f"leftover-{number}").mkdir()
+    server.start()
+    for member in members:
+        system.run("scontrol", "update", f"JobId={member}", "Partition=debug")
+    assert server.client.wait(*jobs, timeout=60) == (2, 0, 0)
+
+
 @each_cluster
 def test_a_member_is_held_and_cancelled_alone(name, serve, system):
     server = serve()

@@ -114,7 +114,9 @@ class ClusterBackend(Backend):
     async def recover(self, started: Sequence[Order]) -> None:
         self.watch_nodes()
         memberships = await asyncio.to_thread(self._spool.memberships)
-        marks = await asyncio.to_thread(self._spool.sweep, {self._spool.folder(order.job) for order in started})
+        arrays = {membership.array for membership in memberships.values()}
+        wanted = arrays | {self._spool.folder(order.job) for order in started}
+        marks = await asyncio.to_thread(self._spool.sweep, wanted)
         for order in started:
             attempt = self._adopt(order)
             attempt.offered = True
@@ -124,6 +126,7 @@ class ClusterBackend(Backend):
                 attempt.cause = order.job.stop.cause
                 attempt.disturbed = True
             attempt.owes_resume = spool.pause_mark(attempt.folder) in marks
+        self._spool.arrays |= arrays  # not before their members are known, or a poll would take them for spent
 
     def _adopt(self, order: Order) -> Handover:
         job = order.job

@@ -43,7 +43,7 @@ class Spool:
             write_private(name_file, secrets.token_hex(6).encode())
         self._part = self._root / name_file.read_text()
         self._name_file = name_file
-        self.arrays: set[Path] = set()  # their folders
+        self.arrays: set[Path] = set()  # their folders, each of which is removed once no attempt is a member
         # Submit tools inherit this, and they run as the jobs' owners, so it must not be writable.
         self.lock = os.open(name_file, os.O_RDONLY)
 
@@ -107,14 +107,12 @@ class Spool:
 
     def memberships(self) -> dict[Path, Membership]:
         """Of the attempts that an earlier server offered in arrays, by their folders."""
-        found = memberships(self._part)
-        self.arrays.update(membership.array for membership in found.values())
-        return found
+        return memberships(self._part)
 
     def sweep(self, wanted: Collection[Path]) -> set[Path]:
-        """Remove all but these folders, their pause marks and the arrays. Gives what is left."""
+        """Remove all but these folders and their pause marks. Gives what is left."""
         found = set(self._part.glob("*"))
-        kept = {*wanted, *map(pause_mark, wanted), *self.arrays}
+        kept = {*wanted, *map(pause_mark, wanted)}
         remove(*(found - kept))
         return found & kept
 
