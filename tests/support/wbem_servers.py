@@ -136,6 +136,7 @@ class Pegasus(WbemServer):
         settings = {
             "daemon": "false",
             "enableHttpConnection": "true",
+            "enableHttpsConnection": "false",
             "httpPort": self.port,
             "listenAddress": "127.0.0.1",
             "enableAuthentication": str(bool(self.accounts)).lower(),
