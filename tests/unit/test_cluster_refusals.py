@@ -51,10 +51,14 @@ def clock(monkeypatch):
     return clock
 
 
+class Attempt(SimpleNamespace):
+    __hash__ = object.__hash__
+
+
 def attempt(turn, lane="a", *, last=None):
     """One of an array, if the turn of that array's last is given."""
     is_in_array = last is not None
-    return SimpleNamespace(
+    return Attempt(
         turn=turn, lane=lane, is_in_array=is_in_array, is_last_of_array=turn == last, goes_with=lambda _: is_in_array
     )
 
@@ -65,7 +69,7 @@ def test_pauses_double_up_to_a_bound_and_spare_other_lanes(clock):
     for each in (first, second, other):
         box.add(each)
     assert box.take(10) == [first]
-    assert box.put_off(first, "closed") == [second]
+    assert box.put_off([first], "closed") == [second]
     assert box.take(10) == [other]
     pauses = []
     for _ in range(7):
@@ -75,9 +79,9 @@ def test_pauses_double_up_to_a_bound_and_spare_other_lanes(clock):
             clock.now += 1
         assert not box.take(10)
         pauses.append(clock.now - began)
-        box.put_off(first, "closed")
+        box.put_off([first], "closed")
     assert pauses == [2, 4, 8, 16, 32, 64, 64]
-    box.reopen(first)
+    box.reopen([first])
     assert box.take(10) == [second]
 
 
@@ -94,11 +98,16 @@ def test_after_a_refusal_arrays_grow_again_from_one_job(clock):
     box = outbox.Outbox(first_pause=2)
     for turn in range(40):
         box.add(attempt(turn, last=39))
-    first = box.take(10)[0]
-    box.put_off(first, "too many")
+    refused = box.take(10)
+    box.put_off(refused, "too many")
     clock.now += 2
-    sizes = []
+    assert not box.take(10)  # the later ones wait to hear whether those arrived
+    for each in refused:
+        box.add(each)
+    offers = []
     for _ in range(5):
-        sizes.append(len(box.take(10)))
-        box.reopen(first)
-    assert sizes == [1, 2, 4, 8, 10]
+        offers.append(box.take(10))
+        assert not box.take(10)
+        box.reopen(offers[-1])
+    assert list(map(len, offers)) == [1, 2, 4, 8, 10]
+    assert [each.turn for offer in offers for each in offer] == list(range(25))

@@ -152,6 +152,7 @@ class ClusterBackend(Backend):
     def _line_up(self, attempt: Handover) -> None:
         attempt.offered = False
         attempt.membership = None
+        self._submitter.discard(attempt)
         if attempt.cause:
             self.give_back(attempt)
         elif not attempt.paused:
@@ -162,7 +163,6 @@ class ClusterBackend(Backend):
         if attempt.offered:
             self._has_news.set()
         elif attempt not in self._submitter.offering:
-            self._submitter.discard(attempt)
             self._line_up(attempt)
 
     @override
@@ -337,6 +337,8 @@ class ClusterBackend(Backend):
         for attempt in offered:
             before = attempt.where
             sighting = _sighting_of(attempt, found)
+            if sighting and attempt.seen is None:
+                self._submitter.discard(attempt)
             if sighting:
                 attempt.see(sighting)
             if attempt.where != before:

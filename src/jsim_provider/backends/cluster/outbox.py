@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from sortedcontainers import SortedDict
@@ -23,6 +23,8 @@ class _Lane:
     opens_at: float = 0
     obstacle: str | None = None
     most: float = math.inf  # in one submission; after a refusal it grows again from 1, to find a limit on jobs
+    # Offered since a refusal, and not yet known to have arrived. The others wait, or they would take their places.
+    in_doubt: set[Handover] = field(default_factory=set)
     gathers_until: float = 0
     gathers_since: float = 0
 
@@ -43,6 +45,8 @@ class _Lane:
         most = min(array_limit, self.most)
         while self.attempts and len(taken) < most and taken[0].goes_with(self.first):
             taken.append(self.attempts.popitem(0)[1])
+        if self.most < math.inf:
+            self.in_doubt.update(taken)
         return taken
 
 
@@ -61,14 +65,17 @@ class Outbox:
             lane.gathers_since = now
         lane.gathers_until = min(now + _QUIET_SECONDS, lane.gathers_since + _LONGEST_GATHERING_SECONDS)
         lane.attempts[attempt.turn] = attempt
+        lane.in_doubt.discard(attempt)
         return lane.obstacle
 
     def discard(self, attempt: Handover) -> None:
-        """It need not be here."""
-        self._lanes[attempt.lane].attempts.pop(attempt.turn, None)
+        """It is not to be submitted, and no other waits for it. It need not be here."""
+        lane = self._lanes[attempt.lane]
+        lane.attempts.pop(attempt.turn, None)
+        lane.in_doubt.discard(attempt)
 
     def _open_lanes(self, now: float) -> list[_Lane]:
-        return [lane for lane in self._lanes.values() if lane.attempts and lane.opens_at <= now]
+        return [lane for lane in self._lanes.values() if lane.attempts and lane.opens_at <= now and not lane.in_doubt]
 
     @property
     def has_array_next(self) -> bool:
@@ -84,7 +91,7 @@ class Outbox:
         """Those to submit next in one call, if any. A lane that was put off tries one at a time."""
         now = time.monotonic()
         for key, lane in list(self._lanes.items()):
-            if not lane.attempts and now > lane.opens_at + self._first_pause * _LONGEST_PAUSE:
+            if not (lane.attempts or lane.in_doubt) and now > lane.opens_at + self._first_pause * _LONGEST_PAUSE:
                 del self._lanes[key]
         ready = [lane for lane in self._open_lanes(now) if not lane.is_gathering(array_limit, now)]
         if not ready:
@@ -94,9 +101,10 @@ class Outbox:
         lane.gathers_since = now
         return lane.take(array_limit)
 
-    def put_off(self, attempt: Handover, obstacle: str) -> list[Handover]:
-        """Double the pause of the attempt's lane. Gives the others in it, if the obstacle is news to them."""
-        lane = self._lanes[attempt.lane]
+    def put_off(self, attempts: Sequence[Handover], obstacle: str) -> list[Handover]:
+        """Double the pause of their lane. Gives the others in it, if the obstacle is news to them."""
+        lane = self._lanes[attempts[0].lane]
+        lane.in_doubt.update(attempts)
         lane.pause = min(2 * lane.pause or self._first_pause, self._first_pause * _LONGEST_PAUSE)
         lane.opens_at = time.monotonic() + lane.pause
         lane.most = 1.0
@@ -105,9 +113,10 @@ class Outbox:
         lane.obstacle = obstacle
         return list(lane.attempts.values())
 
-    def reopen(self, attempt: Handover) -> None:
-        """The cluster has given a final answer about this attempt, so its lane goes on at full speed."""
-        lane = self._lanes[attempt.lane]
+    def reopen(self, attempts: Sequence[Handover]) -> None:
+        """The cluster has given a final answer about these, so their lane goes on without a pause."""
+        lane = self._lanes[attempts[0].lane]
+        lane.in_doubt.difference_update(attempts)
         lane.pause = 0
         lane.most *= 2
         lane.obstacle = None

@@ -75,7 +75,7 @@ class Submitter:
         self.has_work.set()
 
     def discard(self, attempt: Handover) -> None:
-        """It need not have been added."""
+        """It is not to be submitted: it has ended or arrived, or is held. It need not have been added."""
         self._outbox.discard(attempt)
 
     def hurry(self, owner: str | None = None) -> None:
@@ -129,7 +129,7 @@ class Submitter:
         except (JsimError, OSError) as error:
             self._on_refusal(attempts, error)
             return
-        self._outbox.reopen(attempts[0])
+        self._outbox.reopen(attempts)
         self.has_work.set()
         number = self._adapter.submitted_id.search(printed)
         for attempt in attempts:
@@ -180,17 +180,16 @@ class Submitter:
 
     def _on_refusal(self, attempts: Sequence[Handover], error: Exception) -> None:
         """Unless they end here, the next listing shows whether they arrived all the same, and lines them up again."""
-        first = attempts[0]
         obstacle = None
         if isinstance(error, NoAnswerError):
             obstacle = str(error)
         elif isinstance(error, ToolError):
             obstacle = self._adapter.passing_error(error.complaint)
         if obstacle:
-            for attempt in (*attempts, *self._outbox.put_off(first, obstacle)):
+            for attempt in (*attempts, *self._outbox.put_off(attempts, obstacle)):
                 self._report_put_off(attempt, obstacle)
             return
-        self._outbox.reopen(first)
+        self._outbox.reopen(attempts)
         now = time.time()
         for attempt in attempts:
             self._keeper.end(attempt, Outcome(now, now, cause=failure(Code.START_FAILED, error)))
