@@ -43,12 +43,14 @@ def _read(path: Path) -> Registration:
         raise InvalidError(f"{path}: {error}") from None
 
 
-def load_schema(base: Sequence[Path], files: Iterable[Path], search_paths: Iterable[Path] = ()) -> Schema:
+def load_schema(base: Sequence[Path], files: Iterable[Path], search_paths: Sequence[Path] = ()) -> Schema:
     """Compile the `base` MOF, and then the MOF that each registration file names."""
+    from jsim_provider.cim.mof_compiler import compile_schema  # pywbem is slow to import, and seldom needed
+
     mof_files = list(base)
     for path in files:
         mof_files += [path.parent / name for name in _read(path).mof]
-    return Schema(mof_files, search_paths)
+    return compile_schema(mof_files, search_paths)
 
 
 def classes_within(namespace: str, files: Iterable[Path]) -> list[str]:

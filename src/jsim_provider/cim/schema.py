@@ -1,17 +1,13 @@
-"""The classes, compiled from MOF by pywbem, with inheritance worked out. Lookups ignore case."""
+"""The classes, with inheritance worked out. Lookups ignore case."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import pywbem
-
-from jsim_provider.cim.mof_compiler import compile_mof
 from jsim_provider.wire.status import CimError, Status
-from jsim_provider.wire.values import parse_datetime
 
 
 @dataclass(frozen=True)
@@ -104,25 +100,13 @@ class CimClass(Qualified):
 class Schema:
     """The qualifier declarations and classes of a namespace. Each class comes after its superclass."""
 
-    def __init__(self, files: Sequence[Path], search_paths: Iterable[Path] = ()) -> None:
-        """A class that the files need and don't declare is looked for under `search_paths`."""
+    def __init__(self, files: Sequence[Path], search_paths: Sequence[Path]) -> None:
+        """It is empty until `mof_compiler` has put in what these files declare."""
         self.files = files
-        self.search_paths = tuple(search_paths)
-        qualifiers, classes = compile_mof(files, self.search_paths)
-        self.qualifiers = {name.lower(): _declaration(each) for name, each in qualifiers.items()}
+        self.search_paths = search_paths
+        self.qualifiers: dict[str, Qualifier] = {}
         self.classes: dict[str, CimClass] = {}
-        for compiled in classes.values():
-            self._resolve(compiled, classes)
-        self.property_names = frozenset(name for each in self.classes.values() for name in each.properties)
-
-    def _resolve(self, compiled: Any, all_compiled: Any) -> CimClass:
-        name = compiled.classname.lower()
-        if name not in self.classes:
-            parent = None
-            if compiled.superclass:
-                parent = self._resolve(all_compiled[compiled.superclass], all_compiled)
-            self.classes[name] = inheriting(_declared(compiled), parent)
-        return self.classes[name]
+        self.property_names: frozenset[str] = frozenset()
 
     def copy(self) -> "Schema":
         """One that can gain and lose classes and qualifiers without changing this one."""
@@ -179,63 +163,6 @@ class Schema:
         for name in self.classes:
             visit(name)
         return ordered
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_plain(each) for each in value]
-    if isinstance(value, pywbem.CIMDateTime):
-        return parse_datetime(str(value))
-    if isinstance(value, pywbem.CIMInt):
-        return int(value)
-    return value
-
-
-def _qualifier(compiled: Any) -> Qualifier:
-    return Qualifier(
-        name=compiled.name,
-        type=compiled.type,
-        value=_plain(compiled.value),
-        overridable=compiled.overridable is not False,
-        to_subclass=compiled.tosubclass is not False,
-        translatable=bool(compiled.translatable),
-    )
-
-
-def _declaration(compiled: Any) -> Qualifier:
-    scopes = tuple(scope.upper() for scope, applies in compiled.scopes.items() if applies)
-    return replace(_qualifier(compiled), is_array=compiled.is_array, scopes=scopes)
-
-
-def _own_qualifiers(compiled: Any) -> dict[str, Qualifier]:
-    return {name.lower(): _qualifier(each) for name, each in compiled.qualifiers.items()}
-
-
-def _own_members(own: Any) -> dict[str, Member]:
-    return {
-        name.lower(): Member(
-            name=compiled.name,
-            qualifiers=_own_qualifiers(compiled),
-            type=getattr(compiled, "return_type", None) or compiled.type,
-            is_array=bool(getattr(compiled, "is_array", False)),
-            array_size=getattr(compiled, "array_size", None),
-            reference_class=getattr(compiled, "reference_class", None),
-            default=_plain(getattr(compiled, "value", None)),
-            parameters=_own_members(getattr(compiled, "parameters", {})),
-        )
-        for name, compiled in own.items()
-    }
-
-
-def _declared(compiled: Any) -> CimClass:
-    return CimClass(
-        name=compiled.classname,
-        superclass=compiled.superclass,
-        ancestry=frozenset(),
-        qualifiers=_own_qualifiers(compiled),
-        properties=_own_members(compiled.properties),
-        methods=_own_members(compiled.methods),
-    )
 
 
 NO_CLASS = CimClass(name="", superclass=None, ancestry=frozenset(), qualifiers={}, properties={}, methods={})

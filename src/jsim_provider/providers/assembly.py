@@ -1,10 +1,12 @@
 """The object manager, with the schema and the providers that are registered."""
 
 import re
+from functools import partial
 from importlib import metadata, resources
 from pathlib import Path
 
 from jsim_provider.cim.broker import Broker
+from jsim_provider.cim.precompiled import precompiled
 from jsim_provider.cim.registration import classes_within, load_schema, register
 from jsim_provider.cim.schema import Schema
 from jsim_provider.config.cim import CimConfig
@@ -13,6 +15,7 @@ from jsim_provider.providers.base import Services
 from jsim_provider.providers.shipped import DATA
 
 ENTRY_POINT_GROUP = "jsim.providers"
+_SHORT_BASE = (DATA / "mof/qualifiers.mof", DATA / "mof/base.mof")
 
 
 def _own_registrations() -> list[Path]:
@@ -49,10 +52,14 @@ def _official_base(folder: Path) -> list[Path]:
 
 def configured_schema(config: CimConfig) -> Schema:
     """Every registered class, on the short DMTF classes or on the official ones if the settings name them."""
-    registrations = _own_registrations() + _added_registrations(config)
-    if config.schema is None:
-        return load_schema([DATA / "mof/qualifiers.mof", DATA / "mof/base.mof"], registrations)
-    return load_schema(_official_base(Path(config.schema)), registrations, [Path(config.schema)])
+    own = _own_registrations()
+    added = _added_registrations(config)
+    if config.schema is not None:
+        return load_schema(_official_base(Path(config.schema)), own + added, [Path(config.schema)])
+    if added:
+        return load_schema(_SHORT_BASE, own + added)
+    shipped_mof = sorted((DATA / "mof").rglob("*.mof"))
+    return precompiled(own + shipped_mof, partial(load_schema, _SHORT_BASE, own))
 
 
 def served_classes(config: CimConfig, namespace: str) -> list[str]:

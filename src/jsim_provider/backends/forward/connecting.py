@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from jsim_provider.backends.forward.cim_peer import CimPeer
 from jsim_provider.backends.forward.peer import Peer, UntrustedError
-from jsim_provider.backends.forward.soap_peer import SoapPeer
 from jsim_provider.config.hosts import OtherServer
 from jsim_provider.errors import DeniedError, InvalidError
 from jsim_provider.state_folder import Address
@@ -12,6 +10,10 @@ from jsim_provider.state_folder import Address
 
 def connect(server: OtherServer, owner: str) -> Peer:
     """It reads the password and the CA file anew, and sends nothing yet."""
+    # Most servers forward nothing, and need not load these.
+    from jsim_provider.backends.forward.cim_peer import CimPeer
+    from jsim_provider.backends.forward.soap_peer import SoapPeer
+
     account = server.accounts[owner]
     try:
         password = Path(account.password_file).read_text("utf-8").strip()
