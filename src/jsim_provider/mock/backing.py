@@ -1,6 +1,9 @@
 """The server whose providers stand behind a mock."""
 
+import gc
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 from urllib.parse import quote
 
@@ -20,6 +23,18 @@ def _escape_object_header(request: Any) -> Any:
     """pywbem puts a method's keys in a header as they are, which fails outside Latin-1."""
     request.headers["CIMObject"] = quote(request.headers["CIMObject"])
     return request
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For a listing. pywbem makes hundreds of objects for each job, and searching them for cycles doubles its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Backing:

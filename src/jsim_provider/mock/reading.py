@@ -12,6 +12,7 @@ import pywbem
 from pywbem_mock import MainProvider
 
 from jsim_provider.mock import internals, queries
+from jsim_provider.mock.backing import collector_paused
 from jsim_provider.mock.instances import OwnRepository
 from jsim_provider.mock.namespaces import LiveNamespaces
 
@@ -116,6 +117,7 @@ class LiveMainProvider(MainProvider):  # type: ignore[misc]
             providerdispatcher=self.providerdispatcher,
         )
 
+    @collector_paused()
     def merged(self, own: list[Any], operation: str, subject: Any, **options: Any) -> list[Any]:
         """The server's answer to a listing, then the mock's own. What both have is there once."""
         if self.filter:
@@ -188,6 +190,7 @@ class LiveMainProvider(MainProvider):  # type: ignore[misc]
             return self.live.server.GetInstance(InstanceName, **options)
         return self.plain().GetInstance(InstanceName, **options)
 
+    @collector_paused()
     def _query_results(self, namespace: str, language: str, text: str) -> list[Any]:
         live = self.live.server.ExecQuery(language, text, namespace)
         own = self.plain().EnumerateInstances(namespace, queries.queried_class(language, text))
