@@ -59,12 +59,15 @@ class WbemServer(Daemons):
         self.built = folder / "built"
         self.login = folder / "login"
         log_in_gateway(jsim, self.login)
-        options = ["--output", self.built, "--login", self.login, "--namespace", namespace]
-        jsim.jsim("cmpi", "build", "--headers", self.headers, *options)
+        self.build(jsim, namespace)
         # Both servers have fixed places for sockets and process IDs.
         (folder / "tmp").mkdir()
         mounts = 'mount --bind "$0" /var/tmp && exec "$@"'
         self.apart = [program("unshare"), "--mount", "sh", "-c", mounts, folder / "tmp"]
+
+    def build(self, jsim, namespace):
+        options = ["--output", self.built, "--login", self.login, "--namespace", namespace]
+        jsim.jsim("cmpi", "build", "--headers", self.headers, *options)
 
     def wbem(self, account=None):
         credentials = account and (account.name, account.password)

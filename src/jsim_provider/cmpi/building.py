@@ -14,15 +14,16 @@ from pathlib import Path
 from jsim_provider.errors import InvalidError, RefusedError
 
 _MODULE = "_jsim_cmpi"
+_SUBFOLDERS = ("cmpi", "Pegasus/Provider/CMPI")
 _START = "from jsim_provider.cmpi.provider import serve\nserve({login_folder!a}, {namespace!a})\n"
 
 
 def _header_folder(given: Path) -> Path:
     """Servers keep the headers in a folder of their own, which users may not know."""
-    for folder in (given, given / "cmpi", given / "Pegasus/Provider/CMPI"):
+    for folder in (given, *map(given.joinpath, _SUBFOLDERS)):
         if (folder / "cmpift.h").is_file():
             return folder
-    raise InvalidError(f"{given} does not hold the CMPI headers: it has no cmpift.h")
+    raise InvalidError(f"{given} has no cmpift.h, itself or under {' or '.join(_SUBFOLDERS)}")
 
 
 def _python_library() -> Path:
@@ -51,7 +52,7 @@ def _write_source(source: Path, login_folder: Path, namespace: str) -> None:
 
 
 def compile_library(library: Path, headers: Path, login_folder: Path, namespace: str) -> None:
-    """With the compiler that CC names. Raises RefusedError with the compiler's words."""
+    """With the compiler that CC names. Raises RefusedError, after the compiler has printed why."""
     folder = _header_folder(headers)
     python_library = _python_library()
     compiler = shlex.split(os.environ.get("CC") or "cc")
@@ -72,9 +73,9 @@ def compile_library(library: Path, headers: Path, login_folder: Path, namespace:
             "-Wl,-z,nodelete",  # Python can't start twice in one process
         ]
         try:
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+            done = subprocess.run(command, check=False)
         except FileNotFoundError:
             raise RefusedError(f"The provider needs a C compiler, and there is no {compiler[0]}; set CC") from None
         if done.returncode:
-            raise RefusedError(f"{compiler[0]} could not compile the provider:\n{done.stderr.strip()}")
+            raise RefusedError(f"{compiler[0]} could not compile the provider")
         draft.replace(library)

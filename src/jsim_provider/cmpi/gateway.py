@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from http import HTTPStatus
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
@@ -9,7 +10,8 @@ from jsim_provider.client.connection import NAMESPACE, Connection, any_value, in
 from jsim_provider.client.transport import Response, UnreachableError
 from jsim_provider.cmpi.modifying import Target, listed_changes, unlisted_changes
 from jsim_provider.cmpi.replies import Path, Property, Series, read_path, read_property, read_series
-from jsim_provider.errors import JsimError, RefusedError
+from jsim_provider.errors import InvalidError, JsimError, RefusedError
+from jsim_provider.host.unix_users import own_name
 from jsim_provider.state_folder import Address, StateFolder
 from jsim_provider.wire.gateways import principal_header
 from jsim_provider.wire.status import Status, status_of
@@ -20,6 +22,10 @@ from jsim_provider.wire.xml_writing import name_xml
 PropertyList = Sequence[str] | None
 
 _MOST_IDLE_CONNECTIONS = 8
+
+
+class NoLoginError(RefusedError):
+    """The provider itself can't sign in to jsim, which is no fault of the user's."""
 
 
 class Route(NamedTuple):
@@ -64,7 +70,11 @@ class UsersConnection(Connection):
         """As that of any session, with the principal."""
         if self.principal is not None:
             headers = {**(headers or {}), **principal_header(self.principal)}
-        return super().request(method, path, body, headers)
+        response = super().request(method, path, body, headers)
+        if response.status == HTTPStatus.UNAUTHORIZED:
+            response.close()
+            raise NoLoginError(f"jsim refuses the token of its provider's account, {self.address.user}; save a new one")
+        return response
 
     def _listing(self, operation: str, **parameters: str) -> Iterator[Series]:
         with closing(self._post_intrinsic(operation, **parameters)) as response:
@@ -143,11 +153,16 @@ class Gateway:
 
     def _address(self) -> Address:
         """Read for each request, so that a new token counts at once."""
-        address = self._folder.saved_login()
+        path = self._folder.path
+        try:
+            address = self._folder.saved_login()
+        except PermissionError:
+            raise NoLoginError(f"jsim's provider runs as {own_name()}, who can't read its login in {path}") from None
+        except InvalidError as error:
+            raise NoLoginError(f"The login of jsim's provider is damaged: {error}") from None
         if address is None:
-            raise RefusedError(
-                f"jsim's provider has no login; save one with `jsim login --state-dir {self._folder.path}`"
-            )
+            remedy = f"jsim login --state-dir {path} --user GATEWAY URL"
+            raise NoLoginError(f"jsim's provider has no login; save one with `{remedy}`")
         return address
 
     def _take(self) -> UsersConnection:

@@ -4,12 +4,15 @@ The server gives each indication to all whose filter it matches, and a provider 
 hears only what a viewer sees, and passes nothing on while any subscriber is one whom jsim would refuse.
 """
 
+import errno
+import socket
 import threading
 from collections.abc import Callable, Hashable
+from functools import partial
 
 from jsim_provider.client.connection import NAMESPACE
 from jsim_provider.client.transport import UnreachableError
-from jsim_provider.cmpi.gateway import Gateway, UsersConnection
+from jsim_provider.cmpi.gateway import Gateway, NoLoginError, UsersConnection
 from jsim_provider.cmpi.listener import Listener
 from jsim_provider.cmpi.replies import Instance, Property
 from jsim_provider.errors import DeniedError, JsimError, RefusedError
@@ -17,6 +20,9 @@ from jsim_provider.errors import DeniedError, JsimError, RefusedError
 _SFCB_STARTING = "$$"  # its principal as it restores the subscriptions that were admitted before
 _INTEROP = "interop"
 _RETRY_SECONDS = 1
+_CHECK_SECONDS = 5  # that jsim still has the subscription, which a restored store or a change of rights takes away
+_DESTINATION = "CIM_ListenerDestinationCIMXML"
+_FILTER = "CIM_IndicationFilter"
 # The server numbers indications for each of its listeners, and names its own filter.
 _SERVERS_OWN = (b"IndicationFilterName", b"SequenceContext", b"SequenceNumber")
 
@@ -33,21 +39,38 @@ def _for_namespace(indication: Instance, namespace: str) -> Instance:
     return indication._replace(properties=properties)
 
 
-def _unsubscribe(connection: UsersConnection, name: str) -> None:
-    """Also what an earlier process has left."""
-    for class_name in ("CIM_ListenerDestinationCIMXML", "CIM_IndicationFilter"):
+def _is_subscribed(connection: UsersConnection, url: str) -> bool:
+    for destination in connection.instances(_DESTINATION):
+        if destination.path and destination.properties["Destination"] == url:
+            return bool(connection.references(destination.path, "CIM_IndicationSubscription"))
+    return False
+
+
+def _unsubscribe(connection: UsersConnection, is_spent: Callable[[str], bool]) -> None:
+    """Delete the destinations and filters with such a name, and their subscriptions."""
+    for class_name in (_DESTINATION, _FILTER):
         for found in connection.instances(class_name):
-            if found.path and found.properties["Name"] == name:
+            if found.path and is_spent(found.properties["Name"]):
                 for subscription in connection.references(found.path, "CIM_IndicationSubscription"):
                     assert subscription.path
                     connection.delete(subscription.path)
                 connection.delete(found.path)
 
 
+def _is_left_over(name: str, prefix: str) -> bool:
+    """Whether it is of a relay that listens no more. Each WBEM server on this host has one, named for its port."""
+    port = name.removeprefix(prefix)
+    if not (name.startswith(prefix) and port.isdecimal()):
+        return False
+    with socket.socket() as probe:
+        probe.settimeout(_RETRY_SECONDS)
+        return probe.connect_ex(("127.0.0.1", int(port))) == errno.ECONNREFUSED
+
+
 def _subscribe(connection: UsersConnection, name: str, url: str) -> None:
     everything = {"Query": "SELECT * FROM CIM_InstIndication", "QueryLanguage": "WQL", "SourceNamespace": NAMESPACE}
-    selection = connection.create("CIM_IndicationFilter", {"Name": name, **everything})
-    destination = connection.create("CIM_ListenerDestinationCIMXML", {"Name": name, "Destination": url})
+    selection = connection.create(_FILTER, {"Name": name, **everything})
+    destination = connection.create(_DESTINATION, {"Name": name, "Destination": url})
     connection.create("CIM_IndicationSubscription", {"Filter": selection, "Handler": destination})
 
 
@@ -60,7 +83,8 @@ class Relay:
         self._subscribers: dict[Hashable, frozenset[str]] = {}  # by the server's filter
         self._deliver: Deliver | None = None
         self._listener: Listener | None = None
-        self._subscribed_url: str | None = None
+        self._may_be_subscribed = False
+        self._next_adjustment: threading.Timer | None = None
         self._changing = threading.Lock()
         # Apart from that, for sfcb holds up a delivery while it waits for a subscription to end.
         self._delivering = threading.Lock()
@@ -80,10 +104,10 @@ class Relay:
             raise DeniedError(f"{who} may not subscribe to jsim's indications (indications.least_role)")
 
     def admit(self, selection: Hashable, principal: str) -> None:
-        """Raises DeniedError. While jsim is down any name is admitted, for a server that starts asks only once."""
+        """Raises DeniedError. While jsim can't be asked any name is admitted, for a server asks only once."""
         try:
             self._require_subscriber(principal)
-        except UnreachableError:
+        except (UnreachableError, NoLoginError):
             if not principal:
                 raise
         with self._changing:
@@ -121,22 +145,31 @@ class Relay:
             try:
                 self._tell_jsim()
             except JsimError:
-                again = threading.Timer(_RETRY_SECONDS, self._adjust)
-                again.daemon = True
-                again.start()
+                self._adjust_in(_RETRY_SECONDS)
+                return
+            if self._listener:
+                self._adjust_in(_CHECK_SECONDS)
+
+    def _adjust_in(self, seconds: float) -> None:
+        if self._next_adjustment:
+            self._next_adjustment.cancel()
+        self._next_adjustment = threading.Timer(seconds, self._adjust)
+        self._next_adjustment.daemon = True
+        self._next_adjustment.start()
 
     def _tell_jsim(self) -> None:
-        url = None
-        if self._listener:
-            url = self._listener.url
-        if url == self._subscribed_url:
+        listener = self._listener
+        if not (listener or self._may_be_subscribed):
             return
+        self._may_be_subscribed = True
         with self._gateway.speaking_for(None, _INTEROP) as connection:
-            name = f"cmpi {connection.address.user} {self._namespace}"
-            _unsubscribe(connection, name)
-            if url:
-                _subscribe(connection, name, url)
-        self._subscribed_url = url
+            prefix = f"cmpi {connection.address.user} {self._namespace} "
+            _unsubscribe(connection, partial(_is_left_over, prefix=prefix))
+            if listener and not _is_subscribed(connection, listener.url):
+                name = f"{prefix}{listener.server_port}"
+                _unsubscribe(connection, name.__eq__)
+                _subscribe(connection, name, listener.url)
+        self._may_be_subscribed = listener is not None
 
     def _receive(self, indication: Instance) -> None:
         for principal in frozenset().union(*self._subscribers.copy().values()):

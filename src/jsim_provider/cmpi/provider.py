@@ -43,6 +43,9 @@ class Request:
         return text(lib.principal_of(self._call.context)) or ""
 
     def _jsim(self) -> AbstractContextManager[UsersConnection]:
+        asked = text(lib.namespace_of(self._call.path))
+        if asked and asked.lower() != self._namespace.lower():
+            raise RefusedError(f"jsim's provider was built with --namespace {self._namespace}, not {asked}")
         return self._gateway.speaking_for(self._principal())
 
     def _path(self) -> ObjectPath:

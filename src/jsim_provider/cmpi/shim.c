@@ -123,7 +123,9 @@ static CMPIStatus ask(const Provider *provider, Call call) {
     if (has_python)
         jsim_answer(&call);
     if (call.status == CMPI_RC_ERR_FAILED && !call.message)
-        call.message = new_string(call.broker, "jsim's provider can't start in " JSIM_PYTHON "; build it again");
+        call.message = new_string(call.broker, "jsim's provider can't start in " JSIM_PYTHON ". Let the server's "
+                                               "account read that environment, or build the provider again; "
+                                               "then restart the server");
     return (CMPIStatus){call.status, call.message};
 }
 

@@ -20,6 +20,7 @@ from jsim_provider.errors import DeniedError, InvalidError, JsimError, RefusedEr
 from jsim_provider.wire.gateways import principal_header
 from jsim_provider.wire.values import ObjectPath
 from support import BIN, eventually
+from support.daemons import free_ports
 from support.wbem_servers import GATEWAY, log_in_gateway
 
 pytestmark = pytest.mark.xdist_group("cmpi-gateway")
@@ -281,15 +282,56 @@ def test_an_indication_that_the_server_can_t_make_is_dropped_and_one_that_it_can
     assert deliveries(jsim)[0]["Dropped"] == 1
 
 
+def destinations(jsim):
+    return jsim.wbem().EnumerateInstances("CIM_ListenerDestinationCIMXML", namespace="interop")
+
+
 def test_only_jsim_can_post_to_the_relay_and_a_new_relay_replaces_a_dead_one(jsim, gateway, relay):
-    with closing(Relay(gateway, "root/site")) as earlier:
-        for each in (earlier, relay):
-            each.admit("filter", "root")
-            each.deliver_with(print)
-        (destination,) = jsim.wbem().EnumerateInstances("CIM_ListenerDestinationCIMXML", namespace="interop")
+    (port,) = free_ports(1)
+    with gateway.speaking_for(None, "interop") as connection:
+        left = {"Name": f"cmpi {GATEWAY} root/site {port}", "Destination": f"http://127.0.0.1:{port}/dead"}
+        connection.create("CIM_ListenerDestinationCIMXML", left)
+    relay.admit("filter", "root")
+    relay.deliver_with(print)
+    (destination,) = destinations(jsim)
     with requests.Session() as session:
         session.trust_env = False
         assert session.post(destination["Destination"][:-1], data="<CIM/>").status_code == 404
+
+
+def test_two_servers_with_one_gateway_both_hear(jsim, gateway, relay):
+    heard, other_heard = [], []
+    with closing(Relay(gateway, "root/site")) as other:
+        for each, ears in ((relay, heard), (other, other_heard)):
+            each.admit("filter", "root")
+            each.deliver_with(ears.append)
+        first = jsim.client.submit(["true"], hold=True).id
+        eventually(lambda: job_ids(heard) == job_ids(other_heard) == {first})
+    second = jsim.client.submit(["true"], hold=True).id
+    eventually(lambda: job_ids(heard) == {first, second})
+
+
+def test_a_subscription_that_jsim_has_lost_is_made_again(jsim, relay):
+    heard = []
+    relay.admit("filter", "root")
+    relay.deliver_with(heard.append)
+    wbem = jsim.wbem()
+    (subscription,) = wbem.EnumerateInstanceNames("CIM_IndicationSubscription", namespace="interop")
+    wbem.DeleteInstance(subscription)
+    eventually(lambda: wbem.EnumerateInstanceNames("CIM_IndicationSubscription", namespace="interop"))
+    job = jsim.client.submit(["true"], hold=True).id
+    eventually(lambda: job_ids(heard) == {job})
+
+
+def test_a_fault_of_the_gateway_s_login_is_not_put_down_to_the_user(jsim, gateway, tmp_path):
+    jsim.client.issue_token(GATEWAY)
+    assert status_for(gateway, "root", queues) == (
+        1,
+        f"jsim refuses the token of its provider's account, {GATEWAY}; save a new one",
+    )
+    (tmp_path / "login/login.json").write_text("{")
+    status, words = status_for(gateway, "root", queues)
+    assert (status, words[:39]) == (1, "The login of jsim's provider is damaged")
 
 
 def test_the_registrations_name_each_class_that_jsim_serves(jsim):

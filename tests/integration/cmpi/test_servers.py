@@ -273,3 +273,17 @@ def test_a_long_listing_of_unlike_jobs_is_whole(jsim, host, people):
         jsim.client.submit(["true", *map(str, range(number % 17))], name="n" * (number % 23 + 1), hold=True)
     through = host.wbem(people[0]).EnumerateInstances("JSIM_BatchJob")
     assert by_path(through) == by_path(jsim.wbem().EnumerateInstances("JSIM_BatchJob"))
+
+
+def test_a_library_that_was_built_for_another_namespace_says_so(jsim, host, conn):
+    def restart_with(namespace):
+        host.shut_down()
+        host.build(jsim, namespace)
+        host.boot()
+
+    restart_with("root/other")
+    try:
+        with refused(pywbem.CIM_ERR_FAILED, "built with --namespace root/other"):
+            conn.EnumerateInstances("JSIM_BatchQueue")
+    finally:
+        restart_with(host.namespace)
