@@ -137,10 +137,13 @@ def test_a_singleton_waits_for_the_earlier_jobs_of_its_name(server, write):
     server.client.cancel(other)
 
 
-def test_a_type_of_gpu_and_a_constraint_are_attributes_of_the_host(server, write):
+def test_features_gpu_types_reservations_and_clusters_are_attributes_of_the_host(server, write):
     path = write("--gres=gpu:a100:1 -C 'a100|h100' -x other", body="echo $SLURM_JOB_GPUS $SLURM_GPUS_ON_NODE")
     assert output(server, server.client.submit([path]).id) == "7 1\n"
+    assert server.finished(server.client.submit([write("-M far,a100 --reservation=a100")]).id).state == "succeeded"
     for line, option in (
+        ("-M far,wide", "clusters"),
+        ("--reservation=course", "reservation"),
         ("-G v100:1", "gpus"),
         ("-C h100", "constraint"),
         ("-w other", "nodelist"),

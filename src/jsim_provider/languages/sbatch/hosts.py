@@ -1,4 +1,7 @@
-"""The options that choose a job's host, as requirements. A feature or a type of GPU is an attribute that is true."""
+"""The options that choose a job's host, as requirements.
+
+A feature, a type of GPU, a reservation and a cluster are each an attribute that is true of the hosts that stand for it.
+"""
 
 import re
 from collections import deque
@@ -30,6 +33,10 @@ def requirements_by_option(directives: Directives) -> Iterator[tuple[str, Requir
         with directives.reading("constraint"):
             condition = _constraint(values["constraint"])
         yield "constraint", Requirements(condition=condition)
+    if values.get("reservation"):
+        yield "reservation", _any_of(values["reservation"].split(",", MAX_CONSTRAINT_WORDS))
+    if values.get("clusters"):
+        yield "clusters", _any_of(values["clusters"])
     if "nodelist" in values:
         yield "nodelist", Requirements(candidate_hosts=_in_any_domain(values["nodelist"]))
     if "exclude" in values:
@@ -39,6 +46,13 @@ def requirements_by_option(directives: Directives) -> Iterator[tuple[str, Requir
         yield "tmp", Requirements(demands=(Demand("IndividualDiskSpace", (at_least,)),))
     for name, kind in _types(directives):
         yield name, Requirements(condition=Attribute(kind))
+
+
+def _any_of(attributes: list[str]) -> Requirements:
+    condition: Expression = Attribute(attributes[0])
+    for name in attributes[1:]:
+        condition = Call("||", (condition, Attribute(name)))
+    return Requirements(condition=condition)
 
 
 def _types(directives: Directives) -> Iterator[tuple[str, str]]:

@@ -123,6 +123,8 @@ def for_queue(spec: JobSpec, directives: Directives, queue: Queue) -> JobSpec:
 def _on_a_cluster(spec: JobSpec, directives: Directives) -> JobSpec:
     assert spec.slurm
     values = directives.values
+    if values.get("clusters"):
+        raise directives.error("clusters", "a Slurm queue has one cluster; leave this out, and name the queue")
     has_cluster_option = any(option.name in values for option in CLUSTER_OPTIONS)
     if has_cluster_option or hosts.chooses_hosts(directives):
         spec = replace(spec, slurm=replace(spec.slurm, needs_cluster=True))

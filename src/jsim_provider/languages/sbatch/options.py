@@ -50,6 +50,7 @@ RESOURCE_OPTIONS = (
 )
 # A Slurm cluster chooses among its nodes by these. For other queues they become the job's requirements.
 HOST_OPTIONS = (
+    Option("reservation"),
     Option("constraint", "C"),
     Option("nodelist", "w", values.host_names),
     Option("exclude", "x", values.host_names),
@@ -58,7 +59,7 @@ HOST_OPTIONS = (
 _APPLIED = (
     Option("job-name", "J", values.name),
     Option("partition", "p", values.names),
-    Option("clusters", "M", values.this_cluster),
+    Option("clusters", "M", values.other_clusters),
     Option("nice", read=values.niceness, takes=Takes.OPTIONAL_VALUE),
     Option("array", "a"),
     Option("exclusive", takes=Takes.OPTIONAL_VALUE),  # the whole host also keeps out those whom a value names
@@ -96,7 +97,7 @@ KEPT_OPTIONS = (
 )
 # Only a Slurm cluster can apply these, so other queues refuse them.
 CLUSTER_OPTIONS = (
-    *_with_values("reservation batch network core-spec/S thread-spec power gpus-per-socket"),
+    *_with_values("batch network core-spec/S thread-spec power gpus-per-socket"),
     _flag("reboot"),
 )
 _OF_NO_EFFECT = (

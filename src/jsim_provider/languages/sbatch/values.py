@@ -11,6 +11,7 @@ from jsim_provider.errors import InvalidError
 
 CLUSTER_NAME = "jsim"
 MAX_HOST_NAMES = 10_000
+MAX_CLUSTERS = 20
 MEBIBYTE = 1 << 20
 _UNITS = "KMGTP"
 _COUNT = r"([0-9]{1,9})(?:([KMGTP])(?:I?B)?)?"
@@ -191,9 +192,19 @@ def mail_events(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(event for word in known for event in _MAIL_TYPES[word]))
 
 
+def other_clusters(text: str) -> list[str]:
+    """Of `--clusters`, those that a job must run in one of. None of them if this one will do."""
+    listed = [each for each in text.split(",") if each]
+    if CLUSTER_NAME in listed or "all" in listed:
+        return []
+    if len(listed) > MAX_CLUSTERS:
+        raise InvalidError(f"it may name at most {MAX_CLUSTERS} clusters")
+    return listed
+
+
 def this_cluster(text: str) -> str:
     """Of `--clusters`, a list that must include this one."""
-    if text and not {CLUSTER_NAME, "all"} & set(text.split(",")):
+    if other_clusters(text):
         raise InvalidError(f"the only cluster here is {CLUSTER_NAME}; queues stand for the places where jobs run")
     return CLUSTER_NAME
 
