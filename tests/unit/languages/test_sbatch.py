@@ -242,3 +242,10 @@ def test_a_slurm_queue_leaves_nodes_and_their_choice_to_its_cluster():
     assert (job.host_count, job.cpus, job.memory_bytes, job.resources) == (3, 6, 3 << 30, (("gpu", 2),))
     assert job.slurm.needs_cluster
     assert not job.requirements.rules_out_hosts
+
+
+def test_a_slurm_queue_takes_no_other_cluster():
+    directives = read_directives(b"#!/bin/sh\n#SBATCH -M far\ntrue")
+    spec = with_directives(BLANK, directives, Choices(), NOW)
+    with pytest.raises(InvalidError, match="--clusters: a Slurm queue has one cluster"):
+        for_queue(spec, directives, Queue(name="q", backend="slurm"))
