@@ -48,14 +48,14 @@ _PASSING = re.compile(
     r"|Connection refused by server|Timeout on connect call to server|Failed in an LSF library call"
 )
 # LSF starts a job elsewhere if it can't enter a folder, leaves HUP ignored, and may requeue on an exit code. So this
-# exits with 0 after a run, and a job in the state EXIT is one that LSF ended or ran again. It must therefore outlast a
-# signal that the job sends to its own process group.
+# exits with 0 after a run, and a job in the state EXIT is one that LSF ended or ran again. It outlasts the signals that a
+# job may send to its own process group, but for INT, with which LSF begins to end a job.
 _LAUNCHER = b"""\
 #!/bin/sh
 cd "${0%%/*}" || exit 1
 %(enter)s
 [ ! -e claim ] || exit 1
-trap : HUP INT QUIT TERM USR1 USR2
+trap : HUP QUIT TERM USR1 USR2
 env --default-signal true 2>/dev/null && set -- env --default-signal
 "$@" /bin/sh %(supervisor)s >>stdout 2>>stderr
 exit 0
