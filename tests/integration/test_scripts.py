@@ -245,3 +245,10 @@ def test_the_console_and_soap_apply_a_script_s_lines(server, write):
         each for each in server.wbem().EnumerateInstances("JSIM_RecurringBatchJob") if each["ElementName"] == "typed"
     ]
     assert made["MaxWallTime"] == 300
+
+
+def test_a_missing_feature_comes_with_its_remedy_and_a_bad_address_with_its_line(server, write):
+    with pytest.raises(InvalidError, match=r"under \[site.attributes\]"):
+        server.client.submit([write("-C h100")])
+    (warning,) = server.client.submit([write("--mail-type=END --mail-user=<you>@example.org")]).warnings
+    assert warning.startswith("line 2: #SBATCH --mail-user is not applied")

@@ -65,7 +65,10 @@ class ScriptTerms:
                 with suppress(NotYetKnownError):
                     self._core.backends.check(probe, self._owner, queue)
             except (RefusedError, UnsupportedError) as error:
-                raise self._directives.error(name, str(error)) from None
+                words = str(error)
+                if requirements.condition and queue.is_local:
+                    words += ". An administrator can give the host that name under [site.attributes]"
+                raise self._directives.error(name, words) from None
 
     def _dependencies(self, spec: JobSpec) -> Iterator[Dependency]:
         wanted = read_dependency(self._directives.values["dependency"])
@@ -96,6 +99,9 @@ class ScriptTerms:
             check_mail(job)
             check_sendmail(self._core.config.jobs.sendmail)
         except (InvalidError, UnsupportedError) as error:
-            self._directives.warn("mail-type", str(error))
+            blamed = "mail-type"
+            if isinstance(error, InvalidError) and "mail-user" in values and not spec.mail_to:
+                blamed = "mail-user"
+            self._directives.warn(blamed, str(error))
             return spec
         return job

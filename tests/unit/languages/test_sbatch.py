@@ -247,5 +247,5 @@ def test_a_slurm_queue_leaves_nodes_and_their_choice_to_its_cluster():
 def test_a_slurm_queue_takes_no_other_cluster():
     directives = read_directives(b"#!/bin/sh\n#SBATCH -M far\ntrue")
     spec = with_directives(BLANK, directives, Choices(), NOW)
-    with pytest.raises(InvalidError, match="--clusters: a Slurm queue has one cluster"):
+    with pytest.raises(DirectiveError, match="--clusters: a Slurm queue has one cluster"):
         for_queue(spec, directives, Queue(name="q", backend="slurm"))
