@@ -48,8 +48,8 @@ _PASSING = re.compile(
     r"|Connection refused by server|Timeout on connect call to server|Failed in an LSF library call"
 )
 # LSF starts a job elsewhere if it can't enter a folder, leaves HUP ignored, and may requeue on an exit code. So this
-# exits with 0 after a run, and a job in the state EXIT is one that LSF ended or ran again. It outlasts the signals that a
-# job may send to its own process group, but for INT, with which LSF begins to end a job.
+# exits with 0 after a run, and a job in the state EXIT is one that LSF ended or ran again. It outlasts the signals
+# that a job may send to its own process group, but for INT, with which LSF begins to end a job.
 _LAUNCHER = b"""\
 #!/bin/sh
 cd "${0%%/*}" || exit 1
