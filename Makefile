@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The quick tier of the tests. The slow tier is all the others.
 QUICK := tests/unit tests/migration tests/integration/mock tests/integration/wbem \
 	tests/integration/test_client.py tests/integration/test_providers.py tests/integration/test_workflows.py
-PYTEST := $(BIN)/pytest --dist loadgroup
+PYTEST := $(BIN)/pytest -n 3 --dist loadgroup
 
 .PHONY: demo test test-slow slurm-tools lint bench docs
 
@@ -14,12 +14,11 @@ demo: $(VENV)/.all
 
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q src
-	$(PYTEST) -n 3 $(QUICK)
+	$(PYTEST) $(QUICK)
 
-# One worker more, since many of these tests wait for a cluster.
 test-slow: $(VENV)/.dev slurm-tools
 	$(BIN)/python -m compileall -q src
-	$(PYTEST) -n 4 tests $(addprefix --ignore=,$(QUICK))
+	$(PYTEST) tests $(addprefix --ignore=,$(QUICK))
 
 # The tools that drive Slurm's commands in the slow tier.
 slurm-tools: $(VENV)/slurm-tools/.installed
