@@ -75,16 +75,6 @@ class Submission:
         """Of all its jobs, whether or not they have been made yet, or deleted."""
         return range(self.id, self.id + self.count)
 
-    def array_index_of(self, job_id: int) -> int | None:
-        """None outside an array."""
-        array = self.spec.array
-        if array is None:
-            return None
-        offset = job_id - self.id
-        if array.further:
-            return array.indexes[offset]
-        return array.first + offset * array.step  # much quicker, in a long listing
-
 
 class Outcome(Struct, frozen=True, array_like=True, gc=False):
     """How one attempt ended. Stored by position: add fields at the end, with defaults."""
@@ -147,7 +137,7 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
         """This job's own: those of a sweep or of lines differ, and so does one that has been given new terms."""
         spec = self.submission.spec
         if spec.sweep is not None or spec.lines is not None:
-            spec = _swept(self.submission, self.id)
+            spec = _swept(self.submission, self.array_index or 0)
         if self.revision is None:
             return spec
         return self.revision.applied_to(spec)
@@ -248,7 +238,13 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
     @property
     def array_index(self) -> int | None:
         """None outside an array."""
-        return self.submission.array_index_of(self.id)
+        array = self.submission.spec.array
+        if array is None:
+            return None
+        offset = self.id - self.submission.id
+        if array.further:
+            return array.indexes[offset]
+        return array.first + offset * array.step  # much quicker, in a long listing
 
     @property
     def name(self) -> str:
@@ -288,8 +284,8 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
 
 
 @lru_cache(maxsize=256)
-def _swept(submission: Submission, job_id: int) -> JobSpec:
-    return job_spec(submission.spec, submission.array_index_of(job_id) or 0)
+def _swept(submission: Submission, index: int) -> JobSpec:
+    return job_spec(submission.spec, index)
 
 
 def array_name(first_job: int) -> str:

@@ -18,7 +18,7 @@ from jsim_provider.backends.missing import MissingBackend
 from jsim_provider.backends.protocol import Backend, BackendContext, Listener, Order
 from jsim_provider.backends.reserved_variables import check_variables
 from jsim_provider.backends.tasks import fault_in_words
-from jsim_provider.batch.admission import check_command_line, check_files, check_spec
+from jsim_provider.batch.admission import check_files, check_spec
 from jsim_provider.batch.expansion import job_spec
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.network import job_rules
@@ -202,7 +202,9 @@ class Backends(BackendCatalog):
     def launch(self, job: Job, queue: Queue) -> str | None:
         """Why it could not start, if that is known at once. The queue may have changed since the job was checked."""
         try:
-            spec = with_output_names(self._checked_for_launch(job, queue), job)
+            if job.submission.spec.sweep or job.submission.spec.lines:  # admission saw only one job
+                check_spec(job.spec)
+            spec = with_output_names(self._checked(job.spec, job.owner, queue), job)
             if spec.delegation and queue.backend != FORWARD:  # that job gets its site's credential, and none of ours
                 spec = replace(spec, environment=(*spec.environment, *self.credential_of(job)))
             self[queue.backend].launch(Order(job, spec, queue))
@@ -212,17 +214,6 @@ class Backends(BackendCatalog):
             logger.exception("Job %d could not be launched", job.id)
             return fault_in_words(error)
         return None
-
-    def _checked_for_launch(self, job: Job, queue: Queue) -> JobSpec:
-        """Of a sweep or of lines, admission saw only one job."""
-        spec, submitted = job.spec, job.submission.spec
-        if submitted.lines and is_plain(spec) and not job.revision:
-            check_command_line(spec)
-            self._checked(submitted, job.owner, queue)  # no line has a say in this, and it is quick when repeated
-            return spec
-        if submitted.sweep or submitted.lines:
-            check_spec(spec)
-        return self._checked(spec, job.owner, queue)
 
     def obstacle(self, job: Job, queue: Queue) -> str | None:
         """Why no host of the queue's backend meets the job's requirements now; None if one does."""
