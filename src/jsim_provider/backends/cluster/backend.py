@@ -337,9 +337,9 @@ class ClusterBackend(Backend):
         for attempt in offered:
             before = attempt.where
             sighting = _sighting_of(attempt, found)
-            if sighting and attempt.seen is None:
-                self._submitter.discard(attempt)
             if sighting:
+                if attempt.seen is None:  # it has arrived, so its lane need wait for it no longer
+                    self._submitter.discard(attempt)
                 attempt.see(sighting)
             if attempt.where != before:
                 self.report(attempt)
