@@ -7,19 +7,29 @@ import msgspec
 import pytest
 
 from jsim_provider.batch.causes import Cause
-from jsim_provider.batch.chores import Memo
+from jsim_provider.batch.chores import Memo, arrival_key
 from jsim_provider.batch.job import FINISHED, Outcome, State, Submission
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.reasons import explain
 from jsim_provider.batch.resources import Resources
 from jsim_provider.batch.spec import Array, Dependency, JobSpec
-from jsim_provider.batch.system import BatchSystem
+from jsim_provider.batch.system import Action, BatchSystem
 from jsim_provider.errors import RefusedError
 from jsim_provider.formats.status_codes import Code
 
 MANY = 3000
 SHARE = 100
 MOST_AT_ONCE = 1000
+
+
+class Cluster:
+    """The backend of every queue that is not local."""
+
+    def reserve(self, job, queue):
+        return None
+
+    def takes_whole(self, spec, queue):
+        return True
 
 
 class Server:
@@ -34,7 +44,7 @@ class Server:
         self.start()
 
     def start(self):
-        self.system = BatchSystem(Resources(1, 1 << 30), ZoneInfo("UTC"), hosts=None)
+        self.system = BatchSystem(Resources(1, 1 << 30), ZoneInfo("UTC"), hosts=Cluster())
         self.system.put_queue(self.queue, self.now)
         self.system.restore(
             [job for _, job in sorted(self.jobs.items()) if job.state not in FINISHED],
@@ -83,6 +93,9 @@ class Server:
     def wait(self, seconds):
         self.now += seconds
         self.settle()
+
+    def ordered(self, action):
+        return [job.id for each, job in self.system.instructions if each is action]
 
     def states(self, first):
         return Counter(self.jobs[job_id].state for job_id in self.submissions[first].job_ids)
@@ -172,6 +185,68 @@ def test_jobs_yet_to_be_made_count_against_the_queue_s_size():
     server.submit(count=MANY)
     with pytest.raises(RefusedError, match="full"):
         server.submit()
+
+
+def test_an_array_for_another_system_is_launched_before_its_jobs_are_made():
+    server = Server(backend="cluster")
+    array = server.submit(count=MANY)
+    assert server.system.instructions[0][0] is Action.LAUNCH_ARRAY
+    assert len(server.jobs) < SHARE
+    assert not server.system.has_more_to_do
+    server.system.chores.wake(arrival_key(array))
+    server.settle()
+    assert server.states(array) == {State.HANDED_OVER: MANY}
+    assert server.ordered(Action.ADOPT) == list(range(array, array + MANY))
+    assert not server.ordered(Action.LAUNCH)
+
+
+def test_a_new_server_has_all_of_a_launched_array_from_its_start_and_launches_none_again():
+    server = Server(backend="cluster")
+    array = server.submit(count=MOST_AT_ONCE)
+    launched_at = server.now
+    server.now += 10
+    server.start()
+    assert [job.started_at for job in server.system.jobs.values()] == [launched_at] * MOST_AT_ONCE
+    server.settle()
+    assert server.system.job_table.arrays[array].unfinished == MOST_AT_ONCE
+    assert not server.system.instructions
+
+
+def test_a_queue_keeps_its_backend_while_launched_jobs_are_yet_to_be_made():
+    server = Server(backend="cluster")
+    server.submit(count=MANY)
+    for job_id in list(server.system.jobs):
+        server.end(job_id)
+    with pytest.raises(RefusedError, match="has started jobs"):
+        server.configure(backend="local")
+
+
+@pytest.mark.parametrize(
+    ("queue", "array", "started"),
+    [
+        ({"enabled": False}, {}, 0),
+        ({"max_running_jobs": 5}, {}, 5),
+        ({"user_max_running": 5}, {}, 5),
+        ({}, {"cap": 5}, 5),
+        ({}, {"hold": True}, 0),
+        ({}, {"start_at": 1_900_000_000.0}, 0),
+        ({}, {"never_met": Cause(Code.DEPENDENCY_NEVER_MET, ("job 0 did not succeed",))}, 0),
+    ],
+)
+def test_an_array_with_anything_in_its_way_is_not_launched_whole(queue, array, started):
+    server = Server(backend="cluster", **queue)
+    server.submit(count=SHARE, **array)
+    server.settle()
+    assert not server.ordered(Action.LAUNCH_ARRAY)
+    assert len(server.ordered(Action.LAUNCH)) == started
+
+
+def test_an_array_does_not_pass_ready_jobs():
+    server = Server(backend="cluster", enabled=False)
+    server.submit()
+    server.configure(enabled=True)
+    server.submit(count=2)
+    assert server.ordered(Action.LAUNCH) == [1, 2, 3]
 
 
 def test_a_user_s_bound_on_waiting_jobs_leaves_others_alone(server):

@@ -1,7 +1,7 @@
 """What the engine asks of an execution system, and what it hears back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
@@ -66,8 +66,8 @@ class BackendContext(NamedTuple):
 class Backend(ABC):
     """Runs the jobs of every queue that names it. No call may block the event loop.
 
-    Every instruction is on disk before it arrives here, and all but `launch` may come twice. An
-    attempt's output belongs in `folder.output_file(job.id, job.attempt, stream)` by the time it has ended.
+    Every instruction is on disk before it arrives here, and all but those that launch or adopt may come twice.
+    An attempt's output belongs in `folder.output_file(job.id, job.attempt, stream)` by the time it has ended.
     """
 
     description: str
@@ -112,6 +112,21 @@ class Backend(ABC):
     @abstractmethod
     def launch(self, order: Order) -> None:
         """Begin an attempt, without waiting for it. A JsimError fails the attempt, with its words."""
+
+    def takes_whole(self, spec: JobSpec) -> bool:
+        """Whether to launch this array by the next two, in place of a `reserve` and a `launch` for each job."""
+        return False
+
+    def launch_array(self, first: Order, on_answer: Callable[[], None]) -> None:
+        """Begin the first attempt of every job of an array, which differs from `first` only in its ID and index.
+
+        It must not raise. The engine leaves the loop free until `on_answer`, but only for a moment.
+        """
+        raise NotImplementedError
+
+    def adopt(self, order: Order) -> None:
+        """Comes for each job of such an array, in order. The listener can't be told of a job before."""
+        raise NotImplementedError
 
     @abstractmethod
     def pause(self, job: Job) -> None:

@@ -29,6 +29,7 @@ class Arrival(Struct, tag=True):
     queue: str
     priority: int
     failure: Cause | None  # why its jobs fail as they are made
+    launched_at: float | None = None  # if it was launched whole, so that its jobs have started before they are made
 
     @property
     def remaining(self) -> int:
@@ -86,25 +87,35 @@ class Chores:
         self._by_key: dict[str, _Chore] = {}
         self._new: deque[_Chore] = deque()
         self._begun: deque[_Chore] = deque()
+        self._asleep: set[str] = set()
         # The memos that the store has yet to hear of, by key. None stands for one whose chore is done.
         self.changed_memos: dict[str, Memo | None] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._by_key)
+        """Whether any can take a turn."""
+        return len(self._by_key) > len(self._asleep)
 
     def __contains__(self, key: str) -> bool:
         return key in self._by_key
 
-    def add(self, key: str, steps: Steps, memo: Memo | None = None) -> None:
-        """It takes the place of any chore with the same key."""
-        chore = _Chore(key, steps, memo)
-        self._by_key[key] = chore
-        self._new.append(chore)
+    def add(self, key: str, steps: Steps, memo: Memo | None = None, *, is_asleep: bool = False) -> None:
+        """It takes the place of any chore with the same key. One that is asleep gets no turn before `wake`."""
+        self._by_key[key] = _Chore(key, steps, memo)
+        self._asleep.add(key)
+        if not is_asleep:
+            self.wake(key)
         if memo is not None:
             self.changed_memos[key] = memo
 
+    def wake(self, key: str) -> None:
+        """Let a chore take turns, if there is one that is asleep."""
+        if key in self._asleep:
+            self._asleep.remove(key)
+            self._new.append(self._by_key[key])
+
     def drop(self, key: str) -> None:
         """End a chore, done or not."""
+        self._asleep.discard(key)
         if self._by_key.pop(key).memo is not None:
             self.changed_memos[key] = None
 

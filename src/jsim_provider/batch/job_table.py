@@ -107,10 +107,11 @@ class JobTable:
         self.changes += [(job, None) for job in finished]
 
     def put_new(self, model: Job, ids: range) -> None:
-        """Waiting jobs that differ from the model only in their IDs."""
+        """Unfinished jobs that differ from the model only in their IDs."""
         jobs = [replace(model, id=job_id) for job_id in ids]
         self.changes += zip(repeat(None), jobs)
-        if model.submission.spec.sweep:  # they may differ in what they ask for
+        # Those of a sweep may differ in what they ask for, and each started job has holdings of its own.
+        if model.submission.spec.sweep or model.state in STARTED:
             for job in jobs:
                 self.index(job)
         elif jobs:

@@ -43,6 +43,7 @@ from jsim_provider.batch.spec import Dependency, JobSpec
 from jsim_provider.batch.states import (
     Attempt,
     FinishedPhase,
+    HandedOver,
     Held,
     Running,
     Started,
@@ -65,6 +66,8 @@ class Action(Enum):
     """What an instruction tells a backend to do with a job."""
 
     LAUNCH = auto()
+    LAUNCH_ARRAY = auto()  # the whole array whose first job this is; the chore of its arrival sleeps until woken
+    ADOPT = auto()  # a job of such an array, which has now been made
     PAUSE = auto()
     RESUME = auto()
     STOP = auto()
@@ -117,7 +120,7 @@ class BatchSystem:
             return
         old = run_queue.queue
         has_new_backend = (old.backend, old.backend_options) != (queue.backend, queue.backend_options)
-        if has_new_backend and (run_queue.running or run_queue.paused) and not queue.adds_sites_to(old):
+        if has_new_backend and self._has_started_jobs(run_queue) and not queue.adds_sites_to(old):
             raise RefusedError(f"Queue {queue.name!r} has started jobs, so its backend can't change")
         run_queue.set_queue(queue)
         if (old.priority_scale, old.backend) != (queue.priority_scale, queue.backend):
@@ -127,9 +130,17 @@ class BatchSystem:
             paused = [key & ID_MASK for key in run_queue.paused]
             self.chores.add(f"suspensions {queue.name}", self._review_each(paused))
 
+    def _has_started_jobs(self, run_queue: RunQueue) -> bool:
+        if run_queue.running or run_queue.paused:
+            return True
+        return any(arrival.launched_at is not None for arrival in self._arrivals_in(run_queue.queue.name))
+
+    def _arrivals_in(self, queue: str) -> list[Arrival]:
+        return [arrival for arrival in self.arrivals.values() if arrival.queue == queue]
+
     def unfinished_in(self, queue: str) -> int:
         """Jobs that are accepted and yet to be made count too."""
-        arriving = sum(each.remaining for each in self.arrivals.values() if each.queue == queue)
+        arriving = sum(each.remaining for each in self._arrivals_in(queue))
         return self.job_table.run_queues[queue].unfinished + arriving
 
     def _begin_reordering(self, run_queue: RunQueue) -> None:
@@ -186,7 +197,8 @@ class BatchSystem:
     def submit(self, submission: Submission, queue: Queue, never_met: Cause | None = None) -> None:
         """Accept its jobs, or none, for the queue that `admit` gave. `never_met` is why a dependency can't be met.
 
-        Of a large array only the first jobs are made at once, and the rest by a chore.
+        Of a large array only the first jobs are made at once, and the rest by a chore. An array whose jobs would all
+        go to another system at once is launched whole, and its jobs are made as started ones.
         """
         spec, now = submission.spec, submission.submitted_at
         queue.check_entry(spec, submission.count, self.unfinished_in(queue.name))
@@ -205,13 +217,46 @@ class BatchSystem:
         )
         if spec.array:
             self.job_table.tally_of(submission).unfinished += submission.count
+        if self._can_launch_whole(submission, arrival, now):
+            self._launch_whole(submission, arrival, now)
         self._make_jobs(submission, arrival, now)
         if arrival.remaining:
             self._expect(submission, arrival)
 
+    def _can_launch_whole(self, submission: Submission, arrival: Arrival, now: float) -> bool:
+        spec, queue = submission.spec, self.queue(arrival.queue)
+        if spec.array is None or queue.is_local or arrival.failure or queue.judges_hosts_for(spec):
+            return False
+        if spec.array.max_running and spec.array.max_running < submission.count:
+            return False
+        if not self._has_way_clear(queue, submission.count):
+            return False
+        first = self._next_waiting(submission, arrival, now)
+        if first.state is not State.PENDING or first.wake_at is not None:
+            return False
+        return self._hosts.takes_whole(spec, queue)
+
+    def _has_way_clear(self, queue: Queue, count: int) -> bool:
+        """Whether so many new jobs could all start now, without passing any other."""
+        run_queue = self.job_table.run_queues[queue.name]
+        if self.draining or not queue.enabled or queue.has_user_limits or run_queue.earlier_scales:
+            return False
+        if queue.max_running_jobs and self.unfinished_in(queue.name) + count > queue.max_running_jobs:
+            return False
+        if run_queue.ready_by_owner:
+            return False
+        return all(arrival.launched_at is not None for arrival in self._arrivals_in(queue.name))
+
+    def _launch_whole(self, submission: Submission, arrival: Arrival, now: float) -> None:
+        arrival.launched_at = now
+        first = self._next_started(submission, arrival)
+        self._note_turn(first)
+        self.instructions.append((Action.LAUNCH_ARRAY, first))
+
     def _expect(self, submission: Submission, arrival: Arrival) -> None:
         self.arrivals[submission.id] = arrival
-        self.chores.add(arrival.key, self._arrive(submission, arrival), arrival)
+        is_launched = arrival.launched_at is not None
+        self.chores.add(arrival.key, self._arrive(submission, arrival), arrival, is_asleep=is_launched)
 
     def _arrive(self, submission: Submission, arrival: Arrival) -> Steps:
         self._make_jobs(submission, arrival, self._now)
@@ -222,27 +267,53 @@ class BatchSystem:
 
     def _make_jobs(self, submission: Submission, arrival: Arrival, now: float) -> None:
         """The next few of a submission. Those of a sweep differ, so they are made one by one."""
-        spec, queue = submission.spec, self.queue(arrival.queue)
         count = min(arrival.remaining, _JOBS_MADE_A_STEP)
-        if spec.sweep:
+        if submission.spec.sweep:
             count = 1
-        ids = range(arrival.next_id, arrival.next_id + count)
-        arrival.next_id += count
-        unplaced = Job(
-            id=ids[0],
+        if arrival.launched_at is None:
+            self._make_waiting_jobs(submission, arrival, count, now)
+            return
+        ids = self._make_started_jobs(submission, arrival, count)
+        self.instructions += [(Action.ADOPT, self.jobs[job_id]) for job_id in ids]
+
+    def _next_unplaced(self, submission: Submission, arrival: Arrival) -> Job:
+        return Job(
+            id=arrival.next_id,
             submission=submission,
-            queue=queue.name,
-            priority=queue.clamp(arrival.priority),
+            queue=arrival.queue,
+            priority=self.queue(arrival.queue).clamp(arrival.priority),
             phase=Held(),
             changed_at=submission.submitted_at,
         )
-        model = replace(
-            unplaced, phase=self.obstacles.waiting_phase(unplaced, now, is_held=spec.hold, not_before=spec.start_at)
-        )
+
+    def _next_waiting(self, submission: Submission, arrival: Arrival, now: float) -> Job:
+        spec, job = submission.spec, self._next_unplaced(submission, arrival)
+        return replace(job, phase=self.obstacles.waiting_phase(job, now, is_held=spec.hold, not_before=spec.start_at))
+
+    def _next_started(self, submission: Submission, arrival: Arrival) -> Job:
+        assert arrival.launched_at is not None
+        attempt = Attempt(arrival.launched_at, remote=RemoteStatus())
+        return replace(self._next_unplaced(submission, arrival), phase=HandedOver(attempt))
+
+    def _take_ids(self, submission: Submission, arrival: Arrival, count: int) -> range:
+        ids = range(arrival.next_id, arrival.next_id + count)
+        arrival.next_id += count
+        if submission.spec.array:
+            self.job_table.tally_of(submission).unfinished -= count  # as they are put, they are counted again
+        return ids
+
+    def _make_started_jobs(self, submission: Submission, arrival: Arrival, count: int) -> range:
+        model = self._next_started(submission, arrival)
+        ids = self._take_ids(submission, arrival, count)
+        self.job_table.put_new(model, ids)
+        return ids
+
+    def _make_waiting_jobs(self, submission: Submission, arrival: Arrival, count: int, now: float) -> None:
+        model = self._next_waiting(submission, arrival, now)
+        ids = self._take_ids(submission, arrival, count)
         room = count
-        if spec.array:
+        if submission.spec.array:
             tally = self.job_table.tally_of(submission)
-            tally.unfinished -= count  # as they are put, they are counted again
             if tally.cap and model.state is State.PENDING:
                 room = tally.cap - tally.under_way
                 if tally.throttled:  # those go first
@@ -250,7 +321,7 @@ class BatchSystem:
         self.job_table.put_new(model, ids[:room])
         if room < count:
             self.job_table.put_new(replace(model, phase=Throttled(model.wake_at, model.not_before)), ids[room:])
-        cause = arrival.failure or self._refusal_of_swept(model, queue, now)
+        cause = arrival.failure or self._refusal_of_swept(model, self.queue(arrival.queue), now)
         if cause:
             for job_id in ids:
                 self.stop(job_id, Stop(cause), now)
@@ -322,7 +393,7 @@ class BatchSystem:
                 submission = submissions[memo.first_id]
                 self.job_table.tally_of(submission).unfinished += memo.remaining
                 self.job_table.backlog.restore(submission, memo.remaining)
-                self._expect(submission, memo)
+                self._resume_arrival(submission, memo)
             elif isinstance(memo, Reordering) and memo.queue in self.job_table.run_queues:
                 self._begin_reordering(self.job_table.run_queues[memo.queue])
         verdicts = {memo.dependency: memo for memo in memos if isinstance(memo, Verdict)}
@@ -331,6 +402,14 @@ class BatchSystem:
                 unmet = [each for each in submission.spec.after if each in verdicts or self.is_unfinished(each)]
                 self.dependencies.add(submission, unmet)
         self._pass_on(verdicts.values())
+
+    def _resume_arrival(self, submission: Submission, arrival: Arrival) -> None:
+        if arrival.launched_at is None:
+            self._expect(submission, arrival)
+            return
+        # Its backend is about to be told of all the jobs that it may have.
+        self._make_started_jobs(submission, arrival, arrival.remaining)
+        self.chores.changed_memos[arrival.key] = None
 
     def is_unfinished(self, dependency: Dependency) -> bool:
         """Whether the dependency's target, a job or an array, has yet to end; or to start, if that is all it asks."""
@@ -604,9 +683,12 @@ class BatchSystem:
         self.job_table.user_shares.turns.served(job.owner)  # or a million such jobs would keep the turn
         return True
 
-    def _launch(self, job: Job, attempt: Attempt) -> None:
+    def _note_turn(self, job: Job) -> None:
         self.job_table.user_shares.turns.served(job.owner)
         self.job_table.dispatcher.queue_turns.served(job.queue)
+
+    def _launch(self, job: Job, attempt: Attempt) -> None:
+        self._note_turn(job)
         started = replace(job, phase=attempts.unpaused(attempt, job.wake_at), changed_at=attempt.started_at)
         self._change(started, Action.LAUNCH)
         self._note_start(started)

@@ -223,6 +223,12 @@ class Backends(BackendCatalog):
         """Have the queue's backend choose a host for the job, or say why it takes none now."""
         return self[queue.backend].reserve(job, queue)
 
+    def takes_whole(self, spec: JobSpec, queue: Queue) -> bool:
+        """Never where `launch` has something to check, look up or add for each job."""
+        if spec.lines or spec.delegation or not is_plain(spec):
+            return False
+        return self[queue.backend].takes_whole(spec)
+
 
 def _check_identity(spec: JobSpec, owner: str) -> None:
     if spec.user_name not in (None, owner):

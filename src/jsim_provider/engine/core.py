@@ -11,7 +11,7 @@ from functools import partial
 from jsim_provider.backends.protocol import Backend
 from jsim_provider.batch.calendar import time_zone
 from jsim_provider.batch.causes import failure
-from jsim_provider.batch.chores import Arrival
+from jsim_provider.batch.chores import Arrival, arrival_key
 from jsim_provider.batch.job import FINISHED, PAUSED, STARTED, Job, Outcome, RemoteStatus, array_name
 from jsim_provider.batch.job_table import Change
 from jsim_provider.batch.resources import Resources
@@ -38,6 +38,7 @@ from jsim_provider.store.store import Store
 logger = logging.getLogger(__name__)
 
 _CLOCK_JUMP_SECONDS = 1
+_ARRAY_HEAD_START_SECONDS = 0.25
 
 Instruction = tuple[Action, Job]
 
@@ -85,6 +86,7 @@ class Core:
         self.closing = False
         self._clearance = Clearance(self.system, self.journal, store)
         self._short_tasks: set[asyncio.Task[None]] = set()
+        self._head_starts: dict[str, asyncio.Task[None]] = {}  # by the key of the chore that sleeps meanwhile
         self._running = False
         self._timer: Timer | None = None
         self._timer_due = math.inf
@@ -150,6 +152,8 @@ class Core:
         except StoreError as error:
             logger.error("%s; the runners keep the results that were not saved", error)
         self._turns.cancel()
+        for head_start in self._head_starts.values():
+            head_start.cancel()
         self.journal.close()
         if self._timer:
             self._timer.cancel()
@@ -192,6 +196,8 @@ class Core:
         while key in self.system.chores:
             if self.closing:
                 raise RefusedError("The server is stopping, and the next one will finish what this one began")
+            if key in self._head_starts:
+                await asyncio.wait([self._head_starts[key]])
             await self.saved()
         await self.caught_up()
 
@@ -331,6 +337,10 @@ class Core:
             backend = self.backend_of(job)
             if action is Action.LAUNCH:
                 self._launch(job)
+            elif action is Action.LAUNCH_ARRAY:
+                self._launch_array(job)
+            elif action is Action.ADOPT:
+                backend.adopt(self.backends.order(job, self.system.queue(job.queue)))
             elif action is Action.REPRIORITIZE:
                 backend.reprioritize(job, self.system.queue(job.queue))
             elif action is Action.SET_WALL_LIMIT:
@@ -350,6 +360,20 @@ class Core:
         if problem:
             now = self.clock.now()
             self.ended(job, Outcome(now, now, cause=failure(Code.START_FAILED, problem)))
+
+    def _launch_array(self, first: Job) -> None:
+        key, answered = arrival_key(first.id), asyncio.Event()
+        if key in self.system.chores:
+            self._head_starts[key] = self.start_short_task(self._give_head_start(key, answered))
+        self.backend_of(first).launch_array(self.backends.order(first, self.system.queue(first.queue)), answered.set)
+
+    async def _give_head_start(self, key: str, answered: asyncio.Event) -> None:
+        """Making the array's jobs would take the loop, and the interpreter's lock, from the work of submitting it."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(answered.wait(), _ARRAY_HEAD_START_SECONDS)
+        del self._head_starts[key]
+        self.system.chores.wake(key)
+        self.journal.schedule()
 
     def _announce(self, changes: list[Change]) -> None:
         for observer in self.events.on_saved:
