@@ -1,5 +1,8 @@
 """A Slurm cluster, on loopback."""
 
+import os
+import re
+import statistics
 import subprocess
 import time
 from datetime import UTC, datetime
@@ -15,6 +18,7 @@ from support import eventually
 from support.backends.slurm import System
 
 SUBMITTED, ROUNDS, LISTED = 100, 5, 10_000
+UNHINDERED = ("PENDING None", "PENDING PartitionDown")
 
 
 def sbatch_loop(slurm, count):
@@ -43,31 +47,59 @@ def _submission(slurm, config):
     return Row("A submission to Slurm", each["ours"], "ms", ratio_under(1.2), Peer("a loop of sbatch", each["sbatch"]))
 
 
+def forgotten(slurm):
+    """Leaves Slurm with no job, not even a finished one."""
+    slurm.run("scancel", "--me")
+    eventually(lambda: not slurm.run("squeue", "-h", "-t", "all"), 120)
+
+
+def until_slurm_has_it(slurm, submit):
+    """Milliseconds from the start of `submit` until the controller logs that it has accepted the whole array."""
+    with slurm.controller_log.open() as log:
+        log.seek(0, os.SEEK_END)
+        began = time.time()
+        submit()
+        accepted = re.findall(r"^\[(\S+)\] _slurm_rpc_submit_batch_job: JobId=", log.read(), re.MULTILINE)
+    expect("Calls of sbatch", len(accepted), 1)
+    members = slurm.run("squeue", "-h", "--array", "-o", "%T %r").splitlines()
+    expect("Members that lack only an open partition", sum(each in UNHINDERED for each in members), LISTED)
+    return (datetime.fromisoformat(accepted[0]).timestamp() - began) * 1000
+
+
 def _array(slurm, config):
     """The site is given room for it in one piece, which `sbatch --array` needs."""
+    taken_by_ours, until_ids, until_cancelled, arrays = [], [], [], []
 
-    def forgotten():
-        slurm.run("scancel", "--me")
-        eventually(lambda: not slurm.run("squeue", "-h", "-t", "all"), 120)
+    def sbatch():
+        command = ("sbatch", "-p", "closed", f"--array=1-{LISTED}", "-o", "/dev/null", "--wrap", "true")
+        taken = until_slurm_has_it(slurm, partial(slurm.run, *command))
+        forgotten(slurm)
+        return taken
 
-    forgotten()
-    command = ("sbatch", "-p", "closed", f"--array=1-{LISTED}", "-o", "/dev/null", "--wrap", "true")
-    peer = Peer("sbatch --array", seconds(slurm.run, *command) * 1000)
-    forgotten()
+    def hand_over():
+        arrays.append(server.client.submit(["true"], queue="slurm", array=f"1-{LISTED}"))
+        while not server.client.jobs(arrays[-1].job_ids[-1], fields=["backend_job_id"])[0].backend_job_id:
+            time.sleep(0.02)
+
+    def cancel():
+        server.client.cancel(arrays[-1])
+        expect("Jobs left unfinished", server.client.wait(arrays[-1], timeout=120).unfinished, 0)
+
+    def ours():
+        taken_by_ours.append(until_slurm_has_it(slurm, lambda: until_ids.append(seconds(hand_over))))
+        until_cancelled.append(seconds(cancel))
+        forgotten(slurm)
+        return taken_by_ours[-1]
+
+    forgotten(slurm)
     with scratch_server(config=config) as server:
         slurm.create_queue(server, "slurm", "partition=closed")
-
-        def hand_over():
-            last = server.client.submit(["true"], queue="slurm", array=f"1-{LISTED}").job_ids[-1]
-            while not server.client.jobs(last, fields=["backend_job_id"])[0].backend_job_id:
-                time.sleep(0.02)
-
-        taken = seconds(hand_over)
-        eventually(lambda: len(slurm.run("squeue", "-h", "--array").splitlines()) == LISTED)
-        yield Row(f"An array of {LISTED:,} handed to Slurm", taken * 1000, "ms", ratio_under(3), peer)
-        yield Row("Calls of sbatch for it", len(slurm.run("squeue", "-h").splitlines()), "")
-        slurm.run("scancel", "--me")
-    forgotten()
+        medians = in_turns({"sbatch": sbatch, "ours": ours}, ROUNDS)
+    what, peer = f"An array of {LISTED:,} to Slurm", Peer("sbatch --array", medians["sbatch"])
+    yield Row(f"{what}, until Slurm has it", medians["ours"], "ms", ratio_under(3), peer)
+    yield Row(f"{what}, until Slurm has a server's first", taken_by_ours[0], "ms", peer=peer)
+    yield Row(f"{what}, until each job has its ID here", statistics.median(until_ids), "s")
+    yield Row(f"{what}, cancelled there and here", statistics.median(until_cancelled), "s")
 
 
 def _listing(slurm, config):

@@ -73,6 +73,8 @@ class Backend(ABC):
     description: str
     # Of the names that `backends.features.required_features` gives. A job that needs another is refused.
     features: frozenset[str] = frozenset()
+    # If so, an array may come by `launch_array` and `adopt`, in place of a `reserve` and a `launch` for each job.
+    takes_arrays_whole = False
 
     def __init__(self, context: BackendContext) -> None:
         self.context = context
@@ -112,10 +114,6 @@ class Backend(ABC):
     @abstractmethod
     def launch(self, order: Order) -> None:
         """Begin an attempt, without waiting for it. A JsimError fails the attempt, with its words."""
-
-    def takes_whole(self, spec: JobSpec) -> bool:
-        """Whether to launch this array by the next two, in place of a `reserve` and a `launch` for each job."""
-        return False
 
     def launch_array(self, first: Order, on_answer: Callable[[], None]) -> None:
         """Begin the first attempt of every job of an array, which differs from `first` only in its ID and index.

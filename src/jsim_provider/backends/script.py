@@ -3,7 +3,7 @@
 import math
 import re
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from jsim_provider.backends.attempt import inherited_variables, limits_of, variables_of
 from jsim_provider.backends.protocol import Order
@@ -15,11 +15,11 @@ from jsim_provider.backends.slurm_variables import (
     variables_off_a_cluster,
 )
 from jsim_provider.batch.causes import failure
-from jsim_provider.batch.job import Outcome
-from jsim_provider.batch.output_names import HOST_PLACEHOLDER
+from jsim_provider.batch.job import Job, Outcome
+from jsim_provider.batch.output_names import HOST_PLACEHOLDER, Placeholder, parts_of
 from jsim_provider.batch.process_settings import umask_of
 from jsim_provider.batch.scripts import launcher_of
-from jsim_provider.batch.spec import JobSpec
+from jsim_provider.batch.spec import Array, JobSpec
 from jsim_provider.errors import InvalidError
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.formats.variables import GPU_VARIABLES
@@ -30,9 +30,18 @@ CLAIM = "claim"  # exists from the first start on; whoever creates it first keep
 RECORD = "record"  # appears whole, once the command has ended
 MAX_RECORD_BYTES = 8192
 ALREADY_CLAIMED = 99  # the script's exit status when it runs nothing
+JOB_ID_VARIABLE = "jsim_id"  # tells a shared script which job it runs
+
+# Where the jobs that share a script differ: in variables of ours, in those of a Slurm job, and in the names of files.
+_ID = b"$" + JOB_ID_VARIABLE.encode()
+_INDEX = b"$jsim_index"
+_VARYING = {b"JSIM_JOB_ID": _ID, b"JSIM_ARRAY_INDEX": _INDEX, b"SLURM_ARRAY_TASK_ID": _INDEX}
+_VARYING_IN_SLURMS = {b"SLURM_JOB_ID": _ID, b"SLURM_JOBID": _ID, b"SLURM_ARRAY_TASK_ID": _INDEX}
+_VARYING_IN_NAMES = {b"JOB_ID": _ID, b"ARRAY_INDEX": _INDEX, b"ARRAY_INDEX_DIGIT": b"$((jsim_index % 10))"}
 
 _COPY = b'"$jsim_copy"'  # of the job's stored script
 _FIND_HOST = b'jsim_host=$(command -p uname -n); jsim_host="${jsim_host%%.*}"'
+_HOST = b'"$jsim_host"'
 _NAME = re.compile(rb"[A-Za-z_]\w*")
 # Some shell acts on each of these, or keeps it for itself.
 _SHELLS_OWN = re.compile(
@@ -84,13 +93,17 @@ _WARNER = b"""\
 """
 
 
-def job_script(order: Order, folder: bytes, *, is_in_slurm: bool = False, slots: int | None = None) -> bytes:
+def job_script(
+    order: Order, folder: bytes, *, is_in_slurm: bool = False, slots: int | None = None, is_shared: bool = False
+) -> bytes:
     """The script, which holds no directive and no user text at the start of a line.
 
     `folder` is an absolute path, or `.` for the script's first directory, which may then be moved. It must exist where
     the script runs, and be the owner's alone and this attempt's alone. The command inherits the script's standard
     streams and environment. The script outlasts the usual signals in order to write the record, so send them to every
     process of the job. `slots` are the host's, which an exclusive job has.
+
+    A shared script serves the same attempt of any job of a uniform array. Set JOB_ID_VARIABLE before its first line.
     """
     warning = limits_of(order).warning
     signals = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
@@ -106,14 +119,14 @@ def job_script(order: Order, folder: bytes, *, is_in_slurm: bool = False, slots:
     host = b""
     if is_in_slurm:
         host = b"$SLURMD_NODENAME"
-    slurm_lines = _slurm_lines(order, is_in_slurm, slots)
+    slurm_lines = _slurm_lines(order, is_in_slurm, slots, is_shared=is_shared)
     return b"#!/bin/sh\n" + _FRAME % {
         b"folder": quoted(folder),
         b"absolute_folder": absolute_folder,
         b"claimed": ALREADY_CLAIMED,
         b"signals": " ".join(each.name.removeprefix("SIG") for each in sorted(signals)).encode(),
         b"before": before,
-        b"command": b"\n".join(_command(order, slurm_lines, wants_pid=warning is not None)),
+        b"command": b"\n".join(_command(order, slurm_lines, wants_pid=warning is not None, is_shared=is_shared)),
         b"after": after,
         b"host": host,
     }
@@ -128,12 +141,33 @@ def _or_fail(command: bytes, problem: bytes) -> bytes:
     return command + b" || jsim_fail " + quoted(problem)
 
 
-def _command(order: Order, slurm_lines: Iterator[bytes], wants_pid: bool) -> Iterator[bytes]:
+def _finding_index(array: Array, first_id: int) -> Iterator[bytes]:
+    """Lines that work out a job's index from its ID. The last stretch that the ID reaches is its own."""
+    for offset, indexes in array.indexes.between(0, len(array.indexes)):
+        its_first_id = first_id + offset
+        index = b"%d + (%s - %d) * %d" % (indexes.start, _ID, its_first_id, indexes.step)
+        yield b'[ "%s" -lt %d ] || jsim_index=$((%s))' % (_ID, its_first_id, index)
+
+
+def _entries(
+    variables: Mapping[bytes, bytes], varying: Mapping[bytes, bytes], *, is_shared: bool
+) -> dict[bytes, bytes]:
+    """Each variable as the word NAME=value, by its name."""
+    entries = {name: quoted(name + b"=" + value) for name, value in variables.items()}
+    if is_shared:
+        entries |= {name: b'%s="%s"' % (name, value) for name, value in varying.items() if name in variables}
+    return entries
+
+
+def _command(order: Order, slurm_lines: Iterator[bytes], *, wants_pid: bool, is_shared: bool) -> Iterator[bytes]:
     spec = order.spec
+    if is_shared:
+        assert spec.array
+        yield from _finding_index(spec.array, order.job.submission.id)
     variables = variables_of(order)
     # Arguments show in `ps`, so env gets only the variables that `export` would not pass on unchanged.
     exported = {name for name in variables if _NAME.fullmatch(name) and not _SHELLS_OWN.fullmatch(name)}
-    entries = {name: quoted(name + b"=" + value) for name, value in variables.items()}
+    entries = _entries(variables, _VARYING, is_shared=is_shared)
     launcher = launcher_of(spec)
     executable = launcher[0]
     words = list(map(quoted, launcher))
@@ -159,7 +193,7 @@ def _command(order: Order, slurm_lines: Iterator[bytes], wants_pid: bool) -> Ite
         yield _or_fail(b"cd -P " + quoted(directory), b"working directory %s: it can't be entered" % directory)
     yield b"unset OLDPWD"  # which cd has just made up
     yield b"umask %03o" % umask_of(spec.umask)
-    yield from _redirections(spec)
+    yield from _redirections(order, is_shared=is_shared)
     yield from _inherited(spec)
     yield b"export " + b" ".join(entry for name, entry in entries.items() if name in exported)
     yield from slurm_lines
@@ -173,7 +207,7 @@ def _command(order: Order, slurm_lines: Iterator[bytes], wants_pid: bool) -> Ite
     yield b'exec "$@"'
 
 
-def _slurm_lines(order: Order, is_in_slurm: bool, slots: int | None) -> Iterator[bytes]:
+def _slurm_lines(order: Order, is_in_slurm: bool, slots: int | None, *, is_shared: bool) -> Iterator[bytes]:
     """The variables of a Slurm job, some of which only its host knows."""
     if order.spec.slurm is None:
         return
@@ -186,20 +220,36 @@ def _slurm_lines(order: Order, is_in_slurm: bool, slots: int | None) -> Iterator
         yield b"export " + b" ".join(name + b'="$jsim_host"' for name in HOST_VARIABLES)
         yield b'export SLURM_JOB_USER="$(command -p id -un)" SLURM_JOB_UID="$(command -p id -u)"'
         yield b'export SLURM_JOB_GID="$(command -p id -g)" TMPDIR="${TMPDIR-%s}"' % DEFAULT_TMPDIR
-    yield b"export " + b" ".join(quoted(name + b"=" + value) for name, value in variables.items())
+    yield b"export " + b" ".join(_entries(variables, _VARYING_IN_SLURMS, is_shared=is_shared).values())
 
 
-def _redirections(spec: JobSpec) -> Iterator[bytes]:
+def _redirections(order: Order, *, is_shared: bool) -> Iterator[bytes]:
+    spec = order.spec
+    if is_shared:
+        spec = order.job.spec  # whose names still have their placeholders
     yield b"exec 2>&3 3>&-"
     for operator, path in ((b"<", spec.stdin), (b">", spec.stdout), (b"2>", spec.stderr)):
         if operator == b"2>" and path is not None and path == spec.stdout:
             yield b"exec 2>&1"
         elif path is not None:
-            if HOST_PLACEHOLDER in path:
+            word = _path_word(path, order.job, is_shared=is_shared)
+            if _HOST in word:
                 yield _FIND_HOST
-            word = b'"$jsim_host"'.join(map(quoted, path.split(HOST_PLACEHOLDER)))
-            opening = _opening(operator, word, spec.append_output)
-            yield _or_fail(b"command exec " + opening, b"%s: it can't be opened" % path)
+            opening = _opening(operator, word, order.spec.append_output)
+            yield b"command exec %s || jsim_fail %s%s" % (opening, word, quoted(b": it can't be opened"))
+
+
+def _path_word(path: bytes, job: Job, *, is_shared: bool) -> bytes:
+    parts: Iterable[bytes | Placeholder] = [path]
+    if is_shared:
+        parts = parts_of(path, job, kept=_VARYING_IN_NAMES)
+    word = b""
+    for part in parts:
+        if isinstance(part, Placeholder):
+            word += b'"$(printf %%0%dd "%s")"' % (max(part.width, 1), _VARYING_IN_NAMES[part.name])
+        else:
+            word += _HOST.join(map(quoted, part.split(HOST_PLACEHOLDER)))
+    return word
 
 
 def _opening(operator: bytes, path: bytes, appends: bool) -> bytes:

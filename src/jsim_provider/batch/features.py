@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from jsim_provider.batch.expansion import representative_texts, tokens_of
 from jsim_provider.batch.option_values import BLANK
+from jsim_provider.batch.site import is_plain
 from jsim_provider.batch.slurm_terms import NEEDS_CLUSTER
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.transfers import scheme_of
@@ -65,6 +66,13 @@ def has_sandbox(spec: JobSpec) -> bool:
 def is_staged(spec: JobSpec) -> bool:
     """Whether anything is done with files before or after the program runs."""
     return bool(spec.transfers or spec.substitutions) or has_sandbox(spec)
+
+
+def is_uniform(spec: JobSpec) -> bool:
+    """Whether an array's jobs differ only in ID and index, with nothing to look up, add or stage for each."""
+    if spec.lines or spec.delegation or (spec.slurm and spec.slurm.first_identity):
+        return False
+    return is_plain(spec) and not is_staged(spec)
 
 
 def transfer_schemes(spec: JobSpec) -> set[str]:

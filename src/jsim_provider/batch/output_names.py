@@ -1,6 +1,8 @@
 """Placeholders in the names of a job's output files, such as `run-${JSIM_JOB_ID}.out`."""
 
 import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -23,22 +25,47 @@ def short_host_name(name: str) -> bytes:
     return name.partition(".")[0].encode()
 
 
+class Placeholder(NamedTuple):
+    """One in a file's name. A width, as in `${JSIM_ARRAY_INDEX:4}`, pads with zeros."""
+
+    name: bytes
+    width: int
+
+    def value_for(self, job: Job) -> bytes:
+        """What takes its place."""
+        values = {
+            b"JOB_ID": job.id,
+            b"FIRST_JOB_ID": job.submission.id,
+            b"ARRAY_INDEX": job.array_index or 0,
+            b"ARRAY_INDEX_DIGIT": (job.array_index or 0) % 10,
+            b"EARLIER_ATTEMPTS": max(job.attempt - 1, 0),
+            b"JOB_NAME": job.name.removesuffix(f"[{job.array_index}]"),
+            b"OWNER": job.owner,
+        }
+        return str(values[self.name]).zfill(self.width).encode()
+
+
+def parts_of(name: bytes, job: Job, *, kept: Collection[bytes] = ()) -> Iterator[bytes | Placeholder]:
+    """A file's name for this job, in parts. Each placeholder is filled, unless its name is among those `kept`."""
+    end = 0
+    for found in _PLACEHOLDER.finditer(name):
+        yield name[end : found.start()]
+        end = found.end()
+        placeholder = Placeholder(found[1], int(found[2] or 0))
+        if placeholder.name in kept:
+            yield placeholder
+        else:
+            yield placeholder.value_for(job)
+    yield name[end:]
+
+
 def with_output_names(spec: JobSpec, job: Job) -> JobSpec:
-    """A width, as in `${JSIM_ARRAY_INDEX:4}`, pads with zeros."""
+    """The spec with the names of this job's own files."""
     if spec.stdin is None and spec.stdout is None and spec.stderr is None:
         return spec
-    values = {
-        b"JOB_ID": job.id,
-        b"FIRST_JOB_ID": job.submission.id,
-        b"ARRAY_INDEX": job.array_index or 0,
-        b"ARRAY_INDEX_DIGIT": (job.array_index or 0) % 10,
-        b"EARLIER_ATTEMPTS": max(job.attempt - 1, 0),
-        b"JOB_NAME": job.name.removesuffix(f"[{job.array_index}]"),
-        b"OWNER": job.owner,
-    }
 
     def filled(name: bytes | None) -> bytes | None:
-        return name and _PLACEHOLDER.sub(lambda found: str(values[found[1]]).zfill(int(found[2] or 0)).encode(), name)
+        return name and b"".join(part for part in parts_of(name, job) if isinstance(part, bytes))
 
     appends = spec.append_output or _continues_files(spec, job)
     return replace(

@@ -20,6 +20,7 @@ from jsim_provider.backends.reserved_variables import check_variables
 from jsim_provider.backends.tasks import fault_in_words
 from jsim_provider.batch.admission import check_files, check_spec
 from jsim_provider.batch.expansion import job_spec
+from jsim_provider.batch.features import is_uniform
 from jsim_provider.batch.job import Job
 from jsim_provider.batch.network import job_rules
 from jsim_provider.batch.output_names import with_output_names
@@ -224,10 +225,8 @@ class Backends(BackendCatalog):
         return self[queue.backend].reserve(job, queue)
 
     def takes_whole(self, spec: JobSpec, queue: Queue) -> bool:
-        """Never where `launch` has something to check, look up or add for each job."""
-        if spec.lines or spec.delegation or not is_plain(spec):
-            return False
-        return self[queue.backend].takes_whole(spec)
+        """Whether the queue's backend can launch this array by one instruction, which skips `launch` for each job."""
+        return self[queue.backend].takes_arrays_whole and is_uniform(spec)
 
 
 def _check_identity(spec: JobSpec, owner: str) -> None:

@@ -25,7 +25,6 @@ from jsim_provider.batch.features import is_staged
 from jsim_provider.batch.job import PAUSED, Job, Outcome, RemoteStatus, Stop
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.reasons import ending_of_attempt
-from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.transfers import SCHEMES
 from jsim_provider.errors import JsimError, described
 from jsim_provider.formats.status_codes import Code
@@ -95,10 +94,6 @@ class StagedBackend:
         if order.job.state not in PAUSED:
             attempt.may_start.set()
         self._spawn(self._begin(attempt))
-
-    def takes_whole(self, spec: JobSpec) -> bool:
-        """Each job of a staged array has files of its own to wait for."""
-        return not is_staged(spec) and self.inner.takes_whole(spec)
 
     def _staging_now(self, job: Job) -> _Attempt | None:
         attempt = self._attempts.get(job.id)

@@ -26,6 +26,7 @@ AuthInfo=socket={folder}/munge.socket
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 StateSaveLocation={folder}/state
 SlurmctldPidFile={folder}/slurmctld.pid
+SlurmctldLogFile={folder}/controller.log
 SlurmdPidFile={folder}/%n.pid
 SlurmdSpoolDir={folder}/%n
 SlurmdParameters=config_overrides
@@ -48,6 +49,7 @@ class System(BaseSystem):
     def __init__(self, folder):
         super().__init__(folder)
         self.file = folder / "slurm.conf"
+        self.controller_log = folder / "controller.log"
         self.daemons = Daemons(folder, {"PATH": os.environ["PATH"], "SLURM_CONF": str(self.file)})
         self.run = self.daemons.run
         self.config = (

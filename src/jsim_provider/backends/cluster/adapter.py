@@ -92,9 +92,9 @@ class Adapter(ABC):
             given[name] = value
         return given
 
-    def script(self, order: Order) -> bytes:
-        """The file `script` in the attempt's folder, which the supervisor runs."""
-        return job_script(order, b".")
+    def script(self, order: Order, *, is_shared: bool) -> bytes:
+        """The file `script` in the attempt's folder, which the supervisor runs. See `job_script`."""
+        return job_script(order, b".", is_shared=is_shared)
 
     @abstractmethod
     def submission(self, parcel: Parcel) -> Submission:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,12 +18,14 @@ from jsim_provider.backends.cluster.adapter import Adapter, ClusterState, Sighti
 from jsim_provider.backends.cluster.handover import Handover
 from jsim_provider.backends.cluster.node_watch import NodeWatch
 from jsim_provider.backends.cluster.nodes import Node
-from jsim_provider.backends.cluster.results import collect_outcome, copy_output, measure
+from jsim_provider.backends.cluster.pace import in_turns
+from jsim_provider.backends.cluster.results import collect_outcome, copy_output, measure, read_traces, unclaimed
 from jsim_provider.backends.cluster.steering import drop_preferences, steer
-from jsim_provider.backends.cluster.submitting import Submitter
+from jsim_provider.backends.cluster.submitting import SUBMISSIONS_AT_ONCE, Submitter
 from jsim_provider.backends.cluster.tools import TIMEOUT_SECONDS
+from jsim_provider.backends.cluster.whole_array import WholeArray
 from jsim_provider.backends.protocol import Backend, BackendContext, Order, Usage
-from jsim_provider.backends.script import RECORD, SCRIPT_FEATURES
+from jsim_provider.backends.script import SCRIPT_FEATURES
 from jsim_provider.backends.tasks import fault_in_words, start_task
 from jsim_provider.batch.job import PAUSED, Job, Outcome, RemoteStatus, State
 from jsim_provider.batch.queue import Queue
@@ -36,7 +39,6 @@ from jsim_provider.options.lookup import features_offered_by
 logger = logging.getLogger(__name__)
 
 CLUSTER_FEATURES = SCRIPT_FEATURES | features_offered_by(Backends.CLUSTERS) | {"requirements"}
-_SUBMISSIONS_AT_ONCE = 3
 _FOLLOW_SECONDS = 0.25
 _NUDGE_SECONDS = 0.05  # lets instructions for many jobs share a listing
 
@@ -45,6 +47,7 @@ class ClusterBackend(Backend):
     """Instructions only note what is wanted of a job. The next listing shows what must be asked to bring that about."""
 
     adapter_class: type[Adapter]
+    takes_arrays_whole = True
 
     def __init__(self, context: BackendContext) -> None:
         super().__init__(context)
@@ -52,6 +55,8 @@ class ClusterBackend(Backend):
         self._config = context.config.clusters
         self._spool = spool.Spool(context)
         self._attempts: dict[int, Handover] = {}
+        self._arriving: dict[int, WholeArray] = {}  # by the first job's ID, until the last is adopted
+        self._forgotten: list[Path] = []  # the folders of attempts that are yet to be removed
         self._nodes = NodeWatch(self._adapter, self._config)
         self._watches_nodes = False
         self._submitter = Submitter(self, self._adapter, self._spool, self._nodes, self._config)
@@ -68,10 +73,11 @@ class ClusterBackend(Backend):
         self.watch_nodes()
 
     def watch_nodes(self) -> None:
-        """Keep `nodes` fresh from now on. Any listing of the backends loads them all, so loading does not."""
+        """Keep `nodes` and the limit on arrays fresh. Any listing of the backends loads all, so loading does not."""
         if not self._watches_nodes:
             self._watches_nodes = True
             self._spawn(self._nodes.keep_fresh())
+            self._spawn(self._submitter.keep_array_limit_fresh())
 
     @override
     def check(self, spec: JobSpec, owner: str, queue: Queue) -> None:
@@ -113,43 +119,66 @@ class ClusterBackend(Backend):
     @override
     async def recover(self, started: Sequence[Order]) -> None:
         self.watch_nodes()
-        memberships = await asyncio.to_thread(self._spool.memberships)
-        arrays = {membership.array for membership in memberships.values()}
-        wanted = arrays | {self._spool.folder(order.job) for order in started}
-        marks = await asyncio.to_thread(self._spool.sweep, wanted)
+        memberships = await asyncio.to_thread(self._spool.survey)
+        pieces = {membership.piece for membership in memberships.values()}
+        wanted = pieces | {self._spool.folder(order.job) for order in started}
+        marked = await asyncio.to_thread(self._spool.sweep, wanted)
         for order in started:
-            attempt = self._adopt(order)
+            attempt = self._take_on(order)
             attempt.offered = True
-            attempt.membership = memberships.get(attempt.folder)
+            attempt.membership = memberships.get(attempt.folder.name)
             attempt.paused = order.job.state in PAUSED
             if order.job.stop:
                 attempt.cause = order.job.stop.cause
                 attempt.disturbed = True
-            attempt.owes_resume = spool.pause_mark(attempt.folder) in marks
-        self._spool.arrays |= arrays  # not before their members are known, or a poll would take them for spent
+            attempt.owes_resume = attempt.folder in marked
+        self._spool.pieces |= pieces  # not before their members are known, or a poll would take them for spent
 
-    def _adopt(self, order: Order) -> Handover:
+    def _take_on(self, order: Order) -> Handover:
+        attempt = self._handover_for(order)
+        self._attempts[order.job.id] = attempt
+        return attempt
+
+    def _handover_for(self, order: Order) -> Handover:
         job = order.job
         attempt = Handover(
             order,
             self._spool.folder(job),
+            self._spool.array_folder(job),
             job.where or RemoteStatus(),
             rank=_rank(job, order.queue),
             turn=next(self._turns),
             lane=(job.owner, job.queue, self._adapter.destination(order)),
         )
+        if attempt.array_folder:
+            self._spool.keep(attempt.folder, attempt.array_folder)
         if self._nodes.is_ours_to_choose(order.spec):
             attempt.is_choosy = bool(order.spec.requirements and order.spec.requirements.rank)
         if not self._adapter.cancels_with_term:
             attempt.guards_seconds = self.context.config.jobs.grace + self._config.file_delay
-        self._attempts[job.id] = attempt
         return attempt
 
     @override
     def launch(self, order: Order) -> None:
-        self._line_up(self._adopt(order))
+        self.line_up(self._take_on(order))
 
-    def _line_up(self, attempt: Handover) -> None:
+    @override
+    def launch_array(self, first: Order, on_answer: Callable[[], None]) -> None:
+        array = WholeArray(self._handover_for(first), on_answer)
+        self._arriving[first.job.id] = array
+        self._spawn(self._submitter.submit_whole(array))
+
+    @override
+    def adopt(self, order: Order) -> None:
+        first_id = order.job.submission.id
+        attempt = self._take_on(order)
+        self._submitter.offering.add(attempt)
+        self._arriving[first_id].add(attempt)
+        if attempt.is_last_of_array:
+            del self._arriving[first_id]
+
+    def line_up(self, attempt: Handover) -> None:
+        """The cluster does not have it, so it is to be submitted if that is still wanted."""
         attempt.offered = False
         attempt.membership = None
         self._submitter.discard(attempt)
@@ -163,7 +192,7 @@ class ClusterBackend(Backend):
         if attempt.offered:
             self._has_news.set()
         elif attempt not in self._submitter.offering:
-            self._line_up(attempt)
+            self.line_up(attempt)
 
     @override
     def pause(self, job: Job) -> None:
@@ -199,8 +228,17 @@ class ClusterBackend(Backend):
 
     @override
     def forget(self, job: Job) -> None:
-        folder = self._spool.folder(job)
-        self._spawn(asyncio.to_thread(spool.remove, folder, spool.pause_mark(folder), spool.stop_mark(folder)))
+        if not self._forgotten:
+            self._spawn(self._remove_forgotten())
+        self._forgotten.append(self._spool.folder(job))
+
+    async def _remove_forgotten(self) -> None:
+        while self._forgotten:
+            folders = list(self._forgotten)
+            await asyncio.to_thread(self._spool.remove_attempts, folders)
+            del self._forgotten[: len(folders)]
+            for folder in folders:
+                self._spool.release(folder)
 
     @override
     def usage(self, job: Job) -> Usage:
@@ -256,7 +294,8 @@ class ClusterBackend(Backend):
     async def _run(self) -> None:
         while not await self._lock_spool():
             await asyncio.sleep(self._config.poll)
-        for _ in range(_SUBMISSIONS_AT_ONCE):
+        self._submitter.has_lock = True
+        for _ in range(SUBMISSIONS_AT_ONCE):
             self._spawn(self._repeat(self._submitter.submit_all, self._submitter.has_work))
         await self._repeat(self._poll, self._has_news, rest=_NUDGE_SECONDS)
 
@@ -313,7 +352,7 @@ class ClusterBackend(Backend):
     async def _poll(self) -> None:
         # A listing says nothing of a job that is submitted while it is made.
         offered = [attempt for attempt in self._attempts.values() if attempt.offered]
-        await self._remove_spent_arrays()
+        await self._remove_spent_folders()
         if not offered and self._submitter.cluster_answers:
             return
         owners = {attempt.order.job.owner for attempt in offered}
@@ -334,7 +373,7 @@ class ClusterBackend(Backend):
         present: list[Handover] = []
         gone: list[Handover] = []
         now = time.time()
-        for attempt in offered:
+        async for attempt in in_turns(offered):
             before = attempt.where
             sighting = _sighting_of(attempt, found)
             if sighting:
@@ -350,29 +389,39 @@ class ClusterBackend(Backend):
         await steer(self._adapter, present)
         await drop_preferences(self._adapter, self._nodes, present)
         await asyncio.to_thread(measure, [each for each in present if each.where.running_since] + gone)
-        for attempt in gone:
+        async for attempt in in_turns(await self._line_up_unsent(gone)):
             try:
                 await self._conclude(attempt, now)
             except OSError as error:
                 self.report(attempt, state=State.UNKNOWN, detail=f"Its results can't be fetched: {error}")
 
-    async def _remove_spent_arrays(self) -> None:
-        in_use = {attempt.membership.array for attempt in self._attempts.values() if attempt.membership}
-        spent = self._spool.arrays - in_use
-        if spent:
-            self._spool.arrays -= spent
-            await asyncio.to_thread(spool.remove, *spent)
+    async def _remove_spent_folders(self) -> None:
+        """Pieces go first: without its array's folder, a member could not tell that its attempt has run."""
+        in_use = {attempt.membership.piece for attempt in self._attempts.values() if attempt.membership}
+        pieces = self._spool.pieces - in_use
+        arrays = self._spool.take_spent_arrays()
+        if pieces:
+            self._spool.pieces -= pieces
+            await asyncio.to_thread(spool.remove, *pieces)
+        if arrays:
+            await asyncio.to_thread(self._spool.remove_arrays, arrays)
+
+    async def _line_up_unsent(self, gone: Sequence[Handover]) -> list[Handover]:
+        """Of attempts that the cluster does not list, those that it never had go again. Gives the others."""
+        doubtful = [attempt for attempt in gone if attempt.where.foreign_id is None]
+        unsent = await asyncio.to_thread(unclaimed, doubtful)
+        for attempt in doubtful:
+            if attempt in unsent:
+                self.line_up(attempt)
+        return [attempt for attempt in gone if attempt not in unsent]
 
     async def _conclude(self, attempt: Handover, now: float) -> None:
-        """Of an attempt that the system has ended, has forgotten, or never had."""
-        if attempt.where.foreign_id is None and not await asyncio.to_thread(spool.was_claimed, attempt.folder):
-            self._line_up(attempt)
-            return
-        record = await asyncio.to_thread(spool.read_short, attempt.folder / RECORD)
+        """Of an attempt that the system has ended or has forgotten."""
+        traces = await asyncio.to_thread(read_traces, attempt.folder)
         attempt.gone_since = attempt.gone_since or now
-        if record is None and attempt.expects_record and now < attempt.gone_since + self._config.file_delay:
+        if traces.record is None and attempt.expects_record and now < attempt.gone_since + self._config.file_delay:
             return
-        outcome = await collect_outcome(attempt, self.context, record, now=now, title=self._adapter.title)
+        outcome = await collect_outcome(attempt, self.context, traces, now=now, title=self._adapter.title)
         self.end(attempt, outcome)
         self._submitter.hurry(attempt.order.job.owner)  # who may have been at a limit on jobs
 

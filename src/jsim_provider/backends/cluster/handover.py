@@ -5,17 +5,19 @@ import math
 import time
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from jsim_provider.backends.attempt import limits_of
 from jsim_provider.backends.cluster.adapter import ClusterState, Control, Sighting
-from jsim_provider.backends.cluster.arrays import Membership
+from jsim_provider.backends.cluster.pieces import Membership
 from jsim_provider.backends.guard import Measured
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script import parse_record
 from jsim_provider.batch.causes import Cause
+from jsim_provider.batch.features import is_uniform
 from jsim_provider.batch.job import Outcome, RemoteStatus, State
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError
@@ -32,6 +34,7 @@ class Handover:
 
     order: Order
     folder: Path
+    array_folder: Path | None  # that holds `folder`, for a job that can be a member of a piece
     where: RemoteStatus
     rank: int
     turn: int  # attempts are submitted in this order
@@ -39,7 +42,7 @@ class Handover:
     guards_seconds: float = 0  # how long the guard gets to end the job, before the cluster is asked to
     terminated_at: float = math.inf
     offered: bool = False  # the system may have it, so only a listing can tell what to do
-    membership: Membership | None = None  # if it was offered in an array
+    membership: Membership | None = None  # if it was offered in a piece
     is_choosy: bool = False  # it prefers some nodes, and may be held to them
     seen: Sighting | None = None
     gone_since: float | None = None
@@ -59,7 +62,7 @@ class Handover:
     @property
     def is_in_array(self) -> bool:
         """Of ours."""
-        return self.order.job.submission.spec.array is not None
+        return self.array_folder is not None
 
     @property
     def is_last_of_array(self) -> bool:
@@ -69,18 +72,31 @@ class Handover:
 
     def goes_with(self, other: "Handover") -> bool:
         """Whether both are of one array, and ask the same of the cluster."""
-        if self.order.job.submission.id != other.order.job.submission.id:
+        if not self.is_in_array or self.array_folder != other.array_folder:
             return False
         if (self.rank, self.order.queue) != (other.rank, other.order.queue):
             return False
-        return _terms(self.order.spec) == _terms(other.order.spec)
+        return self.order.spec is other.order.spec or _terms(self.order.spec) == _terms(other.order.spec)
+
+    @cached_property
+    def can_share_script(self) -> bool:
+        """Whether its job differs from the others of its array only in its ID and index."""
+        job = self.order.job
+        return job.revision is None and is_uniform(job.submission.spec)
+
+    def shares_script_with(self, before: "Handover") -> bool:
+        """Whether it continues the series of the member before it."""
+        job, earlier = self.order.job, before.order.job
+        if (job.id, job.attempt, job.started_at) != (earlier.id + 1, earlier.attempt, earlier.started_at):
+            return False
+        return self.can_share_script and before.can_share_script
 
     @property
     def listed_folders(self) -> list[str]:
         """What `Sighting.folder` may be, as far as the spool's place does not show."""
-        folders = [f"{self.folder.parent.name}/{self.folder.name}"]
+        folders = ["/".join(self.folder.parts[-2:])]
         if self.membership:
-            folders.append(f"{self.membership.array.name}/{self.membership.number}")
+            folders.append(f"{self.membership.piece.name}/{self.membership.number}")
         return folders
 
     def see(self, seen: Sighting) -> None:

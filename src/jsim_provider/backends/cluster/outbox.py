@@ -11,7 +11,7 @@ from sortedcontainers import SortedDict
 from jsim_provider.backends.cluster.handover import Handover
 
 _LONGEST_PAUSE = 32  # times the first
-# The engine launches an array bit by bit. Its jobs wait for more while these keep coming, but not for ever.
+# An array may be launched bit by bit. Its jobs wait for more while these keep coming, but not for ever.
 _QUIET_SECONDS = 0.25
 _LONGEST_GATHERING_SECONDS = 2
 
@@ -73,6 +73,11 @@ class Outbox:
         lane = self._lanes[attempt.lane]
         lane.attempts.pop(attempt.turn, None)
         lane.in_doubt.discard(attempt)
+
+    def is_clear(self, key: Hashable) -> bool:
+        """Whether nothing waits in this lane, and the cluster has not put it off."""
+        lane = self._lanes[key]
+        return not (lane.attempts or lane.in_doubt or lane.obstacle)
 
     def _open_lanes(self, now: float) -> list[_Lane]:
         return [lane for lane in self._lanes.values() if lane.attempts and lane.opens_at <= now and not lane.in_doubt]

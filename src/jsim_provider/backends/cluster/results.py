@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,6 +15,7 @@ from jsim_provider.backends.cluster.handover import Handover
 from jsim_provider.backends.cluster.supervisor import REMOVED
 from jsim_provider.backends.guard import CAUSE, LEFTOVERS, USAGE, Measured, cause_of, parse_leftovers
 from jsim_provider.backends.protocol import STREAMS, BackendContext
+from jsim_provider.backends.script import RECORD
 from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import Outcome
 from jsim_provider.formats.status_codes import Code
@@ -41,29 +44,60 @@ def measure(attempts: Sequence[Handover]) -> None:
             attempt.measured = Measured.parse(spool.read_short(attempt.folder / USAGE) or b"")
 
 
+def unclaimed(attempts: Sequence[Handover]) -> set[Handover]:
+    """Those that no node has begun. It waits for the disk."""
+    return {attempt for attempt in attempts if not spool.was_claimed(attempt.folder)}
+
+
+class Traces(NamedTuple):
+    """What an attempt has left in its folder, apart from its output."""
+
+    has_folder: bool = False  # a member that never started has none
+    record: bytes | None = None
+    halted_by: bytes = b""
+    was_removed: bool = False
+    leftovers: bytes = b""
+
+
+def read_traces(folder: Path) -> Traces:
+    """It waits for the disk."""
+    try:
+        folder.lstat()
+    except FileNotFoundError:
+        return Traces()
+    return Traces(
+        has_folder=True,
+        record=spool.read_short(folder / RECORD),
+        halted_by=spool.read_short(folder / CAUSE) or b"",
+        was_removed=spool.read_short(folder / REMOVED) is not None,
+        leftovers=spool.read_short(folder / LEFTOVERS) or b"",
+    )
+
+
 async def collect_outcome(
-    attempt: Handover, context: BackendContext, record: bytes | None, *, now: float, title: str
+    attempt: Handover, context: BackendContext, traces: Traces, *, now: float, title: str
 ) -> Outcome:
     """How an attempt ended, once its output is on the server's disk. After an OSError it may be repeated."""
     config = context.config
-    halted_by = await asyncio.to_thread(spool.read_short, attempt.folder / CAUSE) or b""
-    broken_limit = cause_of(halted_by.decode(errors="replace").strip(), attempt.order, config)
+    broken_limit = cause_of(traces.halted_by.decode(errors="replace").strip(), attempt.order, config)
     stop_cause = attempt.cause or broken_limit
     sizes: dict[str, int] = {}
+    is_output_cut = False
     try:
-        sizes = await copy_output(attempt, context, sync=True)
+        if traces.has_folder:
+            sizes = await copy_output(attempt, context, sync=True)
     except OSError as error:
         if error.errno not in NO_ROOM or stop_cause is None:
             raise
+        is_output_cut = True
     most, flood_cause = output_limit(config)
     if sum(sizes.values()) > most:
         broken_limit = flood_cause
     vanished = f"It left {title} without a result: it was removed there, or its node does not share the spool folder"
     unexplained = Cause(Code.ENDED_BY_BACKEND, (vanished,))
-    outcome = attempt.outcome(record, broken_limit, now, unexplained)
-    if outcome.cause is None and await asyncio.to_thread(spool.read_short, attempt.folder / REMOVED) is not None:
+    outcome = attempt.outcome(traces.record, broken_limit, now, unexplained)
+    if outcome.cause is None and traces.was_removed:
         outcome = replace(outcome, cause=Cause(Code.ENDED_BY_BACKEND, (f"{title} ended it before it had finished",)))
-    if stop_cause and not sizes:
+    if stop_cause and is_output_cut:
         outcome = without_last_output(outcome, stop_cause)
-    leftovers = await asyncio.to_thread(spool.read_short, attempt.folder / LEFTOVERS) or b""
-    return replace(outcome, leftovers=parse_leftovers(leftovers))
+    return replace(outcome, leftovers=parse_leftovers(traces.leftovers))

@@ -1,6 +1,7 @@
-"""The folders through which jobs on a cluster's nodes hand back their output and their record. Every call blocks.
+"""The folders through which jobs on a cluster's nodes hand back their output and their record. Most calls block.
 
-An attempt's folder belongs to the job's owner, who may put anything there.
+An attempt's folder belongs to the job's owner, who may put anything there. So does an array's folder, in which
+each of its attempts makes its own as it starts: what stands in the place of one may be a link, or anything else.
 """
 
 import fcntl
@@ -10,11 +11,14 @@ import re
 import secrets
 import shutil
 import stat
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+import threading
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
-from jsim_provider.backends.cluster.arrays import Membership, memberships
+from jsim_provider.backends.cluster import pieces
+from jsim_provider.backends.cluster.pieces import Membership, Series
 from jsim_provider.backends.protocol import BackendContext
 from jsim_provider.backends.script import CLAIM, MAX_RECORD_BYTES
 from jsim_provider.batch.job import Job
@@ -43,7 +47,10 @@ class Spool:
             write_private(name_file, secrets.token_hex(6).encode())
         self._part = self._root / name_file.read_text()
         self._name_file = name_file
-        self.arrays: set[Path] = set()  # their folders, each of which is removed once no attempt is a member
+        self.pieces: set[Path] = set()  # their folders, each of which is removed once no attempt is a member
+        self._in_arrays: dict[Path, set[str]] = {}  # by an array's folder, the attempts that are not yet forgotten
+        self._changing_arrays = threading.Lock()  # or a folder might be removed just as it is wanted again
+        self._found_at_start: Collection[str] = ()
         # Submit tools inherit this, and they run as the jobs' owners, so it must not be writable.
         self.lock = os.open(name_file, os.O_RDONLY)
 
@@ -84,18 +91,52 @@ class Spool:
             if status.st_uid not in (0, os.geteuid()) or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
                 raise RefusedError(f"The spool folder {folder} must be writable by the server's user alone")
 
+    # Where things are
+
     def folder(self, job: Job) -> Path:
-        """A started attempt's own. Its name has the time, because a restored store gives IDs out again."""
-        return self._part / f"{job.id}.{job.attempt}.{job.started_at:.6f}"
+        """A started attempt's own."""
+        return (self.array_folder(job) or self._part) / _name_of(job)
 
-    def prepare(self, folder: Path, user: UnixUser, files: Mapping[str, bytes]) -> None:
-        """Make an attempt's folder with these files, whole or not at all. Call `open` first.
+    def array_folder(self, job: Job) -> Path | None:
+        """The one that holds the attempt's own, if any. An attempt that has its folder elsewhere keeps that."""
+        submission = job.submission
+        if submission.spec.array is None or _name_of(job) in self._found_at_start:
+            return None
+        return _array_folder(self._part, submission.id, submission.submitted_at)
 
-        One that exists is left alone, for nothing is written into a folder once it is the owner's.
-        """
-        if folder.exists():
+    def survey(self) -> dict[str, Membership]:
+        """Take note of what an earlier server has left. Gives its pieces' members, by the names of their folders."""
+        self._found_at_start = {path.name for path in self._part.glob("*")}
+        return pieces.memberships(self._part)
+
+    # Making folders. Call `open` first.
+
+    def prepare(self, job: Job, user: UnixUser, files: Mapping[str, bytes]) -> None:
+        """Make the folder of an attempt that goes to the cluster alone, with these files."""
+        array_folder = self.array_folder(job)
+        if array_folder:
+            self._prepare_array(array_folder, user)
+        self._make_for(user, self.folder(job), files)
+
+    def prepare_piece(
+        self, piece: Path, array_folder: Path, user: UnixUser, files: Mapping[str, bytes], members: Sequence[Series]
+    ) -> None:
+        """Make a piece's folder, whole or not at all, and its array's if that is missing."""
+        self._prepare_array(array_folder, user)
+        draft = self._spare_name()
+        draft.mkdir(0o700)
+        pieces.fill(draft, user, files, members)
+        draft.rename(piece)
+
+    def _prepare_array(self, array_folder: Path, user: UnixUser) -> None:
+        with self._changing_arrays:
+            self._make_for(user, array_folder, {})
+
+    def _make_for(self, user: UnixUser, folder: Path, files: Mapping[str, bytes]) -> None:
+        """Whole or not at all. One that exists is left alone, for it is the owner's already."""
+        if os.path.lexists(folder):
             return
-        draft = Path(f"{folder}.{secrets.token_hex(4)}")
+        draft = self._spare_name()
         draft.mkdir(0o700)
         for name, content in files.items():
             (draft / name).write_bytes(content)
@@ -105,33 +146,97 @@ class Spool:
                 os.chown(path, user.uid, user.gid)
         draft.rename(folder)
 
-    def memberships(self) -> dict[Path, Membership]:
-        """Of the attempts that an earlier server offered in arrays, by their folders."""
-        return memberships(self._part)
+    def _spare_name(self) -> Path:
+        """One that no job's owner can swap, and that the next server sweeps away."""
+        return self._part / f"spare-{secrets.token_hex(8)}"
+
+    # Removing them
+
+    def keep(self, folder: Path, array_folder: Path) -> None:
+        """The array's folder stays until this attempt's is released. Call it on the event loop."""
+        self._in_arrays.setdefault(array_folder, set()).add(folder.name)
+
+    def release(self, folder: Path) -> None:
+        """Undo `keep`, if that was called. Call it on the event loop."""
+        self._in_arrays.get(folder.parent, set()).discard(folder.name)
+
+    def take_spent_arrays(self) -> list[Path]:
+        """The folders that no attempt keeps, for `remove_arrays`. Call it on the event loop."""
+        spent = [array_folder for array_folder, names in self._in_arrays.items() if not names]
+        for array_folder in spent:
+            del self._in_arrays[array_folder]
+        return spent
+
+    def remove_arrays(self, spent: Sequence[Path]) -> None:
+        """But for those that are kept again by now."""
+        for array_folder in spent:
+            spare = self._spare_name()
+            with self._changing_arrays, _logging_failure(array_folder):
+                if array_folder not in self._in_arrays:
+                    array_folder.rename(spare)
+            remove(spare)
+
+    def remove_attempts(self, folders: Sequence[Path]) -> None:
+        """With their marks. Each is first moved to where its owner can't swap it."""
+        for folder in folders:
+            clear_marks(pause_mark(folder), stop_mark(folder))
+            with _logging_failure(folder):
+                remove(folder.rename(self._spare_name()))
 
     def sweep(self, wanted: Collection[Path]) -> set[Path]:
-        """Remove all but these folders and their pause marks. Gives what is left."""
-        found = set(self._part.glob("*"))
-        kept = {*wanted, *map(pause_mark, wanted)}
-        remove(*(found - kept))
-        return found & kept
+        """Remove all but these folders, their pause marks and their arrays' folders. Gives those that have a mark."""
+        kept = {*wanted, *map(pause_mark, wanted), *(folder.parent for folder in wanted)}
+        remove(*(set(self._part.glob("*")) - kept))
+        return {folder for folder in wanted if os.path.lexists(pause_mark(folder))}
 
 
-def create(*folders: Path) -> None:
-    """Make those that are missing, closed to other users."""
-    for folder in folders:
-        folder.mkdir(0o700, exist_ok=True)
+def suffix_of(job: Job) -> str:
+    """What follows the job's ID in its folder's name. It has the time, because a restored store gives IDs out again."""
+    return f"{job.attempt}.{job.started_at:.6f}"
 
 
-def remove(*folders: Path) -> None:
-    """Delete those that exist, with all that they hold. A failure is logged, not raised."""
-    for folder in folders:
-        try:
-            shutil.rmtree(folder)
-        except FileNotFoundError:
-            pass
-        except (OSError, RecursionError) as error:
-            logger.warning("%s could not be removed: %s", folder, error)
+def _name_of(job: Job) -> str:
+    return f"{job.id}.{suffix_of(job)}"
+
+
+@lru_cache(maxsize=64)  # each job of an array asks
+def _array_folder(part: Path, first_id: int, submitted_at: float) -> Path:
+    return part / f"array-{first_id}.{submitted_at:.6f}"
+
+
+@contextmanager
+def _logging_failure(folder: Path) -> Iterator[None]:
+    """For its removal. That it has gone already is no failure."""
+    try:
+        yield
+    except FileNotFoundError:
+        pass
+    except (OSError, RecursionError) as error:
+        logger.warning("%s could not be removed: %s", folder, error)
+
+
+def remove(*paths: Path) -> None:
+    """Delete those that exist, with all that they hold. Their parents must be the server's."""
+    for path in paths:
+        with _logging_failure(path):
+            if stat.S_ISDIR(path.lstat().st_mode):
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+
+
+def set_marks(*marks: Path) -> None:
+    """Whatever has a mark's name already counts as the mark."""
+    for mark in marks:
+        with suppress(FileExistsError):
+            mark.mkdir(0o700)
+
+
+def clear_marks(*marks: Path) -> None:
+    """Anything else that has a mark's name goes with its array's folder."""
+    for mark in marks:
+        with _logging_failure(mark):
+            mark.rmdir()
 
 
 def pause_mark(folder: Path) -> Path:
@@ -146,7 +251,10 @@ def stop_mark(folder: Path) -> Path:
 
 def was_claimed(folder: Path) -> bool:
     """Whether a node has begun this attempt, so that it must not be submitted again."""
-    return os.path.lexists(folder / CLAIM)
+    if os.path.lexists(f"{folder}{pieces.BEGUN_SUFFIX}"):
+        return True
+    with _owners_entry(folder / CLAIM) as claim:
+        return claim is not None
 
 
 def read_short(path: Path) -> bytes | None:
@@ -182,22 +290,35 @@ def copy_new_bytes(source: Path, target: str, *, most: int, reserve: int, sync: 
 
 @contextmanager
 def _owners_file(path: Path) -> Iterator[int | None]:
-    """Open only a plain file of the folder's owner: no link to another's, no pipe and no device."""
-    try:
-        handle = os.open(path, os.O_PATH | os.O_NOFOLLOW)
-    except (FileNotFoundError, PermissionError):
-        yield None
-        return
-    try:
-        status = os.fstat(handle)
-        if (
-            stat.S_ISREG(status.st_mode)
-            and status.st_uid == path.parent.stat().st_uid
-            and status.st_mode & stat.S_IRUSR
-        ):
-            with open(f"/proc/self/fd/{handle}", "rb", buffering=0) as file:
-                yield file.fileno()
+    """Open only a plain file of the attempt's owner: no link to another's, no pipe and no device."""
+    with _owners_entry(path) as handle:
+        if handle is None or not _is_readable_file(os.fstat(handle)):
+            yield None
+            return
+        with open(f"/proc/self/fd/{handle}", "rb", buffering=0) as file:
+            yield file.fileno()
+
+
+def _is_readable_file(status: os.stat_result) -> bool:
+    return stat.S_ISREG(status.st_mode) and bool(status.st_mode & stat.S_IRUSR)
+
+
+@contextmanager
+def _owners_entry(path: Path) -> Iterator[int | None]:
+    """A handle on what has this name in an attempt's folder, if both are its owner's. It follows a link to neither."""
+    with ExitStack() as stack:
+        try:
+            folder = os.open(path.parent, os.O_PATH | os.O_NOFOLLOW | os.O_DIRECTORY)
+            stack.callback(os.close, folder)
+            entry = os.open(path.name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder)
+            stack.callback(os.close, entry)
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            yield None
+            return
+        owner = os.fstat(folder).st_uid
+        # An array's owner may have moved another user's folder into the array's.
+        is_in_place = path.parent.parent.stat().st_uid in (0, os.geteuid(), owner)
+        if is_in_place and os.fstat(entry).st_uid == owner:
+            yield entry
         else:
             yield None
-    finally:
-        os.close(handle)

@@ -49,7 +49,7 @@ def _to_rerank(adapter: Adapter, attempts: Sequence[Handover]) -> list[Handover]
 
 def _parcel_of(attempt: Handover) -> Path:
     if attempt.membership:
-        return attempt.membership.array
+        return attempt.membership.piece
     return attempt.folder
 
 
@@ -89,10 +89,10 @@ async def _send(adapter: Adapter, owner: str, wish: Control | int, attempts: Seq
         for attempt in attempts:
             attempt.disturbed = True
     if wish is Control.TERMINATE:
-        await asyncio.to_thread(spool.create, *(spool.stop_mark(attempt.folder) for attempt in attempts))
+        await asyncio.to_thread(spool.set_marks, *(spool.stop_mark(attempt.folder) for attempt in attempts))
     marks = [spool.pause_mark(attempt.folder) for attempt in attempts]
     if wish in (Control.HOLD, Control.SUSPEND):
-        await asyncio.to_thread(spool.create, *marks)
+        await asyncio.to_thread(spool.set_marks, *marks)
     for command in commands:
         try:
             await adapter.tools.run(command, owner)
@@ -103,4 +103,4 @@ async def _send(adapter: Adapter, owner: str, wish: Control | int, attempts: Seq
     for attempt in attempts:
         attempt.sent(wish)
     if wish in (Control.RELEASE, Control.CONTINUE):
-        await asyncio.to_thread(spool.remove, *marks)
+        await asyncio.to_thread(spool.clear_marks, *marks)

@@ -103,10 +103,10 @@ class HtcondorAdapter(Adapter):
         self._grace = math.ceil(config.jobs.grace)
 
     @override
-    def script(self, order: Order) -> bytes:
+    def script(self, order: Order, *, is_shared: bool) -> bytes:
         login = (b"=".join(entry) for entry in unix_user(order.job.owner).login_environment.items())
         spec = replace(order.spec, environment=(*login, *order.spec.environment))
-        return job_script(order._replace(spec=spec), b".")
+        return job_script(order._replace(spec=spec), b".", is_shared=is_shared)
 
     @override
     def submission(self, parcel: Parcel) -> Submission:

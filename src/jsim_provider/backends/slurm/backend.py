@@ -62,8 +62,8 @@ class SlurmAdapter(Adapter):
         self._config = config
 
     @override
-    def script(self, order: Order) -> bytes:
-        return job_script(_with_real_commands(order), b".", is_in_slurm=True)
+    def script(self, order: Order, *, is_shared: bool) -> bytes:
+        return job_script(_with_real_commands(order), b".", is_in_slurm=True, is_shared=is_shared)
 
     @override
     def submission(self, parcel: Parcel) -> Submission:
