@@ -128,14 +128,16 @@ class Broker:
         if "" in given and len(cim_class.keys) == 1:  # the DTD lets a lone key go unnamed
             given = dict(zip(cim_class.keys, given.values(), strict=False))
         serving = self.serving(namespace, cim_class)
-        suitable = [each for each in serving if each.cim_class.keys.keys() == given.keys()]
-        if serving and not suitable:
+        has_suitable = False
+        for provider in serving:
+            if provider.cim_class.keys.keys() == given.keys():
+                has_suitable = True
+                found = self._find_in(request, provider, given)
+                if found:
+                    return found
+        if serving and not has_suitable:
             names = ", ".join(each.name for each in serving[0].cim_class.keys.values())
             raise InvalidError(f"A path of {cim_class.name} has the keys {names}; this is {describe_path(path)}")
-        for provider in suitable:
-            found = self._find_in(request, provider, given)
-            if found:
-                return found
         return None
 
     def _find_in(self, request: Request, provider: Provider[Any], given: Values) -> Reference | None:
@@ -153,16 +155,22 @@ class Broker:
         return None
 
     def _has_keys(self, provider: Provider[Any], row: Any, keys: Values) -> bool:
-        return all(self.same_key(name, provider.read(row, name), value) for name, value in keys.items())
+        for name, given in keys.items():
+            actual = provider.read(row, name)
+            if actual != given and not self.same_key(name, actual, given):
+                return False
+        return True
 
     def _typed_keys(self, request: Request, provider: Provider[Any], given: Values) -> Values | None:
         keys = {}
         for lower_name, key in provider.cim_class.keys.items():
-            value = coerce(key.name, given[lower_name], key.type)
-            if isinstance(value, ObjectPath):
-                value = self.find(request, provider.namespace, value)
-            if value is None:
-                return None
+            value = given[lower_name]
+            if key.type != "string" or type(value) is not str:
+                value = coerce(key.name, value, key.type)
+                if isinstance(value, ObjectPath):
+                    value = self.find(request, provider.namespace, value)
+                if value is None:
+                    return None
             keys[key.name] = value
         return keys
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
+from msgspec import Struct
+
 from jsim_provider.cim.schema import CimClass, Schema
 from jsim_provider.errors import UnsupportedError
 from jsim_provider.wire.values import ObjectPath
@@ -14,7 +16,7 @@ Values = dict[str, Any]  # by the names that the MOF gives
 Required = Mapping[str, frozenset[Any]]  # lower-case property name to the values that a query leaves possible
 
 
-class Request(NamedTuple):
+class Request(Struct, frozen=True):
     """Who asks. The object manager passes `caller` on without looking into it."""
 
     caller: Any

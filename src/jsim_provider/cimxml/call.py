@@ -3,10 +3,11 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote
 
 from lxml import etree
+from msgspec import Struct
 
 from jsim_provider.formats.safe_xml import parse_xml
 from jsim_provider.wire.values import ObjectPath
@@ -32,7 +33,7 @@ class ProtocolError(Exception):
         self.cim_error = cim_error
 
 
-class Call(NamedTuple):
+class Call(Struct, frozen=True):
     """The operation or method that a request names. Its parameters are still XML elements."""
 
     message_id: str

@@ -5,6 +5,9 @@ from enum import Enum
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
+from jsim_provider.cim.chains import Steps, followed_by, row_writer
 from jsim_provider.cim.checking import ELEMENTS_A_TURN, is_long_array
 from jsim_provider.cim.provider import Provider, Reference
 from jsim_provider.cim.schema import Member
@@ -26,8 +29,15 @@ class Form(Enum):
     OBJECT_WITH_PATH = ("VALUE.OBJECTWITHPATH", "INSTANCEPATH", True)
     INSTANCE_WITH_PATH = ("VALUE.INSTANCEWITHPATH", "INSTANCEPATH", True)
 
+    __hash__ = object.__hash__  # Enum's own is slow, and every answer looks up its shape
 
-class Shape(NamedTuple):
+    def __init__(self, enclosing: str | None, path: str | None, has_properties: bool) -> None:
+        self.enclosing = enclosing
+        self.path = path
+        self.has_properties = has_properties
+
+
+class Shape(Struct, frozen=True):
     """All that decides how a row is written. Encoders and encoded pages are cached under it."""
 
     form: Form
@@ -126,23 +136,18 @@ def layout(provider: Provider[Any], shape: Shape) -> tuple[bytes | Slot, ...]:
 @lru_cache(maxsize=512)
 def encoder(provider: Provider[Any], shape: Shape) -> Callable[[Any], str]:
     """The function that writes one of the provider's rows in this shape. Compiled on first use."""
-    names: dict[str, Any] = {}
-    expressions = []
-    for number, part in enumerate(layout(provider, shape)):
+    parts: list[str | Steps] = []
+    for part in layout(provider, shape):
         if isinstance(part, Slot):
-            names[f"read{number}"] = part.read
-            names[f"to_xml{number}"] = part.to_xml
-            expressions.append(f"to_xml{number}(read{number}(row))")
+            parts.append(followed_by(part.read, part.to_xml))
         else:
-            names[f"text{number}"] = part.decode()
-            expressions.append(f"text{number}")
-    # One expression, for a loop over the parts would take half as long again. It holds only the names above.
-    function: Callable[[Any], str] = eval(f"lambda row: ''.join(({', '.join(expressions)},))", names)
-    return function
+            parts.append(part.decode())
+    return row_writer(parts)
 
 
 def _parts(provider: Provider[Any], shape: Shape) -> Iterator[str | Slot]:
-    enclosing, path, has_properties = shape.form.value
+    enclosing = shape.form.enclosing
+    path = shape.form.path
     if enclosing:
         yield f"<{enclosing}>"
     if path in ("INSTANCEPATH", "LOCALINSTANCEPATH"):
@@ -154,7 +159,7 @@ def _parts(provider: Provider[Any], shape: Shape) -> Iterator[str | Slot]:
         yield f"</{path}>"
     elif path:
         yield from _name_parts(provider)
-    if has_properties:
+    if shape.form.has_properties:
         yield from _property_parts(provider, shape)
     if enclosing:
         yield f"</{enclosing}>"
@@ -218,7 +223,10 @@ def _value_writer(member: Member) -> Callable[[Any], str]:
     def write_array(values: Any) -> str:
         if values is None:
             return ""
-        return f"<VALUE.ARRAY>{''.join([f'<VALUE>{to_text(each)}</VALUE>' for each in values])}</VALUE.ARRAY>"
+        texts = list(map(to_text, values))
+        if not texts:
+            return "<VALUE.ARRAY></VALUE.ARRAY>"
+        return f"<VALUE.ARRAY><VALUE>{'</VALUE><VALUE>'.join(texts)}</VALUE></VALUE.ARRAY>"
 
     if member.is_array:
         return write_array

@@ -52,7 +52,6 @@ class Invocation:
     host: str
     name: str  # in lower case, as the keys of `arguments` are
     arguments: dict[str, Any]
-    # An operation sets this where its reply may be given again, for as long as this says so.
 
     @property
     def schema(self) -> Schema:
@@ -99,9 +98,8 @@ class Invocation:
             if properties is None:
                 properties = backed
             properties &= frozenset(within.properties)
-        _, path_element, _ = form.value
         host = None
-        if path_element == "INSTANCEPATH":
+        if form.path == "INSTANCEPATH":
             host = self.host
         return Shape(form, properties, self.get("includeclassorigin", False), host)
 

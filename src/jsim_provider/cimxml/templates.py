@@ -6,6 +6,8 @@ A client that fetches one instance after another sends such requests, and parsin
 import re
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from jsim_provider.cimxml.cache import Cache
 from jsim_provider.cimxml.call import Call, ProtocolError, parse_call
 from jsim_provider.errors import InvalidError
@@ -69,7 +71,7 @@ def _template(headers: Mapping[bytes, bytes], fixed: list[bytes]) -> Call | None
         return None
     if path.keys is None or list(path.keys.values()) != marks:
         return None
-    return call._replace(parameters=[], values=values)
+    return replace(call, parameters=[], values=values)
 
 
 def _filled(template: Call, message_id: str, keys: list[str]) -> Call:

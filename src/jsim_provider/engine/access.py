@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from jsim_provider.batch.causes import Cause
@@ -51,7 +52,7 @@ class Permit(NamedTuple):
         return cls(name, is_refusable=False)
 
 
-class Caller(NamedTuple):
+class Caller(Struct, frozen=True):
     """Who has made a request. Each `require_` method raises DeniedError unless the caller has that right."""
 
     name: str

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from datetime import timedelta
-from functools import partial
-from operator import attrgetter
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
 
 from jsim_provider.batch import notation
 from jsim_provider.batch.causes import EndingRecord
-from jsim_provider.batch.job import FINISHED, Job, State, array_name
+from jsim_provider.batch.job import Job, Outcome, State, array_name
 from jsim_provider.batch.reasons import ending_of
 from jsim_provider.batch.spec import JobSpec
-from jsim_provider.batch.states import Cancelled
+from jsim_provider.batch.states import Cancelled, Finished
+from jsim_provider.cim.chains import chain
 from jsim_provider.engine import Engine, HostNames, Withheld
 from jsim_provider.host.clock import Clock
 from jsim_provider.languages.sbatch.shape import options_in_force
@@ -21,7 +21,7 @@ from jsim_provider.options.declaration import Audience
 from jsim_provider.options.limits import UINT32_MAX
 from jsim_provider.providers.base import BAD_HEALTH, GOOD_HEALTH, ON_THIS_SYSTEM, UNKNOWN_HEALTH, Operating
 from jsim_provider.providers.queues import QUEUE_CLASS
-from jsim_provider.providers.terms import TERMS, Term, unchanged
+from jsim_provider.providers.terms import TERMS, Term
 from jsim_provider.wire.values import to_text
 
 
@@ -54,7 +54,7 @@ SHOWN = {
 }
 _SHUTTING_DOWN, _KILLED = 6, 9
 _MAX_DEPENDENCIES_SHOWN = 20
-_UNSUCCESSFUL = FINISHED - {State.SUCCEEDED}
+_PLAIN_ENDING = EndingRecord()
 
 
 _HEALTH = dict.fromkeys(State, GOOD_HEALTH) | {State.UNKNOWN: UNKNOWN_HEALTH, State.FAILED: BAD_HEALTH}
@@ -69,8 +69,8 @@ OPERATING = dict.fromkeys(State, Operating.DORMANT) | {
 }
 # For anything that has a job's `state`.
 HEALTH_COLUMNS = {
-    "HealthState": lambda job: _HEALTH[job.state].state,
-    "PrimaryStatus": lambda job: _HEALTH[job.state].primary_status,
+    "HealthState": chain("state", _HEALTH.get, "state"),
+    "PrimaryStatus": chain("state", _HEALTH.get, "primary_status"),
 }
 
 
@@ -95,18 +95,17 @@ def _elapsed(clock: Clock, job: Job) -> timedelta | None:
     return timedelta(seconds=seconds)
 
 
-def _time_completed(job: Job) -> float | None:
+def _time_completed(job: Job) -> float:
     """When its last process ended, which may be long before a stopped server heard of it."""
-    if job.state not in FINISHED:
-        return None
     if job.outcomes and job.cause == job.outcomes[-1].cause:  # it ended with its last attempt
         return job.outcomes[-1].finished_at
     return job.changed_at
 
 
 def _start_time(job: Job) -> float | None:
-    if job.running_since:
-        return job.running_since
+    running_since = job.running_since
+    if running_since:
+        return running_since
     if job.outcomes:
         return job.outcomes[-1].started_at
     return None
@@ -126,8 +125,7 @@ def _cpus_in_words(spec: JobSpec) -> str:
     return f"{spec.cpus} CPUs"
 
 
-def _scheduling_information(job: Job) -> str:
-    spec = job.spec
+def _scheduling_information(spec: JobSpec) -> str:
     parts = [_cpus_in_words(spec)]
     if spec.resources:
         parts += map(notation.format_resource, spec.resources)
@@ -154,27 +152,16 @@ def _name(job: Job) -> str:
     return "job" + job.label
 
 
-def _input(job: Job) -> str | None:
-    line = job.spec.input_line
-    if line is None:
+def _private_spec(job: Job) -> JobSpec | None:
+    if isinstance(job.submission, Withheld):
         return None
-    return to_text(line)
+    return job.spec
 
 
 def _option_column(term: Term) -> Callable[[Job], Any]:
-    def read_public(job: Job) -> Any:
-        return term.read(job.spec)
-
-    def read_private(job: Job) -> Any:
-        if isinstance(job.submission, Withheld):
-            return None
-        return term.read(job.spec)
-
-    if term.option.audience is not Audience.EVERYONE:
-        return read_private
-    if term.conversion.to_cim is unchanged and "." not in term.field:
-        return attrgetter(f"spec.{term.field}")  # much quicker, in a long listing
-    return read_public
+    if term.option.audience is Audience.EVERYONE:
+        return chain("spec", *term.steps)
+    return chain(_private_spec, *term.steps)
 
 
 def _execution_host(host_names: HostNames, job: Job) -> str | None:
@@ -191,42 +178,37 @@ def _execution_host(host_names: HostNames, job: Job) -> str | None:
 
 
 def _error_description(job: Job) -> str | None:
-    if job.state in _UNSUCCESSFUL:
-        return str(ending_of(job))
-    return None
-
-
-def _slurm_options(job: Job) -> list[str] | None:
-    if job.spec.slurm is None:
+    if job.state is State.SUCCEEDED:
         return None
-    texts = options_in_force(job.spec).texts
+    return str(ending_of(job))
+
+
+def _slurm_options(spec: JobSpec) -> list[str] | None:
+    if spec.slurm is None:
+        return None
+    texts = options_in_force(spec).texts
     return [f"{name}={text}" for name, text in texts.items() if name != "export"]  # which can hold passwords
 
 
-def _leftovers(job: Job) -> str | None:
-    if job.state in FINISHED and job.outcomes and job.outcomes[-1].leftovers:
-        return str(job.outcomes[-1].leftovers)
-    return None
-
-
 def _ending_record(job: Job) -> str | None:
-    if job.state not in FINISHED:
-        return None
     record = EndingRecord(job.cause)
     if job.outcomes:
-        record = EndingRecord(job.cause, job.outcomes[-1].leftovers, job.outcomes[-1].is_output_cut)
-    if record == EndingRecord():
+        record = EndingRecord(record.cause, job.outcomes[-1].leftovers, job.outcomes[-1].is_output_cut)
+    if record == _PLAIN_ENDING:
         return None
     return msgspec.json.encode(record).decode()
 
 
-def _of_result(field: str) -> Callable[[Job], Any]:
-    def read(job: Job) -> Any:
-        if job.outcomes and job.state in FINISHED:
-            return getattr(job.outcomes[-1], field)
-        return None
+def _if_finished(job: Job) -> Job | None:
+    if isinstance(job.phase, Finished):
+        return job
+    return None
 
-    return read
+
+def _last_outcome(job: Job) -> Outcome | None:
+    if job.outcomes:
+        return job.outcomes[-1]
+    return None
 
 
 # The properties that say why a job waits.
@@ -250,42 +232,42 @@ def job_columns(engine: Engine) -> Mapping[str, Any]:
         # Below, the queue, the priority and the name give way to what the job has now.
         **{name: _option_column(term) for name, term in TERMS.items() if term.option.is_job_property},
         "QueueCreationClassName": QUEUE_CLASS,
-        "QueueName": attrgetter("queue"),
-        "JobID": lambda job: f"{job.id}",
+        "QueueName": chain("queue"),
+        "JobID": chain("id", str),
         "InstanceID": lambda job: f"jsim:Job:{job.id}",
         "Name": _name,
         "ElementName": _name,
-        "Owner": attrgetter("submission.owner"),
-        "JobOrigination": attrgetter("submission.origin"),
-        "Priority": attrgetter("priority"),
-        "State": lambda job: SHOWN[job.state].state,
-        "BatchJobStatus": lambda job: SHOWN[job.state].batch_job_status,
+        "Owner": chain("submission", "owner"),
+        "JobOrigination": chain("submission", "origin"),
+        "Priority": chain("priority"),
+        "State": chain("state", SHOWN.get, "state"),
+        "BatchJobStatus": chain("state", SHOWN.get, "batch_job_status"),
         "JobState": _job_state,
-        "OperationalStatus": lambda job: SHOWN[job.state].operational_status,
+        "OperationalStatus": chain("state", SHOWN.get, "operational_status"),
         **HEALTH_COLUMNS,
         "OperatingStatus": _operating_status,
         "JobStatus": jobs.explain,
-        "StatusCode": lambda job: jobs.cause(job).code.value,
-        "ErrorDescription": _error_description,
-        "EndingRecord": _ending_record,
-        "SchedulingInformation": _scheduling_information,
-        "TimeSubmitted": attrgetter("submission.submitted_at"),
+        "StatusCode": chain(jobs.cause, "code", "value"),
+        "ErrorDescription": chain(_if_finished, _error_description),
+        "EndingRecord": chain(_if_finished, _ending_record),
+        "SchedulingInformation": chain("spec", _scheduling_information),
+        "TimeSubmitted": chain("submission", "submitted_at"),
         "StartTime": _start_time,
-        "TimeCompleted": _time_completed,
-        "ElapsedTime": partial(_elapsed, clock),
-        "CPUTimeUsed": lambda job: min(jobs.usage(job).cpu_milliseconds, UINT32_MAX),
-        "PeakMemory": lambda job: jobs.usage(job).peak_memory,
-        "ExitCode": _of_result("exit_code"),
-        "ExitSignal": _of_result("signal"),
-        "ExecutionHost": partial(_execution_host, host_names),
-        "BackendJobID": lambda job: job.where and job.where.foreign_id,
-        "StdoutFile": lambda job: engine.output.named_files(job)[0],
-        "StderrFile": lambda job: engine.output.named_files(job)[1],
-        "SlurmOptions": _slurm_options,
-        "Leftovers": _leftovers,
-        "Attempts": attrgetter("attempt"),
+        "TimeCompleted": chain(_if_finished, _time_completed),
+        "ElapsedTime": lambda job: _elapsed(clock, job),
+        "CPUTimeUsed": chain(jobs.usage, lambda usage: min(usage.cpu_milliseconds, UINT32_MAX)),
+        "PeakMemory": chain(jobs.usage, "peak_memory"),
+        "ExitCode": chain(_if_finished, _last_outcome, "exit_code"),
+        "ExitSignal": chain(_if_finished, _last_outcome, "signal"),
+        "Leftovers": chain(_if_finished, _last_outcome, "leftovers", str),
+        "ExecutionHost": lambda job: _execution_host(host_names, job),
+        "BackendJobID": chain("where", "foreign_id"),
+        "StdoutFile": chain(engine.output.named_files, itemgetter(0)),
+        "StderrFile": chain(engine.output.named_files, itemgetter(1)),
+        "SlurmOptions": chain("spec", _slurm_options),
+        "Attempts": chain("attempt"),
         "ArrayID": _array_id,
-        "ArrayIndex": attrgetter("array_index"),
-        "Input": _input,
+        "ArrayIndex": chain("array_index"),
+        "Input": chain("spec", "input_line", to_text),
         "GPUs": lambda job: job.devices or None,
     }

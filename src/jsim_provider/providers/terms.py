@@ -1,16 +1,17 @@
 """One option's value as CIM has it, to and from the form in which a JobSpec holds it."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from jsim_provider.batch import notation
 from jsim_provider.batch.checkpoints import chosen_checkpointer, chosen_period
 from jsim_provider.batch.lines import Lines
 from jsim_provider.batch.network import format_rules, parse_rules
-from jsim_provider.batch.option_values import default_of, value_of
+from jsim_provider.batch.option_values import default_of
 from jsim_provider.batch.process_settings import format_soft_limits, parse_soft_limits
 from jsim_provider.batch.spec import JobSpec
+from jsim_provider.cim.chains import Steps, chain
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.options.declaration import Choices, Kind, Option
 from jsim_provider.options.lookup import SPEC_OPTIONS
@@ -124,14 +125,18 @@ class Term:
             error.field = self.field
             raise
 
-    def read(self, spec: JobSpec | None) -> Any:
-        """The spec's value, as CIM has it."""
-        if spec is None:
-            return None
-        value = value_of(spec, self.option)
-        if value is None:
-            return None
-        return self.conversion.to_cim(value)
+    @property
+    def steps(self) -> Steps:
+        """From a spec to its value, as CIM has it."""
+        names = self.field.split(".")
+        if self.conversion.to_cim is unchanged:
+            return tuple(names)
+        return (*names, self.conversion.to_cim)
+
+    @cached_property
+    def read(self) -> Callable[[JobSpec | None], Any]:
+        """Gives a spec's value, as CIM has it, and None for no spec."""
+        return chain(unchanged, *self.steps)
 
 
 TERMS = {option.cim_name: Term(option) for option in SPEC_OPTIONS}

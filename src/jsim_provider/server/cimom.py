@@ -115,6 +115,7 @@ class Cimom:
             raise HttpError(error.status, str(error), _cim_headers(prefix, *named)) from None
 
     async def _answer(self, exchange: Exchange, caller: Caller, prefix: bytes, call: Call) -> None:
+        await exchange.keep_in_step()
         if call.target is None:
             await self._engine.caught_up()
         elif _is_long_poll(call):

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator
 from functools import lru_cache
 
 from jsim_provider.host.socket_owner import plain_address
@@ -41,12 +41,11 @@ def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
     yield compressor.flush()
 
 
-async def send_whole(exchange: Exchange, headers: Headers, body: bytes) -> None:
+def send_whole(exchange: Exchange, headers: Headers, body: bytes) -> Awaitable[None]:
     """Answer 200, compressed if that is wanted and worth it."""
     if len(body) >= _SMALLEST_BYTES and _wants_gzip(exchange):
-        await exchange.stream([*headers, *_HEADERS], _gzipped([body]))
-    else:
-        await exchange.respond(200, headers, body)
+        return exchange.stream([*headers, *_HEADERS], _gzipped([body]))
+    return exchange.respond(200, headers, body)
 
 
 async def send_pieces(exchange: Exchange, headers: Headers, pieces: Iterable[bytes]) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import time
+from collections.abc import Awaitable
 from typing import Protocol
 
 from starlette.types import Receive, Scope, Send
@@ -32,9 +33,10 @@ class ConnectionOwner(Protocol):
         """It has ended."""
 
 
-async def application(scope: Scope, receive: Receive, send: Send) -> None:
+def application(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
     """The ASGI application that uvicorn calls."""
-    await scope["state"]["connection"].answer(scope, receive, send)
+    connection: Connection = scope["state"]["connection"]
+    return connection.answer(scope, receive, send)
 
 
 class Connection(HttpProtocol):

@@ -15,6 +15,7 @@ from jsim_provider.state_folder import Address, StateFolder
 logger = logging.getLogger(__name__)
 
 _LARGE_BLOCK_BYTES = 2 << 20
+_YOUNG_OBJECTS = 5000  # between collections; a dozen requests under way have more than the usual 700
 
 
 def serve_in_foreground(folder: StateFolder, config: Config) -> None:
@@ -24,6 +25,7 @@ def serve_in_foreground(folder: StateFolder, config: Config) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, engine.maintenance.stop_requested.set)
         gc.freeze()  # the schema and the modules need no more collecting
+        gc.set_threshold(_YOUNG_OBJECTS)
         gc.enable()
         reason = engine.maintenance.drain_reason
         if reason:

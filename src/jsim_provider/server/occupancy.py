@@ -1,6 +1,5 @@
 """How many connections each user keeps busy. An idle one is not counted, since it gives way to any newcomer."""
 
-from collections import Counter
 from collections.abc import Hashable
 
 from jsim_provider.server.exchange import HttpError
@@ -23,19 +22,20 @@ class Occupancy:
         self._for_a_user = min(for_a_user, max(in_all // 2, 1))
         self._for_waits = self._for_a_user * 7 // 8
         self._users: dict[Hashable, str] = {}  # by request
-        self._counts: Counter[str] = Counter()
+        self._counts: dict[str, int] = {}
 
     def take(self, request: Hashable, user: str) -> None:
         """Count the request as the user's until it is given back, or raise CrowdedError."""
         if request in self._users:
             return
-        if self._counts[user] >= self._for_a_user:
+        count = self._counts.get(user, 0)
+        if count >= self._for_a_user:
             raise CrowdedError(
-                f"{user} has {self._counts[user]} requests under way, the most that one user may have "
+                f"{user} has {count} requests under way, the most that one user may have "
                 "(limits.max_connections, or half of the server's connections)"
             )
         self._users[request] = user
-        self._counts[user] += 1
+        self._counts[user] = count + 1
 
     def allow_wait(self, request: Hashable) -> None:
         """Raises CrowdedError unless a request that is counted may take long.

@@ -18,18 +18,23 @@ import re
 import socket
 import struct
 from collections.abc import Sized
-from functools import partial
-from http import HTTPStatus
+from functools import lru_cache, partial
 from typing import Any
 
 import httptools
 import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
-from uvicorn.protocols.http.flow_control import FlowControl
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+from uvicorn.protocols.http.flow_control import CLOSE_HEADER, FlowControl
+from uvicorn.protocols.http.httptools_impl import (
+    HEADER_RE,
+    HEADER_VALUE_RE,
+    STATUS_LINE,
+    HttpToolsProtocol,
+    RequestResponseCycle,
+)
 from uvicorn.server import ServerState
 
-from jsim_provider.server.exchange import PLAIN_TEXT, HttpError, date_header
+from jsim_provider.server.exchange import PLAIN_TEXT, Headers, HttpError, date_header
 
 MAX_HEAD_BYTES = 64 * 1024
 MAX_PIPELINED = 1000
@@ -67,28 +72,6 @@ class _Flow(FlowControl):
             super().resume_reading()
 
 
-class _Outlet:
-    """What uvicorn writes responses to, in place of the transport. It can send a head together with its body."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self._held: bytes | None = None
-        self.holds_next = False
-        self.close = transport.close
-        self.is_closing = transport.is_closing
-        self.get_extra_info = transport.get_extra_info
-
-    def write(self, data: bytes) -> None:
-        if self.holds_next:
-            self.holds_next = False
-            self._held = data
-        elif self._held is None:
-            self._transport.write(data)
-        else:
-            self._transport.write(self._held + data)
-            self._held = None
-
-
 class HttpProtocol(HttpToolsProtocol):
     """Calls the ASGI application for each request of one connection, in turn. It keeps no time: a subclass must."""
 
@@ -108,9 +91,21 @@ class HttpProtocol(HttpToolsProtocol):
         self._abandon_running()
         self.transport.abort()
 
-    def join_next_writes(self) -> None:
-        """Send the next response's head only with its body, which must follow at once. That spares a packet."""
-        self._outlet.holds_next = True
+    @property
+    def has_company(self) -> bool:
+        """Whether the server has other requests under way than this connection's."""
+        return len(self.tasks) > 1
+
+    def with_head(self, status: int, headers: Headers, body: bytes) -> bytes:
+        """The running request's whole response, to be sent as if it were the body. That spares a packet."""
+        cycle = self._running
+        assert cycle
+        _close_if_expectant(cycle)
+        response = _whole_response(status, headers, body, keep_alive=cycle.keep_alive)
+        cycle.response_started = True
+        cycle.waiting_for_100_continue = False
+        cycle.expected_content_length = len(response)
+        return response
 
     def refuse(self, status: int, reason: str) -> None:
         """Take no more requests, and close. Whole ones are still answered, or the refusal would be taken for theirs."""
@@ -122,7 +117,7 @@ class HttpProtocol(HttpToolsProtocol):
                 return
         is_mid_response = self._running and self._running.response_started and not self._running.response_complete
         if not is_mid_response:
-            self.transport.write(_closing_response(status, reason))
+            self.transport.write(_whole_response(status, PLAIN_TEXT, f"{reason}\n".encode(), keep_alive=False))
         self.transport.close()
 
     def _abandon_running(self) -> None:
@@ -136,7 +131,6 @@ class HttpProtocol(HttpToolsProtocol):
         """Set up as uvicorn does, with our own rules for when to read and write."""
         super().connection_made(transport)
         self.flow = _Flow(transport, self.pipeline)
-        self._outlet = _Outlet(transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
         """Tell the request that is being answered too. uvicorn tells only the latest."""
@@ -236,7 +230,6 @@ class HttpProtocol(HttpToolsProtocol):
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._running = cycle
-        cycle.transport = self._outlet  # type: ignore[assignment]
         if cycle.scope["http_version"] != "1.1":
             app = partial(_with_send, app, partial(_send_unchunked, cycle))
         elif cycle.waiting_for_100_continue:
@@ -258,21 +251,34 @@ def _check_host(headers: list[tuple[bytes, bytes]], *, is_required: bool) -> Non
         raise HttpError(400, "A request needs exactly one Host header, with a host's name or address")
 
 
-def _closing_response(status: int, reason: str) -> bytes:
-    text = f"{reason}\n".encode()
-    headers = [date_header(), *PLAIN_TEXT, (b"content-length", b"%d" % len(text)), (b"connection", b"close")]
-    fields = b"".join(b"%b: %b\r\n" % header for header in headers)
-    return b"HTTP/1.1 %d %b\r\n%b\r\n%b" % (status, HTTPStatus(status).phrase.encode(), fields, text)
+def _whole_response(status: int, headers: Headers, body: bytes, *, keep_alive: bool) -> bytes:
+    if not keep_alive:
+        headers = (*headers, CLOSE_HEADER)
+    return b"%bcontent-length: %d\r\n\r\n%b" % (_head_lines(status, date_header(), *headers), len(body), body)
+
+
+@lru_cache(maxsize=16)
+def _head_lines(status: int, *headers: tuple[bytes, bytes]) -> bytes:
+    lines = [STATUS_LINE[status]]
+    for name, value in headers:
+        if HEADER_RE.search(name) or HEADER_VALUE_RE.search(value):
+            raise ValueError(f"The header {name!r} has a character that HTTP forbids")
+        lines.append(b"%b: %b\r\n" % (name, value))
+    return b"".join(lines)
 
 
 async def _with_send(app: ASGIApp, send: Send, scope: Scope, receive: Receive, _: Send) -> None:
     await app(scope, receive, send)
 
 
-async def _send_to_expectant(cycle: RequestResponseCycle, message: Any) -> None:
+def _close_if_expectant(cycle: RequestResponseCycle) -> None:
     """A client that is answered before `100 Continue` may never send the body that it announced."""
     if cycle.waiting_for_100_continue and cycle.more_body:
         cycle.keep_alive = False
+
+
+async def _send_to_expectant(cycle: RequestResponseCycle, message: Any) -> None:
+    _close_if_expectant(cycle)
     await cycle.send(message)
 
 

@@ -42,6 +42,7 @@ class WrittenTime(float):
     text: str
 
 
+_COMPOSITE_TYPES = {"reference": ObjectPath, "instance": Instance}
 _DATETIME = re.compile(r"[0-9*]{14}\.[0-9*]{6}(?:[-+][0-9]{3}|:000)")
 # Asterisks stand for whole fields, or for single digits of the microseconds, and only at the low end (DSP0004, 5.2.4).
 _SIGNIFICANT_DIGITS = re.compile(r"[0-9]{4}(?:[0-9]{2}){0,4}|[0-9]{14}(?:\.[0-9]{1,6})?")
@@ -175,7 +176,7 @@ def coerce(name: str, raw: Any, cim_type: str, is_array: bool = False) -> Any:
         if not isinstance(raw, list) or None in raw:
             raise InvalidError(f"{name} must be an array of {cim_type} values, none of them NULL")
         return [coerce(name, each, cim_type) for each in raw]
-    expected = {"reference": ObjectPath, "instance": Instance}.get(cim_type, str)
+    expected = _COMPOSITE_TYPES.get(cim_type, str)
     if not isinstance(raw, expected):
         raise InvalidError(f"{name} must be one {cim_type} value")
     if not isinstance(raw, str):

@@ -51,4 +51,6 @@ def escape(text: str) -> str:
 
 def attribute(text: str) -> str:
     """For a value in double quotes."""
+    if text.isalnum():
+        return text
     return escape(text).replace('"', "&quot;").replace("\n", "&#10;").replace("\t", "&#9;")
