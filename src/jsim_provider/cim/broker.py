@@ -97,15 +97,23 @@ class Broker:
         """As `serving`, without the static ones."""
         return [each for each in self.serving(namespace, cim_class) if not isinstance(each, StaticProvider)]
 
-    def provider_of(self, namespace: str, class_name: str) -> Provider[Any]:
+    def first_registered(self, namespace: str, cim_class: CimClass) -> Provider[Any] | None:
         """The class's own registered provider, or else the first of a subclass."""
+        registered = self.registered(namespace, cim_class)
+        for provider in registered:
+            if provider.cim_class is cim_class:
+                return provider
+        return next(iter(registered), None)
+
+    def provider_of(self, namespace: str, class_name: str) -> Provider[Any]:
+        """As `first_registered`, by the class's name. Refuses a class that has none."""
         cim_class = self.schema_of(namespace).require(class_name)
-        serving = self.registered(self.namespace(namespace), cim_class)
-        if not serving and cim_class.qualifier("abstract"):
+        provider = self.first_registered(self.namespace(namespace), cim_class)
+        if provider:
+            return provider
+        if cim_class.qualifier("abstract"):
             raise CimError(Status.NOT_SUPPORTED, f"{cim_class.name} is abstract, so only its subclasses have instances")
-        if not serving:
-            raise CimError(Status.NOT_SUPPORTED, f"No provider serves {cim_class.name} in {namespace}")
-        return next((each for each in serving if each.cim_class is cim_class), serving[0])
+        raise CimError(Status.NOT_SUPPORTED, f"No provider serves {cim_class.name} in {namespace}")
 
     def scans(self, request: Request, namespace: str, cim_class: CimClass) -> list[Scan]:
         """Every instance of the class and of its subclasses that the caller may see."""

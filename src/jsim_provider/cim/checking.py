@@ -39,33 +39,34 @@ def _fits(value: Any, member: Member) -> bool:
 
 def checked(cim_class: CimClass, member: Member, value: Any) -> Any:
     """The value in its plain form. The error does not show it, for the caller may not be meant to see it."""
-
-    def refusal(found: Any) -> CimError:
-        expected = member.reference_class or member.type
-        if member.is_array:
-            expected += "[]"
-        return CimError(
-            Status.FAILED,
-            f"The provider of {cim_class.name} gave {member.name} a {type(found).__name__} that is no {expected}",
-        )
-
-    def scalar(each: Any) -> Any:
-        plain = each
-        if isinstance(each, datetime) and member.type == "datetime":
-            plain = each.timestamp()
-        if not _fits(plain, member):
-            raise refusal(each)
-        return plain
-
     if value is None:
         if member.qualifier("key"):
-            raise refusal(value)
+            raise _refusal(cim_class, member, value)
         return None
     if not member.is_array:
-        return scalar(value)
+        return _checked_scalar(cim_class, member, value)
     if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
-        raise refusal(value)
-    return [scalar(each) for each in value]
+        raise _refusal(cim_class, member, value)
+    return [_checked_scalar(cim_class, member, each) for each in value]
+
+
+def _checked_scalar(cim_class: CimClass, member: Member, value: Any) -> Any:
+    plain = value
+    if isinstance(value, datetime) and member.type == "datetime":
+        plain = value.timestamp()
+    if not _fits(plain, member):
+        raise _refusal(cim_class, member, value)
+    return plain
+
+
+def _refusal(cim_class: CimClass, member: Member, found: Any) -> CimError:
+    expected = member.reference_class or member.type
+    if member.is_array:
+        expected += "[]"
+    return CimError(
+        Status.FAILED,
+        f"The provider of {cim_class.name} gave {member.name} a {type(found).__name__} that is no {expected}",
+    )
 
 
 def is_long_array(value: Any) -> bool:

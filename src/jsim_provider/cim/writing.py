@@ -32,21 +32,24 @@ def _typed(
     if_unknown: str,
 ) -> Values:
     """Under the names that the MOF gives, with references resolved."""
-
-    def resolved(value: Any) -> Any:
-        if isinstance(value, list):
-            return [resolved(each) for each in value]
-        if isinstance(value, ObjectPath):
-            return broker.require(request, provider.namespace, value)
-        return value
-
     values = {}
-    for name, value in raw.items():
-        if name.lower() not in members:
+    for name, given in raw.items():
+        member = members.get(name.lower())
+        if member is None:
             raise InvalidError(f"{if_unknown} {name[:256]}")
-        member = members[name.lower()]
-        values[member.name] = resolved(coerce(member.name, value, member.type, member.is_array))
+        value = coerce(member.name, given, member.type, member.is_array)
+        if member.type == "reference":
+            value = _resolved(broker, request, provider.namespace, value)
+        values[member.name] = value
     return values
+
+
+def _resolved(broker: Broker, request: Request, namespace: str, value: ObjectPath | list[ObjectPath] | None) -> Any:
+    if value is None:
+        return None
+    if isinstance(value, list):
+        return [broker.require(request, namespace, path) for path in value]
+    return broker.require(request, namespace, value)
 
 
 def _typed_properties(broker: Broker, request: Request, provider: Provider[Any], raw: Values) -> Values:
@@ -156,12 +159,12 @@ async def invoke_method(
     """The provider of the instances has the first say; what it does not offer, a MethodProvider may."""
     cim_class = broker.schema_of(namespace).require(path.class_name)
     target = None
-    provider = None
+    provider: Provider[Any] | None
     if path.keys is not None:
         target = broker.require(request, namespace, path)
         provider = target.provider
-    elif broker.registered(namespace, cim_class):
-        provider = broker.provider_of(namespace, cim_class.name)
+    else:
+        provider = broker.first_registered(namespace, cim_class)
     if provider:
         cim_class = provider.cim_class
     method = _method_of(cim_class, name)

@@ -26,6 +26,7 @@ from jsim_provider.wire.xml_writing import (
 )
 
 NAMESPACE = "root/cimv2"
+_MESSAGE_START = message_start("1")
 _TAIL_BYTES = 1 << 17
 # For when the user has too many requests under way.
 _BUSY_POLL_SECONDS = 2
@@ -105,12 +106,12 @@ def read_reply(content: bytes) -> ElementTree.Element:
 
 def method_call(target: ObjectPath, name: str, arguments: Mapping[str, Any]) -> str:
     """A METHODCALL, without the arguments that are None."""
-    given = "".join(
-        f'<PARAMVALUE NAME="{key}">{any_value(value)}</PARAMVALUE>'
-        for key, value in arguments.items()
-        if value is not None
-    )
-    return f'<METHODCALL NAME="{name}">{path_xml(target._replace(namespace=NAMESPACE))}{given}</METHODCALL>'
+    given = ""
+    for key, value in arguments.items():
+        if value is not None:
+            given += f'<PARAMVALUE NAME="{key}">{any_value(value)}</PARAMVALUE>'
+    path = path_xml(ObjectPath(target.class_name, target.keys, NAMESPACE))
+    return f'<METHODCALL NAME="{name}">{path}{given}</METHODCALL>'
 
 
 def _outputs(response: Response) -> dict[str, Any]:
@@ -142,7 +143,7 @@ class Connection(HttpSession):
         return self._post_once(method, target, call)
 
     def _post_once(self, method: str, target: str, call: str) -> Response:
-        body = f"{message_start('1')}<SIMPLEREQ>{call}</SIMPLEREQ>{MESSAGE_END}".encode()
+        body = f"{_MESSAGE_START}<SIMPLEREQ>{call}</SIMPLEREQ>{MESSAGE_END}".encode()
         response = self.request("POST", "/cimom", body, _headers(method, target))
         if response.status == 503 and b"retry-after" in response.headers:
             raise _BusyError(f"{response.complaint()} (HTTP {response.status})")

@@ -34,8 +34,11 @@ def with_surroundings(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _umask() -> int:
     """os.umask can only read it by changing it, which other threads would notice."""
-    with open("/proc/self/status", "rb", buffering=0) as file:
-        status = file.read(512)  # it is on the second line
+    descriptor = os.open("/proc/self/status", os.O_RDONLY)
+    try:
+        status = os.read(descriptor, 512)  # it is on the second line
+    finally:
+        os.close(descriptor)
     return int(status.partition(b"\nUmask:")[2].split(maxsplit=1)[0], 8)
 
 

@@ -26,6 +26,8 @@ class Unit(NamedTuple):
 
 def text_of(value: Text) -> str:
     """A CIM string that keeps the bytes which a process would get."""
+    if type(value) is str and value.isascii():
+        return value
     return to_text(os.fsencode(value))
 
 

@@ -57,7 +57,8 @@ def read_path(element: Element) -> ObjectPath:
     if tag == "CLASSNAME":
         return ObjectPath(required(element, "NAME"))
     namespace, name = children(expect(element, "LOCALINSTANCEPATH", "INSTANCEPATH", "LOCALCLASSPATH", "CLASSPATH"), 2)
-    return read_path(name)._replace(namespace=read_namespace(namespace))
+    path = read_path(name)
+    return ObjectPath(path.class_name, path.keys, read_namespace(namespace))
 
 
 def read_value(element: Element, cim_type: str = "string") -> Any:

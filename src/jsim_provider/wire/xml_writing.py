@@ -25,6 +25,7 @@ def _boolean(value: bool) -> str:
     return "FALSE"
 
 
+_integer = "{:d}".format
 _FORMATS: dict[str, Callable[[Any], str]] = {
     "string": escape,
     "char16": escape,
@@ -50,11 +51,13 @@ def error_xml(status: int, description: str) -> str:
 
 def formatter(cim_type: str) -> Callable[[Any], str]:
     """The function that turns a scalar of this type into element content, escaped."""
-    return _FORMATS.get(cim_type, "{:d}".format)
+    return _FORMATS.get(cim_type, _integer)
 
 
 def type_of(value: Any) -> str:
     """The widest CIM type for a value that comes without one."""
+    if type(value) in _TYPES:
+        return _TYPES[type(value)]
     for kind, name in _TYPES.items():
         if isinstance(value, kind):
             return name
