@@ -35,7 +35,7 @@ _RANGES = [(option.spec_field, option, option.range) for option in SPEC_OPTIONS 
 
 def check_spec(spec: JobSpec) -> None:
     """Refuse values that no job may have. The error names the field, where one is at fault."""
-    _check_command(spec)
+    check_strings(spec)
     _check_option_ranges(spec)
     _check_limits(spec)
     _check_timing(spec)
@@ -52,7 +52,7 @@ def check_spec(spec: JobSpec) -> None:
         _check_array(spec.array)
     if spec.lines:
         check_lines(spec)
-        _check_command(with_line(spec, max(spec.lines.all(), key=len), spec.lines.first))
+        check_strings(with_line(spec, max(spec.lines.all(), key=len), spec.lines.first))
     if spec.transfers:
         _check_transfers(spec.transfers)
     if spec.network:
@@ -149,7 +149,8 @@ def check_one_terminal(spec: JobSpec) -> None:
         raise InvalidError("A terminal can join only one job, not an array; submit it, and attach to each of its jobs")
 
 
-def _check_command(spec: JobSpec) -> None:
+def check_strings(spec: JobSpec) -> None:
+    """The part of `check_spec` for the command, its environment and its paths."""
     if not (spec.executable or spec.application or spec.transfers):
         raise InvalidError("The executable is missing", field="executable")
     paths = (spec.working_directory or b"", spec.stdin or b"", spec.stdout or b"", spec.stderr or b"")

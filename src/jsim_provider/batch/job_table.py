@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Collection
 from itertools import repeat
 
 from msgspec.structs import replace
@@ -63,6 +64,7 @@ class JobTable:
         self.user_shares = UserShares(resources)
         self.dispatcher = Dispatcher(self.jobs, self.run_queues, resources)
         self.changes: list[Change] = []
+        self.waitlisted: Collection[int] = ()  # pending jobs that a runner may be starting, so nothing may change them
 
     def demand(self, job: Job) -> Amounts:
         """What the job takes of this host while it runs."""
@@ -76,6 +78,8 @@ class JobTable:
 
     def put(self, job: Job) -> None:
         """Add a job or replace it. A move that MOVES forbids is a bug, and raises. A finished job leaves the table."""
+        if job.id in self.waitlisted:
+            raise AssertionError(f"job {job.id} must be recalled from its waitlist before it is changed")
         previous = self.jobs.get(job.id)
         if previous is not None:
             _check_move(previous, job)

@@ -18,7 +18,7 @@ from jsim_provider.backends.missing import MissingBackend
 from jsim_provider.backends.protocol import Backend, BackendContext, Listener, Order
 from jsim_provider.backends.reserved_variables import check_variables
 from jsim_provider.backends.tasks import fault_in_words
-from jsim_provider.batch.admission import check_files, check_spec
+from jsim_provider.batch.admission import check_files, check_spec, check_strings
 from jsim_provider.batch.expansion import job_spec
 from jsim_provider.batch.features import is_uniform
 from jsim_provider.batch.job import Job
@@ -200,15 +200,23 @@ class Backends(BackendCatalog):
         except JsimError:
             return Order(job, job.spec, queue)
 
+    def order_to_launch(self, job: Job, queue: Queue) -> Order:
+        """Raises a JsimError if the job can't start. The queue may have changed since the job was checked."""
+        spec = job.spec
+        # Admission saw only one job of these.
+        if job.submission.spec.sweep:
+            check_spec(spec)
+        elif job.submission.spec.lines:
+            check_strings(spec)
+        spec = with_output_names(self._checked(spec, job.owner, queue), job)
+        if spec.delegation and queue.backend != FORWARD:  # that job gets its site's credential, and none of ours
+            spec = replace(spec, environment=(*spec.environment, *self.credential_of(job)))
+        return Order(job, spec, queue)
+
     def launch(self, job: Job, queue: Queue) -> str | None:
-        """Why it could not start, if that is known at once. The queue may have changed since the job was checked."""
+        """Why it could not start, if that is known at once."""
         try:
-            if job.submission.spec.sweep or job.submission.spec.lines:  # admission saw only one job
-                check_spec(job.spec)
-            spec = with_output_names(self._checked(job.spec, job.owner, queue), job)
-            if spec.delegation and queue.backend != FORWARD:  # that job gets its site's credential, and none of ours
-                spec = replace(spec, environment=(*spec.environment, *self.credential_of(job)))
-            self[queue.backend].launch(Order(job, spec, queue))
+            self[queue.backend].launch(self.order_to_launch(job, queue))
         except JsimError as error:
             return str(error)
         except Exception as error:  # whatever it is, the job must not stay running for ever

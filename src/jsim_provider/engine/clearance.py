@@ -20,7 +20,7 @@ from jsim_provider.engine.journal import Journal
 from jsim_provider.store.store import Store
 
 # After a power failure nobody can tell whether a cleared job ran, so only those are cleared that are about to.
-_HORIZON_SECONDS = 0.025
+HORIZON_SECONDS = 0.025
 _FEWEST = 3
 MOST_CLEARED = 64
 _KIND = "cleared"
@@ -57,20 +57,24 @@ class Clearance:
 
     def covered(self, changes: list[Change]) -> set[int]:
         """The jobs that these changes start, and that may start at once."""
-        if not self._standing or self._journal.failure:
+        if not self._standing:
             return set()
         return {
             after.id
             for before, after in changes
-            if after and after.state is State.RUNNING and before and self._standing.get(after.id) is before
+            if after and after.state is State.RUNNING and before and self.has_cleared(before)
         }
+
+    def has_cleared(self, job: Job) -> bool:
+        """Whether this pending job may start at once."""
+        return self._standing.get(job.id) is job and not self._journal.failure
 
     @property
     def expires_at(self) -> float:
         """When the stored record must be renewed or withdrawn."""
         if not self.stored.jobs:
             return math.inf
-        return self.stored.since + _HORIZON_SECONDS
+        return self.stored.since + HORIZON_SECONDS
 
     def is_due(self, now: float) -> bool:
         """Whether a commit is needed for the sake of the record alone."""
@@ -78,14 +82,21 @@ class Clearance:
 
     def renew(self, now: float) -> None:
         """Call it as a transaction closes."""
-        while self._endings and not 0 <= now - self._endings[0] < _HORIZON_SECONDS:
+        while self._endings and not 0 <= now - self._endings[0] < HORIZON_SECONDS:
             self._endings.popleft()
         jobs = {}
         if len(self._endings) >= _FEWEST and not self._system.draining:
-            upcoming = self._system.job_table.dispatcher.upcoming(len(self._endings))
+            upcoming = self._system.job_table.dispatcher.upcoming(self._number_to_clear())
             jobs = {job.id: job for job in islice(upcoming, MOST_CLEARED) if _is_simple(job)}
         if jobs or self.stored.jobs:
             self.stored = Cleared(now, list(jobs))
             self._standing = {number: job for number, job in self._standing.items() if jobs.get(number) is job}
             self._journal.put_document(_KIND, "", self.stored)
             self._journal.after_commit(partial(setattr, self, "_standing", jobs))
+
+    def _number_to_clear(self) -> int:
+        """Waitlists get as many again in reserve, for one that runs out ends them all."""
+        waitlisted = len(self._system.job_table.waitlisted)
+        if not waitlisted:
+            return len(self._endings)
+        return max(2 * len(self._endings), waitlisted)

@@ -224,6 +224,7 @@ class Control:
 
     async def controlled_ids(self, caller: Caller, target: Target) -> tuple[Permit, range]:
         """The IDs of the target's jobs, once all have been made, for a caller who may control them."""
+        self._core.waitlisting.collect()
         submission, ids = self._resolve(target)
         permit = caller.require_control(submission, target)
         if target.whole_array:

@@ -27,6 +27,7 @@ from jsim_provider.engine.memory import backlog_memory
 from jsim_provider.engine.memos import Memos
 from jsim_provider.engine.pace import SHARE, Turn
 from jsim_provider.engine.restoration import account_for_jobs
+from jsim_provider.engine.waitlisting import Waitlisting
 from jsim_provider.errors import RefusedError
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.clock import Clock, Timer
@@ -85,6 +86,7 @@ class Core:
         self.long_polls = LongPolls()
         self.closing = False
         self._clearance = Clearance(self.system, self.journal, store)
+        self.waitlisting = Waitlisting(self.system, self.backends, self._clearance, clock)
         self._short_tasks: set[asyncio.Task[None]] = set()
         self._head_starts: dict[str, asyncio.Task[None]] = {}  # by the key of the chore that sleeps meanwhile
         self._running = False
@@ -123,6 +125,7 @@ class Core:
         # The crash may have come between saving an instruction and carrying it out.
         self.system.instructions[:0] = map(_standing_instruction, started)
         self.system.instructions[:0] = [(Action.SET_WALL_LIMIT, job) for job in started if job.revision]
+        self.waitlisting.start()
         self._running = True
         self.journal.schedule()
         await self.caught_up()
@@ -169,6 +172,7 @@ class Core:
 
     async def caught_up(self) -> None:
         """Lets a read of the store see all that an earlier read of memory saw."""
+        self.waitlisting.collect()
         if self.journal.is_behind and not self.journal.failure:
             with suppress(StoreError):
                 await self.saved()
@@ -188,6 +192,7 @@ class Core:
         self.journal.hurry()
         await self.journal.commit_under_way()
         await asyncio.sleep(0)
+        self.waitlisting.recall()
 
     async def chore_done(self, key: str) -> None:
         """Wait until all that the chore does is on disk. Raises RefusedError if it is left to a later time."""
@@ -236,8 +241,15 @@ class Core:
         if not self.journal.is_due:
             return False
         if self._running:
-            self._clearance.renew(self.clock.now())
+            self._renew_clearance()
         return True
+
+    def _renew_clearance(self) -> None:
+        self._clearance.renew(self.clock.now())
+        self.waitlisting.recall_unless_cleared()
+        self.record_changes()
+        if self._clearance.stored.jobs:
+            self.journal.after_commit(self.waitlisting.extend)
 
     @property
     def has_full_share(self) -> bool:
@@ -252,6 +264,7 @@ class Core:
         due = math.inf
         if not self.closing:
             due = min([alarm(now) for alarm in self.events.alarms], default=math.inf)
+        self.waitlisting.review(now)
         turn = Turn()
         self.system.advance(now, has_time=lambda: not (self.closing or self.has_full_share or turn.is_over))
         self.record_changes()
@@ -261,6 +274,8 @@ class Core:
             return
         if self._clearance.is_due(now):
             self.journal.hurry()
+        if self.waitlisting.jobs:
+            self.journal.linger()  # which brings the next look at them
         self._set_timer(min(due, self.system.next_wakeup, self._clearance.expires_at))
 
     def _notice_clock_set_back(self, now: float) -> None:

@@ -113,6 +113,7 @@ class HandOvers:
 
     async def withdraw(self, caller: Caller, target: Target) -> bool:
         """Cancel a job if it has never started. Whether that is so and on disk, by this request or an earlier one."""
+        self._core.waitlisting.recall()
         job = self._control.require_job(caller, target)
         if job.cause and job.cause.code is Code.WITHDRAWN:
             await self._core.saved()

@@ -65,6 +65,7 @@ class Jobs:
 
     def get(self, caller: Caller, job_id: int) -> Job | None:
         """The job, without whatever the caller may not see of it."""
+        self._core.waitlisting.collect()
         job = self.lookup(job_id)
         if job is None:
             return None

@@ -12,7 +12,8 @@ class Update:
 
     It takes a Permit, so no change is made without a check of rights. Entering raises StoreError while the store can't
     be written. Unless the block raises, the audit log gets the verb and the subject, in the same commit as the change.
-    So refuse first and change afterwards, with no `await` between the two.
+    So refuse first and change afterwards, with no `await` between the two. Entering recalls the waitlisted jobs, some
+    of which may turn out to have started, so look at a job's state only inside the block.
 
     A plain `with` leaves the change in the open transaction, for a caller that has more to add or can't wait.
     """
@@ -40,6 +41,7 @@ class Update:
     def __enter__(self) -> Self:
         if self._permit.is_refusable:
             self._core.journal.require_writable()
+        self._core.waitlisting.recall()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:

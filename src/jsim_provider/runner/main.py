@@ -16,8 +16,11 @@ from typing import Any
 
 from jsim_provider.runner.messages import JOB_VERBS, RECORD_SIZE, Launch, Record, pack, unpack
 from jsim_provider.runner.supervision import Supervision
+from jsim_provider.runner.waitlist import Waitlist
 
 _LOOK_AT_CLOCK_SECONDS = 5  # for it may jump
+# After a job that writes more, the server must first see whether its owner has reached the bound on stored output.
+_SMALL_OUTPUT_BYTES = 16 << 10
 
 
 def _poll_milliseconds(seconds: float) -> float | None:
@@ -36,6 +39,8 @@ class Runner:
         self._server: socket.socket | None = None
         self._inbox = bytearray()
         self._job: Supervision | None = None
+        self._waitlist = Waitlist()
+        self._last_outcome: tuple[Any, ...] = ()
         self._watches: dict[int, int] = {}  # stream number to offset
         self._retiring = False
         self._window_end = math.inf, "pause"  # when the job's window closes, and what to do then
@@ -55,10 +60,7 @@ class Runner:
         """Supervise this one launch, with no server. Its record is then on disk."""
         self._launch(launch)
         while self._job:
-            if not self._job.has_processes:  # as when it could not start, which no signal tells
-                self._report(self._job)
-            if self._job:
-                self._step()
+            self._step()
         os.fsync(self._record_file)
 
     def _step(self) -> None:
@@ -120,11 +122,24 @@ class Runner:
         while job.news:
             self._send(*job.news.pop(0))
         outcome = job.finish()
-        if outcome:
-            self._job = None
-            self._watches.clear()
-            self._window_end = math.inf, "pause"
-            self._send("ended", outcome)
+        if outcome is None:
+            return
+        self._job = None
+        self._watches.clear()
+        self._window_end = math.inf, "pause"
+        self._last_outcome = outcome
+        may_go_on = job.has_ended_by_itself and job.output_bytes <= _SMALL_OUTPUT_BYTES
+        if not (may_go_on and self._go_on()):
+            self._send("ended", outcome, may_go_on)
+
+    def _go_on(self) -> bool:
+        """Start the next job of the waitlist, if there is one. The server then finds the last one's end by itself."""
+        if self._retiring:
+            return False
+        launch = self._waitlist.take_next()
+        if launch:
+            self._launch(launch)
+        return launch is not None
 
     def _accept(self) -> None:
         self._server, _ = self._listener.accept()
@@ -144,10 +159,17 @@ class Runner:
         if not data:
             server.close()
             self._server = None
+            self._waitlist.clear()
         self._inbox += data
         for verb, *arguments in unpack(self._inbox):
             if verb == "launch":
+                self._waitlist.clear()
                 self._launch(arguments[0])
+            elif verb == "waitlist":
+                self._waitlist.extend(*arguments)
+            elif verb == "go_on":  # the answer to an "ended" that crossed a waitlist on its way
+                if not self._go_on():
+                    self._send("ended", self._last_outcome, False)
             elif self._job and verb == "window":
                 self._window_end = arguments[0], arguments[1]
             elif self._job and verb == "watch":
@@ -167,6 +189,8 @@ class Runner:
             self._job = ConfinedSupervision(launch, self._save)
         else:
             self._job = Supervision(launch, self._save)
+        if not self._job.has_processes:  # it could not start, which no signal tells
+            self._report(self._job)
 
     def _save(self, record: Record) -> None:
         packed = pack(record)

@@ -131,14 +131,20 @@ def unpack(buffer: bytearray) -> Iterator[tuple[Any, ...]]:
 def read_record(path: str, slot: int) -> Record | None:
     """None if no job has used it."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            earlier = None  # a read that meets the runner's write may get a part of each version
-            while True:
-                content = os.pread(file.fileno(), RECORD_SIZE, slot * RECORD_SIZE)
-                if content == earlier:
-                    break
-                earlier = content
-        record: Record = next(unpack(bytearray(content)))[0]
+        record: Record = next(unpack(bytearray(_read_slot(path, slot))))[0]
     except (FileNotFoundError, StopIteration, EOFError, ValueError, TypeError):
         return None
     return record
+
+
+def _read_slot(path: str, slot: int) -> bytes:
+    file = os.open(path, os.O_RDONLY)
+    try:
+        earlier = None  # a read that meets the runner's write may get a part of each version
+        while True:
+            content = os.pread(file, RECORD_SIZE, slot * RECORD_SIZE)
+            if content == earlier:
+                return content
+            earlier = content
+    finally:
+        os.close(file)

@@ -135,6 +135,16 @@ class Supervision:
             with step("the job daemon"):
                 self._daemon.run()  # last, and in place of the exec: it starts the program and ends as that does
 
+    @property
+    def output_bytes(self) -> int:
+        """Of both streams, so far."""
+        return self.captures[0].size + self.captures[1].size
+
+    @property
+    def has_ended_by_itself(self) -> bool:
+        """Whether its program ran and ended, with no limit broken and no demand to stop."""
+        return self._status is not None and self._cause is None and self._stop_cause is None
+
     def _wall_seconds(self) -> float:
         return (self._paused_at or time.monotonic()) - self._began
 
@@ -259,7 +269,7 @@ class Supervision:
         if now >= self._sample_at:
             self._sample_at = now + self._sample()
         most, cause = self._launch["max_output"]
-        if not self._has_flooded and self.captures[0].size + self.captures[1].size > most:
+        if not self._has_flooded and self.output_bytes > most:
             self._has_flooded = True
             self.stop(cause, kill=True)
         due = self._sample_at

@@ -18,6 +18,7 @@ from jsim_provider.backends.local.command import check_command, describe_launch,
 from jsim_provider.backends.local.confinement import Planner, has_checkpoint, image_folder, is_confined
 from jsim_provider.backends.local.facts import Facts
 from jsim_provider.backends.local.pool import Pool
+from jsim_provider.backends.local.waitlists import Waitlists
 from jsim_provider.backends.protocol import STREAMS, Backend, BackendContext, Order, Usage
 from jsim_provider.backends.tasks import fault_in_words, start_task
 from jsim_provider.batch.causes import Cause, failure
@@ -38,7 +39,7 @@ from jsim_provider.options.lookup import features_offered_by
 from jsim_provider.runner import process_tree
 from jsim_provider.runner.confinement.container import remove_cgroups
 from jsim_provider.runner.interactive.address import socket_path
-from jsim_provider.runner.messages import Record
+from jsim_provider.runner.messages import Launch, Record
 from jsim_provider.state_folder import write_private
 
 logger = logging.getLogger(__name__)
@@ -60,6 +61,8 @@ class LocalBackend(Backend):
             raise UnsupportedError("jsim runs jobs on Linux, with /proc and CONFIG_PROC_CHILDREN")
         self._loop = asyncio.get_running_loop()
         self._pool = Pool(context.folder.runners, self._on_message)
+        self.waitlists = Waitlists(self._pool, context.folder.runners, self._describe_waitlisted, self._settle_replaced)
+        self._pool.intercept = self.waitlists.intercept
         self._facts = Facts(context.config, context.folder.path)
         self.planner = Planner(context)
         self._checkpoints: dict[int, asyncio.Future[tuple[int | None, str]]] = {}  # that users wait for
@@ -174,8 +177,19 @@ class LocalBackend(Backend):
         else:
             self._tell_window(job)
 
+    def _describe_waitlisted(self, order: Order) -> Launch | None:
+        if is_confined(order.spec, order.queue):
+            return None
+        try:
+            return describe_launch(order, unix_user(order.job.owner), self.context)
+        except (JsimError, NotYetKnownError):  # its own launch deals with that
+            return None
+
     def _send(self, job: Job, *message: Any) -> None:
         runner = self._pool.runner_of(job)
+        if runner:
+            self.waitlists.recall_from(runner)  # or the message might reach a later job
+            runner = self._pool.runner_of(job)
         if runner:
             runner.send(*message)
         elif job.id in self._delayed:
@@ -297,6 +311,16 @@ class LocalBackend(Backend):
             self._loop.call_later(_SWEEP_AGAIN_SECONDS, self._sweep_again, job, record)
         else:
             self._lose(job, same_boot)
+
+    def _settle_replaced(self, job: Job) -> float:
+        """Report the end of a job whose runner has gone on to the next. Gives its time."""
+        record = self._pool.record_of(job)
+        if record and "outcome" in record:
+            outcome = _outcome(record["outcome"])
+        else:  # someone has deleted the file
+            outcome = _lost(job, same_boot=True)
+        self.listener.ended(job, outcome)
+        return outcome.finished_at
 
     def _sweep_again(self, job: Job, record: Record) -> None:
         """A process in the middle of an exec shows no environment, so one search can miss it."""

@@ -2,7 +2,6 @@
 
 import os
 import resource
-import secrets
 import socket
 import stat
 from pathlib import PurePosixPath
@@ -99,7 +98,7 @@ def _environment(order: Order, user: UnixUser, context: BackendContext) -> dict[
         )
     if hands_out_gpus:
         environment[b"CUDA_VISIBLE_DEVICES"] = ",".join(order.job.devices).encode()
-    environment[MARKER_VARIABLE] = secrets.token_hex(12).encode()
+    environment[MARKER_VARIABLE] = os.urandom(12).hex().encode()
     return environment
 
 

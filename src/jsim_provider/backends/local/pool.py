@@ -38,6 +38,9 @@ def _records_latest_first(runners: list[RunnerConnection]) -> list[tuple[RunnerC
 class Pool:
     """Gives each job a runner, and keeps its record from being overwritten until `forget`."""
 
+    # Given by the backend. It sees each message first, may assign the runner another job, and says if that was all.
+    intercept: Callable[..., bool]
+
     def __init__(self, path: Path, on_message: Callable[..., None]) -> None:
         """`on_message` gets the job, the verb and the arguments of all that a runner says of its job."""
         self._folder = RunnerFolder(path, self._on_message)
@@ -81,10 +84,14 @@ class Pool:
             runner = self._idle.pop()
         else:
             runner = self._folder.create()
-        runner.job = job
         launch["slot"] = runner.free_slots.pop()
-        self._assignments[job.id] = _Assignment(runner, launch["slot"])
+        self.assign(job, runner, launch["slot"])
         runner.send("launch", launch)
+
+    def assign(self, job: Job, runner: RunnerConnection, slot: int) -> None:
+        """It is the runner's job from now on, with this record."""
+        runner.job = job
+        self._assignments[job.id] = _Assignment(runner, slot)
 
     def runner_of(self, job: Job) -> RunnerConnection | None:
         """The job's runner, for as long as that supervises it."""
@@ -116,6 +123,8 @@ class Pool:
             self._rest(runner)
 
     def _on_message(self, runner: RunnerConnection, verb: str, *arguments: Any) -> None:
+        if self.intercept(runner, verb, *arguments):
+            return
         job = runner.job
         if verb == "gone":
             runner.job = None

@@ -1,6 +1,7 @@
 """The server's end of the connection to one runner, and that runner's records."""
 
 import asyncio
+import os
 import socket
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, cast
 from typing_extensions import override
 
 from jsim_provider.batch.job import Job
-from jsim_provider.runner.messages import JOB_VERBS, Record, pack, read_record, unpack
+from jsim_provider.runner.messages import JOB_VERBS, RECORD_SIZE, Record, pack, read_record, unpack
 
 
 class RunnerConnection(asyncio.Protocol):
@@ -81,6 +82,15 @@ class RunnerConnection(asyncio.Protocol):
     def record(self, slot: int) -> Record | None:
         """What the runner last wrote in this slot, or None if no job has used it."""
         return read_record(f"{self._stem}.record", slot)
+
+    def add_records(self, slots: int) -> None:
+        """Until it has so many. Raises OSError."""
+        if slots <= self.slots:
+            return
+        with open(f"{self._stem}.record", "r+b", buffering=0) as file:
+            os.posix_fallocate(file.fileno(), 0, slots * RECORD_SIZE)
+        self.free_slots[:0] = range(self.slots, slots)
+        self.slots = slots
 
     def close(self) -> None:
         """The runner leaves once it has no job."""
