@@ -159,6 +159,23 @@ def test_a_hold_keeps_exactly_the_jobs_that_have_not_started(on_scene):
     on_scene(steps)
 
 
+def test_a_job_does_not_start_while_a_request_is_being_checked(on_scene, monkeypatch):
+    async def steps(scene):
+        find = scene.engine.control._find
+
+        async def find_and_dawdle(*arguments):
+            found = await find(*arguments)
+            scene.let_all_go()
+            time.sleep(0.2)
+            return found
+
+        await scene.begin()
+        monkeypatch.setattr(scene.engine.control, "_find", find_and_dawdle)
+        assert (await scene.engine.control.hold(OWNER, Target(11))).acted_on == 1
+
+    on_scene(steps)
+
+
 def test_a_job_that_has_started_unseen_is_not_withdrawn(on_scene):
     async def steps(scene):
         await scene.begin()

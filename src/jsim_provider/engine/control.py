@@ -224,11 +224,11 @@ class Control:
 
     async def controlled_ids(self, caller: Caller, target: Target) -> tuple[Permit, range]:
         """The IDs of the target's jobs, once all have been made, for a caller who may control them."""
-        self._core.waitlisting.collect()
         submission, ids = self._resolve(target)
         permit = caller.require_control(submission, target)
         if target.whole_array:
             await self._core.chore_done(arrival_key(target.id))
+        self._core.waitlisting.recall()  # so that no job starts between the caller's checks and its change
         return permit, ids
 
     def require_job(self, caller: Caller, target: Target) -> Job:
