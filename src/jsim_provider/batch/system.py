@@ -219,7 +219,8 @@ class BatchSystem:
             self.job_table.tally_of(submission).unfinished += submission.count
         if self._can_launch_whole(submission, arrival, now):
             self._launch_whole(submission, arrival, now)
-        self._make_jobs(submission, arrival, now)
+        else:
+            self._make_jobs(submission, arrival, now)
         if arrival.remaining:
             self._expect(submission, arrival)
 
@@ -252,6 +253,14 @@ class BatchSystem:
         first = self._next_started(submission, arrival)
         self._note_turn(first)
         self.instructions.append((Action.LAUNCH_ARRAY, first))
+        # The launch waits for the jobs that are made now, so they are as few as can be unless that spares a chore.
+        count = submission.count
+        if count > _JOBS_MADE_A_STEP:
+            count = 1
+        self._have_adopted(self._make_started_jobs(submission, arrival, count))
+
+    def _have_adopted(self, ids: range) -> None:
+        self.instructions += [(Action.ADOPT, self.jobs[job_id]) for job_id in ids]
 
     def _expect(self, submission: Submission, arrival: Arrival) -> None:
         self.arrivals[submission.id] = arrival
@@ -272,9 +281,8 @@ class BatchSystem:
             count = 1
         if arrival.launched_at is None:
             self._make_waiting_jobs(submission, arrival, count, now)
-            return
-        ids = self._make_started_jobs(submission, arrival, count)
-        self.instructions += [(Action.ADOPT, self.jobs[job_id]) for job_id in ids]
+        else:
+            self._have_adopted(self._make_started_jobs(submission, arrival, count))
 
     def _next_unplaced(self, submission: Submission, arrival: Arrival) -> Job:
         return Job(

@@ -19,7 +19,15 @@ from jsim_provider.backends.cluster.handover import Handover
 from jsim_provider.backends.cluster.node_watch import NodeWatch
 from jsim_provider.backends.cluster.nodes import Node
 from jsim_provider.backends.cluster.pace import in_turns
-from jsim_provider.backends.cluster.results import collect_outcome, copy_output, measure, read_traces, unclaimed
+from jsim_provider.backends.cluster.results import (
+    Traces,
+    collect_outcome,
+    copy_output,
+    measure,
+    read_all_traces,
+    read_traces,
+    unclaimed,
+)
 from jsim_provider.backends.cluster.steering import drop_preferences, steer
 from jsim_provider.backends.cluster.submitting import SUBMISSIONS_AT_ONCE, Submitter
 from jsim_provider.backends.cluster.tools import TIMEOUT_SECONDS
@@ -39,6 +47,7 @@ from jsim_provider.options.lookup import features_offered_by
 logger = logging.getLogger(__name__)
 
 CLUSTER_FEATURES = SCRIPT_FEATURES | features_offered_by(Backends.CLUSTERS) | {"requirements"}
+_READ_AT_ONCE = 200  # attempts' folders, in one call of a thread
 _FOLLOW_SECONDS = 0.25
 _NUDGE_SECONDS = 0.05  # lets instructions for many jobs share a listing
 
@@ -388,12 +397,10 @@ class ClusterBackend(Backend):
                 gone.append(attempt)
         await steer(self._adapter, present)
         await drop_preferences(self._adapter, self._nodes, present)
-        await asyncio.to_thread(measure, [each for each in present if each.where.running_since] + gone)
-        async for attempt in in_turns(await self._line_up_unsent(gone)):
-            try:
-                await self._conclude(attempt, now)
-            except OSError as error:
-                self.report(attempt, state=State.UNKNOWN, detail=f"Its results can't be fetched: {error}")
+        await asyncio.to_thread(measure, [each for each in present if each.where.running_since])
+        over = await self._line_up_unsent(gone)
+        for start in range(0, len(over), _READ_AT_ONCE):
+            await self._conclude_all(over[start : start + _READ_AT_ONCE], now)
 
     async def _remove_spent_folders(self) -> None:
         """Pieces go first: without its array's folder, a member could not tell that its attempt has run."""
@@ -415,9 +422,18 @@ class ClusterBackend(Backend):
                 self.line_up(attempt)
         return [attempt for attempt in gone if attempt not in unsent]
 
-    async def _conclude(self, attempt: Handover, now: float) -> None:
-        """Of an attempt that the system has ended or has forgotten."""
-        traces = await asyncio.to_thread(read_traces, attempt.folder)
+    async def _conclude_all(self, attempts: Sequence[Handover], now: float) -> None:
+        """Of attempts that the system has ended or has forgotten."""
+        found = await asyncio.to_thread(read_all_traces, attempts)
+        async for attempt in in_turns(attempts):
+            try:
+                traces = found.get(attempt) or await asyncio.to_thread(read_traces, attempt.folder)
+                await self._conclude(attempt, traces, now)
+            except OSError as error:
+                self.report(attempt, state=State.UNKNOWN, detail=f"Its results can't be fetched: {error}")
+
+    async def _conclude(self, attempt: Handover, traces: Traces, now: float) -> None:
+        attempt.measured = traces.measured
         attempt.gone_since = attempt.gone_since or now
         if traces.record is None and attempt.expects_record and now < attempt.gone_since + self._config.file_delay:
             return

@@ -41,7 +41,11 @@ def measure(attempts: Sequence[Handover]) -> None:
     """Read what each guard last noted of its attempt's usage. It waits for the disk."""
     for attempt in attempts:
         with suppress(OSError):
-            attempt.measured = Measured.parse(spool.read_short(attempt.folder / USAGE) or b"")
+            attempt.measured = _read_usage(attempt.folder)
+
+
+def _read_usage(folder: Path) -> Measured:
+    return Measured.parse(spool.read_short(folder / USAGE) or b"")
 
 
 def unclaimed(attempts: Sequence[Handover]) -> set[Handover]:
@@ -57,6 +61,7 @@ class Traces(NamedTuple):
     halted_by: bytes = b""
     was_removed: bool = False
     leftovers: bytes = b""
+    measured: Measured = Measured()
 
 
 def read_traces(folder: Path) -> Traces:
@@ -71,7 +76,17 @@ def read_traces(folder: Path) -> Traces:
         halted_by=spool.read_short(folder / CAUSE) or b"",
         was_removed=spool.read_short(folder / REMOVED) is not None,
         leftovers=spool.read_short(folder / LEFTOVERS) or b"",
+        measured=_read_usage(folder),
     )
+
+
+def read_all_traces(attempts: Sequence[Handover]) -> dict[Handover, Traces]:
+    """Of those whose folders can be read. It waits for the disk."""
+    found = {}
+    for attempt in attempts:
+        with suppress(OSError):
+            found[attempt] = read_traces(attempt.folder)
+    return found
 
 
 async def collect_outcome(

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from itertools import starmap
 
@@ -21,6 +22,7 @@ from jsim_provider.backends.slurm.listing import cluster_state_of, slurm_tools, 
 from jsim_provider.backends.slurm.nodes import read_array_limit, read_nodes
 from jsim_provider.backends.slurm.options import allocation_options, check_against_queue
 from jsim_provider.batch.causes import Cause
+from jsim_provider.batch.indexes import as_stretches
 from jsim_provider.batch.queue import MAX_NAME_LENGTH, Queue
 from jsim_provider.batch.slurm_terms import NEEDS_CLUSTER
 from jsim_provider.batch.spec import JobSpec
@@ -145,10 +147,10 @@ class SlurmAdapter(Adapter):
     @override
     def control(self, control: Control, ids: Sequence[str]) -> list[list[str]]:
         if control in _HOLDS:
-            return [["scontrol", _HOLDS[control], ",".join(ids)]]
+            return [["scontrol", _HOLDS[control], ",".join(_in_ranges(ids))]]
         if control in _SIGNALS:
             return [["scancel", "--full", f"--signal={_SIGNALS[control]}", *ids]]
-        cancel = ["scancel", *ids]
+        cancel = ["scancel", *_in_ranges(ids)]
         if control is Control.KILL:
             # Without --batch, Slurm takes KILL for a plain cancellation, which begins with TERM.
             return [["scancel", "--batch", "--full", "--signal=KILL", *ids], cancel]
@@ -173,6 +175,21 @@ def _excluded(order: Order, choice: NodeChoice, allowed: Sequence[str]) -> str:
     """Slurm can be told to use all of some nodes, or none of them, but not any of them."""
     own = allocation_options(order.spec).get("exclude")
     return ",".join(filter(None, [own, *choice.other_than(allowed)]))
+
+
+def _in_ranges(ids: Sequence[str]) -> list[str]:
+    """With neighbours in an array as one, such as 12_[1-500]. Slurm's tools make a request for each word."""
+    words = []
+    members: defaultdict[str, list[int]] = defaultdict(list)
+    for job_id in ids:
+        array, _, number = job_id.partition("_")
+        if number.isdigit():
+            members[array].append(int(number))
+        else:
+            words.append(job_id)
+    for array, numbers in members.items():
+        words += [f"{array}_[{stretch[0]}-{stretch[-1]}]" for stretch in as_stretches(sorted(numbers))]
+    return words
 
 
 def _nice(rank: int) -> str:
