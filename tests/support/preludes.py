@@ -20,7 +20,10 @@ def after(code):
     return [sys.executable, "-c", f"{code}\n{_THEN_THE_COMMAND}"]
 
 
-def failing(function, error, switch):
-    """A `prefix` under which the function of that dotted name raises `error` while the file `switch` exists."""
+def failing(function, error, switch, first=""):
+    """A `prefix` under which the function of that dotted name raises `error` while the file `switch` exists.
+
+    `first` is other code to run.
+    """
     owner, _, name = function.rpartition(".")
-    return after(_FAILING.format(owner=owner, name=name, error=error, switch=str(switch)))
+    return after(first + _FAILING.format(owner=owner, name=name, error=error, switch=str(switch)))

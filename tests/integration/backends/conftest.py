@@ -40,8 +40,8 @@ def serve(name, system, tmp_path):
     """A server for a cluster, with the queues `open` and `closed`, whose jobs wait in the cluster for ever."""
     with ExitStack() as stack:
 
-        def serve(config=system.config, account=system.account):
-            server = OwnersServer(tmp_path / "state", account, config=config).start()
+        def serve(config=system.config, account=system.account, prefix=()):
+            server = OwnersServer(tmp_path / "state", account, config=config, prefix=prefix).start()
             stack.callback(server.close)
             with server.as_administrator():
                 system.create_queue(server, "open")

@@ -4,7 +4,7 @@ import re
 from contextlib import contextmanager
 
 from support import eventually, until_exists
-from support.clusters import each_cluster, handed_over, htcondor, only, slurm
+from support.clusters import each_cluster, handed_over, htcondor, only, part_of_spool, slurm
 
 # What each cluster says of a member that waits there, and how that reads once it is held.
 HELD = {
@@ -56,7 +56,7 @@ def test_members_run_in_one_array_across_a_restart_and_are_retried_alone(name, s
     assert server.client.wait(*jobs, timeout=60) == (3, 0, 0)
     assert [server.client.output(job) for job in jobs] == [b"10.1\n", b"20.2\n", b"30.1\n"]
     assert server.client.output(jobs[0], "stderr") == b"no\n"
-    eventually(lambda: not list(system.folder.glob(f"spool/{(server.state / f'{name}.spool').read_text()}/*")))
+    eventually(lambda: not any(part_of_spool(name, system, server).iterdir()))
 
 
 @slurm
@@ -65,7 +65,7 @@ def test_an_array_s_folder_outlasts_a_slow_restart(serve, system):
     jobs = submit_array(server, "true", "1-2", "closed")
     members = [handed_over(server, job) for job in jobs]
     server.kill()
-    part = system.folder / "spool" / (server.state / "slurm.spool").read_text()
+    part = part_of_spool("slurm", system, server)
     for number in range(20_000):  # to clear these away takes the new server longer than a poll
         (part / f"leftover-{number}").mkdir()
     server.start()
@@ -118,11 +118,14 @@ def test_an_array_is_split_at_the_site_s_largest(serve, system):
 
 @slurm
 def test_a_site_without_arrays_gets_lone_jobs(serve, system):
+    """The first array goes by the limit from before the site changed it."""
+    server = serve()
+    arrays_of(server, submit_array(server, "true", "1-2", "closed"))
     with slurm_configured(system, "MaxArraySize=10001", "MaxArraySize=0"):
-        server = serve()
-        jobs = submit_array(server, "echo $JSIM_ARRAY_INDEX", "1-2", "open")
-        assert server.client.wait(*jobs, timeout=60) == (2, 0, 0)
-        assert [server.client.output(job) for job in jobs] == [b"1\n", b"2\n"]
+        for _ in range(2):
+            jobs = submit_array(server, "echo $JSIM_ARRAY_INDEX", "1-2", "open")
+            assert server.client.wait(*jobs, timeout=60) == (2, 0, 0)
+            assert [server.client.output(job) for job in jobs] == [b"1\n", b"2\n"]
 
 
 @slurm

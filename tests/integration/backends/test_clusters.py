@@ -11,9 +11,8 @@ from jsim_provider.client.calls import SERVICE
 from jsim_provider.errors import InvalidError, RefusedError, UnsupportedError
 from support import eventually, is_alive, until_exists
 from support.accounts import unix_account
-from support.clusters import each_cluster, handed_over, htcondor, slurm
+from support.clusters import each_cluster, handed_over, htcondor, part_of_spool, slurm, with_submit_tool_wrapped
 
-SUBMIT_TOOLS = {"slurm": "sbatch", "htcondor": "condor_submit", "gridengine": "qsub", "lsf": "bsub"}
 LISTING_TOOLS = {
     "slurm": ["squeue", "-h", "-t", "all", "-o", "%i"],
     "htcondor": ["condor_q", "-all", "-af", "ClusterId"],
@@ -129,22 +128,14 @@ def test_a_result_outlasts_the_clusters_memory(name, serve, system, tmp_path):
     finished = server.start().finished(job)
     assert (finished.exit_code, server.client.output(job)) == (9, b"kept\n")
     assert finished.execution_host
-    eventually(lambda: not list(system.folder.glob(f"spool/{(server.state / f'{name}.spool').read_text()}/*")))
+    eventually(lambda: not any(part_of_spool(name, system, server).iterdir()))
 
 
 @each_cluster
 def test_a_submission_under_way_at_a_crash_is_not_repeated(name, serve, system, tmp_path):
     """The real tool is held up until the next server has started."""
-    tool, tools = SUBMIT_TOOLS[name], tmp_path / "tools"
-    real = shutil.which(tool, path=system.daemons.environment["PATH"])
-    tools.mkdir()
-    for each in os.scandir(os.path.dirname(real)):
-        if each.name != tool:
-            (tools / each.name).symlink_to(each.path)
-    gate = f'echo call >> {tmp_path}/calls; {until_exists(tmp_path / "go")}; exec {real} "$@" >/dev/null'
-    (tools / tool).write_text(f"#!/bin/sh\n{gate}\n")
-    (tools / tool).chmod(0o755)
-    server = serve(f'{system.config.partition("tools =")[0]}tools = "{tools}"')
+    gate = f'echo call >> {tmp_path}/calls; {until_exists(tmp_path / "go")}; exec "$real" "$@" >/dev/null'
+    server = serve(with_submit_tool_wrapped(name, system, tmp_path, gate))
     job = server.shell("echo once", queue="open")
     eventually((tmp_path / "calls").exists)
     server.kill()
@@ -255,7 +246,7 @@ def test_another_users_job_runs_as_that_user_and_cant_read_through_the_spool(ser
         assert [server.finished(job).state for job in (plain, tricky)] == ["succeeded"] * 2
         assert server.client.output(plain) == f"{account.name}\n".encode()
         assert server.client.output(tricky) == b""
-        part = system.folder / "spool" / (server.state / "slurm.spool").read_text()
+        part = part_of_spool("slurm", system, server)
         eventually(lambda: not any(part.iterdir()))
         assert stat.S_IMODE(part.stat().st_mode) == 0o711
         assert server.folder.credential.exists()

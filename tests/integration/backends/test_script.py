@@ -7,12 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from jsim_provider.backends.protocol import Order
-from jsim_provider.backends.script import ALREADY_CLAIMED, RECORD, job_script, parse_record
+from jsim_provider.backends.script import ALREADY_CLAIMED, JOB_ID_VARIABLE, RECORD, job_script, parse_record
 from jsim_provider.batch.confinement import Rlimit
 from jsim_provider.batch.job import Job, Submission
+from jsim_provider.batch.output_names import with_output_names
 from jsim_provider.batch.process_settings import UNLIMITED, SoftLimits
 from jsim_provider.batch.queue import Queue
-from jsim_provider.batch.spec import JobSpec
+from jsim_provider.batch.slurm_terms import SlurmTerms
+from jsim_provider.batch.spec import Array, JobSpec
 from jsim_provider.batch.states import Attempt, HandedOver, RemoteStatus
 from jsim_provider.errors import InvalidError
 from jsim_provider.formats.status_codes import Code
@@ -70,6 +72,37 @@ def test_every_byte_of_the_environment_arrives(script, executable):
     show = b"import os; os.write(1, open('/proc/self/environ', 'rb').read())"
     script.run(b"./" + executable.encode(), b"-c", show, environment=tuple(entries))
     assert set(script.stdout.split(b"\0")) >= {*entries, b"JSIM_JOB_ID=7", b"SLURMD_NODENAME=n1"}
+
+
+@pytest.mark.parametrize("is_in_slurm", [False, True])
+@pytest.mark.parametrize("job_id", [7, 9, 10, 12])
+def test_a_shared_script_does_for_each_job_what_its_own_would(script, job_id, is_in_slurm):
+    placeholders = (b"JOB_ID", b"FIRST_JOB_ID", b"ARRAY_INDEX:4", b"ARRAY_INDEX_DIGIT", b"JOB_NAME", b"HOST")
+    spec = JobSpec(
+        executable=b"env",
+        name="$(false) '${JSIM_JOB_ID}",
+        array=Array(0, 16, 8, further=((19, 19, 1), (100, 123, 23))),
+        slurm=SlurmTerms(),
+        working_directory=bytes(script.folder),
+        stdout=b"out %s" + b"".join(b"-${JSIM_%s}" % name for name in placeholders),
+    )
+    submission = Submission(7, "ann", 0, spec)
+
+    def written(of_job, *, is_shared):
+        job = Job(of_job, submission, "far", 50, HandedOver(Attempt(0, remote=RemoteStatus())), 0)
+        order = Order(job, with_output_names(spec, job), Queue(name="far"))
+        text = job_script(order, bytes(script.folder), is_in_slurm=is_in_slurm, is_shared=is_shared)
+        (script.folder / "script").write_bytes(f"{JOB_ID_VARIABLE}={job_id}\n".encode() + text)
+        script.start().communicate(timeout=60)
+        (output,) = script.folder.glob("out *")
+        variables = set(output.read_text().splitlines())
+        for path in script.folder.iterdir():
+            path.unlink()
+        return output.name, variables
+
+    own = written(job_id, is_shared=False)
+    assert f"JSIM_JOB_ID={job_id}" in own[1]
+    assert written(7, is_shared=True) == own
 
 
 def test_no_text_becomes_a_directive(script):

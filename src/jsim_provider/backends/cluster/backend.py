@@ -196,7 +196,7 @@ class ClusterBackend(Backend):
         elif not attempt.paused:
             self._submitter.add(attempt)
 
-    def _follow_up(self, attempt: Handover) -> None:
+    def follow_up(self, attempt: Handover) -> None:
         """Act on a change in what is wanted of the attempt."""
         if attempt.offered:
             self._has_news.set()
@@ -208,7 +208,7 @@ class ClusterBackend(Backend):
         attempt = self._attempts.get(job.id)
         if attempt:
             attempt.paused = True
-            self._follow_up(attempt)
+            self.follow_up(attempt)
 
     @override
     def resume(self, job: Job) -> None:
@@ -216,7 +216,7 @@ class ClusterBackend(Backend):
         if attempt and attempt.paused:
             attempt.paused = False
             attempt.owes_resume = True
-            self._follow_up(attempt)
+            self.follow_up(attempt)
 
     @override
     def stop(self, job: Job) -> None:
@@ -225,7 +225,7 @@ class ClusterBackend(Backend):
         if attempt:
             attempt.cause = job.stop.cause
             attempt.kill = job.stop.kill
-            self._follow_up(attempt)
+            self.follow_up(attempt)
 
     @override
     def reprioritize(self, job: Job, queue: Queue) -> None:
@@ -233,7 +233,7 @@ class ClusterBackend(Backend):
         if attempt:
             attempt.rank = _rank(job, queue)
             attempt.owes_rank = True
-            self._follow_up(attempt)
+            self.follow_up(attempt)
 
     @override
     def forget(self, job: Job) -> None:

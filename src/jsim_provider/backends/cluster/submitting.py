@@ -53,6 +53,9 @@ class Keeper(Protocol):
     def line_up(self, attempt: Handover) -> None:
         """The cluster does not have it, so it is to be submitted if that is still wanted."""
 
+    def follow_up(self, attempt: Handover) -> None:
+        """Act on a change in what is wanted of the attempt."""
+
 
 class _Sharers(NamedTuple):
     """Jobs with consecutive IDs, for all of which one attempt speaks."""
@@ -286,6 +289,8 @@ class Submitter:
             self.offering.difference_update(attempts)
             for attempt in attempts:
                 attempt.offered = True
+                if attempt.paused or attempt.cause:  # since before the answer
+                    self._keeper.follow_up(attempt)
 
     def _passing_obstacle(self, error: Exception) -> str | None:
         if isinstance(error, NoAnswerError):
