@@ -30,8 +30,8 @@ class Shortcut(Protocol):
     def positions(self) -> Sequence[Any]:
         """Those of the page's rows, in order."""
 
-    def xml(self, shape: Any, positions: Sequence[Any]) -> Mapping[Any, bytes]:
-        """By position, the XML of those of these rows that it has at hand."""
+    def xml(self, shape: Any, positions: Sequence[Any]) -> list[bytes]:
+        """The XML of each of these rows, which is empty for those that it does not have at hand."""
 
     def load(self, positions: Sequence[Any]) -> Mapping[Any, Any]:
         """Just these rows, less any that have gone."""
@@ -46,6 +46,8 @@ class Page(NamedTuple):
     key: Hashable = None
     version: Hashable = None
     shortcut: Shortcut | None = None
+    # Quicker still, for a shape without properties: it gives the rows' positions, and the XML of each.
+    write_names: Callable[[Any], tuple[Sequence[Any], list[bytes]]] | None = None
 
 
 class SlowPageError(Exception):

@@ -169,9 +169,9 @@ class _ShortcutToMatches:
     def positions(self) -> list[Any]:
         return list(self._matches)
 
-    def xml(self, shape: Any, positions: Sequence[Any]) -> Mapping[Any, bytes]:
+    def xml(self, shape: Any, positions: Sequence[Any]) -> list[bytes]:
         if len(positions) < _FEWEST_BY_SHORTCUT:
-            return {}
+            return [b""] * len(positions)
         return self._unfiltered.xml(shape, positions)
 
     def load(self, positions: Sequence[Any]) -> Mapping[Any, Any]:

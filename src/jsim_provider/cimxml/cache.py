@@ -7,7 +7,7 @@ from typing import Any
 
 CACHE_BYTES = 128 * 1024 * 1024
 _IDLE_SECONDS = 300
-_SEEN_SLOTS = 1 << 20
+_MOST_SEEN = 1 << 15
 
 
 class Cache:
@@ -16,8 +16,7 @@ class Cache:
     def __init__(self) -> None:
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._size = 0
-        self._seen = bytearray()
-        self._seen_count = 0
+        self._seen: set[int] = set()  # hashes, for a key may be large
         self._was_used = False
         self._idle_check: asyncio.TimerHandle | None = None
 
@@ -34,14 +33,11 @@ class Cache:
     def is_repeat(self, key: Hashable) -> bool:
         """Whether this was asked before. A wrong answer costs only time or space."""
         self._note_use()
-        if not self._seen or self._seen_count > _SEEN_SLOTS // 8:
-            self._seen = bytearray(_SEEN_SLOTS)
-            self._seen_count = 0
-        slot = hash(key) % _SEEN_SLOTS
-        if self._seen[slot]:
+        if hash(key) in self._seen:
             return True
-        self._seen[slot] = 1
-        self._seen_count += 1
+        if len(self._seen) >= _MOST_SEEN:
+            self._seen.clear()
+        self._seen.add(hash(key))
         return False
 
     def put(self, key: Hashable, value: object, size: int) -> None:
@@ -67,4 +63,4 @@ class Cache:
         else:
             self._entries = OrderedDict()
             self._size = 0
-            self._seen = bytearray()
+            self._seen.clear()

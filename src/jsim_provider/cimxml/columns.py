@@ -29,6 +29,12 @@ class Column(Struct, frozen=True, array_like=True, gc=False):
         numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}
         return cls("\0".join(numbers).encode(), bytes(map(numbers.__getitem__, texts)))
 
+    @classmethod
+    def of_numbers(cls, numbers: Sequence[int]) -> "Column":
+        """From a whole number for each row, in bare digits."""
+        pattern = _SEPARATOR.join([b"%d"] * len(numbers))
+        return cls(pattern % tuple(numbers), ALL_ROWS[: len(numbers)])
+
     def replaced(self, texts: Iterable[tuple[Iterable[int], str]], count: int) -> "Column":
         """Of `count` rows, with another text for each of some sets of them, which are given by their numbers."""
         distinct = self.distinct.decode().split("\0")

@@ -39,6 +39,9 @@ Rows = Callable[[int, int], Iterable[bytes]]  # the XML of a slice of a page
 
 def _rows_of(page: Page, shape: Shape) -> tuple[Sequence[Any], Rows]:
     """The page's positions, and what gives the XML of each row in a slice. Only that slice is encoded."""
+    if page.write_names and not shape.form.has_properties:
+        positions, names = page.write_names(shape)
+        return positions, lambda start, stop: names[start:stop]
     if page.shortcut:
         return page.shortcut.positions, partial(_by_shortcut, page, page.shortcut, shape)
     encode = encoder(page.provider, shape)
@@ -48,19 +51,27 @@ def _rows_of(page: Page, shape: Shape) -> tuple[Sequence[Any], Rows]:
 
 
 def _by_shortcut(page: Page, shortcut: Shortcut, shape: Shape, start: int, stop: int) -> Iterable[bytes]:
+    """A list, unless the rows that had to be encoded are too large to hold together."""
     positions = shortcut.positions[start:stop]
     ready = shortcut.xml(shape, positions)
-    if len(ready) == len(positions):
-        return list(map(ready.__getitem__, positions))
+    if all(ready):
+        return ready
+    lacking = [index for index, xml in enumerate(ready) if not xml]
+    others = shortcut.load([positions[index] for index in lacking])
     encode = encoder(page.provider, shape)
-    others = shortcut.load([position for position in positions if position not in ready])
 
     def row_xml(position: Any) -> bytes:
         if position in others:
             return encode(others[position]).encode()
         return b""  # it has just been deleted
 
-    return (ready.get(position) or row_xml(position) for position in positions)
+    room = _PIECE_BYTES
+    for index in lacking:
+        ready[index] = row_xml(positions[index])
+        room -= len(ready[index])
+        if room < 0:
+            return (xml or row_xml(position) for position, xml in zip(positions, ready, strict=True))
+    return ready
 
 
 def _encoded(page: Page, shape: Shape) -> _Encoded | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from jsim_provider.backends.protocol import Usage
 from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.job import STARTED, Job, State, Submission, array_name
-from jsim_provider.batch.job_table import Change
+from jsim_provider.batch.job_table import BLOCK, Change
 from jsim_provider.batch.notation import Target
 from jsim_provider.batch.reasons import circumstances, explain, reason_key, status_in_words
 from jsim_provider.engine.access import Caller, Withheld, as_seen_by
@@ -46,6 +46,7 @@ class Jobs:
         self._group_sizes: Counter[Group] = Counter()
         for state, queue, owner, size in core.store.rows("group_sizes"):
             self._group_sizes[State(state), queue, owner] = size
+        self._changes_in_block: Counter[int] = Counter()  # saved since the server started
         core.events.on_saved.append(self._count)
         self._index = JobIndex(core.store)
 
@@ -56,6 +57,9 @@ class Jobs:
     def _count(self, changes: list[Change]) -> None:
         sizes = self._group_sizes
         for before, after in changes:
+            job = after or before
+            if job:
+                self._changes_in_block[job.id // BLOCK] += 1
             if before:
                 sizes[before.state, before.queue, before.submission.owner] -= 1
             if after:
@@ -250,8 +254,10 @@ class Jobs:
         """All the wanted jobs in order of ID, for `load`. The first block may also hold jobs up to `after`."""
         return self._index.blocks(wanted, after)
 
-    def load(self, caller: Caller, block: Block, ids: Sequence[int]) -> dict[int, Job]:
-        """Those of the block's jobs that have these IDs, without whatever the caller may not see of them."""
+    def load(self, caller: Caller, block: Block, ids: Sequence[int] | None = None) -> dict[int, Job]:
+        """The block's wanted jobs, or those with these IDs, without whatever the caller may not see of them."""
+        if ids is None:
+            ids = block.ids
         unfinished = filter(None, map(self._system.jobs.get, ids))
         jobs = self._store.jobs_in(block.records, ids, known={job.submission for job in unfinished})
         if caller.is_administrator:
@@ -259,9 +265,13 @@ class Jobs:
         return {job.id: as_seen_by(caller, job) for job in jobs}
 
     def version(self, block: Block) -> Hashable:
-        """While it stays equal, so does all that is shown of the block's jobs. None if one has started."""
-        if block.is_finished:
-            return block.records
+        """While it stays equal, so does all that is shown of the block's jobs. None if one has started.
+
+        It does not read the block. Ask before that is read, so that a version is never newer than what it stands for.
+        """
+        changes = self._changes_in_block[block.number]
+        if self._system.jobs.keys().isdisjoint(block.all_ids()):  # all have finished
+            return changes
         if self._system.job_table.started_in_block[block.number]:
             return None
-        return block.records, circumstances(self._system)
+        return changes, circumstances(self._system)

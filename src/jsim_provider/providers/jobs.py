@@ -13,6 +13,7 @@ from jsim_provider.engine import MAX_READ_BYTES, JobFilter
 from jsim_provider.errors import InvalidError, NotFoundError
 from jsim_provider.providers.base import EngineProvider
 from jsim_provider.providers.job_columns import SHOWN, job_columns
+from jsim_provider.providers.job_names import write_names
 from jsim_provider.providers.prerendered.listing import PrerenderedBlock
 from jsim_provider.providers.prerendered.renderer import Renderer
 from jsim_provider.providers.specs import spec_from
@@ -101,10 +102,11 @@ class JobProvider(EngineProvider[Job]):
                 shortcut = PrerenderedBlock(self, self.engine, self._renderer, request.caller, block)
             yield Page(
                 provider=self,
-                load=partial(jobs.load, request.caller, block, block.ids),
+                load=partial(jobs.load, request.caller, block),
                 key=(wanted, request.caller, block.number),
                 version=jobs.version(block),
                 shortcut=shortcut,
+                write_names=partial(write_names, self, block),
             )
 
     def _filter(self, required: Required) -> JobFilter:

@@ -4,19 +4,19 @@ import asyncio
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import msgspec
 
 from jsim_provider.batch.admission import MAX_JOB_NAME_LENGTH
-from jsim_provider.batch.job import FINISHED, State
+from jsim_provider.batch.job import State
 from jsim_provider.batch.job_table import BLOCK
 from jsim_provider.errors import InvalidError
 from jsim_provider.store.database import SQL, connect
-from jsim_provider.store.job_filter import MAX_JOB_ID, JobFilter
+from jsim_provider.store.job_filter import EVERY_JOB, MAX_JOB_ID, JobFilter
 from jsim_provider.store.names import fold
 from jsim_provider.store.store import Store, id_in_record, json_list
 
@@ -50,13 +50,35 @@ class SortKey(NamedTuple):
     position: int
 
 
-class Block(NamedTuple):
-    """The saved jobs among BLOCK consecutive IDs, as they were at one moment."""
+class Block:
+    """The saved jobs among BLOCK consecutive IDs. They are read at one moment: when they are first asked for."""
 
-    number: int
-    ids: list[int]  # of those that the filter wants, in order
-    records: bytes  # of all, a line each; equal for as long as none of its jobs changes, comes or goes
-    is_finished: bool  # all of them are
+    def __init__(self, number: int, ask: Callable[[str, int], tuple[Any, ...]]) -> None:
+        """`ask` gives the row that a named query finds in a block."""
+        self.number = number
+        self._ask = ask
+
+    @cached_property
+    def _contents(self) -> tuple[list[int], bytes]:
+        ids, records = self._ask("block", self.number)
+        return msgspec.json.decode(ids), records
+
+    @property
+    def ids(self) -> list[int]:
+        """Of those that the filter wants, in order."""
+        ids, _ = self._contents
+        return ids
+
+    @property
+    def records(self) -> bytes:
+        """Of all, a line each. Equal for as long as none of its jobs changes, comes or goes."""
+        _, records = self._contents
+        return records
+
+    def keys(self) -> tuple[list[int], list[str]]:
+        """The IDs and the queues of the wanted jobs, as they are now. It is quicker than reading their records."""
+        ids, queues = self._ask("keys_in_block", self.number)
+        return msgspec.json.decode(ids), msgspec.json.decode(queues)
 
     def all_ids(self) -> range:
         """Every ID that belongs to it, in use or not."""
@@ -66,7 +88,7 @@ class Block(NamedTuple):
         """The IDs of its jobs that are new or different, against the `records` of an earlier moment."""
         if self.records == earlier_records:
             return set()
-        lines = set(self.records.split(b"\n")).difference(earlier_records.split(b"\n"))
+        lines = set(self.records.splitlines()).difference(earlier_records.splitlines())
         return set(map(id_in_record, lines))
 
 
@@ -109,26 +131,28 @@ class JobIndex:
     # In order of ID
 
     def blocks(self, wanted: JobFilter, after: int) -> Iterator[Block]:
-        """Those that may hold a wanted job whose ID is above `after`. Each is read as it is asked for."""
+        """Those that may hold a wanted job whose ID is above `after`."""
         ids: Sequence[int] = range(MAX_JOB_ID + 1)
         if isinstance(wanted.ids, range):
             ids = wanted.ids
         elif wanted.ids is not None:
             ids = sorted(wanted.ids)
-        parameters = wanted.sql_parameters()
-        statement = _statement("block")
+        parameters = wanted.sql_parameters() | {"wants_all": wanted == EVERY_JOB}
+        ask = partial(self._ask_of_block, parameters, ids)
         number = self._next_block(wanted, ids, after + 1)
         while number is not None:
-            first = number * BLOCK
-            end = first + BLOCK
-            parameters["first"] = first
-            parameters["last"] = end - 1
-            if parameters["ids"]:  # SQLite would parse the whole list for each block
-                parameters["ids"] = json_list(ids[bisect_left(ids, first) : bisect_left(ids, end)])
-            ((found, records, lowest_state),) = self._store.execute(statement, parameters)
-            if records:
-                yield Block(number, msgspec.json.decode(found), records, lowest_state >= min(FINISHED))
-            number = self._next_block(wanted, ids, end)
+            yield Block(number, ask)
+            number = self._next_block(wanted, ids, (number + 1) * BLOCK)
+
+    def _ask_of_block(self, parameters: dict[str, Any], ids: Sequence[int], query: str, number: int) -> Any:
+        first = number * BLOCK
+        end = first + BLOCK
+        parameters["first"] = first
+        parameters["last"] = end - 1
+        if parameters["ids"]:  # SQLite would parse the whole list for each block
+            parameters["ids"] = json_list(ids[bisect_left(ids, first) : bisect_left(ids, end)])
+        (row,) = self._store.execute(_statement(query), parameters)
+        return row
 
     def _next_block(self, wanted: JobFilter, ids: Sequence[int], start: int) -> int | None:
         """The first block from `start` on in which every index has a match."""
@@ -230,6 +254,6 @@ def _statement(query: str, order: str = "id", descending: bool = False) -> str:
         words |= {"beyond": ">", "direction": "ASC"}
     words["matches"] = fragment("matches", names_index="NOT INDEXED")
     words["matches_by_name"] = fragment("matches", names_index="INDEXED BY names_in_order")
-    for name in ("groups", "row_of_job", "is_named", "is_chosen", "is_in_groups", "rest_of_group"):
+    for name in ("groups", "row_of_job", "is_named", "is_chosen", "is_in_groups", "is_wanted", "rest_of_group"):
         words[name] = fragment(name, **words)
     return SQL[query].format(**words)

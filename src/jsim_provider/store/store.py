@@ -225,7 +225,7 @@ class Store:
         """
         wanted = set(ids)
         try:
-            lines = records.split(b"\n")
+            lines = records.splitlines()
             heads = _heads_decoder.decode_lines(records)
             rows = [(head.submission, line) for head, line in zip(heads, lines, strict=True) if head.id in wanted]
             self._submissions = {submission.id: submission for submission in known}

@@ -32,9 +32,11 @@ def instances(body):
 
 
 def listed(server, login=None):
-    """Checked against GetInstance, which loads and encodes its job."""
+    """Checked against GetInstance, which loads and encodes its job, and against a listing of names."""
     listing = answer(server, login, "EnumerateInstances", ClassName=JOBS)
     paths = re.findall(r"<INSTANCENAME .*?</INSTANCENAME>", listing.decode())
+    names = answer(server, login, "EnumerateInstanceNames", ClassName=JOBS)
+    assert re.findall(r"<INSTANCENAME .*?</INSTANCENAME>", names.decode()) == paths
     singly = b"".join(answer(server, login, "GetInstance", InstanceName=path) for path in paths)
     assert instances(listing) == instances(singly)
     return instances(listing)

@@ -52,6 +52,31 @@ def test_every_change_shows_in_the_next_read(start_server, tmp_path, others):
         wbem.GetInstance(path)
 
 
+def test_a_block_of_finished_jobs_shows_each_that_is_run_again_moved_or_deleted(server):
+    client, wbem = server.client, server.wbem()
+    client.create_queue("shut", enabled=False)
+    (shut,) = [path for path in wbem.EnumerateInstanceNames("CIM_BatchQueue") if path["Name"] == "shut"]
+    client.wait(client.submit(["false"], array="1-3").id)
+
+    def read():
+        instances = wbem.EnumerateInstances("CIM_BatchJob", PropertyList=["Attempts"])
+        names = wbem.EnumerateInstanceNames("CIM_BatchJob")
+        assert [each.keybindings for each in names] == [each.path.keybindings for each in instances]
+        in_shut = wbem.AssociatorNames(shut, ResultClass="CIM_BatchJob")
+        return {each.path["JobID"]: each["Attempts"] for each in instances}, [each["JobID"] for each in in_shut]
+
+    assert [read() for _ in range(3)] == [({"1": 1, "2": 1, "3": 1}, [])] * 3
+    client.rerun("2")
+    client.wait("2")
+    assert read() == ({"1": 1, "2": 2, "3": 1}, [])
+    client.delete("1")
+    assert read() == ({"2": 2, "3": 1}, [])
+    client.drain()
+    client.rerun("3")
+    client.move("3", "shut")
+    assert read() == ({"2": 2, "3": 1}, ["3"])
+
+
 def test_a_running_job_s_figures_move_between_reads(server):
     wbem = server.wbem()
     job = server.shell("sleep 600")

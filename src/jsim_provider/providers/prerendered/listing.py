@@ -18,19 +18,23 @@ class PrerenderedBlock:
     """A Shortcut to a block's jobs, for a caller whose rights over a job depend only on its owner."""
 
     def __init__(self, provider: Provider[Job], engine: Engine, renderer: Renderer, caller: Caller, block: Block):
-        self.positions = block.ids
         self._provider = provider
         self._jobs = engine.jobs
         self._renderer = renderer
         self._caller = caller
         self._block = block
 
+    @property
+    def positions(self) -> list[int]:
+        """The IDs of the block's wanted jobs."""
+        return self._block.ids
+
     def load(self, positions: Sequence[int]) -> dict[int, Job]:
         """These jobs, as the caller may see them."""
         return self._jobs.load(self._caller, self._block, positions)
 
-    def xml(self, shape: Shape, positions: Sequence[int]) -> dict[int, bytes]:
-        """Of those of the jobs that are rendered as they now are."""
+    def xml(self, shape: Shape, positions: Sequence[int]) -> list[bytes]:
+        """Empty for a job that is not rendered as it now is."""
         rendering = self._renderer.files.read(self._block.number)
         outdated: set[int | None]
         if rendering:
@@ -41,18 +45,24 @@ class PrerenderedBlock:
             rendering = self._renderer.render(self._block)
             outdated = set()
         if not (rendering and rendering.ids):
-            return {}
+            return [b""] * len(positions)
         outdated.add(self._jobs.with_own_reason())
         rows = _rows_of(rendering, positions, outdated)
         own_rows = self._controlled(rendering, rows)
         other_rows = rows.translate(None, delete=own_rows)
         parts = layout(self._provider, shape)
-        written = self._written(parts, rendering, rendering.private, own_rows)
-        written.update(self._written(parts, rendering, rendering.public, other_rows))
-        return written
+        by_id: dict[int, bytes] = {}
+        for view, seen_rows in ((rendering.private, own_rows), (rendering.public, other_rows)):
+            written_rows, written = self._written(parts, rendering, view, seen_rows)
+            if len(written) == len(positions):  # as for most blocks of most listings
+                return written
+            by_id.update(zip(map(rendering.ids.__getitem__, written_rows), written, strict=True))
+        return [by_id.get(position, b"") for position in positions]
 
     def _controlled(self, rendering: Rendering, rows: bytes) -> bytes:
         """Those of the rows whose private parts the caller may see."""
+        if self._caller.is_administrator:
+            return rows
         owners = set(rendering.owners)
         controlled = set(filter(self._caller.may_manage, owners))
         if controlled == owners:
@@ -61,15 +71,16 @@ class PrerenderedBlock:
 
     def _written(
         self, parts: Sequence[bytes | Slot], rendering: Rendering, view: View, rows: bytes
-    ) -> dict[int, bytes]:
+    ) -> tuple[bytes, list[bytes]]:
+        """Those of the rows that hold, and their XML."""
         if not rows:
-            return {}
+            return rows, []
         columns = rendering.private.columns | view.columns
         if view.waiting:
             reasons = [part for part in parts if isinstance(part, Slot) and part.name in REASONS]
             if reasons:
                 rows = self._explain_waits(reasons, rendering, view, rows, columns)
-        return dict(zip(map(rendering.ids.__getitem__, rows), write_rows(parts, columns, rows), strict=True))
+        return rows, list(write_rows(parts, columns, rows))
 
     def _explain_waits(
         self, reasons: list[Slot], rendering: Rendering, view: View, rows: bytes, columns: dict[str, Column]

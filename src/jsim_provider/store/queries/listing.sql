@@ -52,10 +52,17 @@ AND (:recurrence IS NULL OR :recurrence = (SELECT recurrence FROM submissions WH
 AND (:queues IS NULL OR +queue IN (SELECT value FROM json_each(:queues)))
 AND (:owners IS NULL OR +owner IN (SELECT value FROM json_each(:owners)));
 
+-- name: is_wanted
+:wants_all OR {is_in_groups} AND {is_chosen} AND (:text = '' OR {is_named});
+
 -- name: block
-SELECT json_group_array(id) FILTER (WHERE {is_in_groups} AND {is_chosen} AND (:text = '' OR {is_named})),
-       CAST(group_concat(record, char(10)) AS BLOB), min(state)
+-- The newline is a literal, for char(10) would be called for each row.
+SELECT json_group_array(id) FILTER (WHERE {is_wanted}), CAST(coalesce(group_concat(record, x'0A'), '') AS BLOB)
 FROM jobs NOT INDEXED WHERE id BETWEEN :first AND :last;
+
+-- name: keys_in_block
+SELECT json_group_array(id), json_group_array(queue)
+FROM jobs NOT INDEXED WHERE id BETWEEN :first AND :last AND ({is_wanted});
 
 -- name: named_extent
 -- How many jobs match, up to just over a few, and IDs between which they all lie.
