@@ -18,6 +18,8 @@ from support import eventually
 from support.backends.slurm import System
 
 SUBMITTED, ROUNDS, LISTED = 100, 5, 10_000
+ARRAY_ROUNDS = 15
+SETTLING_SECONDS = 1  # so that both sides begin on an idle machine
 UNHINDERED = ("PENDING None", "PENDING PartitionDown")
 
 
@@ -47,14 +49,9 @@ def _submission(slurm, config):
     return Row("A submission to Slurm", each["ours"], "ms", ratio_under(1.2), Peer("a loop of sbatch", each["sbatch"]))
 
 
-def forgotten(slurm):
-    """Leaves Slurm with no job, not even a finished one."""
-    slurm.run("scancel", "--me")
-    eventually(lambda: not slurm.run("squeue", "-h", "-t", "all"), 120)
-
-
 def until_slurm_has_it(slurm, submit):
     """Milliseconds from the start of `submit` until the controller logs that it has accepted the whole array."""
+    time.sleep(SETTLING_SECONDS)
     with slurm.controller_log.open() as log:
         log.seek(0, os.SEEK_END)
         began = time.time()
@@ -73,7 +70,7 @@ def _array(slurm, config):
     def sbatch():
         command = ("sbatch", "-p", "closed", f"--array=1-{LISTED}", "-o", "/dev/null", "--wrap", "true")
         taken = until_slurm_has_it(slurm, partial(slurm.run, *command))
-        forgotten(slurm)
+        slurm.run("scancel", "--me")
         return taken
 
     def hand_over():
@@ -88,13 +85,12 @@ def _array(slurm, config):
     def ours():
         taken_by_ours.append(until_slurm_has_it(slurm, lambda: until_ids.append(seconds(hand_over))))
         until_cancelled.append(seconds(cancel))
-        forgotten(slurm)
         return taken_by_ours[-1]
 
-    forgotten(slurm)
     with scratch_server(config=config) as server:
         slurm.create_queue(server, "slurm", "partition=closed")
-        medians = in_turns({"sbatch": sbatch, "ours": ours}, ROUNDS)
+        medians = in_turns({"sbatch": sbatch, "ours": ours}, ARRAY_ROUNDS)
+    eventually(lambda: not slurm.run("squeue", "-h", "-t", "all"), 120)  # later rows count the jobs there
     what, peer = f"An array of {LISTED:,} to Slurm", Peer("sbatch --array", medians["sbatch"])
     yield Row(f"{what}, until Slurm has it", medians["ours"], "ms", ratio_under(3), peer)
     yield Row(f"{what}, until Slurm has a server's first", taken_by_ours[0], "ms", peer=peer)
