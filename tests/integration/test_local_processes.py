@@ -46,6 +46,24 @@ def test_a_job_gets_nothing_of_the_server_s(server):
     assert int(lines[-1].split()[1], 16) % 2**31 == 0  # those above 31 are the C library's own
 
 
+@pytest.mark.parametrize("options", [{}, {"stdout": "/dev/stdout"}], ids=["plain", "prepared"])
+def test_each_job_of_a_runner_finds_its_program_by_its_own_path_and_folder(start_server, tmp_path, options):
+    server = start_server(slots=1)
+    for name in ("first", "second"):
+        for folder, mode in (("closed", 0o644), ("bin", 0o755)):
+            program = tmp_path / name / folder / "program"
+            program.parent.mkdir(parents=True)
+            program.write_text(f"#!/bin/sh\necho {name} {folder} $PWD\n")
+            program.chmod(mode)
+    for name in ("first", "second"):
+        environment = {"PATH": "missing:closed:bin"}
+        job = server.client.submit(
+            ["program"], environment=environment, working_directory=tmp_path / name, **options
+        ).id
+        assert server.finished(job).state == "succeeded"
+        assert server.client.output(job).decode() == f"{name} bin {tmp_path / name}\n"
+
+
 def test_cancel_ends_the_whole_tree_after_the_grace_period(server):
     stubborn = "trap 'echo got TERM' TERM; echo $$; while :; do sleep 0.05; done"
     job = server.client.submit(["sh", "-c", '(setsid env -i sh -c "$0" &); sleep 60', stubborn]).id

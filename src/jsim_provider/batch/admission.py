@@ -168,15 +168,20 @@ def check_strings(spec: JobSpec) -> None:
         raise InvalidError(
             f"The arguments and environment together may have at most {MAX_COMMAND_BYTES} bytes", field="arguments"
         )
-    for entry in spec.environment + spec.inherited_environment:
-        if entry.find(b"=") < 1:
-            raise InvalidError(
-                f"Environment entry {entry[:80].decode(errors='replace')!r} is not NAME=value", field="environment"
-            )
+    _check_entries(spec.environment + spec.inherited_environment)
     if has_sandbox(spec):
         for path in paths:
             if not path.startswith(b"/") and b".." in path.split(b"/"):
                 raise InvalidError(f"{path[:80].decode(errors='replace')!r} goes through '..', out of the sandbox")
+
+
+@lru_cache(maxsize=1)  # the jobs of an array share their environment
+def _check_entries(environment: tuple[bytes, ...]) -> None:
+    for entry in environment:
+        if entry.find(b"=") < 1:
+            raise InvalidError(
+                f"Environment entry {entry[:80].decode(errors='replace')!r} is not NAME=value", field="environment"
+            )
 
 
 def _field_with(spec: JobSpec, is_wrong: Callable[[bytes], bool]) -> str | None:

@@ -1,7 +1,7 @@
 """In a runner: giving a job its niceness and soft limits.
 
-A plain job is started with vfork, which can change neither. So the runner takes the job's limits for its own and lets
-the job inherit them, wherever it can work under them. Any other job has them set between fork and exec.
+A plain job is started with posix_spawn, which can change neither. So the runner takes the job's limits for its own and
+lets the job inherit them, wherever it can work under them. Any other job has them set between fork and exec.
 """
 
 import os

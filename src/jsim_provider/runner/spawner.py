@@ -9,11 +9,11 @@ import sys
 
 from jsim_provider.runner import inheritance
 from jsim_provider.runner.main import Runner
+from jsim_provider.runner.starting import IGNORED_BY_PYTHON
 
 _PR_SET_CHILD_SUBREAPER = 36
 _prctl = ctypes.CDLL(None).prctl
-# Two can't be changed. Python ignores the other two for its own sake, and Popen restores them for a job.
-_LEFT_ALONE = {signal.SIGKILL, signal.SIGSTOP, signal.SIGPIPE, signal.SIGXFSZ}
+_LEFT_ALONE = {signal.SIGKILL, signal.SIGSTOP, *IGNORED_BY_PYTHON}
 
 
 def shed_inheritance() -> None:
@@ -45,6 +45,8 @@ def main() -> None:
         if os.fork() == 0:
             requests.close()
             become_subreaper()
+            for descriptor in descriptors:
+                os.set_inheritable(descriptor, False)
             listener, record_file = descriptors
             Runner(socket.socket(fileno=listener), record_file).run()
             os._exit(0)

@@ -3,11 +3,14 @@
 import errno
 import os
 import resource
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from jsim_provider.runner import inheritance
 from jsim_provider.runner.messages import Launch
+
+IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)  # for its own sake; a job gets them back
 
 
 @contextmanager
@@ -18,6 +21,28 @@ def step(name: str) -> Iterator[None]:
     except Exception as error:
         os.write(2, f"{name}: {getattr(error, 'strerror', error)}".encode())
         raise
+
+
+def spawn_plainly(argv: list[bytes], launch: Launch, *, stdout: int, stderr: int) -> int:
+    """Start a program that needs nothing done between fork and exec, and give its process ID.
+
+    posix_spawnp has no argument for the folder, the umask or the search path, so the runner takes them on meanwhile.
+    It closes only what is marked close-on-exec. A runner's own standard input is the null device.
+    """
+    streams = [(os.POSIX_SPAWN_DUP2, stdout, 1), (os.POSIX_SPAWN_DUP2, stderr, 2)]
+    own_folder = os.open(".", os.O_PATH)
+    own_umask = os.umask(launch["umask"])
+    try:
+        os.putenv(b"PATH", launch["environment"][b"PATH"])
+        os.chdir(launch["directory"])
+        return os.posix_spawnp(
+            argv[0], argv, launch["environment"], file_actions=streams, setsid=True, setsigdef=IGNORED_BY_PYTHON
+        )
+    finally:
+        os.unsetenv(b"PATH")
+        os.umask(own_umask)
+        os.fchdir(own_folder)
+        os.close(own_folder)
 
 
 def prepare_process(launch: Launch, *, continues_files: bool) -> None:

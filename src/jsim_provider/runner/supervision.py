@@ -15,7 +15,7 @@ from jsim_provider.runner import inheritance, process_tree
 from jsim_provider.runner.capture import Capture, drain
 from jsim_provider.runner.leftovers import COPIER_NAME, describe_leftovers
 from jsim_provider.runner.messages import MARKER_VARIABLE, THROUGH_SHELL, Launch, PlainCause, Record, plain_cause
-from jsim_provider.runner.starting import prepare_process, step, why_it_did_not_start
+from jsim_provider.runner.starting import prepare_process, spawn_plainly, step, why_it_did_not_start
 
 if TYPE_CHECKING:
     from jsim_provider.runner.interactive.daemon import Daemon
@@ -27,7 +27,7 @@ _SLEEPER_SLACK_SECONDS = 0.25  # so that a job that sleeps just below its CPU li
 _KILL_AGAIN_SECONDS = 0.05
 _WRITE_AGAIN_SECONDS = 1.0
 
-# What a launch may ask for and still start by vfork. Anything else, a new key too, gets `_prepare_child`.
+# What a launch may ask for and still start plainly. Anything else, a new key too, gets `_prepare_child`.
 _PLAIN_TERMS = frozenset(
     (
         *("key", "slot", "argv", "environment", "directory", "soft_limits", "niceness", "umask", "output"),
@@ -44,7 +44,7 @@ class Supervision:
         self._launch = launch
         self._save = save
         # A term that is None or empty asks for nothing. A job's options come together, as one term.
-        needs_preparing = any(value for term, value in launch.items() if term not in _PLAIN_TERMS)
+        needs_preparing = any(map(launch.get, launch.keys() - _PLAIN_TERMS))
         self._is_plain = not needs_preparing and inheritance.pass_on_directly(launch["niceness"], launch["soft_limits"])
         marker = MARKER_VARIABLE + b"=" + launch["environment"][MARKER_VARIABLE]
         self.record = Record(key=launch["key"], marker=marker, started_at=time.time(), reaped_cpu=0, peak_memory=None)
@@ -113,19 +113,17 @@ class Supervision:
     def _execute(self, argv: list[bytes]) -> int:
         launch = self._launch
         stdout, stderr = self.captures
-        options: dict[str, Any]
-        if self._is_plain:  # with no preexec_fn, Popen uses vfork; and a runner's own stdin is the null device
-            options = {"cwd": launch["directory"]}
-        else:
-            options = {"stdin": subprocess.DEVNULL, "preexec_fn": self._prepare_child}
+        if self._is_plain:
+            return spawn_plainly(argv, launch, stdout=stdout.job_end, stderr=stderr.job_end)
         self._process = self._popen(
             argv,
             env=launch["environment"],
+            stdin=subprocess.DEVNULL,
             stdout=stdout.job_end,
             stderr=stderr.job_end,
             start_new_session=True,
             umask=launch["umask"],
-            **options,
+            preexec_fn=self._prepare_child,
         )
         return self._process.pid
 
