@@ -4,12 +4,13 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.expansion import job_spec
 from jsim_provider.batch.job import Job, Outcome, Submission
 from jsim_provider.batch.notation import Target
+from jsim_provider.batch.option_values import BLANK
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.states import Cancelled, Failed, Phase, Started, Unfit
 from jsim_provider.errors import DeniedError
@@ -21,6 +22,7 @@ Role = Literal["viewer", "user", "administrator"]
 
 # A field of JobSpec that is no option's is private.
 _PUBLIC_FIELDS = [option.spec_field for option in SPEC_OPTIONS if option.audience is Audience.EVERYONE]
+_PRIVATE_DEFAULTS = {name: value for name, value in asdict(BLANK).items() if name not in _PUBLIC_FIELDS}
 
 
 class Delegation(NamedTuple):
@@ -144,7 +146,7 @@ class Withheld(Submission):
 
 def public_spec(spec: JobSpec) -> JobSpec:
     """With only the options that everyone may see."""
-    return JobSpec(**{name: getattr(spec, name) for name in _PUBLIC_FIELDS})
+    return replace(spec, **_PRIVATE_DEFAULTS)
 
 
 def public_cause(cause: Cause | None) -> Cause | None:
@@ -155,6 +157,8 @@ def public_cause(cause: Cause | None) -> Cause | None:
 
 
 def _public_outcome(outcome: Outcome) -> Outcome:
+    if outcome.cause is None and outcome.leftovers is None:
+        return outcome
     return replace(outcome, cause=public_cause(outcome.cause), leftovers=public_cause(outcome.leftovers))
 
 

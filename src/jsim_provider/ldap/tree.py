@@ -8,6 +8,7 @@ from typing import Any
 from jsim_provider.backends.remote import server_identity
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.broker import Broker
+from jsim_provider.cim.chains import Steps, followed_by, row_writer
 from jsim_provider.cim.provider import Provider, Reference, Request, Scan
 from jsim_provider.cim.schema import Member
 from jsim_provider.cimxml.instances import Form, Shape, encoder
@@ -96,21 +97,21 @@ class Tree:
                 f"{KEYS}={link_name(class_name, self.dn(first, pair[0]), self.dn(second, pair[1]))},{parent}"
             )
 
-        parts = []
-        varying = []
-        for key in sorted(provider.cim_class.keys.values(), key=lambda each: each.name):
+        parts: list[str | Steps] = [f"{class_name}."]
+        for number, key in enumerate(sorted(provider.cim_class.keys.values(), key=lambda each: each.name)):
+            if number:
+                parts.append(COMMA)
+            parts.append(f"{name_part(key.name)}{EQUALS}")
             column = provider.backed[key.name]
             to_part = self._key_part(key, provider.namespace)
             if callable(column):
-                varying.append((column, to_part))
-                value = "{}"
+                parts.append(followed_by(column, to_part))
             else:
-                value = to_part(column)
-            parts.append(f"{name_part(key.name)}{EQUALS}{value}")
-        template = f"{class_name}.{COMMA.join(parts)}"
+                parts.append(to_part(column))
+        write_name = row_writer(parts)
 
         def dn(row: Any) -> str:
-            name = template.format(*[to_part(column(row)) for column, to_part in varying])
+            name = write_name(row)
             if len(name) > _MAX_NAME_LENGTH:
                 name = f"{class_name}.{digest(name)}"
             return f"{KEYS}={name},{parent}"
@@ -140,9 +141,10 @@ class Tree:
         form = form_of(member)
         name = self._attributes[form]
         to_text = self._to_text(member, namespace)
+        integer_line = f"{name}: %d\n".__mod__
         if not member.is_array:
             if form.kind == "integer":
-                return f"{name}: {{:d}}\n".format
+                return integer_line
             if member.type in ("reference", "datetime"):  # always safe as they are
                 return lambda value: f"{name}: {to_text(value)}\n"
             if to_text is str:
@@ -150,7 +152,7 @@ class Tree:
             return lambda value: line(name, to_text(value))
         # An attribute's values are a set, so those of an array carry their index, unless they are codes.
         if form.kind == "integer":
-            return lambda values: "".join([f"{name}: {each:d}\n" for each in dict.fromkeys(values)])
+            return lambda values: "".join(map(integer_line, dict.fromkeys(values)))
         return lambda values: "".join([line(name, f"{{{n}}}{to_text(each)}") for n, each in enumerate(values)])
 
     def _recorder(self, provider: Provider[Any]) -> OfRow:
@@ -160,20 +162,12 @@ class Tree:
         for name, column in sorted(provider.backed.items()):
             to_lines = self._to_lines(provider.cim_class.properties[name.lower()], provider.namespace)
             if callable(column):
-                varying.append((column, to_lines))
+                varying.append(followed_by(column, to_lines))
             elif column is not None:
                 fixed += to_lines(column)
         dn = self._namers[provider]
-
-        def to_record(row: Any) -> str:
-            lines = [fixed]
-            for column, to_lines in varying:
-                value = column(row)
-                if value is not None:
-                    lines.append(to_lines(value))
-            return record(dn(row), "".join(lines))
-
-        return to_record
+        write_lines = row_writer([fixed, *varying])
+        return lambda row: record(dn(row), write_lines(row))
 
 
 def _boolean_text(value: bool) -> str:
