@@ -46,7 +46,7 @@ def test_a_job_gets_nothing_of_the_server_s(server):
     assert int(lines[-1].split()[1], 16) % 2**31 == 0  # those above 31 are the C library's own
 
 
-@pytest.mark.parametrize("options", [{}, {"stdout": "/dev/stdout"}], ids=["plain", "prepared"])
+@pytest.mark.parametrize("options", [{}, {"stdout_file": "/dev/stdout"}], ids=["plain", "prepared"])
 def test_each_job_of_a_runner_finds_its_program_by_its_own_path_and_folder(start_server, tmp_path, options):
     server = start_server(slots=1)
     for name in ("first", "second"):
