@@ -13,7 +13,6 @@ from jsim_provider.engine.engine import Engine, open_engine
 from jsim_provider.engine.host_names import HostNames
 from jsim_provider.engine.jobs import Block, JobFilter, JobPage, SortKey
 from jsim_provider.engine.output import MAX_READ_BYTES
-from jsim_provider.engine.pace import rest
 from jsim_provider.engine.queues import QueueView
 from jsim_provider.engine.rerunning import Rerun
 from jsim_provider.engine.scripts import Described, without_script
@@ -61,6 +60,5 @@ __all__ = [
     "Withheld",
     "as_seen_by",
     "open_engine",
-    "rest",
     "without_script",
 ]

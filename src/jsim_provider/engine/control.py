@@ -12,7 +12,7 @@ from jsim_provider.engine.access import Caller, Permit
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.erasing import Eraser
 from jsim_provider.engine.jobs import Jobs
-from jsim_provider.engine.pace import SHARE, Turn, rest
+from jsim_provider.engine.journal import SHARE
 from jsim_provider.engine.sharing import require_allowed
 from jsim_provider.engine.terms import TermsCheck
 from jsim_provider.engine.updates import Update
@@ -20,6 +20,7 @@ from jsim_provider.engine.waiting import Waiting
 from jsim_provider.errors import InvalidError, RefusedError
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.findings import once_known
+from jsim_provider.host.pace import Turn, rest
 from jsim_provider.options.limits import MAX_RESTARTED_ATTEMPTS
 
 _KILL_SECONDS = 60

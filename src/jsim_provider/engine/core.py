@@ -21,16 +21,16 @@ from jsim_provider.config.host_zone import host_zone_name
 from jsim_provider.engine.backends import Backends
 from jsim_provider.engine.clearance import Clearance
 from jsim_provider.engine.events import Events
-from jsim_provider.engine.journal import Journal
+from jsim_provider.engine.journal import SHARE, Journal
 from jsim_provider.engine.long_polls import LongPolls
 from jsim_provider.engine.memory import backlog_memory
 from jsim_provider.engine.memos import Memos
-from jsim_provider.engine.pace import SHARE, Turn
 from jsim_provider.engine.restoration import account_for_jobs
 from jsim_provider.engine.waitlisting import Waitlisting
 from jsim_provider.errors import RefusedError
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.clock import Clock, Timer
+from jsim_provider.host.pace import Turn
 from jsim_provider.state_folder import StateFolder
 from jsim_provider.store.database import StoreError
 from jsim_provider.store.lineage import RESTORATION, Restoration

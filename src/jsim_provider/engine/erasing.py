@@ -11,7 +11,7 @@ from jsim_provider.backends.protocol import STREAMS
 from jsim_provider.batch.job import Job
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.files import JobFiles
-from jsim_provider.engine.pace import SHARE
+from jsim_provider.engine.journal import SHARE
 from jsim_provider.store.database import StoreError
 
 

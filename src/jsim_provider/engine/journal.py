@@ -16,6 +16,7 @@ from jsim_provider.store.store import Store, Transaction
 
 logger = logging.getLogger(__name__)
 
+SHARE = 500  # the jobs that long work puts into one commit
 _RETRY_SECONDS = 1
 _LINGER_SECONDS = 0.012
 

@@ -17,7 +17,6 @@ from jsim_provider.engine.access import Caller, Permit, public_cause, public_spe
 from jsim_provider.engine.accounts import Accounts
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.erasing import Eraser
-from jsim_provider.engine.pace import Turn
 from jsim_provider.engine.shared_uploads import SharedUploads
 from jsim_provider.engine.submitting import Submitter
 from jsim_provider.engine.updates import Update
@@ -31,6 +30,7 @@ from jsim_provider.errors import (
 )
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.findings import once_known
+from jsim_provider.host.pace import Turn
 from jsim_provider.host.sendmail import check_sendmail
 from jsim_provider.options.limits import LATEST_TIME
 

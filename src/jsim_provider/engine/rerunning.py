@@ -17,12 +17,13 @@ from jsim_provider.engine.access import Caller
 from jsim_provider.engine.control import Control
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.jobs import Jobs
-from jsim_provider.engine.pace import SHARE, rest
+from jsim_provider.engine.journal import SHARE
 from jsim_provider.engine.terms import TermsCheck
 from jsim_provider.engine.updates import Update
 from jsim_provider.errors import JsimError, RefusedError
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.findings import once_known
+from jsim_provider.host.pace import rest
 from jsim_provider.store.store import json_list
 
 _UNSUCCESSFUL = FINISHED - {State.SUCCEEDED}

@@ -15,7 +15,7 @@ from jsim_provider.batch.job_table import Change
 from jsim_provider.engine.access import Permit
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.erasing import Eraser
-from jsim_provider.engine.pace import SHARE
+from jsim_provider.engine.journal import SHARE
 from jsim_provider.engine.updates import Update, audit
 from jsim_provider.errors import JsimError
 from jsim_provider.store.database import SQL, connect

@@ -23,13 +23,13 @@ from jsim_provider.engine.access import Caller, Permit
 from jsim_provider.engine.core import Core
 from jsim_provider.engine.delegation import as_child
 from jsim_provider.engine.jobs import Jobs
-from jsim_provider.engine.pace import Turn, rest
 from jsim_provider.engine.sharing import require_allowed
 from jsim_provider.engine.updates import Update
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError, RefusedError
 from jsim_provider.formats.status_codes import Code
 from jsim_provider.host.disk import reserve_for_output, spare_bytes
 from jsim_provider.host.findings import NotYetKnownError, once_known
+from jsim_provider.host.pace import in_turns
 from jsim_provider.host.sendmail import check_sendmail
 from jsim_provider.languages.sbatch.shape import options_in_force
 from jsim_provider.store.database import StoreError
@@ -142,12 +142,9 @@ class Submitter:
 
     async def _check_sweep(self, owner: str, spec: JobSpec) -> None:
         assert spec.array
-        queue, turn = self.check(owner, spec), Turn()
-        for index in spec.array.indexes:
+        queue = self.check(owner, spec)
+        async for index in in_turns(spec.array.indexes):
             self._core.system.check_swept(spec, queue, index, self._core.clock.now())
-            if turn.is_over:
-                await rest()
-                turn = Turn()
 
     async def _all_made(self, ids: range) -> None:
         """So that the submitter finds every job. They are accepted already, and are made in the end come what may."""

@@ -15,8 +15,8 @@ from jsim_provider.batch.notation import Target, format_resource
 from jsim_provider.batch.spans import format_span, parse_span
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.cim.provider import Method, Request, Values
-from jsim_provider.engine import rest
 from jsim_provider.errors import InvalidError
+from jsim_provider.host.pace import rest
 from jsim_provider.host.unix_users import own_name
 from jsim_provider.options.lookup import DETAILS
 from jsim_provider.providers.accounting import AccountingMethods

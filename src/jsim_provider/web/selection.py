@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from jsim_provider.batch.notation import Target
 from jsim_provider.batch.spans import merged, parse_span
-from jsim_provider.engine import JobFilter, rest
+from jsim_provider.engine import JobFilter
 from jsim_provider.errors import InvalidError
+from jsim_provider.host.pace import rest
 from jsim_provider.web.listing import PAGE_SIZE, job_filter
 from jsim_provider.web.visit import Visit
 

@@ -18,7 +18,6 @@ from jsim_provider.backends.cluster.adapter import Adapter, ClusterState, Sighti
 from jsim_provider.backends.cluster.handover import Handover
 from jsim_provider.backends.cluster.node_watch import NodeWatch
 from jsim_provider.backends.cluster.nodes import Node
-from jsim_provider.backends.cluster.pace import in_turns
 from jsim_provider.backends.cluster.results import (
     Traces,
     collect_outcome,
@@ -40,6 +39,7 @@ from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.formats.variables import GPU_VARIABLES
+from jsim_provider.host.pace import in_turns
 from jsim_provider.host.unix_users import own_name, unix_user
 from jsim_provider.options.declaration import Backends
 from jsim_provider.options.lookup import features_offered_by

@@ -12,7 +12,6 @@ from jsim_provider.backends.cluster.adapter import Adapter, Submission
 from jsim_provider.backends.cluster.handover import Handover
 from jsim_provider.backends.cluster.node_watch import NodeWatch
 from jsim_provider.backends.cluster.outbox import Outbox
-from jsim_provider.backends.cluster.pace import in_turns
 from jsim_provider.backends.cluster.parcel import Parcel
 from jsim_provider.backends.cluster.pieces import Membership, Series
 from jsim_provider.backends.cluster.spool import Spool, suffix_of
@@ -26,6 +25,7 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.config.clusters import ClustersConfig
 from jsim_provider.errors import JsimError
 from jsim_provider.formats.status_codes import Code
+from jsim_provider.host.pace import in_turns
 from jsim_provider.host.unix_users import unix_user
 
 logger = logging.getLogger(__name__)

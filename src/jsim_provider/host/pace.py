@@ -2,10 +2,13 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator, Iterable
+from typing import TypeVar
 
-SHARE = 500  # jobs in one commit
 _TURN_SECONDS = 0.01
 _REST_SECONDS = 0.002
+
+T = TypeVar("T")
 
 
 async def rest() -> None:
@@ -23,3 +26,13 @@ class Turn:
     def is_over(self) -> bool:
         """Whether it is time to let others run."""
         return time.monotonic() > self._ends_at
+
+
+async def in_turns(items: Iterable[T]) -> AsyncIterator[T]:
+    """Each item, with a rest whenever the caller has had the loop for a turn."""
+    turn = Turn()
+    for item in items:
+        yield item
+        if turn.is_over:
+            await rest()
+            turn = Turn()
