@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+import sys
 
 import uvloop
 
@@ -16,6 +17,8 @@ logger = logging.getLogger(__name__)
 
 _LARGE_BLOCK_BYTES = 2 << 20
 _YOUNG_OBJECTS = 5000  # between collections; a dozen requests under way have more than the usual 700
+# A commit needs the interpreter's lock a dozen times, and would wait the usual 5 ms for each while the loop is busy.
+_SWITCH_SECONDS = 0.0002
 
 
 def serve_in_foreground(folder: StateFolder, config: Config) -> None:
@@ -38,5 +41,6 @@ def serve_in_foreground(folder: StateFolder, config: Config) -> None:
     # Once it has freed a block so large, glibc keeps smaller ones for reuse. Otherwise each piece of a long reply
     # would be mapped afresh, and the page faults would take as long as all the rest.
     bytes(_LARGE_BLOCK_BYTES)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     gc.disable()  # or it would go through the restored jobs again and again as they pile up
     uvloop.run(serve(folder, config, on_ready))

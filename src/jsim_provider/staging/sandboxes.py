@@ -83,7 +83,10 @@ class Sandboxes:
 
     def remove(self, job_ids: Iterable[int]) -> None:
         """Delete these jobs' sandboxes and delivery logs, where they have any. Raises RefusedError if some remain."""
-        holders = [holder for holder in map(self._holder, job_ids) if holder.exists()]
+        folder = self._folder.sandboxes
+        stems = map(self._folder.file_tags.stem, job_ids)
+        # Most jobs have none, and both a Path and an exception are slow.
+        holders = [folder / stem for stem in stems if os.access(f"{folder}/{stem}", os.F_OK)]
         if not holders:
             return
         entries = [holder / "files" for holder in holders]
