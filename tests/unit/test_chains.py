@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from jsim_provider.cim.chains import chain, followed_by, row_writer
+from jsim_provider.cim.chains import Between, chain, row_writer, steps_of
 
 
 @pytest.mark.parametrize(
@@ -14,6 +14,10 @@ def test_a_chain_ends_at_none_and_at_nothing_else(inner, expected):
     assert chain("inner", "count", str)(SimpleNamespace(inner=inner)) == expected
 
 
+def test_a_chain_gives_its_null_for_none():
+    assert list(map(chain(Between("(", ")"), null=""), [None, 0])) == ["", "(0)"]
+
+
 def test_a_step_that_columns_share_is_taken_once_for_a_row():
     asked = []
 
@@ -21,10 +25,10 @@ def test_a_step_that_columns_share_is_taken_once_for_a_row():
         asked.append(row)
         return SimpleNamespace(first=row, second=None)
 
-    first = followed_by(chain(parts, "first"), str)
-    second = followed_by(chain(parts, "second"), str)
-    write = row_writer(["{'", first, "|", second, "|", followed_by(abs, str), "\\"])
-    assert [write(-1), write(0)] == ["{'-1||1\\", "{'0||0\\"]
+    first = steps_of(chain(parts, "first"), str)
+    second = steps_of(chain(parts, "second"), str)
+    write = row_writer(["{'", first, "|", second, "|", (abs, Between("<", "}")), "\\"])
+    assert [write(-1), write(0)] == ["{'-1||<1}\\", "{'0||<0}\\"]
     assert asked == [-1, 0]
 
 

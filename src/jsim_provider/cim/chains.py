@@ -1,25 +1,34 @@
-"""Columns that are read in steps, so that a function which writes a whole row takes each shared step once."""
+"""Functions that are made of steps, so that one which writes a whole row takes each shared step once."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-Step = str | Callable[[Any], Any]  # the name of an attribute, or a function
+
+class Between(NamedTuple):
+    """A step that writes a text or a number between two texts, which is quicker than calling a function to do so."""
+
+    before: str
+    after: str
+
+
+Step = str | Between | Callable[[Any], Any]  # a string names an attribute
 Steps = tuple[Step, ...]
 
 
-def chain(*steps: Step) -> Callable[[Any], Any]:
-    """A column that takes each step from what the one before gave. It is NULL as soon as a step gives None."""
+def chain(*steps: Step, null: str | None = None) -> Callable[[Any], Any]:
+    """A function that takes each step from what the one before gave. It gives `null` rather than step from None."""
     source = _Source()
-    source.read({"value": steps}, default=None)
-    column = source.compiled("value")
-    column.chained_steps = steps  # type: ignore[attr-defined]
-    return column
+    source.lines += [f"result = {source.name_for(null)}", "if row is not None:"]
+    source.lines += source.statements("row", {"result": steps}, depth=1)
+    function = source.compiled("result")
+    function.chained_steps = steps  # type: ignore[attr-defined]
+    return function
 
 
-def followed_by(column: Callable[[Any], Any], last: Step) -> Steps:
-    """The steps of any column, chain or not, and then one more."""
-    return (*getattr(column, "chained_steps", [column]), last)
+def steps_of(*functions: Callable[[Any], Any]) -> Steps:
+    """Those of one function after another. A function that is no chain is one step."""
+    return tuple(step for function in functions for step in getattr(function, "chained_steps", [function]))
 
 
 def row_writer(parts: Iterable[str | Steps]) -> Callable[[Any], str]:
@@ -33,16 +42,22 @@ def row_writer(parts: Iterable[str | Steps]) -> Callable[[Any], str]:
         else:
             names.append(f"text{number}")
             wanted[f"text{number}"] = part
-    source.read(wanted, default="")
+    source.lines += [f"{variable} = ''" for variable in wanted]
+    source.lines += source.statements("row", wanted, depth=0)
+    return source.compiled(_joining(names))
+
+
+def _joining(names: Iterable[str]) -> str:
+    """The expression that joins the values of these variables as text."""
     fields = "".join(f"{{{name}}}" for name in names)
-    return source.compiled(f"f'{fields}'")
+    return f"f'{fields}'"
 
 
 class _Source:
-    """The text of a function of `row`. It holds only names, and a loop over the steps would take twice as long."""
+    """The text of a function of `row`, since a loop over the steps would be far slower. It holds only names."""
 
     def __init__(self) -> None:
-        self._lines: list[str] = []
+        self.lines: list[str] = []
         self._given: dict[str, Any] = {}
 
     def name_for(self, value: object) -> str:
@@ -50,13 +65,9 @@ class _Source:
         self._given[name] = value
         return name
 
-    def read(self, wanted: dict[str, Steps], default: str | None) -> None:
-        """Set each of these variables to the end of its steps, or to the default if one before the last gives None."""
-        self._lines += [f"    {variable} = {default!r}" for variable in wanted]
-        self._lines += self._statements("row", wanted, depth=1)
-
-    def _statements(self, subject: str, wanted: dict[str, Steps], depth: int) -> Iterator[str]:
-        indent = "    " * depth
+    def statements(self, subject: str, wanted: dict[str, Steps], depth: int) -> Iterator[str]:
+        """They set each of these variables to the end of its steps, unless one before the last gives None."""
+        indent = " " * depth
         by_first_step: defaultdict[Step, dict[str, Steps]] = defaultdict(dict)
         for variable, steps in wanted.items():
             if len(steps) == 1:
@@ -67,9 +78,11 @@ class _Source:
             found = f"found{depth}"
             yield f"{indent}{found} = {self._expression(subject, step)}"
             yield f"{indent}if {found} is not None:"
-            yield from self._statements(found, remaining, depth + 1)
+            yield from self.statements(found, remaining, depth + 1)
 
     def _expression(self, subject: str, step: Step) -> str:
+        if isinstance(step, Between):
+            return _joining([self.name_for(step.before), subject, self.name_for(step.after)])
         if not isinstance(step, str):
             return f"{self.name_for(step)}({subject})"
         if not step.isidentifier():
@@ -77,6 +90,6 @@ class _Source:
         return f"{subject}.{step}"
 
     def compiled(self, result: str) -> Callable[[Any], Any]:
-        exec("\n".join(["def read(row):", *self._lines, f"    return {result}"]), self._given)
+        exec("\n ".join(["def read(row):", *self.lines, f"return {result}"]), self._given)
         function: Callable[[Any], Any] = self._given.pop("read")
         return function

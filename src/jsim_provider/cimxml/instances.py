@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from enum import Enum
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from jsim_provider.cim.chains import Steps, followed_by, row_writer
+from jsim_provider.cim.chains import Between, Steps, chain, row_writer, steps_of
 from jsim_provider.cim.checking import ELEMENTS_A_TURN, is_long_array
 from jsim_provider.cim.provider import Provider, Reference
 from jsim_provider.cim.schema import Member
@@ -47,6 +47,7 @@ class Shape(Struct, frozen=True):
 
 
 _AS_REFERENCE = Shape(Form.REFERENCE)
+_IN_VALUE = Between("<VALUE>", "</VALUE>")
 _MAX_VALUES_KEPT = 1000
 _LONGEST_VALUE_KEPT = 200
 
@@ -139,7 +140,7 @@ def encoder(provider: Provider[Any], shape: Shape) -> Callable[[Any], str]:
     parts: list[str | Steps] = []
     for part in layout(provider, shape):
         if isinstance(part, Slot):
-            parts.append(followed_by(part.read, part.to_xml))
+            parts.append(steps_of(part.read, part.to_xml))
         else:
             parts.append(part.decode())
     return row_writer(parts)
@@ -206,30 +207,23 @@ def _value_writer(member: Member) -> Callable[[Any], str]:
     """What `member_xml` does for this member, with the choices made now."""
     if member.type == "reference" or member.embedded:
         return partial(member_xml, member=member)
-    if member.type == "string" and not member.is_array:
-        return _STRING_VALUES.__getitem__
-    to_text = formatter(member.type)
+    return _plain_writer(member.type, member.is_array)
 
-    def write_scalar(value: Any) -> str:
-        if value is None:
-            return ""
-        return f"<VALUE>{to_text(value)}</VALUE>"
 
-    def write_integer(value: int | None) -> str:
-        if value is None:
-            return ""
-        return f"<VALUE>{value}</VALUE>"
+@cache
+def _plain_writer(cim_type: str, is_array: bool) -> Callable[[Any], str]:
+    to_text = formatter(cim_type)
 
     def write_array(values: Any) -> str:
-        if values is None:
-            return ""
         texts = list(map(to_text, values))
         if not texts:
             return "<VALUE.ARRAY></VALUE.ARRAY>"
         return f"<VALUE.ARRAY><VALUE>{'</VALUE><VALUE>'.join(texts)}</VALUE></VALUE.ARRAY>"
 
-    if member.is_array:
-        return write_array
-    if "int" in member.type:
-        return write_integer
-    return write_scalar
+    if is_array:
+        return chain(write_array, null="")
+    if cim_type == "string":
+        return _STRING_VALUES.__getitem__
+    if "int" in cim_type:
+        return chain(_IN_VALUE, null="")
+    return chain(to_text, _IN_VALUE, null="")

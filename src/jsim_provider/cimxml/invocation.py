@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Generator, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
+
 from jsim_provider.cim.broker import Broker
 from jsim_provider.cim.provider import Reference, Request, Scan
 from jsim_provider.cim.schema import CimClass, Schema
@@ -40,8 +42,7 @@ _TYPES = {
 _UNTYPED = {"newvalue", "newclass", "modifiedclass", "qualifierdeclaration"}
 
 
-@dataclass(slots=True)
-class Invocation:
+class Invocation(Struct, frozen=True):
     """One call of an intrinsic operation: who calls, its typed arguments, and what it needs to answer."""
 
     broker: Broker
@@ -101,7 +102,7 @@ class Invocation:
         host = None
         if form.path == "INSTANCEPATH":
             host = self.host
-        return Shape(form, properties, self.get("includeclassorigin", False), host)
+        return Shape(form, properties, bool(self.arguments.get("includeclassorigin")), host)
 
     def class_view(self, local_only: bool = True, qualifiers: bool = True) -> ClassView:
         """How much of a class is asked for. The arguments are the operation's defaults."""

@@ -8,7 +8,7 @@ from typing import Any
 from jsim_provider.backends.remote import server_identity
 from jsim_provider.cim.association import Association
 from jsim_provider.cim.broker import Broker
-from jsim_provider.cim.chains import Steps, followed_by, row_writer
+from jsim_provider.cim.chains import Between, Steps, chain, row_writer, steps_of
 from jsim_provider.cim.provider import Provider, Reference, Request, Scan
 from jsim_provider.cim.schema import Member
 from jsim_provider.cimxml.instances import Form, Shape, encoder
@@ -105,7 +105,7 @@ class Tree:
             column = provider.backed[key.name]
             to_part = self._key_part(key, provider.namespace)
             if callable(column):
-                parts.append(followed_by(column, to_part))
+                parts.append(steps_of(column, to_part))
             else:
                 parts.append(to_part(column))
         write_name = row_writer(parts)
@@ -141,18 +141,18 @@ class Tree:
         form = form_of(member)
         name = self._attributes[form]
         to_text = self._to_text(member, namespace)
-        integer_line = f"{name}: %d\n".__mod__
+        in_line = Between(f"{name}: ", "\n")
         if not member.is_array:
             if form.kind == "integer":
-                return integer_line
+                return chain(in_line)
             if member.type in ("reference", "datetime"):  # always safe as they are
-                return lambda value: f"{name}: {to_text(value)}\n"
+                return chain(to_text, in_line)
             if to_text is str:
                 return lru_cache(_REMEMBERED)(lambda value: line(name, str(value)))
             return lambda value: line(name, to_text(value))
         # An attribute's values are a set, so those of an array carry their index, unless they are codes.
         if form.kind == "integer":
-            return lambda values: "".join(map(integer_line, dict.fromkeys(values)))
+            return lambda values: "".join([f"{name}: {each:d}\n" for each in dict.fromkeys(values)])
         return lambda values: "".join([line(name, f"{{{n}}}{to_text(each)}") for n, each in enumerate(values)])
 
     def _recorder(self, provider: Provider[Any]) -> OfRow:
@@ -162,7 +162,7 @@ class Tree:
         for name, column in sorted(provider.backed.items()):
             to_lines = self._to_lines(provider.cim_class.properties[name.lower()], provider.namespace)
             if callable(column):
-                varying.append(followed_by(column, to_lines))
+                varying.append(steps_of(column, to_lines))
             elif column is not None:
                 fixed += to_lines(column)
         dn = self._namers[provider]

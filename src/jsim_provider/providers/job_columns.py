@@ -15,7 +15,6 @@ from jsim_provider.batch.spec import JobSpec
 from jsim_provider.batch.states import Cancelled, Finished
 from jsim_provider.cim.chains import chain
 from jsim_provider.engine import Engine, HostNames, Withheld
-from jsim_provider.host.clock import Clock
 from jsim_provider.languages.sbatch.shape import options_in_force
 from jsim_provider.options.declaration import Audience
 from jsim_provider.options.limits import UINT32_MAX
@@ -88,11 +87,8 @@ def _job_state(job: Job) -> int:
     return SHOWN[job.state].job_state
 
 
-def _elapsed(clock: Clock, job: Job) -> timedelta | None:
-    seconds = job.run_seconds(clock.now())
-    if seconds is None:
-        return None
-    return timedelta(seconds=seconds)
+def _interval(seconds: float) -> timedelta:
+    return timedelta(0, seconds)
 
 
 def _time_completed(job: Job) -> float:
@@ -247,14 +243,14 @@ def job_columns(engine: Engine) -> Mapping[str, Any]:
         **HEALTH_COLUMNS,
         "OperatingStatus": _operating_status,
         "JobStatus": jobs.explain,
-        "StatusCode": chain(jobs.cause, "code", "value"),
+        "StatusCode": chain(jobs.cause, "code", str),
         "ErrorDescription": chain(_if_finished, _error_description),
         "EndingRecord": chain(_if_finished, _ending_record),
         "SchedulingInformation": chain("spec", _scheduling_information),
         "TimeSubmitted": chain("submission", "submitted_at"),
         "StartTime": _start_time,
         "TimeCompleted": chain(_if_finished, _time_completed),
-        "ElapsedTime": lambda job: _elapsed(clock, job),
+        "ElapsedTime": chain(lambda job: job.run_seconds(clock.now()), _interval),
         "CPUTimeUsed": chain(jobs.usage, lambda usage: min(usage.cpu_milliseconds, UINT32_MAX)),
         "PeakMemory": chain(jobs.usage, "peak_memory"),
         "ExitCode": chain(_if_finished, _last_outcome, "exit_code"),

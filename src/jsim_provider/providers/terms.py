@@ -136,7 +136,7 @@ class Term:
     @cached_property
     def read(self) -> Callable[[JobSpec | None], Any]:
         """Gives a spec's value, as CIM has it, and None for no spec."""
-        return chain(unchanged, *self.steps)
+        return chain(*self.steps)
 
 
 TERMS = {option.cim_name: Term(option) for option in SPEC_OPTIONS}
