@@ -298,6 +298,24 @@ def test_a_user_who_holds_cpus_and_no_gpu_is_next_for_a_gpu(gpus, head_start):
     assert wanted in host.running
 
 
+@pytest.mark.parametrize("slots", [2, 4])
+@pytest.mark.parametrize("spec", [{}, {"resources": GPU}], ids=["cpus", "gpus"])
+def test_a_user_with_short_jobs_keeps_a_share_beside_one_with_long_jobs(slots, spec):
+    host = Host(slots, gpus=list("0123"[:slots]))
+    earlier = host.submit("a", cpus=slots)
+    host.wait(600)
+    host.end(earlier)
+    long = host.submit("b", array=Array(1, 10), **spec)
+    short = host.submit("a", array=Array(1, 100), **spec)
+    host.wait(5)
+    for job in range(long, long + slots // 2):
+        host.end(job)
+    for job in range(short, short + 50):
+        assert sum(each >= short for each in host.running) == slots // 2
+        host.wait(0.001)
+        host.end(job)
+
+
 def test_memory_counts_as_a_share():
     host = Host(4)
     host.submit("a", memory_bytes=900 << 20)

@@ -11,6 +11,8 @@ from jsim_provider.batch.resources import GPU, Amounts, Resources
 
 DEFAULT_HALF_LIFE = 3600.0
 _RECENT_WEIGHT = 0.5  # so that what a user holds now counts for more than what they held
+# Of what has just been freed. At 1, a user with short jobs would lose their slot to one who holds as much for long.
+_FREED_WEIGHT = 0.75
 _RESOURCE_NAMES = ("CPUs", "memory", "GPUs")
 
 Three = tuple[float, float, float]  # CPUs, bytes of memory, GPUs
@@ -74,12 +76,13 @@ class UserShares:
         self._held[owner] = _added(self._held.get(owner, _NOTHING), self._three(amounts))
 
     def give_back(self, owner: str, amounts: Amounts, *, has_ended: bool) -> None:
-        """What an attempt frees by ending counts until `end_round`, or its owner would always be first to get it."""
+        """What an attempt frees counts in part until `end_round`, or its owner would always be first to get it."""
         self._bring_up_to_date(owner)
         cpus, memory, gpus = self._three(amounts)
         self._held[owner] = _added(self._held[owner], (-cpus, -memory, -gpus))
         if has_ended:
-            self._just_freed[owner] = _added(self._just_freed.get(owner, _NOTHING), (cpus, memory, gpus))
+            freed = cpus * _FREED_WEIGHT, memory * _FREED_WEIGHT, gpus * _FREED_WEIGHT
+            self._just_freed[owner] = _added(self._just_freed.get(owner, _NOTHING), freed)
 
     def end_round(self) -> None:
         """All that could be started has been."""
