@@ -231,7 +231,7 @@ OPERATIONS = {
             lambda c, t: c.InvokeMethod("ReadOutput", t.site.job_path(t.job)),
             lambda c, t: call(c, t, "ReadOutput", JobID=t.job),
         ],
-        client=[lambda a, t: a.client.output(t.job)],
+        client=[lambda a, t: a.client.output(t.job), lambda a, t: next(a.client.short_outputs([t.job]))],
         cli=[lambda a, t: a.command("logs", t.job)],
         soap=[lambda a, t: a.soap.monitoring.getOutput(t.job).data],
         console=[lambda a, t: a.page(f"jobs/{t.job}/output"), lambda a, t: a.page(f"jobs/{t.job}/output/download")],

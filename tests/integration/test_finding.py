@@ -8,6 +8,8 @@ from contextlib import closing
 
 import pytest
 
+from jsim_provider.errors import InvalidError, NotFoundError
+from support import until_exists
 from support.servers import Server
 from support.terminals import Terminal
 
@@ -117,6 +119,25 @@ def test_the_logs_of_several_jobs_are_labelled_on_a_terminal_or_by_request(lab):
     assert lab.jsim("logs", "A2", "--state", "failed", "--label").stdout == "c.fa\tone c.fa\nc.fa\ttwo\n"
     with at_terminal(lab, "logs", "A2", "--tail", "1") as terminal:
         assert terminal.expect("d.fq\ttwo").split() == ["a.fq", "two", "b.fq", "two", "c.fa", "two", "d.fq", "two"]
+
+
+def test_the_logs_of_many_jobs_are_those_of_each_in_turn(server, tmp_path):
+    sizes = {2: 0, 3: 700_000, 4: 700_000, 5: 1_200_000}
+    cases = "".join(f"{index}) head -c {size} /dev/zero;; " for index, size in sizes.items())
+    waits = f"7) echo begun; {until_exists(tmp_path / 'go')};; "
+    script = f"i=$JSIM_ARRAY_INDEX; case $i in {cases}{waits} *) echo out $i; echo err $i >&2;; esac"
+    array = server.client.submit(["sh", "-c", script], array="1-230")
+    server.client.wait(*(job for job in array.job_ids if job != "7"))
+    server.first_output("7")
+    outputs = list(server.client.short_outputs(array.job_ids))
+    assert [index for index, output in enumerate(outputs, 1) if output is None] == [5, 7]
+    printed = server.jsim("logs", array.id, text=False)
+    for stream in ("stdout", "stderr"):
+        assert getattr(printed, stream) == b"".join(server.client.output(job, stream) for job in array.job_ids)
+    with pytest.raises(NotFoundError, match="no job 999"):
+        list(server.client.short_outputs(["1", "999"]))
+    with pytest.raises(InvalidError, match="stdout or stderr"):
+        list(server.client.short_outputs(["1"], ["stdin"]))
 
 
 @pytest.mark.parametrize("script", ["seq 40000", "seq 3; printf end", "echo; echo; echo", "true"])

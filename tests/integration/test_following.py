@@ -4,13 +4,14 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
 
 from support import BIN, eventually, until_exists
+from support.faulty_proxy import FaultyProxy
 
 HASTY = """from jsim_provider.cli import main, reconnecting
 reconnecting.AWAITED_SECONDS, reconnecting.UNMENTIONED_SECONDS = 1, 0.1
@@ -59,6 +60,20 @@ def test_they_ride_out_a_restart_on_another_port(server, start, tmp_path, end):
         assert follower.stdout.read() == "4\n5\n6\n"
         assert [line for line in follower.stderr if not line.startswith("jsim: ")] == ["one\n"]
     assert "Exited with code 7" in wait.stderr.read()
+
+
+@pytest.mark.parametrize("command", [["logs", "-f", "A1"], ["logs", "-f", "--name", "sh"], ["wait", "--name", "sh"]])
+def test_they_ask_again_if_their_first_listing_is_lost(server, start, command):
+    server.client.wait(server.shell("echo $JSIM_ARRAY_INDEX", array="1-3"))
+    with closing(FaultyProxy(urlsplit(server.address.url).port)) as proxy, pytest.MonkeyPatch.context() as patch:
+        login = {"JSIM_URL": proxy.url, "JSIM_USER": server.address.user, "JSIM_PASSWORD": server.address.password}
+        patch.setattr(server, "environment", server.environment | login)
+        proxy.delayed_requests = [b"ExecQuery"]
+        follower = start(*command)
+        eventually(lambda: proxy.delayed)
+        proxy.delayed_requests = []
+        assert follower.wait(30) == 0
+    assert follower.stdout.read() == {"logs": "1\n2\n3\n", "wait": ""}[command[0]]
 
 
 def test_giving_up_names_the_job_and_the_way_back(server, start):

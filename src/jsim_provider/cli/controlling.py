@@ -38,7 +38,7 @@ def _control(name: str, selection: Selection, **arguments: Any) -> None:
     done = client.control_and_count(name, ids, **arguments)
     named = done.total + len(done.refusals)
     if done.total and (done.affected, named) != (1, 1):
-        click.echo(f"{action.report} {done.affected} of {counted_jobs(named)}", err=True)
+        click.echo(f"{action.report} {done.affected:,} of {counted_jobs(named)}", err=True)
     exit_if_any(done.refusals)
 
 

@@ -5,21 +5,22 @@ import sys
 import time
 from collections.abc import Iterator
 from functools import partial
+from itertools import repeat
 
 import click
 
 from jsim_provider.cli.exit_codes import exit_code_of
-from jsim_provider.cli.output import STREAMS, copy_output, follow_output, interject, notify
+from jsim_provider.cli.output import STREAMS, follow_output, interject, notify, write_output
 from jsim_provider.cli.printing import ServerLostError
 from jsim_provider.cli.reconnecting import ReconnectingClient, reconnecting, return_hint_for
 from jsim_provider.cli.wait import mark_reported
 from jsim_provider.cli.wait_notice import explain_a_long_wait
 from jsim_provider.client import Client, Submitted
-from jsim_provider.client.records import FINISHED
+from jsim_provider.client.calls import batches
 from jsim_provider.errors import RefusedError
 from jsim_provider.state_folder import StateFolder
 
-_JOBS_A_LOOK = 20
+_JOBS_A_LOOK = 100
 _CANCELLING_SECONDS = 1
 
 
@@ -73,15 +74,16 @@ def _cancel(client: ReconnectingClient, job_id: str) -> None:
 
 
 def _follow_each(client: ReconnectingClient, job_ids: list[str]) -> Iterator[int]:
-    """Their output in turn, and their exit codes. Those that have finished meanwhile need no following."""
-    for start in range(0, len(job_ids), _JOBS_A_LOOK):
-        some = job_ids[start : start + _JOBS_A_LOOK]
-        finished = {}
-        if start:  # the first have only just been submitted
-            finished = {job.id: job for job in client.jobs(*some, states=FINISHED)}
-        for job_id in some:
-            if job_id in finished:
-                copy_output(client, job_id, STREAMS)
-            else:
+    """Their output in turn, and then their exit codes. Those that have finished meanwhile need no following."""
+    outputs: Iterator[list[bytes] | None] = repeat(None)
+    if len(job_ids) > 1:
+        outputs = client.short_outputs(job_ids, STREAMS)
+    for some in batches(job_ids, _JOBS_A_LOOK):
+        for job_id, output in zip(some, outputs, strict=False):
+            if output is None:
                 follow_output(client.reconnector, job_id, STREAMS)
+            else:
+                write_output(output)
+        finished = {job.id: job for job in client.jobs(*some)}
+        for job_id in some:
             yield exit_code_of(finished.get(job_id) or client.job(job_id))

@@ -60,10 +60,21 @@ def _labelled(pieces: Iterable[bytes], label: bytes) -> Iterator[bytes]:
 
 def _copy(client: Client, job_id: str, stream: str, excerpt: Excerpt, descriptor: int, follow: bool) -> None:
     pieces = client.read_output(job_id, stream, excerpt.attempt, follow, notify, tail=excerpt.tail)
-    if excerpt.label:
-        pieces = _labelled(pieces, excerpt.label)
+    _write_pieces(descriptor, pieces, excerpt.label)
+
+
+def _write_pieces(descriptor: int, pieces: Iterable[bytes], label: bytes) -> None:
+    if label:
+        pieces = _labelled(pieces, label)
     for data in pieces:
         write_all(descriptor, data)
+
+
+def write_output(streams: Sequence[bytes], label: bytes = b"") -> None:
+    """As `copy_output`, for a job's streams that have been read whole."""
+    for descriptor, data in enumerate(streams, 1):
+        if data:
+            _write_pieces(descriptor, [data], label)
 
 
 def copy_output(client: Client, job_id: str, streams: Sequence[str], excerpt: Excerpt = _WHOLE) -> None:

@@ -7,7 +7,9 @@ from contextlib import suppress
 from typing import TypeVar
 
 from jsim_provider.cli.printing import ServerLostError
+from jsim_provider.cli.selecting import Selection
 from jsim_provider.client import Client, UnreachableError
+from jsim_provider.client.choosing import span_of
 from jsim_provider.client.connection import Connection, find_address
 from jsim_provider.formats.units import format_duration
 from jsim_provider.state_folder import Address, StateFolder
@@ -103,3 +105,13 @@ def return_hint_for(job_id: str, command: str) -> str:
     else:
         subject = "Array"
     return f"{subject} {job_id} goes on; `jsim {command} {job_id}` returns to it"
+
+
+def return_hint_of(selection: Selection, command: str) -> str:
+    """The same, for a command that was given IDs, ranges or filters."""
+    ids = selection.ids
+    if selection.has_filter:
+        return "The jobs go on; the same command returns to them"
+    if len(ids) == 1 and not span_of(ids[0]):
+        return return_hint_for(ids[0], command)
+    return f"The jobs go on; `{' '.join(['jsim', command, *ids])}` returns to them"

@@ -29,7 +29,7 @@ def rerun(selection: Selection, failed: bool, **typed: Any) -> None:
     client = connect()
     done = client.rerun_many(selection.chosen_ids(client, "Run again", concerned), failed=failed, **terms)
     if done.total:
-        summary = f"Running {done.affected} of {counted_jobs(done.total + len(done.refusals))} again"
+        summary = f"Running {done.affected:,} of {counted_jobs(done.total + len(done.refusals))} again"
         if done.revived:
             summary += f", and {counted_jobs(done.revived)} that had waited in vain"
         click.echo(summary, err=True)
@@ -51,5 +51,5 @@ def modify(selection: Selection, **typed: Any) -> None:
     done = client.modify_many(selection.chosen_ids(client, "Change", UNFINISHED), **terms)
     named = done.total + len(done.refusals)
     if done.total and (done.affected, named) != (1, 1):
-        click.echo(f"Changed {done.affected} of {counted_jobs(named)}", err=True)
+        click.echo(f"Changed {done.affected:,} of {counted_jobs(named)}", err=True)
     exit_if_any(done.refusals)

@@ -74,7 +74,8 @@ class Selection(NamedTuple):
             searched = tuple(filter(_is_range, self.ids))
             if not searched:
                 return named
-        matches = self._replace(ids=searched).jobs(client, ("id", "state", "owner"))
+        search = self._replace(ids=searched)
+        matches = client.repeatable(lambda: list(search.jobs(client, ("id", "state", "owner"))))
         found = {job.id: job for job in matches if job.state in concerned}
         is_by_state_alone = not (self.ids or self.queue or self.owner or self.name or self.since)
         if not (found or is_by_state_alone):  # which may well find none, where the rest may be mistyped

@@ -10,10 +10,9 @@ from jsim_provider.cli.common import command, connect, state_folder
 from jsim_provider.cli.output import notify
 from jsim_provider.cli.parameters import DURATION
 from jsim_provider.cli.printing import ServerLostError, complain
-from jsim_provider.cli.reconnecting import ReconnectingClient, reconnecting, return_hint_for
+from jsim_provider.cli.reconnecting import ReconnectingClient, reconnecting, return_hint_of
 from jsim_provider.cli.selecting import Selection, selects_jobs
 from jsim_provider.client import Client, Progress
-from jsim_provider.client.choosing import span_of
 from jsim_provider.client.waiting import Wait, deadline_after
 from jsim_provider.errors import JsimError
 from jsim_provider.formats.printable import printable
@@ -33,13 +32,13 @@ def wait(selection: Selection, timeout: float | None) -> None:
     until = deadline_after(timeout)
     client = connect()
     client.wait(timeout=0)  # a server that is not there to begin with is not waited for
-    ids = None
-    if selection.ids or selection.has_filter:
-        ids = selection.chosen_ids(client)
-    client = reconnecting(client, state_folder(), _return_hint(selection), notify)
+    client = reconnecting(client, state_folder(), return_hint_of(selection, "wait"), notify)
     client.reconnector.deadline = until
-    waiting = client.start_wait(ids)
     try:
+        ids = None
+        if selection.ids or selection.has_filter:
+            ids = selection.chosen_ids(client)
+        waiting = client.start_wait(ids)
         if sys.stderr.isatty():
             progress = _wait_with_bar(waiting, until)
         else:
@@ -51,7 +50,7 @@ def wait(selection: Selection, timeout: float | None) -> None:
         sys.exit(code)
 
     if progress.unfinished:
-        click.echo(f"jsim: {progress.unfinished} of {progress.total} jobs have not finished", err=True)
+        click.echo(f"jsim: {progress.unfinished:,} of {progress.total:,} jobs have not finished", err=True)
         sys.exit(_TIMED_OUT)
     if progress.unsuccessful:
         _name_failures(client, progress, waiting.unsuccessful_ids)
@@ -67,21 +66,12 @@ def mark_reported(client: ReconnectingClient, waiting: Wait) -> None:
         waiting.mark_reported()
 
 
-def _return_hint(selection: Selection) -> str:
-    ids = selection.ids
-    if selection.has_filter:
-        return "The jobs go on; the same command returns to them"
-    if len(ids) == 1 and not span_of(ids[0]):
-        return return_hint_for(ids[0], "wait")
-    return f"The jobs go on; `{' '.join(['jsim wait', *ids])}` returns to them"
-
-
 def _name_failures(client: Client, progress: Progress, ids: list[str]) -> None:
     jobs = client.jobs(ids, fields=("id", "status"))
     for job in jobs:
         click.echo(f"jsim: job {job.id}: {printable(job.status)}", err=True)
     if progress.total > 1 or not jobs:
-        click.echo(f"jsim: {progress.unsuccessful} of {progress.total} jobs did not succeed", err=True)
+        click.echo(f"jsim: {progress.unsuccessful:,} of {progress.total:,} jobs did not succeed", err=True)
 
 
 def _wait_with_bar(waiting: Wait, until: float) -> Progress:

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter, namedtuple
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import Any
 
 import click
@@ -145,7 +146,7 @@ def why(selection: Selection) -> None:
         if _is_one_job(selection):
             click.echo(printable(status))
         else:
-            click.echo(printable(f"{count} of {len(found)}: {status}"))
+            click.echo(printable(f"{count:,} of {len(found):,}: {status}"))
     pending = next((job for job in found if job.state == "pending"), None)
     if pending:
         print_contenders(client.contenders(pending))
@@ -192,29 +193,33 @@ def logs(
     has_labels: bool | None,
 ) -> None:
     """Print a job's output: standard output to ours, and standard error to ours. Several jobs come in turn."""
-    from jsim_provider.cli.output import STREAMS, Excerpt, copy_output, follow_output, notify
-    from jsim_provider.cli.reconnecting import reconnecting, return_hint_for
+    from jsim_provider.cli.output import STREAMS, Excerpt, copy_output, follow_output, notify, write_output
+    from jsim_provider.cli.reconnecting import reconnecting, return_hint_of
 
     client = connect()
     streams: Sequence[str] = STREAMS
     if stream:
         streams = [stream]
-    ids = selection.chosen_ids(client)
-    found = _named_jobs(client, ids, _FOR_LOGS)
+    follower = reconnecting(client, state_folder(), return_hint_of(selection, "logs -f"), notify)
+    if follow:
+        client.wait(timeout=0)  # a server that is not there to begin with is not waited for
+        client = follower
+    found = _named_jobs(client, selection.chosen_ids(client), _FOR_LOGS)
     if has_labels is None:
         has_labels = sys.stdout.isatty() and not _is_one_job(selection)
-    hint = "The jobs go on; the same command returns to them"
-    if len(ids) == 1:
-        hint = return_hint_for(ids[0], "logs -f")
-    follower = reconnecting(client, state_folder(), hint, notify)
-    if follow:
-        client = follower
-    for job in found:
+    if not (follow or attempt or _is_one_job(selection)):
+        found = [job for job in found if job.attempts or job.stdout_file or job.stderr_file]
+    outputs: Iterator[list[bytes] | None] = repeat(None)
+    if len(found) > 1 and attempt is None:
+        outputs = client.short_outputs([job.id for job in found], streams, tail=tail)
+    for job, output in zip(found, outputs, strict=False):
         _name_output_files(job, streams)
         excerpt = Excerpt(attempt, tail)
         if has_labels:
             excerpt = Excerpt(attempt, tail, _label(job))
-        if follow and not job.is_finished:
+        if output is not None:
+            write_output(output, excerpt.label)
+        elif follow and not job.is_finished:
             follow_output(follower.reconnector, job.id, streams, excerpt)
-        elif job.attempts or attempt or _is_one_job(selection):
+        else:
             copy_output(client, job.id, streams, excerpt)

@@ -5,17 +5,19 @@ import os
 import posixpath
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from jsim_provider.client.calls import SERVICE, Calls, ignore_progress
 from jsim_provider.client.records import JobID, Moved, Text
-from jsim_provider.client.translation import id_of
+from jsim_provider.client.translation import id_of, ids_of
 from jsim_provider.errors import InvalidError, NotFoundError
 from jsim_provider.wire.rewrites import Reading
 
 if TYPE_CHECKING:
     from jsim_provider.formats.kept_files import KeptFile
 
+_JOBS_A_READ = 200
 _POLL_SECONDS = 60  # the server answers at once when there is news
 
 
@@ -25,6 +27,28 @@ class ResultCalls(Calls):
     def output(self, job_id: JobID, stream: str = "stdout", attempt: int | None = None) -> bytes:
         """What the job has written so far, in its latest attempt unless one is named."""
         return b"".join(self.read_output(job_id, stream, attempt))
+
+    def short_outputs(
+        self, ids: Sequence[JobID], streams: Sequence[str] = ("stdout", "stderr"), *, tail: int | None = None
+    ) -> Iterator[list[bytes] | None]:
+        """For each job in turn, these streams whole. It is far quicker than `output` for each of many jobs.
+
+        None stands for a job that has not finished when its turn comes, or has written over 1 MiB: use `read_output`.
+        """
+        done = 0
+        while done < len(ids):
+            terms = {"JobIDs": ids_of(ids[done : done + _JOBS_A_READ]), "Streams": list(streams), "LastLines": tail}
+            answer = self.repeatable(partial(self._read_finished, terms))
+            outputs = [binascii.a2b_base64(data) for data in answer["Data"]]
+            for start in range(0, len(outputs), len(streams)):
+                yield outputs[start : start + len(streams)]
+                done += 1
+            if not outputs:
+                yield None
+                done += 1
+
+    def _read_finished(self, terms: dict[str, Any]) -> dict[str, Any]:
+        return self.connection.invoke(SERVICE, "ReadFinishedOutput", **terms)
 
     def read_output(
         self,

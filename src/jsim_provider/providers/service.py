@@ -22,6 +22,7 @@ from jsim_provider.options.lookup import DETAILS
 from jsim_provider.providers.accounting import AccountingMethods
 from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider, Operating
 from jsim_provider.providers.controlling import ControlMethods
+from jsim_provider.providers.finished_output import read_finished_output
 from jsim_provider.providers.identity import IdentityMethods
 from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, wait_seconds
 from jsim_provider.providers.recent_jobs import list_finished
@@ -111,6 +112,7 @@ class ServiceProvider(EngineProvider[str]):
             "ListUnreported": self._list_unreported,
             "MarkReported": self._mark_reported,
             "ReadOutput": self._read_output,
+            "ReadFinishedOutput": partial(read_finished_output, self.engine),
             "AddAccount": self._add_account,
             "ReadAuditLog": self._read_audit_log,
             "Backup": self._back_up,
