@@ -286,7 +286,7 @@ class Store:
             spec = _spec_decoder.decode(packed)
             if digest:
                 force_setattr(spec, "environment", self._environment(digest))
-            if len(packed) > _LARGE_SPEC_BYTES:
+            if len(packed) > _LARGE_SPEC_BYTES or spec.lines:  # even a few thousand lines are slow to index
                 self._large = number, spec
         return Submission(number, owner, submitted_at, spec, origin=origin, recurrence=recurrence, failed=bool(failed))
 
