@@ -68,9 +68,9 @@ def test_it_has_its_own_access_point(shared_server, soap):
 def test_the_history_holds_every_state_and_survives_a_crash(server, start_server, tmp_path):
     soap = Soap(server)
     retry = '<RealEquation attribute="RetryCount"><RealValue>1</RealValue></RealEquation>'
-    job = soap.shell(f"{until_exists(tmp_path / 'go')}; exit 3", retry, hold=True, requestID="once")
+    job = soap.shell(f"echo up; {until_exists(tmp_path / 'go')}; exit 3", retry, hold=True, requestID="once")
     soap.monitoring.resumeJob(job.jobURI)
-    soap.reaches(job.jobURI, "running")
+    server.first_output(job.jobID)  # a launch that the crash overtakes would be made again
     soap.monitoring.suspendJob(job.jobURI)
     before = soap.reaches(job.jobURI, "suspended")
     server.kill()
