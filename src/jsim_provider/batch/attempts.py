@@ -52,7 +52,7 @@ def reviewed(job: Job, now: float, *, is_held: bool, is_parked: bool, wake_at: f
     if is_parked:
         phase = Parked(attempt, wake_at, is_held=is_held, suspended_at=suspended_at)
     elif suspended_at is not None:
-        phase = Suspended(attempt, wake_at, suspended_at=suspended_at)
+        phase = Suspended(attempt, wake_at, suspended_at=suspended_at, is_by_hold=was_held_too_late(job))
     elif is_held:
         phase = HeldThere(attempt, wake_at)
     else:
@@ -62,6 +62,11 @@ def reviewed(job: Job, now: float, *, is_held: bool, is_parked: bool, wake_at: f
         return replace(job, phase=phase)
     attempt = replace(attempt, paused_seconds=job.paused_seconds_at(now))
     return replace(job, phase=replace(phase, attempt=attempt), changed_at=now)
+
+
+def was_held_too_late(job: Job) -> bool:
+    """Whether a job that is, or is about to be, suspended was only held, as one that seemed to wait."""
+    return isinstance(job.phase, HeldThere) or (isinstance(job.phase, Suspended) and job.phase.is_by_hold)
 
 
 def current(job: Job) -> Attempt:

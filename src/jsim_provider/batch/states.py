@@ -154,6 +154,7 @@ class Suspended(Started, frozen=True, kw_only=True, tag=State.SUSPENDED.value):
 
     state = State.SUSPENDED
     suspended_at: float
+    is_by_hold: bool = False  # it was held in another system, which had started it already
 
 
 class Parked(Started, frozen=True, tag=State.PARKED.value):

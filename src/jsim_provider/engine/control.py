@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
+from jsim_provider.batch.attempts import was_held_too_late
 from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.chores import arrival_key
 from jsim_provider.batch.job import STARTED, WAITING, Job, Stop, Submission
@@ -50,6 +51,11 @@ def _has_run(job: Job) -> bool:
     return job.running_since is not None
 
 
+def _is_held(job: Job) -> bool:
+    """A release undoes all that a hold has done."""
+    return job.held and (not _has_run(job) or was_held_too_late(job))
+
+
 _UNFINISHED = _Scope(lambda job: True)
 _NOT_STARTED = _Scope(lambda job: job.state in WAITING, "has started, or been handed to its backend")
 _NOT_RUNNING = _Scope(lambda job: not _has_run(job), "is running, so it can't be held; suspend it instead")
@@ -58,7 +64,7 @@ _REQUEUEABLE = _Scope(
     lambda job: _has_run(job) and not job.stop and job.attempt < MAX_RESTARTED_ATTEMPTS,
     f"is not running, is being stopped, or has had {MAX_RESTARTED_ATTEMPTS:,} attempts, so it can't be requeued",
 )
-_HELD = _Scope(lambda job: job.held and not _has_run(job), "is suspended, not held; resume it", lambda job: job.held)
+_HELD = _Scope(_is_held, "is suspended, not held; resume it", lambda job: job.held)
 _SUSPENDED = _Scope(lambda job: job.held and _has_run(job), "is held, not suspended; release it", lambda job: job.held)
 
 

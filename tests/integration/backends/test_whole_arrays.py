@@ -206,3 +206,51 @@ def test_an_owner_who_swaps_a_member_s_folder_gains_nothing(name, serve, system,
         assert [server.client.output(job) for job in array.job_ids] == [b"", b"", b"", f"{account.name}\n".encode()]
         eventually(lambda: not any(part.iterdir()))
         assert (linked / "stdout").read_text() == "secret"
+
+
+def state_in(system, job):
+    return system.run("squeue", "-h", "-j", job.backend_job_id, "-o", "%T").strip()
+
+
+@slurm
+def test_a_member_is_suspended_and_resumed_at_once_while_others_wait(serve, system):
+    server = serve()
+    array = server.client.submit(["sleep", "600"], array="1-8", queue="open")
+    job = server.reaches(array.job_ids[0], "running")
+    for _ in range(2):  # each must be over before the next listing can be made
+        server.client.suspend(job)
+        eventually(lambda: state_in(system, job) == "STOPPED")
+        server.client.resume(job)
+        eventually(lambda: state_in(system, job) == "RUNNING")
+
+
+@slurm
+def test_a_release_undoes_a_hold_that_came_after_the_start(serve, system, tmp_path):
+    server = serve(system.config.replace('poll = "0.2s"', 'poll = "1h"'))  # so that it has not seen them start
+    script = f"touch {tmp_path}/$JSIM_ARRAY_INDEX; sleep 600"
+    array = server.client.submit(["sh", "-c", script], array="1-6", queue="open")
+    eventually((tmp_path / "1").exists)
+    assert server.client.hold(array) == 6
+    job = server.reaches(array.job_ids[0], "suspended")
+    eventually(lambda: state_in(system, job) == "STOPPED")
+    assert server.client.release(array) == 6
+    eventually(lambda: state_in(system, job) == "RUNNING")
+    system.run("scancel", job.backend_job_id.partition("_")[0])
+    eventually(lambda: not system.run("squeue", "-h", "-j", job.backend_job_id.partition("_")[0], check=False))
+
+
+@slurm
+def test_at_slurms_limit_on_jobs_as_many_go_as_fit_and_the_others_say_why(serve, system):
+    server = serve()
+    filling = ("sbatch", "--parsable", "-p", "closed", "--wrap", "true")
+    others = [system.run(*filling, f"--array=1-{size}").strip() for size in (10_000, 8000)]
+    try:
+        array = server.client.submit(["true"], array="1-2500", queue="closed")
+        eventually(lambda: "MaxJobCount" in server.client.job(array.job_ids[-1]).status)
+        handed_over(server, array.job_ids[100])
+    finally:
+        system.run("scancel", *others)
+    server.client.cancel(array)
+    assert server.client.wait(array, timeout=60) == (2500, 0, 2500)
+    # They count against the limit until Slurm has forgotten them.
+    eventually(lambda: not system.run("squeue", "-h", "-t", "all", "-j", ",".join(others), check=False), 60)

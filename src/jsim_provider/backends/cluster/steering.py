@@ -10,7 +10,7 @@ from jsim_provider.backends.cluster import spool
 from jsim_provider.backends.cluster.adapter import Adapter, ClusterState, Control
 from jsim_provider.backends.cluster.handover import ENDINGS, Handover
 from jsim_provider.backends.cluster.node_watch import NodeWatch
-from jsim_provider.backends.cluster.tools import ToolError
+from jsim_provider.backends.cluster.tools import RetryingError, ToolError
 from jsim_provider.errors import JsimError
 
 logger = logging.getLogger(__name__)
@@ -96,9 +96,11 @@ async def _send(adapter: Adapter, owner: str, wish: Control | int, attempts: Seq
     for command in commands:
         try:
             await adapter.tools.run(command, owner)
+        except RetryingError:  # its first try has done what was asked
+            continue
         except ToolError:
-            # The others only prepare for the last one, or for the guard.
-            if command is commands[-1] and wish is not Control.TERMINATE:
+            # The others only prepare for the last one, or for the guard. Each that lets jobs go on counts.
+            if wish is Control.CONTINUE or (command is commands[-1] and wish is not Control.TERMINATE):
                 raise
     for attempt in attempts:
         attempt.sent(wish)

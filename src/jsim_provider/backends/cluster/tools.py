@@ -4,9 +4,11 @@ import asyncio
 import os
 import re
 import shutil
+import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from jsim_provider.config.clusters import ToolsConfig
 from jsim_provider.errors import RefusedError, UnsupportedError
@@ -30,6 +32,10 @@ class NoAnswerError(ToolError):
     """What was asked may or may not have been done."""
 
 
+class RetryingError(ToolError):
+    """The tool was ended as it said that it would sleep and try again, which it might have kept up for minutes."""
+
+
 def _becoming(user: UnixUser) -> list[str]:
     """The words to put before a command. Popen could change the user itself, but only by forking the whole server."""
     if user.is_self:
@@ -42,6 +48,32 @@ def _server_variables(pattern: str) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if re.fullmatch(pattern, name)}
 
 
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    """With its children, for a site's wrapper may have the real tool as one."""
+    if process.returncode is None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def _communicate_until(notice: re.Pattern[str], process: subprocess.Popen[bytes], stdin: bytes) -> tuple[bytes, bytes]:
+    """For a tool that reads and prints less than a pipe holds. Raises RetryingError if it prints the notice."""
+    assert process.stdin
+    assert process.stdout
+    assert process.stderr
+    with suppress(BrokenPipeError), process.stdin:
+        process.stdin.write(stdin)
+    complaint = b""
+    for line in process.stderr:
+        words = line.decode(errors="replace").strip()
+        if notice.fullmatch(words):
+            _kill(process)
+            retrying = RetryingError(words)
+            retrying.complaint = words
+            raise retrying
+        complaint += line
+    return process.stdout.read(), complaint
+
+
 class Tools:
     """Runs one cluster's commands, a few at once and each with a time limit, off the event loop."""
 
@@ -49,6 +81,7 @@ class Tools:
         """The tools get that variable, and those of the server's whose names match `passed_on`."""
         self._folder = config.tools
         self._found: dict[str, str] = {}
+        self.retry_notices: Mapping[str, re.Pattern[str]] = {}  # by tool: the line that it prints before it sleeps
         # Tools hang in an outage, and must not take up the threads that the rest of the server shares.
         self._threads = ThreadPoolExecutor(_MAX_TOOLS_AT_ONCE)
         configuration = config.configuration or os.environ.get(configuration_variable)
@@ -94,6 +127,8 @@ class Tools:
                 start_new_session=True,
             ) as process:
                 started.append(process)
+                if command[0] in self.retry_notices:
+                    return _communicate_until(self.retry_notices[command[0]], process, stdin)
                 return process.communicate(stdin)
 
         try:
@@ -105,7 +140,7 @@ class Tools:
             raise NoAnswerError(f"{command[0]} could not be run: {error}") from error
         finally:
             for process in started:
-                process.kill()
+                _kill(process)
         status = started[0].returncode
         if not status:
             return printed.decode(errors="replace")

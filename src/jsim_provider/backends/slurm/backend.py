@@ -17,7 +17,7 @@ from jsim_provider.backends.cluster.supervisor import clock_seconds, supervisor
 from jsim_provider.backends.cluster.tools import ToolError
 from jsim_provider.backends.protocol import Order
 from jsim_provider.backends.script import job_script
-from jsim_provider.backends.slurm.errors import passing_error
+from jsim_provider.backends.slurm.errors import RETRY_NOTICES, passing_error
 from jsim_provider.backends.slurm.listing import cluster_state_of, slurm_tools, squeue, time_of
 from jsim_provider.backends.slurm.nodes import read_array_limit, read_nodes
 from jsim_provider.backends.slurm.options import allocation_options, check_against_queue
@@ -61,6 +61,7 @@ class SlurmAdapter(Adapter):
 
     def __init__(self, config: Config) -> None:
         self.tools = slurm_tools(config)
+        self.tools.retry_notices = RETRY_NOTICES
         self._config = config
 
     @override
@@ -149,7 +150,7 @@ class SlurmAdapter(Adapter):
         if control in _HOLDS:
             return [["scontrol", _HOLDS[control], ",".join(_in_ranges(ids))]]
         if control in _SIGNALS:
-            return [["scancel", "--full", f"--signal={_SIGNALS[control]}", *ids]]
+            return _signalling(_SIGNALS[control], ids)
         cancel = ["scancel", *_in_ranges(ids)]
         if control is Control.KILL:
             # Without --batch, Slurm takes KILL for a plain cancellation, which begins with TERM.
@@ -175,6 +176,19 @@ def _excluded(order: Order, choice: NodeChoice, allowed: Sequence[str]) -> str:
     """Slurm can be told to use all of some nodes, or none of them, but not any of them."""
     own = allocation_options(order.spec).get("exclude")
     return ",".join(filter(None, [own, *choice.other_than(allowed)]))
+
+
+def _signalling(name: str, ids: Sequence[str]) -> list[list[str]]:
+    """A member whose array has waiting jobs gets the signal, yet scancel is told to try again, for a minute.
+
+    So each member has a command of its own, which says when it begins that, and is then ended.
+    """
+    command = ["scancel", "--full", f"--signal={name}"]
+    commands = [[*command, "--verbose", job_id] for job_id in ids if "_" in job_id]
+    others = [job_id for job_id in ids if "_" not in job_id]
+    if others:
+        commands.append([*command, *others])
+    return commands
 
 
 def _in_ranges(ids: Sequence[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 
 # sbatch prints this last, followed by the entry of that table. What comes before may be a site's own words.
 _VERDICT = "sbatch: error: Batch job submission failed: "
@@ -58,11 +59,23 @@ _JOB_COUNTS = frozenset(
         "QOSMaxSubmitJobPerUserLimit",
     }
 )
+# At these sbatch sleeps and tries again by itself, for two minutes.
+_RETRIED = {
+    "sbatch: error: Slurm job queue full, sleeping and retrying": "its queue is full",
+    "sbatch: error: Slurm temporarily unable to accept job, sleeping and retrying": "full, as at MaxJobCount",
+    "sbatch: Job creation temporarily disabled, retrying": "job creation is temporarily disabled",
+}
+RETRY_NOTICES = {
+    "sbatch": re.compile("|".join(map(re.escape, _RETRIED))),
+    "scancel": re.compile("scancel: Job is in transitional state, retrying"),  # only with --verbose
+}
 
 
 def passing_error(complaint: str) -> str | None:
     """Slurm's name for the obstacle, if all that sbatch printed comes to one that is not the job's fault."""
     for line in reversed(complaint.splitlines()):
+        if line in _RETRIED:
+            return _RETRIED[line]
         if line == _NO_CONFIGURATION:
             return line.rpartition(": ")[2]
         if line.startswith(_VERDICT) and line.removeprefix(_VERDICT) in _PASSING:
