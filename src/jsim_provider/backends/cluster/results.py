@@ -10,8 +10,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from jsim_provider.backends.attempt import disk_reserve, output_limit, without_last_output
-from jsim_provider.backends.cluster import spool
 from jsim_provider.backends.cluster.handover import Handover
+from jsim_provider.backends.cluster.owners_files import copy_new_bytes, read_short, was_claimed
 from jsim_provider.backends.cluster.supervisor import REMOVED
 from jsim_provider.backends.guard import CAUSE, LEFTOVERS, USAGE, Measured, cause_of, parse_leftovers
 from jsim_provider.backends.protocol import STREAMS, BackendContext
@@ -30,7 +30,7 @@ async def copy_output(attempt: Handover, context: BackendContext, *, sync: bool 
     most = output_limit(context.config)[0] + 1
 
     def copy() -> dict[str, int]:
-        copy_stream = partial(spool.copy_new_bytes, most=most, reserve=disk_reserve(context.config), sync=sync)
+        copy_stream = partial(copy_new_bytes, most=most, reserve=disk_reserve(context.config), sync=sync)
         return {name: copy_stream(attempt.folder / name, target(name)) for name in STREAMS}
 
     async with attempt.copying:
@@ -45,12 +45,12 @@ def measure(attempts: Sequence[Handover]) -> None:
 
 
 def _read_usage(folder: Path) -> Measured:
-    return Measured.parse(spool.read_short(folder / USAGE) or b"")
+    return Measured.parse(read_short(folder / USAGE) or b"")
 
 
 def unclaimed(attempts: Sequence[Handover]) -> set[Handover]:
     """Those that no node has begun. It waits for the disk."""
-    return {attempt for attempt in attempts if not spool.was_claimed(attempt.folder)}
+    return {attempt for attempt in attempts if not was_claimed(attempt.folder)}
 
 
 class Traces(NamedTuple):
@@ -72,10 +72,10 @@ def read_traces(folder: Path) -> Traces:
         return Traces()
     return Traces(
         has_folder=True,
-        record=spool.read_short(folder / RECORD),
-        halted_by=spool.read_short(folder / CAUSE) or b"",
-        was_removed=spool.read_short(folder / REMOVED) is not None,
-        leftovers=spool.read_short(folder / LEFTOVERS) or b"",
+        record=read_short(folder / RECORD),
+        halted_by=read_short(folder / CAUSE) or b"",
+        was_removed=read_short(folder / REMOVED) is not None,
+        leftovers=read_short(folder / LEFTOVERS) or b"",
         measured=_read_usage(folder),
     )
 
