@@ -61,7 +61,7 @@ class ClientConnection(Protocol):
 
     @property
     def has_company(self) -> bool:
-        """Whether the server has other requests under way than this connection's."""
+        """Whether another request is under way that has only just come."""
 
     def with_head(self, status: int, headers: Headers, body: bytes) -> bytes:
         """The whole response, to be sent as if it were the body."""

@@ -17,6 +17,7 @@ import asyncio
 import re
 import socket
 import struct
+from collections import deque
 from collections.abc import Sized
 from functools import lru_cache, partial
 from typing import Any
@@ -38,6 +39,7 @@ from jsim_provider.server.exchange import PLAIN_TEXT, Headers, HttpError, date_h
 
 MAX_HEAD_BYTES = 64 * 1024
 MAX_PIPELINED = 1000
+_TOGETHER_SECONDS = 0.003
 _M_POST = b"M-POST "
 _HOST = re.compile(rb"[\w.~%!$&'()*+,;=:\[\]-]*")  # the characters of a host and port (RFC 3986, 3.2.2)
 
@@ -58,6 +60,7 @@ class Hosting:
         )
         self.config.load()
         self.state = ServerState()
+        self.latest: deque[tuple[float, RequestResponseCycle]] = deque(maxlen=2)  # requests, with when they began
 
 
 class _Flow(FlowControl):
@@ -79,6 +82,7 @@ class HttpProtocol(HttpToolsProtocol):
         """The application finds `state` in each request's scope."""
         super().__init__(hosting.config, hosting.state, state)
         self.access_log = False
+        self._latest = hosting.latest
         self._held: bytes | None = None  # too little to tell the method by; None until an M-POST comes
         self._head_bytes = 0  # of the head, or of the trailers that may follow a chunked body
         self._is_in_request = False
@@ -93,8 +97,11 @@ class HttpProtocol(HttpToolsProtocol):
 
     @property
     def has_company(self) -> bool:
-        """Whether the server has other requests under way than this connection's."""
-        return len(self.tasks) > 1
+        """Whether another request is under way that has only just come. A long one is no company to wait for."""
+        for began_at, cycle in self._latest:
+            if cycle is not self._running and not cycle.response_complete:
+                return self.loop.time() - began_at < _TOGETHER_SECONDS
+        return False
 
     def with_head(self, status: int, headers: Headers, body: bytes) -> bytes:
         """The running request's whole response, to be sent as if it were the body. That spares a packet."""
@@ -230,6 +237,7 @@ class HttpProtocol(HttpToolsProtocol):
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._running = cycle
+        self._latest.append((self.loop.time(), cycle))
         if cycle.scope["http_version"] != "1.1":
             app = partial(_with_send, app, partial(_send_unchunked, cycle))
         elif cycle.waiting_for_100_continue:
