@@ -66,7 +66,8 @@ def test_a_plain_pattern_searches_the_longest_command(server):
 
 def test_others_are_served_while_one_page_is_judged(server):
     array = server.client.submit(["true"], name=SLOW_NAME, array=f"1-{JOBS}").id
-    condition = f"ArrayID = '{array}'" + f" AND NOT Name {COSTLY}" * 2
+    # Only the last job matches, so that no answer begins before all are judged.
+    condition = f"ArrayID = '{array}' AND NOT Name {COSTLY} AND (Name {COSTLY} OR ArrayIndex = {JOBS})"
     raw = intrinsic(
         "ExecQuery", QueryLanguage=value("WQL"), Query=value(f"SELECT Name FROM CIM_BatchJob WHERE {condition}")
     )
@@ -77,8 +78,10 @@ def test_others_are_served_while_one_page_is_judged(server):
             server.client.wait(timeout=0)  # the least that can be asked, so that one break is enough for it
             breaks += 1
             time.sleep(0.005)  # and no break serves two
-        assert len(read_answer(connection).xml.findall(".//INSTANCE")) == JOBS
+        assert len(read_answer(connection).xml.findall(".//INSTANCE")) == 1
     assert breaks > 8  # between pages there are only four
+
+    condition = f"ArrayID = '{array}'" + f" AND NOT Name {COSTLY}" * 2
 
     wbem = server.wbem()
     opened = wbem.OpenQueryInstances("WQL", f"SELECT JobID FROM CIM_BatchJob WHERE {condition}", MaxObjectCount=50)
