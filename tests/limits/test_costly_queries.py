@@ -82,7 +82,6 @@ def test_others_are_served_while_one_page_is_judged(server):
     assert breaks > 8  # between pages there are only four
 
     condition = f"ArrayID = '{array}'" + f" AND NOT Name {COSTLY}" * 2
-
     wbem = server.wbem()
     opened = wbem.OpenQueryInstances("WQL", f"SELECT JobID FROM CIM_BatchJob WHERE {condition}", MaxObjectCount=50)
     pulled = opened.instances + wbem.PullInstances(opened.context, JOBS).instances

@@ -423,6 +423,7 @@ class Core:
         for observer in self.events.on_ended:
             observer(job)
         now = self.clock.now()
+        self.waitlisting.note_ending(job.id, now)
         self.system.ended(job.id, outcome, now)
         self._clearance.note_ending(now)
 

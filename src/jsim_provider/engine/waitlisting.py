@@ -33,6 +33,7 @@ class Waitlisting:
         self._clearance = clearance
         self._clock = clock
         self._waitlists: Waitlists | None = None
+        self._are_jobs_short = False
         self.jobs: dict[int, Job] = {}  # as started ones, dated when they were waitlisted; the oldest first
 
     def start(self) -> None:
@@ -43,10 +44,16 @@ class Waitlisting:
             self.jobs = self._waitlists.jobs
             self._system.job_table.waitlisted = self.jobs
 
+    def note_ending(self, job_id: int, now: float) -> None:
+        """Call it before the batch system hears of the end. On many slots, long jobs end often too."""
+        self._are_jobs_short = now - self._system.jobs[job_id].changed_at < _LONGEST_WAIT_SECONDS
+
     def extend(self) -> None:
         """Call it when a commit has cleared more jobs."""
         now = self._clock.now()
         self.review(now)
+        if not self._are_jobs_short:
+            return
         run_queue = unrivalled_queue(self._system, now)
         if not (run_queue and self._waitlists):
             return
