@@ -127,13 +127,17 @@ def files_in(folder):
     return found
 
 
-def outcome(case, command, folder, environment):
-    """Of typing `command` and the script's name in a new folder. It ends when the last writer of its output has."""
+def prepare(case, folder):
     script, work = folder / "job.sh", folder / "work"
     work.mkdir(parents=True)
     script.write_text(f"#!/bin/bash\n{case.script}\n")
     for path, mode in ((folder, 0o755), (script, 0o755), (work, 0o777)):
         path.chmod(mode)
+
+
+def outcome(case, command, folder, environment):
+    """Of typing `command` and the script's name in a new folder. It ends when the last writer of its output has."""
+    script, work = folder / "job.sh", folder / "work"
     line = f"{shlex.join(map(str, command))} {case.options} $SCRIPT {shlex.join(case.arguments)}"
     done = subprocess.run(
         ["bash", "-c", f"SCRIPT={script}\n{case.before}\nexec {line}"],
@@ -151,6 +155,9 @@ def outcomes(table, command, environment):
     futures = {}
     with tempfile.TemporaryDirectory(prefix="jsim-test-") as top, ThreadPoolExecutor(4) as pool:
         os.chmod(top, 0o755)  # for the jobs of another account
+        # All first: a script can't be run while a child that was forked as it was written still has it open.
+        for number, case in enumerate(table.values()):
+            prepare(case, Path(top, str(number)))
         for number, (title, case) in enumerate(table.items()):
             futures[title] = pool.submit(outcome, case, command, Path(top, str(number)), environment)
     return futures
