@@ -70,10 +70,14 @@ class Killer:
                 self.count("runner")
 
 
+# Many jobs leave a process behind. With the usual five seconds for each, the backlog would outgrow the run.
+CONFIG = '[jobs]\ngrace = "1s"\nlinger = "0.1s"'
+
+
 def run(folder, seed, kills, seconds):
     (work := folder / "work").mkdir()
     (work / "ledger").touch()
-    with closing(Server(folder / "state", slots=6, config='[jobs]\ngrace = "1s"').start()) as server:
+    with closing(Server(folder / "state", slots=6, config=CONFIG).start()) as server:
         kept = server.shell("true", hold=True)  # so that the gauges have a waiting job to count
         killer, done, until = Killer(server, seed), threading.Event(), time.monotonic() + seconds
         workers = [kind(server, work, seed) for kind in WORKERS]
