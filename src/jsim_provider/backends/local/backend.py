@@ -182,7 +182,7 @@ class LocalBackend(Backend):
             return None
         try:
             return describe_launch(order, unix_user(order.job.owner), self.context)
-        except (JsimError, NotYetKnownError):  # its own launch deals with that
+        except JsimError:  # its own launch deals with that
             return None
 
     def _send(self, job: Job, *message: Any) -> None:
