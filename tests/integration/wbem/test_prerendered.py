@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import socket
+from contextlib import suppress
 from xml.sax.saxutils import escape
 
 import pytest
@@ -53,7 +54,11 @@ def restart(server):
 
 
 def kept(server):
-    return {path.name: path.read_bytes() for path in server.folder.renderings.glob("*")}
+    contents = {}
+    for path in server.folder.renderings.glob("*"):
+        with suppress(FileNotFoundError):  # the server removes a file just before it writes it again
+            contents[path.name] = path.read_bytes()
+    return contents
 
 
 def fill(server, tmp_path):
