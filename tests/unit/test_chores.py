@@ -8,12 +8,13 @@ import pytest
 
 from jsim_provider.batch.causes import Cause
 from jsim_provider.batch.chores import Memo, arrival_key
+from jsim_provider.batch.instructions import Action
 from jsim_provider.batch.job import FINISHED, Outcome, State, Submission
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.reasons import explain
 from jsim_provider.batch.resources import Resources
 from jsim_provider.batch.spec import Array, Dependency, JobSpec
-from jsim_provider.batch.system import Action, BatchSystem
+from jsim_provider.batch.system import BatchSystem
 from jsim_provider.errors import RefusedError
 from jsim_provider.formats.status_codes import Code
 

@@ -10,12 +10,13 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from jsim_provider.batch.calendar import window_state
 from jsim_provider.batch.causes import Cause
+from jsim_provider.batch.instructions import Action
 from jsim_provider.batch.job import FINISHED, STARTED, WAITING, Outcome, State, Stop, Submission
 from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.reasons import circumstances, explain, reason_key
 from jsim_provider.batch.resources import Resources
 from jsim_provider.batch.spec import Array, Dependency, JobSpec, Window
-from jsim_provider.batch.system import Action, BatchSystem
+from jsim_provider.batch.system import BatchSystem
 from jsim_provider.errors import JsimError
 from jsim_provider.formats.status_codes import Code
 

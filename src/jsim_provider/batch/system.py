@@ -8,7 +8,6 @@ What concerns many jobs becomes a chore, of which `advance` does as much as it i
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from enum import Enum, auto
 from itertools import chain, groupby
 from operator import attrgetter
 from zoneinfo import ZoneInfo
@@ -31,7 +30,9 @@ from jsim_provider.batch.endings import (
     stopped_phase,
 )
 from jsim_provider.batch.expansion import job_spec
+from jsim_provider.batch.instructions import Action
 from jsim_provider.batch.job import PAUSED, STARTED, Job, Outcome, RemoteStatus, State, Stop, Submission
+from jsim_provider.batch.job_maker import JobMaker
 from jsim_provider.batch.job_table import Change, JobTable
 from jsim_provider.batch.obstacles import Obstacles, timer_for
 from jsim_provider.batch.placement import Busy, Hosts
@@ -40,39 +41,16 @@ from jsim_provider.batch.resources import Resources
 from jsim_provider.batch.revisions import with_attempt_uncounted, with_fresh_retries
 from jsim_provider.batch.run_queue import ID_MASK, RunQueue
 from jsim_provider.batch.spec import Dependency, JobSpec
-from jsim_provider.batch.states import (
-    Attempt,
-    FinishedPhase,
-    HandedOver,
-    Held,
-    Running,
-    Started,
-    Succeeded,
-    Throttled,
-)
+from jsim_provider.batch.states import Attempt, FinishedPhase, Running, Started, Succeeded
 from jsim_provider.batch.user_limits import check_alone
 from jsim_provider.errors import InvalidError, JsimError, NotFoundError, RefusedError
 from jsim_provider.formats.status_codes import Code
 
 _ADMITTED_FIELDS = ("cpus", "memory_bytes", "wall_seconds", "cpu_milliseconds")  # that a sweep may vary
 _REVIEWED_AT_START = frozenset({State.UNFIT, State.PARKED, State.SUSPENDED})
-_JOBS_MADE_A_STEP = 32
 _DISPATCH_STEPS = 200  # jobs that one advance hands to other systems, or sets aside
 _DEADLINE_PASSED = Stop(Cause(Code.DEADLINE))
 _WINDOW_CLOSED = Stop(Cause(Code.WINDOW_CLOSED))
-
-
-class Action(Enum):
-    """What an instruction tells a backend to do with a job."""
-
-    LAUNCH = auto()
-    LAUNCH_ARRAY = auto()  # the whole array whose first job this is; the chore of its arrival sleeps until woken
-    ADOPT = auto()  # a job of such an array, which has now been made
-    PAUSE = auto()
-    RESUME = auto()
-    STOP = auto()
-    REPRIORITIZE = auto()
-    SET_WALL_LIMIT = auto()
 
 
 class BatchSystem:
@@ -92,9 +70,10 @@ class BatchSystem:
         self.instructions: list[tuple[Action, Job]] = []
         self.resuming: dict[int, None] = {}  # parked jobs that may go on, in order
         self.chores = Chores()
-        self.arrivals: dict[int, Arrival] = {}  # by the array's first ID
+        self._maker = JobMaker(self, self.job_table, self.obstacles, self.chores, hosts)
+        self.arrivals = self._maker.arrivals
         self._followers: dict[str, list[Iterable[Submission]]] = {}  # of each verdict under way, by its key
-        self._now = 0.0  # for chores: the time of the advance that runs them
+        self.advanced_at = 0.0  # for chores: the time of the advance that runs them
         self._dispatch_steps = _DISPATCH_STEPS  # that the latest advance had left
 
     def take_results(self) -> tuple[list[Change], list[tuple[Action, Job]]]:
@@ -133,14 +112,11 @@ class BatchSystem:
     def _has_started_jobs(self, run_queue: RunQueue) -> bool:
         if run_queue.running or run_queue.paused:
             return True
-        return any(arrival.launched_at is not None for arrival in self._arrivals_in(run_queue.queue.name))
-
-    def _arrivals_in(self, queue: str) -> list[Arrival]:
-        return [arrival for arrival in self.arrivals.values() if arrival.queue == queue]
+        return any(arrival.launched_at is not None for arrival in self._maker.arrivals_in(run_queue.queue.name))
 
     def unfinished_in(self, queue: str) -> int:
         """Jobs that are accepted and yet to be made count too."""
-        arriving = sum(each.remaining for each in self._arrivals_in(queue))
+        arriving = sum(each.remaining for each in self._maker.arrivals_in(queue))
         return self.job_table.run_queues[queue].unfinished + arriving
 
     def _begin_reordering(self, run_queue: RunQueue) -> None:
@@ -156,7 +132,7 @@ class BatchSystem:
             if job and job.queue == run_queue.queue.name:
                 run_queue.remove(job)
                 run_queue.add(job)
-                self._review(replace(job, priority=run_queue.queue.clamp(job.priority)), self._now)
+                self._review(replace(job, priority=run_queue.queue.clamp(job.priority)), self.advanced_at)
             yield
         run_queue.earlier_scales.clear()
 
@@ -194,167 +170,32 @@ class BatchSystem:
         queue.check_limits(swept)
         self.admit(swept, now)
 
-    def submit(self, submission: Submission, queue: Queue, never_met: Cause | None = None) -> None:
-        """Accept its jobs, or none, for the queue that `admit` gave. `never_met` is why a dependency can't be met.
-
-        Of a large array only the first jobs are made at once, and the rest by a chore. An array whose jobs would all
-        go to another system at once is launched whole, and its jobs are made as started ones.
-        """
-        spec, now = submission.spec, submission.submitted_at
-        queue.check_entry(spec, submission.count, self.unfinished_in(queue.name))
-        self.job_table.backlog.admit(submission)
-        priority = spec.priority
-        if priority is None:
-            priority = queue.default_priority
-        self._note_dependencies(submission)
-        arrival = Arrival(
-            first_id=submission.id,
-            next_id=submission.id,
-            last_id=submission.job_ids[-1],
-            queue=queue.name,
-            priority=priority,
-            failure=never_met,
-        )
-        if spec.array:
-            self.job_table.tally_of(submission).unfinished += submission.count
-        if self._can_launch_whole(submission, arrival, now):
-            self._launch_whole(submission, arrival, now)
-        else:
-            self._make_jobs(submission, arrival, now)
-        if arrival.remaining:
-            self._expect(submission, arrival)
-
-    def _can_launch_whole(self, submission: Submission, arrival: Arrival, now: float) -> bool:
-        spec, queue = submission.spec, self.queue(arrival.queue)
-        if spec.array is None or queue.is_local or arrival.failure or queue.judges_hosts_for(spec):
-            return False
-        if spec.array.max_running and spec.array.max_running < submission.count:
-            return False
-        if not self._has_way_clear(queue, submission.count):
-            return False
-        first = self._next_waiting(submission, arrival, now)
-        if first.state is not State.PENDING or first.wake_at is not None:
-            return False
-        return self._hosts.takes_whole(spec, queue)
-
-    def _has_way_clear(self, queue: Queue, count: int) -> bool:
-        """Whether so many new jobs could all start now, without passing any other."""
-        run_queue = self.job_table.run_queues[queue.name]
-        if self.draining or not queue.enabled or queue.has_user_limits or run_queue.earlier_scales:
-            return False
-        if queue.max_running_jobs and self.unfinished_in(queue.name) + count > queue.max_running_jobs:
-            return False
-        if run_queue.ready_by_owner:
-            return False
-        return all(arrival.launched_at is not None for arrival in self._arrivals_in(queue.name))
-
-    def _launch_whole(self, submission: Submission, arrival: Arrival, now: float) -> None:
-        arrival.launched_at = now
-        first = self._next_started(submission, arrival)
-        self._note_turn(first)
-        self.instructions.append((Action.LAUNCH_ARRAY, first))
-        # The launch waits for the jobs that are made now, so they are as few as can be unless that spares a chore.
-        count = submission.count
-        if count > _JOBS_MADE_A_STEP:
-            count = 1
-        self._have_adopted(self._make_started_jobs(submission, arrival, count))
-
-    def _have_adopted(self, ids: range) -> None:
-        self.instructions += [(Action.ADOPT, self.jobs[job_id]) for job_id in ids]
-
-    def _expect(self, submission: Submission, arrival: Arrival) -> None:
-        self.arrivals[submission.id] = arrival
-        is_launched = arrival.launched_at is not None
-        self.chores.add(arrival.key, self._arrive(submission, arrival), arrival, is_asleep=is_launched)
-
-    def _arrive(self, submission: Submission, arrival: Arrival) -> Steps:
-        self._make_jobs(submission, arrival, self._now)
-        while arrival.remaining:
-            yield
-            self._make_jobs(submission, arrival, self._now)
-        del self.arrivals[submission.id]
-
-    def _make_jobs(self, submission: Submission, arrival: Arrival, now: float) -> None:
-        """The next few of a submission. Those of a sweep differ, so they are made one by one."""
-        count = min(arrival.remaining, _JOBS_MADE_A_STEP)
-        if submission.spec.sweep:
-            count = 1
-        if arrival.launched_at is None:
-            self._make_waiting_jobs(submission, arrival, count, now)
-        else:
-            self._have_adopted(self._make_started_jobs(submission, arrival, count))
-
-    def _next_unplaced(self, submission: Submission, arrival: Arrival) -> Job:
-        return Job(
-            id=arrival.next_id,
-            submission=submission,
-            queue=arrival.queue,
-            priority=self.queue(arrival.queue).clamp(arrival.priority),
-            phase=Held(),
-            changed_at=submission.submitted_at,
-        )
-
-    def _next_waiting(self, submission: Submission, arrival: Arrival, now: float) -> Job:
-        spec, job = submission.spec, self._next_unplaced(submission, arrival)
-        return replace(job, phase=self.obstacles.waiting_phase(job, now, is_held=spec.hold, not_before=spec.start_at))
-
-    def _next_started(self, submission: Submission, arrival: Arrival) -> Job:
-        assert arrival.launched_at is not None
-        attempt = Attempt(arrival.launched_at, remote=RemoteStatus())
-        return replace(self._next_unplaced(submission, arrival), phase=HandedOver(attempt))
-
-    def _take_ids(self, submission: Submission, arrival: Arrival, count: int) -> range:
-        ids = range(arrival.next_id, arrival.next_id + count)
-        arrival.next_id += count
-        if submission.spec.array:
-            self.job_table.tally_of(submission).unfinished -= count  # as they are put, they are counted again
-        return ids
-
-    def _make_started_jobs(self, submission: Submission, arrival: Arrival, count: int) -> range:
-        model = self._next_started(submission, arrival)
-        ids = self._take_ids(submission, arrival, count)
-        self.job_table.put_new(model, ids)
-        return ids
-
-    def _make_waiting_jobs(self, submission: Submission, arrival: Arrival, count: int, now: float) -> None:
-        model = self._next_waiting(submission, arrival, now)
-        ids = self._take_ids(submission, arrival, count)
-        room = count
-        if submission.spec.array:
-            tally = self.job_table.tally_of(submission)
-            if tally.cap and model.state is State.PENDING:
-                room = tally.cap - tally.under_way
-                if tally.throttled:  # those go first
-                    room = 0
-        self.job_table.put_new(model, ids[:room])
-        if room < count:
-            self.job_table.put_new(replace(model, phase=Throttled(model.wake_at, model.not_before)), ids[room:])
-        cause = arrival.failure or self._refusal_of_swept(model, self.queue(arrival.queue), now)
-        if cause:
-            for job_id in ids:
-                self.stop(job_id, Stop(cause), now)
-
-    def _refusal_of_swept(self, job: Job, queue: Queue, now: float) -> Cause | None:
+    def refusal_of_swept(self, job: Job, now: float) -> Cause | None:
         """For an occurrence of a recurring job, or a queue that changed while the sweep came in."""
-        if varies_admission(job.submission.spec):
-            try:
-                self.check_swept(job.submission.spec, queue, job.array_index or 0, now)
-            except JsimError as error:
-                return failure(Code.REFUSED, error)
+        if not varies_admission(job.submission.spec):
+            return None
+        queue = self.queue(job.queue)
+        try:
+            self.check_swept(job.submission.spec, queue, job.array_index or 0, now)
+        except JsimError as error:
+            return failure(Code.REFUSED, error)
         return None
+
+    def submit(self, submission: Submission, queue: Queue, never_met: Cause | None = None) -> None:
+        """Accept its jobs, or none, for the queue that `admit` gave. `never_met` is why a dependency can't be met."""
+        queue.check_entry(submission.spec, submission.count, self.unfinished_in(queue.name))
+        self.job_table.backlog.admit(submission)
+        self._note_dependencies(submission)
+        self._maker.begin(submission, queue, never_met)
 
     def abandon(self, submission: Submission) -> range:
         """Make no more of its jobs. Gives the IDs of those that were made."""
-        arrival = self.arrivals.pop(submission.id, None)
-        if arrival is None:
-            return submission.job_ids
-        self.chores.drop(arrival.key)
-        self.job_table.backlog.remove(submission, arrival.remaining)
-        tally = self.job_table.tally_of(submission)
-        tally.unfinished -= arrival.remaining
-        if not tally.unfinished:
-            self._array_ended(submission)
-        return range(submission.id, arrival.next_id)
+        made = self._maker.ids_made(submission)
+        if submission.id in self.arrivals:
+            self._maker.drop_rest(submission)
+            if not self.job_table.tally_of(submission).unfinished:
+                self._array_ended(submission)
+        return made
 
     def restore(
         self,
@@ -398,10 +239,7 @@ class BatchSystem:
     def _restore_chores(self, memos: list[Memo], submissions: Mapping[int, Submission]) -> None:
         for memo in memos:
             if isinstance(memo, Arrival):
-                submission = submissions[memo.first_id]
-                self.job_table.tally_of(submission).unfinished += memo.remaining
-                self.job_table.backlog.restore(submission, memo.remaining)
-                self._resume_arrival(submission, memo)
+                self._maker.restore(submissions[memo.first_id], memo)
             elif isinstance(memo, Reordering) and memo.queue in self.job_table.run_queues:
                 self._begin_reordering(self.job_table.run_queues[memo.queue])
         verdicts = {memo.dependency: memo for memo in memos if isinstance(memo, Verdict)}
@@ -410,14 +248,6 @@ class BatchSystem:
                 unmet = [each for each in submission.spec.after if each in verdicts or self.is_unfinished(each)]
                 self.dependencies.add(submission, unmet)
         self._pass_on(verdicts.values())
-
-    def _resume_arrival(self, submission: Submission, arrival: Arrival) -> None:
-        if arrival.launched_at is None:
-            self._expect(submission, arrival)
-            return
-        # Its backend is about to be told of all the jobs that it may have.
-        self._make_started_jobs(submission, arrival, arrival.remaining)
-        self.chores.changed_memos[arrival.key] = None
 
     def is_unfinished(self, dependency: Dependency) -> bool:
         """Whether the dependency's target, a job or an array, has yet to end; or to start, if that is all it asks."""
@@ -518,7 +348,7 @@ class BatchSystem:
         for job_id in list(self.jobs):
             job = self.jobs.get(job_id)
             if job and job.state is State.UNFIT and job.owner == owner:
-                self._review(job, self._now)
+                self._review(job, self.advanced_at)
             yield
 
     # News from the backend
@@ -582,7 +412,7 @@ class BatchSystem:
         for job_id in list(self.jobs):
             job = self.jobs.get(job_id)
             if job and job.wake_at is not None:
-                self._review_afresh(job, self._now)
+                self._review_afresh(job, self.advanced_at)
             yield
 
     def _review_afresh(self, job: Job, now: float) -> None:
@@ -602,7 +432,7 @@ class BatchSystem:
 
         Chores go on for as long as `has_time` says.
         """
-        self._now = now
+        self.advanced_at = now
         self.job_table.user_shares.now = now
         self._dispatch_steps = 1
         if has_time():
@@ -638,20 +468,20 @@ class BatchSystem:
                 self.chores.add(key, self._fill_room(first_id))
 
     def _review_due(self, owner: str) -> Steps:
-        for job_id in iter(lambda: self.job_table.timers.first_due(owner, self._now), None):
-            self._review(self.jobs[job_id], self._now)
+        for job_id in iter(lambda: self.job_table.timers.first_due(owner, self.advanced_at), None):
+            self._review(self.jobs[job_id], self.advanced_at)
             yield
 
     def _fill_room(self, first_id: int) -> Steps:
         tally = self.job_table.arrays.get(first_id)
         while tally and tally.throttled and tally.has_room:
-            self._review(self.jobs[tally.throttled[0]], self._now)
+            self._review(self.jobs[tally.throttled[0]], self.advanced_at)
             yield
 
     def _review_each(self, ids: Iterable[int]) -> Steps:
         for job_id in ids:
             if job_id in self.jobs:
-                self._review(self.jobs[job_id], self._now)
+                self._review(self.jobs[job_id], self.advanced_at)
             yield
 
     def _dispatch_here(self, now: float) -> None:
@@ -691,12 +521,13 @@ class BatchSystem:
         self.job_table.user_shares.turns.served(job.owner)  # or a million such jobs would keep the turn
         return True
 
-    def _note_turn(self, job: Job) -> None:
+    def note_turn(self, job: Job) -> None:
+        """The job's owner and its queue have had their turn."""
         self.job_table.user_shares.turns.served(job.owner)
         self.job_table.dispatcher.queue_turns.served(job.queue)
 
     def _launch(self, job: Job, attempt: Attempt) -> None:
-        self._note_turn(job)
+        self.note_turn(job)
         started = replace(job, phase=attempts.unpaused(attempt, job.wake_at), changed_at=attempt.started_at)
         self._change(started, Action.LAUNCH)
         self._note_start(started)
@@ -797,28 +628,19 @@ class BatchSystem:
             elif never_met:
                 yield from self._fail_all(submission, never_met)
             elif self.dependencies.meet(submission, verdict.dependency):
-                yield from self._review_each(self._ids_made(submission))
+                yield from self._review_each(self._maker.ids_made(submission))
             else:
                 yield
         del self._followers[verdict.key]
 
     def _fail_all(self, submission: Submission, cause: Cause) -> Steps:
-        arrival = self.arrivals.get(submission.id)
-        if arrival and not arrival.failure:
-            arrival.failure = cause
-            self.chores.changed_memos[arrival.key] = arrival
+        self._maker.fail_rest(submission, cause)
         stop = Stop(cause)
-        for job_id in self._ids_made(submission):
+        for job_id in self._maker.ids_made(submission):
             # One that has started did so before the job that it follows was run again.
             if job_id in self.jobs and self.jobs[job_id].state not in STARTED:
-                self.stop(job_id, stop, self._now)
+                self.stop(job_id, stop, self.advanced_at)
             yield
-
-    def _ids_made(self, submission: Submission) -> range:
-        arrival = self.arrivals.get(submission.id)
-        if arrival is None:
-            return submission.job_ids
-        return range(submission.id, arrival.next_id)
 
 
 def varies_admission(spec: JobSpec) -> bool:

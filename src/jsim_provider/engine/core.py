@@ -12,10 +12,11 @@ from jsim_provider.backends.protocol import Backend
 from jsim_provider.batch.calendar import time_zone
 from jsim_provider.batch.causes import failure
 from jsim_provider.batch.chores import Arrival, arrival_key
+from jsim_provider.batch.instructions import Action
 from jsim_provider.batch.job import FINISHED, PAUSED, STARTED, Job, Outcome, RemoteStatus, array_name
 from jsim_provider.batch.job_table import Change
 from jsim_provider.batch.resources import Resources
-from jsim_provider.batch.system import Action, BatchSystem
+from jsim_provider.batch.system import BatchSystem
 from jsim_provider.config import Config
 from jsim_provider.config.host_zone import host_zone_name
 from jsim_provider.engine.backends import Backends

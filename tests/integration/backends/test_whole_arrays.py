@@ -18,9 +18,9 @@ from support.preludes import after, failing
 MANY = 40  # more than are made in the first commit
 KILL = "os.kill(os.getpid(), 9)"
 BEFORE_SUBMITTING = "jsim_provider.backends.cluster.submitting.Submitter._prepare"
-BEFORE_MAKING_THE_REST = "jsim_provider.batch.system.BatchSystem._make_jobs"
+BEFORE_MAKING_THE_REST = "jsim_provider.batch.job_maker.JobMaker._make_jobs"
 # So that an array which is small enough to run in a moment is still made in several commits.
-FEW_AT_A_TIME = "import jsim_provider.batch.system as system; system._JOBS_MADE_A_STEP = 2"
+FEW_AT_A_TIME = "import jsim_provider.batch.job_maker as job_maker; job_maker._JOBS_MADE_A_STEP = 2"
 # The layout of a release that gave the cluster each job by itself.
 WITHOUT_ARRAY_FOLDERS = "from jsim_provider.backends.cluster.spool import Spool; Spool.array_folder = lambda *_: None"
 
