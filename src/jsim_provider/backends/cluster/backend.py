@@ -3,8 +3,7 @@
 import asyncio
 import logging
 import re
-import time
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -13,21 +12,13 @@ from typing import Any
 from msgspec.structs import replace
 from typing_extensions import override
 
-from jsim_provider.backends.cluster import spool
-from jsim_provider.backends.cluster.adapter import Adapter, ClusterState, Sighting
+from jsim_provider.backends.cluster.adapter import Adapter
 from jsim_provider.backends.cluster.handover import Handover
 from jsim_provider.backends.cluster.node_watch import NodeWatch
 from jsim_provider.backends.cluster.nodes import Node
-from jsim_provider.backends.cluster.results import (
-    Traces,
-    collect_outcome,
-    copy_output,
-    measure,
-    read_all_traces,
-    read_traces,
-    unclaimed,
-)
-from jsim_provider.backends.cluster.steering import drop_preferences, steer
+from jsim_provider.backends.cluster.polling import Poller
+from jsim_provider.backends.cluster.results import copy_output
+from jsim_provider.backends.cluster.spool import Spool
 from jsim_provider.backends.cluster.submitting import SUBMISSIONS_AT_ONCE, Submitter
 from jsim_provider.backends.cluster.tools import TIMEOUT_SECONDS
 from jsim_provider.backends.cluster.whole_array import WholeArray
@@ -39,15 +30,13 @@ from jsim_provider.batch.queue import Queue
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.formats.variables import GPU_VARIABLES
-from jsim_provider.host.pace import in_turns
-from jsim_provider.host.unix_users import own_name, unix_user
+from jsim_provider.host.unix_users import unix_user
 from jsim_provider.options.declaration import Backends
 from jsim_provider.options.lookup import features_offered_by
 
 logger = logging.getLogger(__name__)
 
 CLUSTER_FEATURES = SCRIPT_FEATURES | features_offered_by(Backends.CLUSTERS) | {"requirements"}
-_READ_AT_ONCE = 200  # attempts' folders, in one call of a thread
 _FOLLOW_SECONDS = 0.25
 _NUDGE_SECONDS = 0.05  # lets instructions for many jobs share a listing
 
@@ -62,13 +51,22 @@ class ClusterBackend(Backend):
         super().__init__(context)
         self._adapter = self.adapter_class(context.config)
         self._config = context.config.clusters
-        self._spool = spool.Spool(context)
+        self._spool = Spool(context)
         self._attempts: dict[int, Handover] = {}
         self._arriving: dict[int, WholeArray] = {}  # by the first job's ID, until the last is adopted
         self._forgotten: list[Path] = []  # the folders of attempts that are yet to be removed
         self._nodes = NodeWatch(self._adapter, self._config)
         self._watches_nodes = False
         self._submitter = Submitter(self, self._adapter, self._spool, self._nodes, self._config)
+        self._poller = Poller(
+            self,
+            self._attempts,
+            adapter=self._adapter,
+            spool=self._spool,
+            nodes=self._nodes,
+            submitter=self._submitter,
+            context=context,
+        )
         self._turns = count()
         self._has_news = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -306,7 +304,7 @@ class ClusterBackend(Backend):
         self._submitter.has_lock = True
         for _ in range(SUBMISSIONS_AT_ONCE):
             self._spawn(self._repeat(self._submitter.submit_all, self._submitter.has_work))
-        await self._repeat(self._poll, self._has_news, rest=_NUDGE_SECONDS)
+        await self._repeat(self._poller.poll, self._has_news, rest=_NUDGE_SECONDS)
 
     async def _lock_spool(self) -> bool:
         """A submit tool that a crashed server left at work must end before anything is listed."""
@@ -319,13 +317,9 @@ class ClusterBackend(Backend):
         except OSError as error:
             problem = f"the lock on its spool can't be taken: {fault_in_words(error)}"
             logger.warning("The %s backend waits, because %s", self._adapter.title, problem)
-            self._report_outage(problem)
+            self.report_outage(problem)
             return False
         return True
-
-    def _report_outage(self, problem: str) -> None:
-        for attempt in self._attempts.values():
-            self.report(attempt, state=State.UNKNOWN, detail=problem)
 
     async def _repeat(self, step: Callable[[], Awaitable[None]], nudge: asyncio.Event, rest: float = 0) -> None:
         while True:
@@ -334,7 +328,7 @@ class ClusterBackend(Backend):
                 await step()
             except Exception as error:
                 logger.exception("The %s backend failed, and tries again", self._adapter.title)
-                self._report_outage(fault_in_words(error))
+                self.report_outage(fault_in_words(error))
             with suppress(TimeoutError):
                 await asyncio.wait_for(nudge.wait(), self._config.poll - rest)
             await asyncio.sleep(rest)
@@ -343,6 +337,11 @@ class ClusterBackend(Backend):
         """Change these fields of where the attempt stands, and tell the engine."""
         attempt.where = replace(attempt.where, **changes)
         self.listener.progressed(attempt.order.job, attempt.where)
+
+    def report_outage(self, problem: str) -> None:
+        """Where every attempt stands is unknown, because of this."""
+        for attempt in self._attempts.values():
+            self.report(attempt, state=State.UNKNOWN, detail=problem)
 
     def end(self, attempt: Handover, outcome: Outcome) -> None:
         """The attempt is over."""
@@ -358,103 +357,7 @@ class ClusterBackend(Backend):
         del self._attempts[attempt.order.job.id]
         self._submitter.discard(attempt)
 
-    async def _poll(self) -> None:
-        # A listing says nothing of a job that is submitted while it is made.
-        offered = [attempt for attempt in self._attempts.values() if attempt.offered]
-        await self._remove_spent_folders()
-        if not offered and self._submitter.cluster_answers:
-            return
-        owners = {attempt.order.job.owner for attempt in offered}
-        try:
-            listing = await self._adapter.listing(owners or {own_name()})
-        except JsimError as error:
-            self._submitter.cluster_answers = False
-            self._report_outage(str(error))
-            return
-        if not self._submitter.cluster_answers:
-            self._submitter.cluster_answers = True
-            self._submitter.hurry()
-        found: dict[tuple[str, str], Sighting] = {}
-        for seen in listing:
-            key = seen.owner, _below_spool(seen.folder)
-            if seen.state is not ClusterState.ENDED or key not in found:
-                found[key] = seen
-        present: list[Handover] = []
-        gone: list[Handover] = []
-        now = time.time()
-        async for attempt in in_turns(offered):
-            before = attempt.where
-            sighting = _sighting_of(attempt, found)
-            if sighting:
-                if attempt.seen is None:  # it has arrived, so its lane need wait for it no longer
-                    self._submitter.discard(attempt)
-                attempt.see(sighting)
-            if attempt.where != before:
-                self.report(attempt)
-            if sighting and sighting.state is not ClusterState.ENDED:
-                present.append(attempt)
-            else:
-                gone.append(attempt)
-        await steer(self._adapter, present)
-        await drop_preferences(self._adapter, self._nodes, present)
-        await asyncio.to_thread(measure, [each for each in present if each.where.running_since])
-        over = await self._line_up_unsent(gone)
-        for start in range(0, len(over), _READ_AT_ONCE):
-            await self._conclude_all(over[start : start + _READ_AT_ONCE], now)
-
-    async def _remove_spent_folders(self) -> None:
-        """Pieces go first: without its array's folder, a member could not tell that its attempt has run."""
-        in_use = {attempt.membership.piece for attempt in self._attempts.values() if attempt.membership}
-        pieces = self._spool.pieces - in_use
-        arrays = self._spool.take_spent_arrays()
-        if pieces:
-            self._spool.pieces -= pieces
-            await asyncio.to_thread(spool.remove, *pieces)
-        if arrays:
-            await asyncio.to_thread(self._spool.remove_arrays, arrays)
-
-    async def _line_up_unsent(self, gone: Sequence[Handover]) -> list[Handover]:
-        """Of attempts that the cluster does not list, those that it never had go again. Gives the others."""
-        doubtful = [attempt for attempt in gone if attempt.where.foreign_id is None]
-        unsent = await asyncio.to_thread(unclaimed, doubtful)
-        for attempt in doubtful:
-            if attempt in unsent:
-                self.line_up(attempt)
-        return [attempt for attempt in gone if attempt not in unsent]
-
-    async def _conclude_all(self, attempts: Sequence[Handover], now: float) -> None:
-        """Of attempts that the system has ended or has forgotten."""
-        found = await asyncio.to_thread(read_all_traces, attempts)
-        async for attempt in in_turns(attempts):
-            try:
-                traces = found.get(attempt) or await asyncio.to_thread(read_traces, attempt.folder)
-                await self._conclude(attempt, traces, now)
-            except OSError as error:
-                self.report(attempt, state=State.UNKNOWN, detail=f"Its results can't be fetched: {error}")
-
-    async def _conclude(self, attempt: Handover, traces: Traces, now: float) -> None:
-        attempt.measured = traces.measured
-        attempt.gone_since = attempt.gone_since or now
-        if traces.record is None and attempt.expects_record and now < attempt.gone_since + self._config.file_delay:
-            return
-        outcome = await collect_outcome(attempt, self.context, traces, now=now, title=self._adapter.title)
-        self.end(attempt, outcome)
-        self._submitter.hurry(attempt.order.job.owner)  # who may have been at a limit on jobs
-
 
 def _rank(job: Job, queue: Queue) -> int:
     """Beside the cluster's other jobs, an ordinary one of ours is to be neither ahead nor behind."""
     return queue.rank(job.priority) - queue.rank(queue.default_priority)
-
-
-def _sighting_of(attempt: Handover, found: Mapping[tuple[str, str], Sighting]) -> Sighting | None:
-    for folder in attempt.listed_folders:
-        sighting = found.get((attempt.order.job.owner, folder))
-        if sighting:
-            return sighting
-    return None
-
-
-def _below_spool(folder: str) -> str:
-    """The last two steps, which stay the same when the spool is moved."""
-    return "/".join(folder.split("/")[-2:])
