@@ -6,9 +6,9 @@ from jsim_provider.backends.protocol import STREAMS
 from jsim_provider.batch.job import FINISHED, Job
 from jsim_provider.cim.provider import Request, Values
 from jsim_provider.engine import MAX_READ_BYTES, Caller, Engine
-from jsim_provider.errors import InvalidError, JsimError, NotFoundError
+from jsim_provider.errors import InvalidError, JsimError
 from jsim_provider.host.pace import in_turns
-from jsim_provider.providers.jobs import job_number
+from jsim_provider.providers.jobs import required_job
 
 MAX_JOBS_READ = 1000
 
@@ -25,7 +25,7 @@ async def read_finished_output(engine: Engine, request: Request, row: str, argum
     room = MAX_READ_BYTES
     async for job_id in in_turns(ids):
         try:
-            job = _required_job(engine, request.caller, job_id)
+            job = required_job(engine, request.caller, job_id)
             its_own = [await _whole(engine, request.caller, job, each, arguments, room=room) for each in streams]
         except JsimError:
             if not outputs:
@@ -37,13 +37,6 @@ async def read_finished_output(engine: Engine, request: Request, row: str, argum
             break
         outputs += whole
     return {"Data": [base64.b64encode(output).decode() for output in outputs]}
-
-
-def _required_job(engine: Engine, caller: Caller, job_id: str) -> Job:
-    job = engine.jobs.get(caller, job_number(job_id) or 0)
-    if job is None:
-        raise NotFoundError(f"There is no job {job_id[:80]}")
-    return job
 
 
 async def _whole(

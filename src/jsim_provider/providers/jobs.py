@@ -9,7 +9,7 @@ from jsim_provider.batch.job import STARTED, Job, State, Submission
 from jsim_provider.batch.notation import Target
 from jsim_provider.cim.provider import Context, Method, Page, Reference, Request, Required, Scan, Values
 from jsim_provider.cim.writing import refuse_unused
-from jsim_provider.engine import MAX_READ_BYTES, JobFilter
+from jsim_provider.engine import MAX_READ_BYTES, Caller, Engine, JobFilter
 from jsim_provider.errors import InvalidError, NotFoundError
 from jsim_provider.providers.base import EngineProvider
 from jsim_provider.providers.job_columns import SHOWN, job_columns
@@ -35,6 +35,18 @@ def job_number(text: str) -> int | None:
     if text.isascii() and text.isdigit() and len(text) < 15:
         return int(text)
     return None
+
+
+def _find_job(engine: Engine, caller: Caller, job_id: str) -> Job | None:
+    return engine.jobs.get(caller, job_number(job_id) or 0)
+
+
+def required_job(engine: Engine, caller: Caller, job_id: str) -> Job:
+    """The job that a client's JobID names, as the caller may see it. Raises NotFoundError."""
+    job = _find_job(engine, caller, job_id)
+    if job is None:
+        raise NotFoundError(f"There is no job {job_id[:80]}")
+    return job
 
 
 def _possible_states(required: Required) -> frozenset[State] | None:
@@ -133,7 +145,7 @@ class JobProvider(EngineProvider[Job]):
 
     def get(self, request: Request, keys: Values) -> Iterable[Job]:
         """By JobID alone. The broker checks the other keys."""
-        return filter(None, [self.engine.jobs.get(request.caller, job_number(keys["JobID"]) or 0)])
+        return filter(None, [_find_job(self.engine, request.caller, keys["JobID"])])
 
     def reference(self, request: Request, job_id: int) -> Reference | None:
         """None if there is no such job."""
@@ -186,9 +198,9 @@ class JobProvider(EngineProvider[Job]):
         return {"Job": self.reference(request, row.id)}
 
     async def read_output(self, request: Request, row: Job | None, arguments: Values) -> Values:
-        """ReadOutput, here and on the service, which passes None for a job that it did not find."""
+        """ReadOutput, here and on the service. Without a row, it reads the job that JobID names."""
         if row is None:
-            raise NotFoundError(f"There is no job {arguments['JobID'][:80]}")
+            row = required_job(self.engine, request.caller, arguments["JobID"])
         offset = arguments.get("Offset", 0)
         stream = arguments.get("Stream", "stdout")
         attempt = arguments.get("Attempt")
