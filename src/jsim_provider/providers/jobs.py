@@ -197,10 +197,8 @@ class JobProvider(EngineProvider[Job]):
         await self.engine.control.move(request.caller, Target(row.id), arguments["QueueName"])
         return {"Job": self.reference(request, row.id)}
 
-    async def read_output(self, request: Request, row: Job | None, arguments: Values) -> Values:
-        """ReadOutput, here and on the service. Without a row, it reads the job that JobID names."""
-        if row is None:
-            row = required_job(self.engine, request.caller, arguments["JobID"])
+    async def read_output(self, request: Request, row: Job, arguments: Values) -> Values:
+        """ReadOutput, here and on the service."""
         offset = arguments.get("Offset", 0)
         stream = arguments.get("Stream", "stdout")
         attempt = arguments.get("Attempt")

@@ -24,7 +24,7 @@ from jsim_provider.providers.base import HEALTHY, ON_THIS_SYSTEM, EngineProvider
 from jsim_provider.providers.controlling import ControlMethods
 from jsim_provider.providers.finished_output import read_finished_output
 from jsim_provider.providers.identity import IdentityMethods
-from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, wait_seconds
+from jsim_provider.providers.jobs import JOB_CLASS, JobProvider, required_job, wait_seconds
 from jsim_provider.providers.recent_jobs import list_finished
 from jsim_provider.providers.specs import amended, choices_from, spec_from, with_inputs
 from jsim_provider.providers.steps import StepMethods
@@ -236,7 +236,7 @@ class ServiceProvider(EngineProvider[str]):
         await self.engine.reports.mark(request.caller, spans)
 
     async def _read_output(self, request: Request, row: str, arguments: Values) -> Values:
-        job = next(iter(self._jobs.get(request, arguments)), None)
+        job = required_job(self.engine, request.caller, arguments["JobID"])
         return await self._jobs.read_output(request, job, arguments)
 
     async def _add_account(self, request: Request, row: str, arguments: Values) -> Values:
