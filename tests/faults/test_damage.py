@@ -47,3 +47,12 @@ def test_a_garbled_record_fails_the_reads_that_meet_it_and_no_others(tmp_path):
             server.client.job("1000")
         assert server.client.job("1").state == "cancelled"
         assert server.finished(server.shell("true")).state == "succeeded"
+
+
+@pytest.mark.parametrize("garbled", [b"[1000,1,123456789", b'["10",1,"default"'])
+def test_a_listing_fails_rather_than_leave_a_garbled_job_out(tmp_path, garbled):
+    server = with_history(tmp_path)
+    sound = server.folder.database.read_bytes()
+    server.folder.database.write_bytes(sound.replace(b'[1000,1,"default"', garbled))
+    with closing(server.start()), pytest.raises(JsimError, match="restore it from a backup"):
+        server.client.jobs("1000")

@@ -1,7 +1,7 @@
 """The values of many rows, rendered ahead and held by column, from which any shape is written in a few steps."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import repeat
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice, repeat
 from operator import itemgetter
 from typing import Any
 
@@ -62,6 +62,25 @@ def write_rows(parts: Iterable[bytes | Slot], columns: Mapping[str, Column], row
     """The XML of the rows with these numbers, in a layout. Python runs once for each column, and not for each row."""
     pieces: list[Iterable[bytes]] = []
     choosers: dict[bytes, Chooser] = {}  # many columns have the same choices, such as all that follow from the state
+    for texts, choices in _stretches(parts, columns, few=len(rows) // 4):
+        if not choices:
+            pieces.append(repeat(texts[0]))
+            continue
+        if choices not in choosers:
+            choosers[choices] = _chooser(rows.translate(choices.ljust(MAX_ROWS)))
+        pieces.append(choosers[choices](texts))
+    return map(b"".join, islice(zip(*pieces, strict=False), len(rows)))
+
+
+def _stretches(
+    parts: Iterable[bytes | Slot], columns: Mapping[str, Column], few: int
+) -> Iterator[tuple[list[bytes], bytes]]:
+    """A row's layout, cut into stretches: the texts that each can have, and the rows' choices as a Column has them.
+
+    Joining a row costs by its number of pieces. So a column with few values takes in the fixed text around it, and
+    the next column too if that has the same choices.
+    """
+    texts, choices = [b""], b""  # of the stretch that may still grow
     fixed = b""  # what all rows have in common, since the last column in which they differ
     for part in parts:
         if isinstance(part, bytes):
@@ -72,19 +91,22 @@ def write_rows(parts: Iterable[bytes | Slot], columns: Mapping[str, Column], row
             fixed += column.distinct
             continue
         values = column.distinct.split(_SEPARATOR)
-        if len(values) * 4 < len(rows):  # so few that it pays to join them to the fixed text first
-            values = [fixed + value for value in values]
+        if len(values) > few:
+            yield [text + fixed for text in texts], choices
+            yield values, column.choices
+            texts, choices = [b""], b""
+        elif column.choices == choices:
+            texts = [text + fixed + value for text, value in zip(texts, values, strict=True)]
         else:
-            pieces.append(repeat(fixed))
-        if column.choices not in choosers:
-            choosers[column.choices] = _chooser(rows.translate(column.choices.ljust(MAX_ROWS)))
-        pieces.append(choosers[column.choices](values))
+            if choices:
+                yield texts, choices
+            texts, choices = [fixed + value for value in values], column.choices
         fixed = b""
-    return map(b"".join, zip(*pieces, repeat(fixed, len(rows)), strict=False))
+    yield [text + fixed for text in texts], choices
 
 
 def _chooser(choices: bytes) -> Chooser:
-    """What picks each row's value from a column's. It may give more, and `zip` stops before those."""
+    """What picks each row's value from a column's. It may give more than there are rows."""
     if ALL_ROWS.startswith(choices):  # the first value, the second, and so on
         return iter
     return itemgetter(*choices, 0)  # the extra one makes sure of a tuple

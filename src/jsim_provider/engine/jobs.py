@@ -259,7 +259,7 @@ class Jobs:
         if ids is None:
             ids = block.ids
         unfinished = filter(None, map(self._system.jobs.get, ids))
-        jobs = self._store.jobs_in(block.records, ids, known={job.submission for job in unfinished})
+        jobs = self._store.jobs_in(block.records_of(ids), known={job.submission for job in unfinished})
         if caller.is_administrator:
             return {job.id: job for job in jobs}
         return {job.id: as_seen_by(caller, job) for job in jobs}

@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property, partial
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import msgspec
@@ -23,6 +24,7 @@ from jsim_provider.store.store import Store, id_in_record, json_list
 Group = tuple[State, str, str]  # the jobs of one state, queue and owner
 
 _FEW = 3000  # so many jobs are sorted in less time than an index takes to pass over the others
+_BLOCKS_AT_ONCE = 32
 _LAST_LABEL = "\U0010ffff"
 _LAST_POSITION = 2**63 - 1
 
@@ -88,8 +90,28 @@ class Block:
         """The IDs of its jobs that are new or different, against the `records` of an earlier moment."""
         if self.records == earlier_records:
             return set()
-        lines = set(self.records.splitlines()).difference(earlier_records.splitlines())
-        return set(map(id_in_record, lines))
+        pairs = zip_longest(self.records.split(b"\n"), earlier_records.split(b"\n"), fillvalue=b"")
+        unequal = [(now, earlier) for now, earlier in pairs if now != earlier]
+        # A record that stands on another line is unequal too, since a job before it has come or gone.
+        changed = {now for now, _ in unequal if now} - {earlier for _, earlier in unequal}
+        try:
+            return set(map(id_in_record, changed))
+        except msgspec.DecodeError:
+            return set(self.ids)  # one is damaged, which loading them reports
+
+    def records_of(self, ids: Iterable[int]) -> list[bytes]:
+        """Of those of these jobs that it has, in order of ID."""
+        lines = b"\n%b\n" % self.records
+        records = []
+        end = 0
+        for job_id in sorted(ids):
+            start = lines.find(b"\n[%d," % job_id, end)  # a record is a JSON array that begins with the ID
+            if start >= 0:
+                end = lines.index(b"\n", start + 1)
+                records.append(lines[start + 1 : end])
+            elif job_id in self.ids:
+                records.append(b"")  # it is damaged, which decoding reports
+        return records
 
 
 class JobIndex:
@@ -139,10 +161,11 @@ class JobIndex:
             ids = sorted(wanted.ids)
         parameters = wanted.sql_parameters() | {"wants_all": wanted == EVERY_JOB}
         ask = partial(self._ask_of_block, parameters, ids)
-        number = self._next_block(wanted, ids, after + 1)
-        while number is not None:
-            yield Block(number, ask)
-            number = self._next_block(wanted, ids, (number + 1) * BLOCK)
+        numbers = self._next_blocks(wanted, ids, after + 1)
+        while numbers:
+            for number in numbers:
+                yield Block(number, ask)
+            numbers = self._next_blocks(wanted, ids, (numbers[-1] + 1) * BLOCK)
 
     def _ask_of_block(self, parameters: dict[str, Any], ids: Sequence[int], query: str, number: int) -> Any:
         first = number * BLOCK
@@ -154,21 +177,24 @@ class JobIndex:
         (row,) = self._store.execute(_statement(query), parameters)
         return row
 
-    def _next_block(self, wanted: JobFilter, ids: Sequence[int], start: int) -> int | None:
-        """The first block from `start` on in which every index has a match."""
+    def _next_blocks(self, wanted: JobFilter, ids: Sequence[int], start: int) -> list[int]:
+        """One or more of the first blocks from `start` on in which every index has a match, if there are any."""
+        if wanted == EVERY_JOB:
+            return [number for (number,) in self._store.rows("next_blocks", start, BLOCK, _BLOCKS_AT_ONCE)]
         while True:
             blocks = set()
             for job_id in self._next_matches(wanted, ids, start):
                 if job_id is None:
-                    return None
+                    return []
                 blocks.add(job_id // BLOCK)
             if len(blocks) == 1:
-                return blocks.pop()
+                return list(blocks)
             start = max(blocks) * BLOCK
 
     def _next_matches(self, wanted: JobFilter, ids: Sequence[int], start: int) -> Iterator[int | None]:
         """For each condition that has an index, the first job from `start` on that meets it."""
-        yield self._store.value("next_job", start)
+        if wanted.queues is None and wanted.owners is None and wanted.states is None:  # those find only jobs that exist
+            yield self._store.value("next_job", start)
         if wanted.ids is not None:
             at = bisect_left(ids, start)
             yield next(iter(ids[at : at + 1]), None)

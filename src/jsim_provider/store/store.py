@@ -218,20 +218,19 @@ class Store:
             self._submissions = {}
             self._reader.rollback()
 
-    def jobs_in(self, records: bytes, ids: Iterable[int], known: Iterable[Submission]) -> list[Job]:
-        """The jobs with these IDs, from lines of records that were read earlier. One deleted since may be left out.
+    def jobs_in(self, records: list[bytes], known: Iterable[Submission]) -> list[Job]:
+        """The jobs of records that were read earlier. One that has been deleted since may be left out.
 
         `known` are submissions in memory, which may be large and are not read again.
         """
-        wanted = set(ids)
         try:
-            lines = records.splitlines()
-            heads = _heads_decoder.decode_lines(records)
-            rows = [(head.submission, line) for head, line in zip(heads, lines, strict=True) if head.id in wanted]
+            numbers = [_heads_decoder.decode(record).submission for record in records]
             self._submissions = {submission.id: submission for submission in known}
-            self._submissions |= self.submissions({number for number, _ in rows} - self._submissions.keys())
-            lines = [line for number, line in rows if number in self._submissions]
-            return self._job_decoder.decode(b"[%b]" % b",".join(lines))
+            unknown = set(numbers) - self._submissions.keys()
+            if unknown:
+                self._submissions |= self.submissions(unknown)
+            whole = [record for record, number in zip(records, numbers, strict=True) if number in self._submissions]
+            return self._job_decoder.decode(b"[%b]" % b",".join(whole))
         except ValueError as error:
             raise unreadable(self.path, error) from error
         finally:

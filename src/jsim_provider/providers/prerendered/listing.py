@@ -36,28 +36,44 @@ class PrerenderedBlock:
     def xml(self, shape: Shape, positions: Sequence[int]) -> list[bytes]:
         """Empty for a job that is not rendered as it now is."""
         rendering = self._renderer.files.read(self._block.number)
-        outdated: set[int | None]
         if rendering:
-            outdated = {*self._block.changed_since(rendering.records).intersection(positions)}
+            outdated = self._block.changed_since(rendering.records).intersection(positions)
         else:
-            outdated = {*positions}
+            outdated = set(positions)
         if len(outdated) > _MOST_ENCODED_SINGLY:
             rendering = self._renderer.render(self._block)
             outdated = set()
         if not (rendering and rendering.ids):
             return [b""] * len(positions)
-        outdated.add(self._jobs.with_own_reason())
-        rows = _rows_of(rendering, positions, outdated)
+        exception = self._jobs.with_own_reason()
+        if exception is not None and exception in positions:
+            outdated.add(exception)
+        # It is quicker to write the outdated rows too, and drop them, than to pick the others from each column.
+        rows = self._written(layout(self._provider, shape), rendering, positions, outdated)
+        for job_id in outdated:
+            rows[positions.index(job_id)] = b""
+        return rows
+
+    def _written(
+        self, parts: Sequence[bytes | Slot], rendering: Rendering, ids: Sequence[int], outdated: set[int]
+    ) -> list[bytes]:
+        """The XML of each job as it was rendered, or empty. Any that turn out not to hold are added to `outdated`."""
+        rows = _rows_of(rendering, ids)
         own_rows = self._controlled(rendering, rows)
         other_rows = rows.translate(None, delete=own_rows)
-        parts = layout(self._provider, shape)
         by_id: dict[int, bytes] = {}
         for view, seen_rows in ((rendering.private, own_rows), (rendering.public, other_rows)):
-            written_rows, written = self._written(parts, rendering, view, seen_rows)
-            if len(written) == len(positions):  # as for most blocks of most listings
+            if not seen_rows:
+                continue
+            columns = rendering.private.columns | view.columns
+            if view.waiting:
+                groups = _groups_among(rendering, view, seen_rows, outdated)
+                outdated |= self._explain_waits(parts, rendering, groups, columns)
+            written = list(write_rows(parts, columns, seen_rows))
+            if len(written) == len(ids):  # as for most blocks of most listings
                 return written
-            by_id.update(zip(map(rendering.ids.__getitem__, written_rows), written, strict=True))
-        return [by_id.get(position, b"") for position in positions]
+            by_id.update(zip(map(rendering.ids.__getitem__, seen_rows), written, strict=True))
+        return [by_id.get(job_id, b"") for job_id in ids]
 
     def _controlled(self, rendering: Rendering, rows: bytes) -> bytes:
         """Those of the rows whose private parts the caller may see."""
@@ -69,40 +85,32 @@ class PrerenderedBlock:
             return rows
         return bytes([row for row in rows if rendering.owners[row] in controlled])
 
-    def _written(
-        self, parts: Sequence[bytes | Slot], rendering: Rendering, view: View, rows: bytes
-    ) -> tuple[bytes, list[bytes]]:
-        """Those of the rows that hold, and their XML."""
-        if not rows:
-            return rows, []
-        columns = rendering.private.columns | view.columns
-        if view.waiting:
-            reasons = [part for part in parts if isinstance(part, Slot) and part.name in REASONS]
-            if reasons:
-                rows = self._explain_waits(reasons, rendering, view, rows, columns)
-        return rows, list(write_rows(parts, columns, rows))
-
     def _explain_waits(
-        self, reasons: list[Slot], rendering: Rendering, view: View, rows: bytes, columns: dict[str, Column]
-    ) -> bytes:
-        """Put today's reasons into `columns`, asking one job of each group. Gives the rows that now hold."""
-        wanted = set(rows)
-        groups = {}  # by the ID of the job that is asked
-        for group in view.waiting:
-            members = wanted.intersection(group)
-            if members:
-                groups[rendering.ids[min(members)]] = members
-        asked = self.load(list(groups))
-        for job_id in groups.keys() - asked.keys():  # it has just been deleted
-            wanted -= groups[job_id]
+        self, parts: Sequence[bytes | Slot], rendering: Rendering, groups: list[set[int]], columns: dict[str, Column]
+    ) -> set[int]:
+        """Put today's reasons into `columns`, asking one job of each group. Gives the IDs of those left without."""
+        reasons = [part for part in parts if isinstance(part, Slot) and part.name in REASONS]
+        if not reasons:
+            return set()
+        by_asked_id = {rendering.ids[min(rows)]: rows for rows in groups}
+        asked = self.load(list(by_asked_id))
         for slot in reasons:
-            texts = [(groups[job.id], slot.to_xml(slot.read(job))) for job in asked.values()]
+            texts = [(by_asked_id[job.id], slot.to_xml(slot.read(job))) for job in asked.values()]
             columns[slot.name] = columns[slot.name].replaced(texts, len(rendering.ids))
-        return bytes(sorted(wanted))
+        just_deleted = by_asked_id.keys() - asked.keys()
+        return {rendering.ids[row] for job_id in just_deleted for row in by_asked_id[job_id]}
 
 
-def _rows_of(rendering: Rendering, ids: Sequence[int], left_out: set[int | None]) -> bytes:
-    if ids == rendering.ids and left_out.isdisjoint(ids):  # as for most blocks of most listings
+def _rows_of(rendering: Rendering, ids: Sequence[int]) -> bytes:
+    if ids == rendering.ids:  # as for most blocks of most listings
         return ALL_ROWS[: len(ids)]
-    usable = set(ids) - left_out
-    return bytes([row for row, job_id in enumerate(rendering.ids) if job_id in usable])
+    wanted = set(ids)
+    return bytes([row for row, job_id in enumerate(rendering.ids) if job_id in wanted])
+
+
+def _groups_among(rendering: Rendering, view: View, rows: bytes, outdated: set[int]) -> list[set[int]]:
+    """The sets of these rows that wait for one reason. A job that has changed may wait for another."""
+    usable = set(rows)
+    if outdated:
+        usable = {row for row in rows if rendering.ids[row] not in outdated}
+    return list(filter(None, map(usable.intersection, view.waiting)))

@@ -77,6 +77,16 @@ SELECT submission, record FROM jobs INDEXED BY jobs_by_state WHERE state < ? ORD
 -- name: next_job
 SELECT min(id) FROM jobs WHERE id >= ?;
 
+-- name: next_blocks
+-- The numbers of the first ?3 blocks, of ?2 IDs each, that have a job from ?1 on.
+WITH RECURSIVE blocks (number) AS (
+    SELECT min(id) / ?2 FROM jobs WHERE id >= ?1
+    UNION ALL
+    SELECT (SELECT min(id) FROM jobs WHERE id >= (number + 1) * ?2) / ?2 FROM blocks WHERE number IS NOT NULL
+    LIMIT ?3
+)
+SELECT number FROM blocks WHERE number IS NOT NULL;
+
 -- name: next_job_by_queue
 SELECT min(id) FROM jobs INDEXED BY jobs_by_queue WHERE queue = ? AND id >= ?;
 
