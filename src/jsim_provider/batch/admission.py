@@ -10,7 +10,7 @@ from jsim_provider.batch.expansion import with_line
 from jsim_provider.batch.features import has_sandbox
 from jsim_provider.batch.mail import check_mail
 from jsim_provider.batch.network import Rules, check_delegation, check_rule
-from jsim_provider.batch.option_values import value_of
+from jsim_provider.batch.option_values import BLANK, value_of
 from jsim_provider.batch.process_settings import LARGEST_LIMIT, UNLIMITED, SoftLimits
 from jsim_provider.batch.slurm_terms import SlurmTerms
 from jsim_provider.batch.spec import Array, JobSpec, Window
@@ -30,7 +30,11 @@ MIN_MEMORY_BYTES = 2**20
 MAX_STRING_BYTES = 128 * 1024 - 1
 MAX_COMMAND_BYTES = 2 * 1024 * 1024
 
-_RANGES = [(option.spec_field, option, option.range) for option in SPEC_OPTIONS if option.range]
+_RANGES = [
+    (option.spec_field, getattr(BLANK, option.spec_field), option, option.range)
+    for option in SPEC_OPTIONS
+    if option.range
+]
 
 
 def check_spec(spec: JobSpec) -> None:
@@ -72,8 +76,8 @@ def _check_slurm_terms(terms: SlurmTerms) -> None:
 
 
 def _check_option_ranges(spec: JobSpec) -> None:
-    for field, option, allowed in _RANGES:
-        if getattr(spec, field) is None:  # as most are
+    for field, default, option, allowed in _RANGES:
+        if getattr(spec, field) is default:  # as most are
             continue
         value = value_of(spec, option)
         if isinstance(value, tuple):

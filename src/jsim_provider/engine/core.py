@@ -168,7 +168,8 @@ class Core:
 
     async def saved(self) -> None:
         """Wait until every change so far is on disk, with its consequences. Raises StoreError if a try fails."""
-        self._advance()
+        if not self.journal.transaction:  # otherwise the turn that commits it advances first
+            self._advance()
         await self.journal.flush()
 
     async def caught_up(self) -> None:

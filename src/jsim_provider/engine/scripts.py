@@ -78,9 +78,9 @@ class Scripts:
                 text = await self._text_on_host(spec, submitter.name)
         except (JsimError, OSError, ValueError):
             text = b""  # admission or the launch will say what is wrong with it
-        if not is_slurm_script(text) and choices.sbatch_options is not None:
-            return self._applied(caller, spec, b"", choices)
         if not is_slurm_script(text):
+            if choices.sbatch_options is not None:
+                return self._applied(caller, spec, b"", choices)
             return Described(spec, late_directive_warnings(text))
         _refuse_varying_script(spec)
         if not staged:  # one that is staged in is stored already, beside the files that it came with
