@@ -49,7 +49,7 @@ _SHELLS_OWN = re.compile(
     rb"|PIPESTATUS|DIRSTACK|LANG|(BASH|EPOCH|HIST|COMP_|LC_|jsim_).*"
 )
 _RECORD = re.compile(
-    rb"(?P<status>\d{1,3}) (?P<reported>[01]) (?P<host>\S{0,255})\n"
+    rb"(?P<status>\d{1,3}) (?P<reported>[01]) (?P<host>\S{0,255})( (?P<own_name>\S{0,255}))?\n"
     rb"(?P<started>\d{1,11}(\.\d{9})?)\S*\n(?P<finished>\d{1,11}(\.\d{9})?)\S*\n"
     rb"[^\n]*\n(?P<times>[^\n]*)\n(?P<problem>.*)",
     re.DOTALL,
@@ -69,6 +69,7 @@ set +C
 trap : %(signals)s
 exec 3>&2 2>"$jsim_dir/notice"
 jsim_fail() { umask 077; printf '%%.800s' "$1" >"$jsim_problem"; exit 126; }
+%(find_host)s
 jsim_started=$(date +%%s.%%N)
 %(before)s
 (
@@ -119,17 +120,26 @@ def job_script(
     host = b""
     if is_in_slurm:
         host = b"$SLURMD_NODENAME"
+    find_host = b""
+    if _names_its_host(order.spec):
+        find_host = _FIND_HOST
+        host += b" $jsim_host"
     slurm_lines = _slurm_lines(order, is_in_slurm, slots, is_shared=is_shared)
     return b"#!/bin/sh\n" + _FRAME % {
         b"folder": quoted(folder),
         b"absolute_folder": absolute_folder,
         b"claimed": ALREADY_CLAIMED,
         b"signals": " ".join(each.name.removeprefix("SIG") for each in sorted(signals)).encode(),
+        b"find_host": find_host,
         b"before": before,
         b"command": b"\n".join(_command(order, slurm_lines, wants_pid=warning is not None, is_shared=is_shared)),
         b"after": after,
         b"host": host,
     }
+
+
+def _names_its_host(spec: JobSpec) -> bool:
+    return any(HOST_PLACEHOLDER in path for path in (spec.stdin, spec.stdout, spec.stderr) if path)
 
 
 def quoted(text: bytes) -> bytes:
@@ -233,8 +243,6 @@ def _redirections(order: Order, *, is_shared: bool) -> Iterator[bytes]:
             yield b"exec 2>&1"
         elif path is not None:
             word = _path_word(path, order.job, is_shared=is_shared)
-            if _HOST in word:
-                yield _FIND_HOST
             opening = _opening(operator, word, order.spec.append_output)
             yield b"command exec %s || jsim_fail %s%s" % (opening, word, quoted(b": it can't be opened"))
 
@@ -295,9 +303,10 @@ def parse_record(record: bytes) -> Outcome:
     finished = float(match["finished"])
     started = min(float(match["started"]) or finished, finished)
     host = match["host"].decode(errors="replace") or None
+    own_name = (match["own_name"] or b"").decode(errors="replace") or None
     if match["problem"]:
         cause = failure(Code.START_FAILED, match["problem"][:800].decode(errors="replace"))
-        return Outcome(started, finished, cause=cause, host=host)
+        return Outcome(started, finished, cause=cause, host=host, host_in_file_names=own_name)
     exit_code, exit_signal = _exit_of(status, is_reported=match["reported"] == b"1")
     seconds = sum(int(m) * 60 + float(s + b"." + part) for m, s, part in _TIME.findall(match["times"]))
     return Outcome(
@@ -308,6 +317,7 @@ def parse_record(record: bytes) -> Outcome:
         cpu_milliseconds=round(seconds * 1000),
         wall_seconds=finished - started,
         host=host,
+        host_in_file_names=own_name,
     )
 
 

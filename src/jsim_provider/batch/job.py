@@ -90,6 +90,7 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
     host: str | None = None  # None is this one; empty if it never reached any
     leftovers: Cause | None = None  # which processes outlived the program for so long that they were ended
     is_output_cut: bool = False  # it was stopped while the disk had no room for the rest
+    host_in_file_names: str | None = None  # another host's own name, which need not be what its scheduler calls it
 
     def __post_init__(self) -> None:
         # Anything else would be written to the store, and then could not be read.

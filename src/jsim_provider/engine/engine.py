@@ -76,13 +76,13 @@ class Engine:
 
         # Reading
         self.jobs = Jobs(core)
-        self.output = Output(core, self.jobs)
+        self.host_names = HostNames(core)
+        self.output = Output(core, self.jobs, self.host_names)
         self.waiting = Waiting(core, self.jobs)
         self.history = History(core)
         self.sharing = Sharing(core)
         self.accounting = Accounting(core)
         self.trends = Trends(core)
-        self.host_names = HostNames(core)
         self.sites = Sites(core.config)
 
         # Acting

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import posixpath
-import socket
 import time
 from contextlib import suppress
 from typing import BinaryIO, NamedTuple
@@ -13,6 +12,7 @@ from jsim_provider.batch.job import FINISHED, STARTED, Job
 from jsim_provider.batch.output_names import HOST_PLACEHOLDER, short_host_name
 from jsim_provider.engine.access import Caller
 from jsim_provider.engine.core import Core
+from jsim_provider.engine.host_names import HostNames
 from jsim_provider.engine.jobs import Jobs
 from jsim_provider.errors import InvalidError, NotFoundError
 
@@ -32,9 +32,10 @@ class Chunk(NamedTuple):
 class Output:
     """Only those who may control a job read its output."""
 
-    def __init__(self, core: Core, jobs: Jobs) -> None:
+    def __init__(self, core: Core, jobs: Jobs, host_names: HostNames) -> None:
         self._core = core
         self._jobs = jobs
+        self._host_names = host_names
 
     async def read(
         self,
@@ -90,8 +91,28 @@ class Output:
         if job.spec.stdout is None and job.spec.stderr is None:
             return None, None
         spec = self._core.backends.order(job, self._core.system.queue(job.queue)).spec
-        stdout, stderr = (_with_host(name, job) for name in (spec.stdout, spec.stderr))
+        stdout, stderr = (self._with_host(name, job) for name in (spec.stdout, spec.stderr))
         return _shown_path(spec.working_directory, stdout), _shown_path(spec.working_directory, stderr)
+
+    def _with_host(self, name: bytes | None, job: Job) -> bytes | None:
+        """The placeholder stays until the host's own name is known."""
+        host = self._own_name_of_host(job)
+        if name is None or host is None:
+            return name
+        return name.replace(HOST_PLACEHOLDER, short_host_name(host))
+
+    def _own_name_of_host(self, job: Job) -> str | None:
+        """Of the latest attempt. Another host says its name only as the attempt ends."""
+        if job.where:
+            return None
+        if job.started_at is not None:
+            return self._host_names.at(job.started_at)
+        if not job.outcomes:
+            return None
+        outcome = job.outcomes[-1]
+        if outcome.host is None and outcome.host_in_file_names is None:
+            return self._host_names.at(outcome.started_at)
+        return outcome.host_in_file_names
 
     def _read(self, job: Job, stream: str, attempt: int, offset: int, limit: int) -> Chunk:
         is_over = job.state in FINISHED or attempt <= len(job.outcomes)
@@ -108,18 +129,6 @@ class Output:
             at_end=is_over and offset + len(data) >= size,
             is_last_attempt=job.state in FINISHED and attempt >= job.attempt,
         )
-
-
-def _with_host(name: bytes | None, job: Job) -> bytes | None:
-    """The placeholder stays until the job has a host."""
-    if name is None or not job.attempt:
-        return name
-    host = job.where and job.where.host
-    if job.state not in STARTED:
-        host = job.outcomes[-1].host
-    if job.where and not host:
-        return name
-    return name.replace(HOST_PLACEHOLDER, short_host_name(host or socket.gethostname()))
 
 
 def _tail_offset(file: BinaryIO, lines: int) -> int:

@@ -4,6 +4,7 @@ import importlib
 import os
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -103,6 +104,15 @@ def test_each_job_of_an_array_runs_once(server, tmp_path):
     array = server.shell(f"echo $JSIM_ARRAY_INDEX >> {tmp_path}/ran", queue=QUEUE, array="1-3")
     assert server.client.wait(array, timeout=60) == (3, 0, 0)
     assert sorted((tmp_path / "ran").read_text().split()) == ["1", "2", "3"]
+
+
+@over(name for name in NAMES if name != "forward")  # only the other site learns its host's name
+@pytest.mark.parametrize("array", [None, "1-2"])
+def test_the_file_that_is_shown_for_output_is_the_one_named_for_the_host(server, tmp_path, array):
+    pattern = f"{tmp_path}/${{JSIM_HOST}}-${{JSIM_JOB_ID}}.out"
+    submitted = server.client.submit(["echo", "here"], queue=QUEUE, stdout_file=pattern, array=array)
+    for job_id in submitted.job_ids:
+        assert Path(server.finished(job_id).stdout_file).read_text() == "here\n"
 
 
 @everywhere
