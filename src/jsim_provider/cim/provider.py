@@ -46,8 +46,8 @@ class Page(NamedTuple):
     key: Hashable = None
     version: Hashable = None
     shortcut: Shortcut | None = None
-    # Quicker still, for a shape without properties: it gives the rows' positions, and the XML of each.
-    write_names: Callable[[Any], tuple[Sequence[Any], list[bytes]]] | None = None
+    # Quicker still: it gives the rows' positions and the XML of each, or None for a shape that shows too much for that.
+    write_from_keys: Callable[[Any], tuple[Sequence[Any], list[bytes]] | None] | None = None
 
 
 class SlowPageError(Exception):

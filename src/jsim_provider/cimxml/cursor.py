@@ -39,9 +39,10 @@ Rows = Callable[[int, int], Iterable[bytes]]  # the XML of a slice of a page
 
 def _rows_of(page: Page, shape: Shape) -> tuple[Sequence[Any], Rows]:
     """The page's positions, and what gives the XML of each row in a slice. Only that slice is encoded."""
-    if page.write_names and not shape.form.has_properties:
-        positions, names = page.write_names(shape)
-        return positions, lambda start, stop: names[start:stop]
+    written = page.write_from_keys and page.write_from_keys(shape)
+    if written:
+        positions, xml = written
+        return positions, lambda start, stop: xml[start:stop]
     if page.shortcut:
         return page.shortcut.positions, partial(_by_shortcut, page, page.shortcut, shape)
     encode = encoder(page.provider, shape)

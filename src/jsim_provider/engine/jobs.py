@@ -161,9 +161,9 @@ class Jobs:
         """The ID of the one job that may wait for another reason than the others with its `reason_key`."""
         return self._system.job_table.dispatcher.reserved_for
 
-    def position(self, job: Job) -> int:
-        """Its place in its queue, from 1; 0 if it has none."""
-        return self._system.job_table.position(job.id)
+    def position(self, job_id: int) -> int:
+        """The job's place in its queue, from 1; 0 if it has none."""
+        return self._system.job_table.position(job_id)
 
     def usage(self, job: Job) -> Usage:
         """Of the latest attempt."""

@@ -8,9 +8,10 @@ from jsim_provider.batch.job import STARTED, Job
 from jsim_provider.batch.spec import Dependency
 from jsim_provider.cim.association import Pair
 from jsim_provider.cim.provider import Page, Request, Required, Scan, Values
-from jsim_provider.engine import JobFilter, Site
+from jsim_provider.engine import Block, JobFilter, Site
 from jsim_provider.providers.base import EngineAssociation
 from jsim_provider.providers.host import FarHost, serves
+from jsim_provider.providers.job_names import write_links
 from jsim_provider.providers.jobs import JobProvider
 
 
@@ -33,7 +34,23 @@ class OwningQueueProvider(JobAssociation):
 
     def columns(self) -> Mapping[str, Any]:
         """With the job's place in the queue."""
-        return {**super().columns(), "QueuePosition": lambda pair: self.engine.jobs.position(pair[1])}
+        return {**super().columns(), "QueuePosition": lambda pair: self.engine.jobs.position(pair[1].id)}
+
+    def links(self, request: Request, side: int, row: Any) -> list[Scan]:
+        """A queue's links show little but its jobs' keys, so they are written without loading those jobs."""
+        if side == 1:
+            return super().links(request, side, row)
+        return [partial(self._pages_of_queue, request, row, wanted) for wanted in self.jobs_of(row)]
+
+    def _pages_of_queue(self, request: Request, queue: Any, wanted: JobFilter, after: int | None) -> Iterator[Page]:
+        jobs = self.engine.jobs
+
+        def load(block: Block) -> dict[int, Pair]:
+            return {job_id: (queue, job) for job_id, job in jobs.load(request.caller, block).items()}
+
+        for block in jobs.blocks(wanted, after or 0):
+            write = partial(write_links, self, queue, {"QueuePosition": jobs.position}, block)
+            yield Page(self, partial(load, block), write_from_keys=write)
 
     def jobs_of(self, first: Any) -> list[JobFilter]:
         """Finished ones too."""

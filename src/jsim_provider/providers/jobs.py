@@ -118,7 +118,7 @@ class JobProvider(EngineProvider[Job]):
                 key=(wanted, request.caller, block.number),
                 version=jobs.version(block),
                 shortcut=shortcut,
-                write_names=partial(write_names, self, block),
+                write_from_keys=partial(write_names, self, block),
             )
 
     def _filter(self, required: Required) -> JobFilter:

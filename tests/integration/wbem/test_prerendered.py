@@ -231,3 +231,17 @@ def test_a_renamed_host_shows_its_new_name_and_the_one_that_each_job_ran_under(s
     for each in listed(server):
         assert b'"SystemName" TYPE="string"><VALUE>renamed<' in each
         assert f'"ExecutionHost" TYPE="string"><VALUE>{socket.gethostname()}<'.encode() in each
+
+
+def test_links_of_queues_read_as_each_does_by_itself(server, tmp_path):
+    fill(server, tmp_path)
+    login = ("guest", server.client.add_account("guest"))
+    links = class_name("CIM_OwningBatchQueue")
+    listing = answer(server, login, "EnumerateInstances", ClassName=links)
+    name = rb'<INSTANCENAME CLASSNAME="CIM_OwningBatchQueue">.*?</VALUE.REFERENCE></KEYBINDING></INSTANCENAME>'
+    paths = re.findall(name, listing)
+    assert len(paths) == len(server.client.jobs())
+    assert re.findall(name, answer(server, login, "EnumerateInstanceNames", ClassName=links)) == paths
+    singly = b"".join(answer(server, login, "GetInstance", InstanceName=path.decode()) for path in paths)
+    assert instances(listing) == instances(singly)
+    assert b'"QueuePosition" TYPE="uint32"><VALUE>40<' in listing

@@ -123,7 +123,7 @@ async def show(visit: Visit, job_id: int) -> Response:
         may_manage=may_manage,
         queue=engine.queues.require(job.queue),
         status=engine.jobs.explain(job),
-        position=engine.jobs.position(job),
+        position=engine.jobs.position(job.id),
         usage=engine.jobs.usage(job),
         timeline=_timeline(visit, job),
         network=_rule_lines(job.spec.network),
