@@ -113,8 +113,12 @@ class Supervision:
     def _execute(self, argv: list[bytes]) -> int:
         launch = self._launch
         stdout, stderr = self.captures
+        preparation: dict[str, Any] = {"preexec_fn": self._prepare_child}
         if self._is_plain:
-            return spawn_plainly(argv, launch, stdout=stdout.job_end, stderr=stderr.job_end)
+            try:
+                return spawn_plainly(argv, launch, stdout=stdout.job_end, stderr=stderr.job_end)
+            except NotImplementedError:  # in a Python that was built for an old C library, as conda's is
+                preparation = {"cwd": launch["directory"]}
         self._process = self._popen(
             argv,
             env=launch["environment"],
@@ -123,7 +127,7 @@ class Supervision:
             stderr=stderr.job_end,
             start_new_session=True,
             umask=launch["umask"],
-            preexec_fn=self._prepare_child,
+            **preparation,
         )
         return self._process.pid
 
