@@ -1,7 +1,10 @@
-"""Group commit: changes gather in a transaction while the one before is written, off the event loop."""
+"""Group commit: changes gather in a transaction while the one before is written, in a thread."""
 
 import asyncio
 import logging
+import math
+import time
+from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
 from threading import Thread
@@ -19,6 +22,9 @@ logger = logging.getLogger(__name__)
 SHARE = 500  # the jobs that long work puts into one commit
 _RETRY_SECONDS = 1
 _LINGER_SECONDS = 0.012
+# So many commits within so short a time show both a client in a hurry and a quick disk.
+_BURST_COMMITS = 32
+_BURST_SECONDS = 0.08
 
 
 class _Batch:
@@ -72,6 +78,7 @@ class Journal:
         self._open = _Batch()
         self._writing: _Batch | None = None
         self._retry: asyncio.TimerHandle | None = None
+        self._latest_commits = deque([-math.inf] * _BURST_COMMITS, maxlen=_BURST_COMMITS)  # when each ended
         self.needs_turn = asyncio.Event()
         self.is_held = False  # nothing is committed meanwhile, not even on closing
         self.failure: Exception | None = None
@@ -212,9 +219,21 @@ class Journal:
             return
         if self._open.lingering:
             self._open.lingering.cancel()
-        self._writing = self._open
+        batch = self._writing = self._open
         self._open = _Batch()
-        self._to_write.put(self._writing)
+        if self._is_of_lone_burst(batch) and self._store.commit_at_once(batch.transaction):
+            self._loop.call_soon(self._committed, batch)
+        else:
+            self._to_write.put(batch)
+
+    def _is_of_lone_burst(self, batch: _Batch) -> bool:
+        """Whether one client is making small changes as fast as they are saved.
+
+        Those are committed on the loop, since passing each to the thread and back adds a quarter to its time.
+        One slow commit ends the burst.
+        """
+        is_burst = time.monotonic() - self._latest_commits[0] < _BURST_SECONDS
+        return is_burst and len(batch.waiters) == 1 and batch.transaction.is_small
 
     def _write_batches(self) -> None:
         for batch in iter(self._to_write.get, None):
@@ -233,6 +252,8 @@ class Journal:
     def _committed(self, batch: _Batch) -> None:
         self._writing = None
         self.failure = None
+        if batch.transaction:
+            self._latest_commits.append(time.monotonic())
         for effect in batch.effects:
             try:
                 effect()

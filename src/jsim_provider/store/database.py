@@ -18,6 +18,7 @@ from jsim_provider.store.usage import usage_rows_as_json
 Reading = Callable[[sqlite3.Connection], None]
 
 APPLICATION_ID = 0x4A53494D  # "JSIM"
+LOCK_WAIT_SECONDS = 30
 _HERE = Path(__file__).parent
 MIGRATIONS = sorted((_HERE / "migrations").glob("*.sql"))
 
@@ -47,7 +48,9 @@ def _uri(path: Path, *, read_only: bool) -> str:
 def connect(path: Path, read_only: bool = False) -> sqlite3.Connection:
     """A connection to a store that exists."""
     uri = _uri(path, read_only=read_only)
-    connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=30)
+    connection = sqlite3.connect(
+        uri, uri=True, isolation_level=None, check_same_thread=False, timeout=LOCK_WAIT_SECONDS
+    )
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA foreign_keys = ON")
     return connection
@@ -88,7 +91,9 @@ def _inspect(path: Path, newest: int, read_ahead: Reading | None) -> int:
     """The format version of a store that is ours to write to. One that is refused stays as it is."""
     # A writer, on closing, would move what a killed server left in the log into the file.
     uri = _uri(path, read_only=os.path.exists(f"{path}-wal"))
-    look = partial(sqlite3.connect, uri, uri=True, timeout=30, isolation_level=None, check_same_thread=False)
+    look = partial(
+        sqlite3.connect, uri, uri=True, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+    )
     with closing(look()) as connection, ThreadPoolExecutor(1) as checker:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]
         (application,) = connection.execute("PRAGMA application_id").fetchone()
@@ -112,6 +117,7 @@ def _migrate(connection: sqlite3.Connection, version: int, migrations: list[Path
         connection.execute("PRAGMA auto_vacuum = FULL")  # only an empty file takes this
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA journal_size_limit = 67108864")
+    connection.execute("PRAGMA wal_autocheckpoint = 4000")  # pages; each checkpoint waits twice for the disk
     if version < len(migrations):
         connection.create_function("name_rows", 2, name_rows_as_json)
         connection.create_function("usage_rows", 3, usage_rows_as_json)

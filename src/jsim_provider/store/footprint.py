@@ -40,8 +40,13 @@ class Footprint:
         with suppress(sqlite3.Error, OSError):
             if has_deleted:
                 self._give_back()
-            if has_deleted or time.monotonic() >= self._fit_at:
+            if has_deleted or self.is_due:
                 self._fit_ballast()
+
+    @property
+    def is_due(self) -> bool:
+        """Whether it is time to look at the store's size, even if nothing is deleted."""
+        return time.monotonic() >= self._fit_at
 
     def make_room(self, failures: int) -> bool:
         """After a transaction has failed so many times for lack of space. False if there is no more to be done."""

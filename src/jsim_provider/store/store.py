@@ -1,4 +1,4 @@
-"""Jobs and documents to and from rows. One thread commits; the event loop reads what is committed."""
+"""Jobs and documents to and from rows. One thread at a time commits; the event loop reads what is committed."""
 
 import hashlib
 import sqlite3
@@ -17,7 +17,7 @@ from jsim_provider.batch.names import sweep_varies_name
 from jsim_provider.batch.option_values import BLANK
 from jsim_provider.batch.spec import JobSpec
 from jsim_provider.store.ballast import Ballast
-from jsim_provider.store.database import SQL, StoreError, connect, open_database, unreadable
+from jsim_provider.store.database import LOCK_WAIT_SECONDS, SQL, StoreError, connect, open_database, unreadable
 from jsim_provider.store.footprint import Footprint, may_lack_space
 from jsim_provider.store.names import name_rows
 from jsim_provider.store.usage import UsageRow
@@ -26,6 +26,7 @@ T = TypeVar("T")
 Statement = tuple[str, Sequence[Any]]  # a name in queries/, and its parameters
 
 _JOBS_A_STATEMENT = 20_000  # SQLite parses a whole JSON list into several times its size
+_FEW_ROWS = 12
 _LARGE_SPEC_BYTES = 32 << 10
 _job_encoder = msgspec.json.Encoder(enc_hook=lambda submission: submission.id)
 _spec_decoder = msgspec.msgpack.Decoder(JobSpec)
@@ -60,6 +61,11 @@ class Transaction:
     def __bool__(self) -> bool:
         return bool(self.jobs or self.deleted or self.statements)
 
+    @property
+    def is_small(self) -> bool:
+        """Whether it writes something, but only a few rows, and leaves no space to give back."""
+        return 0 < len(self.jobs) + len(self.statements) <= _FEW_ROWS and not (self.deleted or self.frees_space)
+
 
 def json_list(values: Iterable[object]) -> str:
     """One parameter for a statement that reads many values with `json_each`."""
@@ -86,6 +92,7 @@ class Store:
             if isinstance(cause, sqlite3.Error) and (cause.sqlite_errorcode == sqlite3.SQLITE_FULL or not has_room):
                 raise StoreError(f"The disk of {path} is full ({cause}). Free some space, and start again.") from cause
             raise
+        self._lock_wait_seconds = LOCK_WAIT_SECONDS
         self._footprint = Footprint(path, self._writer, ballast)
         self._reader = connect(path)
 
@@ -103,6 +110,7 @@ class Store:
         self._unfinished = None
         for attempt in count(1):
             try:
+                self._wait_for_lock(LOCK_WAIT_SECONDS)
                 self._commit_once(transaction)
                 break
             except sqlite3.Error as error:
@@ -111,6 +119,24 @@ class Store:
             except MemoryError:
                 raise StoreError("The store can't be written: the server is out of memory") from None
         self._footprint.committed(has_deleted=bool(transaction.deleted) or transaction.frees_space)
+
+    def commit_at_once(self, transaction: Transaction) -> bool:
+        """As `commit` for a small transaction, if that needs no wait but for the disk. If False, nothing is written."""
+        if self._footprint.is_due:
+            return False
+        self._unfinished = None
+        try:
+            self._wait_for_lock(0)
+            self._commit_once(transaction)
+        except Exception:  # `commit` deals with it
+            return False
+        return True
+
+    def _wait_for_lock(self, seconds: int) -> None:
+        """From now on, while another process writes to the store."""
+        if seconds != self._lock_wait_seconds:
+            self._writer.execute(f"PRAGMA busy_timeout = {seconds * 1000}").fetchall()
+            self._lock_wait_seconds = seconds
 
     def _commit_once(self, transaction: Transaction) -> None:
         try:
