@@ -1,6 +1,7 @@
 """The features that a job needs, by name, so that a backend can refuse those it lacks."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from jsim_provider.batch.expansion import representative_texts, tokens_of
 from jsim_provider.batch.option_values import BLANK
@@ -16,6 +17,8 @@ _WITH_FEATURES = [
     for option in SPEC_OPTIONS
     if option.feature
 ]
+_values_with_features = attrgetter(*(field for field, *_ in _WITH_FEATURES))
+_DEFAULTS_WITH_FEATURES = _values_with_features(BLANK)
 
 
 def needed_features(spec: JobSpec) -> list[str]:
@@ -25,6 +28,8 @@ def needed_features(spec: JobSpec) -> list[str]:
 
 
 def _features_of_options(spec: JobSpec) -> list[str]:
+    if _values_with_features(spec) == _DEFAULTS_WITH_FEATURES:  # as for most jobs
+        return []
     names = []
     for field, default, name, option in _WITH_FEATURES:
         value = getattr(spec, field)

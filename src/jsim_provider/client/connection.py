@@ -1,6 +1,7 @@
 """CIM operations over one kept HTTP connection, in plain Python values."""
 
 import os
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -27,6 +28,7 @@ from jsim_provider.wire.xml_writing import (
 
 NAMESPACE = "root/cimv2"
 _MESSAGE_START = message_start("1")
+_REFERENCE_OUTPUT = re.compile(rb'<PARAMVALUE NAME="\w+" PARAMTYPE="reference">.*?</PARAMVALUE>', re.DOTALL)
 _TAIL_BYTES = 1 << 17
 # For when the user has too many requests under way.
 _BUSY_POLL_SECONDS = 2
@@ -115,8 +117,8 @@ def method_call(target: ObjectPath, name: str, arguments: Mapping[str, Any]) -> 
 
 
 def _outputs(response: Response) -> dict[str, Any]:
-    parameters = read_reply(response.read()).findall("PARAMVALUE")
-    return read_named([each for each in parameters if each.get("PARAMTYPE") != "reference"], "PARAMTYPE")
+    content = _REFERENCE_OUTPUT.sub(b"", response.read())  # before parsing, for one may be most of the reply
+    return read_named(read_reply(content).findall("PARAMVALUE"), "PARAMTYPE")
 
 
 def _with_paths(found: list[ElementTree.Element], class_name: str) -> list[Instance]:

@@ -78,6 +78,8 @@ class Scripts:
                 text = await self._text_on_host(spec, submitter.name)
         except (JsimError, OSError, ValueError):
             text = b""  # admission or the launch will say what is wrong with it
+        if not text and choices.sbatch_options is None:  # as for any program that is no script
+            return Described(spec, [])
         if not is_slurm_script(text):
             if choices.sbatch_options is not None:
                 return self._applied(caller, spec, b"", choices)
