@@ -269,6 +269,8 @@ def test_a_script_s_lines_are_not_lost_to_its_first_line(server, tmp_path):
     assert (job.name, server.client.output(job.id)) == ("bare", b"ran\n")
     script.write_text("#!/bin/sh\n#SBATCH -t 5\ntrue\n", encoding="utf-8-sig")
     assert "byte order mark" in server.jsim("submit", script, code=2).stderr
+    script.write_bytes(b"# which a shell would take for one comment\r#SBATCH -t 5\rtrue\r")
+    assert "CR or CRLF" in server.jsim("submit", script, code=2).stderr
     script.write_bytes(b"#!/bin/sh\r\ntrue\r\n")
     script.chmod(0o755)
     assert "CRLF" in server.finished(server.client.submit([script]).id).status

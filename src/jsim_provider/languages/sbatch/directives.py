@@ -68,6 +68,8 @@ def is_script(content: bytes) -> bool:
 def is_slurm_script(content: bytes) -> bool:
     """Whether it has an #SBATCH line before its first command."""
     text = _as_ascii(content)
+    if b"\n" not in text.rstrip():  # its lines may end in CR alone, for which it is then refused
+        text = text.replace(b"\r", b"\n")
     return b"\n" + _MARK in b"\n" + text[: _header_length(text)]
 
 
