@@ -117,7 +117,6 @@ def _migrate(connection: sqlite3.Connection, version: int, migrations: list[Path
         connection.execute("PRAGMA auto_vacuum = FULL")  # only an empty file takes this
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA journal_size_limit = 67108864")
-    connection.execute("PRAGMA wal_autocheckpoint = 4000")  # pages; each checkpoint waits twice for the disk
     if version < len(migrations):
         connection.create_function("name_rows", 2, name_rows_as_json)
         connection.create_function("usage_rows", 3, usage_rows_as_json)
