@@ -1,6 +1,7 @@
 """A cluster of one host, of LSF's open relative volclava, which is installed in the folder that JSIM_LSF_DIR names.
 
 Its daemons listen on every address, so the tests must run in a network namespace that has only loopback.
+Add 127.0.0.2/8 to that, or Slurm, which some tests compare with, finds no address.
 """
 
 import os
