@@ -16,8 +16,6 @@ from jsim_provider.options.limits import check_script_size
 
 MAX_DIRECTIVE_BYTES = 64 << 10
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
-_BYTES_OF_MARKS = b"".join(_BYTE_ORDER_MARKS)
-_SCRIPT_START = re.compile(rb"[%b]*+[\s\0]*+#" % _BYTES_OF_MARKS)  # the NULs are those of UTF-16 and UTF-32
 _MARK = b"#SBATCH"
 _DIRECTIVE = re.compile(rb"^#SBATCH(.*)", re.MULTILINE)
 _FOREIGN_DIRECTIVE = re.compile(rb"^#(PBS|BSUB)\b", re.MULTILINE)
@@ -62,7 +60,7 @@ class _Placed(NamedTuple):
 
 def is_script(content: bytes) -> bool:
     """Whether a file that begins like this is a script, however it was saved. An XML document never is."""
-    return _SCRIPT_START.match(content, 0, 4096) is not None
+    return _as_ascii(content[:4096]).lstrip().startswith(b"#")
 
 
 def is_slurm_script(content: bytes) -> bool:
@@ -75,7 +73,7 @@ def is_slurm_script(content: bytes) -> bool:
 
 def _as_ascii(content: bytes) -> bytes:
     """Enough of a decoding to recognise a script that is to be refused for its encoding."""
-    return content.lstrip(_BYTES_OF_MARKS).replace(b"\0", b"")
+    return content.lstrip(b"".join(_BYTE_ORDER_MARKS)).replace(b"\0", b"")
 
 
 def _header_length(script: bytes) -> int:
