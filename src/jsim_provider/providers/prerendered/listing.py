@@ -45,9 +45,9 @@ class PrerenderedBlock:
             outdated = set()
         if not (rendering and rendering.ids):
             return [b""] * len(positions)
-        exception = self._jobs.with_own_reason()
-        if exception is not None and exception in positions:
-            outdated.add(exception)
+        with_own_reason = self._jobs.with_own_reason()
+        if with_own_reason is not None and with_own_reason in positions:
+            outdated.add(with_own_reason)
         # It is quicker to write the outdated rows too, and drop them, than to pick the others from each column.
         rows = self._written(layout(self._provider, shape), rendering, positions, outdated)
         for job_id in outdated:
@@ -67,8 +67,10 @@ class PrerenderedBlock:
                 continue
             columns = rendering.private.columns | view.columns
             if view.waiting:
-                groups = _groups_among(rendering, view, seen_rows, outdated)
-                outdated |= self._explain_waits(parts, rendering, groups, columns)
+                reasons = [part for part in parts if isinstance(part, Slot) and part.name in REASONS]
+                if reasons:
+                    groups = _groups_among(rendering, view, seen_rows, outdated)
+                    outdated |= self._explain_waits(reasons, rendering, groups, columns)
             written = list(write_rows(parts, columns, seen_rows))
             if len(written) == len(ids):  # as for most blocks of most listings
                 return written
@@ -86,12 +88,9 @@ class PrerenderedBlock:
         return bytes([row for row in rows if rendering.owners[row] in controlled])
 
     def _explain_waits(
-        self, parts: Sequence[bytes | Slot], rendering: Rendering, groups: list[set[int]], columns: dict[str, Column]
+        self, reasons: list[Slot], rendering: Rendering, groups: list[set[int]], columns: dict[str, Column]
     ) -> set[int]:
         """Put today's reasons into `columns`, asking one job of each group. Gives the IDs of those left without."""
-        reasons = [part for part in parts if isinstance(part, Slot) and part.name in REASONS]
-        if not reasons:
-            return set()
         by_asked_id = {rendering.ids[min(rows)]: rows for rows in groups}
         asked = self.load(list(by_asked_id))
         for slot in reasons:
